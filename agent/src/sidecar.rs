@@ -68,6 +68,8 @@ struct Shared {
 pub fn main() -> ExitCode {
     let options = Options::from_command_line();
     let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    // A line that cannot be written would be reported with `eprintln!`, which then panics.
+    let log = log.log_internal_errors(false);
     match options.log_format {
         LogFormat::Text => log.with_ansi(io::stderr().is_terminal()).init(),
         LogFormat::Json => log.json().flatten_event(true).init(),

@@ -1,6 +1,6 @@
 //! The cache: stored rules on disk, so that a restart needs no console. It never holds a canary.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +21,7 @@ use crate::core::Core;
 const FILE_NAME: &str = "cache.json";
 /// A report normally follows the write, but a hung disk must not hold up the next push.
 const PATIENCE: Duration = Duration::from_millis(500);
+const RETRY_AFTER: Duration = Duration::from_secs(1);
 const FORMAT: u32 = 1;
 
 pub(crate) struct Cache {
@@ -28,7 +29,8 @@ pub(crate) struct Cache {
     app: String,
     /// Only the latest contents wait for the disk.
     unwritten: Arc<Mutex<Option<Contents>>>,
-    writing: Arc<tokio::sync::Mutex<()>>,
+    /// Held during a write. It says whether some task is retrying a failed one.
+    writing: Arc<tokio::sync::Mutex<bool>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -57,17 +59,15 @@ struct CachedRule {
 }
 
 impl Cache {
-    /// Proves now that the directory can be written, not at the first push.
+    /// Proves now that the directory can be written, not at the first push. A full disk is no
+    /// mistake in the settings, and must not keep the service from starting.
     pub fn open(dir: &Path, app: &str) -> Result<Self, StartError> {
-        let unwritable = |error: io::Error| {
-            StartError::new(
-                "state-dir",
-                format!("cannot write to {}: {}", dir.display(), error.kind()),
-            )
-        };
-        std::fs::create_dir_all(dir)
-            .and_then(|()| NamedTempFile::new_in(dir))
-            .map_err(unwritable)?;
+        if let Err(kind) = new_file(dir).map_err(|error| error.kind())
+            && !matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+        {
+            let why = format!("cannot write to {}: {kind}", dir.display());
+            return Err(StartError::new("state-dir", why));
+        }
         Ok(Self {
             dir: dir.to_owned(),
             app: app.to_owned(),
@@ -84,7 +84,7 @@ impl Cache {
                 core.engine.load().host().note_place(place);
                 core.change(|empty| *empty = book);
             }
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
                 let path = path.display();
                 tracing::warn!(
@@ -94,35 +94,44 @@ impl Cache {
         }
     }
 
-    /// A failure is only logged: the rules are in force whether or not the disk has them.
+    /// A failure is logged and tried again: the rules are in force whether or not the disk has them.
     pub async fn save(&self, core: &Core) {
         let _written_or_still_going = tokio::time::timeout(PATIENCE, self.begin_saving(core)).await;
     }
 
-    pub fn begin_saving(&self, core: &Core) -> JoinHandle<Option<()>> {
+    pub fn begin_saving(&self, core: &Core) -> JoinHandle<()> {
         let contents = self.contents(&core.book.lock(), core.engine.load().host().place());
         *self.unwritten.lock() = Some(contents);
         let (dir, unwritten, writing) =
             (self.dir.clone(), self.unwritten.clone(), self.writing.clone());
         tokio::spawn(async move {
-            let _turn = writing.lock().await;
-            let contents = unwritten.lock().take()?;
-            let write = move || {
-                if let Err(error) = write(&dir, &contents) {
-                    tracing::warn!("cannot write the cache in {}: {error}", dir.display());
-                }
-            };
-            tokio::task::spawn_blocking(write).await.ok()
+            let mut is_retrying = writing.lock().await;
+            let Err(error) = flush(&dir, &unwritten).await else { return };
+            if std::mem::replace(&mut *is_retrying, true) {
+                return;
+            }
+            tracing::warn!("cannot write the cache in {}: {error}; trying again", dir.display());
+            while *is_retrying {
+                drop(is_retrying);
+                tokio::time::sleep(RETRY_AFTER).await;
+                is_retrying = writing.lock().await;
+                *is_retrying = flush(&dir, &unwritten).await.is_err();
+            }
+            tracing::info!("the cache in {} is up to date again", dir.display());
         })
     }
 
     fn read(&self, path: &Path) -> io::Result<(Book, Place)> {
-        let contents: Contents = serde_json::from_slice(&std::fs::read(path)?)?;
+        let bytes = std::fs::read(path)?;
+        let contents: Contents = serde_json::from_slice(&bytes)?;
         if contents.version != FORMAT {
             return Err(io::Error::other(format!(
                 "it has format {}, from a later release",
                 contents.version
             )));
+        }
+        if !is_sealed(&bytes) {
+            return Err(io::Error::other("it does not match its checksum"));
         }
         if contents.app != self.app {
             return Err(io::Error::other(format!("it belongs to the app {:?}", contents.app)));
@@ -184,9 +193,40 @@ impl CachedRule {
     }
 }
 
+/// Writes the contents that wait, if any. After a failure they wait on, unless newer ones do.
+async fn flush(dir: &Path, unwritten: &Arc<Mutex<Option<Contents>>>) -> io::Result<()> {
+    let (dir, unwritten) = (dir.to_owned(), unwritten.clone());
+    let flush = move || {
+        let Some(contents) = unwritten.lock().take() else { return Ok(()) };
+        write(&dir, &contents).inspect_err(|_| {
+            unwritten.lock().get_or_insert(contents);
+        })
+    };
+    tokio::task::spawn_blocking(flush).await?
+}
+
+fn new_file(dir: &Path) -> io::Result<NamedTempFile> {
+    std::fs::create_dir_all(dir).and_then(|()| NamedTempFile::new_in(dir))
+}
+
+/// The file's last field: the FNV-1a hash of every byte before it. Damage can leave a valid rule,
+/// which no snapshot would mend, since its revision is still the console's.
+fn seal(bytes: &[u8]) -> String {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    format!(",\"checksum\":\"{:016x}\"}}", bytes.iter().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+fn is_sealed(file: &[u8]) -> bool {
+    let file = file.trim_ascii_end();
+    let (bytes, end) = file.split_at(file.len().saturating_sub(seal(&[]).len()));
+    end == seal(bytes).as_bytes()
+}
+
 fn write(dir: &Path, contents: &Contents) -> io::Result<()> {
-    let mut file = NamedTempFile::new_in(dir)?;
-    file.write_all(&serde_json::to_vec(contents)?)?;
+    let (mut file, json) = (new_file(dir)?, serde_json::to_vec(contents)?);
+    let unclosed = json.strip_suffix(b"}").unwrap_or(&json);
+    file.write_all(unclosed)?;
+    file.write_all(seal(unclosed).as_bytes())?;
     file.as_file().sync_data()?;
     file.persist(dir.join(FILE_NAME))?;
     Ok(())
