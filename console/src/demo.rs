@@ -39,6 +39,7 @@ impl Demo {
         let console = listener.local_addr()?;
         let settings = Settings {
             history_mb: crate::history::DEFAULT_CAP_MB,
+            keep_events: None,
             database: &dir.path().join("demo.db"),
             admin_password: password.as_deref(),
             admin_token: token.as_deref(),

@@ -3,6 +3,7 @@
 mod front;
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,6 +44,8 @@ pub(crate) struct Settings<'a> {
     pub forget_after: Duration,
     /// The most that the history file may take.
     pub history_mb: u32,
+    /// How many of each app's audit events stay. Without it, all do.
+    pub keep_events: Option<NonZeroU32>,
     pub front: Front,
 }
 
@@ -67,7 +70,7 @@ impl Server {
     /// The listener comes ready-made, so that a taken port fails before a password is made up.
     pub async fn start(listener: TcpListener, settings: Settings<'_>) -> Result<Self, StartError> {
         let unusable = |cause| StartError::Database { path: settings.database.to_owned(), cause };
-        let store = Store::open(settings.database).await.map_err(unusable)?;
+        let store = Store::open(settings.database, settings.keep_events).await.map_err(unusable)?;
         let fleet = Arc::new(Fleet::default());
         for (app, machines) in store.apps().await.map_err(|error| unusable(error.into()))? {
             fleet.add(app, machines);

@@ -11,6 +11,7 @@ mod users;
 mod webhooks;
 
 use std::fs::{File, OpenOptions, TryLockError};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -27,12 +28,14 @@ use crate::model::Event;
 pub(crate) struct Store {
     pool: SqlitePool,
     turns: Arc<Mutex<()>>,
+    keep_events: Option<NonZeroU32>,
     _lock: Arc<File>,
 }
 
 /// The right to write. Writers queue for it fairly, and keep it until their change is published.
 pub(crate) struct Turn {
     pool: SqlitePool,
+    keep_events: Option<NonZeroU32>,
     _held: OwnedMutexGuard<()>,
 }
 
@@ -52,8 +55,9 @@ pub(crate) enum FileError {
 }
 
 impl Store {
-    /// Opens a database, creating or upgrading it as needed.
-    pub async fn open(path: &Path) -> Result<Self, FileError> {
+    /// Opens a database, creating or upgrading it as needed. With `keep_events`, each app's audit
+    /// trail is cut to that length.
+    pub async fn open(path: &Path, keep_events: Option<NonZeroU32>) -> Result<Self, FileError> {
         create_private(path)?;
         let path = path.canonicalize()?;
         let lock = lock(&path)?;
@@ -64,11 +68,12 @@ impl Store {
             .foreign_keys(true);
         let pool = SqlitePoolOptions::new().max_connections(4).connect_with(options).await?;
         sqlx::migrate!().run(&pool).await?;
-        Ok(Self { pool, turns: Arc::default(), _lock: Arc::new(lock) })
+        Ok(Self { pool, turns: Arc::default(), keep_events, _lock: Arc::new(lock) })
     }
 
     pub async fn turn(&self) -> Turn {
-        Turn { pool: self.pool.clone(), _held: self.turns.clone().lock_owned().await }
+        let _held = self.turns.clone().lock_owned().await;
+        Turn { pool: self.pool.clone(), keep_events: self.keep_events, _held }
     }
 
     /// Waits for writes in progress, and folds the write-ahead log into the database file.

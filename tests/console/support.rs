@@ -6,6 +6,7 @@ mod demo;
 pub mod receiver;
 pub mod scripted;
 pub mod shop;
+pub mod sidecar;
 
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -17,7 +18,7 @@ use tempfile::TempDir;
 
 pub const PASSWORD: &str = "correct horse battery";
 pub const TOKEN: &str = "test-admin-token-0123456789";
-const PATIENCE: Duration = Duration::from_secs(30);
+pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// A console with a directory of its own. Dropping it kills the process.
 pub struct TestApp {
@@ -41,7 +42,11 @@ impl TestApp {
     }
 
     pub async fn start_with(adjust: impl FnOnce(&mut Command)) -> Self {
-        let dir = TempDir::new().unwrap();
+        Self::start_in(TempDir::new().unwrap(), adjust).await
+    }
+
+    /// `dir` may hold a database already.
+    pub async fn start_in(dir: TempDir, adjust: impl FnOnce(&mut Command)) -> Self {
         let mut command = serve(dir.path(), "127.0.0.1:0");
         adjust(&mut command);
         let mut app = Self { url: String::new(), process: command.spawn().unwrap(), dir };
@@ -53,6 +58,10 @@ impl TestApp {
     pub fn kill(&mut self) {
         self.process.kill().unwrap();
         self.process.wait().unwrap();
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
     }
 
     /// Such as `STOP` or `CONT`.
@@ -176,9 +185,17 @@ impl Answer {
     }
 }
 
+/// One of our programs: as built with these tests, or from the directory that `DRILL_BIN` names.
+pub fn program(name: &str) -> PathBuf {
+    match std::env::var_os("DRILL_BIN") {
+        Some(dir) => std::path::absolute(dir).unwrap().join(name),
+        None => Path::new(env!("CARGO_BIN_EXE_tidegate")).with_file_name(name),
+    }
+}
+
 /// The `tidegate` command, untouched by the `TIDEGATE_*` variables of whoever runs the tests.
 pub fn tidegate() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tidegate"));
+    let mut command = Command::new(program("tidegate"));
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("TIDEGATE_") {
             command.env_remove(name);

@@ -7,7 +7,7 @@ use crate::pages_visitor::{Page, Visitor};
 use crate::support::accounts::{add_token, add_user, call, column};
 use crate::support::agent::Agent;
 use crate::support::shop::{Shop, blocking, named, path};
-use crate::support::{PASSWORD, text, wait_for};
+use crate::support::{PASSWORD, TestApp, text, wait_for};
 
 /// Where the link with these words leads.
 fn link(page: &Page, words: &str) -> String {
@@ -241,4 +241,35 @@ async fn the_switch_covers_rules_and_canaries_and_loses_neither() {
         .assert_says("applied");
     assert_eq!(refusals(), [true, true]);
     admin.get("/apps/shop").await.assert_says(r#"badge good">enabled"#);
+}
+
+#[tokio::test]
+async fn a_trail_of_limited_length_keeps_the_revisions_that_its_events_name() {
+    let app = TestApp::start_with(|command| _ = command.args(["--keep-events", "3"])).await;
+    let shop = Shop::on(app).await;
+    shop.add_app("quiet").await;
+    let untouched = shop.add(named("untouched", blocking("old"))).await;
+    let gone = shop.post("/apps/shop/rules", json!({"rule": named("gone", blocking("x"))}));
+    let gone = gone.await.ok();
+    shop.delete(&path(&gone, "")).await.ok();
+    let mut versions = vec![shop.add(blocking("v0")).await];
+    assert_eq!(shop.get(&path(&gone, "/revisions")).await.status, 200);
+    for n in 1..=5 {
+        versions.push(shop.submit(&versions[n - 1], blocking(&format!("v{n}"))).await.ok());
+    }
+
+    let actions = async |path| column(&shop.get(path).await.ok()["events"], "action");
+    assert_eq!(actions("/apps/shop/audit").await, ["rule.update"; 3]);
+    assert_eq!(actions("/apps/quiet/audit").await.last().unwrap(), "app.create");
+    let revisions = async |stored| {
+        column(&shop.get(&path(stored, "/revisions")).await.ok()["revisions"], "revision")
+    };
+    assert_eq!(revisions(&versions[0]).await, [5, 4, 3, 2].map(|n| text(&versions[n]["revision"])));
+    assert_eq!(revisions(&untouched).await, [text(&untouched["revision"])]);
+    assert_eq!(shop.get(&path(&gone, "/revisions")).await.status, 404);
+    let back = json!({"to": versions[2]["revision"], "revision": versions[5]["revision"]});
+    let stored = shop.post(&path(&versions[0], "/rollback"), back).await.ok();
+    assert_eq!(stored["rule"], blocking("v2"));
+    let page = Visitor::log_in(&shop).await.get(&path(&stored, "")).await;
+    assert_eq!(page.status, 200);
 }

@@ -1,6 +1,7 @@
 //! `tidegate serve`.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -31,6 +32,9 @@ pub(super) struct Serve {
         default_value_t = crate::history::DEFAULT_CAP_MB,
         value_parser = clap::value_parser!(u32).range(1..))]
     history_mb: u32,
+    /// Keep only this many of each app's audit events, and the revisions that they name, not all
+    #[arg(long, env = "TIDEGATE_KEEP_EVENTS", value_name = "COUNT")]
+    keep_events: Option<NonZeroU32>,
     /// Serve HTTPS, with the certificate chain in this PEM file
     #[arg(long, env = "TIDEGATE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -62,6 +66,7 @@ impl Serve {
         let settings = Settings {
             front,
             history_mb: self.history_mb,
+            keep_events: self.keep_events,
             database: &self.database,
             admin_password: password.as_deref(),
             admin_token: token.as_deref(),

@@ -1,15 +1,19 @@
 //! The audit trail. An event is only ever written in the transaction of its change.
 
+use std::num::NonZeroU32;
+
 use jiff::Timestamp;
 use serde_json::Value;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Result, Row, Sqlite, SqliteConnection, query, query_as};
+use sqlx::{QueryBuilder, Result, Row, Sqlite, SqliteConnection, query, query_as, query_scalar};
 
 use super::{Store, time};
 use crate::model::{ChangeMark, Event};
 
 const MAX_SEARCH_WORDS: usize = 16;
 const MAX_WORD_CHARS: usize = 256;
+/// How much of a backlog one write removes, so that a new limit on a long trail stalls nothing.
+const BACKLOG_AT_ONCE: usize = 200;
 
 /// Which events to read.
 #[derive(Default)]
@@ -42,6 +46,33 @@ pub(super) async fn record(db: &mut SqliteConnection, event: &Event) -> Result<(
         .execute(db)
         .await
         .map(drop)
+}
+
+/// Removes an app's events beyond the latest `kept`, after a write that `added` some. A revision
+/// leaves with the event that replaced or deleted it, which is the last one to name it.
+pub(super) async fn trim(
+    db: &mut SqliteConnection,
+    app: &str,
+    kept: Option<NonZeroU32>,
+    added: usize,
+) -> Result<()> {
+    let Some(kept) = kept else { return Ok(()) };
+    let sql = "SELECT id FROM audit WHERE present_app = $1 ORDER BY id DESC LIMIT 1 OFFSET $2";
+    let newest = query_scalar(sql).bind(app).bind(kept.get()).fetch_optional(&mut *db);
+    let Some::<i64>(newest) = newest.await? else { return Ok(()) };
+    let sql = "SELECT id, before_json FROM audit WHERE present_app = $1 AND id <= $2 \
+               ORDER BY id LIMIT $3";
+    let oldest = query_as(sql).bind(app).bind(newest).bind((added + BACKLOG_AT_ONCE) as i64);
+    let oldest: Vec<(i64, Option<String>)> = oldest.fetch_all(&mut *db).await?;
+    for (id, before) in oldest {
+        query("DELETE FROM audit WHERE id = $1").bind(id).execute(&mut *db).await?;
+        let before: Option<Value> = before.and_then(|json| serde_json::from_str(&json).ok());
+        if let Some(replaced) = before.as_ref().and_then(|it| it["revision"].as_str()) {
+            let delete = query("DELETE FROM revisions WHERE revision = $1");
+            delete.bind(replaced).execute(&mut *db).await?;
+        }
+    }
+    Ok(())
 }
 
 impl Store {

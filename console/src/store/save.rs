@@ -41,6 +41,7 @@ impl Turn {
     pub async fn save(&self, change: &Change<'_>) -> Result<()> {
         let mut tx = self.begin().await?;
         change.write(&mut tx).await?;
+        audit::trim(&mut tx, &change.after.name, self.keep_events, change.events.len()).await?;
         tx.commit().await
     }
 
@@ -52,6 +53,7 @@ impl Turn {
             let delete = query("DELETE FROM machines WHERE app = $1 AND name = $2");
             delete.bind(app).bind(name).execute(&mut *tx).await?;
         }
+        audit::trim(&mut tx, app, self.keep_events, names.len()).await?;
         tx.commit().await
     }
 

@@ -34,7 +34,10 @@ pub fn path(stored: &Value, rest: &str) -> String {
 
 impl Shop {
     pub async fn start() -> Self {
-        let app = TestApp::start().await;
+        Self::on(TestApp::start().await).await
+    }
+
+    pub async fn on(app: TestApp) -> Self {
         Self { agent_token: app.add_app("shop").await, app }
     }
 
