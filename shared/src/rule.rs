@@ -112,15 +112,11 @@ words! {
 impl Rule {
     /// Validates a rule, and reports everything that is wrong with it at once.
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
-        let size = json.to_string().len();
-        if size > MAX_RULE_BYTES {
-            let message =
-                format!("takes {} KiB, and the most is 64; split it", size.div_ceil(1024));
-            return Err(Problems::one("rule", message));
-        }
+        check_text("rule", json)?;
         let rule = read::document(json, "rule", |node| node.object(Definition::read))?;
         let rule = Self(Arc::new(rule));
         rule.accepts(&rule.action)?;
+        check_text("rule", &rule)?;
         Ok(rule)
     }
 
@@ -234,6 +230,22 @@ impl<'de> Deserialize<'de> for Rule {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::from_json(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
+}
+
+/// Checks a rule or action as text: before it is read, and again as it will be stored, which can
+/// be longer.
+fn check_text(root: &str, json: &impl Serialize) -> Result<(), Problems> {
+    /// serde_json takes an object that starts with this field for a marker of its own.
+    const RESERVED: &str = "\"$serde_json::private::RawValue\"";
+    let text = serde_json::to_string(json).unwrap_or_default();
+    let why = if text.len() > MAX_RULE_BYTES {
+        format!("takes {} KiB, and the most is 64; split or shorten it", text.len().div_ceil(1024))
+    } else if text.split(RESERVED).skip(1).any(|rest| rest.starts_with(':')) {
+        format!("has a field called {RESERVED}, which is reserved; rename it")
+    } else {
+        return Ok(());
+    };
+    Err(Problems::one(root, why))
 }
 
 /// Checks the name of a rule, behaviour or machine, and returns it without surrounding spaces.

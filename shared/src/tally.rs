@@ -53,7 +53,7 @@ impl Tally {
             return 0;
         }
         let Terms { meter, period_ms, .. } = scale.terms;
-        let leaves = scale.now + if scale.is_bucket() { 0 } else { ms };
+        let leaves = scale.now.saturating_add(if scale.is_bucket() { 0 } else { ms });
         let group = |time: u64| time / (period_ms / GROUPS).max(1);
         match self.0.last_mut() {
             Some(last) if meter != Meter::SlidingWindow => last.1 += amount,

@@ -1,6 +1,7 @@
 //! Converted rules in the real engine, on a fake clock.
 
 mod flow;
+mod fuzz;
 mod gateway;
 mod guardian;
 mod reading;

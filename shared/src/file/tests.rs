@@ -179,6 +179,24 @@ fn a_condition_never_compares_other_text_than_was_written() {
 }
 
 #[test]
+fn any_number_in_a_condition_survives_an_export() {
+    let numbers = json!([1.0, -0.0, 1e21, 1e-7, 0.00001, 1.5, 7]);
+    let condition = json!({"key": "caller", "op": "in", "value": numbers});
+    let action = json!({"kind": "value", "value": condition});
+    let rule = json!({"name": "a", "type": "method", "action": action,
+        "targets": [{"interface": "Orders", "method": "*", "conditions": [condition]}],
+        "limits": [{"kind": "rate", "threshold": 1}]});
+    let document = json!({"version": 1, "behaviors": {"b": action}, "rules": [{"rule": rule}]});
+    let file = read(&document.to_string());
+    assert_eq!(read(&file.write(Format::Yaml)), file);
+
+    let rule = &file.rules[0].rule;
+    let compared = json!(["1", "-0", "1000000000000000000000", "0.0000001", 0.00001, 1.5, 7]);
+    assert_eq!(rule.targets[0].conditions[0].value, compared);
+    assert_eq!(json!(rule.action), action);
+}
+
+#[test]
 fn a_repeated_override_is_not_quoted() {
     let per = "threshold: 100\n          per: {key: caller, overrides: {s3cret: 1, s3cret: 2}}";
     assert_refused(YAML.replace("threshold: 100", per), "limits[0].per.overrides: is given twice");

@@ -77,7 +77,7 @@ impl Tree {
                     }
                     path.truncate(length);
                 }
-                if compares_text(&object) {
+                if compares_text(&object) && !is_in_an_action(path) {
                     let values = fields.iter().filter(|(name, _)| name == "value");
                     values.for_each(|(_, value)| value.note_spellings(path, notes));
                 }
@@ -130,6 +130,11 @@ pub(super) fn push_name(path: &mut String, name: &str) {
         path.push('.');
     }
     path.extend(name.chars().take(128).flat_map(char::escape_debug));
+}
+
+/// An action's `value` is the user's own, even where it looks like a condition.
+fn is_in_an_action(path: &str) -> bool {
+    path.starts_with("behaviors.") || path.contains("action.value")
 }
 
 /// Whether an object is a condition whose value counts as text.

@@ -4,8 +4,8 @@ use http::{HeaderMap, Uri};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::read::{self, Node, Object, is, words};
-use super::{CallType, Definition, Key, MAX_RULE_BYTES, Place, Problems, Target};
+use super::read::{self, MAX_PARSED_CHARS, Node, Object, is, words};
+use super::{CallType, Definition, Key, MAX_RULE_BYTES, Place, Problems, Target, check_text};
 use crate::call::{Call, WebCall};
 
 /// The body of a `json` action that has none of its own.
@@ -122,16 +122,14 @@ impl Default for Action {
 impl Action {
     /// Validates an action that is to be saved under a name. Field paths start at `action`.
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
-        if json.to_string().len() > MAX_RULE_BYTES {
-            return Err(Problems::one("action", "takes more than 64 KiB; shorten it"));
-        }
+        check_text("action", json)?;
         let wrapped = serde_json::json!({ "action": json });
         let read = |node: &Node| node.object(|object| object.required("action", Self::read));
         match read::document(&wrapped, "action", read)? {
             Self::Behavior { .. } => {
                 Err(Problems::one("action.kind", "cannot be another behaviour"))
             }
-            action => Ok(action),
+            action => check_text("action", &action).map(|()| action),
         }
     }
 
@@ -293,6 +291,9 @@ fn redirect_status(node: &Node) -> Option<u64> {
 fn url(text: &str) -> Result<String, &'static str> {
     const ENCODED: &percent_encoding::AsciiSet = &percent_encoding::CONTROLS.add(b' ').add(b'\\');
     let encoded = percent_encoding::utf8_percent_encode(text, ENCODED).to_string();
+    if encoded.len() > MAX_PARSED_CHARS {
+        return Err("is too long once it is percent-encoded; the most is 2048 characters");
+    }
     let usable = encoded.parse::<Uri>().is_ok_and(|uri| match uri.scheme_str() {
         Some(scheme) => matches!(scheme, "http" | "https"),
         None => encoded.starts_with('/') && !encoded.starts_with("//"),

@@ -26,7 +26,7 @@ pub struct Condition {
     pub key: Key,
     /// How to compare it.
     pub op: Operator,
-    /// What to compare it with, as written. Null for `present` and `absent`.
+    /// What to compare it with. Null for `present` and `absent`.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub value: Value,
     #[serde(skip)]
@@ -122,8 +122,11 @@ impl Condition {
             }
             let (value, test) = if op.takes_value() {
                 let operand = Operand { key: &key, place };
-                object
-                    .required("value", |node| Some((node.value.clone(), operand.test(op, node)?)))?
+                let read = |node: &Node| match operand.test(op, node)? {
+                    test @ Test::Compare(..) => Some((node.value.clone(), test)),
+                    test => Some((as_compared(node.value), test)),
+                };
+                object.required("value", read)?
             } else {
                 object.forbid("value", "has no use with present or absent; remove it");
                 (Value::Null, Test::Exists)
@@ -263,6 +266,16 @@ impl Operand<'_> {
                 node.fail(format!("is not a usable regular expression: {reason}"))
             }
         }
+    }
+}
+
+/// A number that is compared as other text than its own, as `1.0` is, becomes that text. A rules
+/// file would refuse it as a slip.
+fn as_compared(value: &Value) -> Value {
+    match value {
+        Value::Array(items) => items.iter().map(as_compared).collect(),
+        Value::Number(number) if number.to_string() != text_of(value) => text_of(value).into(),
+        value => value.clone(),
     }
 }
 

@@ -113,6 +113,10 @@ impl Key {
 /// The one or more steps of `.a.b` or `[0].b`.
 fn steps(text: &str) -> Option<Vec<String>> {
     let dotted = text.replace('[', ".").replace(']', "");
+    // Without its bracket, a final space would be lost when the key is next read.
+    if dotted.ends_with(char::is_whitespace) {
+        return None;
+    }
     dotted
         .strip_prefix('.')?
         .split('.')

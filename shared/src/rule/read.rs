@@ -15,7 +15,10 @@ use super::{Problem, Problems, check_name, with_commas};
 pub(super) const MAX_WHOLE: u64 = (1 << 53) - 1;
 /// The most items in a list of values, or overrides in a limit.
 pub(super) const MAX_ITEMS: usize = 1_000;
+/// The longest path, key or URL.
+pub(super) const MAX_PARSED_CHARS: usize = 2_048;
 const MAX_PROBLEMS: usize = 50;
+const MAX_MESSAGE_CHARS: usize = 500;
 
 /// Reads one document. `root` stands for the field when the fault is in the document as a whole.
 pub(crate) fn document<T>(
@@ -45,6 +48,10 @@ impl Notes {
     fn add(&self, field: String, message: String) {
         let mut problems = self.problems.borrow_mut();
         if problems.len() < MAX_PROBLEMS {
+            // A parser's message may quote the input.
+            let printable =
+                |it: char| if it.is_control() { char::REPLACEMENT_CHARACTER } else { it };
+            let message = message.chars().take(MAX_MESSAGE_CHARS).map(printable).collect();
             problems.push(Problem { field, message });
         }
     }
@@ -77,7 +84,8 @@ impl<'a> Node<'a> {
         &self,
         parse: impl FnOnce(&str) -> Result<T, E>,
     ) -> Option<T> {
-        parse(self.text(1..=2_048)?.trim()).map_or_else(|message| self.fail(message), Some)
+        parse(self.text(1..=MAX_PARSED_CHARS)?.trim())
+            .map_or_else(|message| self.fail(message), Some)
     }
 
     pub fn name(&self) -> Option<String> {

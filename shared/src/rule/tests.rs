@@ -248,6 +248,49 @@ fn every_field_survives_the_wire() {
 }
 
 #[test]
+fn what_would_not_read_back_is_refused() {
+    let redirect =
+        |letters| json!({"kind": "redirect", "url": format!("/{}", "é".repeat(letters))});
+    let overriding = |key, value: &str| rate(json!({"per": {"key": key, "overrides": {value: 1}}}));
+    let mut nearly_full = condition("query.a", "eq", json!("x".repeat(64_500)));
+    nearly_full["action"] = redirect(300);
+    let reserved = "$serde_json::private::RawValue";
+    let value = json!({"kind": "value", "value": [{reserved: 1}]});
+    for (json, expected) in [
+        (condition("json[a ]", "eq", json!(1)), "targets[0].conditions[0].key: is not a key"),
+        (web(json!({"action": redirect(342)})), "action.url: is too long once"),
+        (nearly_full, "rule: takes 65 KiB"),
+        (overriding("host", "SHA256:a"), "limits[0].per.overrides: needs sha256: in lower"),
+        (overriding("caller", reserved), "rule: has a field called"),
+        (method(json!({"action": value})), "rule: has a field called"),
+    ] {
+        let said = Rule::from_json(&json).unwrap_err().to_string();
+        assert!(said.starts_with(expected), "{said}");
+    }
+    assert!(Action::from_json(&value).is_err());
+    assert!(Action::from_json(&redirect(341)).is_ok());
+    assert!(Rule::from_json(&web(json!({"description": reserved}))).is_ok());
+}
+
+#[test]
+fn a_fraction_keeps_its_last_digit() {
+    for percent in (1..1_000).map(|it| f64::from(it) / 11.0).filter(|it| it.fract() > 0.0) {
+        let json = limit(json!({"kind": "cpu", "threshold_percent": percent}));
+        assert_eq!(serde_json::from_str::<Rule>(&json.to_string()).unwrap().to_json(), json);
+    }
+}
+
+#[test]
+fn a_fault_that_quotes_its_input_is_short_and_safe_to_print() {
+    let said = |body: &str| {
+        let problems = Action::from_json(&json!({"kind": "xml", "body": body})).unwrap_err();
+        problems.first().message.clone()
+    };
+    assert!(said("<a\u{1b}/>").contains("not '\u{fffd}'"));
+    assert_eq!(said(&format!("<a></{}>", "b".repeat(9_000))).len(), 500);
+}
+
+#[test]
 fn a_rule_reads_as_a_sentence() {
     let login = json!({
         "targets": [{"path": "/login", "methods": ["post"]}],

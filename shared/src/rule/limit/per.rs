@@ -107,7 +107,10 @@ fn spell(value: &str, keys: &[Key]) -> Result<String, &'static str> {
         Key::Ip => (part.trim().trim_end_matches("/64").parse::<IpAddr>())
             .map(|ip| client_of(ip).to_string())
             .map_err(|_| "needs an IP address for the key ip; for a network, add a condition"),
-        Key::Host => Ok(part.to_ascii_lowercase()),
+        Key::Host => match part.to_ascii_lowercase() {
+            host if host.starts_with("sha256:") => Err("needs sha256: in lower case, and alone"),
+            host => Ok(host),
+        },
         _ => Ok(part.to_owned()),
     });
     Ok(spelt.collect::<Result<Vec<_>, _>>()?.join("|"))
