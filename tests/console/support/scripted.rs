@@ -107,7 +107,7 @@ impl Scripted {
         }
     }
 
-    async fn next(&mut self) -> Result<ToAgent, String> {
+    pub async fn next(&mut self) -> Result<ToAgent, String> {
         let read = async {
             loop {
                 match self.socket.next().await {
