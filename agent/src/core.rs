@@ -2,11 +2,13 @@
 //!
 //! Calls read only the published engine. The locks here are for changes and reports.
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Weak};
+use std::hash::BuildHasher;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use arc_swap::ArcSwap;
+use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use tidegate_shared::call::Call;
 use tidegate_shared::engine::{self, Decision, Engine, Waiting};
@@ -15,7 +17,7 @@ use tokio::sync::watch;
 
 use crate::book::Book;
 use crate::cluster::Keeper;
-use crate::method::Handle;
+use crate::lanes::NameHash;
 use crate::notices::Notices;
 use crate::traffic::Traffic;
 use crate::web::WebSettings;
@@ -23,13 +25,15 @@ use crate::{Refusal, clock};
 
 pub(crate) struct Core {
     pub engine: ArcSwap<Engine>,
+    /// The engine's, which a lane can check without loading the engine.
+    serial: AtomicU64,
+    names: RandomState,
     pub web: WebSettings,
     pub traffic: Traffic,
     pub book: Mutex<Book>,
     pub notices: Notices,
     pub holds_rules: AtomicBool,
     pub is_connected: AtomicBool,
-    handles: Mutex<HashMap<(String, String), Weak<Handle>>>,
     /// Wakes queued calls when the rules change.
     pub changes: watch::Sender<()>,
     pub keeper: Keeper,
@@ -47,13 +51,14 @@ impl Core {
     pub fn new(web: WebSettings, keeper: Keeper) -> Self {
         Self {
             engine: ArcSwap::default(),
+            serial: 0.into(),
+            names: RandomState::default(),
             web,
             traffic: Traffic::default(),
             book: Mutex::default(),
             notices: Notices::default(),
             holds_rules: false.into(),
             is_connected: false.into(),
-            handles: Mutex::default(),
             changes: watch::Sender::new(()),
             keeper,
             grants: watch::Sender::new(()),
@@ -66,32 +71,28 @@ impl Core {
         change(&mut book);
         book.review();
         let engine = Arc::new(self.engine.load().with_rules(book.active(), clock::now()));
-        let mut handles = self.handles.lock();
-        self.engine.store(engine.clone());
-        handles.retain(|_, handle| {
-            handle.upgrade().inspect(|handle| handle.follow(&engine)).is_some()
-        });
+        let earlier = self.engine.swap(engine.clone());
+        self.serial.store(engine.serial(), Release);
+        earlier.retire(&engine);
         self.holds_rules.store(true, Relaxed);
         self.changes.send_replace(());
     }
 
-    pub fn handle(&self, interface: &str, method: &str) -> Arc<Handle> {
-        let mut handles = self.handles.lock();
-        if handles.len() == handles.capacity() {
-            handles.retain(|_, handle| handle.strong_count() > 0);
-        }
-        let known = handles.entry((interface.to_owned(), method.to_owned())).or_default();
-        known.upgrade().unwrap_or_else(|| {
-            let handle = Arc::new(Handle::new(interface, method, &self.engine.load()));
-            *known = Arc::downgrade(&handle);
-            handle
-        })
+    #[inline]
+    pub fn serial(&self) -> u64 {
+        self.serial.load(Acquire)
+    }
+
+    #[inline]
+    pub fn hash_name(&self, interface: &str, method: &str) -> NameHash {
+        self.names.hash_one((interface, method))
     }
 
     #[inline]
     pub fn decide(&self, call: &mut Call) -> Entry {
-        call.weight = self.traffic.draw();
-        self.enter(call, self.engine.load().decide(call, clock::now()))
+        let now = clock::now();
+        call.weight = self.traffic.draw(now);
+        self.enter(call, self.engine.load().decide(call, now))
     }
 
     #[cfg(feature = "sidecar")]
@@ -108,7 +109,7 @@ impl Core {
         let mut decided = match decision {
             Decision::Admit(permit) => Ok(permit),
             Decision::Refuse(refusal) => {
-                Err(Refusal::new(refusal.rule.clone(), refusal.retry_after))
+                Err(Refusal::new(refusal.rule.active(), refusal.retry_after))
             }
             Decision::Wait(waiting) => return Entry::Queued(waiting),
         };
@@ -152,7 +153,7 @@ impl Core {
             }
         };
         let wait = waiting.wait;
-        let mut refused = Err(Refusal::new(waiting.give_up(), Some(wait)));
+        let mut refused = Err(Refusal::new(waiting.give_up().active(), Some(wait)));
         self.traffic.count(call, &mut refused);
         refused
     }
@@ -179,5 +180,11 @@ impl Core {
         report.has_cluster_store = self.keeper.console().is_none();
         report.notices.dedup();
         report
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.engine.load().retire(&Engine::default());
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::core::Core;
 use crate::upkeep::Upkeep;
-use crate::{Builder, GuardLayer, Method};
+use crate::{Builder, GuardLayer, Method, MethodCall};
 
 /// An agent inside this process. Clones are cheap and share it.
 ///
@@ -30,11 +30,17 @@ impl Guard {
         GuardLayer::new(self.clone())
     }
 
-    /// A handle that applies method rules. Keep it: it follows rule changes, and saves a look-up.
+    /// A handle that applies method rules. Keep it: it follows rule changes.
     ///
     /// `method` may carry a signature, as in `place(java.lang.String,int)`.
     pub fn method(&self, interface: &str, method: &str) -> Method {
-        Method::new(self.clone(), self.core().handle(interface, method))
+        Method::new(self.clone(), interface, method)
+    }
+
+    /// One call of a method that is named only now, such as by a request.
+    #[inline]
+    pub fn call<'a>(&'a self, interface: &'a str, method: &'a str) -> MethodCall<'a> {
+        MethodCall::new(self.core(), interface, method)
     }
 
     /// Whether the agent has had its rules, from the console or from its cache.

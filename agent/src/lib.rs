@@ -1,7 +1,8 @@
 //! Enforces Tidegate rules inside a Rust service.
 //!
 //! A [`Guard`] keeps a connection to the console on a thread of its own, and decides calls
-//! from memory. Only a cluster limit ever asks anyone. With no rules, or no console, it admits everything.
+//! from memory. Only a cluster limit ever asks anyone. With no rules and no console, it admits
+//! everything.
 //!
 //! ```no_run
 //! use axum::{Router, routing::post};
@@ -40,6 +41,7 @@ mod cluster;
 mod core;
 mod endpoint;
 mod guard;
+mod lanes;
 mod layer;
 mod link;
 mod method;

@@ -1,10 +1,11 @@
 //! The two answers that a method call can get.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidegate_shared::engine::{self, Outcome, Running};
+use tidegate_shared::engine::{self, Active, Outcome};
 use tidegate_shared::rule::CallType;
 use tidegate_shared::time::Nanos;
 
@@ -12,16 +13,26 @@ use crate::{Action, clock};
 
 /// An admitted call. Dropping it ends the call well, or as a failure during a panic.
 #[must_use = "dropping a permit ends the call at once"]
-pub struct Permit(pub(crate) engine::Permit);
+pub struct Permit(Option<engine::Permit>);
 
 /// A refused call.
 #[derive(Clone)]
 pub struct Refusal {
-    rule: Arc<Running>,
+    /// Taken only by `drop`.
+    rule: Option<Arc<Active>>,
     retry_after: Option<Nanos>,
 }
 
+thread_local! {
+    /// The last refusal's reference to its rule. In a flood the next one needs the same, and
+    /// handing it on spares all threads a fight over the rule's reference count.
+    static SPARE: Cell<Option<Arc<Active>>> = const { Cell::new(None) };
+}
+
 impl Permit {
+    /// For a call whose end nothing cares about.
+    pub(crate) const EMPTY: Self = Self(None);
+
     /// Ends the call as a failure, which breakers count.
     pub fn fail(mut self) {
         self.end(true);
@@ -29,25 +40,34 @@ impl Permit {
 
     /// Ends the call as a failure that asks `hint` limits for a pause.
     pub fn fail_and_pause(self, pause: Duration) {
-        self.0.pause(pause.into(), None, clock::now());
+        if let Some(permit) = &self.0 {
+            permit.pause(pause.into(), None, clock::now());
+        }
         self.fail();
     }
 
     /// Ends a call that was cancelled, so that breakers take it for neither success nor failure.
     pub fn abandon(mut self) {
-        self.0.abandon(clock::now());
+        if let Some(mut permit) = self.0.take() {
+            permit.abandon(clock::now());
+        }
     }
 
-    #[inline]
+    pub(crate) fn new(permit: engine::Permit) -> Self {
+        Self((!permit.is_empty()).then_some(permit))
+    }
+
     fn end(&mut self, failed: bool) {
-        self.0.answer(Outcome { status: None, failed }, clock::now());
+        if let Some(mut permit) = self.0.take() {
+            permit.answer(Outcome { status: None, failed }, clock::now());
+        }
     }
 }
 
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        if !self.0.is_empty() {
+        if self.0.is_some() {
             self.end(std::thread::panicking());
         }
     }
@@ -56,12 +76,12 @@ impl Drop for Permit {
 impl Refusal {
     /// The name of the rule that refused the call.
     pub fn rule(&self) -> &str {
-        &self.rule.rule().name
+        &self.active().rule.name
     }
 
     /// What the rule wants the caller to get.
     pub fn action(&self) -> &Action {
-        self.rule.action()
+        &self.active().action
     }
 
     /// When the call could pass, if the limit can tell.
@@ -70,16 +90,30 @@ impl Refusal {
     }
 
     pub(crate) fn call_type(&self) -> CallType {
-        self.rule.rule().call_type
+        self.active().rule.call_type
     }
 
     #[cfg(feature = "sidecar")]
     pub(crate) fn rule_id(&self) -> &str {
-        self.rule.id()
+        &self.active().id
     }
 
-    pub(crate) fn new(rule: Arc<Running>, retry_after: Option<Nanos>) -> Self {
-        Self { rule, retry_after }
+    #[inline]
+    pub(crate) fn new(rule: &Arc<Active>, retry_after: Option<Nanos>) -> Self {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let rule = spare.filter(|spare| Arc::ptr_eq(spare, rule)).unwrap_or_else(|| rule.clone());
+        Self { rule: Some(rule), retry_after }
+    }
+
+    fn active(&self) -> &Active {
+        self.rule.as_ref().expect("a refusal has its rule until it is dropped")
+    }
+}
+
+impl Drop for Refusal {
+    #[inline]
+    fn drop(&mut self) {
+        let _thread_is_ending = SPARE.try_with(|spare| spare.set(self.rule.take()));
     }
 }
 

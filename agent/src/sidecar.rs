@@ -6,6 +6,7 @@ mod check;
 mod forward;
 mod forward_auth;
 mod gateway;
+mod gather;
 mod inspect;
 mod listener;
 mod metrics;

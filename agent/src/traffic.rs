@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tidegate_shared::call::Call;
 use tidegate_shared::engine::{Counters, Permit};
 use tidegate_shared::protocol::Stats;
+use tidegate_shared::time::Nanos;
 use tidegate_shared::traffic::Census;
 
 use crate::Refusal;
@@ -17,6 +18,9 @@ use crate::Refusal;
 const SHARDS: usize = 16;
 /// The calls that are watched in one tick, which is a quarter of a second.
 const WATCHED_IN_A_TICK: u64 = 1_000;
+/// Past that, the sample is halved after each so many, or a sudden flood would be watched whole.
+const HALVED_EVERY: u64 = 100;
+const MAX_STRIDE: u32 = 1 << 16;
 
 pub(crate) struct Traffic {
     /// One call in this many is watched.
@@ -30,6 +34,7 @@ struct Shard {
     census: Census,
     answers: Arc<Counters>,
     calls_in_tick: u64,
+    watched_in_tick: u64,
 }
 
 impl Default for Traffic {
@@ -41,11 +46,11 @@ impl Default for Traffic {
 impl Traffic {
     /// A new call's weight: how many calls it stands for, or 0 if it is not watched.
     #[inline]
-    pub fn draw(&self) -> u32 {
-        match self.stride.load(Relaxed) {
-            1 => 1,
-            stride => stride * u32::from(fastrand::u32(..stride) == 0),
-        }
+    pub fn draw(&self, now: Nanos) -> u32 {
+        // The nanosecond, well stirred, is as good as a random number and has no state to keep.
+        let lot = now.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+        let stride = self.stride.load(Relaxed);
+        if (lot * u64::from(stride)) >> 32 == 0 { stride } else { 0 }
     }
 
     #[inline]
@@ -60,6 +65,10 @@ impl Traffic {
         thread_local!(static SHARD: usize = THREADS.fetch_add(1, Relaxed) % SHARDS);
         let mut shard = self.shards[SHARD.with(|shard| *shard)].lock();
         shard.calls_in_tick += u64::from(call.weight);
+        shard.watched_in_tick += 1;
+        if shard.watched_in_tick > WATCHED_IN_A_TICK && shard.watched_in_tick.is_multiple_of(HALVED_EVERY) {
+            self.stride.fetch_max((call.weight * 2).min(MAX_STRIDE), Relaxed);
+        }
         shard.census.count(call, permit.is_none());
         if let Some(permit) = permit {
             permit.report_to(&shard.answers);
@@ -68,9 +77,13 @@ impl Traffic {
 
     /// Fits the sample to the traffic of the tick that has just ended.
     pub fn tick(&self) {
-        let calls: u64 =
-            self.shards.iter().map(|shard| std::mem::take(&mut shard.lock().calls_in_tick)).sum();
-        self.stride.store(calls.div_ceil(WATCHED_IN_A_TICK).clamp(1, 1 << 16) as u32, Relaxed);
+        let calls = self.shards.iter().map(|shard| {
+            let mut shard = shard.lock();
+            shard.watched_in_tick = 0;
+            std::mem::take(&mut shard.calls_in_tick)
+        });
+        let stride = calls.sum::<u64>().div_ceil(WATCHED_IN_A_TICK).clamp(1, MAX_STRIDE.into());
+        self.stride.store(stride as u32, Relaxed);
     }
 
     pub fn report(&self, stats: &mut Stats) {
@@ -80,5 +93,31 @@ impl Traffic {
             std::mem::take(&mut shard.census)
         });
         Census::report(&mut censuses, stats);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tidegate_shared::call::MethodCall;
+
+    use super::*;
+
+    #[test]
+    fn a_sudden_flood_is_sampled_at_once_and_still_adds_up() {
+        const CALLS: u64 = 1_000_000;
+        // Evenly spaced calls, on clocks of several grains, must not fall in step with the lot.
+        for gap in [1, 42, 100, 1_000, 1_024] {
+            let (traffic, mut watched) = (Traffic::default(), 0);
+            for number in 0..CALLS {
+                let weight = traffic.draw(Nanos(number * gap));
+                watched += u64::from(weight > 0);
+                let call = Call { weight, ..Call::method(MethodCall::NOWHERE) };
+                traffic.count(&call, &mut Ok(Permit::default()));
+            }
+            let mut stats = Stats::default();
+            traffic.report(&mut stats);
+            assert!(watched < 3_000, "{watched} watched, {gap} ns apart");
+            assert!(stats.calls.admitted.abs_diff(CALLS) < CALLS / 10, "{stats:?}");
+        }
     }
 }

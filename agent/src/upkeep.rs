@@ -1,4 +1,4 @@
-//! The agent's own thread: the link to the console, cluster limits, the probes, and the log of refusals.
+//! The agent's own thread: the link to the console, cluster limits, probes and the log of refusals.
 //!
 //! It has a runtime to itself, so a drowning service cannot starve the push that would save it.
 

@@ -36,6 +36,7 @@ use self::error::ApiError;
 use crate::Console;
 use crate::auth::{Intent, Route};
 use crate::secret::bearer;
+use crate::server::allow_body;
 
 const PREFIX: &str = "/api/v1";
 
@@ -97,9 +98,7 @@ async fn admit(
             return Ok(next.run(Request::from_parts(parts, body)).await);
         }
         if route.takes_a_file() {
-            let mut request = Request::from_parts(parts, ());
-            DefaultBodyLimit::max(MAX_FILE_BYTES).apply(&mut request);
-            parts = request.into_parts().0;
+            parts = allow_body(parts, MAX_FILE_BYTES);
         }
         body = extract::whole_body(Request::from_parts(parts.clone(), body)).await?.into();
         is_whole = true;

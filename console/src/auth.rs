@@ -1,6 +1,6 @@
 //! Who is asking: passwords, sessions and API tokens.
 
-mod passwords;
+pub(crate) mod passwords;
 mod policy;
 mod throttle;
 
@@ -8,7 +8,6 @@ use std::net::IpAddr;
 
 use jiff::{SignedDuration, Timestamp};
 
-pub(crate) use self::passwords::Passwords;
 pub(crate) use self::policy::{Intent, Route};
 use self::throttle::Throttle;
 use crate::Console;
@@ -35,17 +34,12 @@ pub(crate) struct User {
 
 pub(crate) struct Auth {
     admin_token_digest: Option<String>,
-    pub passwords: Passwords,
     throttle: Throttle,
 }
 
 impl Auth {
     pub fn new(admin_token: Option<&str>) -> Self {
-        Self {
-            admin_token_digest: admin_token.map(digest),
-            passwords: Passwords::new(),
-            throttle: Throttle::new(),
-        }
+        Self { admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
     }
 }
 
@@ -73,7 +67,7 @@ impl Console {
     ) -> Result<Option<String>> {
         let attempt = self.auth.throttle.wait_for_turn(client).await?;
         let hash = self.store.password_hash(name).await?;
-        if !self.auth.passwords.verify(password, hash.clone()).await? {
+        if !passwords::verify(password, hash.clone()).await? {
             // The name is left out, since people type their password there by mistake.
             tracing::warn!(%client, "a login failed");
             return Ok(None);

@@ -11,6 +11,7 @@ mod replies;
 mod report;
 mod snapshot;
 mod socket;
+mod wire;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

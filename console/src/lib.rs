@@ -22,6 +22,7 @@ mod secret;
 mod server;
 mod store;
 mod traffic;
+mod turns;
 mod view;
 mod webhooks;
 

@@ -9,7 +9,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::Request;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::request::Parts;
 use axum::routing::get;
 use axum::serve::Listener;
 use hyper::body::Incoming;
@@ -103,6 +104,13 @@ impl Server {
         let _ = self.task.await;
         self.console.store.close().await;
     }
+}
+
+/// Raises one request's limit on the size of its body.
+pub(crate) fn allow_body(head: Parts, bytes: usize) -> Parts {
+    let mut request = Request::from_parts(head, ());
+    DefaultBodyLimit::max(bytes).apply(&mut request);
+    request.into_parts().0
 }
 
 fn router(console: Console) -> Router {

@@ -130,17 +130,30 @@ impl<'a> Call<'a> {
     /// Every value that `key` has in this call, which matched `place`.
     pub(crate) fn values(&self, key: &Key, place: &Place) -> Fields<'_> {
         match (key, &self.subject, place) {
-            (Key::Caller, ..) => texts(self.caller),
-            (Key::Entry, ..) => texts(self.entry),
             (Key::Method, Subject::Method(call), Place::Method { .. }) => texts([call.method]),
-            (Key::Argument(index, fields), Subject::Method(call), _) => match call.args {
-                Some(args) => {
-                    texts(item(args, *index).and_then(|arg| follow(arg, fields)).map(text_of))
-                }
-                None => [Field::Unknown].into(),
-            },
+            (Key::Argument(..), Subject::Method(MethodCall { args: None, .. }), _) => {
+                [Field::Unknown].into()
+            }
+            (Key::Caller | Key::Entry | Key::Ip | Key::Argument(..), ..) => {
+                self.sole_value(key).into_iter().collect()
+            }
             _ => self.request().map_or_else(Fields::new, |web| web.values(key, place)),
         }
+    }
+
+    /// The value of a key that cannot have several. For any other key it is `None`.
+    #[inline]
+    pub(crate) fn sole_value(&self, key: &Key) -> Option<Field<'_>> {
+        let text = match (key, &self.subject) {
+            (Key::Caller, _) => self.caller?.into(),
+            (Key::Entry, _) => self.entry?.into(),
+            (Key::Ip, _) => return Some(Field::Address(self.request()?.ip?.to_canonical())),
+            (Key::Argument(index, fields), Subject::Method(call)) => {
+                text_of(follow(item(call.args?, *index)?, fields)?)
+            }
+            _ => return None,
+        };
+        Some(Field::Text(text))
     }
 
     /// The call's own choice of dependency check, not yet validated.
@@ -185,9 +198,6 @@ impl<'a> WebCall<'a> {
         let spelt = |text: &'_ str| Cow::Owned(place.spell(key, text));
         let has_upper = |text: &str| text.bytes().any(|byte| byte.is_ascii_uppercase());
         match (key, place) {
-            (Key::Ip, _) => {
-                self.ip.map(|ip| Field::Address(ip.to_canonical())).into_iter().collect()
-            }
             (Key::Host, _) => texts(
                 self.hosts().map(|host| if has_upper(host) { spelt(host) } else { host.into() }),
             ),
@@ -259,6 +269,15 @@ impl Field<'_> {
             Self::Text(text) => Cow::Borrowed(text),
             Self::Address(ip) => Cow::Owned(ip.to_string()),
             Self::Unknown => Cow::Borrowed(""),
+        }
+    }
+
+    /// The value that a budget or a ranking knows it by.
+    #[inline]
+    pub fn counted(self) -> Self {
+        match self {
+            Self::Address(ip) => Self::Address(client_of(ip)),
+            text => text,
         }
     }
 

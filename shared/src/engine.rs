@@ -6,18 +6,20 @@
 mod counters;
 mod decision;
 mod index;
+mod lane;
 mod permit;
 mod running;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use counters::Counters;
 pub use decision::{Decision, Refusal, Waiting};
 use foldhash::HashMap;
-use index::Index;
-pub use index::Route;
+use index::{Index, Route};
+pub use lane::{Lane, Quick};
 pub use permit::Permit;
 pub use running::{Active, Running};
 
@@ -30,9 +32,12 @@ pub use crate::limit::{
 use crate::rule::Limit;
 use crate::time::Nanos;
 
+static SERIALS: AtomicU64 = AtomicU64::new(1);
+
 /// The rules in force on one machine.
 #[derive(Default)]
 pub struct Engine {
+    serial: u64,
     /// In name order.
     rules: Vec<Arc<Running>>,
     by_name: HashMap<String, usize>,
@@ -61,6 +66,7 @@ impl Engine {
             rules.iter().enumerate().map(|(index, rule)| (rule.id().to_owned(), index)).collect();
         let any_reads_body = rules.iter().any(|rule| rule.reads_body);
         Self {
+            serial: SERIALS.fetch_add(1, Relaxed),
             index: Index::new(&rules),
             rules,
             by_name,
@@ -68,6 +74,11 @@ impl Engine {
             any_reads_body,
             host: self.host.clone(),
         }
+    }
+
+    /// Tells it from every other engine in the process that has had rules.
+    pub fn serial(&self) -> u64 {
+        self.serial
     }
 
     /// The rules in force, in name order.
@@ -106,9 +117,16 @@ impl Engine {
         self.decide_on(&self.route(call), call, now)
     }
 
-    /// The targets at the place that a call goes to. It serves every call to that place, for as
-    /// long as this engine is in force.
-    pub fn route(&self, call: &Call) -> Route {
+    /// Frees the keys that `next` has not taken over. The lanes of an idle thread would keep them.
+    pub fn retire(&self, next: &Self) {
+        for running in &self.rules {
+            let heirs = next.by_id(running.id()).map_or(&[][..], |heir| &heir.limiters);
+            running.limiters.iter().for_each(|limiter| limiter.retire(heirs));
+        }
+    }
+
+    /// The targets at the place that a call goes to.
+    fn route(&self, call: &Call) -> Route {
         self.index.route(call, &self.rules)
     }
 

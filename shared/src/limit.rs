@@ -203,11 +203,22 @@ impl Limiter {
         }
     }
 
-    pub fn queue(&self) -> Option<&Arc<RateLimiter>> {
+    /// Frees what none of `heirs` has taken over, and a lane could keep alive.
+    pub fn retire(&self, heirs: &[Self]) {
+        if let Some(limiter) = self.rate() {
+            limiter.retire(heirs.iter().filter_map(Self::rate));
+        }
+    }
+
+    pub fn rate(&self) -> Option<&Arc<RateLimiter>> {
         match self {
-            Self::Rate(limiter) if limiter.is_queue() => Some(limiter),
+            Self::Rate(limiter) => Some(limiter),
             _ => None,
         }
+    }
+
+    pub fn queue(&self) -> Option<&Arc<RateLimiter>> {
+        self.rate().filter(|limiter| limiter.is_queue())
     }
 
     pub fn cluster(&self) -> Option<&ClusterLimiter> {

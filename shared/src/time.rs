@@ -30,6 +30,7 @@ impl Nanos {
     }
 
     /// Wide enough to be multiplied by any threshold.
+    #[inline]
     pub(crate) fn wide(self) -> u128 {
         self.0.into()
     }
@@ -38,6 +39,7 @@ impl Nanos {
 impl Add for Nanos {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
@@ -46,6 +48,7 @@ impl Add for Nanos {
 impl Sub for Nanos {
     type Output = Self;
 
+    #[inline]
     fn sub(self, other: Self) -> Self {
         Self(self.0.saturating_sub(other.0))
     }

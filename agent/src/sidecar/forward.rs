@@ -6,13 +6,12 @@ use http::header::{
     CONNECTION, CONTENT_LENGTH, COOKIE, EXPECT, FORWARDED, HOST, TE, TRANSFER_ENCODING, UPGRADE,
 };
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, Uri, Version, request, response};
+use smallvec::SmallVec;
 
 use crate::web::X_FORWARDED_FOR;
 
 const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
-const KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
-const PROXY_CONNECTION: HeaderName = HeaderName::from_static("proxy-connection");
 
 /// The other end of a client's connection.
 pub(super) struct Peer {
@@ -110,19 +109,12 @@ fn add_forwarded(headers: &mut HeaderMap, peer: &Peer) {
         let joined = earlier.map(HeaderValue::as_bytes).collect::<Vec<_>>().join(&b", "[..]);
         hops = HeaderValue::try_from(joined).unwrap_or(hops);
     } else {
-        let is_claim =
-            |name: &&HeaderName| **name == FORWARDED || name.as_str().starts_with("x-forwarded-");
-        for name in headers.keys().filter(is_claim).cloned().collect::<Vec<_>>() {
-            headers.remove(name);
-        }
+        remove_all(headers, |name| name == FORWARDED || name.as_str().starts_with("x-forwarded-"));
     }
     headers.insert(X_FORWARDED_FOR, hops);
-    let host = headers.get(HOST).cloned();
-    for (name, value) in [(X_FORWARDED_PROTO, Some(peer.scheme.clone())), (X_FORWARDED_HOST, host)]
-    {
-        if let Some(value) = value.filter(|_| !headers.contains_key(&name)) {
-            headers.insert(name, value);
-        }
+    headers.entry(X_FORWARDED_PROTO).or_insert_with(|| peer.scheme.clone());
+    if let Some(host) = headers.get(HOST).cloned() {
+        headers.entry(X_FORWARDED_HOST).or_insert(host);
     }
 }
 
@@ -132,7 +124,15 @@ fn remove_hop_by_hop(headers: &mut HeaderMap) {
     if headers.contains_key(TRANSFER_ENCODING) {
         headers.remove(CONTENT_LENGTH);
     }
-    for name in [CONNECTION, KEEP_ALIVE, PROXY_CONNECTION, TE, UPGRADE] {
+    remove_all(headers, |name| {
+        matches!(name.as_str(), "connection" | "keep-alive" | "proxy-connection" | "te" | "upgrade")
+    });
+}
+
+/// One look at each name costs less than hashing several that are seldom there.
+fn remove_all(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
+    for name in SmallVec::<[_; 2]>::from_iter(headers.keys().filter(|name| unwanted(name)).cloned())
+    {
         headers.remove(name);
     }
 }

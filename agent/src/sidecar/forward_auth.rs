@@ -42,8 +42,8 @@ pub(super) fn refusal(shared: &Shared, asked: &Parts) -> Answer {
         .get(X_TIDEGATE_REFUSAL)
         .and_then(|reference| reference.to_str().ok()?.split_once(' '));
     let refusal = reference.and_then(|(wait, id)| {
-        let rule = core.engine.load().by_id(id)?.clone();
-        Some(Refusal::new(rule, Some(Nanos::millis(wait.parse().ok()?))))
+        let wait = Nanos::millis(wait.parse().ok()?);
+        Some(Refusal::new(core.engine.load().by_id(id)?.active(), Some(wait)))
     });
     refusal.map_or_else(
         || web_answer(&Action::default()),

@@ -17,10 +17,11 @@ use tidegate_shared::time::Nanos;
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 
+use super::gather::Gathering;
 use super::stream::Upload;
 use super::worker::{BUFFER_BYTES, OnThisThread, STREAM_WINDOW};
 use crate::clock;
-use crate::endpoint::{Endpoint, Stream};
+use crate::endpoint::Endpoint;
 use crate::upkeep::every;
 
 /// Shorter than the five seconds after which many servers close an idle connection, so that a
@@ -191,10 +192,11 @@ impl Pool {
         Ok(open.push_mut(Rc::new(sender)).clone())
     }
 
-    async fn dial(&self, protocol: &str) -> Result<TokioIo<Box<dyn Stream>>, Failure> {
+    async fn dial(&self, protocol: &str) -> Result<TokioIo<Gathering>, Failure> {
         let connected =
             tokio::time::timeout(self.connect_timeout, self.upstream.connect(protocol)).await;
-        connected.map_err(|_| Failure::Silent)?.map(TokioIo::new).map_err(Failure::Unreachable)
+        let stream = connected.map_err(|_| Failure::Silent)?.map_err(Failure::Unreachable)?;
+        Ok(TokioIo::new(Gathering(stream)))
     }
 
     async fn close_idle(self: Rc<Self>) {

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::io;
 use std::net::IpAddr;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,7 @@ use hyper_util::rt::TokioIo;
 use tidegate_shared::engine::Permit;
 use tidegate_shared::time::Nanos;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::time::timeout;
+use tokio::time::{Sleep, sleep, timeout};
 use tokio_util::task::TaskTracker;
 
 use super::forward::{self, Peer};
@@ -56,6 +56,8 @@ pub(super) struct Client {
     proxy: Rc<Proxy>,
     socket: ClientSocket,
     peer: Peer,
+    /// The last request's. Putting a timer off costs less than setting one.
+    timer: Cell<Option<Pin<Box<Sleep>>>>,
 }
 
 /// An admitted request on its way. However it ends, time spent waiting for the client's upload is
@@ -149,7 +151,7 @@ impl Client {
     pub fn new(proxy: Rc<Proxy>, socket: ClientSocket, ip: IpAddr) -> Self {
         let peer =
             Peer::new(ip, proxy.shared.guard.core().web.trusts(ip), proxy.shared.tls.is_some());
-        Self { proxy, socket, peer }
+        Self { proxy, socket, peer, timer: Cell::default() }
     }
 
     /// An error ends the request without an answer, which is right once the client has gone.
@@ -235,11 +237,13 @@ impl Client {
         } else {
             shared.options.upstream_timeout
         };
+        let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(patience)));
         let sent = tokio::select! {
             biased;
             sent = pool.send(head, upload) => sent,
-            failure = Progress::silence(attempt.progress.clone(), patience) => Err(failure),
+            failure = Progress::silence(attempt.progress.as_deref(), patience, timer.as_mut()) => Err(failure),
         };
+        self.timer.set(Some(timer));
         let (response, lease) = match sent {
             Ok(sent) => sent,
             Err(failure) => return self.proxy.fail(&failure, attempt.finish(), dialect),

@@ -18,7 +18,7 @@ pub(super) fn headers(shared: &Shared, call: &Call) -> Option<HeaderMap> {
     let core = shared.guard.core();
     let engine = core.engine.load();
     let (rule, standing) = engine.tightest_rate(call, clock::now())?;
-    let name = core.web.rule_name(&rule.rule().name).unwrap_or_else(|| "default".to_owned());
+    let name = core.web.rule_name(&rule.rule().name).unwrap_or("default".into());
     let seconds = |time: Nanos| time.0.div_ceil(1_000_000_000);
     let (quota, left) = (standing.threshold.min(MAX_INTEGER), standing.remaining.min(MAX_INTEGER));
     let values = [

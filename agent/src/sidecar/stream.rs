@@ -13,7 +13,7 @@ use bytes::{Bytes, BytesMut};
 use http_body::{Body, Frame, SizeHint};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout};
+use tokio::time::{Instant, Sleep, sleep, timeout};
 
 use super::pool::{Failure, Lease};
 
@@ -116,11 +116,17 @@ impl Progress {
     }
 
     /// Ends once nothing has moved for `patience`.
-    pub async fn silence(progress: Option<Rc<Self>>, patience: Duration) -> Failure {
-        sleep(patience).await;
+    pub async fn silence(
+        progress: Option<&Self>,
+        patience: Duration,
+        mut timer: Pin<&mut Sleep>,
+    ) -> Failure {
+        timer.as_mut().reset(Instant::now() + patience);
+        timer.as_mut().await;
         let Some(progress) = progress else { return Failure::Silent };
         while let Some(deadline) = progress.still_moving_until(patience) {
-            sleep_until(deadline).await;
+            timer.as_mut().reset(deadline);
+            timer.as_mut().await;
         }
         if progress.waiting_since.get().is_some() {
             Failure::StalledUpload

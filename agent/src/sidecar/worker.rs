@@ -11,7 +11,6 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::TryFutureExt;
 use http::{Request, Response};
 use http_body::Body;
 use hyper::body::Incoming;
@@ -21,8 +20,9 @@ use hyper_util::server::conn::auto;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio::task::LocalSet;
 use tokio::time::timeout;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::gather::Gathering;
 use super::proxy::{Client, Proxy};
 use super::socket::ClientSocket;
 use super::watchdog::{Verdict, Watchdog};
@@ -159,13 +159,12 @@ async fn serve<F, B>(
     shared: Arc<Shared>,
     door: Door,
     socket: ClientSocket,
-    handle: impl Fn(Request<Incoming>) -> F,
+    handle: impl Fn(Request<Incoming>) -> F + 'static,
 ) where
     F: Future<Output = io::Result<Response<B>>> + 'static,
     B: Body<Data = Bytes, Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
 {
-    // A token of its own, since every poll of a shared one would take the same lock.
-    let (draining, patience) = (shared.draining.child_token(), shared.options.head_timeout);
+    let (draining, patience) = (shared.draining.clone(), shared.options.head_timeout);
     let stream: Box<dyn Stream> = match shared.tls.as_ref().filter(|_| door == Door::Proxy) {
         None => Box::new(socket),
         Some(tls) => match draining
@@ -190,20 +189,25 @@ async fn serve<F, B>(
         .initial_stream_window_size(STREAM_WINDOW)
         .initial_connection_window_size(CLIENT_WINDOW)
         .max_header_list_size(BUFFER_BYTES as u32);
-    let watchdog = Watchdog::default();
+    let (watchdog, handle) = (Rc::new(Watchdog::default()), Rc::new(handle));
     let service = service_fn(|request: Request<Incoming>| {
-        let (watch, answer) = (watchdog.open(request.version()), handle(request));
-        answer.map_ok(|answer| answer.map(|body| watch.over(body)))
+        let (watch, handle) = (watchdog.open(request.version()), handle.clone());
+        // Built where it will stay, since hyper would copy its kilobytes for each request.
+        Box::pin(async move { io::Result::Ok(handle(request).await?.map(|body| watch.over(body))) })
     });
-    let mut connection =
-        pin!(settings.serve_connection_with_upgrades(TokioIo::new(stream), service));
+    let stream = TokioIo::new(Gathering(stream));
+    let mut connection = pin!(settings.serve_connection_with_upgrades(stream, service));
+    // A task of its own, so that it is not polled at every request.
+    let (watchdog, stuck_for) = (watchdog.clone(), shared.options.stream_timeout);
+    let verdict = AbortOnDropHandle::new(tokio::task::spawn_local(async move {
+        draining.run_until_cancelled(watchdog.verdict(patience, stuck_for)).await
+    }));
     tokio::select! {
         biased;
         _ended_or_broken = connection.as_mut() => return,
-        verdict = watchdog.verdict(patience, shared.options.stream_timeout) => if let Verdict::Stuck = verdict {
+        verdict = verdict => if let Ok(Some(Verdict::Stuck)) = verdict {
             return;
         },
-        () = draining.cancelled() => {}
     }
     connection.as_mut().graceful_shutdown();
     let _ended_or_broken = timeout(DRAIN_TIMEOUT, connection).await;

@@ -1,5 +1,6 @@
 //! A refusal as an HTTP response.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -42,15 +43,15 @@ impl WebSettings {
         );
         headers.extend(
             self.rule_name(refusal.rule())
-                .and_then(|name| name.try_into().ok())
+                .and_then(|name| HeaderValue::from_str(&name).ok())
                 .map(|name| (X_TIDEGATE_RULE, name)),
         );
         response
     }
 
     /// A rule's name as a header can hold it, unless names are hidden.
-    pub fn rule_name(&self, name: &str) -> Option<String> {
-        (!self.hide_rule_header).then(|| utf8_percent_encode(name, RESERVED).to_string())
+    pub fn rule_name<'a>(&self, name: &'a str) -> Option<Cow<'a, str>> {
+        (!self.hide_rule_header).then(|| utf8_percent_encode(name, RESERVED).into())
     }
 }
 

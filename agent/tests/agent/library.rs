@@ -1,4 +1,6 @@
-use std::time::Duration;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use serde_json::json;
@@ -25,11 +27,51 @@ async fn a_handle_follows_rule_changes() {
     console.push(&[with(method_rule("r", allow(1)), changes)]).await;
     assert!(place.enter().await.is_ok());
     let refusal = place.enter().await.unwrap_err();
-    assert_eq!(
-        (refusal.rule(), refusal.action()),
-        ("r", &Action::Value { value: json!([]), class: None })
+    assert_eq!(refusal.rule(), "r");
+    assert!(
+        matches!(refusal.action(), Action::Value { value, class: None, .. } if *value == json!([]))
     );
     assert!(guard.method("Orders", "place").try_enter().is_ok());
+}
+
+/// Only a flood takes the lanes' shortcut: at a low rate, every call is watched.
+#[tokio::test]
+async fn a_flood_on_several_threads_gets_exactly_each_new_threshold() {
+    let (console, guard) = guarded(&[method_rule("r", allow(0))]).await;
+    let place = guard.method("Orders", "place");
+    let counts = Arc::<(AtomicU64, AtomicU64, AtomicBool)>::default();
+    let threads = [false, true].map(|by_name| {
+        let (guard, place, counts) = (guard.clone(), place.clone(), counts.clone());
+        std::thread::spawn(move || {
+            let (admitted, calls, is_over) = &*counts;
+            while !is_over.load(SeqCst) {
+                let call = if by_name { guard.call("Orders", "place") } else { place.call() };
+                admitted.fetch_add(call.try_enter().is_ok().into(), SeqCst);
+                calls.fetch_add(1, SeqCst);
+            }
+        })
+    });
+    let (admitted, calls, is_over) = &*counts;
+    for threshold in [1_000, 1_001, 30_000] {
+        console.push(&[method_rule("r", allow(threshold))]).await;
+        let (enough, started) = (calls.load(SeqCst) + 100_000, Instant::now());
+        while calls.load(SeqCst) < enough || started.elapsed() < Duration::from_millis(300) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        assert_eq!(admitted.load(SeqCst), threshold);
+    }
+    is_over.store(true, SeqCst);
+    threads.into_iter().for_each(|thread| thread.join().unwrap());
+}
+
+#[tokio::test]
+async fn two_guards_on_one_thread_keep_their_own_rules_for_one_name() {
+    let (_first, open) = guarded(&[method_rule("r", allow(99))]).await;
+    let (_second, shut) = guarded(&[method_rule("r", allow(0))]).await;
+    for _ in 0..3 {
+        let admits = |guard: &Guard| guard.call("Orders", " place ").try_enter().is_ok();
+        assert_eq!([&open, &shut].map(admits), [true, false]);
+    }
 }
 
 #[tokio::test]

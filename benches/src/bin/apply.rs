@@ -1,13 +1,13 @@
 //! How long `tidegate rules` takes with 10,000 rules, beside 1,000. Growth is linear if the ratio
 //! is about 10 or less. One sidecar is connected, and a write's time includes waiting for it.
 //!
-//! An argument sets the number of rounds, which is 7 by default.
+//! An argument sets the number of rounds.
 
 use std::path::Path;
 use std::time::Instant;
 
 use tempfile::TempDir;
-use tidegate_benches::{APP, Console, TOKEN, compare, free_port, program};
+use tidegate_benches::{APP, Console, ROUNDS, TOKEN, compare, free_port, program};
 
 /// Each step's title, its words after `tidegate rules`, and its exit code.
 const STEPS: [(&str, &str, i32); 7] = [
@@ -22,7 +22,7 @@ const STEPS: [(&str, &str, i32); 7] = [
 
 #[tokio::main]
 async fn main() {
-    let rounds = std::env::args().nth(1).map_or(7, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::args().nth(1).map_or(ROUNDS, |rounds| rounds.parse().unwrap());
     let (mut large, mut small) = (Vec::new(), Vec::new());
     for _ in 0..rounds {
         large.push(measure(10_000).await);

@@ -1,81 +1,180 @@
-//! The time of one decision through the library, beside the `governor` crate.
+//! The time of one decision through the library, beside the `governor` and `sentinel-core` crates.
+//!
+//! An argument picks one table: `handle`, `keys`, `name` or `window`.
 
-use std::hint::black_box;
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use governor::{Quota, RateLimiter};
+use sentinel_core::{EntryBuilder, flow};
 use serde_json::{Value, json};
 use tidegate_agent::{Guard, Method};
-use tidegate_benches::{APP, Console, compare, rounds};
+use tidegate_benches::{Console, Spread, compare, rounds, table, time_calls};
 
 const CALLS: usize = 2_000_000;
 const PLENTY: u32 = 1_000_000_000;
+const ALGORITHMS: [&str; 3] = ["token_bucket", "fixed_window", "sliding_window"];
+const INTERFACE: &str = "com.acme.Orders";
+const SECOND: Duration = Duration::from_secs(1);
 
-/// Nanoseconds for each call. `decide` says whether it admitted, which must be as `expected`.
-fn time(threads: usize, expected: bool, decide: impl Fn(usize) -> bool + Sync) -> f64 {
-    let started = Instant::now();
-    std::thread::scope(|scope| {
-        for _ in 0..threads {
-            scope.spawn(|| {
-                assert!((0..CALLS).filter(|n| decide(black_box(*n)) != expected).count() <= 1)
-            });
-        }
-    });
-    started.elapsed().as_nanos() as f64 / CALLS as f64
-}
-
-async fn limited(console: &Console, guard: &Guard, limit: Value) -> Method {
-    let name = format!("m{}", fastrand::u32(..));
-    let targets = json!([{"interface": "Bench", "method": name}]);
-    console
-        .enable(json!({"name": name, "type": "method", "targets": targets, "limits": [limit]}))
-        .await;
-    guard.method("Bench", &name)
+struct Bench {
+    console: Console,
+    guard: Guard,
 }
 
 #[tokio::main]
 async fn main() {
+    let set = ["RUST_BACKTRACE", "RUST_LIB_BACKTRACE"].map(std::env::var_os);
+    assert!(set == [None, None], "unset RUST_BACKTRACE, which slows sentinel-core's refusals");
+    sentinel_core::init_default().unwrap();
     let console = Console::start().await;
-    let guard = Guard::builder()
-        .console(&console.url)
-        .app(APP)
-        .token(&console.agent_token)
-        .start()
-        .unwrap();
-    while !guard.holds_rules() {
-        tokio::time::sleep(Duration::from_millis(10)).await;
+    let bench = Bench { guard: console.guard().await, console };
+    let wants = |table| std::env::args().nth(1).is_none_or(|only| only == table);
+    if wants("handle") {
+        bench.through_a_handle().await;
     }
-    let plenty = Quota::per_second(NonZeroU32::new(PLENTY).unwrap());
-    println!("| Decision | Tidegate, ns | governor, ns | Ratio |\n|---|---|---|---|");
-    for algorithm in ["token_bucket", "sliding_window"] {
-        for (admits, threshold, period_ms, quota) in
-            [(true, PLENTY, 1_000, plenty), (false, 1, 3_600_000, Quota::per_hour(NonZeroU32::MIN))]
-        {
-            let limit = json!({"kind": "rate", "algorithm": algorithm, "threshold": threshold, "period_ms": period_ms});
-            let (ours, peer) = (limited(&console, &guard, limit).await, RateLimiter::direct(quota));
-            for threads in [1, 2] {
-                let samples = rounds(2, |who| match who {
-                    0 => time(threads, admits, |_| ours.try_enter().is_ok()),
-                    _ => time(threads, admits, |_| peer.check().is_ok()),
-                });
-                let outcome = if admits { "admitted" } else { "refused" };
-                compare(
-                    &format!("`{algorithm}`, {outcome}, {threads} thread(s)"),
-                    &samples[0],
-                    &samples[1],
-                );
+    if wants("keys") {
+        bench.for_each_key().await;
+    }
+    if wants("name") {
+        bench.by_name().await;
+    }
+    if wants("window") {
+        bench.most_in_a_second().await;
+    }
+}
+
+impl Bench {
+    async fn through_a_handle(&self) {
+        table(&["Through a handle", "Tidegate, ns", "governor, ns", "Ratio"]);
+        for algorithm in ALGORITHMS {
+            for admits in [true, false] {
+                let (_, ours) = self.limit(rate(algorithm, admits)).await;
+                let peer = RateLimiter::direct(quota(admits));
+                for (threads, on) in [(1, "1 thread"), (2, "2 threads")] {
+                    let [ours, peer] = rounds(|who| match who {
+                        0 => time_calls(threads, CALLS, admits, |_| ours.try_enter().is_ok()),
+                        _ => time_calls(threads, CALLS, admits, |_| peer.check().is_ok()),
+                    });
+                    compare(&format!("`{algorithm}`, {}, {on}", outcome(admits)), &ours, &peer);
+                }
             }
         }
     }
-    for count in [1, 10_000] {
-        let keys: Vec<String> = (0..count).map(|n| format!("client-{n}")).collect();
-        let limit = json!({"kind": "rate", "algorithm": "token_bucket", "threshold": PLENTY, "per": {"key": "caller"}});
-        let (ours, peer) = (limited(&console, &guard, limit).await, RateLimiter::keyed(plenty));
-        let samples = rounds(2, |who| match who {
-            0 => time(1, true, |n| ours.call().caller(&keys[n % count]).try_enter().is_ok()),
-            _ => time(1, true, |n| peer.check_key(&keys[n % count]).is_ok()),
-        });
-        compare(&format!("For each of {count} key(s)"), &samples[0], &samples[1]);
+
+    async fn for_each_key(&self) {
+        table(&["For each key", "Tidegate, ns", "governor, ns", "Ratio"]);
+        for algorithm in ["token_bucket", "sliding_window"] {
+            for (count, admits, which) in
+                [(1, true, "one hot key"), (1, false, "one hot key"), (10_000, true, "10,000 keys")]
+            {
+                let keys = Vec::from_iter((0..count).map(|n| format!("client-{n}")));
+                // In no order that a prefetcher could follow.
+                let calls = Vec::from_iter((0..1 << 16).map(|_| fastrand::u16(..count)));
+                let key = |n: usize| &keys[usize::from(calls[n % (1 << 16)])];
+                let mut limit = rate(algorithm, admits);
+                limit["per"] = json!({"key": "caller"});
+                let ((_, ours), peer) =
+                    (self.limit(limit).await, RateLimiter::keyed(quota(admits)));
+                let [ours, peer] = rounds(|who| match who {
+                    0 => time_calls(1, CALLS, admits, |n| {
+                        ours.call().caller(key(n)).try_enter().is_ok()
+                    }),
+                    _ => time_calls(1, CALLS, admits, |n| peer.check_key(key(n)).is_ok()),
+                });
+                compare(&format!("`{algorithm}`, {which}, {}", outcome(admits)), &ours, &peer);
+            }
+        }
     }
+
+    async fn by_name(&self) {
+        table(&["By name", "Tidegate, ns", "sentinel-core, ns", "Times faster"]);
+        for admits in [true, false] {
+            let (name, _) = self.limit(rate("sliding_window", admits)).await;
+            let resource = sentinel_limit(&name, if admits { PLENTY } else { 0 });
+            let ours = |_| self.guard.call(INTERFACE, &name).try_enter().is_ok();
+            let [ours, peer] = rounds(|who| match who {
+                0 => time_calls(1, CALLS, admits, ours),
+                _ => time_calls(1, CALLS / 40, admits, |_| sentinel_admits(&resource)),
+            });
+            let faster = Spread::of(peer.iter().zip(&ours).map(|(peer, ours)| peer / ours));
+            let [ours, peer] = [ours, peer].map(Spread::of);
+            println!("| By name, {} | {ours} | {peer:.0} | {faster:.0} |", outcome(admits));
+        }
+    }
+
+    /// Each limiter has its default algorithm, and meets a flood after a quiet time.
+    async fn most_in_a_second(&self) {
+        let (name, ours) = self.limit(json!({"kind": "rate", "threshold": 1_000})).await;
+        let governor = RateLimiter::direct(Quota::per_second(NonZeroU32::new(1_000).unwrap()));
+        let resource = sentinel_limit(&name, 1_000);
+        let samples = rounds::<3>(|who| match who {
+            0 => flood(|| ours.try_enter().is_ok()),
+            1 => flood(|| governor.check().is_ok()),
+            _ => flood(|| sentinel_admits(&resource)),
+        });
+        table(&["At a limit of 1,000", "Tidegate", "governor", "sentinel-core"]);
+        let usual = samples.each_ref().map(|it| format!("{:.0}", Spread::of(it.iter().copied())));
+        let worst = samples.map(|it| it.into_iter().fold(0.0, f64::max).to_string());
+        println!("| Most in one second | {} |", usual.join(" | "));
+        println!("| In the worst round | {} |", worst.join(" | "));
+    }
+
+    /// A new method that has this limit: its name, and a handle.
+    async fn limit(&self, limit: Value) -> (String, Method) {
+        let name = format!("place{}", fastrand::u32(..));
+        let targets = json!([{"interface": INTERFACE, "method": name}]);
+        let rule = json!({"name": name, "type": "method", "targets": targets, "limits": [limit]});
+        self.console.enable(rule).await;
+        let method = self.guard.method(INTERFACE, &name);
+        (name, method)
+    }
+}
+
+/// The most calls that were surely admitted within one second.
+fn flood(admits: impl Fn() -> bool) -> f64 {
+    std::thread::sleep(SECOND + Duration::from_millis(fastrand::u64(..500)));
+    let (started, mut admitted) = (Instant::now(), Vec::new());
+    while started.elapsed() < SECOND.mul_f64(1.2) {
+        let before = Instant::now();
+        if admits() {
+            admitted.push((before, Instant::now()));
+        }
+    }
+    let within = |first: usize| {
+        admitted[first..].partition_point(|(_, after)| *after - admitted[first].0 < SECOND)
+    };
+    (0..admitted.len()).map(within).max().unwrap() as f64
+}
+
+fn rate(algorithm: &str, admits: bool) -> Value {
+    let (threshold, period_ms) = if admits { (PLENTY, 1_000) } else { (1, 3_600_000) };
+    json!({"kind": "rate", "algorithm": algorithm, "threshold": threshold, "period_ms": period_ms})
+}
+
+fn quota(admits: bool) -> Quota {
+    match admits {
+        true => Quota::per_second(NonZeroU32::new(PLENTY).unwrap()),
+        false => Quota::per_hour(NonZeroU32::MIN),
+    }
+}
+
+fn outcome(admits: bool) -> &'static str {
+    if admits { "admitted" } else { "refused" }
+}
+
+fn sentinel_limit(method: &str, threshold: u32) -> String {
+    let resource = format!("{INTERFACE}:{method}");
+    let rule = flow::Rule {
+        resource: resource.clone(),
+        threshold: threshold.into(),
+        ..Default::default()
+    };
+    assert!(flow::load_rules(vec![Arc::new(rule)]));
+    resource
+}
+
+fn sentinel_admits(resource: &str) -> bool {
+    EntryBuilder::new(resource.to_owned()).build().map(|entry| entry.exit()).is_ok()
 }

@@ -7,23 +7,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tidegate_benches::{APP, Console, PASSWORD, Spread, TOKEN};
-use tidegate_shared::protocol::{
-    Answers, Busy, Counts, Hello, PUSH_PATH, READ_BUFFER_BYTES, Report, Stats, ToAgent, ToConsole,
-    VERSION,
-};
-use tokio::sync::oneshot;
-use tokio::task::JoinSet;
-use tokio_tungstenite::connect_async_with_config;
-use tokio_tungstenite::tungstenite::client::IntoClientRequest;
-use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
-use tokio_tungstenite::tungstenite::{Error, Message};
-
-const ROUNDS: usize = 15;
-/// How many rules decide calls on every machine in every second. They are the first in the list.
-const BUSY_RULES: usize = 20;
+use tidegate_benches::machine::{self, Fleet};
+use tidegate_benches::{APP, Console, PASSWORD, ROUNDS, Spread, TOKEN};
 
 /// Each page's title, and its path. `RULE` stands for a busy rule with a canary on 10% of machines.
 const PAGES: &[(&str, &str)] = &[
@@ -49,7 +35,7 @@ const PAGES: &[(&str, &str)] = &[
 
 /// A console whose app has `size` rules and as many connected machines.
 struct Site {
-    agents: JoinSet<Result<(), Error>>,
+    agents: Fleet,
     console: Console,
     cookie: String,
     rules: Vec<Value>,
@@ -107,15 +93,8 @@ impl Site {
         for number in 0..size {
             rules.push(console.enable(rule(number, 100)).await);
         }
-        let (stats, mut agents) = (stats(&rules), JoinSet::new());
-        for number in 0..size {
-            let (joined, has_joined) = oneshot::channel();
-            let url = format!("{}{PUSH_PATH}/{APP}", console.url.replacen("http", "ws", 1));
-            agents.spawn(agent(url, console.agent_token.clone(), number, stats.clone(), joined));
-            if has_joined.await.is_err() {
-                panic!("an agent could not connect: {:?}", agents.join_next().await);
-            }
-        }
+        let stats = Some(machine::stats(&rules));
+        let agents = machine::fleet(&console.url, &console.agent_token, size, stats).await;
         let site = Self { agents, cookie: log_in(&console).await, console, rules };
         site.push_canary(0, json!({"percent": 10})).await;
         // Rates are averages over a few seconds, and cost less to read until those have passed.
@@ -161,9 +140,9 @@ impl Site {
                 // Spreads the pushes over the pages, and over the agents' second.
                 tokio::time::sleep(Duration::from_millis(fastrand::u64(50..250))).await;
                 let start = Instant::now();
-                let pushed = self.push_canary(1, json!([machine(0)])).await;
+                let pushed = self.push_canary(1, json!([machine::name(0)])).await;
                 times.push(start.elapsed().as_secs_f64() * 1e3);
-                assert_eq!(pushed["delivery"][machine(0)], "applied");
+                assert_eq!(pushed["delivery"][machine::name(0)], "applied");
             }
             Spread::of(times)
         };
@@ -181,87 +160,7 @@ async fn log_in(console: &Console) -> String {
     answer.headers()["set-cookie"].to_str().unwrap().split(';').next().unwrap().to_owned()
 }
 
-fn machine(number: usize) -> String {
-    format!("web-{number:04}")
-}
-
 fn rule(number: usize, threshold: u64) -> Value {
     json!({"name": format!("rule-{number:04}"), "type": "web", "targets": [{"path": format!("/route/{number}")}],
            "limits": [{"kind": "rate", "threshold": threshold}]})
-}
-
-/// One second of a busy machine.
-fn stats(rules: &[Value]) -> Message {
-    let ids =
-        || rules.iter().take(BUSY_RULES).map(|stored| stored["id"].as_str().unwrap().to_owned());
-    let counts = Counts { admitted: 90, refused: 10, would_refuse: 0 };
-    let answers = Answers { calls: 90, errors: 1, micros: 900_000 };
-    let busiest = |stem: &str| {
-        (0..10)
-            .map(|number| Busy { name: format!("{stem}{number}"), calls: 10, refused: 1 })
-            .collect()
-    };
-    frame(ToConsole::Stats(Box::new(Stats {
-        rules: ids().map(|id| (id, counts)).collect(),
-        rule_answers: ids().map(|id| (id, answers)).collect(),
-        calls: counts,
-        answers,
-        routes: busiest("GET /route/"),
-        clients: busiest("10.0.0."),
-        heap_mb: Some(512.0),
-        cpu_percent: Some(40.0),
-        ..Stats::default()
-    })))
-}
-
-fn frame(message: ToConsole) -> Message {
-    Message::text(serde_json::to_string(&message).unwrap())
-}
-
-/// Reports whatever it is sent, and tells `joined` once it has reported its first snapshot.
-async fn agent(
-    url: String,
-    token: String,
-    number: usize,
-    stats: Message,
-    joined: oneshot::Sender<()>,
-) -> Result<(), Error> {
-    let mut request = url.into_client_request()?;
-    request.headers_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
-    let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER_BYTES);
-    let (mut socket, _) = connect_async_with_config(request, Some(config), true).await?;
-    let zone = ["east", "west", "north"][number % 3];
-    let labels =
-        [("zone", zone), ("tier", "web")].map(|(key, value)| (key.into(), value.into())).into();
-    let (process, version) = (number.to_string(), "bench".to_owned());
-    let hello = Hello { protocol: VERSION, machine: machine(number), process, version, labels };
-    socket.send(frame(ToConsole::Hello(hello))).await?;
-
-    let (mut report, mut joined) = (Report::default(), Some(joined));
-    let mut second = tokio::time::interval(Duration::from_secs(1));
-    second.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Skip);
-    loop {
-        let message = tokio::select! {
-            message = socket.next() => message.ok_or(Error::ConnectionClosed)??,
-            _ = second.tick() => {
-                socket.send(stats.clone()).await?;
-                continue;
-            }
-        };
-        // Parsing 1,000 bodies would load the machine that the console is measured on.
-        let Message::Text(text) = message else { continue };
-        if text.starts_with(r#"{"type":"body""#) {
-            continue;
-        }
-        match serde_json::from_str(&text).unwrap() {
-            ToAgent::Snapshot(snapshot) => report.snapshot = Some(snapshot.id),
-            ToAgent::Canary(canary) => {
-                report.canaries.retain(|earlier| earlier.id != canary.id);
-                report.canaries.push(canary);
-            }
-            _ => continue,
-        }
-        socket.send(frame(ToConsole::Report(report.clone()))).await?;
-        joined.take().map(|joined| joined.send(()));
-    }
 }

@@ -1,10 +1,11 @@
-//! The sidecar's CPU for each request, beside nginx with `limit_req`. Needs `nginx` and `wrk`.
+//! The sidecar's CPU for each request, and its memory, beside nginx with `limit_req` and HAProxy
+//! with a stick table. Each has one worker. Needs `nginx`, `haproxy` and `wrk`.
 
 use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
-use tidegate_benches::{Console, Process, compare, free_port, rounds};
+use tidegate_benches::{Console, Process, compare, free_port, number_after, rounds, table};
 
 fn nginx(dir: &TempDir, name: &str, http: &str) -> Process {
     let config = format!(
@@ -16,28 +17,41 @@ fn nginx(dir: &TempDir, name: &str, http: &str) -> Process {
     Process::start(Command::new("nginx").arg("-p").arg(dir.path()).arg("-c").arg(file))
 }
 
-/// Nanoseconds on a CPU, over all of a process's threads.
-fn cpu_time(process: &Process) -> f64 {
-    let threads = std::fs::read_dir(format!("/proc/{}/task", process.child.id())).unwrap();
-    let stats = threads
-        .filter_map(|thread| std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
-    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
-}
-
-fn resident_mib(process: &Process) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.child.id())).unwrap();
-    number_after("VmRSS:", &status).unwrap() / 1024.0
-}
-
-fn number_after(marker: &str, text: &str) -> Option<f64> {
-    text.split_once(marker)?.1.split_whitespace().next()?.parse().ok()
+fn haproxy(dir: &TempDir, port: u16, service_port: u16) -> Process {
+    let config = format!(
+        "global
+         nbthread 1
+         maxconn 512
+         defaults
+         mode http
+         timeout connect 5s
+         timeout client 60s
+         timeout server 60s
+         backend open
+         stick-table type integer size 1 store http_req_rate(1s)
+         backend shut
+         stick-table type integer size 1 store http_req_rate(1h)
+         listen proxy
+         bind 127.0.0.1:{port}
+         http-request track-sc0 dst_port table open if {{ path /open }}
+         http-request track-sc1 dst_port table shut if {{ path /shut }}
+         http-request return status 429 content-type text/plain string Refused if {{ sc_http_req_rate(0) gt 1000000 }} || {{ sc_http_req_rate(1) gt 1 }}
+         http-request set-header X-Forwarded-For %[src]
+         http-request set-header X-Forwarded-Host %[req.hdr(host)]
+         http-request set-header X-Forwarded-Proto http
+         http-reuse always
+         server service 127.0.0.1:{service_port}\n"
+    );
+    let file = dir.path().join("haproxy");
+    std::fs::write(&file, config).unwrap();
+    Process::start(Command::new("haproxy").arg("-f").arg(file))
 }
 
 /// Microseconds of the proxy's CPU for each request.
 fn load(proxy: &Process, url: &str, refused: bool) -> f64 {
-    let before = cpu_time(proxy);
+    let before = proxy.cpu_time();
     let output = Command::new("wrk").args(["-t1", "-c32", "-d1s", url]).output().expect("wrk");
-    let (used, report) = (cpu_time(proxy) - before, String::from_utf8(output.stdout).unwrap());
+    let (used, report) = (proxy.cpu_time() - before, String::from_utf8(output.stdout).unwrap());
     let requests =
         number_after("", report.lines().find(|line| line.contains("requests in")).unwrap())
             .unwrap();
@@ -66,6 +80,8 @@ async fn main() {
          }}"
     );
     let peer = nginx(&dir, "peer", &limits);
+    let other_port = free_port();
+    let other = haproxy(&dir, other_port, service_port);
     let console = Console::start().await;
     for (name, threshold, period_ms) in [("open", 1_000_000, 1_000), ("shut", 1, 60_000)] {
         let limits = json!([{"kind": "rate", "threshold": threshold, "period_ms": period_ms}]);
@@ -73,15 +89,21 @@ async fn main() {
     }
     let (ours, url) =
         console.sidecar(&format!("http://127.0.0.1:{service_port}"), &["--workers", "1"]).await;
-    let proxies = [(&ours, url), (&peer, format!("http://127.0.0.1:{peer_port}"))];
-    println!("| Work | Tidegate | nginx | Ratio |\n|---|---|---|---|");
-    for (work, path) in
-        [("A proxied request, µs of CPU", "open"), ("A refused request, µs of CPU", "shut")]
-    {
-        let samples = rounds(2, |who| {
-            load(proxies[who].0, &format!("{}/{path}", proxies[who].1), path == "shut")
-        });
-        compare(work, &samples[0], &samples[1]);
+    let local = |port| format!("http://127.0.0.1:{port}");
+    let proxies = [(&ours, url), (&peer, local(peer_port)), (&other, local(other_port))];
+    let mut memory = [const { Vec::new() }; 3];
+    let [proxied, refused] = ["open", "shut"].map(|path| {
+        rounds::<3>(|who| {
+            let (proxy, url) = &proxies[who];
+            let cpu = load(proxy, &format!("{url}/{path}"), path == "shut");
+            memory[who].push(proxy.resident_kib() / 1024.0);
+            cpu
+        })
+    });
+    for (peer, name) in [(1, "nginx"), (2, "HAProxy")] {
+        table(&["Work", "Tidegate", name, "Ratio"]);
+        compare("CPU for a proxied request, µs", &proxied[0], &proxied[peer]);
+        compare("CPU for a refused request, µs", &refused[0], &refused[peer]);
+        compare("Resident memory, MiB", &memory[0], &memory[peer]);
     }
-    compare("Resident memory afterwards, MiB", &[resident_mib(&ours)], &[resident_mib(&peer)]);
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::{MAX_ACCOUNTS, check_room, new_account, within_reach};
-use crate::auth::{ADMIN, OWN_ACTORS, Passwords, User};
+use crate::auth::{ADMIN, OWN_ACTORS, User, passwords};
 use crate::error::{Error, Result};
 use crate::model::{Access, Account, Deed, Event};
 use crate::secret::{digest, random_password};
@@ -32,7 +32,7 @@ impl Console {
     ) -> Result<Account> {
         check_user_name(name)?;
         check_password(password)?;
-        let hash = self.auth.passwords.hash(password).await?;
+        let hash = passwords::hash(password).await?;
         let turn = self.store.turn().await;
         self.check_grant(admin, &access.apps)?;
         let users = self.store.users().await?;
@@ -53,7 +53,7 @@ impl Console {
             return Ok(None);
         }
         let generated = random_password();
-        let hash = self.auth.passwords.hash(password.unwrap_or(&generated)).await?;
+        let hash = passwords::hash(password.unwrap_or(&generated)).await?;
         let user = new_account("console", ADMIN, Access::FULL);
         self.store.turn().await.add_user(&user, &hash, &addition(&user)).await?;
         Ok(password.is_none().then_some(generated))
@@ -95,7 +95,7 @@ impl Console {
         password: &str,
     ) -> Result<()> {
         check_password(password)?;
-        let hash = self.auth.passwords.hash(password).await?;
+        let hash = passwords::hash(password).await?;
         let turn = self.store.turn().await;
         self.user(admin, name).await?;
         turn.set_password(&hash, "", &Event::new(&admin.name, Deed::UserPassword, name)).await?;
@@ -113,7 +113,7 @@ impl Console {
         check_password(password)?;
         let wrong = || Error::invalid("current", "is not your password; type it again");
         let checked = self.verify(name, current, client).await?.ok_or_else(wrong)?;
-        let hash = self.auth.passwords.hash(password).await?;
+        let hash = passwords::hash(password).await?;
         let turn = self.store.turn().await;
         // An admin's reset in the meantime must stand.
         if self.store.password_hash(name).await? != Some(checked) {
@@ -142,7 +142,7 @@ pub(crate) async fn reset_password(
     name: &str,
 ) -> Result<Option<String>, Box<dyn std::error::Error + Send + Sync>> {
     let password = random_password();
-    let hash = Passwords::new().hash(&password).await?;
+    let hash = passwords::hash(&password).await?;
     let event = Event::new("command-line", Deed::UserPassword, name);
     Ok(store::reset_password(database, &hash, &event).await?.then_some(password))
 }

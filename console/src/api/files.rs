@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidegate_shared::file::{Faults, Format, RulesFile};
 use tidegate_shared::rule::CallType;
-use tokio::sync::Semaphore;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
@@ -20,8 +19,8 @@ use super::extract::{PathAndQuery, whole_body};
 use super::shapes::Answers;
 use crate::Console;
 use crate::auth::User;
-use crate::error::Error;
 use crate::rollout::{ApplyOptions, Plan, Step, Verb};
+use crate::turns::FILES;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -61,7 +60,7 @@ async fn export_file(
         FileFormat::Json => (Format::Json, "application/json"),
         FileFormat::Yaml => (Format::Yaml, "application/yaml"),
     };
-    let text = in_turn(move || Ok(console.export(&app)?.write(format))).await?;
+    let text = FILES.run(move || console.export(&app).map(|file| file.write(format))).await??;
     Ok(([(header::CONTENT_TYPE, media_type)], text))
 }
 
@@ -94,7 +93,7 @@ async fn diff_file(
 ) -> Result<Json<FilePlan>> {
     let options = ApplyOptions { prune: query.prune == Flag::True, ..ApplyOptions::default() };
     let file = read(request).await?;
-    in_turn(move || Ok(Json(console.plan(&app, &file, options)?.into()))).await
+    FILES.run(move || Ok(Json(console.plan(&app, &file, options)?.into()))).await?
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -143,18 +142,7 @@ async fn apply_file(
 
 async fn read(request: Request) -> Result<RulesFile> {
     let bytes = whole_body(request).await?;
-    in_turn(move || Ok(RulesFile::read(&bytes)?)).await
-}
-
-/// A large file takes seconds and many times its size, so only two are worked on at once.
-async fn in_turn<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    static TURNS: Semaphore = Semaphore::const_new(2);
-    let turn = TURNS.acquire().await;
-    // The task holds the turn, since it goes on if the caller hangs up.
-    let (result, _) = tokio::task::spawn_blocking(|| (work(), turn)).await.map_err(Error::from)?;
-    result
+    Ok(FILES.run(move || RulesFile::read(&bytes)).await??)
 }
 
 impl From<Faults> for ApiError {

@@ -60,6 +60,8 @@ impl Serve {
         let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
         let tls = files.map(|(cert, key)| tls_acceptor(cert, key, &["http/1.1"])).transpose()?;
         let front = Front { tls, trusted_proxies: self.trusted_proxy };
+        // Each agent takes a file, and the usual limit is 1,024.
+        let _best_effort = rlimit::increase_nofile_limit(u64::MAX);
         let stop = stop_signal()?;
         let listener = listen(self.listen).await?;
         let url = format!("{}://{}", front.scheme(), listener.local_addr()?);

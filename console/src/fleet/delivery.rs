@@ -9,6 +9,8 @@ use tokio::time::{Instant, timeout_at};
 use super::{CanaryPush, Hub, Machine, Process};
 
 const PATIENCE: Duration = Duration::from_secs(2);
+/// How often every machine is asked, so that an answer is noted before later events replace it.
+const ROUND: Duration = Duration::from_millis(100);
 
 /// By machine name.
 pub(crate) type Deliveries = BTreeMap<String, Delivery>;
@@ -53,26 +55,44 @@ impl Hub {
         machines: Option<BTreeSet<String>>,
         expected: &Expected,
     ) -> Deliveries {
-        let deadline = Instant::now() + PATIENCE;
-        let mut heard = self.heard.subscribe();
-        let machines = machines.unwrap_or_else(|| self.lock().machines.keys().cloned().collect());
-        let mut answers: Deliveries =
-            machines.into_iter().map(|name| (name, Delivery::Pending)).collect();
-        while !self.collect(&mut answers, expected) {
-            if Instant::now() >= deadline || timeout_at(deadline, heard.changed()).await.is_err() {
+        let (deadline, mut heard) = (Instant::now() + PATIENCE, self.heard.subscribe());
+        let pending = |name: &String| (name.clone(), Delivery::Pending);
+        let mut answers: Vec<_> = match machines {
+            Some(machines) => machines.iter().map(pending).collect(),
+            None => self.lock().machines.keys().map(pending).collect(),
+        };
+        let (mut answered, mut next_round) = (0, Instant::now() + ROUND);
+        loop {
+            // Between rounds only the first machine that is pending is asked, so that each report
+            // costs one look-up, however large the fleet.
+            let now = Instant::now();
+            let is_round = now >= next_round;
+            answered += self.collect(&mut answers[answered..], expected, is_round);
+            if answered == answers.len() || (is_round && now >= deadline) {
+                return answers.into_iter().collect();
+            }
+            if is_round {
+                next_round = deadline.min(now + ROUND);
+            }
+            let _heard_or_due = timeout_at(next_round, heard.changed()).await;
+        }
+    }
+
+    /// Fills in answers that have come, and returns how many at the front now have one.
+    fn collect(
+        &self,
+        answers: &mut [(String, Delivery)],
+        expected: &Expected,
+        of_all: bool,
+    ) -> usize {
+        let live = self.lock();
+        for (name, answer) in answers.iter_mut().filter(|(_, it)| *it == Delivery::Pending) {
+            *answer = live.machines.get(name).map_or(Delivery::Offline, |it| expected.on(it));
+            if *answer == Delivery::Pending && !of_all {
                 break;
             }
         }
-        answers
-    }
-
-    /// Fills in the answers that have come, and says whether that is all of them.
-    fn collect(&self, answers: &mut Deliveries, expected: &Expected) -> bool {
-        let live = self.lock();
-        for (name, answer) in answers.iter_mut().filter(|(_, it)| **it == Delivery::Pending) {
-            *answer = live.machines.get(name).map_or(Delivery::Offline, |it| expected.on(it));
-        }
-        answers.values().all(|answer| *answer != Delivery::Pending)
+        answers.iter().take_while(|(_, answer)| *answer != Delivery::Pending).count()
     }
 }
 

@@ -1,6 +1,7 @@
 //! One app's live state: what is published, and who is connected.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -16,7 +17,6 @@ use super::contents::Contents;
 use super::counts::Tally;
 use super::keeper::Keeper;
 use super::machine::{Line, Machine, Process};
-use super::replies::Replies;
 use super::report::{HeldCanary, Report};
 use super::snapshot::Publication;
 use crate::model::{App, MachineRecord, Terms};
@@ -156,12 +156,8 @@ impl Hub {
             return Err("too many agents use this machine name; give each its own");
         }
         let closing = self.closing.child_token();
-        let line = Arc::new(Line {
-            machine: name,
-            has_work: Notify::new(),
-            replies: Replies::default(),
-            closing,
-        });
+        let line = Arc::new(Line { machine: name, has_work: Notify::new(), closing });
+        machine.processes.reserve_exact(1);
         machine.processes.push(Process::new(process, token_id, line.clone()));
         (machine.record, machine.unsaved) = (record, true);
         self.tell_news();
@@ -269,11 +265,13 @@ impl Live {
         contents.into_values().collect()
     }
 
-    /// The records of the machines that were heard from since the last call.
-    pub fn take_seen(&mut self) -> Vec<MachineRecord> {
-        let machines = self.machines.values_mut();
+    /// The next records, in name order, of machines that were heard from since they were last taken.
+    pub fn take_seen(&mut self, after: &str, most: usize) -> Vec<MachineRecord> {
+        let machines =
+            self.machines.range_mut::<str, _>((Bound::Excluded(after), Bound::Unbounded));
         machines
-            .filter_map(|it| std::mem::take(&mut it.unsaved).then(|| it.record.clone()))
+            .filter_map(|(_, it)| std::mem::take(&mut it.unsaved).then(|| it.record.clone()))
+            .take(most)
             .collect()
     }
 

@@ -9,7 +9,6 @@ use tidegate_shared::protocol::{Canary, Rejection, Switch};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::replies::Replies;
 use super::report::{HeldCanary, MAX_FOR_ONE_RULE, Report};
 use super::snapshot::Snapshot;
 use crate::model::{App, MachineRecord, StoredRule};
@@ -55,7 +54,6 @@ pub(crate) struct Process {
 pub(super) struct Line {
     pub machine: String,
     pub has_work: Notify,
-    pub replies: Replies,
     pub closing: CancellationToken,
 }
 

@@ -1,6 +1,6 @@
-//! Answers to an agent's requests, on their way from its connection's reader to its writer.
+//! Answers to an agent's requests and pings, on their way from its connection's reader to its writer.
 
-use axum::extract::ws::Utf8Bytes;
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -10,21 +10,21 @@ const MAX_BYTES: usize = 4 << 20;
 #[derive(Default)]
 pub(super) struct Replies {
     /// With their size in all.
-    unsent: Mutex<(Vec<Utf8Bytes>, usize)>,
+    unsent: Mutex<(Vec<Bytes>, usize)>,
     has_work: Notify,
 }
 
 impl Replies {
-    pub fn push(&self, frame: Utf8Bytes) {
+    pub fn push(&self, frame: Bytes) {
         let (frames, bytes) = &mut *self.unsent.lock();
         if *bytes < MAX_BYTES {
-            *bytes += frame.len();
+            *bytes += frame.len() + size_of::<Bytes>();
             frames.push(frame);
             self.has_work.notify_one();
         }
     }
 
-    pub async fn take(&self) -> Vec<Utf8Bytes> {
+    pub async fn take(&self) -> Vec<Bytes> {
         self.has_work.notified().await;
         std::mem::take(&mut *self.unsent.lock()).0
     }

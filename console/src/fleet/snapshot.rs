@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::extract::ws::Utf8Bytes;
+use bytes::{Buf, Bytes};
 use tidegate_shared::protocol::{self, Body, Entry, ToAgent};
 use tokio::sync::OnceCell;
+use tokio::task::{JoinError, spawn_blocking};
 
-use crate::model::App;
+use super::wire::frame;
+use crate::model::{App, StoredRule};
 use crate::secret::random_id;
 
 /// One state of an app that agents can report.
@@ -18,28 +20,62 @@ pub(crate) struct Snapshot {
     pub app: Arc<App>,
 }
 
-/// A snapshot with its shared frame, which is serialised when the first agent needs it.
+/// A snapshot with its frames, which are encoded when the first agent needs them.
 pub(super) struct Publication {
     pub snapshot: Arc<Snapshot>,
-    body: OnceCell<Utf8Bytes>,
+    encoded: OnceCell<Encoded>,
+}
+
+struct Encoded {
+    body: Bytes,
+    /// What completes the body for a machine with no setting of its own.
+    usual_part: Bytes,
+    /// The rules that some machine has its own setting for.
+    particular: Vec<Arc<StoredRule>>,
 }
 
 impl Publication {
     pub fn new(app: Arc<App>, sequence: u64) -> Arc<Self> {
         let snapshot = Arc::new(Snapshot { id: random_id(), sequence, app });
-        Arc::new(Self { snapshot, body: OnceCell::new() })
+        Arc::new(Self { snapshot, encoded: OnceCell::new() })
     }
 
     /// The shared frame, and the one that completes it for `machine`.
-    pub async fn frames(&self, machine: &str) -> Result<[Utf8Bytes; 2], tokio::task::JoinError> {
-        let snapshot = self.snapshot.clone();
-        let serialise = || tokio::task::spawn_blocking(move || frame(&snapshot.body()));
-        let body = self.body.get_or_try_init(serialise).await?;
-        Ok([body.clone(), frame(&self.snapshot.part_for(machine))])
+    pub async fn frames(&self, machine: &str) -> Result<impl Buf + use<>, JoinError> {
+        let encode = || {
+            let snapshot = self.snapshot.clone();
+            spawn_blocking(move || snapshot.encode())
+        };
+        let Encoded { body, usual_part, particular } = self.encoded.get_or_try_init(encode).await?;
+        let mut part = protocol::Snapshot::default();
+        for stored in particular {
+            let id = || stored.id.clone();
+            part.enabled.extend(stored.machines.get(machine).map(|&on| (id(), on)));
+            part.bases.extend(stored.bases.get(machine).map(|base| (id(), base.clone())));
+        }
+        let is_usual = part.enabled.is_empty() && part.bases.is_empty();
+        Ok(body.clone().chain(if is_usual {
+            usual_part.clone()
+        } else {
+            self.snapshot.complete(part)
+        }))
     }
 }
 
 impl Snapshot {
+    fn encode(&self) -> Encoded {
+        let is_particular = |it: &&Arc<StoredRule>| !it.machines.is_empty() || !it.bases.is_empty();
+        Encoded {
+            body: frame(&self.body()),
+            usual_part: self.complete(protocol::Snapshot::default()),
+            particular: self.app.rules.values().filter(is_particular).cloned().collect(),
+        }
+    }
+
+    fn complete(&self, part: protocol::Snapshot) -> Bytes {
+        frame(&ToAgent::Snapshot(protocol::Snapshot { id: self.id.clone(), ..part }))
+    }
+
     fn body(&self) -> ToAgent {
         let rules = self.app.rules.values().map(|stored| Entry {
             id: stored.id.clone(),
@@ -53,17 +89,4 @@ impl Snapshot {
         let (rules, behaviors) = (rules.collect(), behaviors.collect());
         ToAgent::Body(Body { id: self.id.clone(), rules, behaviors, switch: self.app.switch })
     }
-
-    fn part_for(&self, machine: &str) -> ToAgent {
-        let mut part = protocol::Snapshot { id: self.id.clone(), ..Default::default() };
-        for (id, stored) in &self.app.rules {
-            part.enabled.extend(stored.machines.get(machine).map(|&on| (id.clone(), on)));
-            part.bases.extend(stored.bases.get(machine).map(|base| (id.clone(), base.clone())));
-        }
-        ToAgent::Snapshot(part)
-    }
-}
-
-pub(super) fn frame(message: &ToAgent) -> Utf8Bytes {
-    serde_json::to_string(message).expect("messages hold only JSON types and string keys").into()
 }

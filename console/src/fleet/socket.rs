@@ -2,38 +2,32 @@
 //! might quote them are ever logged.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::extract::ws::rejection::WebSocketUpgradeRejection;
-use axum::extract::ws::{CloseFrame, Message, WebSocket, WebSocketUpgrade, close_code};
-use axum::extract::{Path, State};
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use futures_util::stream::{SplitSink, SplitStream};
-use futures_util::{SinkExt, StreamExt};
+use futures_util::StreamExt;
+use hyper::upgrade::OnUpgrade;
 use jiff::Timestamp;
-use tidegate_shared::protocol::{
-    DEAD_AFTER, Hello, MAX_MESSAGE_BYTES, PING_EVERY, PUSH_PATH, READ_BUFFER_BYTES, ToAgent,
-    ToConsole,
-};
+use tidegate_shared::protocol::{DEAD_AFTER, Hello, PING_EVERY, PUSH_PATH, ToAgent, ToConsole};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
+use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::Hub;
 use super::machine::Line;
 use super::pulse::{Pulse, Pulses};
+use super::replies::Replies;
 use super::report::{MAX_HELLO_BYTES, check_hello};
-use super::snapshot::frame;
+use super::wire::{self, Reader, Writer, frame};
 use crate::Console;
 use crate::model::MachineRecord;
 use crate::secret::{bearer, digest};
 use crate::webhooks::Listener;
-
-/// Ends a connection whose agent still talks, but has taken no byte for this long. The kernel
-/// makes room only once a good part of its buffer has drained, which a slow link does rarely.
-const SEND_TIMEOUT: Duration = Duration::from_secs(300);
-const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Why a connection ended.
 type Reason = &'static str;
@@ -46,22 +40,19 @@ async fn open(
     State(console): State<Console>,
     Path(app): Path<String>,
     Extension(pulses): Extension<Arc<Pulses>>,
-    headers: HeaderMap,
-    upgrade: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
+    request: Request,
 ) -> Response {
-    let Some((hub, token_id)) = authenticate(&console, &app, &headers) else {
+    let Some((hub, token_id)) = authenticate(&console, &app, request.headers()) else {
         let why = "The agent token is wrong, or there is no such app.\n";
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
     };
-    match upgrade {
-        Err(rejection) => rejection.into_response(),
-        Ok(upgrade) => upgrade
-            .read_buffer_size(READ_BUFFER_BYTES)
-            .write_buffer_size(0)
-            .max_message_size(MAX_MESSAGE_BYTES)
-            .max_frame_size(MAX_MESSAGE_BYTES)
-            .on_upgrade(move |socket| serve(console, app, hub, token_id, socket, pulses)),
+    match create_response_with_body(&request, Body::empty) {
+        Err(error) => (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
+        Ok(response) => {
+            tokio::spawn(serve(console, app, hub, token_id, hyper::upgrade::on(request), pulses));
+            response
+        }
     }
 }
 
@@ -77,19 +68,21 @@ async fn serve(
     app: String,
     hub: Arc<Hub>,
     token_id: String,
-    socket: WebSocket,
+    upgrade: OnUpgrade,
     pulses: Arc<Pulses>,
 ) {
-    let (mut sink, mut stream) = socket.split();
-    let joined = match timeout(DEAD_AFTER, read_hello(&mut stream)).await {
-        Ok(Ok(hello)) => join(&console, &hub, hello, token_id).await,
+    let Ok(socket) = upgrade.await else { return };
+    let replies = Arc::<Replies>::default();
+    let (mut reader, mut writer) = wire::split(socket, replies.clone(), pulses.clone()).await;
+    let joined = match timeout(DEAD_AFTER, read_hello(&mut reader)).await {
+        Ok(Ok(hello)) => Box::pin(join(&console, &hub, hello, token_id)).await,
         Ok(Err(reason)) => Err(reason),
         Err(_) => Err("no hello came"),
     };
     let (code, reason) = match joined {
         Err(reason) => {
             tracing::warn!(app, reason, "agent refused");
-            (close_code::POLICY, reason)
+            (CloseCode::Policy, reason)
         }
         Ok(line) => {
             tracing::info!(app, machine = line.machine, "agent connected");
@@ -104,20 +97,19 @@ async fn serve(
             let reason = tokio::select! {
                 biased;
                 () = line.closing.cancelled() => "the console closed the connection",
-                Err(reason) = write(&hub, &line, &mut sink, &pulses.written) => reason,
-                reason = read(&console, &hub, &line, &mut stream, &pulses.read) => reason,
+                Err(reason) = write(&hub, &line, &mut writer, &replies) => reason,
+                reason = read(&console, &hub, &line, &mut reader, &replies, &pulses.read) => reason,
             };
             hub.leave(&line);
             tracing::info!(app, machine = line.machine, reason, "agent disconnected");
-            (close_code::AWAY, reason)
+            (CloseCode::Away, reason)
         }
     };
-    let goodbye = Message::Close(Some(CloseFrame { code, reason: reason.into() }));
-    let _ = timeout(GOODBYE_TIMEOUT, sink.send(goodbye)).await;
+    writer.close(code, reason).await;
 }
 
-async fn read_hello(stream: &mut SplitStream<WebSocket>) -> Result<Hello, Reason> {
-    while let Some(Ok(message)) = stream.next().await {
+async fn read_hello(reader: &mut Reader) -> Result<Hello, Reason> {
+    while let Some(Ok(message)) = reader.next().await {
         let Message::Text(text) = message else { continue };
         if text.len() > MAX_HELLO_BYTES {
             return Err("the hello is larger than 64 KiB");
@@ -162,12 +154,13 @@ async fn read(
     console: &Console,
     hub: &Hub,
     line: &Arc<Line>,
-    stream: &mut SplitStream<WebSocket>,
+    reader: &mut Reader,
+    replies: &Replies,
     pulse: &Pulse,
 ) -> Reason {
     let mut listener = Listener::new(&console.webhooks, &line.machine);
     loop {
-        let message = match pulse.while_beating(DEAD_AFTER, stream.next()).await {
+        let message = match pulse.while_beating(DEAD_AFTER, reader.next()).await {
             None => return "the agent fell silent",
             Some(None | Some(Ok(Message::Close(_)))) => return "the agent closed the connection",
             Some(Some(Err(_))) => return "the connection broke",
@@ -180,11 +173,11 @@ async fn read(
             Ok(ToConsole::Stats(stats)) => hub.hear_stats(line, *stats),
             Ok(ToConsole::Lease { id, request }) => {
                 if let Some(reply) = hub.keeper.answer(&hub.app(), &line.machine, *request) {
-                    line.replies.push(frame(&ToAgent::Grant { id, reply }));
+                    replies.push(frame(&ToAgent::Grant { id, reply }));
                 }
             }
             Ok(ToConsole::Census) => {
-                line.replies.push(frame(&ToAgent::Census(hub.census(&line.machine))));
+                replies.push(frame(&ToAgent::Census(hub.census(&line.machine))));
             }
             Ok(_) => {}
             Err(_) => return "the agent sent a malformed message",
@@ -195,8 +188,8 @@ async fn read(
 async fn write(
     hub: &Hub,
     line: &Arc<Line>,
-    sink: &mut SplitSink<WebSocket, Message>,
-    pulse: &Pulse,
+    writer: &mut Writer,
+    replies: &Replies,
 ) -> Result<(), Reason> {
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -204,32 +197,21 @@ async fn write(
         let (publication, canaries) = hub.take_work(line);
         if let Some(publication) = publication {
             let frames = publication.frames(&line.machine).await;
-            for frame in frames.or(Err("the console could not build a snapshot"))? {
-                send(sink, pulse, Message::Text(frame)).await?;
-            }
+            writer.send(frames.or(Err("the console could not build a snapshot"))?).await?;
         }
         for canary in canaries {
-            send(sink, pulse, Message::Text(frame(&ToAgent::Canary(canary)))).await?;
+            writer.send(frame(&ToAgent::Canary(canary))).await?;
         }
         loop {
             tokio::select! {
                 () = line.has_work.notified() => break,
-                _ = pings.tick() => send(sink, pulse, Message::Ping(Default::default())).await?,
-                replies = line.replies.take() => {
+                _ = pings.tick() => writer.send(wire::ping()).await?,
+                replies = replies.take() => {
                     for reply in replies {
-                        send(sink, pulse, Message::Text(reply)).await?;
+                        writer.send(reply).await?;
                     }
                 }
             }
         }
     }
-}
-
-async fn send(
-    sink: &mut SplitSink<WebSocket, Message>,
-    pulse: &Pulse,
-    message: Message,
-) -> Result<(), Reason> {
-    let sent = pulse.while_beating(SEND_TIMEOUT, sink.send(message)).await;
-    sent.ok_or("the agent stopped reading")?.or(Err("the connection broke"))
 }

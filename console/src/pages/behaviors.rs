@@ -59,7 +59,7 @@ pub async fn open(
     Query(Named { name }): Query<Named>,
 ) -> Page {
     let action = match name.as_str() {
-        "" => Action::Json { body: None, status: 429 },
+        "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
         name => visit.console.behavior(&app, name)?.action,
     };
     let form = Form::for_behavior(Form::draft_of_behavior(&name, &action));

@@ -1,7 +1,7 @@
 //! Puts every page behind a login and `auth::policy`, whatever its handler does.
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::{DefaultBodyLimit, FromRequest, Request, State};
+use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
@@ -13,7 +13,7 @@ use super::layout::{Failure, query_value};
 use super::session::{self, BACKGROUND};
 use crate::Console;
 use crate::auth::{Intent, Route, User};
-use crate::server::BODY_TIMEOUT;
+use crate::server::{BODY_TIMEOUT, allow_body};
 
 pub async fn admit(
     State(console): State<Console>,
@@ -26,9 +26,7 @@ pub async fn admit(
         let (mut user, mut form) = (console.session(&key).await?, Bytes::new());
         let may_post = |user: &User| route.allows(&user.access, Intent::Change).is_ok();
         if route.takes_a_file() && user.as_ref().is_some_and(may_post) {
-            let mut request = Request::from_parts(parts, ());
-            DefaultBodyLimit::max(import::MAX_FORM_BYTES).apply(&mut request);
-            parts = request.into_parts().0;
+            parts = allow_body(parts, import::MAX_FORM_BYTES);
         }
         // The user is looked up again once the form is here, since they may be gone by then.
         if user.is_some() && !body.is_end_stream() {

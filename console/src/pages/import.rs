@@ -12,7 +12,6 @@ use axum::extract::{Multipart, Path};
 use axum::http::StatusCode;
 use axum::response::Redirect;
 use tidegate_shared::file::{MAX_FILE_BYTES, RulesFile};
-use tokio::sync::Semaphore;
 
 use self::merge::Merged;
 use self::review::{Review, outcome};
@@ -25,13 +24,11 @@ use super::widgets::{count, machine_names, names};
 use crate::convert::{Effect, Note};
 use crate::error::{Error, Result};
 use crate::rollout::ApplyOptions;
+use crate::turns::FILES;
 use crate::view::MachineView;
 
 /// The most faults, or notes of one kind, that a page lists.
 const MAX_LISTED: usize = 1_000;
-
-/// Reading the largest file takes seconds, and many times its size in memory.
-static AT_ONCE: Semaphore = Semaphore::const_new(2);
 
 #[derive(Template)]
 #[template(path = "import.html")]
@@ -85,15 +82,6 @@ fn url(app: &str) -> String {
     format!("/apps/{app}/import")
 }
 
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
-    let permit = AT_ONCE.acquire().await;
-    let work = move || {
-        let _permit = permit;
-        work()
-    };
-    Ok(tokio::task::spawn_blocking(work).await?)
-}
-
 impl ImportPage {
     fn new(visit: &Visit, app: &str, sent: Submission) -> Result<Self> {
         Ok(Self {
@@ -121,23 +109,24 @@ impl ImportPage {
             let file = faults.is_empty().then_some(file);
             (Self { notes, left_out, faults, ..page }, file)
         };
-        Ok(aside(read).await?)
+        Ok(FILES.run(read).await?)
     }
 
     async fn preview(mut self, visit: Visit, file: Option<RulesFile>) -> Page {
         let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
-        aside(move || {
-            match file.map(|file| visit.console.plan(&self.frame.app, &file, options)) {
-                None => {}
-                Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
-                Some(Err(Error::Invalid(problems))) => {
-                    self.faults.extend(problems.all().iter().map(ToString::to_string));
+        FILES
+            .run(move || {
+                match file.map(|file| visit.console.plan(&self.frame.app, &file, options)) {
+                    None => {}
+                    Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
+                    Some(Err(Error::Invalid(problems))) => {
+                        self.faults.extend(problems.all().iter().map(ToString::to_string));
+                    }
+                    Some(Err(error)) => self.faults.push(error.to_string()),
                 }
-                Some(Err(error)) => self.faults.push(error.to_string()),
-            }
-            self.show()
-        })
-        .await?
+                self.show()
+            })
+            .await?
     }
 
     fn show(&self) -> Page {

@@ -14,6 +14,8 @@ use crate::model::{CanaryKey, CanaryRecord, Ending, Judged, StoredRule};
 
 /// How stale a machine's `last_seen` can be after a crash, and how soon a failure is retried.
 const SAVE_EVERY: Duration = Duration::from_secs(30);
+/// So that a submit never waits for a whole fleet's records.
+const MACHINES_IN_A_TURN: usize = 250;
 
 /// Runs until `stop`, and then saves once more.
 pub(crate) async fn keep_records(console: Console, stop: CancellationToken) {
@@ -38,12 +40,14 @@ pub(crate) async fn keep_records(console: Console, stop: CancellationToken) {
 
 impl Console {
     async fn record_machines(&self, app: &str) -> Result<()> {
-        let turn = self.store.turn().await;
-        let seen = self.fleet.hub(app)?.lock().take_seen();
-        if !seen.is_empty() {
+        let mut after = String::new();
+        loop {
+            let turn = self.store.turn().await;
+            let seen = self.fleet.hub(app)?.lock().take_seen(&after, MACHINES_IN_A_TURN);
+            let Some(last) = seen.last() else { return Ok(()) };
+            after.clone_from(&last.name);
             turn.save_machines(app, &seen).await?;
         }
-        Ok(())
     }
 
     async fn record_canaries(&self, app: &str) -> Result<()> {

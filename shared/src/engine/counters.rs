@@ -1,5 +1,6 @@
 //! What is counted of one rule, across all of its versions.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -7,7 +8,7 @@ use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::Outcome;
-use crate::call::{Call, Field, client_of};
+use crate::call::{Call, Field};
 use crate::protocol::{Answers, Busy, Counts};
 use crate::rule::{Key, Per, Place};
 use crate::time::Nanos;
@@ -16,23 +17,48 @@ use crate::traffic::{Ranking, name_client};
 /// A rule's decisions so far, and what it has seen of the calls that have a weight.
 #[derive(Debug, Default)]
 pub struct Counters {
-    pub(super) admitted: AtomicU64,
-    pub(super) refused: AtomicU64,
-    pub(super) would_refuse: AtomicU64,
+    pub(super) decisions: Decisions,
+    lanes: Mutex<Lanes>,
     answered: AtomicU64,
     errors: AtomicU64,
     micros: AtomicU64,
     keys: Mutex<Ranking>,
 }
 
+#[derive(Debug, Default)]
+pub(super) struct Decisions {
+    pub admitted: AtomicU64,
+    pub refused: AtomicU64,
+    pub would_refuse: AtomicU64,
+}
+
+/// What one lane alone writes, on cache lines of its own.
+#[derive(Debug, Default)]
+#[repr(align(128))]
+pub(super) struct OwnDecisions(pub Decisions);
+
+#[derive(Debug, Default)]
+struct Lanes {
+    open: Vec<Arc<OwnDecisions>>,
+    closed: Counts,
+}
+
 impl Counters {
     /// The totals so far.
     pub fn read(&self) -> Counts {
-        Counts {
-            admitted: self.admitted.load(Relaxed),
-            refused: self.refused.load(Relaxed),
-            would_refuse: self.would_refuse.load(Relaxed),
+        let (lanes, mut totals) = (self.lanes.lock(), self.decisions.read());
+        totals += lanes.closed;
+        lanes.open.iter().for_each(|lane| totals += lane.0.read());
+        totals
+    }
+
+    pub(super) fn open_lane(&self) -> Arc<OwnDecisions> {
+        let Lanes { open, closed } = &mut *self.lanes.lock();
+        if open.len() == open.capacity() {
+            open.retain_mut(|lane| Arc::get_mut(lane).map(|own| *closed += own.0.read()).is_none());
+            open.reserve(open.len());
         }
+        open.push_mut(Arc::default()).clone()
     }
 
     /// The answers since this was last called.
@@ -59,12 +85,7 @@ impl Counters {
     }
 
     pub(super) fn count_key(&self, per: &Per, call: &Call, place: &Place, refused: bool) {
-        let value = |key| {
-            call.values(key, place).pop().map(|field| match field {
-                Field::Address(ip) => Field::Address(client_of(ip)),
-                text => text,
-            })
-        };
+        let value = |key| call.values(key, place).pop().map(Field::counted);
         let fields: Option<SmallVec<[Field; 2]>> = per.key.iter().map(value).collect();
         let name = || {
             fields
@@ -72,6 +93,16 @@ impl Counters {
                 .map_or_else(|| "(missing)".to_owned(), |fields| name_value(per, fields))
         };
         self.keys.lock().count((per.show_values, &fields), call.weight.into(), refused, name);
+    }
+}
+
+impl Decisions {
+    fn read(&self) -> Counts {
+        Counts {
+            admitted: self.admitted.load(Relaxed),
+            refused: self.refused.load(Relaxed),
+            would_refuse: self.would_refuse.load(Relaxed),
+        }
     }
 }
 

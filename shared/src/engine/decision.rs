@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::index::Role;
-use super::{Engine, Host, Permit, Route, Running, Standing};
+use super::index::{Role, Route};
+use super::{Engine, Host, Permit, Running, Standing};
 use crate::call::Call;
 use crate::limit::{Claim, Denied, Limiter, QueuePlace, Step, Visit};
-use crate::rule::Place;
+use crate::rule::{Place, Rule};
 use crate::time::Nanos;
 
 /// What becomes of a call.
@@ -89,7 +89,7 @@ struct Passage<'e, 'c> {
 impl Engine {
     /// Decides a call whose route this engine gave earlier.
     #[inline]
-    pub fn decide_on(&self, route: &Route, call: &Call, now: Nanos) -> Decision<'_> {
+    pub(super) fn decide_on(&self, route: &Route, call: &Call, now: Nanos) -> Decision<'_> {
         match route.0[..] {
             [] => Decision::Admit(Permit::new(call, now)),
             [only] if matches!(only.role, Role::Target(_)) => {
@@ -136,7 +136,9 @@ impl Engine {
         now: Nanos,
     ) -> Decision<'e> {
         let mut permit = Permit::new(call, now);
-        let Some(place) = matched_place(rule, role, call) else { return Decision::Admit(permit) };
+        let Some(place) = matched_place(rule.rule(), role, call) else {
+            return Decision::Admit(permit);
+        };
         let visit = Visit { call, place, now, is_broken: &|name| self.is_broken(rule, name, now) };
         match limiter.offer(&visit, Step::CheckAndTake) {
             Ok(hold) => {
@@ -161,8 +163,9 @@ impl<'e, 'c> Passage<'e, 'c> {
         for candidate in &route.0 {
             let rule = &engine.rules[candidate.rule as usize];
             let counted = passage.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
-            let found =
-                || matched_place(rule, candidate.role, call).map(|place| Match { rule, place });
+            let found = || {
+                matched_place(rule.rule(), candidate.role, call).map(|place| Match { rule, place })
+            };
             match candidate.role {
                 Role::Target(_) if counted => {}
                 Role::Target(_) => passage.matches.extend(found()),
@@ -371,8 +374,7 @@ impl<'e> Match<'e> {
 
 /// The target's place, if the call meets its conditions and the rule does not exempt the call.
 #[inline]
-fn matched_place<'e>(running: &'e Running, role: Role, call: &Call) -> Option<&'e Place> {
-    let rule = running.rule();
+pub(super) fn matched_place<'e>(rule: &'e Rule, role: Role, call: &Call) -> Option<&'e Place> {
     let target = role.target(rule)?;
     let matches = rule.traffic.includes(call)
         && (target.conditions.is_empty() || target.conditions_hold(call))

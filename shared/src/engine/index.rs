@@ -13,7 +13,7 @@ use crate::rule::{Place, Rule, Target, split_signature};
 
 /// The targets at one place, in the name order of their rules.
 #[derive(Debug, Default)]
-pub struct Route(pub(super) SmallVec<[Candidate; 6]>);
+pub(super) struct Route(pub SmallVec<[Candidate; 6]>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Candidate {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::counters::Decisions;
 use super::{Counters, Host, Permit};
 use crate::call::Call;
 use crate::limit::{Limiter, Site};
@@ -30,7 +31,7 @@ pub struct Active {
 
 /// A rule in an engine.
 pub struct Running {
-    active: Active,
+    active: Arc<Active>,
     pub(super) limiters: Box<[Limiter]>,
     pub(super) blocks: bool,
     /// Whether the rule can make a call wait in a queue, and whether for a keeper.
@@ -71,7 +72,13 @@ impl Running {
         let asks = blocks && limiters.iter().any(|limiter| limiter.cluster().is_some());
         let delays = blocks && limiters.iter().any(|limiter| limiter.queue().is_some());
         let reads_body = active.rule.keys().any(Key::is_in_body);
-        Arc::new(Self { active, limiters, blocks, delays, asks, reads_body })
+        Arc::new(Self { active: Arc::new(active), limiters, blocks, delays, asks, reads_body })
+    }
+
+    /// The rule without its limiters, which is all that a refusal needs to keep.
+    #[inline]
+    pub fn active(&self) -> &Arc<Active> {
+        &self.active
     }
 
     /// The rule's id.
@@ -128,7 +135,8 @@ impl Running {
         permit: &mut Permit,
     ) {
         let counters = &self.active.counters;
-        if objects { &counters.would_refuse } else { &counters.admitted }.fetch_add(1, Relaxed);
+        let Decisions { admitted, would_refuse, .. } = &counters.decisions;
+        if objects { would_refuse } else { admitted }.fetch_add(1, Relaxed);
         if call.weight > 0 {
             permit.report_to(counters);
             self.count_key(call, place, objects);
@@ -138,7 +146,7 @@ impl Running {
     /// Counts a call that this rule refused, or would have if another had not.
     #[inline]
     pub(super) fn count_refused(&self, seen: Option<(&Call, &Place)>) {
-        let Counters { refused, would_refuse, .. } = &*self.active.counters;
+        let Decisions { refused, would_refuse, .. } = &self.active.counters.decisions;
         if self.blocks { refused } else { would_refuse }.fetch_add(1, Relaxed);
         if let Some((call, place)) = seen.filter(|(call, _)| call.weight > 0) {
             self.count_key(call, place, true);

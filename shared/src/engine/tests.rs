@@ -4,6 +4,7 @@ mod breakers;
 mod counting;
 mod downstream;
 mod keys;
+mod lanes;
 mod matching;
 mod model;
 mod queues;
@@ -56,7 +57,9 @@ impl Bench {
                 counters,
             }
         });
-        self.engine = self.engine.with_rules(active, self.now);
+        let next = self.engine.with_rules(active, self.now);
+        self.engine.retire(&next);
+        self.engine = next;
     }
 
     fn edit_limit(&mut self, limit: Value) {

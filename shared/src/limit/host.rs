@@ -25,7 +25,7 @@ const LONGEST_PERIOD: Nanos = Nanos::seconds(86_400);
 /// One machine. The agent's probes record their readings here, off the request path.
 #[derive(Debug, Default)]
 pub struct Host {
-    pub(super) keys: Gauge,
+    pub(crate) keys: Gauge,
     pub(crate) waiting: Gauge,
     max_waiting: OnceLock<u64>,
     keeper_timeout: OnceLock<Nanos>,

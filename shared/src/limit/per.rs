@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::table::{KeyHash, Table};
 use super::{Denied, Site, Visit};
-use crate::call::{Field, client_of};
+use crate::call::Field;
 use crate::rule::{Key, Missing, Per, Place};
 
 /// The budget of calls without the key.
@@ -96,7 +96,17 @@ impl Sorter {
 }
 
 impl Keyed {
+    #[inline]
     fn slot(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
+        if let [key] = &self.keys[..]
+            && let Some(field) = visit.call.sole_value(key)
+        {
+            return Ok(Some(self.slot_of(&[field.counted()])));
+        }
+        self.slot_of_any(visit)
+    }
+
+    fn slot_of_any(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
         let mut fields = SmallVec::<[Field; 2]>::new();
         let mut ambiguous = false;
         for key in &self.keys {
@@ -109,23 +119,29 @@ impl Keyed {
                 };
             };
             ambiguous |= value == Field::Unknown || values.iter().any(|other| *other != value);
-            fields.push(match value {
-                Field::Address(ip) => Field::Address(client_of(ip)),
-                text => text,
-            });
+            fields.push(value.counted());
         }
         if ambiguous {
             return Ok(Some(Slot { key: AMBIGUOUS, threshold: None }));
         }
-        let key = self.hash(&fields);
-        let threshold = self.overrides.get(&key).or_else(|| self.hidden_override(&fields)).copied();
-        Ok(Some(Slot { key, threshold }))
+        Ok(Some(self.slot_of(&fields)))
     }
 
+    #[inline(always)]
+    fn slot_of(&self, fields: &[Field]) -> Slot {
+        let key = self.hash(fields);
+        let mut threshold = self.overrides.get(&key).copied();
+        if threshold.is_none() && !self.hidden_overrides.is_empty() {
+            threshold = self.hidden_override(fields).copied();
+        }
+        Slot { key, threshold }
+    }
+
+    #[inline(always)]
     fn hash(&self, fields: &[Field]) -> KeyHash {
         let mut hasher = match &self.naming {
             Naming::Local(state) => state.build_hasher(),
-            Naming::Shared(salted) => return digest(salted.clone(), fields),
+            Naming::Shared(salted) => return digest(salted, fields),
         };
         for field in fields {
             match field {
@@ -138,15 +154,13 @@ impl Keyed {
     }
 
     fn hidden_override(&self, fields: &[Field]) -> Option<&u64> {
-        if self.hidden_overrides.is_empty() {
-            return None;
-        }
         let value = fields.iter().map(Field::text).collect::<Vec<_>>().join("|");
         self.hidden_overrides.get(&Sha256::digest(value)[..])
     }
 }
 
-fn digest(mut hasher: Sha256, fields: &[Field]) -> KeyHash {
+fn digest(salted: &Sha256, fields: &[Field]) -> KeyHash {
+    let mut hasher = salted.clone();
     for text in fields.iter().map(Field::text) {
         hasher.update((text.len() as u64).to_be_bytes());
         hasher.update(&*text);

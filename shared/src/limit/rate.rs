@@ -9,23 +9,30 @@ mod warmup;
 
 use std::num::IntErrorKind;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use budget::{Budget, Quota};
 use parking_lot::Mutex;
 pub(crate) use queue::QueuePlace;
-use warmup::{WARM, Warmup};
+use warmup::Warmup;
 
 use super::per::{Slot, Sorter};
 use super::table::{Slots, Spent, Table};
-use super::{Hold, Outcome, Site, Step, Verdict, Visit};
+use super::{Denied, Hold, Outcome, Site, Step, Verdict, Visit};
 use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
 
+const FOR_EVER: u64 = u64::MAX;
+
 pub(crate) struct RateLimiter {
     limit: Rate,
-    /// When these numbers came into force.
-    since: Nanos,
+    /// For a warm budget with no override.
+    usual: Quota,
+    /// Whether one refusal tells when the next call can pass, whatever that call is.
+    is_predictable: bool,
+    /// Until then such a limit refuses without its lock, so a flood costs least when it is refused.
+    closed_until: AtomicU64,
     sorter: Sorter,
     counted: Arc<Counted>,
 }
@@ -68,20 +75,60 @@ impl RateLimiter {
             Arc::new(Counted { budgets, warmup: Mutex::default() })
         });
         let sorter = Sorter::new(limit.per.as_ref(), counted.budgets.table(), site.place);
-        Arc::new(Self { limit: limit.clone(), since: site.now, sorter, counted })
+        let mut limiter = Self {
+            limit: limit.clone(),
+            usual: Quota::new(limit, site.now),
+            is_predictable: false,
+            closed_until: 0.into(),
+            sorter,
+            counted,
+        };
+        limiter.is_predictable = limiter.is_plain()
+            && limiter.flat_cost().is_some()
+            && (limit.ban_ms, limit.warmup_ms) == (0, 0);
+        Arc::new(limiter)
+    }
+
+    /// Whether a call is over and done with once it is decided.
+    pub fn is_plain(&self) -> bool {
+        self.spends_on_entry() && !self.is_queue()
+    }
+
+    /// What each call costs, if the limit reads nothing from calls.
+    pub fn flat_cost(&self) -> Option<u64> {
+        match (&self.limit.cost, &self.limit.per) {
+            (Cost::Fixed(cost), None) => Some(*cost),
+            _ => None,
+        }
+    }
+
+    /// Decides a call to a limit that has a flat cost, and is plain.
+    #[inline]
+    pub fn take_flat(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
+        self.unless_closed(now)?;
+        match &self.counted.budgets {
+            Slots::One(budget) if self.is_predictable => {
+                self.offer_to(&mut budget.lock(), cost, true, &Quota { now, ..self.usual })
+            }
+            _ => self.meet(Slot::default(), cost, true, now),
+        }
+    }
+
+    /// Decides a call to a limit that is plain.
+    #[inline]
+    pub fn take(&self, visit: &Visit) -> Result<(), Denied> {
+        self.unless_closed(visit.now)?;
+        let Some(slot) = self.sorter.slot(visit)? else { return Ok(()) };
+        self.meet(slot, cost_of(&self.limit, visit), true, visit.now)
     }
 
     #[inline]
     pub(super) fn offer(self: &Arc<Self>, visit: &Visit, step: Step) -> Verdict {
+        self.unless_closed(visit.now)?;
         let Some(slot) = self.sorter.slot(visit)? else { return Ok(None) };
         let cost = cost_of(&self.limit, visit);
         let spends = step.takes() && self.spends_on_entry();
-        let (verdict, _) =
-            self.with_budget(slot, visit.now, |budget, quota| budget.offer(cost, spends, quota));
-        verdict?;
-        if spends {
-            self.warm(cost, visit.now);
-        }
+        self.meet(slot, cost, spends, visit.now)?;
         let spends_later = step.takes() && !spends && self.limit.watch.is_none();
         Ok(spends_later.then(|| Hold::Unspent(Unspent { limiter: self.clone(), slot, cost })))
     }
@@ -89,7 +136,10 @@ impl RateLimiter {
     pub(super) fn give_back(&self, visit: &Visit) {
         if let (true, Ok(Some(slot))) = (self.spends_on_entry(), self.sorter.slot(visit)) {
             let cost = cost_of(&self.limit, visit);
-            self.with_budget(slot, visit.now, |budget, quota| budget.meter().refund(cost, quota));
+            self.with_budget(slot, visit.now, |budget, quota| {
+                budget.meter().refund(cost, quota);
+                self.closed_until.store(0, Relaxed);
+            });
         }
     }
 
@@ -119,6 +169,50 @@ impl RateLimiter {
 
     pub(super) fn overflowed(&self, now: Nanos) -> bool {
         self.counted.budgets.table().is_some_and(|table| table.overflowed(now))
+    }
+
+    /// Frees its keys, unless one of `heirs` goes on with them.
+    pub(super) fn retire<'a>(&self, mut heirs: impl Iterator<Item = &'a Arc<Self>>) {
+        if let Some(table) = self.counted.budgets.table()
+            && !heirs.any(|heir| Arc::ptr_eq(&heir.counted, &self.counted))
+        {
+            table.clear();
+        }
+    }
+
+    #[inline]
+    fn unless_closed(&self, now: Nanos) -> Result<(), Denied> {
+        match self.closed_until.load(Relaxed) {
+            until if until <= now.0 => Ok(()),
+            FOR_EVER => Err(Denied::default()),
+            until => Err(Denied::after(Nanos(until) - now)),
+        }
+    }
+
+    fn meet(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
+        let (verdict, _) =
+            self.with_budget(slot, now, |budget, quota| self.offer_to(budget, cost, spends, quota));
+        if verdict.is_ok() && spends {
+            self.warm(cost, now);
+        }
+        verdict
+    }
+
+    #[inline(always)]
+    fn offer_to(
+        &self,
+        budget: &mut Budget,
+        cost: u64,
+        spends: bool,
+        quota: &Quota,
+    ) -> Result<(), Denied> {
+        let verdict = budget.offer(cost, spends, quota);
+        // Under the lock, so that it cannot outlive a refund.
+        if let (Err(denied), true) = (verdict, self.is_predictable) {
+            let until = denied.retry_after.map_or(FOR_EVER, |wait| (quota.now + wait).0);
+            self.closed_until.store(until, Relaxed);
+        }
+        verdict
     }
 
     /// A meter that drains remembers one earlier rate. Bringing each up to date before an edit
@@ -170,22 +264,16 @@ impl RateLimiter {
         budget.spent(&self.quota(budget.own_threshold, now))
     }
 
-    #[inline]
+    #[inline(always)]
     fn quota(&self, own_threshold: Option<u64>, now: Nanos) -> Quota {
-        let threshold = own_threshold.unwrap_or(self.limit.threshold);
-        Quota {
-            now,
-            threshold,
-            capacity: self.limit.capacity(threshold),
-            period: Nanos::millis(self.limit.period_ms),
-            since: self.since,
-            max_wait: Nanos::millis(self.limit.max_wait_ms),
-            ban: Nanos::millis(self.limit.ban_ms),
-            warmth: match self.limit.warmup_ms {
-                0 => WARM,
-                _ => self.counted.warmup.lock().warmth(&self.limit, now),
-            },
+        let mut quota = Quota { now, ..self.usual };
+        if let Some(threshold) = own_threshold {
+            (quota.threshold, quota.capacity) = (threshold, self.limit.capacity(threshold));
         }
+        if self.limit.warmup_ms > 0 {
+            quota.warmth = self.counted.warmup.lock().warmth(&self.limit, now);
+        }
+        quota
     }
 
     #[inline]

@@ -159,6 +159,12 @@ impl<T> Table<T> {
         }
     }
 
+    pub fn clear(&self) {
+        for shard in &self.shards {
+            self.shrink(std::mem::take(&mut *shard.lock()).len() as u64);
+        }
+    }
+
     pub fn overflowed(&self, now: Nanos) -> bool {
         now.0 < self.overflowed_until.load(Relaxed)
     }

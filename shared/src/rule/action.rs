@@ -29,18 +29,21 @@ const MAX_VALUE_DEPTH: usize = 32;
 #[non_exhaustive]
 pub enum Action {
     /// For the web, a line of text. For a method, a refusal that names the rule.
+    #[non_exhaustive]
     Default {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is::<REFUSED>")]
         status: u64,
     },
     /// An empty body. For a method, no value and no error.
+    #[non_exhaustive]
     Empty {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is::<REFUSED>")]
         status: u64,
     },
     /// Plain text.
+    #[non_exhaustive]
     Text {
         /// The text, or none for the default line.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,6 +53,7 @@ pub enum Action {
         status: u64,
     },
     /// A JSON document.
+    #[non_exhaustive]
     Json {
         /// The document, or none for the default one.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -59,6 +63,7 @@ pub enum Action {
         status: u64,
     },
     /// An XML document.
+    #[non_exhaustive]
     Xml {
         /// The document, or none for the default one.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,6 +73,7 @@ pub enum Action {
         status: u64,
     },
     /// Sends the client elsewhere.
+    #[non_exhaustive]
     Redirect {
         /// An `http` or `https` URL, or a path.
         url: String,
@@ -76,6 +82,7 @@ pub enum Action {
         status: u64,
     },
     /// An error for a method's caller to raise.
+    #[non_exhaustive]
     Exception {
         /// The error's message.
         message: String,
@@ -84,6 +91,7 @@ pub enum Action {
         class: Option<String>,
     },
     /// A value for a method's caller to use as the result.
+    #[non_exhaustive]
     Value {
         /// The result.
         value: Value,
@@ -92,6 +100,7 @@ pub enum Action {
         class: Option<String>,
     },
     /// One of the app's saved actions. A refusal carries that action, never this one.
+    #[non_exhaustive]
     Behavior {
         /// The saved action's name.
         name: String,
@@ -121,6 +130,7 @@ impl Default for Action {
 
 impl Action {
     /// Validates an action that is to be saved under a name. Field paths start at `action`.
+    #[doc(hidden)]
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
         check_text("action", json)?;
         let wrapped = serde_json::json!({ "action": json });

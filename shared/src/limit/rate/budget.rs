@@ -8,10 +8,11 @@ use super::token_bucket::TokenBucket;
 use super::warmup::WARM;
 use crate::limit::Denied;
 use crate::limit::table::Spent;
-use crate::rule::Algorithm;
+use crate::rule::{Algorithm, Rate};
 use crate::time::Nanos;
 
 /// The numbers that a budget is held to at one moment.
+#[derive(Clone, Copy)]
 pub(super) struct Quota {
     pub now: Nanos,
     pub threshold: u64,
@@ -66,7 +67,7 @@ impl Budget {
         Self { meter, banned_at: None, last_cost: 1, own_threshold: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
         if let Some(left) = self.ban_left(quota) {
             return Err(Denied::after(left));
@@ -77,7 +78,7 @@ impl Budget {
             AnyMeter::SlidingWindow(meter) => offer(meter, cost, spends, quota),
             AnyMeter::FixedWindow(meter) => offer(meter, cost, spends, quota),
             AnyMeter::TokenBucket(meter) => offer(meter, cost, spends, quota),
-            AnyMeter::Queue(meter) => offer(&mut **meter, cost, spends, quota),
+            AnyMeter::Queue(meter) => offer_to_queue(meter, cost, spends, *quota),
         };
         verdict.map_err(|denied| match quota.ban {
             Nanos::ZERO => denied,
@@ -147,7 +148,7 @@ impl Budget {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn offer(meter: &mut impl Meter, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
     meter.advance(quota);
     if cost > quota.capacity {
@@ -162,7 +163,26 @@ fn offer(meter: &mut impl Meter, cost: u64, spends: bool, quota: &Quota) -> Resu
     Ok(())
 }
 
+#[inline(never)]
+fn offer_to_queue(queue: &mut Queue, cost: u64, spends: bool, quota: Quota) -> Result<(), Denied> {
+    offer(queue, cost, spends, &quota)
+}
+
 impl Quota {
+    /// The numbers of a limit that comes into force `now`.
+    pub fn new(limit: &Rate, now: Nanos) -> Self {
+        Self {
+            now,
+            threshold: limit.threshold,
+            capacity: limit.capacity(limit.threshold),
+            period: Nanos::millis(limit.period_ms),
+            since: now,
+            max_wait: Nanos::millis(limit.max_wait_ms),
+            ban: Nanos::millis(limit.ban_ms),
+            warmth: WARM,
+        }
+    }
+
     /// What a window may hold. A cold one still lets a lone call in, or it could never warm up.
     #[inline]
     pub fn allowance(&self, cost: u64) -> u64 {
@@ -184,6 +204,7 @@ impl Quota {
     }
 
     /// How long `work` takes to drain.
+    #[inline]
     pub fn time_for(&self, work: u128) -> Nanos {
         let threshold = self.threshold.max(1);
         match u64::try_from(work) {
@@ -213,6 +234,7 @@ impl Drain {
         self.until(quota.now)
     }
 
+    #[inline]
     fn until(&mut self, time: Nanos) -> u128 {
         let drained = (time - self.at).wide() * u128::from(self.rate);
         self.at = self.at.max(time);

@@ -19,6 +19,8 @@ pub(super) struct SlidingWindow {
     /// Kept out of `older`, so that a key which calls once allocates nothing.
     newest: Group,
     newest_began: Nanos,
+    /// Nothing in `older` leaves before this, so most calls never load its memory.
+    first_leaves: Nanos,
     older: VecDeque<Group>,
 }
 
@@ -29,20 +31,19 @@ struct Group {
 }
 
 impl Meter for SlidingWindow {
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, quota: &Quota) {
         self.now = self.now.max(quota.now);
-        let is_over = |group: &mut Group| group.last_call + quota.period <= self.now;
-        while let Some(group) = self.older.pop_front_if(is_over) {
-            self.total = self.total.saturating_sub(group.spent);
+        if self.first_leaves <= self.now && !self.older.is_empty() {
+            self.forget_older(quota.period);
         }
-        if is_over(&mut self.newest) {
+        if self.newest.last_call + quota.period <= self.now {
             self.newest.spent = 0;
             self.total = 0;
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn shortfall(&self, cost: u64, quota: &Quota) -> Option<Nanos> {
         let mut excess =
             self.total.saturating_add(cost).checked_sub(quota.allowance(cost) + 1)? + 1;
@@ -54,13 +55,10 @@ impl Meter for SlidingWindow {
         Some(group.last_call + quota.period - self.now)
     }
 
-    #[inline]
+    #[inline(always)]
     fn spend(&mut self, cost: u64, quota: &Quota) {
         if self.newest.spent > 0 && (self.now - self.newest_began).0 >= quota.period.0 / GROUPS {
-            if self.older.len() == self.older.capacity() {
-                self.older.reserve_exact(self.older.len().clamp(1, 5));
-            }
-            self.older.push_back(std::mem::take(&mut self.newest));
+            self.close_group();
         }
         if self.newest.spent == 0 {
             self.newest_began = self.now;
@@ -85,5 +83,22 @@ impl Meter for SlidingWindow {
 
     fn spent(&self, quota: &Quota) -> Spent {
         self.total as f64 / quota.capacity.max(1) as f64
+    }
+}
+
+impl SlidingWindow {
+    fn forget_older(&mut self, period: Nanos) {
+        while let Some(group) = self.older.pop_front_if(|it| it.last_call + period <= self.now) {
+            self.total = self.total.saturating_sub(group.spent);
+        }
+        self.first_leaves =
+            self.older.front().map_or(Nanos::ZERO, |first| first.last_call + period);
+    }
+
+    fn close_group(&mut self) {
+        if self.older.len() == self.older.capacity() {
+            self.older.reserve_exact(self.older.len().clamp(1, 5));
+        }
+        self.older.push_back(std::mem::take(&mut self.newest));
     }
 }

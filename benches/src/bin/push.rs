@@ -1,0 +1,152 @@
+//! From a submit to the last machine's acknowledgement, beside a bare WebSocket broadcast of the
+//! same bytes, and the console's memory for each machine.
+//!
+//! The console, the broadcaster and each one's fleet are processes of their own. It needs
+//! `ulimit -n` above 10,100. An argument picks one size of fleet.
+
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use futures_util::{SinkExt, StreamExt};
+use reqwest::Method;
+use serde_json::{Value, json};
+use tidegate_benches::{APP, Console, Process, async_rounds, compare, machine, table};
+use tidegate_shared::protocol::READ_BUFFER_BYTES;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::{Notify, watch};
+use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::{Error, Message};
+
+/// Machines, and rules.
+const CASES: [(usize, usize); 4] = [(1_000, 10), (1_000, 100), (10_000, 10), (10_000, 100)];
+
+#[tokio::main]
+async fn main() {
+    let arguments = Vec::from_iter(std::env::args().skip(1));
+    let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
+    match arguments[..] {
+        ["fleet", url, token, size] => be_a_fleet(url, token, size.parse().unwrap()).await,
+        ["broadcaster", size, body, part] => broadcast(size.parse().unwrap(), [body, part]).await,
+        _ => {
+            let mut memory = Vec::new();
+            table(&["Submit to the last answer", "Tidegate, ms", "Bare broadcast, ms", "Ratio"]);
+            for (machines, rules) in CASES {
+                if arguments.iter().all(|only| *only == machines.to_string()) {
+                    memory.push(measure(machines, rules).await);
+                }
+            }
+            table(&["Memory for each machine", "Tidegate, KiB", "Bare broadcast, KiB"]);
+            memory.iter().for_each(|row| println!("{row}"));
+        }
+    }
+}
+
+/// Prints the row of times, and returns that of memory.
+async fn measure(machines: usize, rules: usize) -> String {
+    let (console, size) = (Console::start().await, machines.to_string());
+    console.enable_all((1..rules).map(|number| rule(number, 100))).await;
+    let mut stored = console.enable(rule(0, 100)).await;
+    let [body, part] = first_frames(&console).await;
+    let peer = myself(&["broadcaster", &size, &body, &part]);
+    let peer_address = peer.logged("listening on ").await;
+    let mut trigger = TcpStream::connect(&peer_address).await.unwrap();
+    trigger.set_nodelay(true).unwrap();
+    let before = [&console.process, &peer].map(Process::resident_kib);
+
+    let peer_url = format!("http://{peer_address}");
+    let fleets =
+        [&console.url, &peer_url].map(|url| myself(&["fleet", url, &console.agent_token, &size]));
+    for fleet in &fleets {
+        fleet.logged("connected").await;
+    }
+    let route = format!("/apps/{APP}/rules/{}", stored["id"].as_str().unwrap());
+    let [ours, theirs] = async_rounds(async |who| {
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(100..300))).await;
+        let started = Instant::now();
+        if who == 0 {
+            let change =
+                json!({"rule": rule(0, fastrand::u32(101..)), "revision": stored["revision"]});
+            stored = console.send(Method::PUT, &route, change).await;
+        } else {
+            trigger.write_u8(1).await.unwrap();
+            trigger.read_u8().await.unwrap();
+        }
+        let elapsed = started.elapsed();
+        if who == 0 {
+            let delivery = stored["delivery"].as_object().unwrap();
+            assert_eq!(delivery.values().filter(|it| *it == "applied").count(), machines);
+        }
+        elapsed.as_secs_f64() * 1e3
+    })
+    .await;
+    let title = format!("{machines} machines, {rules} rules ({} KiB)", body.len().div_ceil(1024));
+    compare(&title, &ours, &theirs);
+    let after = [&console.process, &peer].map(Process::resident_kib);
+    let [ours, theirs] = [0, 1].map(|who| (after[who] - before[who]) / machines as f64);
+    format!("| {title} | {ours:.1} | {theirs:.1} |")
+}
+
+fn rule(number: usize, threshold: u32) -> Value {
+    json!({"name": format!("rule-{number}"), "type": "web", "targets": [{"path": format!("/route/{number}")}],
+           "limits": [{"kind": "rate", "threshold": threshold}]})
+}
+
+fn myself(arguments: &[&str]) -> Process {
+    Process::start(Command::new(std::env::current_exe().unwrap()).args(arguments))
+}
+
+/// What the console sends a machine for one change.
+async fn first_frames(console: &Console) -> [String; 2] {
+    let mut socket = machine::connect(&console.url, &console.agent_token, 0).await;
+    let mut next = async || socket.next().await.unwrap().unwrap().into_text().unwrap().to_string();
+    [next().await, next().await]
+}
+
+async fn be_a_fleet(url: &str, token: &str, size: usize) {
+    let mut fleet = machine::fleet(url, token, size, None).await;
+    eprintln!("connected");
+    panic!("a machine lost its connection: {:?}", fleet.join_next().await);
+}
+
+/// Sends the frames to every machine at each byte from its first connection, and answers with a
+/// byte once all have acknowledged. It stores, parses and checks nothing, and sends no pings.
+async fn broadcast(size: usize, frames: [&str; 2]) {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    eprintln!("listening on {}", listener.local_addr().unwrap());
+    let (mut trigger, _) = listener.accept().await.unwrap();
+    let (changes, answers) =
+        (watch::Sender::new(()), Arc::new((AtomicUsize::new(0), Notify::new())));
+    let frames = frames.map(Message::text);
+    for _ in 0..size {
+        let (socket, _) = listener.accept().await.unwrap();
+        socket.set_nodelay(true).unwrap();
+        let (mut change, answers) = (changes.subscribe(), answers.clone());
+        let frames = frames.clone();
+        tokio::spawn(async move {
+            let config = WebSocketConfig::default().read_buffer_size(READ_BUFFER_BYTES);
+            let mut socket =
+                tokio_tungstenite::accept_async_with_config(socket, Some(config)).await?;
+            let _hello = socket.next().await;
+            loop {
+                socket.feed(frames[0].clone()).await?;
+                socket.send(frames[1].clone()).await?;
+                socket.next().await.ok_or(Error::ConnectionClosed)??;
+                if (answers.0.fetch_add(1, Relaxed) + 1).is_multiple_of(size) {
+                    answers.1.notify_one();
+                }
+                if change.changed().await.is_err() {
+                    return Ok::<(), Error>(());
+                }
+            }
+        });
+    }
+    answers.1.notified().await;
+    while trigger.read_u8().await.is_ok() {
+        changes.send_replace(());
+        answers.1.notified().await;
+        trigger.write_u8(1).await.unwrap();
+    }
+}

@@ -1,0 +1,82 @@
+//! Programs under measurement.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+
+/// A process that ends when this is dropped.
+pub struct Process {
+    pub child: std::process::Child,
+    log: NamedTempFile,
+}
+
+pub fn program(name: &str) -> Command {
+    let built = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../target/release");
+    Command::new(std::env::var_os("BENCH_BIN").map_or_else(built, PathBuf::from).join(name))
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let log = NamedTempFile::new().unwrap();
+        let child = command.stdout(Stdio::null()).stderr(log.reopen().unwrap()).spawn();
+        Self {
+            child: child.unwrap_or_else(|error| {
+                panic!("cannot start {:?}: {error}", command.get_program())
+            }),
+            log,
+        }
+    }
+
+    /// Such as `STOP` or `KILL`.
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Nanoseconds on a CPU, over all of its threads.
+    pub fn cpu_time(&self) -> f64 {
+        let threads = std::fs::read_dir(format!("/proc/{}/task", self.child.id())).unwrap();
+        let stats = threads.filter_map(|thread| {
+            std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()
+        });
+        stats.map(|stat| number_after("", &stat).unwrap()).sum()
+    }
+
+    pub fn resident_kib(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        number_after("VmRSS:", &status).unwrap()
+    }
+
+    /// The rest of the log's line after `marker`, once there is one.
+    pub async fn logged(&self, marker: &str) -> String {
+        let deadline = Instant::now() + Duration::from_secs(300);
+        loop {
+            let log = std::fs::read_to_string(&self.log).unwrap();
+            if let Some((found, _)) =
+                log.split_once(marker).and_then(|(_, rest)| rest.split_once('\n'))
+            {
+                return found.to_owned();
+            }
+            assert!(Instant::now() < deadline, "no {marker:?} in the log:\n{log}");
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+/// A port that was free a moment ago, for a program that cannot choose its own.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+pub fn number_after(marker: &str, text: &str) -> Option<f64> {
+    text.split_once(marker)?.1.split_whitespace().next()?.parse().ok()
+}

@@ -1,0 +1,107 @@
+//! An agent's WebSocket, as bytes.
+//!
+//! tungstenite would copy each message into a buffer of the connection's own, and keep it: the
+//! app's whole state, once for each machine. A server's frames are the same for every peer, so
+//! they are encoded once and written from here, and tungstenite only reads.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use hyper::upgrade::Upgraded;
+use hyper_util::rt::TokioIo;
+use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToAgent};
+use tokio::io::{AsyncWrite, AsyncWriteExt, Join, ReadHalf, WriteHalf};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
+use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+
+use super::pulse::Pulses;
+use super::replies::Replies;
+
+/// Ends a connection whose agent still talks, but has taken no byte for this long. The kernel
+/// makes room only once a good part of its buffer has drained, which a slow link does rarely.
+const SEND_TIMEOUT: Duration = Duration::from_secs(300);
+const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
+
+pub(super) type Reader = WebSocketStream<Join<ReadHalf<TokioIo<Upgraded>>, Pongs>>;
+
+pub(super) struct Writer {
+    half: WriteHalf<TokioIo<Upgraded>>,
+    pulses: Arc<Pulses>,
+    is_mid_frame: bool,
+}
+
+/// Takes the frames that tungstenite sends by itself, to be written between ours.
+pub(super) struct Pongs(Arc<Replies>);
+
+pub(super) async fn split(
+    socket: Upgraded,
+    replies: Arc<Replies>,
+    pulses: Arc<Pulses>,
+) -> (Reader, Writer) {
+    let (incoming, half) = tokio::io::split(TokioIo::new(socket));
+    let config = WebSocketConfig::default()
+        .read_buffer_size(READ_BUFFER_BYTES)
+        .write_buffer_size(0)
+        .max_message_size(Some(MAX_MESSAGE_BYTES))
+        .max_frame_size(Some(MAX_MESSAGE_BYTES));
+    let stream = tokio::io::join(incoming, Pongs(replies));
+    let reader = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
+    (reader, Writer { half, pulses, is_mid_frame: false })
+}
+
+pub(super) fn frame(message: &ToAgent) -> Bytes {
+    let json = serde_json::to_vec(message).expect("messages hold only JSON types and string keys");
+    encode(Frame::message(json, OpCode::Data(Data::Text), true))
+}
+
+pub(super) fn ping() -> Bytes {
+    encode(Frame::ping(Bytes::new()))
+}
+
+fn encode(frame: Frame) -> Bytes {
+    let mut bytes = Vec::with_capacity(frame.len());
+    frame.format(&mut bytes).expect("memory takes any bytes");
+    bytes.into()
+}
+
+impl Writer {
+    pub async fn send(&mut self, mut frames: impl Buf) -> Result<(), &'static str> {
+        self.is_mid_frame = true;
+        let sending = async {
+            self.half.write_all_buf(&mut frames).await?;
+            self.half.flush().await
+        };
+        let sent = self.pulses.written.while_beating(SEND_TIMEOUT, sending).await;
+        sent.ok_or("the agent stopped reading")?.or(Err("the connection broke"))?;
+        self.is_mid_frame = false;
+        Ok(())
+    }
+
+    pub async fn close(mut self, code: CloseCode, reason: &'static str) {
+        if !self.is_mid_frame {
+            let goodbye = encode(Frame::close(Some(CloseFrame { code, reason: reason.into() })));
+            let _ = tokio::time::timeout(GOODBYE_TIMEOUT, self.send(goodbye)).await;
+        }
+    }
+}
+
+impl AsyncWrite for Pongs {
+    fn poll_write(self: Pin<&mut Self>, _: &mut Context, frames: &[u8]) -> Poll<io::Result<usize>> {
+        self.0.push(Bytes::copy_from_slice(frames));
+        Poll::Ready(Ok(frames.len()))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}

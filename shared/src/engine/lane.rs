@@ -1,0 +1,126 @@
+//! One thread's own way to one place.
+//!
+//! Finding the engine, finding the rule and counting the decision each take an atomic instruction
+//! or two, on memory that all threads share. A lane has done the finding and has its own counts,
+//! so a call touches only the limit.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::counters::OwnDecisions;
+use super::decision::matched_place;
+use super::index::{Role, Route};
+use super::{Active, Decision, Engine};
+use crate::call::Call;
+use crate::limit::{Denied, RateLimiter, Visit};
+use crate::rule::Traffic;
+use crate::time::Nanos;
+
+/// Serves every call to one place, for as long as the engine that made it is in force.
+pub struct Lane {
+    serial: u64,
+    route: Route,
+    shortcut: Option<Shortcut>,
+}
+
+/// What a lane can say of a call without its engine.
+pub enum Quick<'l> {
+    /// It goes ahead, and needs no permit.
+    Admit,
+    /// This rule refuses it. It could pass after this long, if the limit can tell.
+    Refuse(&'l Arc<Active>, Option<Nanos>),
+    /// Nothing: ask [`Engine::decide_in`].
+    Unknown,
+}
+
+/// To a place's only rule, whose only limit is a plain rate.
+struct Shortcut {
+    active: Arc<Active>,
+    role: Role,
+    blocks: bool,
+    limiter: Arc<RateLimiter>,
+    /// What each call costs, if neither the rule nor the limit reads anything from calls.
+    flat_cost: Option<u64>,
+    decisions: Arc<OwnDecisions>,
+}
+
+impl Engine {
+    /// A lane to the place that `call` goes to.
+    pub fn lane(&self, call: &Call) -> Lane {
+        let route = self.route(call);
+        Lane { serial: self.serial, shortcut: self.shortcut(&route), route }
+    }
+
+    /// Decides a call, without a search if `lane` is one of this engine's.
+    pub fn decide_in(&self, lane: &Lane, call: &Call, now: Nanos) -> Decision<'_> {
+        match lane.serial == self.serial {
+            true => self.decide_on(&lane.route, call, now),
+            false => self.decide(call, now),
+        }
+    }
+
+    fn shortcut(&self, route: &Route) -> Option<Shortcut> {
+        let [only] = route.0[..] else { return None };
+        let running = &self.rules[only.rule as usize];
+        let [limiter] = &running.limiters[..] else { return None };
+        let (limiter, rule) = (limiter.rate().filter(|rate| rate.is_plain())?, running.rule());
+        let matches_all = rule.traffic == Traffic::All
+            && rule.except.is_empty()
+            && only.role.target(rule)?.conditions.is_empty();
+        Some(Shortcut {
+            active: running.active().clone(),
+            role: only.role,
+            blocks: running.blocks,
+            limiter: limiter.clone(),
+            flat_cost: limiter.flat_cost().filter(|_| matches_all),
+            decisions: running.active().counters.open_lane(),
+        })
+    }
+}
+
+impl Lane {
+    /// That of the engine that made it.
+    #[inline]
+    pub fn serial(&self) -> u64 {
+        self.serial
+    }
+
+    /// Decides a call that has no weight. `describe` runs only if something reads the call.
+    #[inline]
+    pub fn decide<'c>(&mut self, describe: impl FnOnce() -> Call<'c>, now: Nanos) -> Quick<'_> {
+        let Some(shortcut) = &self.shortcut else {
+            return if self.route.0.is_empty() { Quick::Admit } else { Quick::Unknown };
+        };
+        let verdict = match shortcut.flat_cost {
+            Some(cost) => shortcut.limiter.take_flat(cost, now),
+            None => match shortcut.read_and_take(&describe(), now) {
+                Some(verdict) => verdict,
+                None => return Quick::Admit,
+            },
+        };
+        let decisions = &shortcut.decisions.0;
+        match verdict {
+            Ok(()) => raise(&decisions.admitted),
+            Err(_) if !shortcut.blocks => raise(&decisions.would_refuse),
+            Err(denied) => {
+                raise(&decisions.refused);
+                return Quick::Refuse(&shortcut.active, denied.retry_after);
+            }
+        }
+        Quick::Admit
+    }
+}
+
+impl Shortcut {
+    /// `None` if the rule does not match the call.
+    fn read_and_take(&self, call: &Call, now: Nanos) -> Option<Result<(), Denied>> {
+        let place = matched_place(&self.active.rule, self.role, call)?;
+        Some(self.limiter.take(&Visit { call, place, now, is_broken: &|_| false }))
+    }
+}
+
+/// Only the lane writes its counts, so this needs no locked instruction.
+#[inline]
+fn raise(count: &AtomicU64) {
+    count.store(count.load(Relaxed) + 1, Relaxed);
+}
