@@ -55,7 +55,7 @@ impl Method {
     }
 
     /// Enters the method without waiting. A call that would have to queue is refused.
-    #[inline]
+    #[inline(always)]
     pub fn try_enter(&self) -> Result<Permit, Refusal> {
         // The call is put together only if something needs it.
         match arrive(self.guard.core(), self.name.hash, || self.call().describe(0)) {
@@ -127,7 +127,7 @@ impl<'a> MethodCall<'a> {
 
     /// Enters the method without waiting. A call that would have to queue is refused, and one that
     /// would ask a cluster limit's keeper is decided from what the keeper last said.
-    #[inline]
+    #[inline(always)]
     pub fn try_enter(self) -> Result<Permit, Refusal> {
         match self.arrive() {
             Arrival::Admitted => Ok(Permit::EMPTY),
@@ -182,7 +182,7 @@ impl<'a> MethodCall<'a> {
         self.core.enter(call, decision)
     }
 
-    #[inline]
+    #[inline(always)]
     fn describe(&self, weight: u32) -> Call<'a> {
         let Self { args, caller, entry, stress, resource_check, .. } = *self;
         let method = call::MethodCall { args: Some(args), resource_check, ..self.place() };
@@ -197,7 +197,7 @@ impl<'a> MethodCall<'a> {
 }
 
 #[inline]
-fn arrive<'a>(core: &Core, name: NameHash, describe: impl FnOnce() -> Call<'a>) -> Arrival {
+fn arrive<'a>(core: &Core, name: NameHash, describe: impl Fn() -> Call<'a>) -> Arrival {
     let now = clock::now();
     let weight = core.traffic.draw(now);
     if weight > 0 {

@@ -66,7 +66,9 @@ impl Traffic {
         let mut shard = self.shards[SHARD.with(|shard| *shard)].lock();
         shard.calls_in_tick += u64::from(call.weight);
         shard.watched_in_tick += 1;
-        if shard.watched_in_tick > WATCHED_IN_A_TICK && shard.watched_in_tick.is_multiple_of(HALVED_EVERY) {
+        if shard.watched_in_tick > WATCHED_IN_A_TICK
+            && shard.watched_in_tick.is_multiple_of(HALVED_EVERY)
+        {
             self.stride.fetch_max((call.weight * 2).min(MAX_STRIDE), Relaxed);
         }
         shard.census.count(call, permit.is_none());

@@ -99,6 +99,7 @@ impl<'a> Call<'a> {
     }
 
     /// A normal method call, from no known caller.
+    #[inline]
     pub fn method(method: MethodCall<'a>) -> Self {
         Self {
             carrier: None,
@@ -142,7 +143,7 @@ impl<'a> Call<'a> {
     }
 
     /// The value of a key that cannot have several. For any other key it is `None`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn sole_value(&self, key: &Key) -> Option<Field<'_>> {
         let text = match (key, &self.subject) {
             (Key::Caller, _) => self.caller?.into(),
@@ -273,7 +274,7 @@ impl Field<'_> {
     }
 
     /// The value that a budget or a ranking knows it by.
-    #[inline]
+    #[inline(always)]
     pub fn counted(self) -> Self {
         match self {
             Self::Address(ip) => Self::Address(client_of(ip)),

@@ -11,6 +11,7 @@ mod gauge;
 mod hint;
 mod host;
 mod load;
+mod lock;
 mod per;
 mod rate;
 mod table;

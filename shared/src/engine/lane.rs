@@ -13,7 +13,7 @@ use super::index::{Role, Route};
 use super::{Active, Decision, Engine};
 use crate::call::Call;
 use crate::limit::{Denied, RateLimiter, Visit};
-use crate::rule::Traffic;
+use crate::rule::{Key, Traffic};
 use crate::time::Nanos;
 
 /// Serves every call to one place, for as long as the engine that made it is in force.
@@ -39,9 +39,15 @@ struct Shortcut {
     role: Role,
     blocks: bool,
     limiter: Arc<RateLimiter>,
-    /// What each call costs, if neither the rule nor the limit reads anything from calls.
-    flat_cost: Option<u64>,
+    reads: Reads,
     decisions: Arc<OwnDecisions>,
+}
+
+/// What a shortcut must know of a call. The number is what each call costs.
+enum Reads {
+    Nothing(u64),
+    OneKey(Key, u64),
+    More,
 }
 
 impl Engine {
@@ -67,12 +73,17 @@ impl Engine {
         let matches_all = rule.traffic == Traffic::All
             && rule.except.is_empty()
             && only.role.target(rule)?.conditions.is_empty();
+        let reads = match (limiter.flat_cost().filter(|_| matches_all), limiter.keys()) {
+            (Some(cost), []) => Reads::Nothing(cost),
+            (Some(cost), [key]) => Reads::OneKey(key.clone(), cost),
+            _ => Reads::More,
+        };
         Some(Shortcut {
             active: running.active().clone(),
             role: only.role,
             blocks: running.blocks,
             limiter: limiter.clone(),
-            flat_cost: limiter.flat_cost().filter(|_| matches_all),
+            reads,
             decisions: running.active().counters.open_lane(),
         })
     }
@@ -86,18 +97,17 @@ impl Lane {
     }
 
     /// Decides a call that has no weight. `describe` runs only if something reads the call.
-    #[inline]
-    pub fn decide<'c>(&mut self, describe: impl FnOnce() -> Call<'c>, now: Nanos) -> Quick<'_> {
+    #[inline(always)]
+    pub fn decide<'c>(&mut self, describe: impl Fn() -> Call<'c>, now: Nanos) -> Quick<'_> {
         let Some(shortcut) = &self.shortcut else {
             return if self.route.0.is_empty() { Quick::Admit } else { Quick::Unknown };
         };
-        let verdict = match shortcut.flat_cost {
-            Some(cost) => shortcut.limiter.take_flat(cost, now),
-            None => match shortcut.read_and_take(&describe(), now) {
-                Some(verdict) => verdict,
-                None => return Quick::Admit,
-            },
+        let verdict = match &shortcut.reads {
+            Reads::Nothing(cost) => Some(shortcut.limiter.take_unkeyed(*cost, now)),
+            Reads::OneKey(key, cost) => shortcut.take_by_key(key, *cost, &describe, now),
+            Reads::More => shortcut.read_and_take(&describe, now),
         };
+        let Some(verdict) = verdict else { return Quick::Admit };
         let decisions = &shortcut.decisions.0;
         match verdict {
             Ok(()) => raise(&decisions.admitted),
@@ -112,8 +122,28 @@ impl Lane {
 }
 
 impl Shortcut {
+    #[inline(never)]
+    fn take_by_key<'c>(
+        &self,
+        key: &Key,
+        cost: u64,
+        describe: &impl Fn() -> Call<'c>,
+        now: Nanos,
+    ) -> Option<Result<(), Denied>> {
+        match describe().sole_value(key) {
+            Some(value) => Some(self.limiter.take_for(value, cost, now)),
+            None => self.read_and_take(describe, now),
+        }
+    }
+
     /// `None` if the rule does not match the call.
-    fn read_and_take(&self, call: &Call, now: Nanos) -> Option<Result<(), Denied>> {
+    #[inline(never)]
+    fn read_and_take<'c>(
+        &self,
+        describe: &impl Fn() -> Call<'c>,
+        now: Nanos,
+    ) -> Option<Result<(), Denied>> {
+        let call = &describe();
         let place = matched_place(&self.active.rule, self.role, call)?;
         Some(self.limiter.take(&Visit { call, place, now, is_broken: &|_| false }))
     }

@@ -34,6 +34,7 @@ struct Keyed {
     keys: Vec<Key>,
     missing: Missing,
     naming: Naming,
+    has_no_overrides: bool,
     overrides: HashMap<KeyHash, u64>,
     hidden_overrides: HashMap<Vec<u8>, u64>,
 }
@@ -64,6 +65,7 @@ impl Sorter {
             keys: per.key.clone(),
             missing: per.missing,
             naming,
+            has_no_overrides: per.overrides.is_empty(),
             overrides: HashMap::default(),
             hidden_overrides: HashMap::default(),
         };
@@ -93,17 +95,34 @@ impl Sorter {
             Some(keyed) => keyed.slot(visit),
         }
     }
+
+    /// The budget of a call whose one key has this value.
+    #[inline(always)]
+    pub fn slot_for(&self, value: Field) -> Slot {
+        self.0.as_ref().map_or_else(Slot::default, |keyed| keyed.slot_for(value))
+    }
 }
 
 impl Keyed {
-    #[inline]
     fn slot(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
         if let [key] = &self.keys[..]
-            && let Some(field) = visit.call.sole_value(key)
+            && let Some(value) = visit.call.sole_value(key)
         {
-            return Ok(Some(self.slot_of(&[field.counted()])));
+            return Ok(Some(self.slot_for(value)));
         }
         self.slot_of_any(visit)
+    }
+
+    #[inline(always)]
+    fn slot_for(&self, value: Field) -> Slot {
+        match (&self.naming, value.counted()) {
+            (Naming::Local(state), value) if self.has_no_overrides => {
+                let mut hasher = state.build_hasher();
+                feed(&mut hasher, &value);
+                Slot { key: hasher.finish(), threshold: None }
+            }
+            (_, value) => self.slot_of(&[value]),
+        }
     }
 
     fn slot_of_any(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
@@ -127,7 +146,6 @@ impl Keyed {
         Ok(Some(self.slot_of(&fields)))
     }
 
-    #[inline(always)]
     fn slot_of(&self, fields: &[Field]) -> Slot {
         let key = self.hash(fields);
         let mut threshold = self.overrides.get(&key).copied();
@@ -137,18 +155,17 @@ impl Keyed {
         Slot { key, threshold }
     }
 
-    #[inline(always)]
     fn hash(&self, fields: &[Field]) -> KeyHash {
         let mut hasher = match &self.naming {
             Naming::Local(state) => state.build_hasher(),
             Naming::Shared(salted) => return digest(salted, fields),
         };
-        for field in fields {
-            match field {
-                Field::Text(text) => (text.len(), text).hash(&mut hasher),
-                Field::Address(ip) => ip.hash(&mut hasher),
-                Field::Unknown => {}
+        for (position, field) in fields.iter().enumerate() {
+            // Marks where the last one ended.
+            if let (1.., Field::Text(text)) = (position, field) {
+                hasher.write_usize(text.len());
             }
+            feed(&mut hasher, field);
         }
         hasher.finish()
     }
@@ -156,6 +173,15 @@ impl Keyed {
     fn hidden_override(&self, fields: &[Field]) -> Option<&u64> {
         let value = fields.iter().map(Field::text).collect::<Vec<_>>().join("|");
         self.hidden_overrides.get(&Sha256::digest(value)[..])
+    }
+}
+
+#[inline(always)]
+fn feed(hasher: &mut impl Hasher, field: &Field) {
+    match field {
+        Field::Text(text) => hasher.write(text.as_bytes()),
+        Field::Address(ip) => ip.hash(hasher),
+        Field::Unknown => {}
     }
 }
 

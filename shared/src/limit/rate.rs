@@ -17,10 +17,10 @@ pub(crate) use queue::QueuePlace;
 use warmup::Warmup;
 
 use super::per::{Slot, Sorter};
-use super::table::{Slots, Spent, Table};
+use super::table::{KeyHash, Slots, Spent};
 use super::{Denied, Hold, Outcome, Site, Step, Verdict, Visit};
 use crate::call::Field;
-use crate::rule::{Algorithm, Cost, Rate};
+use crate::rule::{Algorithm, Cost, Key, Rate};
 use crate::time::Nanos;
 
 const FOR_EVER: u64 = u64::MAX;
@@ -68,10 +68,7 @@ impl RateLimiter {
             earlier.close_books(site.now);
         }
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
-            let budgets = match limit.per {
-                Some(_) => Slots::Many(Box::new(Table::new(site.host))),
-                None => Slots::One(Mutex::new(Budget::new(limit.algorithm))),
-            };
+            let budgets = Slots::new(limit.per.is_some(), site.host, Budget::new(limit.algorithm));
             Arc::new(Counted { budgets, warmup: Mutex::default() })
         });
         let sorter = Sorter::new(limit.per.as_ref(), counted.budgets.table(), site.place);
@@ -85,6 +82,7 @@ impl RateLimiter {
         };
         limiter.is_predictable = limiter.is_plain()
             && limiter.flat_cost().is_some()
+            && limit.per.is_none()
             && (limit.ban_ms, limit.warmup_ms) == (0, 0);
         Arc::new(limiter)
     }
@@ -94,24 +92,29 @@ impl RateLimiter {
         self.spends_on_entry() && !self.is_queue()
     }
 
-    /// What each call costs, if the limit reads nothing from calls.
+    /// What each call costs, unless that is read from the call.
     pub fn flat_cost(&self) -> Option<u64> {
-        match (&self.limit.cost, &self.limit.per) {
-            (Cost::Fixed(cost), None) => Some(*cost),
-            _ => None,
+        match self.limit.cost {
+            Cost::Fixed(cost) => Some(cost),
+            Cost::Read(_) => None,
         }
     }
 
-    /// Decides a call to a limit that has a flat cost, and is plain.
+    pub fn keys(&self) -> &[Key] {
+        self.limit.per.as_ref().map_or(&[], |per| &per.key)
+    }
+
+    /// Decides a call to a plain limit that has no key.
     #[inline]
-    pub fn take_flat(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
+    pub fn take_unkeyed(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
         self.unless_closed(now)?;
-        match &self.counted.budgets {
-            Slots::One(budget) if self.is_predictable => {
-                self.offer_to(&mut budget.lock(), cost, true, &Quota { now, ..self.usual })
-            }
-            _ => self.meet(Slot::default(), cost, true, now),
-        }
+        self.meet(Slot::default(), cost, true, now)
+    }
+
+    /// Decides a call to a plain limit whose one key has this value.
+    #[inline(always)]
+    pub fn take_for(&self, value: Field, cost: u64, now: Nanos) -> Result<(), Denied> {
+        self.meet(self.sorter.slot_for(value), cost, true, now)
     }
 
     /// Decides a call to a limit that is plain.
@@ -189,7 +192,32 @@ impl RateLimiter {
         }
     }
 
+    #[inline(always)]
     fn meet(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
+        match (slot.threshold, self.limit.warmup_ms) {
+            (None, 0) => self.meet_as_usual(slot.key, cost, spends, now),
+            _ => self.meet_in_full(slot, cost, spends, now),
+        }
+    }
+
+    /// The common case: a known key, held to the usual numbers.
+    fn meet_as_usual(
+        &self,
+        key: KeyHash,
+        cost: u64,
+        spends: bool,
+        now: Nanos,
+    ) -> Result<(), Denied> {
+        let verdict = self.counted.budgets.if_tracked(key, |budget| {
+            budget.own_threshold = None;
+            self.offer_to(budget, cost, spends, &Quota { now, ..self.usual })
+        });
+        verdict
+            .unwrap_or_else(|| self.meet_in_full(Slot { key, threshold: None }, cost, spends, now))
+    }
+
+    #[inline(never)]
+    fn meet_in_full(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
         let (verdict, _) =
             self.with_budget(slot, now, |budget, quota| self.offer_to(budget, cost, spends, quota));
         if verdict.is_ok() && spends {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use foldhash::quality::RandomState;
 use indexmap::IndexMap;
-use parking_lot::Mutex;
 
+use super::lock::Lock;
 use super::{Gauge, Host, MAX_TRACKED_KEYS};
 use crate::time::Nanos;
 
@@ -26,12 +26,12 @@ pub(super) type KeyHash = u64;
 pub(super) type Spent = f64;
 
 pub(super) enum Slots<T> {
-    One(Mutex<T>),
+    One(Lock<T>),
     Many(Box<Table<T>>),
 }
 
 pub(super) struct Table<T> {
-    shards: [Mutex<Shard<T>>; SHARDS],
+    shards: [Lock<Shard<T>>; SHARDS],
     pub hasher: RandomState,
     len: Gauge,
     max_keys: AtomicU64,
@@ -43,6 +43,11 @@ pub(super) struct Table<T> {
 type Shard<T> = IndexMap<KeyHash, T, BuildHasherDefault<Prehashed>>;
 
 impl<T> Slots<T> {
+    /// A table for a limit with `per`, and otherwise one slot that starts as `sole`.
+    pub fn new(is_keyed: bool, host: &Arc<Host>, sole: T) -> Self {
+        if is_keyed { Self::Many(Box::new(Table::new(host))) } else { Self::One(Lock::new(sole)) }
+    }
+
     /// Runs `work` on a key's state, and says whether the key is tracked afterwards.
     #[inline]
     pub fn with<R>(
@@ -60,11 +65,21 @@ impl<T> Slots<T> {
     }
 
     /// Runs `work` on a key's state if it has any.
+    #[inline(always)]
     pub fn if_tracked<R>(&self, key: KeyHash, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        match self {
-            Self::One(state) => Some(work(&mut state.lock())),
-            Self::Many(table) => table.if_tracked(key, work),
-        }
+        // One call of `work`, so that it is inlined once.
+        let (mut sole, mut shard);
+        let state = match self {
+            Self::One(state) => {
+                sole = state.lock();
+                &mut *sole
+            }
+            Self::Many(table) => {
+                shard = table.shard(key).lock();
+                shard.get_mut(&key)?
+            }
+        };
+        Some(work(state))
     }
 
     pub fn for_each(&self, work: impl Fn(KeyHash, &mut T)) {
@@ -89,7 +104,7 @@ impl<T> Slots<T> {
 impl<T> Table<T> {
     pub fn new(host: &Arc<Host>) -> Self {
         Self {
-            shards: std::array::from_fn(|_| Mutex::default()),
+            shards: std::array::from_fn(|_| Lock::default()),
             hasher: RandomState::default(),
             len: Gauge::default(),
             max_keys: AtomicU64::new(0),
@@ -169,7 +184,8 @@ impl<T> Table<T> {
         now.0 < self.overflowed_until.load(Relaxed)
     }
 
-    fn shard(&self, key: KeyHash) -> &Mutex<Shard<T>> {
+    #[inline]
+    fn shard(&self, key: KeyHash) -> &Lock<Shard<T>> {
         // The map itself uses the hash's lowest and highest bits.
         &self.shards[(key >> 32) as usize % SHARDS]
     }
@@ -198,7 +214,7 @@ impl<T> Table<T> {
                 && self
                     .shards
                     .iter()
-                    .filter_map(Mutex::try_lock)
+                    .filter_map(Lock::try_lock)
                     .any(|mut other| evict_from(&mut other, seed, spent)))
     }
 }
@@ -223,6 +239,7 @@ impl<T> Drop for Table<T> {
 struct Prehashed(u64);
 
 impl Hasher for Prehashed {
+    #[inline]
     fn finish(&self) -> u64 {
         self.0
     }
@@ -231,6 +248,7 @@ impl Hasher for Prehashed {
         self.0 = bytes.iter().fold(self.0, |hash, byte| hash.rotate_left(8) ^ u64::from(*byte));
     }
 
+    #[inline]
     fn write_u64(&mut self, hash: u64) {
         self.0 = hash;
     }

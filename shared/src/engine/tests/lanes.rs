@@ -43,6 +43,7 @@ proptest! {
         algorithm in prop::sample::select(vec!["sliding_window", "fixed_window", "token_bucket"]),
         option in prop::sample::select(vec![
             json!({}), json!({}), json!({"ban_ms": 700}), json!({"warmup_ms": 2_000}),
+            json!({"per": {"key": "caller"}}), json!({"per": {"key": "entry", "missing": "skip"}}),
             json!({"per": {"key": "caller", "overrides": {"1": 4}}}),
         ]),
         field in prop::sample::select(vec![
