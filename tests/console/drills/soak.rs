@@ -31,7 +31,7 @@ const GAUGES: [(&str, u64, u64); 6] = [
 
 /// One rule for each kind of state that is kept by key.
 fn keyed(index: usize, threshold: u32) -> Value {
-    let per = json!({"key": "query.user", "max_keys": 2_000});
+    let per = json!({"key": "query.user", "max_keys": 1_000});
     let limit = match index {
         0 => json!({"kind": "rate", "threshold": threshold, "per": per, "period_ms": 3_600_000}),
         1 => {
@@ -66,12 +66,15 @@ async fn edit(shop: &Shop, rules: &mut [Value], threshold: u32, random: &mut Std
     }
 }
 
-/// Resident memory in KiB, and open descriptors.
+/// Private memory in KiB, and open descriptors. The kernel takes pages of code back when it likes,
+/// which would hide a leak in the resident size.
 fn usage(pid: u32) -> [u64; 2] {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    let resident = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
+    let kib = |field| -> u64 {
+        status.split(field).nth(1).unwrap().split_whitespace().next().unwrap().parse().unwrap()
+    };
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count();
-    [resident.parse().unwrap(), descriptors as u64]
+    [kib("RssAnon:") + kib("VmSwap:"), descriptors as u64]
 }
 
 /// In KiB, with the pages that are still only in the write-ahead log.
@@ -94,7 +97,7 @@ fn median(values: &[u64]) -> u64 {
 async fn memory_descriptors_and_the_database_level_off_under_overload() {
     let mut drill = Drill::new("soak");
     let minutes = drill.size(0, setting("DRILL_MINUTES").unwrap_or(30));
-    let (threshold, kept) = drill.size((2, 20), (100, 500));
+    let (threshold, kept) = drill.size((2, 20), (20, 500));
     let app = TestApp::start_with(|command| {
         command.env("TIDEGATE_KEEP_EVENTS", kept.to_string());
         command.env("TIDEGATE_HISTORY_MB", HISTORY_MIB.to_string());
@@ -142,7 +145,8 @@ async fn memory_descriptors_and_the_database_level_off_under_overload() {
     let history = size(&shop.database().with_extension("db-history")).await;
     assert!(history <= HISTORY_MIB * 1024 * 11 / 10, "the history file has {history} KiB");
     let (refused, requests) = (load.refused(), load.finish().await);
-    assert!(refused > 0 && refused < requests, "{refused} of {requests} were refused");
+    let is_overload = refused > drill.size(0, requests / 2) && refused < requests;
+    assert!(is_overload, "that was no overload: {refused} of {requests} were refused");
     drill.report(format!(
         "{} s, {edits} edits, {requests} requests with a new key each, {refused} refused, 0 failed; \
          from the middle third to the last: {}; history file {history} KiB",
