@@ -2,7 +2,7 @@
 //!
 //! Calls read only the published engine. The locks here are for changes and reports.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -85,7 +85,10 @@ impl Core {
 
     #[inline]
     pub fn hash_name(&self, interface: &str, method: &str) -> NameHash {
-        self.names.hash_one((interface, method))
+        let mut hasher = self.names.build_hasher();
+        hasher.write(interface.as_bytes());
+        hasher.write(method.as_bytes());
+        hasher.finish()
     }
 
     #[inline]

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tidegate_shared::call::{self, Call};
-use tidegate_shared::engine::Quick;
+use tidegate_shared::call::{self, Call, Subject};
+use tidegate_shared::engine::{Quick, Source};
 use tidegate_shared::rule::split_signature;
 use tidegate_shared::time::Nanos;
 
@@ -35,8 +35,8 @@ pub struct MethodCall<'a> {
 #[derive(Clone, Copy)]
 struct Name<T> {
     interface: T,
+    /// With any signature.
     method: T,
-    signature: Option<T>,
     hash: NameHash,
 }
 
@@ -58,7 +58,7 @@ impl Method {
     #[inline(always)]
     pub fn try_enter(&self) -> Result<Permit, Refusal> {
         // The call is put together only if something needs it.
-        match arrive(self.guard.core(), self.name.hash, || self.call().describe(0)) {
+        match arrive(self.guard.core(), self.name.hash, self) {
             Arrival::Admitted => Ok(Permit::EMPTY),
             Arrival::Refused(refusal) => Err(refusal),
             Arrival::Undecided(now, weight) => self.call().decide_at_once(now, weight),
@@ -68,16 +68,16 @@ impl Method {
     /// Describes a call before entering.
     #[inline]
     pub fn call(&self) -> MethodCall<'_> {
-        let Name { interface, method, signature, hash } = &*self.name;
-        let name = Name::<&str> { interface, method, signature: signature.as_deref(), hash: *hash };
-        MethodCall::named(self.guard.core(), name)
+        let Name { interface, method, hash } = &*self.name;
+        MethodCall::named(self.guard.core(), Name { interface, method, hash: *hash })
     }
 
     pub(crate) fn new(guard: Guard, interface: &str, method: &str) -> Self {
-        let Name { interface, method, signature, hash } = guard.call(interface, method).name;
-        let (interface, method, signature) =
-            (interface.into(), method.into(), signature.map(Box::from));
-        Self { guard, name: Arc::new(Name { interface, method, signature, hash }) }
+        let hash = guard.core().hash_name(interface, method);
+        Self {
+            guard,
+            name: Arc::new(Name { interface: interface.into(), method: method.into(), hash }),
+        }
     }
 }
 
@@ -118,7 +118,7 @@ impl<'a> MethodCall<'a> {
             Arrival::Refused(refusal) => return Err(refusal),
             Arrival::Undecided(now, weight) => (now, weight),
         };
-        let call = self.describe(weight);
+        let call = self.weighing(weight);
         match self.decide(&call, now) {
             Entry::Decided(result) => result.map(Permit::new),
             Entry::Queued(waiting) => self.core.wait(waiting, &call).await.map(Permit::new),
@@ -138,9 +138,7 @@ impl<'a> MethodCall<'a> {
 
     #[inline]
     pub(crate) fn new(core: &'a Core, interface: &'a str, method: &'a str) -> Self {
-        let hash = core.hash_name(interface, method);
-        let (method, signature) = split_signature(method.trim_ascii());
-        Self::named(core, Name { interface, method: method.trim_ascii_end(), signature, hash })
+        Self::named(core, Name { interface, method, hash: core.hash_name(interface, method) })
     }
 
     #[inline]
@@ -156,14 +154,14 @@ impl<'a> MethodCall<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrive(&self) -> Arrival {
-        arrive(self.core, self.name.hash, || self.describe(0))
+        arrive(self.core, self.name.hash, self)
     }
 
     #[inline(never)]
     fn decide_at_once(&self, now: Nanos, weight: u32) -> Result<Permit, Refusal> {
-        let call = self.describe(weight);
+        let call = self.weighing(weight);
         match self.decide(&call, now) {
             Entry::Decided(result) => result.map(Permit::new),
             Entry::Queued(waiting) => self.core.hurry(waiting, &call).map(Permit::new),
@@ -176,38 +174,71 @@ impl<'a> MethodCall<'a> {
             engine.decide_in(lane, call, now)
         });
         let decision = decision.unwrap_or_else(|| {
-            lanes::open(self.name.hash, self.place(), self.core);
+            lanes::open(self.name.hash, self.place(), &engine);
             engine.decide(call, now)
         });
         self.core.enter(call, decision)
     }
 
-    #[inline(always)]
-    fn describe(&self, weight: u32) -> Call<'a> {
-        let Self { args, caller, entry, stress, resource_check, .. } = *self;
-        let method = call::MethodCall { args: Some(args), resource_check, ..self.place() };
-        Call { caller, entry, stress, weight, ..Call::method(method) }
+    fn weighing(&self, weight: u32) -> Call<'a> {
+        Call { weight, ..self.at(self.place()) }
     }
 
-    #[inline]
+    /// What the caller has said of the call, at that place.
+    #[inline(always)]
+    fn at(&self, place: call::MethodCall<'a>) -> Call<'a> {
+        let Self { args, caller, entry, stress, resource_check, .. } = *self;
+        let subject =
+            Subject::Method(call::MethodCall { args: Some(args), resource_check, ..place });
+        Call { subject, carrier: None, caller, entry, stress, weight: 0 }
+    }
+
     fn place(&self) -> call::MethodCall<'a> {
-        let Name { interface, method, signature, .. } = self.name;
+        let (method, signature) = split_signature(self.name.method.trim_ascii());
+        let (interface, method) = (self.name.interface, method.trim_ascii_end());
         call::MethodCall { interface, method, signature, ..call::MethodCall::NOWHERE }
     }
 }
 
-#[inline]
-fn arrive<'a>(core: &Core, name: NameHash, describe: impl Fn() -> Call<'a>) -> Arrival {
+impl Source for MethodCall<'_> {
+    #[inline(always)]
+    fn glance(&self) -> Call<'_> {
+        self.at(call::MethodCall::NOWHERE)
+    }
+
+    fn describe(&self) -> Call<'_> {
+        self.weighing(0)
+    }
+}
+
+impl Source for Method {
+    #[inline(always)]
+    fn glance(&self) -> Call<'_> {
+        Call::method(call::MethodCall::NOWHERE)
+    }
+
+    fn describe(&self) -> Call<'_> {
+        self.call().weighing(0)
+    }
+}
+
+#[inline(always)]
+fn arrive(core: &Core, name: NameHash, source: &impl Source) -> Arrival {
     let now = clock::now();
     let weight = core.traffic.draw(now);
     if weight > 0 {
         return Arrival::Undecided(now, weight);
     }
-    let arrival = lanes::if_open(name, core.serial(), |lane| match lane.decide(describe, now) {
-        Quick::Admit => Arrival::Admitted,
-        Quick::Refuse(rule, retry_after) => Arrival::Refused(Refusal::new(rule, retry_after)),
-        Quick::Unknown => Arrival::Undecided(now, 0),
-    });
+    let arrival = lanes::if_open(
+        name,
+        core.serial(),
+        #[inline(always)]
+        |lane| match lane.decide(source, now) {
+            Quick::Admit => Arrival::Admitted,
+            Quick::Refuse(rule, retry_after) => Arrival::Refused(Refusal::new(rule, retry_after)),
+            Quick::Unknown => Arrival::Undecided(now, 0),
+        },
+    );
     arrival.unwrap_or(Arrival::Undecided(now, 0))
 }
 

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,7 +14,10 @@ use crate::{Action, clock};
 
 /// An admitted call. Dropping it ends the call well, or as a failure during a panic.
 #[must_use = "dropping a permit ends the call at once"]
-pub struct Permit(Option<engine::Permit>);
+pub struct Permit(
+    /// `drop` empties it, so the usual empty one costs only a comparison.
+    ManuallyDrop<Option<engine::Permit>>,
+);
 
 /// A refused call.
 #[derive(Clone)]
@@ -31,7 +35,7 @@ thread_local! {
 
 impl Permit {
     /// For a call whose end nothing cares about.
-    pub(crate) const EMPTY: Self = Self(None);
+    pub(crate) const EMPTY: Self = Self(ManuallyDrop::new(None));
 
     /// Ends the call as a failure, which breakers count.
     pub fn fail(mut self) {
@@ -40,7 +44,7 @@ impl Permit {
 
     /// Ends the call as a failure that asks `hint` limits for a pause.
     pub fn fail_and_pause(self, pause: Duration) {
-        if let Some(permit) = &self.0 {
+        if let Some(permit) = &*self.0 {
             permit.pause(pause.into(), None, clock::now());
         }
         self.fail();
@@ -54,7 +58,7 @@ impl Permit {
     }
 
     pub(crate) fn new(permit: engine::Permit) -> Self {
-        Self((!permit.is_empty()).then_some(permit))
+        Self(ManuallyDrop::new((!permit.is_empty()).then_some(permit)))
     }
 
     fn end(&mut self, failed: bool) {
@@ -98,7 +102,7 @@ impl Refusal {
         &self.active().id
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(rule: &Arc<Active>, retry_after: Option<Nanos>) -> Self {
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let rule = spare.filter(|spare| Arc::ptr_eq(spare, rule)).unwrap_or_else(|| rule.clone());

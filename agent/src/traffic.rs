@@ -4,7 +4,7 @@
 //! only a random sample is watched, and each call in it stands for the others.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tidegate_shared::call::Call;
@@ -20,11 +20,11 @@ const SHARDS: usize = 16;
 const WATCHED_IN_A_TICK: u64 = 1_000;
 /// Past that, the sample is halved after each so many, or a sudden flood would be watched whole.
 const HALVED_EVERY: u64 = 100;
-const MAX_STRIDE: u32 = 1 << 16;
+const MAX_WEIGHT: u64 = 1 << 16;
 
 pub(crate) struct Traffic {
-    /// One call in this many is watched.
-    stride: AtomicU32,
+    /// A call is watched if its lot is at most this: `u64::MAX` over the weight that it then has.
+    highest_lot: AtomicU64,
     shards: [Mutex<Shard>; SHARDS],
 }
 
@@ -39,7 +39,7 @@ struct Shard {
 
 impl Default for Traffic {
     fn default() -> Self {
-        Self { stride: 1.into(), shards: Default::default() }
+        Self { highest_lot: u64::MAX.into(), shards: Default::default() }
     }
 }
 
@@ -48,9 +48,9 @@ impl Traffic {
     #[inline]
     pub fn draw(&self, now: Nanos) -> u32 {
         // The nanosecond, well stirred, is as good as a random number and has no state to keep.
-        let lot = now.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
-        let stride = self.stride.load(Relaxed);
-        if (lot * u64::from(stride)) >> 32 == 0 { stride } else { 0 }
+        let lot = now.0.wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let highest = self.highest_lot.load(Relaxed);
+        if lot <= highest { weight_at(highest) } else { 0 }
     }
 
     #[inline]
@@ -69,7 +69,7 @@ impl Traffic {
         if shard.watched_in_tick > WATCHED_IN_A_TICK
             && shard.watched_in_tick.is_multiple_of(HALVED_EVERY)
         {
-            self.stride.fetch_max((call.weight * 2).min(MAX_STRIDE), Relaxed);
+            self.highest_lot.fetch_min(highest_lot_for(u64::from(call.weight) * 2), Relaxed);
         }
         shard.census.count(call, permit.is_none());
         if let Some(permit) = permit {
@@ -84,8 +84,8 @@ impl Traffic {
             shard.watched_in_tick = 0;
             std::mem::take(&mut shard.calls_in_tick)
         });
-        let stride = calls.sum::<u64>().div_ceil(WATCHED_IN_A_TICK).clamp(1, MAX_STRIDE.into());
-        self.stride.store(stride as u32, Relaxed);
+        let weight = calls.sum::<u64>().div_ceil(WATCHED_IN_A_TICK);
+        self.highest_lot.store(highest_lot_for(weight), Relaxed);
     }
 
     pub fn report(&self, stats: &mut Stats) {
@@ -96,6 +96,15 @@ impl Traffic {
         });
         Census::report(&mut censuses, stats);
     }
+}
+
+fn highest_lot_for(weight: u64) -> u64 {
+    u64::MAX / weight.clamp(1, MAX_WEIGHT)
+}
+
+#[inline]
+fn weight_at(highest_lot: u64) -> u32 {
+    (u64::MAX / highest_lot).max(1) as u32
 }
 
 #[cfg(test)]

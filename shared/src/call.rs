@@ -143,7 +143,6 @@ impl<'a> Call<'a> {
     }
 
     /// The value of a key that cannot have several. For any other key it is `None`.
-    #[inline(always)]
     pub(crate) fn sole_value(&self, key: &Key) -> Option<Field<'_>> {
         let text = match (key, &self.subject) {
             (Key::Caller, _) => self.caller?.into(),
@@ -155,6 +154,19 @@ impl<'a> Call<'a> {
             _ => return None,
         };
         Some(Field::Text(text))
+    }
+
+    /// That value, if the call holds it as text.
+    #[inline(always)]
+    pub(crate) fn sole_text(&self, key: &Key) -> Option<&'a str> {
+        match (key, &self.subject) {
+            (Key::Caller, _) => self.caller,
+            (Key::Entry, _) => self.entry,
+            (Key::Argument(index, fields), Subject::Method(call)) => {
+                follow(item(call.args?, *index)?, fields)?.as_str()
+            }
+            _ => None,
+        }
     }
 
     /// The call's own choice of dependency check, not yet validated.
@@ -274,7 +286,6 @@ impl Field<'_> {
     }
 
     /// The value that a budget or a ranking knows it by.
-    #[inline(always)]
     pub fn counted(self) -> Self {
         match self {
             Self::Address(ip) => Self::Address(client_of(ip)),

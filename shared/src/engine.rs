@@ -19,7 +19,7 @@ pub use counters::Counters;
 pub use decision::{Decision, Refusal, Waiting};
 use foldhash::HashMap;
 use index::{Index, Route};
-pub use lane::{Lane, Quick};
+pub use lane::{Lane, Quick, Source};
 pub use permit::Permit;
 pub use running::{Active, Running};
 

@@ -23,6 +23,14 @@ pub struct Lane {
     shortcut: Option<Shortcut>,
 }
 
+/// A call that is put together only as far as a lane reads it.
+pub trait Source {
+    /// The call, though perhaps without its place.
+    fn glance(&self) -> Call<'_>;
+    /// The whole call.
+    fn describe(&self) -> Call<'_>;
+}
+
 /// What a lane can say of a call without its engine.
 pub enum Quick<'l> {
     /// It goes ahead, and needs no permit.
@@ -44,6 +52,7 @@ struct Shortcut {
 }
 
 /// What a shortcut must know of a call. The number is what each call costs.
+#[repr(u8)]
 enum Reads {
     Nothing(u64),
     OneKey(Key, u64),
@@ -96,16 +105,16 @@ impl Lane {
         self.serial
     }
 
-    /// Decides a call that has no weight. `describe` runs only if something reads the call.
+    /// Decides a call that has no weight.
     #[inline(always)]
-    pub fn decide<'c>(&mut self, describe: impl Fn() -> Call<'c>, now: Nanos) -> Quick<'_> {
+    pub fn decide(&mut self, source: &impl Source, now: Nanos) -> Quick<'_> {
         let Some(shortcut) = &self.shortcut else {
             return if self.route.0.is_empty() { Quick::Admit } else { Quick::Unknown };
         };
         let verdict = match &shortcut.reads {
             Reads::Nothing(cost) => Some(shortcut.limiter.take_unkeyed(*cost, now)),
-            Reads::OneKey(key, cost) => shortcut.take_by_key(key, *cost, &describe, now),
-            Reads::More => shortcut.read_and_take(&describe, now),
+            Reads::OneKey(key, cost) => shortcut.take_by_key(key, *cost, source, now),
+            Reads::More => shortcut.read_and_take(source, now),
         };
         let Some(verdict) = verdict else { return Quick::Admit };
         let decisions = &shortcut.decisions.0;
@@ -123,27 +132,24 @@ impl Lane {
 
 impl Shortcut {
     #[inline(never)]
-    fn take_by_key<'c>(
+    fn take_by_key(
         &self,
         key: &Key,
         cost: u64,
-        describe: &impl Fn() -> Call<'c>,
+        source: &impl Source,
         now: Nanos,
     ) -> Option<Result<(), Denied>> {
-        match describe().sole_value(key) {
+        let value = source.glance().sole_text(key);
+        match value {
             Some(value) => Some(self.limiter.take_for(value, cost, now)),
-            None => self.read_and_take(describe, now),
+            None => self.read_and_take(source, now),
         }
     }
 
     /// `None` if the rule does not match the call.
     #[inline(never)]
-    fn read_and_take<'c>(
-        &self,
-        describe: &impl Fn() -> Call<'c>,
-        now: Nanos,
-    ) -> Option<Result<(), Denied>> {
-        let call = &describe();
+    fn read_and_take(&self, source: &impl Source, now: Nanos) -> Option<Result<(), Denied>> {
+        let call = &source.describe();
         let place = matched_place(&self.active.rule, self.role, call)?;
         Some(self.limiter.take(&Visit { call, place, now, is_broken: &|_| false }))
     }

@@ -97,9 +97,23 @@ impl Sorter {
     }
 
     /// The budget of a call whose one key has this value.
+    pub fn slot_for(&self, value: &str) -> Slot {
+        self.0
+            .as_ref()
+            .map_or_else(Slot::default, |keyed| keyed.slot_of(&[Field::Text(value.into())]))
+    }
+
+    /// The key of that budget, found quickly, unless it might have an override.
     #[inline(always)]
-    pub fn slot_for(&self, value: Field) -> Slot {
-        self.0.as_ref().map_or_else(Slot::default, |keyed| keyed.slot_for(value))
+    pub fn usual_key(&self, value: &str) -> Option<KeyHash> {
+        let Keyed { naming: Naming::Local(state), has_no_overrides: true, .. } =
+            self.0.as_deref()?
+        else {
+            return None;
+        };
+        let mut hasher = state.build_hasher();
+        hasher.write(value.as_bytes());
+        Some(hasher.finish())
     }
 }
 
@@ -108,21 +122,9 @@ impl Keyed {
         if let [key] = &self.keys[..]
             && let Some(value) = visit.call.sole_value(key)
         {
-            return Ok(Some(self.slot_for(value)));
+            return Ok(Some(self.slot_of(&[value.counted()])));
         }
         self.slot_of_any(visit)
-    }
-
-    #[inline(always)]
-    fn slot_for(&self, value: Field) -> Slot {
-        match (&self.naming, value.counted()) {
-            (Naming::Local(state), value) if self.has_no_overrides => {
-                let mut hasher = state.build_hasher();
-                feed(&mut hasher, &value);
-                Slot { key: hasher.finish(), threshold: None }
-            }
-            (_, value) => self.slot_of(&[value]),
-        }
     }
 
     fn slot_of_any(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
@@ -165,7 +167,11 @@ impl Keyed {
             if let (1.., Field::Text(text)) = (position, field) {
                 hasher.write_usize(text.len());
             }
-            feed(&mut hasher, field);
+            match field {
+                Field::Text(text) => hasher.write(text.as_bytes()),
+                Field::Address(ip) => ip.hash(&mut hasher),
+                Field::Unknown => {}
+            }
         }
         hasher.finish()
     }
@@ -173,15 +179,6 @@ impl Keyed {
     fn hidden_override(&self, fields: &[Field]) -> Option<&u64> {
         let value = fields.iter().map(Field::text).collect::<Vec<_>>().join("|");
         self.hidden_overrides.get(&Sha256::digest(value)[..])
-    }
-}
-
-#[inline(always)]
-fn feed(hasher: &mut impl Hasher, field: &Field) {
-    match field {
-        Field::Text(text) => hasher.write(text.as_bytes()),
-        Field::Address(ip) => ip.hash(hasher),
-        Field::Unknown => {}
     }
 }
 

@@ -29,9 +29,9 @@ pub(crate) struct RateLimiter {
     limit: Rate,
     /// For a warm budget with no override.
     usual: Quota,
-    /// Whether one refusal tells when the next call can pass, whatever that call is.
-    is_predictable: bool,
-    /// Until then such a limit refuses without its lock, so a flood costs least when it is refused.
+    /// It has no ban and no warm-up.
+    is_steady: bool,
+    /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
     sorter: Sorter,
     counted: Arc<Counted>,
@@ -72,19 +72,14 @@ impl RateLimiter {
             Arc::new(Counted { budgets, warmup: Mutex::default() })
         });
         let sorter = Sorter::new(limit.per.as_ref(), counted.budgets.table(), site.place);
-        let mut limiter = Self {
+        Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, site.now),
-            is_predictable: false,
+            is_steady: (limit.ban_ms, limit.warmup_ms) == (0, 0),
             closed_until: 0.into(),
             sorter,
             counted,
-        };
-        limiter.is_predictable = limiter.is_plain()
-            && limiter.flat_cost().is_some()
-            && limit.per.is_none()
-            && (limit.ban_ms, limit.warmup_ms) == (0, 0);
-        Arc::new(limiter)
+        })
     }
 
     /// Whether a call is over and done with once it is decided.
@@ -105,16 +100,19 @@ impl RateLimiter {
     }
 
     /// Decides a call to a plain limit that has no key.
-    #[inline]
+    #[inline(always)]
     pub fn take_unkeyed(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
         self.unless_closed(now)?;
-        self.meet(Slot::default(), cost, true, now)
+        self.take_sole(cost, now)
     }
 
     /// Decides a call to a plain limit whose one key has this value.
     #[inline(always)]
-    pub fn take_for(&self, value: Field, cost: u64, now: Nanos) -> Result<(), Denied> {
-        self.meet(self.sorter.slot_for(value), cost, true, now)
+    pub fn take_for(&self, value: &str, cost: u64, now: Nanos) -> Result<(), Denied> {
+        match self.sorter.usual_key(value) {
+            Some(key) => self.take_keyed(key, cost, now),
+            None => self.meet_in_full(self.sorter.slot_for(value), cost, true, now),
+        }
     }
 
     /// Decides a call to a limit that is plain.
@@ -183,7 +181,7 @@ impl RateLimiter {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn unless_closed(&self, now: Nanos) -> Result<(), Denied> {
         match self.closed_until.load(Relaxed) {
             until if until <= now.0 => Ok(()),
@@ -194,53 +192,56 @@ impl RateLimiter {
 
     #[inline(always)]
     fn meet(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
-        match (slot.threshold, self.limit.warmup_ms) {
-            (None, 0) => self.meet_as_usual(slot.key, cost, spends, now),
-            _ => self.meet_in_full(slot, cost, spends, now),
+        match (spends && slot.threshold.is_none(), &self.limit.per) {
+            (true, None) => self.take_sole(cost, now),
+            (true, Some(_)) => self.take_keyed(slot.key, cost, now),
+            (false, _) => self.meet_in_full(slot, cost, spends, now),
         }
     }
 
-    /// The common case: a known key, held to the usual numbers.
-    fn meet_as_usual(
-        &self,
-        key: KeyHash,
-        cost: u64,
-        spends: bool,
-        now: Nanos,
-    ) -> Result<(), Denied> {
-        let verdict = self.counted.budgets.if_tracked(key, |budget| {
-            budget.own_threshold = None;
-            self.offer_to(budget, cost, spends, &Quota { now, ..self.usual })
-        });
-        verdict
-            .unwrap_or_else(|| self.meet_in_full(Slot { key, threshold: None }, cost, spends, now))
+    // This and the next are `meet_in_full` for the common case, in half the instructions.
+    fn take_sole(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
+        if let (Slots::One(budget), true) = (&self.counted.budgets, self.is_steady) {
+            let mut budget = budget.lock();
+            if let Some(verdict) = budget.take(cost, now, &self.usual) {
+                return verdict.inspect_err(|denied| self.close(*denied, now));
+            }
+        }
+        self.meet_in_full(Slot::default(), cost, true, now)
+    }
+
+    fn take_keyed(&self, key: KeyHash, cost: u64, now: Nanos) -> Result<(), Denied> {
+        if let (Slots::Many(table), true) = (&self.counted.budgets, self.is_steady)
+            && let Some(Some(verdict)) =
+                table.if_tracked(key, |budget| budget.take(cost, now, &self.usual))
+        {
+            return verdict;
+        }
+        self.meet_in_full(Slot { key, threshold: None }, cost, true, now)
     }
 
     #[inline(never)]
     fn meet_in_full(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
-        let (verdict, _) =
-            self.with_budget(slot, now, |budget, quota| self.offer_to(budget, cost, spends, quota));
+        let (verdict, _) = self.with_budget(slot, now, |budget, quota| {
+            budget.offer(cost, spends, quota).inspect_err(|denied| self.close(*denied, now))
+        });
         if verdict.is_ok() && spends {
             self.warm(cost, now);
         }
         verdict
     }
 
-    #[inline(always)]
-    fn offer_to(
-        &self,
-        budget: &mut Budget,
-        cost: u64,
-        spends: bool,
-        quota: &Quota,
-    ) -> Result<(), Denied> {
-        let verdict = budget.offer(cost, spends, quota);
-        // Under the lock, so that it cannot outlive a refund.
-        if let (Err(denied), true) = (verdict, self.is_predictable) {
-            let until = denied.retry_after.map_or(FOR_EVER, |wait| (quota.now + wait).0);
+    /// Call it under the budget's lock, so that it cannot outlive a refund.
+    fn close(&self, denied: Denied, now: Nanos) {
+        // Only then does one refusal tell when the next call can pass, whatever that call is.
+        if self.is_steady
+            && self.is_plain()
+            && self.flat_cost().is_some()
+            && self.limit.per.is_none()
+        {
+            let until = denied.retry_after.map_or(FOR_EVER, |wait| (now + wait).0);
             self.closed_until.store(until, Relaxed);
         }
-        verdict
     }
 
     /// A meter that drains remembers one earlier rate. Bringing each up to date before an edit
@@ -292,7 +293,6 @@ impl RateLimiter {
         budget.spent(&self.quota(budget.own_threshold, now))
     }
 
-    #[inline(always)]
     fn quota(&self, own_threshold: Option<u64>, now: Nanos) -> Quota {
         let mut quota = Quota { now, ..self.usual };
         if let Some(threshold) = own_threshold {

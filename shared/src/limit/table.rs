@@ -65,21 +65,11 @@ impl<T> Slots<T> {
     }
 
     /// Runs `work` on a key's state if it has any.
-    #[inline(always)]
     pub fn if_tracked<R>(&self, key: KeyHash, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        // One call of `work`, so that it is inlined once.
-        let (mut sole, mut shard);
-        let state = match self {
-            Self::One(state) => {
-                sole = state.lock();
-                &mut *sole
-            }
-            Self::Many(table) => {
-                shard = table.shard(key).lock();
-                shard.get_mut(&key)?
-            }
-        };
-        Some(work(state))
+        match self {
+            Self::One(state) => Some(work(&mut state.lock())),
+            Self::Many(table) => table.if_tracked(key, work),
+        }
     }
 
     pub fn for_each(&self, work: impl Fn(KeyHash, &mut T)) {
@@ -149,8 +139,10 @@ impl<T> Table<T> {
         (result, has_slot)
     }
 
+    #[inline(always)]
     pub fn if_tracked<R>(&self, key: KeyHash, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        self.shard(key).lock().get_mut(&key).map(work)
+        let mut shard = self.shard(key).lock();
+        Some(work(shard.get_mut(&key)?))
     }
 
     /// Frees the keys of one shard that have nothing to remember, and those that a lowered

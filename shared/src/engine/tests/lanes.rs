@@ -23,12 +23,22 @@ fn events() -> impl Strategy<Value = Vec<Event>> {
     prop::collection::vec(event, 0..150)
 }
 
+impl Source for Description {
+    fn glance(&self) -> Call<'_> {
+        self.call()
+    }
+
+    fn describe(&self) -> Call<'_> {
+        self.call()
+    }
+}
+
 fn from(caller: u8) -> Description {
     request(json!({"caller": caller.to_string(), "stress": caller == 2}))
 }
 
 fn quickly(lane: &mut Lane, call: &Description, now: Nanos) -> Option<Result<(), Option<Nanos>>> {
-    match lane.decide(|| call.call(), now) {
+    match lane.decide(call, now) {
         Quick::Admit => Some(Ok(())),
         Quick::Refuse(_, retry_after) => Some(Err(retry_after)),
         Quick::Unknown => None,

@@ -49,6 +49,8 @@ pub(super) struct Budget {
     pub own_threshold: Option<u64>,
 }
 
+/// An explicit tag is quicker to read than one that hides in a field.
+#[repr(u8)]
 enum AnyMeter {
     SlidingWindow(SlidingWindow),
     FixedWindow(FixedWindow),
@@ -67,19 +69,29 @@ impl Budget {
         Self { meter, banned_at: None, last_cost: 1, own_threshold: None }
     }
 
+    /// [`offer`](Self::offer) and spend, for the usual numbers of a limit with no ban or warm-up.
+    /// `None` leaves the call to that.
     #[inline(always)]
+    pub fn take(&mut self, cost: u64, now: Nanos, usual: &Quota) -> Option<Result<(), Denied>> {
+        if self.banned_at.is_some() {
+            return None;
+        }
+        (self.last_cost, self.own_threshold) = (cost, None);
+        let quota = || Quota { now, warmth: WARM, ..*usual };
+        match &mut self.meter {
+            AnyMeter::SlidingWindow(meter) => Some(offer(meter, cost, true, &quota())),
+            AnyMeter::FixedWindow(meter) => Some(offer(meter, cost, true, &quota())),
+            AnyMeter::TokenBucket(meter) => Some(offer(meter, cost, true, &quota())),
+            AnyMeter::Queue(_) => None,
+        }
+    }
+
     pub fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
         if let Some(left) = self.ban_left(quota) {
             return Err(Denied::after(left));
         }
         self.last_cost = cost;
-        // Matching here, not calling through `meter()`, lets each algorithm inline.
-        let verdict = match &mut self.meter {
-            AnyMeter::SlidingWindow(meter) => offer(meter, cost, spends, quota),
-            AnyMeter::FixedWindow(meter) => offer(meter, cost, spends, quota),
-            AnyMeter::TokenBucket(meter) => offer(meter, cost, spends, quota),
-            AnyMeter::Queue(meter) => offer_to_queue(meter, cost, spends, *quota),
-        };
+        let verdict = offer(self.meter(), cost, spends, quota);
         verdict.map_err(|denied| match quota.ban {
             Nanos::ZERO => denied,
             ban => {
@@ -149,7 +161,12 @@ impl Budget {
 }
 
 #[inline(always)]
-fn offer(meter: &mut impl Meter, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
+fn offer(
+    meter: &mut (impl Meter + ?Sized),
+    cost: u64,
+    spends: bool,
+    quota: &Quota,
+) -> Result<(), Denied> {
     meter.advance(quota);
     if cost > quota.capacity {
         return Err(Denied::default());
@@ -161,11 +178,6 @@ fn offer(meter: &mut impl Meter, cost: u64, spends: bool, quota: &Quota) -> Resu
         meter.spend(cost, quota);
     }
     Ok(())
-}
-
-#[inline(never)]
-fn offer_to_queue(queue: &mut Queue, cost: u64, spends: bool, quota: Quota) -> Result<(), Denied> {
-    offer(queue, cost, spends, &quota)
 }
 
 impl Quota {
