@@ -186,12 +186,14 @@ impl Hub {
         let snapshot = report.snapshot.take();
         let report = Report::new(report, &self.app(), &self.contents);
         let mut live = self.lock();
-        let Some(process) = live.process(line) else { return };
-        if process.hear(snapshot.as_deref(), report) {
+        let Some(machine) = live.machines.get_mut(&line.machine) else { return };
+        let Some(process) = machine.process(line) else { return };
+        let is_news = process.hear(snapshot.as_deref(), report);
+        machine.parting_canaries.clear();
+        // Whoever is woken takes the lock first.
+        drop(live);
+        if is_news {
             self.tell_news();
-        }
-        if let Some(machine) = live.machines.get_mut(&line.machine) {
-            machine.parting_canaries.clear();
         }
         self.heard.send_replace(());
     }
@@ -285,8 +287,7 @@ impl Live {
     }
 
     fn process(&mut self, line: &Arc<Line>) -> Option<&mut Process> {
-        let processes = &mut self.machines.get_mut(&line.machine)?.processes;
-        processes.iter_mut().find(|process| Arc::ptr_eq(&process.line, line))
+        self.machines.get_mut(&line.machine)?.process(line)
     }
 
     fn enqueue(&mut self, push: &CanaryPush, contents: &Contents) {

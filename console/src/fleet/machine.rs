@@ -98,6 +98,10 @@ impl Machine {
         self.is_online() && self.processes.iter().all(|it| it.holds(&self.record.name, stored))
     }
 
+    pub(super) fn process(&mut self, line: &Arc<Line>) -> Option<&mut Process> {
+        self.processes.iter_mut().find(|process| Arc::ptr_eq(&process.line, line))
+    }
+
     /// Closes and removes the processes that `leaves` picks.
     pub(super) fn disconnect(&mut self, leaves: impl Fn(&Process) -> bool) {
         for process in self.processes.extract_if(.., |process| leaves(process)) {

@@ -11,6 +11,9 @@ use super::wire::frame;
 use crate::model::{App, StoredRule};
 use crate::secret::random_id;
 
+/// So many rules are encoded sooner than a fleet could be put to sleep and woken again.
+const ENCODED_IN_PLACE: usize = 100;
+
 /// One state of an app that agents can report.
 pub(crate) struct Snapshot {
     /// What agents know it by. It is random, so that a restored database still wins.
@@ -42,9 +45,9 @@ impl Publication {
 
     /// The shared frame, and the one that completes it for `machine`.
     pub async fn frames(&self, machine: &str) -> Result<impl Buf + use<>, JoinError> {
-        let encode = || {
-            let snapshot = self.snapshot.clone();
-            spawn_blocking(move || snapshot.encode())
+        let encode = async || match self.snapshot.clone() {
+            small if small.app.rules.len() <= ENCODED_IN_PLACE => Ok(small.encode()),
+            large => spawn_blocking(move || large.encode()).await,
         };
         let Encoded { body, usual_part, particular } = self.encoded.get_or_try_init(encode).await?;
         let mut part = protocol::Snapshot::default();

@@ -2,6 +2,7 @@
 //! might quote them are ever logged.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
@@ -13,6 +14,7 @@ use futures_util::StreamExt;
 use hyper::upgrade::OnUpgrade;
 use jiff::Timestamp;
 use tidegate_shared::protocol::{DEAD_AFTER, Hello, PING_EVERY, PUSH_PATH, ToAgent, ToConsole};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
@@ -28,6 +30,8 @@ use crate::Console;
 use crate::model::MachineRecord;
 use crate::secret::{bearer, digest};
 use crate::webhooks::Listener;
+
+const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);
 
 /// Why a connection ended.
 type Reason = &'static str;
@@ -73,39 +77,36 @@ async fn serve(
 ) {
     let Ok(socket) = upgrade.await else { return };
     let replies = Arc::<Replies>::default();
-    let (mut reader, mut writer) = wire::split(socket, replies.clone(), pulses.clone()).await;
+    let (mut reader, writer) = wire::split(socket, replies.clone(), pulses.clone()).await;
     let joined = match timeout(DEAD_AFTER, read_hello(&mut reader)).await {
         Ok(Ok(hello)) => Box::pin(join(&console, &hub, hello, token_id)).await,
         Ok(Err(reason)) => Err(reason),
         Err(_) => Err("no hello came"),
     };
-    let (code, reason) = match joined {
+    let line = match joined {
+        Ok(line) => line,
         Err(reason) => {
             tracing::warn!(app, reason, "agent refused");
-            (CloseCode::Policy, reason)
-        }
-        Ok(line) => {
-            tracing::info!(app, machine = line.machine, "agent connected");
-            if hub
-                .lock()
-                .machines
-                .get(&line.machine)
-                .is_some_and(|machine| machine.processes.len() > 1)
-            {
-                tracing::warn!(app, machine = line.machine, "several live processes use this name");
-            }
-            let reason = tokio::select! {
-                biased;
-                () = line.closing.cancelled() => "the console closed the connection",
-                Err(reason) = write(&hub, &line, &mut writer, &replies) => reason,
-                reason = read(&console, &hub, &line, &mut reader, &replies, &pulses.read) => reason,
-            };
-            hub.leave(&line);
-            tracing::info!(app, machine = line.machine, reason, "agent disconnected");
-            (CloseCode::Away, reason)
+            return Box::pin(writer.close(CloseCode::Policy, reason)).await;
         }
     };
-    writer.close(code, reason).await;
+    tracing::info!(app, machine = line.machine, "agent connected");
+    if hub.lock().machines.get(&line.machine).is_some_and(|machine| machine.processes.len() > 1) {
+        tracing::warn!(app, machine = line.machine, "several live processes use this name");
+    }
+    // A task of its own, so that a push does not poll the reader, nor a report the writer.
+    let (end, ended) = oneshot::channel();
+    let writing =
+        tokio::spawn(write_until(ended, hub.clone(), line.clone(), writer, replies.clone()));
+    let reason = tokio::select! {
+        biased;
+        () = line.closing.cancelled() => "the console closed the connection",
+        reason = writing => reason.unwrap_or("the console failed"),
+        reason = read(&console, &hub, &line, &mut reader, &replies, &pulses.read) => reason,
+    };
+    hub.leave(&line);
+    tracing::info!(app, machine = line.machine, reason, "agent disconnected");
+    let _writer_has_gone = end.send(reason);
 }
 
 async fn read_hello(reader: &mut Reader) -> Result<Hello, Reason> {
@@ -159,6 +160,7 @@ async fn read(
     pulse: &Pulse,
 ) -> Reason {
     let mut listener = Listener::new(&console.webhooks, &line.machine);
+    let mut marked = Instant::now();
     loop {
         let message = match pulse.while_beating(DEAD_AFTER, reader.next()).await {
             None => return "the agent fell silent",
@@ -166,7 +168,10 @@ async fn read(
             Some(Some(Err(_))) => return "the connection broke",
             Some(Some(Ok(message))) => message,
         };
-        hub.mark_seen(line);
+        if marked.elapsed() >= MARK_SEEN_EVERY {
+            marked = Instant::now();
+            hub.mark_seen(line);
+        }
         let Message::Text(text) = message else { continue };
         match serde_json::from_str(&text).inspect(|message| listener.hear(&hub.app(), message)) {
             Ok(ToConsole::Report(report)) => hub.hear_report(line, report),
@@ -183,6 +188,23 @@ async fn read(
             Err(_) => return "the agent sent a malformed message",
         }
     }
+}
+
+/// Says goodbye with the reason that `ended` brings, or with its own.
+async fn write_until(
+    ended: oneshot::Receiver<Reason>,
+    hub: Arc<Hub>,
+    line: Arc<Line>,
+    mut writer: Writer,
+    replies: Arc<Replies>,
+) -> Reason {
+    let reason = tokio::select! {
+        biased;
+        reason = ended => reason.unwrap_or("the console failed"),
+        Err(reason) = write(&hub, &line, &mut writer, &replies) => reason,
+    };
+    writer.close(CloseCode::Away, reason).await;
+    reason
 }
 
 async fn write(
