@@ -1,6 +1,6 @@
 //! Each thread's lanes, to the methods that it has called.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use foldhash::HashMap;
 use tidegate_shared::call::{Call, MethodCall};
@@ -15,16 +15,11 @@ pub(crate) type NameHash = u64;
 
 type Named = Box<(NameHash, Lane)>;
 
-struct Lanes {
-    /// Each name has one slot, so that finding its lane takes no search.
-    slots: [Option<Named>; SLOTS],
-    /// Those whose slot another name has taken since.
-    displaced: Option<HashMap<NameHash, Named>>,
-}
-
 thread_local! {
-    static LANES: RefCell<Lanes> =
-        const { RefCell::new(Lanes { slots: [const { None }; SLOTS], displaced: None }) };
+    /// Each name has one slot, so that finding its lane takes no search.
+    static SEATED: [Cell<Option<Named>>; SLOTS] = const { [const { Cell::new(None) }; SLOTS] };
+    /// Those whose slot another name has taken since.
+    static DISPLACED: RefCell<HashMap<NameHash, Named>> = RefCell::default();
 }
 
 /// Runs `work` on this thread's lane, if it has one from the engine with that serial.
@@ -34,50 +29,40 @@ pub(crate) fn if_open<R>(
     serial: u64,
     work: impl FnOnce(&mut Lane) -> R,
 ) -> Option<R> {
-    let found = LANES.try_with(
-        #[inline(always)]
-        |lanes| {
-            let mut lanes = lanes.try_borrow_mut().ok()?;
-            let lane = lanes.find(name)?;
-            if lane.serial() == serial { Some(work(lane)) } else { None }
-        },
-    );
-    found.ok().flatten()
+    // Taken out and put back, since `work` would not be inlined inside a thread-local's closure.
+    let mut named = match swap(name, None) {
+        Some(named) if named.0 == name => named,
+        other => recall(name, other)?,
+    };
+    if named.1.serial() != serial {
+        return None;
+    }
+    let result = work(&mut named.1);
+    swap(name, Some(named));
+    Some(result)
 }
 
 /// Gives this thread a new lane to a method, unless the thread is ending.
 #[cold]
 pub(crate) fn open(name: NameHash, method: MethodCall, engine: &Engine) {
-    let lane = Box::new((name, engine.lane(&Call::method(method))));
-    let _thread_is_ending = LANES.try_with(|lanes| lanes.borrow_mut().seat(lane));
+    swap(name, Some(Box::new((name, engine.lane(&Call::method(method))))));
 }
 
-impl Lanes {
-    #[inline(always)]
-    fn find(&mut self, name: NameHash) -> Option<&mut Lane> {
-        let slot = name as usize % SLOTS;
-        if self.slots[slot].as_ref().is_none_or(|named| named.0 != name) {
-            self.recall(name)?;
-        }
-        Some(&mut self.slots[slot].as_mut()?.1)
-    }
+#[inline(always)]
+fn swap(name: NameHash, named: Option<Named>) -> Option<Named> {
+    SEATED.try_with(|slots| slots[name as usize % SLOTS].replace(named)).ok()?
+}
 
-    #[cold]
-    fn recall(&mut self, name: NameHash) -> Option<()> {
-        let named = self.displaced.as_mut()?.remove(&name)?;
-        self.seat(named);
-        Some(())
-    }
-
-    fn seat(&mut self, named: Named) {
-        let name = named.0;
-        let earlier = self.slots[name as usize % SLOTS].replace(named);
-        if let Some(other) = earlier.filter(|earlier| earlier.0 != name) {
-            let displaced = self.displaced.get_or_insert_default();
-            if displaced.len() == MAX_DISPLACED {
-                displaced.clear();
-            }
-            displaced.insert(other.0, other);
+#[cold]
+fn recall(name: NameHash, in_its_slot: Option<Named>) -> Option<Named> {
+    let recalled = DISPLACED.try_with(|displaced| {
+        let mut displaced = displaced.borrow_mut();
+        let own = displaced.remove(&name);
+        if displaced.len() == MAX_DISPLACED {
+            displaced.clear();
         }
-    }
+        displaced.extend(in_its_slot.map(|other| (other.0, other)));
+        own
+    });
+    recalled.ok()?
 }

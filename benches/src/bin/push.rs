@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use futures_util::{SinkExt, StreamExt};
+use futures_util::StreamExt;
 use reqwest::Method;
 use serde_json::{Value, json};
 use tidegate_benches::{APP, Console, Process, async_rounds, compare, machine, table};
@@ -18,24 +18,34 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Notify, watch};
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_tungstenite::tungstenite::protocol::frame::Frame;
+use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-/// Machines, and rules.
-const CASES: [(usize, usize); 4] = [(1_000, 10), (1_000, 100), (10_000, 10), (10_000, 100)];
+/// Machines, rules, and whether each machine sends a busy second's statistics every second.
+const CASES: [(usize, usize, bool); 5] = [
+    (1_000, 10, false),
+    (1_000, 100, false),
+    (1_000, 10, true),
+    (10_000, 10, false),
+    (10_000, 100, false),
+];
 
 #[tokio::main]
 async fn main() {
     let arguments = Vec::from_iter(std::env::args().skip(1));
     let arguments = Vec::from_iter(arguments.iter().map(String::as_str));
     match arguments[..] {
-        ["fleet", url, token, size] => be_a_fleet(url, token, size.parse().unwrap()).await,
+        ["fleet", url, token, size, stats] => {
+            be_a_fleet(url, token, size.parse().unwrap(), stats).await
+        }
         ["broadcaster", size, body, part] => broadcast(size.parse().unwrap(), [body, part]).await,
         _ => {
             let mut memory = Vec::new();
             table(&["Submit to the last answer", "Tidegate, ms", "Bare broadcast, ms", "Ratio"]);
-            for (machines, rules) in CASES {
+            for (machines, rules, is_busy) in CASES {
                 if arguments.iter().all(|only| *only == machines.to_string()) {
-                    memory.push(measure(machines, rules).await);
+                    memory.push(measure(machines, rules, is_busy).await);
                 }
             }
             table(&["Memory for each machine", "Tidegate, KiB", "Bare broadcast, KiB"]);
@@ -45,10 +55,14 @@ async fn main() {
 }
 
 /// Prints the row of times, and returns that of memory.
-async fn measure(machines: usize, rules: usize) -> String {
+async fn measure(machines: usize, rules: usize, is_busy: bool) -> String {
     let (console, size) = (Console::start().await, machines.to_string());
-    console.enable_all((1..rules).map(|number| rule(number, 100))).await;
-    let mut stored = console.enable(rule(0, 100)).await;
+    let mut all = Vec::new();
+    for number in 0..rules {
+        all.push(console.enable(rule(number, 100)).await);
+    }
+    let stats = if is_busy { machine::stats(&all).to_string() } else { String::new() };
+    let mut stored = all.swap_remove(0);
     let [body, part] = first_frames(&console).await;
     let peer = myself(&["broadcaster", &size, &body, &part]);
     let peer_address = peer.logged("listening on ").await;
@@ -57,14 +71,19 @@ async fn measure(machines: usize, rules: usize) -> String {
     let before = [&console.process, &peer].map(Process::resident_kib);
 
     let peer_url = format!("http://{peer_address}");
-    let fleets =
-        [&console.url, &peer_url].map(|url| myself(&["fleet", url, &console.agent_token, &size]));
+    let fleets = [&console.url, &peer_url]
+        .map(|url| myself(&["fleet", url, &console.agent_token, &size, &stats]));
     for fleet in &fleets {
         fleet.logged("connected").await;
     }
     let route = format!("/apps/{APP}/rules/{}", stored["id"].as_str().unwrap());
     let [ours, theirs] = async_rounds(async |who| {
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(100..300))).await;
+        // The other side is frozen, so that its pings and statistics cost this one nothing.
+        for (side, server) in [&console.process, &peer].into_iter().enumerate() {
+            let signal = if side == who { "CONT" } else { "STOP" };
+            [server, &fleets[side]].iter().for_each(|process| process.signal(signal));
+        }
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(300..600))).await;
         let started = Instant::now();
         if who == 0 {
             let change =
@@ -75,6 +94,9 @@ async fn measure(machines: usize, rules: usize) -> String {
             trigger.read_u8().await.unwrap();
         }
         let elapsed = started.elapsed();
+        // Long enough for pings, or machines that are frozen twice running would count as dead.
+        [&console.process, &fleets[0]].iter().for_each(|process| process.signal("CONT"));
+        tokio::time::sleep(Duration::from_millis(200)).await;
         if who == 0 {
             let delivery = stored["delivery"].as_object().unwrap();
             assert_eq!(delivery.values().filter(|it| *it == "applied").count(), machines);
@@ -82,7 +104,9 @@ async fn measure(machines: usize, rules: usize) -> String {
         elapsed.as_secs_f64() * 1e3
     })
     .await;
-    let title = format!("{machines} machines, {rules} rules ({} KiB)", body.len().div_ceil(1024));
+    let load = if is_busy { "busy" } else { "idle" };
+    let title =
+        format!("{machines} machines, {rules} rules, {load} ({} KiB)", body.len().div_ceil(1024));
     compare(&title, &ours, &theirs);
     let after = [&console.process, &peer].map(Process::resident_kib);
     let [ours, theirs] = [0, 1].map(|who| (after[who] - before[who]) / machines as f64);
@@ -105,21 +129,26 @@ async fn first_frames(console: &Console) -> [String; 2] {
     [next().await, next().await]
 }
 
-async fn be_a_fleet(url: &str, token: &str, size: usize) {
-    let mut fleet = machine::fleet(url, token, size, None).await;
+async fn be_a_fleet(url: &str, token: &str, size: usize, stats: &str) {
+    let stats = (!stats.is_empty()).then(|| Message::text(stats));
+    let mut fleet = machine::fleet(url, token, size, stats).await;
     eprintln!("connected");
     panic!("a machine lost its connection: {:?}", fleet.join_next().await);
 }
 
 /// Sends the frames to every machine at each byte from its first connection, and answers with a
-/// byte once all have acknowledged. It stores, parses and checks nothing, and sends no pings.
+/// byte once all have acknowledged. It encodes them once, stores and parses nothing, and sends no pings.
 async fn broadcast(size: usize, frames: [&str; 2]) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     eprintln!("listening on {}", listener.local_addr().unwrap());
     let (mut trigger, _) = listener.accept().await.unwrap();
     let (changes, answers) =
         (watch::Sender::new(()), Arc::new((AtomicUsize::new(0), Notify::new())));
-    let frames = frames.map(Message::text);
+    let mut bytes = Vec::new();
+    for text in frames {
+        Frame::message(text.to_owned(), OpCode::Data(Data::Text), true).format(&mut bytes).unwrap();
+    }
+    let frames = Arc::new(bytes);
     for _ in 0..size {
         let (socket, _) = listener.accept().await.unwrap();
         socket.set_nodelay(true).unwrap();
@@ -130,15 +159,18 @@ async fn broadcast(size: usize, frames: [&str; 2]) {
             let mut socket =
                 tokio_tungstenite::accept_async_with_config(socket, Some(config)).await?;
             let _hello = socket.next().await;
+            change.mark_changed();
             loop {
-                socket.feed(frames[0].clone()).await?;
-                socket.send(frames[1].clone()).await?;
-                socket.next().await.ok_or(Error::ConnectionClosed)??;
-                if (answers.0.fetch_add(1, Relaxed) + 1).is_multiple_of(size) {
-                    answers.1.notify_one();
-                }
-                if change.changed().await.is_err() {
-                    return Ok::<(), Error>(());
+                tokio::select! {
+                    Ok(()) = change.changed() => socket.get_mut().write_all(&frames).await?,
+                    message = socket.next() => {
+                        let Some(message) = message else { return Ok::<(), Error>(()) };
+                        if message?.into_data().starts_with(br#"{"type":"report""#)
+                            && (answers.0.fetch_add(1, Relaxed) + 1).is_multiple_of(size)
+                        {
+                            answers.1.notify_one();
+                        }
+                    }
                 }
             }
         });

@@ -172,9 +172,10 @@ impl RateLimiter {
         self.counted.budgets.table().is_some_and(|table| table.overflowed(now))
     }
 
-    /// Frees its keys, unless one of `heirs` goes on with them.
+    /// Frees its keys, unless one of `heirs` goes on with them. A queue's calls still need theirs.
     pub(super) fn retire<'a>(&self, mut heirs: impl Iterator<Item = &'a Arc<Self>>) {
         if let Some(table) = self.counted.budgets.table()
+            && !self.is_queue()
             && !heirs.any(|heir| Arc::ptr_eq(&heir.counted, &self.counted))
         {
             table.clear();
@@ -249,7 +250,7 @@ impl RateLimiter {
     fn close_books(&self, now: Nanos) {
         if matches!(self.limit.algorithm, Algorithm::TokenBucket | Algorithm::Queue) {
             self.counted.budgets.for_each(|_, budget| {
-                let quota = self.quota(budget.own_threshold, now);
+                let quota = self.quota(budget.own_threshold(), now);
                 budget.meter().advance(&quota);
             });
         }
@@ -283,14 +284,14 @@ impl RateLimiter {
             || Budget::new(self.limit.algorithm),
             |budget| self.spent(budget, now),
             |budget| {
-                budget.own_threshold = slot.threshold;
+                budget.set_own_threshold(slot.threshold);
                 work(budget, &quota)
             },
         )
     }
 
     fn spent(&self, budget: &mut Budget, now: Nanos) -> Spent {
-        budget.spent(&self.quota(budget.own_threshold, now))
+        budget.spent(&self.quota(budget.own_threshold(), now))
     }
 
     fn quota(&self, own_threshold: Option<u64>, now: Nanos) -> Quota {

@@ -1,11 +1,10 @@
 //! Where a limit keeps its state: in one slot, or in a bounded table with one for each key.
 
-use std::hash::{BuildHasherDefault, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use foldhash::quality::RandomState;
-use indexmap::IndexMap;
+use hashbrown::HashTable;
 
 use super::lock::Lock;
 use super::{Gauge, Host, MAX_TRACKED_KEYS};
@@ -40,7 +39,7 @@ pub(super) struct Table<T> {
     host: Arc<Host>,
 }
 
-type Shard<T> = IndexMap<KeyHash, T, BuildHasherDefault<Prehashed>>;
+type Shard<T> = HashTable<(KeyHash, T)>;
 
 impl<T> Slots<T> {
     /// A table for a limit with `per`, and otherwise one slot that starts as `sole`.
@@ -122,7 +121,7 @@ impl<T> Table<T> {
         work: impl FnOnce(&mut T) -> R,
     ) -> (R, bool) {
         let mut shard = self.shard(key).lock();
-        if let Some(state) = shard.get_mut(&key) {
+        if let Some((_, state)) = shard.find_mut(key, |(own, _)| *own == key) {
             return (work(state), true);
         }
         let mut state = fresh();
@@ -132,7 +131,7 @@ impl<T> Table<T> {
         }
         let has_slot = self.grow() || self.evict(&mut shard, key, &spent);
         if has_slot {
-            shard.insert(key, state);
+            shard.insert_unique(key, (key, state), |(own, _)| *own);
         } else {
             self.overflowed_until.store((now + OVERFLOW_MEMORY).0, Relaxed);
         }
@@ -142,7 +141,7 @@ impl<T> Table<T> {
     #[inline(always)]
     pub fn if_tracked<R>(&self, key: KeyHash, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let mut shard = self.shard(key).lock();
-        Some(work(shard.get_mut(&key)?))
+        Some(work(&mut shard.find_mut(key, |(own, _)| *own == key)?.1))
     }
 
     /// Frees the keys of one shard that have nothing to remember, and those that a lowered
@@ -154,7 +153,7 @@ impl<T> Table<T> {
         let mut shard = self.shards[self.next_sweep.fetch_add(1, Relaxed) % SHARDS].lock();
         let mut excess = self.len.get().saturating_sub(self.max_keys.load(Relaxed));
         let before = shard.len();
-        shard.retain(|_, state| {
+        shard.retain(|(_, state)| {
             let spent = spent(state);
             let keep = spent >= 1.0 || (spent > 0.0 && excess == 0);
             excess = excess.saturating_sub((!keep).into());
@@ -162,7 +161,7 @@ impl<T> Table<T> {
         });
         self.shrink((before - shard.len()) as u64);
         if shard.len() < shard.capacity() / 4 {
-            shard.shrink_to_fit();
+            shard.shrink_to_fit(|(own, _)| *own);
         }
     }
 
@@ -212,36 +211,21 @@ impl<T> Table<T> {
 }
 
 fn evict_from<T>(shard: &mut Shard<T>, seed: u64, spent: &impl Fn(&mut T) -> Spent) -> bool {
-    let (len, samples) = (shard.len(), shard.len().min(SAMPLES));
-    let least = (0..samples)
-        .map(|sample| (seed as usize % len + sample * len / samples) % len)
-        .map(|index| (index, spent(&mut shard[index])))
+    // Keys lie in the order of their hashes, so neighbours are a fair sample. These bits of the
+    // seed chose neither the newcomer's shard nor its bucket.
+    let (buckets, start) = (shard.num_buckets(), (seed >> 36) as usize);
+    let samples = shard.len().min(SAMPLES);
+    let least = (0..buckets)
+        .map(|step| (start + step) % buckets)
+        .filter_map(|index| Some((index, spent(&mut shard.get_bucket_mut(index)?.1))))
+        .take(samples)
         .filter(|(_, spent)| *spent < 1.0)
         .min_by(|a, b| a.1.total_cmp(&b.1));
-    least.and_then(|(index, _)| shard.swap_remove_index(index)).is_some()
+    least.and_then(|(index, _)| Some(shard.get_bucket_entry(index).ok()?.remove())).is_some()
 }
 
 impl<T> Drop for Table<T> {
     fn drop(&mut self) {
         self.shrink(self.len.get());
-    }
-}
-
-#[derive(Default)]
-struct Prehashed(u64);
-
-impl Hasher for Prehashed {
-    #[inline]
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = bytes.iter().fold(self.0, |hash, byte| hash.rotate_left(8) ^ u64::from(*byte));
-    }
-
-    #[inline]
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
     }
 }

@@ -4,7 +4,7 @@ use http::{HeaderMap, Uri};
 use serde::Serialize;
 use serde_json::Value;
 
-use super::read::{self, MAX_PARSED_CHARS, Node, Object, is, words};
+use super::read::{self, MAX_PARSED_CHARS, Node, Object, words};
 use super::{CallType, Definition, Key, MAX_RULE_BYTES, Place, Problems, Target, check_text};
 use crate::call::{Call, WebCall};
 
@@ -16,8 +16,8 @@ pub const DEFAULT_XML_BODY: &str = concat!(
     "<response><is_success>F</is_success><error>MAX_VISIT_LIMIT</error></response>"
 );
 
-const REFUSED: u64 = 429;
-const FOUND: u64 = 302;
+const REFUSED: u16 = 429;
+const FOUND: u16 = 302;
 /// The XML parser recurses, so depth is checked before it runs.
 const MAX_XML_ELEMENTS: usize = 200;
 /// Far enough below a JSON reader's own limit that no envelope around a rule can reach it.
@@ -32,15 +32,15 @@ pub enum Action {
     #[non_exhaustive]
     Default {
         /// The HTTP status.
-        #[serde(skip_serializing_if = "is::<REFUSED>")]
-        status: u64,
+        #[serde(skip_serializing_if = "is_status::<REFUSED>")]
+        status: u16,
     },
     /// An empty body. For a method, no value and no error.
     #[non_exhaustive]
     Empty {
         /// The HTTP status.
-        #[serde(skip_serializing_if = "is::<REFUSED>")]
-        status: u64,
+        #[serde(skip_serializing_if = "is_status::<REFUSED>")]
+        status: u16,
     },
     /// Plain text.
     #[non_exhaustive]
@@ -49,8 +49,8 @@ pub enum Action {
         #[serde(skip_serializing_if = "Option::is_none")]
         body: Option<String>,
         /// The HTTP status.
-        #[serde(skip_serializing_if = "is::<REFUSED>")]
-        status: u64,
+        #[serde(skip_serializing_if = "is_status::<REFUSED>")]
+        status: u16,
     },
     /// A JSON document.
     #[non_exhaustive]
@@ -59,8 +59,8 @@ pub enum Action {
         #[serde(skip_serializing_if = "Option::is_none")]
         body: Option<String>,
         /// The HTTP status.
-        #[serde(skip_serializing_if = "is::<REFUSED>")]
-        status: u64,
+        #[serde(skip_serializing_if = "is_status::<REFUSED>")]
+        status: u16,
     },
     /// An XML document.
     #[non_exhaustive]
@@ -69,8 +69,8 @@ pub enum Action {
         #[serde(skip_serializing_if = "Option::is_none")]
         body: Option<String>,
         /// The HTTP status.
-        #[serde(skip_serializing_if = "is::<REFUSED>")]
-        status: u64,
+        #[serde(skip_serializing_if = "is_status::<REFUSED>")]
+        status: u16,
     },
     /// Sends the client elsewhere.
     #[non_exhaustive]
@@ -78,8 +78,8 @@ pub enum Action {
         /// An `http` or `https` URL, or a path.
         url: String,
         /// The HTTP status.
-        #[serde(skip_serializing_if = "is::<FOUND>")]
-        status: u64,
+        #[serde(skip_serializing_if = "is_status::<FOUND>")]
+        status: u16,
     },
     /// An error for a method's caller to raise.
     #[non_exhaustive]
@@ -167,8 +167,8 @@ impl Action {
             | Self::Text { status, .. }
             | Self::Json { status, .. }
             | Self::Xml { status, .. }
-            | Self::Redirect { status, .. } => *status as u16,
-            _ => REFUSED as u16,
+            | Self::Redirect { status, .. } => *status,
+            _ => REFUSED,
         }
     }
 
@@ -222,7 +222,7 @@ impl Definition {
             (CallType::Method, Text { .. } | Json { .. } | Xml { .. } | Redirect { .. }) => {
                 ("kind", "is for web rules; a method rule can answer with an exception or a value")
             }
-            (CallType::Method, _) if u64::from(action.status()) != REFUSED => {
+            (CallType::Method, _) if action.status() != REFUSED => {
                 ("status", "is for web rules; remove it")
             }
             (_, Redirect { url, status }) if self.would_match_again(url, *status) => (
@@ -241,7 +241,7 @@ impl Definition {
     }
 
     /// The same client follows the redirect, so conditions on anything but the URL may hold again.
-    fn would_match_again(&self, url: &str, status: u64) -> bool {
+    fn would_match_again(&self, url: &str, status: u16) -> bool {
         let Ok(uri) = url.parse::<Uri>() else { return false };
         let headers = HeaderMap::new();
         let matches = |target: &Target, unknown: bool| {
@@ -268,12 +268,12 @@ impl Definition {
     }
 }
 
-fn status(object: &Object, has_body: bool) -> u64 {
+fn status(object: &Object, has_body: bool) -> u16 {
     let read = |node: &Node| match node.whole(200..=599)? {
         204 | 205 | 304 if has_body => node.fail("allows no body; use the empty action with it"),
         status => Some(status),
     };
-    object.optional("status", read).unwrap_or(REFUSED)
+    object.optional("status", read).map_or(REFUSED, |status| status as u16)
 }
 
 fn shallow_value(node: &Node) -> Option<Value> {
@@ -290,9 +290,13 @@ fn shallow_value(node: &Node) -> Option<Value> {
     Some(node.value.clone())
 }
 
-fn redirect_status(node: &Node) -> Option<u64> {
+fn is_status<const USUAL: u16>(status: &u16) -> bool {
+    *status == USUAL
+}
+
+fn redirect_status(node: &Node) -> Option<u16> {
     match node.value.as_u64() {
-        Some(status @ (301..=303 | 307 | 308)) => Some(status),
+        Some(status @ (301..=303 | 307 | 308)) => Some(status as u16),
         _ => node.fail("must be 301, 302, 303, 307 or 308 for a redirect"),
     }
 }

@@ -42,11 +42,17 @@ pub(super) trait Meter {
 
 pub(super) struct Budget {
     meter: AnyMeter,
-    banned_at: Option<Nanos>,
     /// The key is exhausted while another call like its last would not fit.
     last_cost: u64,
+    /// Most keys have none, and a smaller key keeps more of them in the cache.
+    peculiar: Option<Box<Peculiar>>,
+}
+
+#[derive(Default, Clone, Copy, PartialEq)]
+struct Peculiar {
+    banned_at: Option<Nanos>,
     /// The key's override at its last call, by which an eviction judges it.
-    pub own_threshold: Option<u64>,
+    own_threshold: Option<u64>,
 }
 
 /// An explicit tag is quicker to read than one that hides in a field.
@@ -66,17 +72,25 @@ impl Budget {
             Algorithm::TokenBucket => AnyMeter::TokenBucket(TokenBucket::default()),
             Algorithm::Queue => AnyMeter::Queue(Box::default()),
         };
-        Self { meter, banned_at: None, last_cost: 1, own_threshold: None }
+        Self { meter, last_cost: 1, peculiar: None }
+    }
+
+    pub fn own_threshold(&self) -> Option<u64> {
+        self.peculiar.as_ref()?.own_threshold
+    }
+
+    pub fn set_own_threshold(&mut self, threshold: Option<u64>) {
+        self.change(|peculiar| peculiar.own_threshold = threshold);
     }
 
     /// [`offer`](Self::offer) and spend, for the usual numbers of a limit with no ban or warm-up.
     /// `None` leaves the call to that.
     #[inline(always)]
     pub fn take(&mut self, cost: u64, now: Nanos, usual: &Quota) -> Option<Result<(), Denied>> {
-        if self.banned_at.is_some() {
+        if self.peculiar.is_some() {
             return None;
         }
-        (self.last_cost, self.own_threshold) = (cost, None);
+        self.last_cost = cost;
         let quota = || Quota { now, warmth: WARM, ..*usual };
         match &mut self.meter {
             AnyMeter::SlidingWindow(meter) => Some(offer(meter, cost, true, &quota())),
@@ -95,7 +109,7 @@ impl Budget {
         verdict.map_err(|denied| match quota.ban {
             Nanos::ZERO => denied,
             ban => {
-                self.banned_at = Some(quota.now);
+                self.change(|peculiar| peculiar.banned_at = Some(quota.now));
                 Denied { retry_after: denied.retry_after.max(Some(ban)) }
             }
         })
@@ -150,13 +164,22 @@ impl Budget {
         }
     }
 
-    #[inline]
     fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
-        let left = quota.ban - (quota.now - self.banned_at?);
+        let left = quota.ban - (quota.now - self.peculiar.as_ref()?.banned_at?);
         if left == Nanos::ZERO {
-            self.banned_at = None;
+            self.change(|peculiar| peculiar.banned_at = None);
         }
-        self.banned_at.map(|_| left)
+        (left > Nanos::ZERO).then_some(left)
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Peculiar)) {
+        let mut peculiar = self.peculiar.as_deref().copied().unwrap_or_default();
+        change(&mut peculiar);
+        if peculiar == Peculiar::default() {
+            self.peculiar = None;
+        } else {
+            **self.peculiar.get_or_insert_default() = peculiar;
+        }
     }
 }
 

@@ -21,7 +21,8 @@ pub(super) struct SlidingWindow {
     newest_began: Nanos,
     /// Nothing in `older` leaves before this, so most calls never load its memory.
     first_leaves: Nanos,
-    older: VecDeque<Group>,
+    #[expect(clippy::box_collection, reason = "a smaller key keeps more of them in the cache")]
+    older: Option<Box<VecDeque<Group>>>,
 }
 
 #[derive(Default, Clone, Copy)]
@@ -34,7 +35,7 @@ impl Meter for SlidingWindow {
     #[inline(always)]
     fn advance(&mut self, quota: &Quota) {
         self.now = self.now.max(quota.now);
-        if self.first_leaves <= self.now && !self.older.is_empty() {
+        if self.first_leaves <= self.now {
             self.forget_older(quota.period);
         }
         if self.newest.last_call + quota.period <= self.now {
@@ -51,14 +52,15 @@ impl Meter for SlidingWindow {
             excess = excess.saturating_sub(group.spent);
             excess == 0
         };
-        let group = self.older.iter().find(frees_enough).unwrap_or(&self.newest);
+        let older = self.older.as_ref().and_then(|older| older.iter().find(frees_enough));
+        let group = older.unwrap_or(&self.newest);
         Some(group.last_call + quota.period - self.now)
     }
 
     #[inline(always)]
     fn spend(&mut self, cost: u64, quota: &Quota) {
         if self.newest.spent > 0 && (self.now - self.newest_began).0 >= quota.period.0 / GROUPS {
-            self.close_group();
+            self.close_group(quota.period);
         }
         if self.newest.spent == 0 {
             self.newest_began = self.now;
@@ -72,7 +74,8 @@ impl Meter for SlidingWindow {
         if quota.now + quota.period <= self.now {
             return;
         }
-        let groups = self.older.iter_mut().chain([&mut self.newest]);
+        let groups =
+            self.older.iter_mut().flat_map(|older| older.iter_mut()).chain([&mut self.newest]);
         for group in groups.filter(|group| group.last_call >= quota.now) {
             let taken = cost.min(group.spent);
             group.spent -= taken;
@@ -88,17 +91,22 @@ impl Meter for SlidingWindow {
 
 impl SlidingWindow {
     fn forget_older(&mut self, period: Nanos) {
-        while let Some(group) = self.older.pop_front_if(|it| it.last_call + period <= self.now) {
+        self.first_leaves = Nanos(u64::MAX);
+        let Some(older) = &mut self.older else { return };
+        while let Some(group) = older.pop_front_if(|it| it.last_call + period <= self.now) {
             self.total = self.total.saturating_sub(group.spent);
         }
-        self.first_leaves =
-            self.older.front().map_or(Nanos::ZERO, |first| first.last_call + period);
+        if let Some(first) = older.front() {
+            self.first_leaves = first.last_call + period;
+        }
     }
 
-    fn close_group(&mut self) {
-        if self.older.len() == self.older.capacity() {
-            self.older.reserve_exact(self.older.len().clamp(1, 5));
+    fn close_group(&mut self, period: Nanos) {
+        let older = self.older.get_or_insert_default();
+        if older.len() == older.capacity() {
+            older.reserve_exact(older.len().clamp(1, 5));
         }
-        self.older.push_back(std::mem::take(&mut self.newest));
+        self.first_leaves = self.first_leaves.min(self.newest.last_call + period);
+        older.push_back(std::mem::take(&mut self.newest));
     }
 }
