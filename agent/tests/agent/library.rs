@@ -67,10 +67,10 @@ async fn a_flood_on_several_threads_gets_exactly_each_new_threshold() {
 #[tokio::test]
 async fn a_thread_that_calls_thousands_of_methods_mixes_none_up() {
     let (_console, guard) = guarded(&[method_rule("r", allow(7_000))]).await;
-    let admits = |method: &str| guard.call("Orders", method).try_enter().is_ok();
+    let admits = |interface: &str| guard.call(interface, "place").try_enter().is_ok();
     for number in 0..12_000 {
-        assert!(admits(&format!("other{}", number % 5_000)));
-        assert_eq!(admits("place"), number < 7_000, "call {number}");
+        assert!(admits(&format!("Other{}", number % 5_000)));
+        assert_eq!(admits("Orders"), number < 7_000, "call {number}");
     }
 }
 
