@@ -6,7 +6,7 @@ use sqlx::ConnectOptions;
 use sqlx::sqlite::SqliteConnectOptions;
 use tidegate_shared::protocol::{
     BreakerReport, BreakerState, Counts, EndReason, EndedCanary, Hello, Notice, Rejection, Stats,
-    ToConsole,
+    ToAgent, ToConsole,
 };
 use tokio::io::AsyncWriteExt;
 
@@ -183,6 +183,30 @@ async fn a_stalled_agent_delays_nobody_and_skips_to_the_latest_snapshot() {
     }
     assert!(received < WRITES, "all {received} snapshots were queued");
     shop.in_sync("stalled").await;
+}
+
+#[tokio::test]
+async fn a_ping_is_answered_after_a_large_snapshot_and_never_inside_it() {
+    let shop = Shop::start().await;
+    let mut agent = Scripted::join(&shop, hello("web-1", "1")).await;
+    // More than the kernel's buffers hold, so the console is in mid-frame when the ping comes.
+    let rules = (0..200).map(|number| {
+        let mut rule = named(&format!("rule-{number}"), blocking("place"));
+        rule["action"] = json!({"kind": "value", "value": "x".repeat(60_000)});
+        json!({"enabled": false, "rule": rule})
+    });
+    let file = json!({"version": 1, "rules": Value::from_iter(rules)});
+    tokio::select! {
+        applied = shop.post("/apps/shop/apply", file) => drop(applied.ok()),
+        () = agent.stall() => {}
+    }
+    let mut messages = agent.ping().await;
+    while messages.len() < 2 {
+        messages.push(agent.next().await.unwrap());
+    }
+    assert!(
+        matches!(&messages[..], [ToAgent::Body(body), ToAgent::Snapshot(_)] if body.rules.len() == 200)
+    );
 }
 
 #[tokio::test]

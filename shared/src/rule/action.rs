@@ -130,6 +130,7 @@ impl Default for Action {
 
 impl Action {
     /// Validates an action that is to be saved under a name. Field paths start at `action`.
+    /// It is for Tidegate's own programs, and any release may change it.
     #[doc(hidden)]
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
         check_text("action", json)?;

@@ -99,6 +99,20 @@ impl Scripted {
         self.next().await.expect_err("expected the connection to end")
     }
 
+    /// Pings, and returns the messages that come before the answer.
+    pub async fn ping(&mut self) -> Vec<ToAgent> {
+        self.socket.send(Message::Ping("anyone?".into())).await.unwrap();
+        let mut before = Vec::new();
+        loop {
+            let message = tokio::time::timeout(PATIENCE, self.socket.next()).await;
+            match message.expect("no pong came").unwrap().unwrap() {
+                Message::Pong(echo) if echo == "anyone?" => return before,
+                Message::Text(text) => before.push(serde_json::from_str(&text).unwrap()),
+                _ => {}
+            }
+        }
+    }
+
     /// Reads nothing, but pings, so that the console sees it as alive. This never returns.
     pub async fn stall(&mut self) {
         loop {
