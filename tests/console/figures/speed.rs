@@ -3,9 +3,9 @@
 use std::fmt::Write;
 
 const PAGE: &str = include_str!("../../../docs/measurements.md");
-const LEFT: f64 = 330.0;
-const WIDTH: f64 = 380.0;
-const ROW: usize = 46;
+const LEFT: f64 = 16.0;
+const WIDTH: f64 = 310.0;
+const ROW: usize = 64;
 const OURS: &str = "#2457d6";
 const PEER: &str = "#a9b1bd";
 
@@ -32,17 +32,17 @@ fn medians(row: &str) -> [(&'static str, f64); 2] {
 #[test]
 fn the_readme_s_chart_shows_the_manual_s_figures() {
     let mut svg = format!(
-        r##"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 880 {}" font-family="sans-serif" font-size="13" fill="#1c2430">
+        r##"<svg xmlns="http://www.w3.org/2000/svg" width="600" viewBox="0 0 500 {}" font-family="sans-serif" font-size="13" fill="#1c2430">
 <rect width="100%" height="100%" fill="#fff"/>
-<text x="16" y="24"><tspan font-weight="bold" fill="{OURS}">Tidegate</tspan> beside its peers. Shorter is better, and each pair has its own scale.</text>
+<text x="16" y="24"><tspan font-weight="bold" fill="{OURS}">Tidegate</tspan> beside its peers. Shorter is better.</text>
 "##,
         44 + ROWS.len() * ROW
     );
     for (index, [title, peer, unit, row]) in ROWS.into_iter().enumerate() {
         let (top, figures) = (38 + index * ROW, medians(row));
-        writeln!(svg, r##"<path d="M16 {top}H864" stroke="#dde1e6"/>"##).unwrap();
-        writeln!(svg, r#"<text x="16" y="{}">{title}</text>"#, top + 28).unwrap();
-        let bars = [(top + 7, OURS, "Tidegate"), (top + 25, PEER, peer)];
+        writeln!(svg, r##"<path d="M16 {top}H484" stroke="#dde1e6"/>"##).unwrap();
+        writeln!(svg, r#"<text x="16" y="{}">{title}</text>"#, top + 18).unwrap();
+        let bars = [(top + 25, OURS, "Tidegate"), (top + 42, PEER, peer)];
         for ((y, colour, name), (text, value)) in bars.into_iter().zip(figures) {
             let width = WIDTH * value / figures[0].1.max(figures[1].1);
             let (amount, x, baseline) = (format!("{text} {unit}"), LEFT + width + 6.0, y + 11);
