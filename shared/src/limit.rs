@@ -28,7 +28,7 @@ use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::LoadLimiter;
 pub use rate::Standing;
-pub(crate) use rate::{QueuePlace, RateLimiter};
+pub(crate) use rate::{ClosedKey, QueuePlace, RateLimiter};
 
 use crate::call::Call;
 use crate::protocol::BreakerState;

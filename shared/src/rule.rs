@@ -28,6 +28,7 @@ pub use problem::{Problem, Problems};
 pub use read::nearest_name;
 use read::{Object, is_default, words};
 pub use sentence::{duration_in_words, with_commas};
+pub(crate) use target::COMMON_METHODS;
 pub use target::{Place, Target, split_signature};
 
 /// The most JSON that one rule may take.

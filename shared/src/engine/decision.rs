@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::index::{Role, Route};
+use super::index::{Candidate, Role, Route};
 use super::{Engine, Host, Permit, Running, Standing};
 use crate::call::Call;
 use crate::limit::{Claim, Denied, Limiter, QueuePlace, Step, Visit};
-use crate::rule::{Place, Rule};
+use crate::rule::Place;
 use crate::time::Nanos;
 
 /// What becomes of a call.
@@ -96,7 +96,7 @@ impl Engine {
                 let rule = &self.rules[only.rule as usize];
                 match &rule.limiters[..] {
                     [limiter] if !rule.delays && !rule.asks => {
-                        self.decide_alone(rule, only.role, limiter, call, now)
+                        self.decide_alone(rule, only, limiter, call, now)
                     }
                     _ => Passage::new(self, route, call, now).arrive(),
                 }
@@ -130,13 +130,13 @@ impl Engine {
     fn decide_alone<'e>(
         &'e self,
         rule: &'e Arc<Running>,
-        role: Role,
+        only: Candidate,
         limiter: &Limiter,
         call: &Call,
         now: Nanos,
     ) -> Decision<'e> {
         let mut permit = Permit::new(call, now);
-        let Some(place) = matched_place(rule.rule(), role, call) else {
+        let Some(place) = only.matched_place(rule.rule(), call) else {
             return Decision::Admit(permit);
         };
         let visit = Visit { call, place, now, is_broken: &|name| self.is_broken(rule, name, now) };
@@ -163,9 +163,8 @@ impl<'e, 'c> Passage<'e, 'c> {
         for candidate in &route.0 {
             let rule = &engine.rules[candidate.rule as usize];
             let counted = passage.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
-            let found = || {
-                matched_place(rule.rule(), candidate.role, call).map(|place| Match { rule, place })
-            };
+            let found =
+                || candidate.matched_place(rule.rule(), call).map(|place| Match { rule, place });
             match candidate.role {
                 Role::Target(_) if counted => {}
                 Role::Target(_) => passage.matches.extend(found()),
@@ -370,16 +369,6 @@ impl<'e> Match<'e> {
         let can_wait = |limiter: &Limiter| limiter.queue().is_some() || limiter.cluster().is_some();
         self.rule.limiters.iter().filter(move |limiter| !self.rule.blocks || !can_wait(limiter))
     }
-}
-
-/// The target's place, if the call meets its conditions and the rule does not exempt the call.
-#[inline]
-pub(super) fn matched_place<'e>(rule: &'e Rule, role: Role, call: &Call) -> Option<&'e Place> {
-    let target = role.target(rule)?;
-    let matches = rule.traffic.includes(call)
-        && (target.conditions.is_empty() || target.conditions_hold(call))
-        && !rule.except.iter().any(|exception| exception.exempts(call));
-    matches.then_some(&target.place)
 }
 
 impl Held {

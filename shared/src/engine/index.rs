@@ -1,4 +1,7 @@
 //! Finds the targets at a call's place without looking at any others.
+//!
+//! Among thousands of busy rules, each pointer that a call follows is a cache miss. So the trie
+//! holds its names and lists inline, and knows enough of each target that most are never loaded.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -9,7 +12,7 @@ use smallvec::SmallVec;
 use super::Running;
 use crate::call::{Call, Subject};
 use crate::rule::path::{self, Segment};
-use crate::rule::{Place, Rule, Target, split_signature};
+use crate::rule::{COMMON_METHODS, Place, Rule, Target, Traffic, split_signature};
 
 /// The targets at one place, in the name order of their rules.
 #[derive(Debug, Default)]
@@ -19,7 +22,13 @@ pub(super) struct Route(pub SmallVec<[Candidate; 6]>);
 pub(super) struct Candidate {
     pub rule: u32,
     pub role: Role,
+    /// Whether every call at its place matches, with no condition, exception or kind of traffic.
+    pub takes_all: bool,
+    /// The methods for which the trie's answer needs no check, as in [`method_bit`].
+    sure_methods: u8,
 }
+
+type Candidates = SmallVec<[Candidate; 2]>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Role {
@@ -33,16 +42,16 @@ pub(super) enum Role {
 pub(super) struct Index {
     paths: PathNode,
     /// By interface, then by method name or `*`.
-    pub methods: HashMap<String, HashMap<String, Vec<Candidate>>>,
+    pub methods: HashMap<String, HashMap<String, Candidates>>,
 }
 
 #[derive(Default)]
 struct PathNode {
     /// By segment, in lower case.
-    literal: HashMap<String, PathNode>,
+    literal: HashMap<SmallVec<[u8; 24]>, PathNode>,
     any: Option<Box<PathNode>>,
-    ending_here: Vec<Candidate>,
-    from_here_on: Vec<Candidate>,
+    ending_here: Candidates,
+    from_here_on: Candidates,
 }
 
 impl Index {
@@ -53,7 +62,9 @@ impl Index {
             let targets = (0..rule.targets.len() as u8).map(Role::Target);
             for role in targets.chain((0..rule.limits.len() as u8).map(Role::Watch)) {
                 if let Some(target) = role.target(rule) {
-                    index.list_for(&target.place).push(Candidate { rule: position, role });
+                    index
+                        .list_for(&target.place)
+                        .push(Candidate::new(position, role, rule, target));
                 }
             }
         }
@@ -72,23 +83,26 @@ impl Index {
                 route.0.extend_from_slice(list);
             }
         }
+        let method = call.request().map_or(0, |web| method_bit(web.method));
         route.0.retain(|candidate| {
-            let target = candidate.role.target(rules[candidate.rule as usize].rule());
-            target.is_some_and(|target| target.place.matches(call))
+            let target = || candidate.role.target(rules[candidate.rule as usize].rule());
+            candidate.sure_methods & method != 0
+                || target().is_some_and(|target| target.place.matches(call))
         });
         route.0.sort_unstable();
         route.0.dedup();
         route
     }
 
-    fn list_for(&mut self, place: &Place) -> &mut Vec<Candidate> {
+    fn list_for(&mut self, place: &Place) -> &mut Candidates {
         match place {
             Place::Web { path, .. } => {
                 let node =
                     path.segments.iter().fold(&mut self.paths, |node, segment| match segment {
-                        Segment::Literal(text) => {
-                            node.literal.entry(text.to_ascii_lowercase()).or_default()
-                        }
+                        Segment::Literal(text) => node
+                            .literal
+                            .entry(text.as_bytes().to_ascii_lowercase()[..].into())
+                            .or_default(),
                         Segment::Any(_) => node.any.get_or_insert_default(),
                     });
                 if path.open_ended { &mut node.from_here_on } else { &mut node.ending_here }
@@ -118,18 +132,45 @@ impl PathNode {
             true => Cow::Owned(segment.to_ascii_lowercase()),
             false => Cow::Borrowed(segment),
         };
-        if let Some(child) = self.literal.get(&*lower) {
+        if let Some(child) = self.literal.get(lower.as_bytes()) {
             child.collect(segments, route);
         }
     }
 }
 
+impl Candidate {
+    fn new(position: u32, role: Role, rule: &Rule, target: &Target) -> Self {
+        let takes_all =
+            rule.traffic == Traffic::All && rule.except.is_empty() && target.conditions.is_empty();
+        let ignores_case = matches!(target.place, Place::Web { case_sensitive: false, .. });
+        let sure =
+            COMMON_METHODS.into_iter().filter(|it| ignores_case && target.place.takes_method(it));
+        Self { rule: position, role, takes_all, sure_methods: sure.map(method_bit).sum() }
+    }
+
+    /// The target's place, if the call meets its conditions and the rule does not exempt the call.
+    #[inline]
+    pub fn matched_place<'e>(self, rule: &'e Rule, call: &Call) -> Option<&'e Place> {
+        let target = self.role.target(rule)?;
+        let matches = self.takes_all
+            || (rule.traffic.includes(call)
+                && target.conditions_hold(call)
+                && !rule.except.iter().any(|exception| exception.exempts(call)));
+        matches.then_some(&target.place)
+    }
+}
+
 impl Role {
     #[inline]
-    pub fn target(self, rule: &Rule) -> Option<&Target> {
+    fn target(self, rule: &Rule) -> Option<&Target> {
         match self {
             Self::Target(index) => rule.targets.get(usize::from(index)),
             Self::Watch(index) => rule.limits.get(usize::from(index))?.watch(),
         }
     }
+}
+
+/// Each common method has a bit of its own, and any other has none.
+fn method_bit(method: &str) -> u8 {
+    COMMON_METHODS.iter().position(|common| *common == method).map_or(0, |position| 1 << position)
 }

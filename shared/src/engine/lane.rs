@@ -4,16 +4,16 @@
 //! or two, on memory that all threads share. A lane has done the finding and has its own counts,
 //! so a call touches only the limit.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::counters::OwnDecisions;
-use super::decision::matched_place;
-use super::index::{Role, Route};
+use super::index::{Candidate, Route};
 use super::{Active, Decision, Engine};
 use crate::call::Call;
-use crate::limit::{Denied, RateLimiter, Visit};
-use crate::rule::{Key, Traffic};
+use crate::limit::{ClosedKey, Denied, RateLimiter, Step, Visit};
+use crate::rule::Key;
 use crate::time::Nanos;
 
 /// Serves every call to one place, for as long as the engine that made it is in force.
@@ -44,10 +44,11 @@ pub enum Quick<'l> {
 /// To a place's only rule, whose only limit is a plain rate.
 struct Shortcut {
     active: Arc<Active>,
-    role: Role,
+    candidate: Candidate,
     blocks: bool,
     limiter: Arc<RateLimiter>,
     reads: Reads,
+    closed_key: Cell<ClosedKey>,
     decisions: Arc<OwnDecisions>,
 }
 
@@ -78,21 +79,19 @@ impl Engine {
         let [only] = route.0[..] else { return None };
         let running = &self.rules[only.rule as usize];
         let [limiter] = &running.limiters[..] else { return None };
-        let (limiter, rule) = (limiter.rate().filter(|rate| rate.is_plain())?, running.rule());
-        let matches_all = rule.traffic == Traffic::All
-            && rule.except.is_empty()
-            && only.role.target(rule)?.conditions.is_empty();
-        let reads = match (limiter.flat_cost().filter(|_| matches_all), limiter.keys()) {
+        let limiter = limiter.rate().filter(|rate| rate.is_plain())?;
+        let reads = match (limiter.flat_cost().filter(|_| only.takes_all), limiter.keys()) {
             (Some(cost), []) => Reads::Nothing(cost),
             (Some(cost), [key]) => Reads::OneKey(key.clone(), cost),
             _ => Reads::More,
         };
         Some(Shortcut {
             active: running.active().clone(),
-            role: only.role,
+            candidate: only,
             blocks: running.blocks,
             limiter: limiter.clone(),
             reads,
+            closed_key: Cell::default(),
             decisions: running.active().counters.open_lane(),
         })
     }
@@ -141,7 +140,7 @@ impl Shortcut {
     ) -> Option<Result<(), Denied>> {
         let value = source.glance().sole_text(key);
         match value {
-            Some(value) => Some(self.limiter.take_for(value, cost, now)),
+            Some(value) => Some(self.limiter.take_for(value, cost, now, &self.closed_key)),
             None => self.read_and_take(source, now),
         }
     }
@@ -150,8 +149,9 @@ impl Shortcut {
     #[inline(never)]
     fn read_and_take(&self, source: &impl Source, now: Nanos) -> Option<Result<(), Denied>> {
         let call = &source.describe();
-        let place = matched_place(&self.active.rule, self.role, call)?;
-        Some(self.limiter.take(&Visit { call, place, now, is_broken: &|_| false }))
+        let place = self.candidate.matched_place(&self.active.rule, call)?;
+        let visit = Visit { call, place, now, is_broken: &|_| false };
+        Some(self.limiter.offer(&visit, Step::CheckAndTake).map(drop))
     }
 }
 

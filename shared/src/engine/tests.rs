@@ -3,6 +3,7 @@
 mod breakers;
 mod counting;
 mod downstream;
+mod index;
 mod keys;
 mod lanes;
 mod matching;

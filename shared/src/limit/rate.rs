@@ -7,9 +7,11 @@ mod sliding_window;
 mod token_bucket;
 mod warmup;
 
+use std::cell::Cell;
 use std::num::IntErrorKind;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::{Arc, Weak};
 
 use budget::{Budget, Quota};
 use parking_lot::Mutex;
@@ -33,6 +35,8 @@ pub(crate) struct RateLimiter {
     is_steady: bool,
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
+    /// How many there have been. Each may open a [`ClosedKey`].
+    refunds: AtomicU64,
     sorter: Sorter,
     counted: Arc<Counted>,
 }
@@ -40,6 +44,17 @@ pub(crate) struct RateLimiter {
 struct Counted {
     budgets: Slots<Budget>,
     warmup: Mutex<Warmup>,
+    /// The limiter in force, which a refund through one from before an edit must open too.
+    latest: Mutex<Weak<RateLimiter>>,
+}
+
+/// The key that a lane last saw refused, and can refuse again without the table's lock.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ClosedKey {
+    key: KeyHash,
+    until: u64,
+    /// The limit's `refunds` before that refusal.
+    refunds: u64,
 }
 
 /// How much of a rate limit a call's budget has left.
@@ -69,17 +84,20 @@ impl RateLimiter {
         }
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
             let budgets = Slots::new(limit.per.is_some(), site.host, Budget::new(limit.algorithm));
-            Arc::new(Counted { budgets, warmup: Mutex::default() })
+            Arc::new(Counted { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
         let sorter = Sorter::new(limit.per.as_ref(), counted.budgets.table(), site.place);
-        Arc::new(Self {
+        let limiter = Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, site.now),
             is_steady: (limit.ban_ms, limit.warmup_ms) == (0, 0),
             closed_until: 0.into(),
+            refunds: 0.into(),
             sorter,
             counted,
-        })
+        });
+        *limiter.counted.latest.lock() = Arc::downgrade(&limiter);
+        limiter
     }
 
     /// Whether a call is over and done with once it is decided.
@@ -108,23 +126,27 @@ impl RateLimiter {
 
     /// Decides a call to a plain limit whose one key has this value.
     #[inline(always)]
-    pub fn take_for(&self, value: &str, cost: u64, now: Nanos) -> Result<(), Denied> {
-        match self.sorter.usual_key(value) {
-            Some(key) => self.take_keyed(key, cost, now),
-            None => self.meet_in_full(self.sorter.slot_for(value), cost, true, now),
+    pub fn take_for(
+        &self,
+        value: &str,
+        cost: u64,
+        now: Nanos,
+        closed: &Cell<ClosedKey>,
+    ) -> Result<(), Denied> {
+        let Some(key) = self.is_steady.then(|| self.sorter.usual_key(value)).flatten() else {
+            return self.meet_in_full(self.sorter.slot_for(value), cost, true, now);
+        };
+        let (last, refunds) = (closed.get(), self.refunds.load(Acquire));
+        if (last.key, last.refunds) == (key, refunds) {
+            refuse_until(last.until, now)?;
         }
-    }
-
-    /// Decides a call to a limit that is plain.
-    #[inline]
-    pub fn take(&self, visit: &Visit) -> Result<(), Denied> {
-        self.unless_closed(visit.now)?;
-        let Some(slot) = self.sorter.slot(visit)? else { return Ok(()) };
-        self.meet(slot, cost_of(&self.limit, visit), true, visit.now)
+        self.take_keyed(key, cost, now).inspect_err(|denied| {
+            closed.set(ClosedKey { key, until: opens_at(*denied, now), refunds });
+        })
     }
 
     #[inline]
-    pub(super) fn offer(self: &Arc<Self>, visit: &Visit, step: Step) -> Verdict {
+    pub fn offer(self: &Arc<Self>, visit: &Visit, step: Step) -> Verdict {
         self.unless_closed(visit.now)?;
         let Some(slot) = self.sorter.slot(visit)? else { return Ok(None) };
         let cost = cost_of(&self.limit, visit);
@@ -139,7 +161,11 @@ impl RateLimiter {
             let cost = cost_of(&self.limit, visit);
             self.with_budget(slot, visit.now, |budget, quota| {
                 budget.meter().refund(cost, quota);
-                self.closed_until.store(0, Relaxed);
+                let latest = self.counted.latest.lock().upgrade();
+                for limiter in [self].into_iter().chain(latest.as_deref()) {
+                    limiter.closed_until.store(0, Relaxed);
+                    limiter.refunds.fetch_add(1, Release);
+                }
             });
         }
     }
@@ -184,11 +210,7 @@ impl RateLimiter {
 
     #[inline(always)]
     fn unless_closed(&self, now: Nanos) -> Result<(), Denied> {
-        match self.closed_until.load(Relaxed) {
-            until if until <= now.0 => Ok(()),
-            FOR_EVER => Err(Denied::default()),
-            until => Err(Denied::after(Nanos(until) - now)),
-        }
+        refuse_until(self.closed_until.load(Relaxed), now)
     }
 
     #[inline(always)]
@@ -240,8 +262,7 @@ impl RateLimiter {
             && self.flat_cost().is_some()
             && self.limit.per.is_none()
         {
-            let until = denied.retry_after.map_or(FOR_EVER, |wait| (now + wait).0);
-            self.closed_until.store(until, Relaxed);
+            self.closed_until.store(opens_at(denied, now), Relaxed);
         }
     }
 
@@ -310,6 +331,20 @@ impl RateLimiter {
         if self.limit.warmup_ms > 0 {
             self.counted.warmup.lock().note_load(&self.limit, cost, now);
         }
+    }
+}
+
+#[inline(always)]
+fn opens_at(denied: Denied, now: Nanos) -> u64 {
+    denied.retry_after.map_or(FOR_EVER, |wait| (now + wait).0)
+}
+
+#[inline(always)]
+fn refuse_until(until: u64, now: Nanos) -> Result<(), Denied> {
+    match until {
+        until if until <= now.0 => Ok(()),
+        FOR_EVER => Err(Denied::default()),
+        until => Err(Denied::after(Nanos(until) - now)),
     }
 }
 

@@ -8,6 +8,8 @@ use super::{CallType, Condition, Key, Relation};
 use crate::call::{Call, Subject};
 
 const MAX_CONDITIONS: usize = 50;
+pub(crate) const COMMON_METHODS: [&str; 7] =
+    ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 /// A route or method, and conditions on the calls to it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -176,10 +178,10 @@ fn without_spaces(text: &str) -> impl Iterator<Item = char> {
 
 fn http_method(text: &str) -> Result<String, &'static str> {
     let is_token = !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphabetic() || b == b'-');
-    // Others exist, such as PURGE, but none of them is one slip away from these.
-    let common = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
-    let is_slip =
-        |method: &str| common.iter().any(|common| strsim::damerau_levenshtein(method, common) == 1);
+    // Others exist, such as PURGE, but none of them is one slip away from a common one.
+    let is_slip = |method: &str| {
+        COMMON_METHODS.iter().any(|common| strsim::damerau_levenshtein(method, common) == 1)
+    };
     match text.to_ascii_uppercase() {
         method if method.len() < 10 && is_slip(&method) => {
             Err("looks misspelt; the usual methods are GET, POST, PUT, PATCH and DELETE")

@@ -46,7 +46,7 @@ fn quickly(lane: &mut Lane, call: &Description, now: Nanos) -> Option<Result<(),
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn a_lane_decides_and_counts_as_the_engine_does(
@@ -55,6 +55,8 @@ proptest! {
             json!({}), json!({}), json!({"ban_ms": 700}), json!({"warmup_ms": 2_000}),
             json!({"per": {"key": "caller"}}), json!({"per": {"key": "entry", "missing": "skip"}}),
             json!({"per": {"key": "caller", "overrides": {"1": 4}}}),
+            json!({"per": {"key": "caller"}, "ban_ms": 700}),
+            json!({"per": {"key": "caller"}, "warmup_ms": 2_000}),
         ]),
         field in prop::sample::select(vec![
             json!({}), json!({}), json!({"mode": "monitor"}), json!({"traffic": "normal"}),
@@ -120,15 +122,22 @@ fn another_engine_s_lane_is_not_followed() {
 }
 
 #[test]
-fn a_refund_opens_a_limit_that_has_closed() {
-    let (bench, call) = (Bench::with(rate(1, json!({}))), get("/"));
-    let running = &bench.engine.rules()[0];
-    let place = &running.rule().targets[0].place;
-    let visit = Visit { call: &call.call(), place, now: bench.now, is_broken: &|_| false };
-    assert!(running.limiters[0].offer(&visit, Step::Take).is_ok());
-    assert_eq!(bench.admits(&call, 2), 0);
-    running.limiters[0].give_back(&visit);
-    assert_eq!(bench.admits(&call, 2), 1);
+fn a_refund_opens_a_limit_or_a_key_that_has_closed_even_after_an_edit() {
+    for options in [json!({}), json!({"per": {"key": "caller"}})] {
+        for earlier in [1, 2] {
+            let (mut bench, call) = (Bench::with(rate(earlier, options.clone())), from(0));
+            let (running, now) = (bench.engine.rules()[0].clone(), bench.now);
+            let place = &running.rule().targets[0].place;
+            let visit = Visit { call: &call.call(), place, now, is_broken: &|_| false };
+            assert!(running.limiters[0].offer(&visit, Step::Take).is_ok());
+            bench.edit_limit(rate(1, options.clone()));
+            let mut lane = bench.engine.lane(&call.call());
+            let mut admits = || quickly(&mut lane, &call, now).unwrap().is_ok();
+            assert_eq!((bench.admits(&call, 2), [admits(), admits()]), (0, [false, false]));
+            running.limiters[0].give_back(&visit);
+            assert_eq!([admits(), admits()], [true, false], "{options}, from {earlier}");
+        }
+    }
 }
 
 #[test]
