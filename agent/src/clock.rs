@@ -7,18 +7,21 @@ use tidegate_shared::time::Nanos;
 struct Clock {
     counter: quanta::Clock,
     origin: u64,
-    /// Nanoseconds in 2³² ticks. Scaling by a constant shift is quicker than quanta's own.
-    scale: u64,
+    /// A tick is this many nanoseconds, and this many 2⁶⁴ths of one. In this form, scaling needs
+    /// no 128-bit shift, which is slow on some processors.
+    whole: u64,
+    fraction: u64,
 }
 
 static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
     let counter = quanta::Clock::new();
-    Clock { origin: counter.raw(), scale: counter.delta_as_nanos(0, 1 << 32), counter }
+    let scale = counter.delta_as_nanos(0, 1 << 32);
+    Clock { origin: counter.raw(), whole: scale >> 32, fraction: scale << 32, counter }
 });
 
 #[inline(always)]
 pub(crate) fn now() -> Nanos {
-    let Clock { counter, origin, scale } = &*CLOCK;
+    let Clock { counter, origin, whole, fraction } = &*CLOCK;
     let ticks = counter.raw().saturating_sub(*origin);
-    Nanos(((u128::from(ticks) * u128::from(*scale)) >> 32) as u64)
+    Nanos(ticks * whole + ((u128::from(ticks) * u128::from(*fraction)) >> 64) as u64)
 }

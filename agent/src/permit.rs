@@ -22,8 +22,8 @@ pub struct Permit(
 /// A refused call.
 #[derive(Clone)]
 pub struct Refusal {
-    /// Taken only by `drop`.
-    rule: Option<Arc<Active>>,
+    /// Taken only by `drop`, which leaves nothing more to drop.
+    rule: ManuallyDrop<Option<Arc<Active>>>,
     retry_after: Option<Nanos>,
 }
 
@@ -106,7 +106,7 @@ impl Refusal {
     pub(crate) fn new(rule: &Arc<Active>, retry_after: Option<Nanos>) -> Self {
         let spare = SPARE.try_with(Cell::take).ok().flatten();
         let rule = spare.filter(|spare| Arc::ptr_eq(spare, rule)).unwrap_or_else(|| rule.clone());
-        Self { rule: Some(rule), retry_after }
+        Self { rule: ManuallyDrop::new(Some(rule)), retry_after }
     }
 
     fn active(&self) -> &Active {
@@ -115,9 +115,10 @@ impl Refusal {
 }
 
 impl Drop for Refusal {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let _thread_is_ending = SPARE.try_with(|spare| spare.set(self.rule.take()));
+        let rule = self.rule.take();
+        let _thread_is_ending = SPARE.try_with(|spare| spare.set(rule));
     }
 }
 
