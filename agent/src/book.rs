@@ -77,7 +77,7 @@ impl Book {
         self.snapshot = Some(snapshot.id.clone());
     }
 
-    /// Only a canary's id is logged. Its content, and errors that may quote it, stay in memory.
+    /// Only its id and name are logged. Its content, and errors that may quote it, stay in memory.
     pub fn start_canary(&mut self, canary: Canary) {
         let Some(page) = self.pages.get_mut(&canary.id) else {
             return self.end(&canary, EndReason::Deleted);
@@ -87,7 +87,7 @@ impl Book {
         }
         match read_rule(&canary.rule).and_then(|rule| self.behaviors.complete(rule)) {
             Ok(version) => {
-                tracing::info!(rule = version.rule.name, "canary started");
+                tracing::info!(rule_id = ?canary.id, rule = version.rule.name, "canary started");
                 let token = canary.token.clone();
                 let replaced = page.trial.replace(Trial::new(
                     canary,
@@ -183,7 +183,7 @@ impl Book {
         error: Option<String>,
         counts: Option<Counts>,
     ) {
-        tracing::info!(rule_id = ?canary.id, ?reason, "canary ended");
+        tracing::info!(rule_id = ?canary.id, reason = in_words(reason), "canary ended");
         if self.ended.len() == ENDINGS_REMEMBERED {
             self.ended.pop_front();
         }
@@ -247,4 +247,16 @@ impl Behaviors {
 
 fn read_rule(json: &Value) -> Result<Rule, String> {
     Rule::from_json(json).map_err(|problems| problems.to_string())
+}
+
+fn in_words(reason: EndReason) -> &'static str {
+    match reason {
+        EndReason::BaseChanged => "a submit, promotion, withdrawal or disable",
+        EndReason::Deleted => "the rule was deleted",
+        EndReason::Replaced => "a newer canary arrived",
+        EndReason::Rejected => "this agent cannot run it",
+        EndReason::Expired => "its time was up",
+        EndReason::Guard => "its guard fired",
+        EndReason::Other => "unknown",
+    }
 }

@@ -125,7 +125,7 @@ impl Canary {
         let token = answers.canary.as_deref().unwrap_or_default();
         let mut lines = vec![
             format!("Pushed canary {token} of {}.", stored.name),
-            format!("Stored: {}", stored.sentence()),
+            format!("Stored: {}", stored.rule.as_ref().map_or("Only its name.".into(), sentence)),
             format!("Canary: {}", sentence(rule)),
         ];
         lines.extend(self.ttl.map(|ms| format!("It ends after {}.", duration_in_words(ms))));
