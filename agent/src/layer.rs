@@ -17,7 +17,7 @@ use crate::{Guard, GuardBody};
 
 /// Applies web rules to each request, and method rules to gRPC calls. From [`Guard::layer`].
 ///
-/// The key `ip` needs the peer's address in the request's extensions: axum's
+/// The key `ip` needs the peer's address in the request's extensions: axum 0.8's
 /// `ConnectInfo<SocketAddr>`, or a bare `SocketAddr`.
 #[derive(Debug, Clone)]
 pub struct GuardLayer(Guard);

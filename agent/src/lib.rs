@@ -29,7 +29,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
-//! | `axum` (default) | The client's address from axum's `ConnectInfo<SocketAddr>` |
+//! | `axum` (default) | The client's address from axum 0.8's `ConnectInfo<SocketAddr>` |
 //! | `redis` (default) | [`Builder::store`], for `storage` limits, and [`Builder::cluster_store`] |
 //! | `tls` (default) | A console at an `https://` address |
 //! | `sidecar` (default) | The `tidegate-agent` binary |

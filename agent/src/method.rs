@@ -200,6 +200,7 @@ impl<'a> MethodCall<'a> {
     }
 }
 
+#[doc(hidden)]
 impl Source for MethodCall<'_> {
     #[inline(always)]
     fn glance(&self) -> Call<'_> {
@@ -211,6 +212,7 @@ impl Source for MethodCall<'_> {
     }
 }
 
+#[doc(hidden)]
 impl Source for Method {
     #[inline(always)]
     fn glance(&self) -> Call<'_> {

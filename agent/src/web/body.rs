@@ -97,6 +97,7 @@ impl<B> GuardBody<B> {
     }
 }
 
+/// An empty body. Outer layers that answer by themselves, such as CORS, need one.
 impl<B> Default for GuardBody<B> {
     fn default() -> Self {
         Self::own(Bytes::new())

@@ -100,6 +100,7 @@ pub enum Action {
         class: Option<String>,
     },
     /// One of the app's saved actions. A refusal carries that action, never this one.
+    #[doc(hidden)]
     #[non_exhaustive]
     Behavior {
         /// The saved action's name.
