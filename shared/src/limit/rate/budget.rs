@@ -95,7 +95,10 @@ impl Budget {
         match &mut self.meter {
             AnyMeter::SlidingWindow(meter) => Some(offer(meter, cost, true, &quota())),
             AnyMeter::FixedWindow(meter) => Some(offer(meter, cost, true, &quota())),
-            AnyMeter::TokenBucket(meter) => Some(offer(meter, cost, true, &quota())),
+            AnyMeter::TokenBucket(meter) => match meter.admit_quickly(cost, &quota()) {
+                Some(()) => Some(Ok(())),
+                None => Some(offer(meter, cost, true, &quota())),
+            },
             AnyMeter::Queue(_) => None,
         }
     }
@@ -250,7 +253,7 @@ impl Quota {
 }
 
 /// Turns passing time into drained work. Time before an edit drains at the rate of that time.
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Drain {
     pub at: Nanos,
     rate: u64,

@@ -4,10 +4,26 @@ use super::budget::{Drain, Meter, Quota};
 use crate::limit::table::Spent;
 use crate::time::Nanos;
 
-#[derive(Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct TokenBucket {
     missing: u128,
     drain: Drain,
+}
+
+impl TokenBucket {
+    /// Admits a call to a warm bucket in 64-bit arithmetic, which is quicker.
+    /// With `None` nothing has changed: the call or the numbers do not fit, or there was an edit.
+    #[inline(always)]
+    pub fn admit_quickly(&mut self, cost: u64, quota: &Quota) -> Option<()> {
+        let at = Some(self.drain.at).filter(|at| *at > quota.since)?;
+        let drained = (quota.now - at).0.checked_mul(quota.threshold)?;
+        let before = u64::try_from(self.missing).ok()?.saturating_sub(drained);
+        let missing = before.checked_add(cost.checked_mul(quota.period.0)?)?;
+        (missing <= quota.capacity.checked_mul(quota.period.0)?).then(|| {
+            self.missing = missing.into();
+            self.drain.until_now(quota);
+        })
+    }
 }
 
 impl Meter for TokenBucket {
@@ -45,4 +61,37 @@ impl Meter for TokenBucket {
 #[inline]
 fn size(quota: &Quota) -> u128 {
     u128::from(quota.capacity) * quota.period.wide()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::warmup::WARM;
+    use super::*;
+
+    #[test]
+    fn the_quick_way_admits_what_the_long_way_does_and_leaves_the_same_bucket() {
+        let (mut random, mut quickly) = (fastrand::Rng::with_seed(7), 0);
+        for _ in 0..20_000 {
+            // Of every size, so that each product sometimes passes 64 bits.
+            let mut number = || random.u64(..) >> random.u32(12..64);
+            let [now, since, period, at] = [(); 4].map(|()| Nanos(number() + 1));
+            let [threshold, capacity, cost] = [(); 3].map(|()| number() >> 8);
+            let missing = u128::from(number()) * u128::from(number());
+            let (max_wait, ban, warmth) = (Nanos::ZERO, Nanos::ZERO, WARM);
+            let quota = Quota { now, threshold, capacity, period, since, max_wait, ban, warmth };
+            let [mut quick, mut long] = [(); 2].map(|()| {
+                let mut bucket = TokenBucket { missing, drain: Drain::default() };
+                bucket.drain.at = at;
+                bucket
+            });
+            if quick.admit_quickly(cost, &quota).is_some() {
+                quickly += 1;
+                long.advance(&quota);
+                assert!(cost <= capacity && long.shortfall(cost, &quota).is_none());
+                long.spend(cost, &quota);
+            }
+            assert_eq!(quick, long);
+        }
+        assert!(quickly > 500, "{quickly}");
+    }
 }
