@@ -22,6 +22,8 @@ pub(crate) struct Book {
     pub switch: Switch,
     /// By rule id.
     pub pages: BTreeMap<String, Page>,
+    /// Rules that have left the engine, until the log has had their last refusals.
+    pub stopped: Vec<Arc<Active>>,
     behaviors: Behaviors,
     ended: VecDeque<EndedCanary>,
 }
@@ -183,7 +185,8 @@ impl Book {
         error: Option<String>,
         counts: Option<Counts>,
     ) {
-        tracing::info!(rule_id = ?canary.id, reason = in_words(reason), "canary ended");
+        let rule = canary.rule["name"].as_str();
+        tracing::info!(rule_id = ?canary.id, rule, reason = in_words(reason), "canary ended");
         if self.ended.len() == ENDINGS_REMEMBERED {
             self.ended.pop_front();
         }

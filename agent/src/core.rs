@@ -74,6 +74,8 @@ impl Core {
         let earlier = self.engine.swap(engine.clone());
         self.serial.store(engine.serial(), Release);
         earlier.retire(&engine);
+        let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());
+        book.stopped.extend(stopped.map(|running| running.active().clone()));
         self.holds_rules.store(true, Relaxed);
         self.changes.send_replace(());
     }

@@ -48,6 +48,7 @@ mod method;
 mod notices;
 mod permit;
 mod probe;
+mod refusal_log;
 // Only for Tidegate's own programs, which pin this crate's version. Any release may change it.
 #[cfg(feature = "sidecar")]
 #[doc(hidden)]

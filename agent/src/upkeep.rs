@@ -2,21 +2,18 @@
 //!
 //! It has a runtime to itself, so a drowning service cannot starve the push that would save it.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidegate_shared::protocol::Counts;
-use tidegate_shared::rule::Limit;
-use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 use tokio::time::{Interval, MissedTickBehavior};
 
 use crate::core::Core;
 use crate::link::Link;
 use crate::probe::Probes;
+use crate::refusal_log::RefusalLog;
 use crate::{clock, cluster};
 
 /// How often readings are taken, and changes of state are reported.
@@ -96,47 +93,5 @@ async fn tick(core: &Core, mut probes: Probes, log: &mut RefusalLog) {
         }
         core.engine.load_full().maintain(clock::now());
         log.write(core, false);
-    }
-}
-
-/// One line a period for each rule that refused, never one a call.
-#[derive(Default)]
-struct RefusalLog {
-    /// By rule id: when its current period began, and its counts then.
-    periods: HashMap<String, (Nanos, Counts)>,
-}
-
-impl RefusalLog {
-    fn write(&mut self, core: &Core, is_last: bool) {
-        let (engine, now) = (core.engine.load_full(), clock::now());
-        for running in engine.rules() {
-            if !self.periods.contains_key(running.id()) {
-                self.periods.insert(running.id().to_owned(), (now, Counts::default()));
-            }
-            let Some((began, before)) = self.periods.get_mut(running.id()) else { continue };
-            let period =
-                running.rule().limits.iter().filter_map(Limit::period_ms).min().unwrap_or(10_000);
-            if !is_last && now - *began < Nanos::millis(period.min(60_000)) {
-                continue;
-            }
-            let total = running.counts();
-            let Counts { admitted, refused, would_refuse } = total - *before;
-            if refused > 0 || would_refuse > 0 {
-                let seconds = Duration::from(now - *began).as_secs();
-                tracing::warn!(
-                    rule = running.rule().name,
-                    refused,
-                    would_refuse,
-                    admitted,
-                    seconds,
-                    "over the limit"
-                );
-            }
-            (*began, *before) = (now, total);
-        }
-        if self.periods.len() > engine.rules().len() {
-            let book = core.book.lock();
-            self.periods.retain(|id, _| book.pages.contains_key(id));
-        }
     }
 }

@@ -158,6 +158,26 @@ async fn counts_reach_the_console_and_refusals_share_a_log_line() {
 }
 
 #[tokio::test]
+async fn a_rule_that_stops_within_its_period_still_logs_its_refusals() {
+    let rule = web_rule("r", "/", with(allow(0), json!({"period_ms": 3_600_000})));
+    let (console, _service, sidecar) = Sidecar::running(std::slice::from_ref(&rule), &[]).await;
+    let refuse = async |calls| {
+        for _ in 0..calls {
+            assert_eq!(sidecar.status("/").await, 429);
+        }
+    };
+    refuse(2).await;
+    console.push_body(json!({"rules": [entry("r", "base", false, &rule)]})).await;
+    sidecar.logs(r#"rule="r" refused=2 "#).await;
+
+    canary(&console, "first", "base", &rule).await;
+    refuse(3).await;
+    console.push(&[]).await;
+    sidecar.logs(r#"rule="r" refused=3 "#).await;
+    sidecar.logs(r#"rule_id="r" rule="r" reason="the rule was deleted""#).await;
+}
+
+#[tokio::test]
 async fn a_canary_ends_by_its_guard_or_its_time_limit_without_the_console() {
     let guard = json!({"guard": {"max_refused_percent": 50, "min_calls": 5}});
     for (bounds, reason) in [(guard, "guard"), (json!({"ttl_ms": 300}), "expired")] {
