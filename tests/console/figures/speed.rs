@@ -18,7 +18,7 @@ const ROWS: [[&str; 4]; 8] = [
     ["CPU for a proxied request", "nginx", "µs", "CPU for a proxied request"],
     ["CPU for a refused request", "nginx", "µs", "CPU for a refused request"],
     ["The sidecar's memory", "nginx", "MiB", "Resident memory"],
-    ["A change, to 10,000 machines", "a bare broadcast", "ms", "10,000 machines, 10 rules"],
+    ["A change, to 10,000 idle machines", "a bare broadcast", "ms", "10,000 machines, 10 rules"],
 ];
 
 /// The medians in a row's first two columns of figures, as text and as numbers.
