@@ -23,12 +23,13 @@ use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
 /// Machines, rules, and whether each machine sends a busy second's statistics every second.
-const CASES: [(usize, usize, bool); 5] = [
+const CASES: [(usize, usize, bool); 6] = [
     (1_000, 10, false),
     (1_000, 100, false),
     (1_000, 10, true),
     (10_000, 10, false),
     (10_000, 100, false),
+    (10_000, 10, true),
 ];
 
 #[tokio::main]
