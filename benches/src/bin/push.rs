@@ -2,7 +2,7 @@
 //! same bytes, and the console's memory for each machine.
 //!
 //! The console, the broadcaster and each one's fleet are processes of their own. It needs
-//! `ulimit -n` above 10,100. An argument picks one size of fleet.
+//! `ulimit -n` above 10,100. Arguments pick cases, as `10000 busy` does.
 
 use std::process::Command;
 use std::sync::Arc;
@@ -22,14 +22,14 @@ use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{Data, OpCode};
 use tokio_tungstenite::tungstenite::{Error, Message};
 
-/// Machines, rules, and whether each machine sends a busy second's statistics every second.
-const CASES: [(usize, usize, bool); 6] = [
-    (1_000, 10, false),
-    (1_000, 100, false),
-    (1_000, 10, true),
-    (10_000, 10, false),
-    (10_000, 100, false),
-    (10_000, 10, true),
+/// Machines, rules and load. A busy machine sends a second's statistics every second.
+const CASES: [(usize, usize, &str); 6] = [
+    (1_000, 10, "idle"),
+    (1_000, 100, "idle"),
+    (1_000, 10, "busy"),
+    (10_000, 10, "idle"),
+    (10_000, 100, "idle"),
+    (10_000, 10, "busy"),
 ];
 
 #[tokio::main]
@@ -44,9 +44,9 @@ async fn main() {
         _ => {
             let mut memory = Vec::new();
             table(&["Submit to the last answer", "Tidegate, ms", "Bare broadcast, ms", "Ratio"]);
-            for (machines, rules, is_busy) in CASES {
-                if arguments.iter().all(|only| *only == machines.to_string()) {
-                    memory.push(measure(machines, rules, is_busy).await);
+            for (machines, rules, load) in CASES {
+                if arguments.iter().all(|only| *only == machines.to_string() || *only == load) {
+                    memory.push(measure(machines, rules, load).await);
                 }
             }
             table(&["Memory for each machine", "Tidegate, KiB", "Bare broadcast, KiB"]);
@@ -56,13 +56,13 @@ async fn main() {
 }
 
 /// Prints the row of times, and returns that of memory.
-async fn measure(machines: usize, rules: usize, is_busy: bool) -> String {
+async fn measure(machines: usize, rules: usize, load: &str) -> String {
     let (console, size) = (Console::start().await, machines.to_string());
     let mut all = Vec::new();
     for number in 0..rules {
         all.push(console.enable(rule(number, 100)).await);
     }
-    let stats = if is_busy { machine::stats(&all).to_string() } else { String::new() };
+    let stats = if load == "busy" { machine::stats(&all).to_string() } else { String::new() };
     let mut stored = all.swap_remove(0);
     let [body, part] = first_frames(&console).await;
     let peer = myself(&["broadcaster", &size, &body, &part]);
@@ -105,7 +105,6 @@ async fn measure(machines: usize, rules: usize, is_busy: bool) -> String {
         elapsed.as_secs_f64() * 1e3
     })
     .await;
-    let load = if is_busy { "busy" } else { "idle" };
     let title =
         format!("{machines} machines, {rules} rules, {load} ({} KiB)", body.len().div_ceil(1024));
     compare(&title, &ours, &theirs);
