@@ -84,7 +84,9 @@ async fn measure(machines: usize, rules: usize, load: &str) -> String {
             let signal = if side == who { "CONT" } else { "STOP" };
             [server, &fleets[side]].iter().for_each(|process| process.signal(signal));
         }
-        tokio::time::sleep(Duration::from_millis(fastrand::u64(300..600))).await;
+        // A thawed fleet sends all of its overdue statistics at once, which no real one does.
+        let settle_ms = if load == "busy" { 2_000..3_000 } else { 300..600 };
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(settle_ms))).await;
         let started = Instant::now();
         if who == 0 {
             let change =
