@@ -57,13 +57,17 @@ async fn main() {
 
 /// Prints the row of times, and returns that of memory.
 async fn measure(machines: usize, rules: usize, load: &str) -> String {
-    let (console, size) = (Console::start().await, machines.to_string());
+    let (mut console, size) = (Console::start().await, machines.to_string());
     let mut all = Vec::new();
     for number in 0..rules {
         all.push(console.enable(rule(number, 100)).await);
     }
     let stats = if load == "busy" { machine::stats(&all).to_string() } else { String::new() };
     let mut stored = all.swap_remove(0);
+    // The first start hashes a password, in 19 MiB that connections would reuse for free.
+    console.process.signal("KILL");
+    tokio::time::sleep(Duration::from_millis(200)).await;
+    console.restart().await;
     let [body, part] = first_frames(&console).await;
     let peer = myself(&["broadcaster", &size, &body, &part]);
     let peer_address = peer.logged("listening on ").await;
