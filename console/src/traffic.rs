@@ -71,29 +71,29 @@ impl Default for Traffic {
 
 impl Traffic {
     /// Takes in an agent's message, and returns the second that it counts for. Of the message, only
-    /// the app's own rules and a bounded number of short names are kept.
-    pub fn hear(&self, app: &App, machine: &str, stats: &Stats, now: Timestamp) -> i64 {
-        let known = |id: &&String| app.rules.contains_key(*id);
-        let mut rules = BTreeMap::<&str, Sample>::new();
-        for id in stats.rules.keys().chain(stats.rule_answers.keys()).filter(known) {
-            rules.entry(id).or_insert_with(|| Sample::of_rule(stats, id));
-        }
-        let whole = Sample::of_machine(stats, rules.values());
-        let places = [&stats.routes, &stats.methods].map(|list| Ranking::of(list));
-        let sources = [&stats.callers, &stats.clients].map(|list| Ranking::of(list));
+    /// the app's own rules and a bounded number of short names are kept. Its lists are left empty.
+    pub fn hear(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
+        let rank = |list: &mut Vec<_>| Ranking::of(std::mem::take(list));
+        let places = [&mut stats.routes, &mut stats.methods].map(rank);
+        let sources = [&mut stats.callers, &mut stats.clients].map(rank);
+        let known = |id: &str| app.rules.contains_key(id);
+        let values = std::mem::take(&mut stats.rule_keys);
+        let mut rules = Sample::of_rules(stats);
+        rules.retain(|(id, _)| known(id));
+        let whole = Sample::of_machine(stats, rules.iter().map(|(_, sample)| sample));
 
         let own = self.machines.lock().entry(machine.to_owned()).or_default().clone();
         let second = own.lock().hear(now, &whole, &rules, &places, &sources);
 
         let sums = &mut *self.sums.lock();
-        for (id, sample) in rules.iter().chain([(&"", &whole)]) {
+        for (id, sample) in rules.iter().chain(&[("", whole)]) {
             entry(&mut sums.totals, id, || Series::new(&TOTALS, FINE_SECONDS, HOUR))
                 .add(second, sample);
             let unsaved = entry(&mut sums.unsaved, id, Points::new);
             unsaved.entry(floor(second, COARSE_STEP)).or_default().merge(sample);
         }
-        for (id, values) in stats.rule_keys.iter().filter(|(id, _)| known(id)) {
-            entry(&mut sums.values, id, || Series::new(&VALUES, VALUE_SECONDS + 2, 0))
+        for (id, values) in values.into_iter().filter(|(id, _)| known(id)) {
+            entry(&mut sums.values, &id, || Series::new(&VALUES, VALUE_SECONDS + 2, 0))
                 .add(second, &Ranking::of(values));
         }
         sums.lists.add(second, &places, &sources);

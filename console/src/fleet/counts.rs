@@ -50,18 +50,20 @@ struct Meter {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, id: String, machine: &str, counts: Counts, second: i64) {
+    pub(super) fn add(&mut self, machine: &str, by_rule: Vec<(String, Counts)>, second: i64) {
         let place = self.places.get(machine).copied().unwrap_or_else(|| {
             let place = self.vacant.pop().unwrap_or(self.places.len());
             self.places.insert(machine.to_owned(), place);
             place
         });
-        let rule = self.rules.entry(id).or_default();
-        rule.totals += counts;
-        if rule.meters.len() <= place {
-            rule.meters.resize((place + 1).next_power_of_two(), Meter::default());
+        for (id, counts) in by_rule {
+            let rule = self.rules.entry(id).or_default();
+            rule.totals += counts;
+            if rule.meters.len() <= place {
+                rule.meters.resize((place + 1).next_power_of_two(), Meter::default());
+            }
+            rule.meters[place].add(counts, second);
         }
-        rule.meters[place].add(counts, second);
     }
 
     pub(super) fn retain_rules(&mut self, exists: impl Fn(&str) -> bool) {
@@ -134,10 +136,10 @@ mod tests {
 
     #[test]
     fn a_new_machine_inherits_no_counts_from_a_forgotten_one() {
-        let mut tally = Tally::default();
-        ["old", "kept"].iter().for_each(|machine| tally.add("rule".into(), machine, TEN, 1));
+        let (mut tally, ten) = (Tally::default(), || vec![("rule".to_owned(), TEN)]);
+        ["old", "kept"].iter().for_each(|machine| tally.add(machine, ten(), 1));
         tally.forget_machine("old");
-        ["new", "newer"].iter().for_each(|machine| tally.add("rule".into(), machine, TEN, 2));
+        ["new", "newer"].iter().for_each(|machine| tally.add(machine, ten(), 2));
         let admitted = |machine| tally.on_machine("rule", machine).totals.admitted;
         assert_eq!(["old", "kept", "new", "newer"].map(admitted), [0, 10, 10, 10]);
         assert_eq!(tally.of_rule("rule").totals.admitted, 40);

@@ -198,15 +198,13 @@ impl Hub {
         self.heard.send_replace(());
     }
 
-    pub(super) fn hear_stats(&self, line: &Arc<Line>, stats: Stats) {
+    pub(super) fn hear_stats(&self, line: &Arc<Line>, mut stats: Stats) {
         let app = self.app();
-        let second = self.traffic.hear(&app, &line.machine, &stats, Timestamp::now());
+        let second = self.traffic.hear(&app, &line.machine, &mut stats, Timestamp::now());
         let known: Vec<_> =
             stats.rules.into_iter().filter(|it| app.rules.contains_key(&it.0)).collect();
         let mut live = self.lock();
-        for (id, counts) in known {
-            live.counts.add(id, &line.machine, counts, second);
-        }
+        live.counts.add(&line.machine, known, second);
         if let Some(process) = live.process(line) {
             process.hear_usage(stats.rule_usage, &app);
         }

@@ -173,7 +173,7 @@ async fn read(
             hub.mark_seen(line);
         }
         let Message::Text(text) = message else { continue };
-        match serde_json::from_str(&text).inspect(|message| listener.hear(&hub.app(), message)) {
+        match wire::parse(&text).inspect(|message| listener.hear(&hub.app(), message)) {
             Ok(ToConsole::Report(report)) => hub.hear_report(line, report),
             Ok(ToConsole::Stats(stats)) => hub.hear_stats(line, *stats),
             Ok(ToConsole::Lease { id, request }) => {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToAgent};
+use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToAgent, ToConsole};
 use tokio::io::{AsyncWrite, AsyncWriteExt, Join, ReadHalf, WriteHalf};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
@@ -27,6 +27,7 @@ use super::replies::Replies;
 /// makes room only once a good part of its buffer has drained, which a slow link does rarely.
 const SEND_TIMEOUT: Duration = Duration::from_secs(300);
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
+const STATS_TAG: &str = r#"{"type":"stats","#;
 
 pub(super) type Reader = WebSocketStream<Join<ReadHalf<TokioIo<Upgraded>>, Pongs>>;
 
@@ -58,6 +59,15 @@ pub(super) async fn split(
 pub(super) fn frame(message: &ToAgent) -> Bytes {
     let json = serde_json::to_vec(message).expect("messages hold only JSON types and string keys");
     encode(Frame::message(json, OpCode::Data(Data::Text), true))
+}
+
+/// serde copies a tagged message into a tree before it reads the tag. Statistics are nearly all
+/// that a fleet sends, so they go without that when the tag comes first, as our agents write it.
+pub(super) fn parse(text: &str) -> serde_json::Result<ToConsole> {
+    if text.starts_with(STATS_TAG) {
+        return serde_json::from_str(text).map(ToConsole::Stats);
+    }
+    serde_json::from_str(text)
 }
 
 pub(super) fn ping() -> Bytes {
@@ -103,5 +113,27 @@ impl AsyncWrite for Pongs {
 
     fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
         Poll::Ready(Ok(()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tidegate_shared::protocol::{Counts, Stats};
+
+    use super::*;
+
+    #[test]
+    fn statistics_read_the_same_wherever_their_tag_is() {
+        let rules = [("a".to_owned(), Counts { refused: 2, ..Counts::default() })].into();
+        let stats = Stats { rules, heap_mb: Some(5.0), ..Stats::default() };
+        let stats = ToConsole::Stats(stats.into());
+        assert!(serde_json::to_string(&stats).unwrap().starts_with(STATS_TAG));
+        let both = |fields: &str| {
+            [format!(r#"{{"type":"stats",{fields}}}"#), format!(r#"{{{fields},"type":"stats"}}"#)]
+                .map(|text| parse(&text).ok())
+        };
+        let from_a_later_agent = r#""rules":{"a":{"refused":2,"new":1}},"heap_mb":5,"new":[{}]"#;
+        assert_eq!(both(from_a_later_agent), [Some(stats.clone()), Some(stats)]);
+        assert_eq!(both(r#""rules":{"a":{"refused":-2}}"#), [None, None]);
     }
 }

@@ -1,6 +1,5 @@
 //! One machine's recent traffic, which is kept only in memory.
 
-use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use jiff::Timestamp;
@@ -48,7 +47,7 @@ impl MachineTraffic {
         &mut self,
         now: Timestamp,
         whole: &Sample,
-        rules: &BTreeMap<&str, Sample>,
+        rules: &[(&str, Sample)],
         places: &[Ranking; 2],
         sources: &[Ranking; 2],
     ) -> i64 {

@@ -21,14 +21,23 @@ pub(crate) struct Ranking(Vec<Busy>);
 
 impl Ranking {
     /// Reads an agent's list, which may be of any length and hold anything.
-    pub(super) fn of(list: &[Busy]) -> Self {
-        let short = |busy: &Busy| Busy {
-            name: busy.name[..busy.name.floor_char_boundary(MAX_NAME_BYTES)].to_owned(),
-            calls: busy.calls,
-            refused: busy.refused.min(busy.calls),
-        };
-        let kept = list.iter().take(KEPT_BUSIEST + KEPT_MOST_REFUSED).filter(|it| it.calls > 0);
-        Self::sum([&Self(kept.map(short).collect())])
+    /// A series copies what it keeps, so the list's spare room is not held.
+    pub(super) fn of(mut list: Vec<Busy>) -> Self {
+        list.truncate(KEPT_BUSIEST + KEPT_MOST_REFUSED);
+        list.retain(|busy| busy.calls > 0);
+        for busy in &mut list {
+            busy.name.truncate(busy.name.floor_char_boundary(MAX_NAME_BYTES));
+            busy.refused = busy.refused.min(busy.calls);
+        }
+        list.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+        list.dedup_by(|busy, kept| {
+            let is_repeated = busy.name == kept.name;
+            if is_repeated {
+                add(kept, busy);
+            }
+            is_repeated
+        });
+        Self(list)
     }
 
     /// Adds rankings up, and forgets no name.
@@ -57,13 +66,13 @@ impl Ranking {
 
 impl Step for Ranking {
     fn merge(&mut self, other: &Self) {
+        if self.0.is_empty() {
+            self.0 = other.0.clone();
+            return;
+        }
         for busy in &other.0 {
             match self.0.binary_search_by(|held| held.name.cmp(&busy.name)) {
-                Ok(index) => {
-                    let held = &mut self.0[index];
-                    held.calls = held.calls.saturating_add(busy.calls);
-                    held.refused = held.refused.saturating_add(busy.refused);
-                }
+                Ok(index) => add(&mut self.0[index], busy),
                 Err(index) => self.0.insert(index, busy.clone()),
             }
         }
@@ -91,18 +100,37 @@ impl Step for [Ranking; 2] {
     }
 }
 
+fn add(held: &mut Busy, more: &Busy) {
+    held.calls = held.calls.saturating_add(more.calls);
+    held.refused = held.refused.saturating_add(more.refused);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn busy(name: &str, calls: u64, refused: u64) -> Busy {
+        Busy { name: name.to_owned(), calls, refused }
+    }
+
+    #[test]
+    fn an_agent_s_list_is_put_in_order_and_kept_without_its_excess() {
+        let (long, cut) = ("€".repeat(9_000), "€".repeat(133));
+        let mut list = vec![busy("b", 1, 7), busy(&long, 2, 0), busy("a", 0, 0), busy("b", 3, 1)];
+        list.resize(9_000, busy(&cut, 1, 0));
+        let mut kept = Ranking::default();
+        kept.merge(&Ranking::of(list));
+        assert_eq!(kept.all(), [busy("b", 4, 2), busy(&cut, 38, 0)]);
+        assert_eq!((kept.0.capacity(), kept.0[1].name.capacity()), (2, cut.len()));
+    }
+
     #[test]
     fn the_busiest_and_most_refused_outlast_a_thousand_machines_worth_of_other_names() {
-        let busy = |name: &str, calls, refused| Busy { name: name.to_owned(), calls, refused };
         let mut ranking = Ranking::default();
         for machine in 0..1_000 {
             let mut list = vec![busy("busy", 9, 0), busy("refused", 1, 1)];
             list.extend((0..28).map(|n| busy(&format!("{machine}.{n}"), 5, 0)));
-            ranking.merge(&Ranking::of(&list));
+            ranking.merge(&Ranking::of(list));
         }
         assert_eq!(ranking.all().len(), KEPT_BUSIEST + KEPT_MOST_REFUSED);
         assert_eq!(ranking.top(1, |it| it.calls), [busy("busy", 9_000, 0)]);

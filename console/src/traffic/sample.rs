@@ -24,9 +24,21 @@ impl Sample {
         Self { counts, answers, peak_calls, peak_admitted, ..Self::default() }
     }
 
-    pub(super) fn of_rule(stats: &Stats, id: &str) -> Self {
-        let counts = stats.rules.get(id).copied().unwrap_or_default();
-        Self::new(counts, stats.rule_answers.get(id).copied().unwrap_or_default())
+    /// One for each rule that decided a call or saw one answered, with its id.
+    pub(super) fn of_rules(stats: &Stats) -> Vec<(&str, Self)> {
+        let mut samples = Vec::with_capacity(stats.rules.len());
+        // Both maps are in id order, so one pass pairs them.
+        let mut answered = stats.rule_answers.iter().map(|(id, it)| (id.as_str(), *it)).peekable();
+        let undecided = |(id, answers)| (id, Self::new(Counts::default(), answers));
+        for (id, counts) in &stats.rules {
+            while let Some(earlier) = answered.next_if(|(other, _)| *other < id.as_str()) {
+                samples.push(undecided(earlier));
+            }
+            let (_, answers) = answered.next_if(|(other, _)| other == id).unwrap_or_default();
+            samples.push((id.as_str(), Self::new(*counts, answers)));
+        }
+        samples.extend(answered.map(undecided));
+        samples
     }
 
     /// A machine admits what its monitors would refuse, so that count comes from their samples.
@@ -64,4 +76,23 @@ impl Step for Sample {
 
 fn matched(counts: Counts) -> u64 {
     counts.admitted.saturating_add(counts.refused).saturating_add(counts.would_refuse)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rule_has_one_sample_whether_it_decided_or_was_answered_or_both() {
+        let decided = |id: &str| (id.to_owned(), Counts { admitted: 1, ..Counts::default() });
+        let answered = |id: &str| (id.to_owned(), Answers { calls: 2, ..Answers::default() });
+        let (rules, rule_answers) =
+            (["b", "c", "d"].map(decided).into(), ["a", "b", "d", "e"].map(answered).into());
+        let stats = Stats { rules, rule_answers, ..Stats::default() };
+        let samples = Sample::of_rules(&stats).into_iter();
+        assert_eq!(
+            Vec::from_iter(samples.map(|(id, it)| (id, it.counts.admitted, it.answers.calls))),
+            [("a", 0, 2), ("b", 1, 2), ("c", 1, 0), ("d", 1, 2), ("e", 0, 2)]
+        );
+    }
 }

@@ -94,7 +94,8 @@ impl<T: Step> Tier<T> {
     const STEP_BYTES: usize = size_of::<(i64, T)>();
 
     fn add(&mut self, at: i64, step: &T) {
-        let index = self.steps.partition_point(|(other, _)| *other < at);
+        // From the back, where it nearly always belongs. Old steps are in no cache.
+        let index = self.steps.iter().rposition(|(other, _)| *other < at).map_or(0, |it| it + 1);
         if self.steps.get(index).is_none_or(|(other, _)| *other != at) {
             if self.steps.len() == self.steps.capacity() {
                 self.steps.reserve_exact(GROWTH);
