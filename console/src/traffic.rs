@@ -78,8 +78,7 @@ impl Traffic {
         let sources = [&mut stats.callers, &mut stats.clients].map(rank);
         let known = |id: &str| app.rules.contains_key(id);
         let values = std::mem::take(&mut stats.rule_keys);
-        let mut rules = Sample::of_rules(stats);
-        rules.retain(|(id, _)| known(id));
+        let rules = Sample::of_rules(stats, known);
         let whole = Sample::of_machine(stats, rules.iter().map(|(_, sample)| sample));
 
         let own = self.machines.lock().entry(machine.to_owned()).or_default().clone();

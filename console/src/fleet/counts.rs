@@ -51,6 +51,9 @@ struct Meter {
 
 impl Tally {
     pub(super) fn add(&mut self, machine: &str, by_rule: Vec<(String, Counts)>, second: i64) {
+        if by_rule.is_empty() {
+            return;
+        }
         let place = self.places.get(machine).copied().unwrap_or_else(|| {
             let place = self.vacant.pop().unwrap_or(self.places.len());
             self.places.insert(machine.to_owned(), place);
@@ -132,6 +135,14 @@ mod tests {
         (100..=105).for_each(|second| meter.add(TEN, second));
         let rate = |second| rates([&meter], Timestamp::from_second(second).unwrap()).admitted;
         assert_eq!([105, 106, 107, 109, 111].map(rate), [10.0, 10.0, 10.0, 5.0, 0.0]);
+    }
+
+    #[test]
+    fn machines_that_decide_nothing_take_no_room_in_a_rule() {
+        let mut tally = Tally::default();
+        (0..100).for_each(|machine| tally.add(&machine.to_string(), Vec::new(), 1));
+        tally.add("busy", vec![("rule".to_owned(), TEN)], 1);
+        assert_eq!(tally.rules["rule"].meters.len(), 1);
     }
 
     #[test]

@@ -24,20 +24,25 @@ impl Sample {
         Self { counts, answers, peak_calls, peak_admitted, ..Self::default() }
     }
 
-    /// One for each rule that decided a call or saw one answered, with its id.
-    pub(super) fn of_rules(stats: &Stats) -> Vec<(&str, Self)> {
-        let mut samples = Vec::with_capacity(stats.rules.len());
+    /// One for each known rule that decided a call or saw one answered, with its id.
+    pub(super) fn of_rules(stats: &Stats, known: impl Fn(&str) -> bool) -> Vec<(&str, Self)> {
+        let mut samples = Vec::new();
+        let mut keep = |id, counts, answers| {
+            if known(id) {
+                samples.push((id, Self::new(counts, answers)));
+            }
+        };
         // Both maps are in id order, so one pass pairs them.
         let mut answered = stats.rule_answers.iter().map(|(id, it)| (id.as_str(), *it)).peekable();
-        let undecided = |(id, answers)| (id, Self::new(Counts::default(), answers));
         for (id, counts) in &stats.rules {
-            while let Some(earlier) = answered.next_if(|(other, _)| *other < id.as_str()) {
-                samples.push(undecided(earlier));
+            while let Some((earlier, answers)) = answered.next_if(|(other, _)| *other < id.as_str())
+            {
+                keep(earlier, Counts::default(), answers);
             }
             let (_, answers) = answered.next_if(|(other, _)| other == id).unwrap_or_default();
-            samples.push((id.as_str(), Self::new(*counts, answers)));
+            keep(id, *counts, answers);
         }
-        samples.extend(answered.map(undecided));
+        answered.for_each(|(id, answers)| keep(id, Counts::default(), answers));
         samples
     }
 
@@ -83,13 +88,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rule_has_one_sample_whether_it_decided_or_was_answered_or_both() {
+    fn a_known_rule_has_one_sample_whether_it_decided_or_was_answered_or_both() {
         let decided = |id: &str| (id.to_owned(), Counts { admitted: 1, ..Counts::default() });
         let answered = |id: &str| (id.to_owned(), Answers { calls: 2, ..Answers::default() });
-        let (rules, rule_answers) =
-            (["b", "c", "d"].map(decided).into(), ["a", "b", "d", "e"].map(answered).into());
+        let (rules, rule_answers) = (
+            ["b", "c", "d", "x"].map(decided).into(),
+            ["a", "b", "d", "e", "y"].map(answered).into(),
+        );
         let stats = Stats { rules, rule_answers, ..Stats::default() };
-        let samples = Sample::of_rules(&stats).into_iter();
+        let samples = Sample::of_rules(&stats, |id| id < "x").into_iter();
         assert_eq!(
             Vec::from_iter(samples.map(|(id, it)| (id, it.counts.admitted, it.answers.calls))),
             [("a", 0, 2), ("b", 1, 2), ("c", 1, 0), ("d", 1, 2), ("e", 0, 2)]
