@@ -13,6 +13,9 @@ mod convert;
 mod demo;
 mod error;
 mod fleet;
+#[cfg(test)]
+#[path = "../../shared/tests/fuzz/fuzzer/mod.rs"]
+mod fuzzer;
 mod history;
 mod model;
 mod pages;

@@ -136,4 +136,24 @@ mod tests {
         assert_eq!(both(from_a_later_agent), [Some(stats.clone()), Some(stats)]);
         assert_eq!(both(r#""rules":{"a":{"refused":-2}}"#), [None, None]);
     }
+
+    #[test]
+    fn fuzz_the_shortcut_for_statistics() {
+        let messages = include_str!("../../../shared/tests/fuzz/samples/to-console.json");
+        let messages: Vec<serde_json::Value> = serde_json::from_str(messages).unwrap();
+        let mut samples = Vec::from_iter(messages.iter().map(ToString::to_string));
+        samples.retain(|text| text.starts_with(STATS_TAG));
+        crate::fuzzer::fuzz(1_000, &samples, |input| {
+            let Ok(text) = str::from_utf8(input) else { return false };
+            let parsed = parse(text).ok();
+            // The shortcut may accept more, as it skips unknown fields without building them.
+            if let Ok(message) = serde_json::from_str::<ToConsole>(text) {
+                assert_eq!(parsed, Some(message));
+            }
+            let Some(message) = parsed else { return false };
+            let written = serde_json::to_string(&message).unwrap();
+            assert_eq!(serde_json::from_str::<ToConsole>(&written).unwrap(), message);
+            text.starts_with(STATS_TAG)
+        });
+    }
 }

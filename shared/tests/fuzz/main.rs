@@ -1,5 +1,5 @@
 //! Feeds mutations of valid samples to each parser, and checks what it promises of its result.
-//! The converter's target is in the console, beside its other tests.
+//! The targets for the console's own parsers are in the console, beside their other tests.
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking, as its body does")]
 

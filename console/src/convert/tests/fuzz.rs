@@ -1,11 +1,9 @@
 //! Mutations of Sentinel's and Guardian's files.
 
-#[path = "../../../../shared/tests/fuzz/fuzzer/mod.rs"]
-mod fuzzer;
-
 use tidegate_shared::file::Format;
 
 use super::*;
+use crate::fuzzer;
 
 const GROUPS: &[u8] = include_bytes!("../../../../tests/samples/sentinel/api-groups.json");
 const FILES: &[&[u8]] = &[
