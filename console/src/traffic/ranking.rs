@@ -42,14 +42,13 @@ impl Ranking {
 
     /// Adds rankings up, and forgets no name.
     pub fn sum<'a>(rankings: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut sums = BTreeMap::<&str, (u64, u64)>::new();
+        let mut sums = BTreeMap::<&str, Busy>::new();
         for busy in rankings.into_iter().flat_map(|ranking| &ranking.0) {
-            let (calls, refused) = sums.entry(&busy.name).or_default();
-            *calls = calls.saturating_add(busy.calls);
-            *refused = refused.saturating_add(busy.refused);
+            sums.entry(&busy.name)
+                .and_modify(|held| add(held, busy))
+                .or_insert_with(|| busy.clone());
         }
-        let busy = |(name, (calls, refused)): (&str, _)| Busy { name: name.into(), calls, refused };
-        Self(sums.into_iter().map(busy).collect())
+        Self(sums.into_values().collect())
     }
 
     pub fn all(&self) -> &[Busy] {
