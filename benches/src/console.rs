@@ -34,8 +34,9 @@ impl Console {
         console
     }
 
-    /// Starts it again, once its process has been killed.
+    /// Kills it if it runs, and starts it again on the same port and database.
     pub async fn restart(&mut self) {
+        self.process.kill();
         self.process = Self::serve(&self.dir, self.url.trim_start_matches("http://"));
         self.process.logged("listening on ").await;
     }

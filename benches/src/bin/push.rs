@@ -65,8 +65,6 @@ async fn measure(machines: usize, rules: usize, load: &str) -> String {
     let stats = if load == "busy" { machine::stats(&all).to_string() } else { String::new() };
     let mut stored = all.swap_remove(0);
     // The first start hashes a password, in 19 MiB that connections would reuse for free.
-    console.process.signal("KILL");
-    tokio::time::sleep(Duration::from_millis(200)).await;
     console.restart().await;
     let [body, part] = first_frames(&console).await;
     let peer = myself(&["broadcaster", &size, &body, &part]);
