@@ -121,6 +121,7 @@ mod tests {
     use tidegate_shared::protocol::{Counts, Stats};
 
     use super::*;
+    use crate::fuzzer;
 
     #[test]
     fn statistics_read_the_same_wherever_their_tag_is() {
@@ -140,10 +141,9 @@ mod tests {
     #[test]
     fn fuzz_the_shortcut_for_statistics() {
         let messages = include_str!("../../../shared/tests/fuzz/samples/to-console.json");
-        let messages: Vec<serde_json::Value> = serde_json::from_str(messages).unwrap();
-        let mut samples = Vec::from_iter(messages.iter().map(ToString::to_string));
+        let mut samples = fuzzer::samples(messages);
         samples.retain(|text| text.starts_with(STATS_TAG));
-        crate::fuzzer::fuzz(1_000, &samples, |input| {
+        fuzzer::fuzz(1_000, &samples, |input| {
             let Ok(text) = str::from_utf8(input) else { return false };
             let parsed = parse(text).ok();
             // The shortcut may accept more, as it skips unknown fields without building them.

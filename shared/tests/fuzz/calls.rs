@@ -10,7 +10,7 @@ use tidegate_shared::call::{Call, Content, Description, WebCall};
 use tidegate_shared::engine::{Decision, Engine};
 use tidegate_shared::rule::{Problems, Rule};
 
-use crate::fuzzer::fuzz;
+use crate::fuzzer::{fuzz, samples};
 use crate::support::*;
 
 #[rustfmt::skip]

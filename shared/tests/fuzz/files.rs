@@ -3,7 +3,7 @@
 use serde_json::json;
 use tidegate_shared::file::{Format, RulesFile};
 
-use crate::fuzzer::fuzz;
+use crate::fuzzer::{fuzz, items};
 use crate::support::*;
 
 #[test]

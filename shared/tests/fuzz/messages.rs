@@ -13,7 +13,7 @@ use tidegate_shared::protocol::{ToAgent, ToConsole};
 use tidegate_shared::rule::Rule;
 use tidegate_shared::time::Nanos;
 
-use crate::fuzzer::fuzz;
+use crate::fuzzer::{fuzz, samples};
 use crate::support::*;
 
 #[test]

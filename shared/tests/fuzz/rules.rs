@@ -7,7 +7,7 @@ use tidegate_shared::protocol::{Body, Entry, ToAgent};
 use tidegate_shared::rule::{Action, Rule};
 use tidegate_shared::time::Nanos;
 
-use crate::fuzzer::fuzz;
+use crate::fuzzer::{fuzz, items, samples};
 use crate::support::*;
 
 #[test]

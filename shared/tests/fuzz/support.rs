@@ -8,6 +8,8 @@ use tidegate_shared::engine::{Active, Decision, Engine};
 use tidegate_shared::rule::{Problems, Rule};
 use tidegate_shared::time::Nanos;
 
+use crate::fuzzer::items;
+
 pub const START: Nanos = Nanos::seconds(1_000);
 pub const RULES: &str = include_str!("samples/rules.json");
 pub const CALLS: &str = include_str!("samples/calls.json");
@@ -16,14 +18,6 @@ pub const CALLS: &str = include_str!("samples/calls.json");
 pub static SAMPLE_CALLS: LazyLock<Vec<Description>> = LazyLock::new(|| {
     Vec::from_iter(items(CALLS).iter().map(|call| Description::from_json(call).unwrap()))
 });
-
-pub fn items(list: &str) -> Vec<Value> {
-    serde_json::from_str(list).unwrap()
-}
-
-pub fn samples(list: &str) -> Vec<String> {
-    items(list).iter().map(Value::to_string).collect()
-}
 
 pub fn engine_after(earlier: &Engine, rules: &[Rule]) -> Engine {
     let active = rules.iter().map(|rule| Active {

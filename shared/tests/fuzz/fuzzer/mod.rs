@@ -8,11 +8,20 @@ use std::time::Duration;
 use std::{env, fs, panic, thread};
 
 use mutator::Mutator;
+use serde_json::Value;
 
 /// Far beyond any honest input, even unoptimised on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(60);
 const MAX_MEMORY_KIB: u64 = 512 << 10;
 const MAX_FAILURES: usize = 10;
+
+pub fn items(list: &str) -> Vec<Value> {
+    serde_json::from_str(list).expect("a JSON list")
+}
+
+pub fn samples(list: &str) -> Vec<String> {
+    items(list).iter().map(Value::to_string).collect()
+}
 
 /// `target` panics at a broken promise, and says whether its parser accepted the input.
 pub fn fuzz(short_run: usize, samples: &[impl AsRef<[u8]>], target: fn(&[u8]) -> bool) {
