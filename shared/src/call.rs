@@ -6,7 +6,7 @@ mod description;
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv6Addr};
 
-pub use body::Content;
+pub use body::{Args, Content, EncodedArgs};
 pub use description::{Description, parse_uri};
 use http::header::{COOKIE, HOST};
 use http::{HeaderMap, HeaderName, Uri};
@@ -33,6 +33,22 @@ pub struct Call<'a> {
     /// How many calls this one stands for in latencies and lists of the busiest. At 0 it is left
     /// out of them. No decision depends on it.
     pub weight: u32,
+    /// How many calls a rate limit counts it as. A gateway can ask for more than one.
+    pub hits: u64,
+    /// The rules that are to judge it now.
+    pub judges: Judges,
+}
+
+/// A monitor never delays a call. So one that needs the body judges the call afterwards, from a
+/// copy that was made as the body went by.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Judges {
+    /// Every rule.
+    All,
+    /// All but those monitors.
+    OfHead,
+    /// Only those monitors.
+    OfBody,
 }
 
 /// What is called.
@@ -68,14 +84,14 @@ pub struct MethodCall<'a> {
     pub method: &'a str,
     /// Its parameter types, joined by commas.
     pub signature: Option<&'a str>,
-    /// Its arguments, or `None` if it has some that cannot be read.
-    pub args: Option<&'a [Value]>,
+    /// Its arguments.
+    pub args: Args<'a>,
     /// The call's own choice of dependency check.
     pub resource_check: Option<&'a Value>,
 }
 
 /// One value of a key.
-#[derive(Debug, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq, Hash)]
 pub(crate) enum Field<'a> {
     Text(Cow<'a, str>),
     Address(IpAddr),
@@ -88,26 +104,26 @@ pub(crate) type Fields<'a> = SmallVec<[Field<'a>; 1]>;
 impl<'a> Call<'a> {
     /// A normal request, from no known caller.
     pub fn web(web: WebCall<'a>) -> Self {
-        Self {
-            subject: Subject::Web(web),
-            carrier: None,
-            caller: None,
-            entry: None,
-            stress: false,
-            weight: 0,
-        }
+        Self::to(Subject::Web(web))
     }
 
     /// A normal method call, from no known caller.
     #[inline]
     pub fn method(method: MethodCall<'a>) -> Self {
+        Self::to(Subject::Method(method))
+    }
+
+    #[inline(always)]
+    fn to(subject: Subject<'a>) -> Self {
         Self {
+            subject,
             carrier: None,
-            subject: Subject::Method(method),
             caller: None,
             entry: None,
             stress: false,
             weight: 0,
+            hits: 1,
+            judges: Judges::All,
         }
     }
 
@@ -128,13 +144,25 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Frees what parsing its bytes took, before it waits. The keys that were read stay known.
+    pub fn drop_trees(&self) {
+        if let Some(web) = self.request() {
+            web.body.drop_tree();
+        }
+        if let Subject::Method(MethodCall { args: Args::Encoded(args), .. }) = self.subject {
+            args.drop_tree();
+        }
+    }
+
     /// Every value that `key` has in this call, which matched `place`.
     pub(crate) fn values(&self, key: &Key, place: &Place) -> Fields<'_> {
         match (key, &self.subject, place) {
             (Key::Method, Subject::Method(call), Place::Method { .. }) => texts([call.method]),
-            (Key::Argument(..), Subject::Method(MethodCall { args: None, .. }), _) => {
-                [Field::Unknown].into()
-            }
+            (
+                Key::Argument(index, fields),
+                Subject::Method(MethodCall { args: Args::Encoded(args), .. }),
+                _,
+            ) => args.value(key, *index, fields),
             (Key::Caller | Key::Entry | Key::Ip | Key::Argument(..), ..) => {
                 self.sole_value(key).into_iter().collect()
             }
@@ -142,14 +170,14 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The value of a key that cannot have several. For any other key it is `None`.
+    /// The value of a key that cannot have several, and needs no parsing. Otherwise it is `None`.
     pub(crate) fn sole_value(&self, key: &Key) -> Option<Field<'_>> {
         let text = match (key, &self.subject) {
             (Key::Caller, _) => self.caller?.into(),
             (Key::Entry, _) => self.entry?.into(),
             (Key::Ip, _) => return Some(Field::Address(self.request()?.ip?.to_canonical())),
             (Key::Argument(index, fields), Subject::Method(call)) => {
-                text_of(follow(item(call.args?, *index)?, fields)?)
+                text_of(call.given(*index, fields)?)
             }
             _ => return None,
         };
@@ -163,7 +191,7 @@ impl<'a> Call<'a> {
             (Key::Caller, _) => self.caller,
             (Key::Entry, _) => self.entry,
             (Key::Argument(index, fields), Subject::Method(call)) => {
-                follow(item(call.args?, *index)?, fields)?.as_str()
+                call.given(*index, fields)?.as_str()
             }
             _ => None,
         }
@@ -223,7 +251,7 @@ impl<'a> WebCall<'a> {
             (Key::Header(name), _) => texts(self.header(name).map(String::from_utf8_lossy)),
             (Key::Query(name), _) => texts(self.query(name)),
             (Key::Form(name), _) => self.body.form(name),
-            (Key::Json(fields), _) => self.body.json(fields),
+            (Key::Json(fields), _) => self.body.json(key, fields),
             (Key::Cookie(name), _) => texts(self.cookie(name)),
             (Key::Segment(name), Place::Web { path, case_sensitive, .. }) => {
                 let matched =
@@ -270,10 +298,22 @@ impl<'a> WebCall<'a> {
     }
 }
 
-impl MethodCall<'_> {
+impl<'a> MethodCall<'a> {
     /// A call with no name and no arguments, to build others from.
-    pub const NOWHERE: Self =
-        Self { interface: "", method: "", signature: None, args: Some(&[]), resource_check: None };
+    pub const NOWHERE: Self = Self {
+        interface: "",
+        method: "",
+        signature: None,
+        args: Args::Values(&[]),
+        resource_check: None,
+    };
+
+    /// An argument, or a field in it, of a call that was given its arguments as values.
+    #[inline(always)]
+    fn given(&self, index: i64, fields: &[String]) -> Option<&'a Value> {
+        let Args::Values(args) = self.args else { return None };
+        follow(item(args, index)?, fields)
+    }
 }
 
 impl Field<'_> {

@@ -23,13 +23,13 @@ pub use lane::{Lane, Quick, Source};
 pub use permit::Permit;
 pub use running::{Active, Running};
 
-use crate::call::Call;
+use crate::call::{Call, Judges};
 use crate::limit::Limiter;
 pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
     SharedMember, Standing, Trouble,
 };
-use crate::rule::Limit;
+use crate::rule::{Limit, Mode};
 use crate::time::Nanos;
 
 static SERIALS: AtomicU64 = AtomicU64::new(1);
@@ -96,15 +96,13 @@ impl Engine {
         self.index.methods.contains_key(interface)
     }
 
-    /// Whether a rule at the call's place needs its body or its arguments.
+    /// The strictest mode among the rules at the call's place that need its body or arguments.
     #[inline]
-    pub fn reads_body(&self, call: &Call) -> bool {
-        self.any_reads_body
-            && self
-                .route(call)
-                .0
-                .iter()
-                .any(|candidate| self.rules[candidate.rule as usize].reads_body)
+    pub fn reads_body(&self, call: &Call) -> Option<Mode> {
+        let route = self.any_reads_body.then(|| self.route(call))?;
+        let rules = route.0.iter().map(|it| &self.rules[it.rule as usize]);
+        let blocks = rules.filter(|rule| rule.reads_body).map(|rule| rule.blocks).max()?;
+        Some(if blocks { Mode::Block } else { Mode::Monitor })
     }
 
     /// Where the machine's readings go.
@@ -127,7 +125,15 @@ impl Engine {
 
     /// The targets at the place that a call goes to.
     fn route(&self, call: &Call) -> Route {
-        self.index.route(call, &self.rules)
+        let mut route = self.index.route(call, &self.rules);
+        if call.judges != Judges::All {
+            let of_body = call.judges == Judges::OfBody;
+            route.0.retain(|it| {
+                let rule = &self.rules[it.rule as usize];
+                (rule.reads_body && !rule.blocks) == of_body
+            });
+        }
+        route
     }
 
     /// Lets limits follow the latest readings and forget idle keys. Call it several times a second.

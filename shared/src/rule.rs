@@ -3,6 +3,7 @@
 mod action;
 mod condition;
 mod explain;
+mod headers;
 mod key;
 mod limit;
 pub(crate) mod path;
@@ -22,6 +23,7 @@ use serde_json::Value;
 
 pub use action::{Action, DEFAULT_JSON_BODY, DEFAULT_XML_BODY, check_behavior_name};
 pub use condition::{Condition, Operator, Relation};
+pub use headers::{Headers, MAX_HEADERS_BYTES};
 pub use key::Key;
 pub use limit::*;
 pub use problem::{Problem, Problems};

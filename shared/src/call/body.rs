@@ -1,10 +1,13 @@
-//! A request's body, for the keys `form.NAME` and `json.FIELD`.
+//! What a call carries as bytes: a body, for `form.NAME` and `json.FIELD`, or its arguments.
 
-use std::sync::OnceLock;
+use std::fmt;
 
+use foldhash::HashMap;
+use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Field, Fields, follow, text_of, texts};
+use super::{Field, Fields, follow, item, text_of, texts};
+use crate::rule::Key;
 
 /// What is known of a request's body.
 #[derive(Debug, Default)]
@@ -14,14 +17,41 @@ pub enum Content<'a> {
     Absent,
     /// There is one, but it is too large, too slow or encoded. Its keys could hold anything.
     Opaque,
-    /// The whole body, and its JSON once a key has needed that.
-    Read(&'a [u8], OnceLock<Option<Box<Value>>>),
+    /// The whole body.
+    Read(&'a [u8], Box<Parsed>),
+}
+
+/// A method call's arguments.
+#[derive(Debug, Clone, Copy)]
+pub enum Args<'a> {
+    /// The caller's own values.
+    Values(&'a [Value]),
+    /// Bytes, which are decoded only if a key needs them.
+    Encoded(&'a EncodedArgs),
+}
+
+/// Arguments as they came over the wire.
+pub struct EncodedArgs {
+    decode: Box<dyn Fn() -> Option<Vec<Value>> + Send + Sync>,
+    parsed: Parsed,
+}
+
+/// What has been read from some bytes. A JSON tree can take 60 times their size, so a call that
+/// waits drops it, and keeps only the values of its keys.
+#[derive(Debug, Default)]
+pub struct Parsed(Mutex<Cache>);
+
+#[derive(Debug, Default)]
+struct Cache {
+    /// The inner `None` is bytes that cannot be parsed.
+    tree: Option<Option<Value>>,
+    values: HashMap<Key, Option<Field<'static>>>,
 }
 
 impl<'a> Content<'a> {
     /// A whole body. Its `Content-Type` is not asked, since many services do not ask it either.
     pub fn of(bytes: &'a [u8]) -> Self {
-        if bytes.is_empty() { Self::Absent } else { Self::Read(bytes, OnceLock::new()) }
+        if bytes.is_empty() { Self::Absent } else { Self::Read(bytes, Box::default()) }
     }
 
     pub(super) fn form(&self, name: &str) -> Fields<'_> {
@@ -36,14 +66,65 @@ impl<'a> Content<'a> {
     }
 
     /// What is not JSON to us may still be to a more lenient service.
-    pub(super) fn json(&self, fields: &[String]) -> Fields<'_> {
-        let json = match self {
-            Self::Absent => return Fields::new(),
-            Self::Opaque => None,
-            Self::Read(bytes, json) => {
-                json.get_or_init(|| serde_json::from_slice(bytes).ok()).as_deref()
-            }
-        };
-        json.map_or([Field::Unknown].into(), |json| texts(follow(json, fields).map(text_of)))
+    pub(super) fn json(&self, key: &Key, fields: &[String]) -> Fields<'_> {
+        match self {
+            Self::Absent => Fields::new(),
+            Self::Opaque => [Field::Unknown].into(),
+            Self::Read(bytes, parsed) => parsed.value(
+                key,
+                || serde_json::from_slice(bytes).ok(),
+                |json| follow(json, fields),
+            ),
+        }
+    }
+
+    pub(super) fn drop_tree(&self) {
+        if let Self::Read(_, parsed) = self {
+            parsed.0.lock().tree = None;
+        }
+    }
+}
+
+impl EncodedArgs {
+    /// `decode` gives `None` for arguments that cannot be read.
+    pub fn new(decode: impl Fn() -> Option<Vec<Value>> + Send + Sync + 'static) -> Self {
+        Self { decode: Box::new(decode), parsed: Parsed::default() }
+    }
+
+    pub(super) fn value<'f>(&self, key: &Key, index: i64, fields: &[String]) -> Fields<'f> {
+        self.parsed.value(
+            key,
+            || (self.decode)().map(Value::Array),
+            |args| follow(item(args.as_array()?, index)?, fields),
+        )
+    }
+
+    pub(super) fn drop_tree(&self) {
+        self.parsed.0.lock().tree = None;
+    }
+}
+
+impl fmt::Debug for EncodedArgs {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("EncodedArgs").finish_non_exhaustive()
+    }
+}
+
+impl Parsed {
+    fn value<'f>(
+        &self,
+        key: &Key,
+        parse: impl FnOnce() -> Option<Value>,
+        find: impl FnOnce(&Value) -> Option<&Value>,
+    ) -> Fields<'f> {
+        let Cache { tree, values } = &mut *self.0.lock();
+        if !values.contains_key(key) {
+            let value = match tree.get_or_insert_with(parse) {
+                Some(tree) => find(tree).map(|it| Field::Text(text_of(it).into_owned().into())),
+                None => Some(Field::Unknown),
+            };
+            values.insert(key.clone(), value);
+        }
+        values[key].iter().cloned().collect()
     }
 }

@@ -6,11 +6,12 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{Call, Content, MethodCall, Subject, WebCall};
+use super::{Args, Call, Content, EncodedArgs, MethodCall, Subject, WebCall};
 use crate::rule::read::{self, Node, Object};
-use crate::rule::{CallType, Problems, split_signature};
+use crate::rule::{CallType, Dependencies, Problems, split_signature};
 
 const MAX_NAME: usize = 4_096;
+const MAX_HEADERS: usize = 1_024;
 /// Frameworks often hand over a URI that is partly decoded.
 const NOT_IN_A_URI: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
@@ -25,7 +26,7 @@ pub struct Description {
     body: String,
     interface: String,
     signature: Option<String>,
-    args: Vec<Value>,
+    args: Option<EncodedArgs>,
     resource_check: Option<Value>,
     caller: Option<String>,
     entry: Option<String>,
@@ -70,18 +71,16 @@ impl Description {
                         .as_deref()
                         .map(|given| split_signature(given).1.unwrap_or(given))
                         .or(signature),
-                    args: Some(&self.args),
+                    args: self.args.as_ref().map_or(Args::Values(&[]), Args::Encoded),
                     resource_check: self.resource_check.as_ref(),
                 })
             }
         };
         Call {
-            subject,
-            carrier: None,
             caller: self.caller.as_deref(),
             entry: self.entry.as_deref(),
             stress: self.stress,
-            weight: 0,
+            ..Call::to(subject)
         }
     }
 
@@ -94,8 +93,7 @@ impl Description {
         let uri = object.required("uri", uri);
         let method =
             object.optional("method", |node| node.text(1..=32)).unwrap_or_else(|| "GET".to_owned());
-        let headers =
-            object.or_default("headers", |node| node.map(header)).into_iter().flatten().collect();
+        let headers = object.or_default("headers", headers);
         let ip = object.optional("ip", |node| {
             node.parsed(|ip| ip.parse().map_err(|_| "must be an IP address, with no port"))
         });
@@ -115,9 +113,15 @@ impl Description {
         let interface = object.required("interface", |node| node.text(1..=MAX_NAME));
         let method = object.required("method", |node| node.text(1..=MAX_NAME));
         let signature = object.optional("signature", |node| node.text(0..=MAX_NAME));
-        let args =
-            object.or_default("args", |node| node.list(0..=1_000, |node| Some(node.value.clone())));
-        let resource_check = object.optional("resource_check", |node| Some(node.value.clone()));
+        // A call may wait in a queue, so it keeps no tree of a size that its caller chooses.
+        let args = object.optional("args", |node| {
+            node.list(0..=1_000, |_| Some(()))?;
+            let text = node.value.to_string().into_boxed_str();
+            Some(EncodedArgs::new(move || serde_json::from_str(&text).ok()))
+        });
+        let resource_check = object.optional("resource_check", |node| {
+            Dependencies::read_override(node.value).map(|_| node.value.clone())
+        });
         let (interface, method) = (interface?, method?);
         Some(Self {
             call_type: CallType::Method,
@@ -139,6 +143,14 @@ pub fn parse_uri(text: &str) -> Option<Uri> {
 
 fn uri(node: &Node) -> Option<Uri> {
     parse_uri(&node.text(1..=65_000)?).or_else(|| node.fail("must start with /, as in /search?q=x"))
+}
+
+fn headers(node: &Node) -> Option<HeaderMap> {
+    let all = node.map(header)?.concat();
+    if all.len() > MAX_HEADERS {
+        return node.fail("has more than 1,024 values; leave out those that no rule reads");
+    }
+    Some(all.into_iter().collect())
 }
 
 /// A header's value is text or a number, or a list of them if it is repeated.

@@ -41,6 +41,17 @@ impl Permit {
         !self.holds.is_empty()
     }
 
+    /// Whether a `concurrency` limit counts the call.
+    pub fn holds_place(&self) -> bool {
+        self.holds.iter().any(|hold| matches!(hold, Hold::InFlight(_)))
+    }
+
+    /// Takes over what a second decision gave the same call.
+    pub fn join(&mut self, other: Self) {
+        self.holds.extend(other.holds);
+        self.observers.extend(other.observers);
+    }
+
     /// Has the call's answer and time counted in `counters`.
     pub fn report_to(&mut self, counters: &Arc<Counters>) {
         self.observers.push(counters.clone());

@@ -227,7 +227,7 @@ impl RateLimiter {
         if let (Slots::One(budget), true) = (&self.counted.budgets, self.is_steady) {
             let mut budget = budget.lock();
             if let Some(verdict) = budget.take(cost, now, &self.usual) {
-                return verdict.inspect_err(|denied| self.close(*denied, now));
+                return verdict.inspect_err(|denied| self.close(*denied, cost, now));
             }
         }
         self.meet_in_full(Slot::default(), cost, true, now)
@@ -246,7 +246,7 @@ impl RateLimiter {
     #[inline(never)]
     fn meet_in_full(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
         let (verdict, _) = self.with_budget(slot, now, |budget, quota| {
-            budget.offer(cost, spends, quota).inspect_err(|denied| self.close(*denied, now))
+            budget.offer(cost, spends, quota).inspect_err(|denied| self.close(*denied, cost, now))
         });
         if verdict.is_ok() && spends {
             self.warm(cost, now);
@@ -255,11 +255,11 @@ impl RateLimiter {
     }
 
     /// Call it under the budget's lock, so that it cannot outlive a refund.
-    fn close(&self, denied: Denied, now: Nanos) {
+    fn close(&self, denied: Denied, cost: u64, now: Nanos) {
         // Only then does one refusal tell when the next call can pass, whatever that call is.
         if self.is_steady
             && self.is_plain()
-            && self.flat_cost().is_some()
+            && self.flat_cost() == Some(cost)
             && self.limit.per.is_none()
         {
             self.closed_until.store(opens_at(denied, now), Relaxed);
@@ -352,7 +352,7 @@ fn refuse_until(until: u64, now: Nanos) -> Result<(), Denied> {
 #[inline]
 pub(super) fn cost_of(limit: &Rate, visit: &Visit) -> u64 {
     match &limit.cost {
-        Cost::Fixed(cost) => *cost,
+        Cost::Fixed(cost) => cost.saturating_mul(visit.call.hits),
         Cost::Read(key) => {
             let values = visit.call.values(key, visit.place);
             let costs = values.iter().map(|value| match value.text().trim().parse::<u64>() {
@@ -360,7 +360,7 @@ pub(super) fn cost_of(limit: &Rate, visit: &Visit) -> u64 {
                 Err(error) if *error.kind() == IntErrorKind::PosOverflow => u64::MAX,
                 parsed => parsed.unwrap_or(1),
             });
-            costs.fold(1, u64::max)
+            costs.fold(visit.call.hits, u64::max)
         }
     }
 }

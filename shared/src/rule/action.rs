@@ -4,6 +4,7 @@ use http::{HeaderMap, Uri};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::headers::{self, Headers};
 use super::read::{self, MAX_PARSED_CHARS, Node, Object, words};
 use super::{CallType, Definition, Key, MAX_RULE_BYTES, Place, Problems, Target, check_text};
 use crate::call::{Call, WebCall};
@@ -34,6 +35,9 @@ pub enum Action {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is_status::<REFUSED>")]
         status: u16,
+        /// Further headers of the answer.
+        #[serde(skip_serializing_if = "Headers::is_empty")]
+        headers: Headers,
     },
     /// An empty body. For a method, no value and no error.
     #[non_exhaustive]
@@ -41,6 +45,9 @@ pub enum Action {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is_status::<REFUSED>")]
         status: u16,
+        /// Further headers of the answer.
+        #[serde(skip_serializing_if = "Headers::is_empty")]
+        headers: Headers,
     },
     /// Plain text.
     #[non_exhaustive]
@@ -51,6 +58,9 @@ pub enum Action {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is_status::<REFUSED>")]
         status: u16,
+        /// Further headers of the answer.
+        #[serde(skip_serializing_if = "Headers::is_empty")]
+        headers: Headers,
     },
     /// A JSON document.
     #[non_exhaustive]
@@ -61,6 +71,9 @@ pub enum Action {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is_status::<REFUSED>")]
         status: u16,
+        /// Further headers of the answer.
+        #[serde(skip_serializing_if = "Headers::is_empty")]
+        headers: Headers,
     },
     /// An XML document.
     #[non_exhaustive]
@@ -71,6 +84,9 @@ pub enum Action {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is_status::<REFUSED>")]
         status: u16,
+        /// Further headers of the answer.
+        #[serde(skip_serializing_if = "Headers::is_empty")]
+        headers: Headers,
     },
     /// Sends the client elsewhere.
     #[non_exhaustive]
@@ -80,6 +96,9 @@ pub enum Action {
         /// The HTTP status.
         #[serde(skip_serializing_if = "is_status::<FOUND>")]
         status: u16,
+        /// Further headers of the answer.
+        #[serde(skip_serializing_if = "Headers::is_empty")]
+        headers: Headers,
     },
     /// An error for a method's caller to raise.
     #[non_exhaustive]
@@ -125,7 +144,7 @@ words! {
 
 impl Default for Action {
     fn default() -> Self {
-        Self::Default { status: REFUSED }
+        Self::Default { status: REFUSED, headers: Headers::new() }
     }
 }
 
@@ -164,14 +183,28 @@ impl Action {
     /// The HTTP status of a web refusal.
     pub fn status(&self) -> u16 {
         match self {
-            Self::Default { status }
-            | Self::Empty { status }
+            Self::Default { status, .. }
+            | Self::Empty { status, .. }
             | Self::Text { status, .. }
             | Self::Json { status, .. }
             | Self::Xml { status, .. }
             | Self::Redirect { status, .. } => *status,
             _ => REFUSED,
         }
+    }
+
+    /// The names and values of the headers that a web refusal is to carry.
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        let headers = match self {
+            Self::Default { headers, .. }
+            | Self::Empty { headers, .. }
+            | Self::Text { headers, .. }
+            | Self::Json { headers, .. }
+            | Self::Xml { headers, .. }
+            | Self::Redirect { headers, .. } => Some(headers),
+            Self::Exception { .. } | Self::Value { .. } | Self::Behavior { .. } => None,
+        };
+        headers.into_iter().flatten().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     pub(super) fn read(node: &Node) -> Option<Self> {
@@ -182,16 +215,34 @@ impl Action {
                     check(&body).map_or_else(|why| node.fail(why), |()| Some(body))
                 })
             };
+            let headers = || object.or_default("headers", headers::read);
             let class = || object.optional("class", |node| node.text(1..=512));
             Some(match object.tag("kind")? {
-                Kind::Default => Self::Default { status: status(object, true) },
-                Kind::Empty => Self::Empty { status: status(object, false) },
-                Kind::Text => Self::Text { body: body(|_| Ok(())), status: status(object, true) },
-                Kind::Json => Self::Json { body: body(check_json), status: status(object, true) },
-                Kind::Xml => Self::Xml { body: body(check_xml), status: status(object, true) },
+                Kind::Default => Self::Default { status: status(object, true), headers: headers() },
+                Kind::Empty => Self::Empty { status: status(object, false), headers: headers() },
+                Kind::Text => Self::Text {
+                    body: body(|_| Ok(())),
+                    status: status(object, true),
+                    headers: headers(),
+                },
+                Kind::Json => Self::Json {
+                    body: body(check_json),
+                    status: status(object, true),
+                    headers: headers(),
+                },
+                Kind::Xml => Self::Xml {
+                    body: body(check_xml),
+                    status: status(object, true),
+                    headers: headers(),
+                },
                 Kind::Redirect => {
                     let status = object.optional("status", redirect_status).unwrap_or(FOUND);
-                    Self::Redirect { url: object.required("url", |node| node.parsed(url))?, status }
+                    let headers = headers();
+                    if headers.keys().any(|name| name.eq_ignore_ascii_case("location")) {
+                        object.refuse("headers", "cannot set Location; a redirect's url does");
+                    }
+                    let url = object.required("url", |node| node.parsed(url))?;
+                    Self::Redirect { url, status, headers }
                 }
                 Kind::Exception => {
                     let class = class();
@@ -227,7 +278,10 @@ impl Definition {
             (CallType::Method, _) if action.status() != REFUSED => {
                 ("status", "is for web rules; remove it")
             }
-            (_, Redirect { url, status }) if self.would_match_again(url, *status) => (
+            (CallType::Method, _) if action.headers().next().is_some() => {
+                ("headers", "is for web rules; remove it")
+            }
+            (_, Redirect { url, status, .. }) if self.would_match_again(url, *status) => (
                 "url",
                 "leads back to this rule, so clients would loop; add it as an exception, or choose another",
             ),

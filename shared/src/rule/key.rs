@@ -9,7 +9,7 @@ use super::CallType;
 use super::read::Node;
 
 /// Something to read from a call.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Key {
     /// The client's address.
     Ip,

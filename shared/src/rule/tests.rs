@@ -273,6 +273,34 @@ fn what_would_not_read_back_is_refused() {
 }
 
 #[test]
+fn an_action_s_headers_are_kept_as_text_and_cannot_break_an_answer() {
+    let action = |headers: Value| json!({"action": {"kind": "empty", "headers": headers}});
+    let rule =
+        Rule::from_json(&web(action(json!({" X-A": " b ", "X-N": 60, "X-T": true})))).unwrap();
+    assert_eq!(
+        Vec::from_iter(rule.action.headers()),
+        [("X-A", "b"), ("X-N", "60"), ("X-T", "true")]
+    );
+    let redirect =
+        json!({"action": {"kind": "redirect", "url": "/b", "headers": {"location": "/"}}});
+    for (json, expected) in [
+        (web(action(json!({"Content-Length": 1}))), "cannot set Content-Length"),
+        (web(action(json!({"connection": "close"}))), "cannot set connection"),
+        (web(action(json!({"X-Tidegate-Refusal": "1"}))), "cannot set X-Tidegate-Refusal"),
+        (web(action(json!({"X A": "1"}))), "has \"X A\", which is no header name"),
+        (web(action(json!({"X-A": "1\r\nX-B: 2"}))), "needs one line of ASCII for X-A"),
+        (web(action(json!({"X-A": ["1"]}))), "needs text as the value of X-A"),
+        (web(action(json!({"X-A": "1", "x-a": "2"}))), "has x-a twice"),
+        (web(action(json!({"X-A": "x".repeat(2_048)}))), "is over 2 KiB"),
+        (web(redirect), "cannot set Location"),
+        (method(action(json!({"X-A": "1"}))), "is for web rules"),
+    ] {
+        let said = Rule::from_json(&json).unwrap_err().to_string();
+        assert!(said.starts_with(&format!("action.headers: {expected}")), "{said}");
+    }
+}
+
+#[test]
 fn a_fraction_keeps_its_last_digit() {
     for percent in (1..1_000).map(|it| f64::from(it) / 11.0).filter(|it| it.fract() > 0.0) {
         let json = limit(json!({"kind": "cpu", "threshold_percent": percent}));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
-use tidegate_shared::call::{Call, MethodCall};
+use tidegate_shared::call::{Args, Call, MethodCall};
 use tidegate_shared::engine::{Active, Decision, Engine, KEEPER_TIMEOUT, SharedMember, Waiting};
 use tidegate_shared::keeper::Pool;
 use tidegate_shared::protocol::cluster::{Reply, Request};
@@ -275,6 +275,6 @@ impl Log {
 }
 
 fn call(args: &[Value]) -> Call<'_> {
-    let (interface, method, args) = ("Payments", "charge", Some(args));
+    let (interface, method, args) = ("Payments", "charge", Args::Values(args));
     Call::method(MethodCall { interface, method, args, ..MethodCall::NOWHERE })
 }

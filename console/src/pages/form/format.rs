@@ -28,6 +28,8 @@ pub enum Format {
     Statuses,
     /// Lines of `VALUE = THRESHOLD`.
     Overrides,
+    /// Lines of `NAME: VALUE`.
+    Headers,
     Flag,
     Choice(Choices),
     /// One of the app's behaviours.
@@ -59,6 +61,10 @@ impl Format {
                 let lines = overrides.iter().map(|(value, threshold)| {
                     format!("{} = {threshold}", quoted_if(value, |text| text.trim() != text))
                 });
+                lines.collect::<Vec<_>>().join("\n")
+            }
+            (Self::Headers, Value::Object(headers)) => {
+                let lines = headers.iter().map(|(name, value)| format!("{name}: {}", plain(value)));
                 lines.collect::<Vec<_>>().join("\n")
             }
             (Self::Rules, _) => {
@@ -95,6 +101,7 @@ impl Format {
                 list(text)?.iter().map(|status| whole(status)).collect::<Reading<_>>()?
             }
             Self::Overrides => overrides(text)?.into(),
+            Self::Headers => headers(text)?.into(),
             Self::Flag => true.into(),
             Self::Rules => text.lines().collect(),
             _ => text.into(),
@@ -102,7 +109,7 @@ impl Format {
     }
 
     pub fn is_multiline(self) -> bool {
-        matches!(self, Self::Paragraphs | Self::Json | Self::Overrides)
+        matches!(self, Self::Paragraphs | Self::Json | Self::Overrides | Self::Headers)
     }
 }
 
@@ -149,8 +156,7 @@ fn list(mut text: &str) -> Reading<Vec<String>> {
 
 fn overrides(text: &str) -> Reading<Map<String, Value>> {
     let mut overrides = Map::new();
-    for (line, number) in text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty())
-    {
+    for (line, number) in numbered_lines(text) {
         let (value, threshold) = (line.rsplit_once('='))
             .ok_or_else(|| format!("needs VALUE = NUMBER on line {number}"))?;
         let threshold = whole(threshold).map_err(|why| format!("on line {number} {why}"))?;
@@ -160,6 +166,22 @@ fn overrides(text: &str) -> Reading<Map<String, Value>> {
         }
     }
     Ok(overrides)
+}
+
+fn headers(text: &str) -> Reading<Map<String, Value>> {
+    let mut headers = Map::new();
+    for (line, number) in numbered_lines(text) {
+        let (name, value) =
+            line.split_once(':').ok_or_else(|| format!("needs NAME: VALUE on line {number}"))?;
+        if headers.insert(name.trim().to_owned(), value.trim().into()).is_some() {
+            return Err(format!("repeats a name on line {number}; join its values with a comma"));
+        }
+    }
+    Ok(headers)
+}
+
+fn numbered_lines(text: &str) -> impl Iterator<Item = (&str, u32)> {
+    text.lines().map(str::trim).zip(1..).filter(|(line, _)| !line.is_empty())
 }
 
 /// Drops thousands separators. Anywhere else a comma may be a decimal point, so it is refused.

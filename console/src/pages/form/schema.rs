@@ -203,6 +203,7 @@ impl<'a> Offer<'a> {
         }
         if self.web && !matches!(kind, "exception" | "value" | "behavior") {
             self.one(at, "status", "HTTP status", Whole);
+            self.one(at, "headers", "Headers", Headers);
         }
     }
 }

@@ -32,7 +32,7 @@ fn faults(changes: &[(&str, &str)]) -> Vec<(String, String)> {
 
 #[test]
 fn text_as_people_type_it_reads_as_clean_text_does() {
-    let cases: [(Format, &[&str], Value); 12] = [
+    let cases: [(Format, &[&str], Value); 13] = [
         (
             Format::Moment,
             &[
@@ -56,6 +56,11 @@ fn text_as_people_type_it_reads_as_clean_text_does() {
             Format::Overrides,
             &["a==1000\nb=0", "a= = 1,000\r\n\r\n b = 0"],
             json!({"a=": 1000, "b": 0}),
+        ),
+        (
+            Format::Headers,
+            &["A:*\nLink: <https://a>", " A : * \r\n\r\nLink: <https://a>"],
+            json!({"A": "*", "Link": "<https://a>"}),
         ),
         (Format::Cost, &[" query.n "], json!("query.n")),
     ];
@@ -83,6 +88,8 @@ fn text_that_could_mean_two_things_is_refused() {
         (Format::List, "\"open", "not closed"),
         (Format::Overrides, "a = 1\nb", "line 2"),
         (Format::Overrides, "a = 1\na = 2", "second number"),
+        (Format::Headers, "A: 1\nB", "line 2"),
+        (Format::Headers, "A: 1\nA: 2", "repeats a name"),
     ] {
         let why = format.read(text).unwrap_err();
         assert!(why.contains(reason), "{text:?}: {why}");
