@@ -3,9 +3,9 @@
 //! Calls read only the published engine. The locks here are for changes and reports.
 
 use std::hash::{BuildHasher, Hasher};
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use foldhash::quality::RandomState;
@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use tidegate_shared::call::Call;
 use tidegate_shared::engine::{self, Decision, Engine, Waiting};
 use tidegate_shared::protocol::{BreakerReport, Notice, Report};
+use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 
 use crate::book::Book;
@@ -39,6 +40,7 @@ pub(crate) struct Core {
     pub keeper: Keeper,
     /// Wakes the calls that wait for a keeper, whenever an exchange with one ends.
     pub grants: watch::Sender<()>,
+    stops_at: OnceLock<Nanos>,
 }
 
 /// A decision that no longer borrows its engine.
@@ -62,6 +64,7 @@ impl Core {
             changes: watch::Sender::new(()),
             keeper,
             grants: watch::Sender::new(()),
+            stops_at: OnceLock::new(),
         }
     }
 
@@ -100,14 +103,6 @@ impl Core {
         self.enter(call, self.engine.load().decide(call, now))
     }
 
-    #[cfg(feature = "sidecar")]
-    pub async fn decide_and_wait(&self, call: &mut Call<'_>) -> Result<engine::Permit, Refusal> {
-        match self.decide(call) {
-            Entry::Decided(decided) => decided,
-            Entry::Queued(waiting) => self.wait(waiting, call).await,
-        }
-    }
-
     /// Counts a call once it is decided.
     #[inline]
     pub fn enter(&self, call: &Call, decision: Decision) -> Entry {
@@ -122,11 +117,13 @@ impl Core {
         Entry::Decided(decided)
     }
 
-    /// Waits for a queued call's turn, or for a keeper. Dropping the future frees its place.
+    /// Waits for a queued call's turn, or for a keeper. Dropping the future frees its place. A call
+    /// whose turn would come after `deadline` is refused at once.
     pub async fn wait(
         &self,
         mut waiting: Waiting,
         call: &Call<'_>,
+        deadline: Option<Nanos>,
     ) -> Result<engine::Permit, Refusal> {
         let (mut changes, mut grants) = (self.changes.subscribe(), self.grants.subscribe());
         loop {
@@ -136,12 +133,25 @@ impl Core {
                 Entry::Decided(result) => return result,
                 Entry::Queued(waiting) => waiting,
             };
+            let until = [deadline, self.stops_at.get().copied()].into_iter().flatten().min();
+            let left = until.map_or(waiting.wait, |until| until - clock::now());
+            if left < waiting.wait && (left == Nanos::ZERO || !waiting.awaits_keeper()) {
+                return self.hurry(waiting, call);
+            }
+            call.drop_trees();
             tokio::select! {
-                () = tokio::time::sleep(waiting.wait.into()) => {}
+                () = tokio::time::sleep(waiting.wait.min(left).into()) => {}
                 _ = changes.changed() => {}
                 _ = grants.changed(), if waiting.awaits_keeper() => {}
             }
         }
+    }
+
+    /// Has the calls refused that would still be waiting when the process stops.
+    #[cfg(feature = "sidecar")]
+    pub fn stop_waiting_after(&self, time: Nanos) {
+        self.stops_at.get_or_init(|| clock::now() + time);
+        self.changes.send_replace(());
     }
 
     /// Decides a call that cannot wait.

@@ -1,7 +1,7 @@
 //! Outgoing connections, with or without TLS.
 
-use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use http::Uri;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -22,6 +22,8 @@ pub struct Endpoint {
     pub url: Uri,
     pub(crate) host: String,
     pub(crate) port: u16,
+    /// A Unix socket to connect to, in place of those two.
+    socket: Option<PathBuf>,
     #[cfg(feature = "tls")]
     tls: Option<tls::Client>,
 }
@@ -65,7 +67,18 @@ impl Endpoint {
             url,
             host,
             port,
+            socket: None,
         })
+    }
+
+    /// A server of plain HTTP on a Unix socket, which need not be there yet.
+    #[cfg(all(unix, feature = "sidecar"))]
+    pub(crate) fn unix(setting: &'static str, path: &str) -> Result<Self, StartError> {
+        if path.is_empty() || std::os::unix::net::SocketAddr::from_pathname(path).is_err() {
+            let why = "needs a socket's path of at most 107 bytes, as in unix:/run/shop.sock";
+            return Err(StartError::new(setting, why));
+        }
+        Ok(Self { socket: Some(path.into()), ..Self::new(setting, "http://localhost", None)? })
     }
 
     /// Whether what is sent there leaves this machine unencrypted.
@@ -78,7 +91,9 @@ impl Endpoint {
     /// What to add to the report of an answer that was not HTTP.
     pub fn tls_advice(&self) -> String {
         match (self.url.scheme_str(), self.url.authority()) {
-            (Some("http" | "ws"), Some(host)) => format!("; if it serves TLS, use https://{host}"),
+            (Some("http" | "ws"), Some(host)) if self.socket.is_none() => {
+                format!("; if it serves TLS, use https://{host}")
+            }
             _ => String::new(),
         }
     }
@@ -86,6 +101,16 @@ impl Endpoint {
     /// Connects in order to speak `protocol`, which is named as in ALPN.
     #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
     pub async fn connect(&self, protocol: &str) -> io::Result<Box<dyn Stream>> {
+        #[cfg(unix)]
+        while let Some(path) = &self.socket {
+            match tokio::net::UnixStream::connect(path).await {
+                // Its backlog is full. TCP would try again by itself.
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+                }
+                connected => return Ok(Box::new(connected?)),
+            }
+        }
         let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
         socket.set_nodelay(true)?;
         #[cfg(feature = "tls")]
@@ -93,6 +118,16 @@ impl Endpoint {
             return Ok(Box::new(tls.connect(socket, protocol).await?));
         }
         Ok(Box::new(socket))
+    }
+}
+
+/// Without the query, which can hold a secret.
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.socket {
+            Some(path) => write!(f, "unix:{}", path.display()),
+            None => f.write_str(self.url.to_string().split('?').next().unwrap_or_default()),
+        }
     }
 }
 

@@ -79,16 +79,13 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
         let (core, peer) = (self.guard.core(), peer(&head.extensions));
-        let dialect = Dialect::of(&head, core, false, false);
-        core.notices.note(if dialect == Dialect::Grpc {
-            BlindSpot::GrpcMessages
-        } else {
-            BlindSpot::Bodies
-        });
+        let dialect = Dialect::in_process(&head, core);
+        let unread = if dialect.is_grpc() { BlindSpot::GrpcMessages } else { BlindSpot::Bodies };
+        core.notices.note(unread);
         if peer.is_none() {
             core.notices.note(BlindSpot::Addresses);
         }
-        let mut call = core.web.describe(&head, peer, dialect);
+        let mut call = core.web.describe(&head, peer, dialect, head.uri.path());
         let (entry, weight) = (core.decide(&mut call), call.weight);
         drop(call);
         let stage = match entry {
@@ -106,8 +103,9 @@ where
                 let Self { guard, mut inner } = std::mem::replace(self, clone);
                 let response = async move {
                     let core = guard.core();
-                    let call = Call { weight, ..core.web.describe(&head, peer, dialect) };
-                    let exchange = match core.wait(waiting, &call).await {
+                    let call =
+                        Call { weight, ..core.web.describe(&head, peer, dialect, head.uri.path()) };
+                    let exchange = match core.wait(waiting, &call, None).await {
                         Ok(permit) => Exchange(permit),
                         Err(refusal) => return Ok(core.web.refuse(&refusal, dialect)),
                     };

@@ -49,10 +49,21 @@ mod notices;
 mod permit;
 mod probe;
 mod refusal_log;
-// Only for Tidegate's own programs, which pin this crate's version. Any release may change it.
+#[cfg(feature = "sidecar")]
+mod reload;
+// These three are only for Tidegate's own programs, which pin this crate's version. Any release may
+// change them.
+#[cfg(feature = "sidecar")]
+#[doc(hidden)]
+pub mod server;
 #[cfg(feature = "sidecar")]
 #[doc(hidden)]
 pub mod sidecar;
+#[cfg(feature = "sidecar")]
+#[doc(hidden)]
+pub mod signals;
+#[cfg(feature = "tls")]
+mod stamp;
 #[cfg(feature = "tls")]
 mod tls;
 mod traffic;

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde_json::Value;
-use tidegate_shared::call::{self, Call, Subject};
+use tidegate_shared::call::{self, Call};
 use tidegate_shared::engine::{Quick, Source};
 use tidegate_shared::rule::split_signature;
 use tidegate_shared::time::Nanos;
@@ -121,7 +121,7 @@ impl<'a> MethodCall<'a> {
         let call = self.weighing(weight);
         match self.decide(&call, now) {
             Entry::Decided(result) => result.map(Permit::new),
-            Entry::Queued(waiting) => self.core.wait(waiting, &call).await.map(Permit::new),
+            Entry::Queued(waiting) => self.core.wait(waiting, &call, None).await.map(Permit::new),
         }
     }
 
@@ -188,9 +188,8 @@ impl<'a> MethodCall<'a> {
     #[inline(always)]
     fn at(&self, place: call::MethodCall<'a>) -> Call<'a> {
         let Self { args, caller, entry, stress, resource_check, .. } = *self;
-        let subject =
-            Subject::Method(call::MethodCall { args: Some(args), resource_check, ..place });
-        Call { subject, carrier: None, caller, entry, stress, weight: 0 }
+        let method = call::MethodCall { args: call::Args::Values(args), resource_check, ..place };
+        Call { caller, entry, stress, ..Call::method(method) }
     }
 
     fn place(&self) -> call::MethodCall<'a> {

@@ -3,66 +3,70 @@
 
 mod admin;
 mod check;
-mod forward;
+mod decision;
+mod door;
 mod forward_auth;
 mod gateway;
-mod gather;
-mod inspect;
-mod listener;
+mod grpc;
 mod metrics;
 mod options;
-mod pool;
 mod proxy;
 mod quota;
 mod rls;
 mod rules_file;
 mod scrape;
-mod socket;
 mod spelling;
-mod stream;
 mod tickets;
-mod watchdog;
 mod worker;
 
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use listener::Listener;
+use door::Door;
 use options::LogFormat;
 pub use options::Options;
 use prost_reflect::DescriptorPool;
+use proxy::Origins;
 use tickets::Tickets;
-use tokio_rustls::TlsAcceptor;
+use tidegate_shared::time::Nanos;
 use tokio_util::sync::CancellationToken;
-use worker::{Door, Workers};
+use worker::Workers;
 
 pub use crate::endpoint::Endpoint;
-pub use crate::tls::tls_acceptor;
+use crate::server::{Cap, Certificate, Listener, Room, Server};
+use crate::signals::{ignore_hangups, stop_signal};
 use crate::{Guard, StartError};
 
-/// A running sidecar. Dropping it starts a drain, but does not wait for it.
+/// How long a call may still wait in a queue once the ports are shut.
+const LAST_TURNS: Nanos = Nanos::seconds(1);
+
+/// A running sidecar. Dropping it stops it at once.
 pub struct Sidecar {
     /// Where the proxy listens.
     pub proxy: Option<SocketAddr>,
+    shared: Arc<Shared>,
     workers: Arc<Workers>,
-    draining: CancellationToken,
 }
 
 /// What every worker needs.
 struct Shared {
     guard: Guard,
     options: Options,
-    upstream: Option<Endpoint>,
-    tls: Option<TlsAcceptor>,
+    server: Arc<Server>,
+    /// The service, and where connections to it are counted.
+    upstream: Option<(Endpoint, Room)>,
+    certificate: Option<Arc<Certificate>>,
     descriptors: DescriptorPool,
+    origins: Origins,
     tickets: Tickets,
     upstream_failures: AtomicU64,
+    overloads: AtomicU64,
     started: Instant,
-    draining: CancellationToken,
+    stopped: CancellationToken,
 }
 
 /// Runs the `tidegate-agent` command.
@@ -89,10 +93,11 @@ pub fn main() -> ExitCode {
 }
 
 async fn run(options: Options) -> Result<(), String> {
-    let stop = stop_signal().map_err(|error| format!("cannot listen for signals: {error}"))?;
-    if options.rules.is_none() {
-        let ignore = rules_file::ignore_hangups();
-        tokio::spawn(ignore.map_err(|error| format!("cannot listen for signals: {error}"))?);
+    let deaf = |error| format!("cannot listen for signals: {error}");
+    let stop = stop_signal().map_err(deaf)?;
+    if options.rules.is_none() && options.tls_cert.is_none() {
+        let note = "SIGHUP reloads only --rules and --tls-cert, and this agent has neither";
+        ignore_hangups(note).map_err(deaf)?;
     }
     let needs_cache = options.state_dir.is_none() && options.rules.is_none();
     let sidecar = Sidecar::start(options).await.map_err(|error| format!("--{error}"))?;
@@ -107,102 +112,97 @@ async fn run(options: Options) -> Result<(), String> {
     Ok(())
 }
 
-#[cfg(unix)]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { tokio::signal::ctrl_c().await.unwrap_or(()) })
-}
-
 impl Sidecar {
     /// Binds the listeners, starts the agent and its workers, and accepts on the calling runtime.
     pub async fn start(options: Options) -> Result<Self, StartError> {
-        let listeners = options
-            .doors()
-            .map(|(door, address)| Listener::bind(door, address))
-            .collect::<Result<Vec<_>, _>>()?;
-        let proxy = listeners
-            .iter()
-            .find(|listener| listener.door == Door::Proxy)
-            .map(|listener| listener.address);
+        let (server, stopped) = (options.server()?, CancellationToken::new());
+        let doors = options.doors().map(|(door, address)| door.bind(address));
+        let doors = doors.collect::<Result<Vec<_>, _>>()?;
+        let proxy = doors.iter().find(|(door, ..)| *door == Door::Proxy).map(|(_, at, _)| *at);
         let identity = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
-        let (metrics_page, draining) = (options.metrics_page()?, CancellationToken::new());
-        let connections = listener::connections_allowed(options.max_connections.get());
+        let opened = identity.map(|(cert, key)| Certificate::open(cert, key)).transpose()?;
+        let (certificate, renewals) = opened.unzip();
+        let metrics_page = options.metrics_page()?;
         let file = options.rules.as_deref().map(rules_file::Source::open).transpose()?;
+        let upstream = proxy.map(|own| options.upstream(own)).transpose()?;
         let shared = Arc::new(Shared {
-            upstream: proxy.map(|own| options.upstream(own)).transpose()?,
-            tls: identity
-                .map(|(cert, key)| tls_acceptor(cert, key, &["h2", "http/1.1"]))
-                .transpose()?,
-            descriptors: inspect::load_descriptors(&options.descriptor_set)?,
+            upstream: upstream.map(|to| (to, server.budget.add_room(Cap::Connections(usize::MAX)))),
+            descriptors: proxy::inspect::load_descriptors(&options.descriptor_set)?,
             guard: options.agent()?.start()?,
             options,
+            server,
+            certificate,
+            origins: Origins::default(),
             tickets: Tickets::default(),
             upstream_failures: 0.into(),
+            overloads: 0.into(),
             started: Instant::now(),
-            draining: draining.clone(),
+            stopped,
         });
-        let descriptors = shared.descriptors.clone();
-        shared.guard.core().notices.proofread_with(move |rule| spelling::slips(&descriptors, rule));
+        let (core, descriptors) = (shared.guard.core(), shared.descriptors.clone());
+        core.notices.proofread_with(move |rule| spelling::slips(&descriptors, rule));
         // A queue on one route must leave connections for the others.
-        shared.guard.core().engine.load().host().cap_waiting_calls(connections.div_ceil(2) as u64);
-        if let Some(file) = file {
-            tokio::spawn(
-                draining.clone().run_until_cancelled_owned(file.run(shared.guard.clone())),
+        let connections = shared.options.max_connections.get();
+        let allowed = connections.min(shared.server.budget.files().1 / 2);
+        core.engine.load().host().cap_waiting_calls(allowed.div_ceil(2) as u64);
+        shared.spawn(file.map(|file| file.run(shared.guard.clone())));
+        shared.spawn(renewals);
+        shared
+            .spawn(metrics_page.map(|(page, cpu)| scrape::watch(shared.guard.clone(), page, cpu)));
+        let workers = Workers::start(&shared);
+        let workers = Arc::new(workers.map_err(|it| StartError::new("workers", it.to_string()))?);
+        for (door, address, socket) in doors {
+            let is_secure = door == Door::Proxy && shared.certificate.is_some();
+            let scheme = if is_secure { "https" } else { "http" };
+            tracing::info!("{} listening on {scheme}://{address}", door.name());
+            let (ticketed, workers) = (shared.clone(), workers.clone());
+            shared.spawn(
+                (door == Door::Admin).then_some(async move { ticketed.tickets.lapse().await }),
             );
+            let listener = Listener::new(&shared.server, door.name(), door.cap(connections));
+            shared.spawn(Some(listener.run(socket, move |it| workers.hand_over(door, it))));
         }
-        let workers = Arc::new(
-            Workers::start(&shared)
-                .map_err(|error| StartError::new("workers", error.to_string()))?,
-        );
-        for listener in listeners {
-            let scheme =
-                if listener.door == Door::Proxy && shared.tls.is_some() { "https" } else { "http" };
-            tracing::info!("{} listening on {scheme}://{}", listener.door.name(), listener.address);
-            if listener.door == Door::Admin {
-                let shared = shared.clone();
-                tokio::spawn(
-                    draining
-                        .clone()
-                        .run_until_cancelled_owned(async move { shared.tickets.lapse().await }),
-                );
-            }
-            tokio::spawn(
-                draining
-                    .clone()
-                    .run_until_cancelled_owned(listener.accept(connections, workers.clone())),
-            );
-        }
-        if let Some((page, reads_cpu)) = metrics_page {
-            tokio::spawn(draining.clone().run_until_cancelled_owned(scrape::watch(
-                shared.guard.clone(),
-                page,
-                reads_cpu,
-            )));
-        }
-        Ok(Self { proxy, workers, draining })
+        Ok(Self { proxy, shared, workers })
     }
 
-    /// Stops accepting, and waits for the requests in flight.
+    /// Stops without losing a call, unless one takes too long.
     pub async fn drain(self) {
-        self.draining.cancel();
+        let Shared { server, guard, stopped, .. } = &*self.shared;
+        server.finish_open_calls().await;
+        guard.core().stop_waiting_after(LAST_TURNS);
+        server.close().await;
+        stopped.cancel();
         self.workers.finished().await;
     }
 }
 
 impl Drop for Sidecar {
     fn drop(&mut self) {
-        self.draining.cancel();
+        self.shared.stopped.cancel();
+    }
+}
+
+impl Shared {
+    /// Runs a task, if there is one, until the sidecar stops.
+    fn spawn(&self, task: Option<impl Future<Output = ()> + Send + 'static>) {
+        if let Some(task) = task {
+            tokio::spawn(self.stopped.clone().run_until_cancelled_owned(task));
+        }
+    }
+
+    /// Counts a call that the budgets have no room for, and returns what to tell it.
+    fn note_overload(&self) -> &'static str {
+        if self.overloads.fetch_add(1, Relaxed).wrapping_add(1).is_power_of_two() {
+            let ((used, memory), (open, files)) =
+                (self.server.budget.memory(), self.server.budget.files());
+            tracing::warn!(
+                calls = self.overloads.load(Relaxed),
+                "answering 503 for lack of room: {} of {} MiB (--max-memory-mb) and {open} of \
+                 {files} files (ulimit -n) are in use",
+                used >> 20,
+                memory >> 20,
+            );
+        }
+        "The proxy is overloaded. Please try again shortly.\n"
     }
 }

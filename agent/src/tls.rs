@@ -1,9 +1,10 @@
 //! TLS, by rustls with its `ring` provider.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
@@ -13,13 +14,20 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, RootCertStore};
 
 use crate::StartError;
+use crate::stamp::Stamp;
 
 #[derive(Clone)]
 pub(crate) struct Client {
-    config: ClientConfig,
+    trust: Arc<Mutex<Trust>>,
     name: ServerName<'static>,
     /// The setting that names other authorities, if there is one.
     ca_setting: Option<&'static str>,
+}
+
+struct Trust {
+    config: ClientConfig,
+    /// The file of authorities, and how it stood when it was last read.
+    file: Option<(PathBuf, Option<Stamp>)>,
 }
 
 impl Client {
@@ -30,27 +38,28 @@ impl Client {
             _ => None,
         };
         let invalid = |why: String| StartError::new(setting, why);
-        let untrusted = |why: String| StartError::new(ca.and(ca_setting).unwrap_or(setting), why);
-        let mut roots = RootCertStore::empty();
-        let (usable, _) = roots.add_parsable_certificates(match ca {
-            Some(file) => certificates(file).map_err(untrusted)?,
-            None => rustls_native_certs::load_native_certs().certs,
-        });
-        if usable == 0 {
-            let source = ca.map_or("this system".to_owned(), |file| file.display().to_string());
-            return Err(untrusted(format!("found no usable certificate authority in {source}")));
-        }
-        let versions =
-            ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
-        let config = versions
-            .map_err(|error| invalid(error.to_string()))?
-            .with_root_certificates(roots)
-            .with_no_client_auth();
+        let file = ca.map(|file| (file.to_owned(), Stamp::of(file)));
+        let config = trusting(ca)
+            .map_err(|why| StartError::new(ca.and(ca_setting).unwrap_or(setting), why))?;
         let name = host
             .to_owned()
             .try_into()
             .map_err(|_| invalid(format!("{host} cannot be a certificate's name")))?;
-        Ok(Self { config, name, ca_setting })
+        Ok(Self { trust: Arc::new(Mutex::new(Trust { config, file })), name, ca_setting })
+    }
+
+    /// The authorities are needed only to connect, so that is when their file is looked at.
+    fn config(&self) -> ClientConfig {
+        let Trust { config, file } = &mut *self.trust.lock();
+        if let Some((path, read)) = file
+            && std::mem::replace(read, Stamp::of(path)) != *read
+        {
+            match trusting(Some(path)) {
+                Ok(newer) => *config = newer,
+                Err(why) => tracing::error!("{why}; the last good authorities stay in use"),
+            }
+        }
+        config.clone()
     }
 
     pub async fn connect(
@@ -58,7 +67,7 @@ impl Client {
         socket: TcpStream,
         protocol: &str,
     ) -> io::Result<TlsStream<TcpStream>> {
-        let mut config = self.config.clone();
+        let mut config = self.config();
         config.alpn_protocols = vec![protocol.into()];
         let connected =
             TlsConnector::from(Arc::new(config)).connect(self.name.clone(), socket).await;
@@ -94,38 +103,30 @@ impl Client {
     }
 }
 
-/// Accepts TLS with the chain and key in two PEM files, for the protocols in `alpn`.
-#[cfg(feature = "sidecar")]
-pub fn tls_acceptor(
-    cert: &Path,
-    key: &Path,
-    alpn: &[&str],
-) -> Result<tokio_rustls::TlsAcceptor, StartError> {
-    use tokio_rustls::rustls::ServerConfig;
-    use tokio_rustls::rustls::pki_types::PrivateKeyDer;
-
-    let chain = certificates(cert).map_err(|why| StartError::new("tls-cert", why))?;
-    let unreadable =
-        |error| format!("cannot read an unencrypted PEM key from {}: {error}", key.display());
-    let key = PrivateKeyDer::from_pem_file(key)
-        .map_err(|error| StartError::new("tls-key", unreadable(error)))?;
-    let mut config = (ServerConfig::builder_with_provider(provider())
-        .with_safe_default_protocol_versions())
-    .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-    .map_err(|error| {
-        StartError::new("tls-cert", format!("cannot be used with that key: {error}"))
-    })?;
-    config.alpn_protocols = alpn.iter().map(|protocol| protocol.as_bytes().to_vec()).collect();
-    Ok(Arc::new(config).into())
+/// `ca` replaces the system's authorities.
+fn trusting(ca: Option<&Path>) -> Result<ClientConfig, String> {
+    let mut roots = RootCertStore::empty();
+    let (usable, _) = roots.add_parsable_certificates(match ca {
+        Some(file) => certificates(file)?,
+        None => rustls_native_certs::load_native_certs().certs,
+    });
+    if usable == 0 {
+        let source = ca.map_or("this system".to_owned(), |file| file.display().to_string());
+        return Err(format!("found no usable certificate authority in {source}"));
+    }
+    let versions =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions();
+    let builder = versions.map_err(|error| error.to_string())?;
+    Ok(builder.with_root_certificates(roots).with_no_client_auth())
 }
 
 /// A program that has installed a provider, such as one with post-quantum key exchange, keeps it.
 #[allow(deprecated, reason = "ring builds with no tools but a C compiler")]
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     CryptoProvider::get_default().cloned().unwrap_or_else(|| ring::default_provider().into())
 }
 
-fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(all) if all.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
         read => read.map_err(|error| format!("cannot read {}: {error}", file.display())),

@@ -13,7 +13,7 @@ pub(crate) use body::Exchange;
 pub use body::GuardBody;
 #[cfg(feature = "sidecar")]
 pub(crate) use body::seconds;
-pub(crate) use dialect::{Dialect, grpc_status};
+pub(crate) use dialect::Dialect;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use ipnet::IpNet;
@@ -37,7 +37,8 @@ pub(crate) struct WebSettings {
 impl WebSettings {
     pub fn new(builder: &Builder) -> Result<Self, StartError> {
         let name = |setting, name: &str| {
-            let invalid = |_| StartError::new(setting, format!("{name:?} is not a header name"));
+            // It is not quoted, since a slip can put the secret value there.
+            let invalid = |_| StartError::new(setting, "needs a header's name, such as x-plan");
             name.trim().parse::<HeaderName>().map_err(invalid)
         };
         let network = |text: &String| {
@@ -74,11 +75,13 @@ impl WebSettings {
         })
     }
 
+    /// `method_path` names the method, unless the dialect is the web's.
     pub fn describe<'a>(
         &self,
         head: &'a Parts,
         peer: Option<IpAddr>,
         dialect: Dialect,
+        method_path: &'a str,
     ) -> Call<'a> {
         let mut web = WebCall::new(head.method.as_str(), &head.uri, &head.headers);
         web.ip = peer;
@@ -88,7 +91,7 @@ impl WebSettings {
         }
         let consumer = head.headers.get("tri-consumer-appname").and_then(|name| name.to_str().ok());
         call.caller = consumer.or(call.caller);
-        match dialect::method_of(head.uri.path()) {
+        match dialect::method_of(method_path) {
             Some((interface, method)) => {
                 call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE })
             }
@@ -115,7 +118,7 @@ impl WebSettings {
         self.trusted_proxies.iter().any(|network| network.contains(&peer.to_canonical()))
     }
 
-    fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
+    pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
         if self.trusts(peer) { self.forwarded_client(headers).unwrap_or(peer) } else { peer }
     }
 
@@ -137,6 +140,18 @@ impl WebSettings {
         }
         client
     }
+}
+
+/// The items of a header that is a list, over all of its lines.
+#[cfg(feature = "sidecar")]
+pub(crate) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Item = &str> {
+    let lines = headers.get_all(name).into_iter().filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(',')).map(str::trim)
+}
+
+#[cfg(feature = "sidecar")]
+pub(crate) fn has_token(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
+    tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted))
 }
 
 /// Some proxies add the port.

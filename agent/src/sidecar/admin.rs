@@ -5,40 +5,40 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::ALLOW;
+use http::header::{ALLOW, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
-use http_body_util::{BodyExt, Empty, LengthLimitError, Limited};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Empty};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::socket::ClientSocket;
-use super::worker::Door;
+use super::door::Door;
 use super::{Shared, check, forward_auth, metrics};
 use crate::GuardBody;
+use crate::server::{OpenCall, RequestBody};
 use crate::web::own_answer;
 
 /// After this long an agent is ready without rules, so that a dead console never blocks a deploy.
 const WAIT_FOR_RULES: Duration = Duration::from_secs(5);
-const MAX_BODY_BYTES: usize = 1 << 20;
+const MAX_BODY_BYTES: u64 = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) type Answer = Response<GuardBody<Empty<Bytes>>>;
 
 /// A request that cannot be served, in the same shape as the console's errors.
 pub(super) struct Rejection {
-    status: StatusCode,
+    pub status: StatusCode,
     code: &'static str,
     pub message: String,
     field: Option<String>,
 }
 
+/// An error ends the request without an answer, which is right once the client has gone.
 pub(super) async fn handle(
     shared: Arc<Shared>,
     door: Door,
-    client: ClientSocket,
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
+    open: Arc<OpenCall>,
 ) -> io::Result<Answer> {
     let (head, body) = request.into_parts();
     let not_found = |message| Err(Rejection::new(StatusCode::NOT_FOUND, "not_found", message));
@@ -48,16 +48,25 @@ pub(super) async fn handle(
         }
         ("/readyz", &Method::GET | &Method::HEAD) => Ok(readiness(&shared)),
         ("/metrics", &Method::GET | &Method::HEAD) => Ok(metrics::page(&shared)),
-        ("/healthz" | "/readyz" | "/metrics", _) => Ok(wrong_method("GET")),
+        ("/healthz" | "/readyz" | "/metrics", _) => Ok(wrong_method("GET, HEAD")),
         _ if door == Door::Health => {
             not_found("there is no such route; there are /healthz, /readyz and /metrics")
         }
-        ("/v1/check", &Method::POST) => {
-            client.unless_hung_up(async { check::check(&shared, read(body).await?).await }).await?
+        // Only new calls need room. The other routes finish earlier ones.
+        ("/v1/check" | "/v1/auth", _) if !open.admit().await => Err(Rejection::overloaded(&shared)),
+        ("/v1/check", &Method::POST) => match read(&shared, body, &open).await {
+            Ok(json) => check::check(&shared, json, &open).await?,
+            Err(rejection) => Err(rejection),
+        },
+        ("/v1/done", &Method::POST) => {
+            read(&shared, body, &open).await.and_then(|done| check::done(&shared, done))
         }
-        ("/v1/done", &Method::POST) => read(body).await.and_then(|done| check::done(&shared, done)),
         ("/v1/check" | "/v1/done", _) => Ok(wrong_method("POST")),
-        ("/v1/auth", _) => client.unless_hung_up(forward_auth::decide(&shared, &head)).await?,
+        ("/v1/auth" | "/v1/refusal", &Method::CONNECT) => Ok(wrong_method("GET, HEAD, POST")),
+        ("/v1/auth", _) => {
+            drop(body);
+            forward_auth::decide(&shared, &head, &open).await?
+        }
         ("/v1/refusal", _) => Ok(forward_auth::refusal(&shared, &head)),
         _ => not_found(
             "there is no such route; there are /v1/check, /v1/done, /v1/auth, /healthz, /readyz and /metrics",
@@ -69,30 +78,42 @@ pub(super) async fn handle(
 fn readiness(shared: &Shared) -> Answer {
     let holds_rules = shared.guard.holds_rules();
     let has_waited = !shared.options.require_rules && shared.started.elapsed() >= WAIT_FOR_RULES;
-    let is_ready = (holds_rules || has_waited) && !shared.draining.is_cancelled();
+    let is_ready = (holds_rules || has_waited) && !shared.server.is_draining();
     let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     json_answer(status, &json!({"ready": is_ready, "holds_rules": holds_rules}))
 }
 
-pub(super) async fn collect(body: Incoming) -> Result<Bytes, Rejection> {
-    let too_large =
-        || Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "the body is over 1 MiB");
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(too_large());
-    }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
-        Ok(Ok(collected)) => Ok(collected.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        _ => Err(Rejection::new(
-            StatusCode::REQUEST_TIMEOUT,
-            "timeout",
-            "the body broke off or stalled",
-        )),
-    }
+/// A whole body, which stays charged to its call.
+pub(super) async fn collect(
+    shared: &Shared,
+    mut body: RequestBody,
+    open: &OpenCall,
+) -> Result<Vec<u8>, Rejection> {
+    let broken =
+        || Rejection::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body broke off or stalled");
+    let (_wait, mut bytes) = (open.wait(), Vec::new());
+    let reading = async {
+        while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= MAX_BODY_BYTES {
+            let Some(frame) = body.frame().await else { return Ok(()) };
+            bytes.extend_from_slice(
+                frame.map_err(|_| broken())?.data_ref().unwrap_or(&Bytes::new()),
+            );
+            if !open.can_keep(bytes.capacity()) {
+                return Err(Rejection::overloaded(shared));
+            }
+        }
+        Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "the body is over 1 MiB"))
+    };
+    tokio::time::timeout(BODY_TIMEOUT, reading).await.map_err(|_| broken())??;
+    Ok(bytes)
 }
 
-async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, Rejection> {
-    let bytes = collect(body).await?;
+async fn read<T: DeserializeOwned>(
+    shared: &Shared,
+    body: RequestBody,
+    open: &OpenCall,
+) -> Result<T, Rejection> {
+    let bytes = collect(shared, body, open).await?;
     // Windows tools put a byte-order mark before UTF-8, which JSON lets a reader ignore.
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let not_json = |error| {
@@ -133,11 +154,19 @@ impl Rejection {
         Self { field: Some(field.to_owned()), ..rejection }
     }
 
+    pub fn overloaded(shared: &Shared) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", shared.note_overload().trim_end())
+    }
+
     fn into_answer(self) -> Answer {
         let mut error = json!({"code": self.code, "message": self.message});
         if let Some(field) = self.field {
             error["field"] = field.into();
         }
-        json_answer(self.status, &json!({ "error": error }))
+        let mut answer = json_answer(self.status, &json!({ "error": error }));
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            answer.headers_mut().insert(RETRY_AFTER, 1.into());
+        }
+        answer
     }
 }

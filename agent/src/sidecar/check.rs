@@ -1,5 +1,8 @@
 //! `/v1/check` and `/v1/done`: decisions for a service in any language.
 
+use std::future::pending;
+use std::io;
+
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
@@ -9,7 +12,9 @@ use tidegate_shared::time::Nanos;
 
 use super::Shared;
 use super::admin::{Answer, Rejection, json_answer};
+use super::decision::{self, Unserved};
 use crate::clock;
+use crate::server::OpenCall;
 use crate::web::seconds;
 
 const DEFAULT_TTL_MS: u64 = 60_000;
@@ -23,13 +28,24 @@ pub(super) struct Done {
     retry_interval_seconds: Option<f64>,
 }
 
-pub(super) async fn check(shared: &Shared, json: serde_json::Value) -> Result<Answer, Rejection> {
-    let description = Description::from_json(&json).map_err(|problems| {
-        Rejection::invalid(&problems.first().field, &problems.first().message)
-    })?;
+pub(super) async fn check(
+    shared: &Shared,
+    json: serde_json::Value,
+    open: &OpenCall,
+) -> io::Result<Result<Answer, Rejection>> {
+    let description = match Description::from_json(&json) {
+        Ok(description) => description,
+        Err(all) => return Ok(Err(Rejection::invalid(&all.first().field, &all.first().message))),
+    };
+    // It can be many times the size of its text, and the call may wait.
+    drop(json);
     let (core, call) = (shared.guard.core(), description.call());
     let mut call = core.web.complete(call, description.headers());
-    let decided = core.decide_and_wait(&mut call).await;
+    let decided = match decision::decide(core, &mut call, open, None, pending()).await {
+        Ok(decided) => decided,
+        Err(Unserved::Full) => return Ok(Err(Rejection::overloaded(shared))),
+        Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
+    };
     let mut answer = json!({"allowed": decided.is_ok()});
     match decided {
         Ok(permit) => {
@@ -48,7 +64,7 @@ pub(super) async fn check(shared: &Shared, json: serde_json::Value) -> Result<An
             }
         }
     }
-    Ok(json_answer(StatusCode::OK, &answer))
+    Ok(Ok(json_answer(StatusCode::OK, &answer)))
 }
 
 pub(super) fn done(shared: &Shared, done: Done) -> Result<Answer, Rejection> {

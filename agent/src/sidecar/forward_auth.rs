@@ -1,54 +1,72 @@
 //! Forward auth, for nginx, Caddy and Traefik.
 
+use std::io;
+
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
-use tidegate_shared::call::parse_uri;
 use tidegate_shared::time::Nanos;
 
 use super::admin::{Answer, Rejection};
-use super::{Shared, gateway};
-use crate::web::{Dialect, own_answer, web_answer};
+use super::{Shared, gateway, quota};
+use crate::server::OpenCall;
+use crate::web::{Dialect, TEXT, own_answer, web_answer};
 use crate::{Action, Refusal};
 
-/// The wait in milliseconds, a space, and the rule's id.
+/// The wait in milliseconds, the position of the call's dialect, and the rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");
+const DIALECTS: [Dialect; 5] =
+    [Dialect::Web, Dialect::Grpc, Dialect::GrpcWeb, Dialect::GrpcWebText, Dialect::Triple];
 
 /// `/v1/auth`: 200, or the rule's action.
-pub(super) async fn decide(shared: &Shared, asked: &Parts) -> Result<Answer, Rejection> {
-    let (deny_status, original) = (deny_status(asked)?, original_request(asked)?);
-    let (refusal, quota) = gateway::decide(shared, gateway::describe(shared, &original)).await;
+pub(super) async fn decide(
+    shared: &Shared,
+    asked: &Parts,
+    open: &OpenCall,
+) -> io::Result<Result<Answer, Rejection>> {
+    let (deny_status, original) = match (deny_status(asked), original_request(asked)) {
+        (Ok(deny_status), Ok(Some(original))) => (deny_status, original),
+        (Ok(deny_status), Ok(None)) => {
+            let status = deny_status.unwrap_or(StatusCode::URI_TOO_LONG);
+            return Ok(Ok(own_answer(status, TEXT, "The request's target is too long.\n")));
+        }
+        (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
+    };
+    let core = shared.guard.core();
+    let dialect = Dialect::at_gateway(&original, core, shared.options.triple);
+    let path = dialect.method_path(&original);
+    let call = gateway::describe(shared, &original, dialect, &path);
+    let (refusal, quota) = gateway::decide(shared, call, open, None).await?;
     let mut answer = own_answer(StatusCode::OK, None, "");
     if let Some(refusal) = refusal {
-        answer = shared.guard.core().web.refuse(&refusal, Dialect::Web);
+        answer = core.web.refuse(&refusal, dialect);
         // A gateway would take any 2xx for permission.
         let status = deny_status.or(Some(answer.status()).filter(|status| !status.is_success()));
         *answer.status_mut() = status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
-        let wait = refusal.retry_after().unwrap_or_default().as_nanos().div_ceil(1_000_000);
-        let reference = HeaderValue::try_from(format!("{wait} {}", refusal.rule_id())).ok();
-        answer
-            .headers_mut()
-            .extend(deny_status.and(reference).map(|reference| (X_TIDEGATE_REFUSAL, reference)));
+        let reference = deny_status.and_then(|_| reference(&refusal, dialect));
+        answer.headers_mut().extend(reference.map(|reference| (X_TIDEGATE_REFUSAL, reference)));
     }
-    answer.headers_mut().extend(quota);
-    Ok(answer)
+    quota::add(answer.headers_mut(), &quota);
+    Ok(Ok(answer))
+}
+
+fn reference(refusal: &Refusal, dialect: Dialect) -> Option<HeaderValue> {
+    let wait = refusal.retry_after().unwrap_or_default().as_nanos().div_ceil(1_000_000);
+    let dialect = DIALECTS.iter().position(|known| *known == dialect).unwrap_or(0);
+    format!("{wait} {dialect} {}", refusal.rule_id()).try_into().ok()
 }
 
 /// `/v1/refusal`: the answer that a `deny_status` stood for. nginx throws the first one's body away.
 pub(super) fn refusal(shared: &Shared, asked: &Parts) -> Answer {
     let core = shared.guard.core();
-    let reference = asked
-        .headers
-        .get(X_TIDEGATE_REFUSAL)
-        .and_then(|reference| reference.to_str().ok()?.split_once(' '));
-    let refusal = reference.and_then(|(wait, id)| {
-        let wait = Nanos::millis(wait.parse().ok()?);
-        Some(Refusal::new(core.engine.load().by_id(id)?.active(), Some(wait)))
+    let answer = asked.headers.get(X_TIDEGATE_REFUSAL).and_then(|reference| {
+        let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(3, ' ');
+        let wait = Some(Nanos::millis(parts.next()?.parse().ok()?)).filter(|it| *it > Nanos::ZERO);
+        let dialect = DIALECTS.get(parts.next()?.parse::<usize>().ok()?)?;
+        let refusal = Refusal::new(core.engine.load().by_id(parts.next()?)?.active(), wait);
+        Some(core.web.refuse(&refusal, *dialect))
     });
-    refusal.map_or_else(
-        || web_answer(&Action::default()),
-        |refusal| core.web.refuse(&refusal, Dialect::Web),
-    )
+    answer.unwrap_or_else(|| web_answer(&Action::default()))
 }
 
 /// Caddy adds the client's query to this route, so only the first parameter is the gateway's own.
@@ -66,19 +84,22 @@ fn deny_status(asked: &Parts) -> Result<Option<StatusCode>, Rejection> {
         .ok_or_else(|| Rejection::invalid("deny_status", "must be a status from 400 to 599"))
 }
 
-fn original_request(asked: &Parts) -> Result<Parts, Rejection> {
-    let header =
-        |name| asked.headers.get(name).map(|value| String::from_utf8_lossy(value.as_bytes()));
+/// `None` if its target is too long to be judged.
+fn original_request(asked: &Parts) -> Result<Option<Parts>, Rejection> {
+    let header = |name| asked.headers.get(name).map(HeaderValue::as_bytes);
     let (mut head, ()) = Request::new(()).into_parts();
-    head.uri = (header("x-forwarded-uri").and_then(|uri| parse_uri(&uri))).ok_or_else(|| {
+    let target = header("x-forwarded-uri").ok_or_else(|| {
         Rejection::invalid("X-Forwarded-Uri", "must hold the request's path and query")
     })?;
     head.method = (header("x-forwarded-method")
-        .map_or(Ok(asked.method.clone()), |method| method.parse::<Method>()))
+        .map_or(Ok(asked.method.clone()), Method::from_bytes))
     .map_err(|_| Rejection::invalid("X-Forwarded-Method", "must be an HTTP method"))?;
     head.headers = asked.headers.clone();
     if let Some(host) = asked.headers.get("x-forwarded-host") {
         head.headers.insert(HOST, host.clone());
     }
-    Ok(head)
+    Ok(gateway::target(target).map(|uri| {
+        head.uri = uri;
+        head
+    }))
 }

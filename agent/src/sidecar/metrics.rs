@@ -70,5 +70,14 @@ pub(super) fn page(shared: &Shared) -> Answer {
         "Requests that the service gave no answer to.",
     )
     .sample(&[], shared.upstream_failures.load(Relaxed));
+    page.counter("tidegate_overloads_total", "Calls that got 503 for lack of memory or files.")
+        .sample(&[], shared.overloads.load(Relaxed));
+    let (memory, files) = (shared.server.budget.memory(), shared.server.budget.files());
+    page.gauge("tidegate_budget_used", "What connections and calls take of each budget.")
+        .sample(&[("budget", "memory_bytes")], memory.0)
+        .sample(&[("budget", "files")], files.0);
+    page.gauge("tidegate_budget_size", "What they may take.")
+        .sample(&[("budget", "memory_bytes")], memory.1)
+        .sample(&[("budget", "files")], files.1);
     own_answer(StatusCode::OK, Some(Exposition::CONTENT_TYPE), page.finish())
 }

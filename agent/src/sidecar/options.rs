@@ -3,16 +3,24 @@
 use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::error::ErrorKind;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
 
-use super::worker::Door;
+use super::door::Door;
 use crate::endpoint::Endpoint;
 use crate::probe::Subject;
+use crate::server::{Budget, Server, Settings};
 use crate::{Builder, Guard, StartError};
+
+/// With the 3 seconds for later calls, it ends within the 30 that Kubernetes allows by default.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+/// For the listeners, the console, the cache, readings, and connections that are about to close.
+const OWN_FILES: usize = 48;
+const FILES_OF_A_RUNTIME: usize = 4;
 
 /// Enforces Tidegate rules beside a service: as a reverse proxy, through a check API, or both.
 #[derive(Parser)]
@@ -29,8 +37,8 @@ pub struct Options {
     /// The app whose rules to run
     #[arg(long, env = "TIDEGATE_APP", value_name = "NAME", required_unless_present = "rules")]
     app: Option<String>,
-    /// Runs a rules file, with no console. SIGHUP has it read again
-    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE", conflicts_with = "state_dir")]
+    /// Runs a rules file, with no console. It is read again when it changes, and on SIGHUP
+    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE")]
     pub(super) rules: Option<PathBuf>,
     /// The app's agent token. Prefer the variable: other users can read a command line
     #[arg(long, env = "TIDEGATE_AGENT_TOKEN", hide_env_values = true)]
@@ -47,6 +55,9 @@ pub struct Options {
     /// The most connections on each listener, if the limit on open files allows that many
     #[arg(long, env = "TIDEGATE_MAX_CONNECTIONS", value_name = "N", default_value = "20000")]
     pub(super) max_connections: NonZeroUsize,
+    /// The most memory for all connections and calls [default: a third of the process's, at most 1024]
+    #[arg(long, env = "TIDEGATE_MAX_MEMORY_MB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    max_memory_mb: Option<u32>,
     /// How long a client may take over a request's head, or stay idle between requests
     #[arg(long = "head-timeout-ms", env = "TIDEGATE_HEAD_TIMEOUT_MS", value_name = "MS", default_value = "75000", value_parser = millis)]
     pub(super) head_timeout: Duration,
@@ -61,9 +72,9 @@ pub struct Options {
     pub(super) state_dir: Option<PathBuf>,
     /// Threads that serve traffic [default: the CPUs that the agent may use]
     #[arg(long, env = "TIDEGATE_WORKERS", value_name = "N")]
-    pub(super) workers: Option<NonZeroUsize>,
+    workers: Option<NonZeroUsize>,
 
-    /// The service to protect, such as http://127.0.0.1:3000. Without it there is no proxy
+    /// The service to protect, such as http://127.0.0.1:3000 or unix:/run/shop.sock. Without it there is no proxy
     #[arg(long, env = "TIDEGATE_UPSTREAM", value_name = "URL", help_heading = "Proxy")]
     upstream: Option<String>,
     /// The authorities to trust for an https:// service, as PEM [default: the system's]
@@ -115,7 +126,7 @@ pub struct Options {
     #[arg(long = "connect-timeout-ms", env = "TIDEGATE_CONNECT_TIMEOUT_MS", value_name = "MS", default_value = "5000", value_parser = millis, help_heading = "Proxy")]
     pub(super) connect_timeout: Duration,
     /// How long the service may stay silent before its answer starts, before a 504
-    #[arg(long = "upstream-timeout-ms", env = "TIDEGATE_UPSTREAM_TIMEOUT_MS", value_name = "MS", default_value = "30000", value_parser = millis, help_heading = "Proxy")]
+    #[arg(long = "upstream-timeout-ms", env = "TIDEGATE_UPSTREAM_TIMEOUT_MS", value_name = "MS", default_value = "60000", value_parser = millis, help_heading = "Proxy")]
     pub(super) upstream_timeout: Duration,
     /// How long an answer that has started may stay silent, before it is cut
     #[arg(long = "stream-timeout-ms", env = "TIDEGATE_STREAM_TIMEOUT_MS", value_name = "MS", default_value = "300000", value_parser = millis, help_heading = "Proxy")]
@@ -129,6 +140,12 @@ pub struct Options {
         help_heading = "Proxy"
     )]
     trusted_proxy: Vec<String>,
+    /// Has each --trusted-proxy name its client in a PROXY protocol header, of version 1 or 2
+    #[arg(long, env = "TIDEGATE_PROXY_PROTOCOL", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) proxy_protocol: bool,
+    /// Passes HTTP/1.1 header names on in the letter case that they came in, not in lower case
+    #[arg(long, env = "TIDEGATE_KEEP_HEADER_CASE", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) keep_header_case: bool,
     /// Marks load-test traffic. Any client can send a header, so choose a secret value. Repeatable
     #[arg(long, env = "TIDEGATE_STRESS_HEADER", hide_env_values = true, value_name = "NAME=VALUE", value_parser = pair, value_delimiter = ',', help_heading = "Proxy")]
     stress_header: Vec<(String, String)>,
@@ -163,6 +180,9 @@ pub struct Options {
     /// Where Envoy's rate limit service listens
     #[arg(long, env = "TIDEGATE_RLS_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
     rls_listen: Option<SocketAddr>,
+    /// How long a gateway waits for an answer. A call whose turn in a queue would come later is refused
+    #[arg(long = "gateway-timeout-ms", env = "TIDEGATE_GATEWAY_TIMEOUT_MS", value_name = "MS", default_value = "2000", value_parser = millis, help_heading = "Admin")]
+    pub(super) gateway_timeout: Duration,
     /// Stays unready until it holds rules
     #[arg(long, env = "TIDEGATE_REQUIRE_RULES", value_parser = BoolishValueParser::new(), help_heading = "Admin")]
     pub(super) require_rules: bool,
@@ -196,7 +216,7 @@ pub struct Options {
     #[arg(long, env = "TIDEGATE_WATCH_METRICS", value_name = "URL", help_heading = "Readings")]
     watch_metrics: Option<String>,
     /// A Redis server for storage limits. Repeatable
-    #[arg(long, env = "TIDEGATE_STORE", hide_env_values = true, value_name = "NAME=URL", value_parser = pair, value_delimiter = ',', help_heading = "Readings")]
+    #[arg(long, env = "TIDEGATE_STORE", hide_env_values = true, value_name = "NAME=URL", value_parser = store, value_delimiter = ',', help_heading = "Readings")]
     store: Vec<(String, String)>,
 }
 
@@ -209,7 +229,7 @@ pub(super) enum LogFormat {
 impl Options {
     /// `--rules` overrules a `TIDEGATE_CONSOLE` that was set for other commands.
     pub(super) fn from_command_line() -> Self {
-        let matches = Self::command().get_matches();
+        let matches = Self::command().try_get_matches().unwrap_or_else(|it| hush(it).exit());
         let rules = matches.value_source("rules");
         if rules.is_some() && matches.value_source("console") >= rules {
             let why = "'--rules <FILE>' cannot be used with '--console <URL>'; remove one, or its \
@@ -217,6 +237,27 @@ impl Options {
             Self::command().error(ErrorKind::ArgumentConflict, why).exit();
         }
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    pub(super) fn workers(&self) -> usize {
+        self.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
+    }
+
+    pub(super) fn server(&self) -> Result<Arc<Server>, StartError> {
+        if self.proxy_protocol && self.trusted_proxy.is_empty() {
+            let why = "is believed only from a --trusted-proxy; name the load balancer's network";
+            return Err(StartError::new("proxy-protocol", why));
+        }
+        let settings = Settings {
+            head_timeout: self.head_timeout,
+            handshake_timeout: self.head_timeout,
+            stream_timeout: self.stream_timeout,
+            drain_timeout: DRAIN_TIMEOUT,
+            keeps_header_case: self.keep_header_case,
+        };
+        let memory = self.max_memory_mb.map(|mib| (mib as usize).saturating_mul(1 << 20));
+        let own_files = OWN_FILES + self.store.len() + FILES_OF_A_RUNTIME * self.workers();
+        Ok(Server::new(settings, Budget::new(memory, own_files)))
     }
 
     pub(super) fn doors(&self) -> impl Iterator<Item = (Door, SocketAddr)> + use<> {
@@ -234,6 +275,13 @@ impl Options {
     /// The service behind a proxy that listens at `own`.
     pub(super) fn upstream(&self, own: SocketAddr) -> Result<Endpoint, StartError> {
         let url = self.upstream.as_deref().unwrap_or_default();
+        #[cfg(unix)]
+        if let Some(path) = url.trim().strip_prefix("unix:") {
+            if self.upstream_ca.is_some() {
+                return Err(StartError::new("upstream-ca", "is of no use with a Unix socket"));
+            }
+            return Endpoint::unix("upstream", path);
+        }
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let upstream = Endpoint::new("upstream", &url, self.upstream_ca.as_deref())?;
         if upstream.url.path() != "/" || upstream.url.query().is_some() {
@@ -303,6 +351,26 @@ impl Options {
     }
 }
 
+/// clap quotes what it could not read. A secret can be in that: as the value of its own flag, in
+/// a URL, or astray where a space was typed for an `=`.
+fn hush(mut error: clap::Error) -> clap::Error {
+    let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
+    let (argument, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
+    let is_secret = |known: &clap::Arg| {
+        let flag = known.get_long().map(|name| format!("--{name} "));
+        known.is_hide_env_values_set() && flag.is_some_and(|flag| argument.starts_with(&flag))
+    };
+    let hidden = ContextValue::String("…".to_owned());
+    if error.kind() == ErrorKind::UnknownArgument && !argument.starts_with('-') {
+        error.insert(ContextKind::InvalidArg, hidden);
+    } else if value.contains('@')
+        || (!value.is_empty() && Options::command().get_arguments().any(is_secret))
+    {
+        error.insert(ContextKind::InvalidValue, hidden);
+    }
+    error
+}
+
 fn millis(text: &str) -> Result<Duration, &'static str> {
     let ms = text.trim().parse::<u32>().ok().filter(|ms| *ms > 0);
     ms.map(|ms| Duration::from_millis(ms.into()))
@@ -322,4 +390,10 @@ fn pair(text: &str) -> Result<(String, String), &'static str> {
         }
         _ => Err("give a name, then =, then a value"),
     }
+}
+
+/// A password can hold an `=`, and a store's name is quoted in messages.
+fn store(text: &str) -> Result<(String, String), &'static str> {
+    let named = pair(text).ok().filter(|(name, _)| !name.contains("://"));
+    named.ok_or("give a name, then =, then a URL, as in jobs=redis://127.0.0.1:6379")
 }

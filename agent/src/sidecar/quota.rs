@@ -29,3 +29,10 @@ pub(super) fn headers(shared: &Shared, call: &Call) -> Option<HeaderMap> {
         |(name, value)| Some((HeaderName::from_static(name), HeaderValue::try_from(value).ok()?));
     values.into_iter().map(header).collect()
 }
+
+/// Both headers are lists, so ours go beside any that the service has set.
+pub(super) fn add(headers: &mut HeaderMap, quota: &HeaderMap) {
+    for (name, value) in quota {
+        headers.append(name, value.clone());
+    }
+}

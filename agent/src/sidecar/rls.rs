@@ -1,4 +1,6 @@
 //! Envoy's rate limit service, `envoy.service.ratelimit.v3`. Only the fields in use are declared.
+//!
+//! Envoy takes an error for permission, so nothing that its client controls may cause one.
 
 use std::convert::Infallible;
 use std::io;
@@ -7,23 +9,23 @@ use std::sync::Arc;
 use bytes::{BufMut, Bytes};
 use http::header::{CONTENT_TYPE, COOKIE, HOST};
 use http::request::Parts;
-use http::{HeaderMap, HeaderName, HeaderValue, Request, Response};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Empty, Full};
-use hyper::body::Incoming;
-use percent_encoding::utf8_percent_encode;
+use percent_encoding::{CONTROLS, percent_decode, percent_encode};
 use prost::Message;
-use tidegate_shared::call::{Call, MethodCall, parse_uri};
+use tidegate_shared::call::{Call, MethodCall};
 
-use super::inspect::{GRPC_PREFIX, grpc_message};
-use super::{Shared, admin, gateway};
+use super::{Shared, admin, gateway, grpc, quota};
 use crate::link::RESERVED;
-use crate::web::{Dialect, X_FORWARDED_FOR, grpc_status};
+use crate::server::{OpenCall, RequestBody};
+use crate::web::{Dialect, X_FORWARDED_FOR};
 
 const PATH: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
 const MAX_ENTRIES: usize = 1_000;
 const INVALID_ARGUMENT: u16 = 3;
 const UNIMPLEMENTED: u16 = 12;
+const UNAVAILABLE: u16 = 14;
 const OK: i32 = 1;
 const OVER_LIMIT: i32 = 2;
 
@@ -39,15 +41,18 @@ struct RateLimitRequest {
 struct Descriptor {
     #[prost(message, repeated, tag = "1")]
     entries: Vec<Pair>,
+    #[prost(message, optional, tag = "3")]
+    hits_addend: Option<u64>,
 }
 
-/// A descriptor's entry, and a header, have the same layout.
+/// A descriptor's entry, and a header, have the same layout. Envoy declares both fields as text, but
+/// sends a header's bytes as they are.
 #[derive(Message)]
 struct Pair {
-    #[prost(string, tag = "1")]
-    key: String,
-    #[prost(string, tag = "2")]
-    value: String,
+    #[prost(bytes = "vec", tag = "1")]
+    key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    value: Vec<u8>,
 }
 
 #[derive(Message)]
@@ -70,15 +75,17 @@ struct DescriptorStatus {
 
 pub(super) async fn handle(
     shared: Arc<Shared>,
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
+    open: Arc<OpenCall>,
 ) -> io::Result<Response<UnsyncBoxBody<Bytes, Infallible>>> {
-    let message = match answer(&shared, request).await {
+    let message = match answer(&shared, request, &open).await {
         Ok(answer) => answer.encode_to_vec(),
         Err((code, why)) => {
-            return Ok(grpc_status::<Empty<Bytes>>(code, &why).map(BodyExt::boxed_unsync));
+            let error = Dialect::Grpc.error::<Empty<Bytes>>(StatusCode::OK, code, &why);
+            return Ok(error.map(BodyExt::boxed_unsync));
         }
     };
-    let mut framed = Vec::with_capacity(GRPC_PREFIX + message.len());
+    let mut framed = Vec::with_capacity(grpc::PREFIX + message.len());
     framed.put_u8(0);
     framed.put_u32(message.len() as u32);
     framed.extend(message);
@@ -92,90 +99,162 @@ pub(super) async fn handle(
 
 async fn answer(
     shared: &Shared,
-    request: Request<Incoming>,
+    request: Request<RequestBody>,
+    open: &OpenCall,
 ) -> Result<RateLimitResponse, (u16, String)> {
     if request.uri().path() != PATH {
         return Err((UNIMPLEMENTED, format!("the only method here is {PATH}")));
     }
-    let invalid = |why: String| (INVALID_ARGUMENT, why);
-    let body = admin::collect(request.into_body())
-        .await
-        .map_err(|rejection| invalid(rejection.message))?;
-    let message = grpc_message(&body)
+    if !open.admit().await {
+        return Err((UNAVAILABLE, shared.note_overload().to_owned()));
+    }
+    let (invalid, timeout) = (|why| (INVALID_ARGUMENT, why), grpc::timeout(request.headers()));
+    let body = match admin::collect(shared, request.into_body(), open).await {
+        Ok(body) => body,
+        Err(broken) if broken.status == StatusCode::REQUEST_TIMEOUT => {
+            return Err(invalid(broken.message));
+        }
+        Err(_too_large) => return Ok(RateLimitResponse::too_large(0)),
+    };
+    let message = grpc::message(&body)
         .ok_or_else(|| invalid("the body is not one uncompressed message".to_owned()))?;
     let asked = RateLimitRequest::decode(message).map_err(|error| invalid(error.to_string()))?;
-    if asked.entries().count().max(asked.descriptors.len()) > MAX_ENTRIES {
+    let descriptors = asked.descriptors.len();
+    if asked.entries().count().max(descriptors) > MAX_ENTRIES {
         return Err(invalid(format!("there are more than {MAX_ENTRIES} descriptors or entries")));
     }
-    let head = asked.as_request().map_err(invalid)?;
-    let (refusal, mut headers) = gateway::decide(shared, asked.describe(shared, &head)).await;
-    let (mut code, mut raw_body) = (OK, Bytes::new());
-    if let Some(refusal) = refusal {
-        let (head, body) =
-            shared.guard.core().web.refuse::<Empty<Bytes>>(&refusal, Dialect::Web).into_parts();
-        let Ok(body) = body.collect().await;
-        (code, raw_body) = (OVER_LIMIT, body.to_bytes());
-        headers.extend(head.headers);
-    }
-    let pair = |(name, value): (&HeaderName, &HeaderValue)| {
-        Some(Pair { key: name.to_string(), value: value.to_str().ok()?.to_owned() })
+    let Some(head) = asked.as_request() else {
+        return Ok(RateLimitResponse::too_large(descriptors));
     };
-    Ok(RateLimitResponse {
-        overall_code: code,
-        statuses: vec![DescriptorStatus { code }; asked.descriptors.len()],
-        response_headers_to_add: headers.iter().filter_map(pair).collect(),
-        raw_body,
-    })
+    let (core, names) = (shared.guard.core(), Names::of(&asked));
+    let dialect = match names.method {
+        Some(_) => Dialect::Triple,
+        None => Dialect::at_gateway(&head, core, shared.options.triple),
+    };
+    let path = dialect.method_path(&head);
+    let call = Call { hits: asked.hits(), ..names.describe(shared, &head, dialect, &path) };
+    let decided = gateway::decide(shared, call, open, timeout).await;
+    let (refusal, quota) = decided.map_err(|error| (UNAVAILABLE, error.to_string()))?;
+    let (mut code, mut headers, mut raw_body) = (OK, HeaderMap::new(), Bytes::new());
+    if let Some(refusal) = refusal {
+        let (head, body) = core.web.refuse::<Empty<Bytes>>(&refusal, dialect).into_parts();
+        let Ok(body) = body.collect().await;
+        (code, headers, raw_body) = (OVER_LIMIT, head.headers, body.to_bytes());
+    }
+    // Envoy writes a gRPC refusal itself, and takes its message from the body.
+    if let (Dialect::Grpc, Some(message)) = (dialect, headers.get("grpc-message")) {
+        raw_body = percent_decode(message.as_bytes()).collect();
+        for name in ["content-type", "grpc-status", "grpc-message"] {
+            headers.remove(name);
+        }
+    }
+    quota::add(&mut headers, &quota);
+    Ok(RateLimitResponse::new(code, descriptors, &headers, raw_body))
+}
+
+impl RateLimitResponse {
+    fn new(code: i32, descriptors: usize, headers: &HeaderMap, raw_body: Bytes) -> Self {
+        let pair = |(name, value): (&HeaderName, &HeaderValue)| Pair {
+            key: name.as_str().into(),
+            value: value.as_bytes().into(),
+        };
+        Self {
+            overall_code: code,
+            statuses: vec![DescriptorStatus { code }; descriptors],
+            response_headers_to_add: headers.iter().map(pair).collect(),
+            raw_body,
+        }
+    }
+
+    /// Admitting what cannot be judged would let padding dodge every rule.
+    fn too_large(descriptors: usize) -> Self {
+        let text = Bytes::from_static(b"The request is too large.\n");
+        Self::new(OVER_LIMIT, descriptors, &HeaderMap::new(), text)
+    }
 }
 
 impl RateLimitRequest {
     /// All descriptors describe one request, which counts once.
-    fn entries(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.descriptors
-            .iter()
-            .flat_map(|descriptor| &descriptor.entries)
-            .map(|entry| (&*entry.key, &*entry.value))
+    fn entries(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let entries = self.descriptors.iter().flat_map(|descriptor| &descriptor.entries);
+        entries.map(|entry| (str::from_utf8(&entry.key).unwrap_or_default(), &entry.value[..]))
     }
 
-    fn get(&self, keys: &[&str]) -> Option<&str> {
+    fn get(&self, keys: &[&str]) -> Option<&[u8]> {
         self.entries().find(|(key, _)| keys.contains(key)).map(|(_, value)| value)
     }
 
-    fn as_request(&self) -> Result<Parts, String> {
+    /// A descriptor's own number outranks the request's. Of several, the highest counts.
+    fn hits(&self) -> u64 {
+        let own = self.descriptors.iter().filter_map(|descriptor| descriptor.hits_addend);
+        own.max().unwrap_or(self.hits_addend.into()).max(1)
+    }
+
+    /// `None` if its target is too long to be judged.
+    fn as_request(&self) -> Option<Parts> {
         let (mut head, ()) = Request::new(()).into_parts();
-        let mut uri = self.get(&["path", ":path"]).unwrap_or("/").to_owned();
+        let mut target = self.get(&["path", ":path"]).unwrap_or(b"/").to_owned();
         for (key, value) in self.entries() {
-            let encoded = utf8_percent_encode(value, RESERVED);
+            let encoded = percent_encode(value, RESERVED);
             let (name, value) = match key.split_once('.').unwrap_or((key, "")) {
                 ("query", name) => {
-                    let joint = if uri.contains('?') { '&' } else { '?' };
-                    uri += &format!("{joint}{}={encoded}", utf8_percent_encode(name, RESERVED));
+                    let joint = if target.contains(&b'?') { '&' } else { '?' };
+                    let name = percent_encode(name.as_bytes(), RESERVED);
+                    target.extend(format!("{joint}{name}={encoded}").bytes());
                     continue;
                 }
-                ("cookie", name) => (Ok(COOKIE), format!("{name}={encoded}")),
+                ("cookie", name) => (Ok(COOKIE), format!("{name}={encoded}").into()),
                 ("header", name) => (name.parse(), value.to_owned()),
                 ("remote_address" | "ip", "") => (Ok(X_FORWARDED_FOR), value.to_owned()),
                 ("host" | ":authority", "") => (Ok(HOST), value.to_owned()),
                 _ => (key.parse(), value.to_owned()),
             };
-            head.headers.extend(name.ok().zip(HeaderValue::try_from(value).ok()));
+            let escaped = |_| percent_encode(&value, CONTROLS).to_string().try_into();
+            if let (Ok(name), Ok(value)) = (name, HeaderValue::from_bytes(&value).or_else(escaped))
+            {
+                head.headers.append(name, value);
+            }
         }
-        head.headers.insert("hits-addend", self.hits_addend.max(1).into());
-        head.uri = parse_uri(&uri).ok_or("the entry path must start with /")?;
-        head.method = self
-            .get(&["method", ":method"])
-            .and_then(|method| method.parse().ok())
-            .unwrap_or_default();
-        Ok(head)
+        head.headers.insert("hits-addend", self.hits().into());
+        head.uri = gateway::target(&target)?;
+        let method = self.get(&["method", ":method"]).map(Method::from_bytes);
+        head.method = method.and_then(Result::ok).unwrap_or_default();
+        Some(head)
+    }
+}
+
+/// The entries that are not read from the request's head.
+struct Names {
+    /// With its interface first.
+    method: Option<(String, String)>,
+    caller: Option<String>,
+    entry: Option<String>,
+}
+
+impl Names {
+    fn of(asked: &RateLimitRequest) -> Self {
+        let text =
+            |keys: &[&str]| asked.get(keys).map(|it| String::from_utf8_lossy(it).into_owned());
+        Self {
+            method: text(&["interface"]).zip(text(&["method"])),
+            caller: text(&["caller", "source_cluster"]),
+            entry: text(&["entry"]),
+        }
     }
 
-    fn describe<'a>(&'a self, shared: &Shared, head: &'a Parts) -> Call<'a> {
-        let mut call = gateway::describe(shared, head);
-        if let (Some(interface), Some(method)) = (self.get(&["interface"]), self.get(&["method"])) {
+    fn describe<'a>(
+        &'a self,
+        shared: &Shared,
+        head: &'a Parts,
+        dialect: Dialect,
+        method_path: &'a str,
+    ) -> Call<'a> {
+        let mut call = gateway::describe(shared, head, dialect, method_path);
+        if let Some((interface, method)) = &self.method {
             call = call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });
         }
-        call.caller = self.get(&["caller", "source_cluster"]).or(call.caller);
-        call.entry = self.get(&["entry"]).or(call.entry);
+        call.caller = self.caller.as_deref().or(call.caller);
+        call.entry = self.entry.as_deref().or(call.entry);
         call
     }
 }

@@ -1,8 +1,7 @@
-//! `--rules`: rules from a file in place of a console, read again on SIGHUP.
+//! `--rules`: rules from a file in place of a console.
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use tidegate_shared::file::{self, RulesFile};
 use tidegate_shared::protocol::Notice;
 
 use crate::book::{Book, Version};
+use crate::reload::Watch;
 use crate::upkeep::every;
 use crate::{Guard, StartError};
 
@@ -18,49 +18,33 @@ const NOTICE_CHECKS: Duration = Duration::from_secs(1);
 /// A rules file that was good when the agent started.
 pub(super) struct Source {
     path: PathBuf,
-    hangups: Hangups,
+    watch: Watch,
     first: RulesFile,
 }
 
 impl Source {
     pub fn open(path: &Path) -> Result<Self, StartError> {
-        let failure = |message| StartError::new("rules", message);
-        // Before the read, so that a change during start-up is not missed.
-        let hangups = Hangups::listen()
-            .map_err(|error| failure(format!("cannot listen for SIGHUP: {error}")))?;
-        let first = read(path).map_err(failure)?;
-        Ok(Self { path: path.to_owned(), hangups, first })
+        let watch = Watch::start("rules", &[path.to_owned()])?;
+        let first = read(path).map_err(|message| StartError::new("rules", message))?;
+        Ok(Self { path: path.to_owned(), watch, first })
     }
 
     /// Puts the rules in force at once. The future follows the file from then on.
     pub fn run(self, guard: Guard) -> impl Future<Output = ()> {
-        let Self { path, mut hangups, first } = self;
+        let Self { path, watch, first } = self;
         enforce(&guard, &path, first);
-        async move {
+        let reloading = guard.clone();
+        let notices = async move {
             let (mut checks, mut told) = (every(NOTICE_CHECKS), HashSet::new());
             loop {
-                tokio::select! {
-                    () = hangups.next() => {
-                        // This thread accepts connections, and a large file takes seconds.
-                        let (guard, path) = (guard.clone(), path.clone());
-                        drop(tokio::task::spawn_blocking(move || reload(&guard, &path)).await);
-                    }
-                    _ = checks.tick() => log_notices(&guard, &mut told),
-                }
+                checks.tick().await;
+                log_notices(&guard, &mut told);
             }
+        };
+        async {
+            tokio::join!(watch.run(move || reload(&reloading, &path)), notices);
         }
     }
-}
-
-/// A signal that reloads one agent must not kill another.
-pub(super) fn ignore_hangups() -> io::Result<impl Future<Output = ()>> {
-    let mut hangups = Hangups::listen()?;
-    Ok(async move {
-        loop {
-            hangups.next().await;
-            tracing::info!("SIGHUP reloads only --rules; this agent's rules come from its console");
-        }
-    })
 }
 
 /// The error has a line for each fault.
@@ -113,33 +97,4 @@ fn log_notices(guard: &Guard, told: &mut HashSet<(String, String)>) {
         tracing::warn!(rule, "{message}");
     }
     *told = current;
-}
-
-#[cfg(unix)]
-struct Hangups(tokio::signal::unix::Signal);
-
-#[cfg(unix)]
-impl Hangups {
-    fn listen() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        signal(SignalKind::hangup()).map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
-    }
-}
-
-#[cfg(not(unix))]
-struct Hangups;
-
-#[cfg(not(unix))]
-impl Hangups {
-    fn listen() -> io::Result<Self> {
-        Ok(Self)
-    }
-
-    async fn next(&mut self) {
-        std::future::pending().await
-    }
 }

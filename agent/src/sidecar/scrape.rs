@@ -25,10 +25,10 @@ pub(super) async fn watch(guard: Guard, page: Endpoint, reads_cpu: bool) {
         let fetched = tokio::time::timeout(PATIENCE, fetch(&page))
             .await
             .unwrap_or_else(|_| Err("no answer".into()));
-        let text = fetched.map_err(|error| format!("cannot read {}: {error}", page.url));
+        let text = fetched.map_err(|error| format!("cannot read {page}: {error}"));
         let (host, now) = (core.engine.load().host().clone(), clock::now());
         let read = |what: &str, value: Option<f64>| {
-            value.ok_or_else(|| format!("{} has no {what} that the agent knows", page.url))
+            value.ok_or_else(|| format!("{page} has no {what} that the agent knows"))
         };
         let heap = text.clone().and_then(|text| read("heap metric", heap_bytes(&text)));
         let heap_fault = heap.map(|bytes| host.record_heap(Some(bytes as u64), now)).err();

@@ -1,8 +1,6 @@
 //! Follows an admitted request to the end of its response.
 
 use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, SystemTime};
 
@@ -42,8 +40,6 @@ struct Ending {
     exchange: Exchange,
     /// When the first bytes of a gRPC answer came. Its status comes only with its trailers.
     began: Option<Nanos>,
-    /// Set if the client broke its own upload, which breaks the answer through no fault of the service.
-    client_broke_off: Option<Arc<AtomicBool>>,
     /// An error's status, and a copy of as much of its body as has passed.
     error: Option<(u16, Vec<u8>)>,
 }
@@ -51,15 +47,9 @@ struct Ending {
 impl Exchange {
     /// A call is timed to the start of its answer, so a long download is not a slow call.
     pub fn answer<B>(self, response: Response<B>, dialect: Dialect) -> Response<GuardBody<B>> {
-        let mut ending =
-            Ending { exchange: self, began: None, client_broke_off: None, error: None };
+        let mut ending = Ending { exchange: self, began: None, error: None };
         let (permit, status) = (&mut ending.exchange.0, response.status().as_u16());
-        let failed = if dialect == Dialect::Grpc && status == 200 {
-            grpc_failed(response.headers())
-        } else {
-            Some(false)
-        };
-        if let (Some(failed), false) = (failed, permit.is_empty()) {
+        if let (Some(failed), false) = (dialect.has_failed(&response), permit.is_empty()) {
             let now = clock::now();
             permit.answer(Outcome { status: Some(status), failed }, now);
             if let (429 | 503, Some(pause)) =
@@ -87,9 +77,17 @@ impl Drop for Exchange {
 }
 
 impl<B> GuardBody<B> {
+    /// Whatever becomes of the answer now is the client's doing. The call keeps its places.
     #[cfg(feature = "sidecar")]
-    pub(crate) fn blame_client_if(&mut self, broke_off: Option<Arc<AtomicBool>>) {
-        self.ending.client_broke_off = broke_off;
+    pub(crate) fn abandon(&mut self) {
+        let now = self.ending.stop_the_clock();
+        self.ending.exchange.0.abandon(now);
+    }
+
+    /// Ends the call as the service's failure.
+    #[cfg(feature = "sidecar")]
+    pub(crate) fn fail(&mut self) {
+        std::mem::take(&mut self.ending).finish(true);
     }
 
     pub(crate) fn own(bytes: Bytes) -> Self {
@@ -157,9 +155,7 @@ impl Ending {
     }
 
     fn finish(mut self, failed: bool) {
-        if self.exchange.0.is_empty()
-            || self.client_broke_off.as_ref().is_some_and(|flag| flag.load(Relaxed))
-        {
+        if self.exchange.0.is_empty() {
             return;
         }
         let now = self.stop_the_clock();

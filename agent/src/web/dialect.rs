@@ -1,4 +1,4 @@
-//! Method calls that travel over HTTP: gRPC, and the Triple style of Dubbo and SOFA.
+//! Method calls that travel over HTTP: gRPC, gRPC-Web, and the Triple style of Dubbo and SOFA.
 
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
@@ -6,66 +6,125 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Ver
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
 use super::GuardBody;
+use super::refusal::{TEXT, own_answer};
 use crate::core::Core;
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const NOT_IN_A_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
 
-/// How a request expects to be answered.
+/// Whether a request is a method call, and how it expects to be answered.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(crate) enum Dialect {
     #[default]
     Web,
     Grpc,
+    GrpcWeb,
+    /// gRPC-Web in Base64.
+    GrpcWebText,
     Triple,
+    /// A web request to a path that method rules know, which a gRPC server could take for a call:
+    /// some never look at the content type. The rules apply, and nothing else about it changes.
+    Untyped,
 }
 
 impl Dialect {
-    /// Some gRPC servers take any content type, so a path that method rules know counts too.
-    pub fn of(head: &Parts, core: &Core, speaks_triple: bool, becomes_http2: bool) -> Self {
+    pub fn in_process(head: &Parts, core: &Core) -> Self {
+        let is_http2 = head.version == Version::HTTP_2;
+        Self::of(head, core, false, is_http2, is_http2)
+    }
+
+    #[cfg(feature = "sidecar")]
+    pub fn at_proxy(head: &Parts, core: &Core, speaks_triple: bool, sends_http2: bool) -> Self {
+        let is_http2 = head.version == Version::HTTP_2 || sends_http2;
+        Self::of(head, core, speaks_triple, is_http2, sends_http2)
+    }
+
+    /// A gateway does not say which version its client speaks, and Envoy may not pass the type on.
+    #[cfg(feature = "sidecar")]
+    pub fn at_gateway(head: &Parts, core: &Core, speaks_triple: bool) -> Self {
+        Self::of(head, core, speaks_triple, true, !head.headers.contains_key(CONTENT_TYPE))
+    }
+
+    fn of(
+        head: &Parts,
+        core: &Core,
+        speaks_triple: bool,
+        can_be_grpc: bool,
+        can_be_untyped: bool,
+    ) -> Self {
         if head.method != Method::POST {
             return Self::Web;
         }
         let content_type = head.headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-        let is_http2 = head.version == Version::HTTP_2 || becomes_http2;
-        match content_type.strip_prefix(b"application/grpc") {
-            Some([] | [b'+' | b';', ..]) if is_http2 => Self::Grpc,
+        let name = content_type.split(|byte| b"+; ".contains(byte)).next().unwrap_or_default();
+        let named = [Self::Grpc, Self::GrpcWeb, Self::GrpcWebText].into_iter().find(|dialect| {
+            let own = dialect.content_type().unwrap_or_default().trim_end_matches("+proto");
+            name.eq_ignore_ascii_case(own.as_bytes())
+        });
+        let has_rules = |(interface, _)| core.engine.load().has_interface(interface);
+        match named {
+            Some(named) if named != Self::Grpc || can_be_grpc => named,
             _ if speaks_triple => Self::Triple,
-            Some([b'-', ..]) => Self::Web,
-            _ if is_http2 && has_method_rules(head.uri.path(), core) => Self::Grpc,
+            _ if (can_be_untyped || named.is_some())
+                && method_of(head.uri.path()).is_some_and(has_rules) =>
+            {
+                Self::Untyped
+            }
             _ => Self::Web,
         }
     }
 
-    /// Whether a method that has rules is named in a roundabout way, which they would not match.
-    #[cfg(feature = "sidecar")]
-    pub fn is_misspelt(self, head: &Parts, core: &Core) -> bool {
-        self != Self::Web && {
-            let call = tidegate_shared::call::WebCall::new("POST", &head.uri, &head.headers);
-            call.path() != head.uri.path() && has_method_rules(call.path(), core)
+    /// Whether its answer has a `grpc-status`.
+    pub fn is_grpc(self) -> bool {
+        self.content_type().is_some()
+    }
+
+    fn content_type(self) -> Option<&'static str> {
+        match self {
+            Self::Grpc => Some("application/grpc"),
+            Self::GrpcWeb => Some("application/grpc-web+proto"),
+            Self::GrpcWebText => Some("application/grpc-web-text+proto"),
+            Self::Web | Self::Triple | Self::Untyped => None,
         }
+    }
+
+    /// The path that names the method, resolved, so that no roundabout spelling dodges its rules.
+    #[cfg(feature = "sidecar")]
+    pub fn method_path(self, head: &Parts) -> String {
+        if self == Self::Web {
+            return String::new();
+        }
+        tidegate_shared::call::WebCall::new("POST", &head.uri, &head.headers).path().to_owned()
+    }
+
+    /// An answer that is only an error. gRPC sends its `code` as a head with no body.
+    pub fn error<B>(self, status: StatusCode, code: u16, text: &str) -> Response<GuardBody<B>> {
+        if !self.is_grpc() {
+            return own_answer(status, TEXT, text.to_owned());
+        }
+        let mut response = own_answer(StatusCode::OK, self.content_type(), "");
+        let message = utf8_percent_encode(text.trim(), NOT_IN_A_MESSAGE).to_string();
+        response.headers_mut().insert(GRPC_STATUS, code.into());
+        response
+            .headers_mut()
+            .extend(HeaderValue::try_from(message).map(|message| (GRPC_MESSAGE, message)));
+        response
+    }
+
+    /// Whether an answer says that the call failed, besides by its HTTP status. It is `None` if
+    /// only the answer's end will tell.
+    pub fn has_failed<B>(self, response: &Response<B>) -> Option<bool> {
+        if self.is_grpc() && response.status() == StatusCode::OK {
+            return grpc_failed(response.headers());
+        }
+        Some(false)
     }
 }
 
 /// The interface and the method of a path with two segments.
 pub(super) fn method_of(path: &str) -> Option<(&str, &str)> {
     path.strip_prefix('/')?.split_once('/').filter(|(_, method)| !method.contains('/'))
-}
-
-fn has_method_rules(path: &str, core: &Core) -> bool {
-    method_of(path).is_some_and(|(interface, _)| core.engine.load().has_interface(interface))
-}
-
-/// An answer that is only a status, which gRPC sends as a head with no body.
-pub(crate) fn grpc_status<B>(code: u16, message: &str) -> Response<GuardBody<B>> {
-    let mut response = super::own_answer(StatusCode::OK, Some("application/grpc"), "");
-    let message = utf8_percent_encode(message.trim(), NOT_IN_A_MESSAGE).to_string();
-    response.headers_mut().insert(GRPC_STATUS, code.into());
-    response
-        .headers_mut()
-        .extend(HeaderValue::try_from(message).map(|message| (GRPC_MESSAGE, message)));
-    response
 }
 
 /// Whether the status in a head or trailers blames the server, if there is a status. `UNIMPLEMENTED`

@@ -10,7 +10,7 @@ use percent_encoding::utf8_percent_encode;
 use serde_json::json;
 use tidegate_shared::rule::{CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
 
-use super::{Dialect, GuardBody, WebSettings, grpc_status};
+use super::{Dialect, GuardBody, WebSettings};
 use crate::link::RESERVED;
 use crate::{Action, Refusal};
 
@@ -25,22 +25,18 @@ const XML: Option<&str> = Some("application/xml; charset=utf-8");
 impl WebSettings {
     pub fn refuse<B>(&self, refusal: &Refusal, dialect: Dialect) -> Response<GuardBody<B>> {
         let wait = refusal.retry_after().unwrap_or(Duration::from_secs(1));
-        let mut response = match (dialect, refusal.call_type()) {
-            (Dialect::Grpc, _) => {
-                let mut response = grpc_status(RESOURCE_EXHAUSTED, message(refusal.action()));
-                response
-                    .headers_mut()
-                    .insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
-                response
-            }
-            (_, CallType::Method) => triple_answer(refusal.action()),
-            (_, CallType::Web) => web_answer(refusal.action()),
+        let action = refusal.action();
+        let mut response = match refusal.call_type() {
+            CallType::Web if !dialect.is_grpc() => web_answer(action),
+            CallType::Method if dialect == Dialect::Triple => triple_answer(action),
+            _ => dialect.error(StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED, message(action)),
         };
         let headers = response.headers_mut();
-        headers.insert(
-            RETRY_AFTER,
-            (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1).into(),
-        );
+        if dialect.is_grpc() {
+            headers.insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
+        }
+        let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
+        headers.entry(RETRY_AFTER).or_insert(seconds.into());
         headers.extend(
             self.rule_name(refusal.rule())
                 .and_then(|name| HeaderValue::from_str(&name).ok())
@@ -75,7 +71,7 @@ pub(crate) fn web_answer<B>(action: &Action) -> Response<GuardBody<B>> {
     let own = |body: &Option<String>, default: &'static str| {
         body.clone().map_or(default.into(), Bytes::from)
     };
-    match action {
+    let mut response = match action {
         Action::Empty { .. } => own_answer(status, None, ""),
         Action::Redirect { url, .. } => {
             let mut response = own_answer(status, None, "");
@@ -86,7 +82,13 @@ pub(crate) fn web_answer<B>(action: &Action) -> Response<GuardBody<B>> {
         Action::Json { body, .. } => own_answer(status, JSON, own(body, DEFAULT_JSON_BODY)),
         Action::Xml { body, .. } => own_answer(status, XML, own(body, DEFAULT_XML_BODY)),
         _ => own_answer(status, TEXT, DEFAULT_TEXT),
+    };
+    for (name, value) in action.headers() {
+        if let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) {
+            response.headers_mut().insert(name, value);
+        }
     }
+    response
 }
 
 fn triple_answer<B>(action: &Action) -> Response<GuardBody<B>> {

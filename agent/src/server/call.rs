@@ -1,0 +1,189 @@
+//! An open call, and its share of the memory budget.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::Duration;
+
+use http::header::CONNECTION;
+use http::request::Parts;
+use http::{Method, Version};
+use http_body::SizeHint;
+use parking_lot::Mutex;
+
+use super::Budget;
+use super::budget::{CALL_BYTES, HELD_UP_BYTES};
+use super::connection::Connection;
+use crate::web::has_token;
+
+/// A call's own charge covers a body of this size.
+const SMALL_BYTES: usize = 8 << 10;
+/// What a header takes in a map, besides its text.
+const HEADER_BYTES: usize = 128;
+
+/// A request from its head to the last byte of its answer. While one is open, its connection is
+/// not evicted, and a drain waits.
+pub struct OpenCall {
+    pub(super) connection: Arc<Connection>,
+    pub(super) method: Method,
+    pub(super) version: Version,
+    /// Whether its connection was evicted as it arrived, so that it must not run.
+    pub(super) is_too_late: bool,
+    /// The bytes of its body that are still to come, or `u64::MAX` if nobody can tell.
+    pub(super) unread: AtomicU64,
+    /// Since when its answer has waited for an HTTP/2 client, or 0.
+    pub(super) stalled_since: AtomicU64,
+    came_during_drain: bool,
+    head_bytes: usize,
+    charges: Mutex<Charges>,
+}
+
+/// What a call is charged for.
+#[derive(Clone, Copy)]
+pub(crate) enum Part {
+    Head,
+    Upload,
+    Download,
+    /// Bytes of its body that are kept, for a rule or a second try.
+    Kept,
+}
+
+#[derive(Default)]
+struct Charges {
+    parts: [usize; 4],
+    is_waiting: bool,
+}
+
+/// Has a call counted among those that wait, which share one cap.
+pub(crate) struct Wait<'a>(&'a OpenCall);
+
+impl OpenCall {
+    pub(super) fn open(connection: &Arc<Connection>, head: &Parts) -> Arc<Self> {
+        let came_during_drain = connection.server.is_draining();
+        connection.server.calls[usize::from(came_during_drain)].fetch_add(1, SeqCst);
+        let sizes = head.headers.iter().map(|(name, value)| name.as_str().len() + value.len());
+        let target = head.uri.path_and_query().map_or(0, |target| target.as_str().len());
+        let call = Arc::new(Self {
+            connection: connection.clone(),
+            method: head.method.clone(),
+            version: head.version,
+            is_too_late: !connection.slot.begin(),
+            unread: 0.into(),
+            stalled_since: 0.into(),
+            came_during_drain,
+            head_bytes: target + sizes.sum::<usize>() + head.headers.len() * HEADER_BYTES,
+            charges: Mutex::default(),
+        });
+        connection.wire.lock().is_discarding = false;
+        let mut state = connection.state.lock();
+        if let Some(streams) = &mut state.streams {
+            if streams.len() == streams.capacity() {
+                streams.retain(|stream| stream.strong_count() > 0);
+            }
+            streams.push(Arc::downgrade(&call));
+        } else {
+            let says = |token| has_token(&head.headers, CONNECTION, token);
+            state.is_last =
+                says("close") || (head.version == Version::HTTP_10 && !says("keep-alive"));
+            state.answered = None;
+        }
+        drop(state);
+        call
+    }
+
+    /// Takes the call's share of the budgets. Without it, the call is to get a 503.
+    pub async fn admit(&self) -> bool {
+        let bytes = CALL_BYTES + self.head_bytes;
+        let Connection { slot, room, .. } = &*self.connection;
+        if !slot.move_to(*room).await || !self.budget().free(bytes) {
+            return false;
+        }
+        self.charge(Part::Head, bytes);
+        let unread = self.unread.load(Relaxed);
+        self.charge_held_up(Part::Upload, &SizeHint::with_exact(unread), 0);
+        true
+    }
+
+    pub(crate) fn is_http2(&self) -> bool {
+        self.version == Version::HTTP_2
+    }
+
+    /// Replaces one part of the charge. It may overdraw the budget, which then refuses newcomers.
+    pub(crate) fn charge(&self, part: Part, bytes: usize) {
+        let mut charges = self.charges.lock();
+        let before = std::mem::replace(&mut charges.parts[part as usize], bytes);
+        self.budget().recharge(before, bytes);
+        if charges.is_waiting {
+            self.budget().recharge_waiting(before, bytes);
+        }
+    }
+
+    /// A body fills buffers whenever its receiver is not asking for more, and none while it is.
+    pub(super) fn charge_held_up(&self, part: Part, rest: &SizeHint, in_hand: usize) {
+        self.charge(part, held_up_bytes(rest, in_hand));
+    }
+
+    /// Whether the budget has room for an answer with this body.
+    pub(crate) fn can_download(&self, body: &SizeHint) -> bool {
+        held_up_bytes(body, 0) == 0 || self.budget().free(0)
+    }
+
+    pub(crate) fn wait(&self) -> Wait<'_> {
+        let mut charges = self.charges.lock();
+        charges.is_waiting = true;
+        self.budget().recharge_waiting(0, charges.parts.iter().sum());
+        Wait(self)
+    }
+
+    /// Whether it may go on holding `bytes` of its body. A small one always may, or a full queue
+    /// would refuse calls on other routes.
+    pub(crate) fn can_keep(&self, bytes: usize) -> bool {
+        self.charge(Part::Kept, bytes);
+        bytes <= SMALL_BYTES || self.can_wait()
+    }
+
+    pub(crate) fn can_wait(&self) -> bool {
+        self.budget().waiting_fits() && self.budget().free(0)
+    }
+
+    /// Ends once an HTTP/1.1 client has shut its side. hyper does not notice while the request's
+    /// body is unread, and is not told if the request was the client's last.
+    pub(crate) async fn hang_up(&self) {
+        if self.is_http2() {
+            return std::future::pending().await;
+        }
+        while !self.has_hung_up() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    pub(crate) fn has_hung_up(&self) -> bool {
+        !self.is_http2() && self.connection.wire.lock().has_hung_up()
+    }
+
+    pub(super) fn budget(&self) -> &Budget {
+        &self.connection.server.budget
+    }
+}
+
+fn held_up_bytes(rest: &SizeHint, in_hand: usize) -> usize {
+    let most = rest.upper().unwrap_or(u64::MAX).saturating_add(in_hand as u64);
+    if most <= SMALL_BYTES as u64 { 0 } else { most.min(HELD_UP_BYTES as u64) as usize }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        let mut charges = self.0.charges.lock();
+        charges.is_waiting = false;
+        self.0.budget().recharge_waiting(charges.parts.iter().sum(), 0);
+    }
+}
+
+impl Drop for OpenCall {
+    fn drop(&mut self) {
+        let server = &self.connection.server;
+        server.budget.recharge(self.charges.get_mut().parts.iter().sum(), 0);
+        self.connection.slot.end();
+        server.calls[usize::from(self.came_during_drain)].fetch_sub(1, SeqCst);
+    }
+}

@@ -1,0 +1,57 @@
+//! A listener's certificate, which follows its files.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::pki_types::PrivateKeyDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
+
+use crate::StartError;
+use crate::reload::Watch;
+use crate::tls::{certificates, provider};
+
+/// The last good certificate chain and key of two PEM files.
+pub struct Certificate(ArcSwap<ServerConfig>);
+
+impl Certificate {
+    /// The future reads the files again whenever they change, and on SIGHUP.
+    pub fn open(
+        cert: &Path,
+        key: &Path,
+    ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>), StartError> {
+        let files: [PathBuf; 2] = [cert.into(), key.into()];
+        let watch = Watch::start("tls-cert", &files)?;
+        let certificate = Arc::new(Self(ArcSwap::from_pointee(read(cert, key)?)));
+        let current = certificate.clone();
+        let reload = move || match read(&files[0], &files[1]) {
+            Ok(config) => {
+                current.0.store(config.into());
+                tracing::info!("serving the certificate in {}", files[0].display());
+            }
+            Err(error) => tracing::error!("--{error}; the last good certificate stays in use"),
+        };
+        Ok((certificate, watch.run(reload)))
+    }
+
+    pub(super) fn acceptor(&self) -> TlsAcceptor {
+        self.0.load_full().into()
+    }
+}
+
+fn read(cert: &Path, key: &Path) -> Result<ServerConfig, StartError> {
+    let chain = certificates(cert).map_err(|why| StartError::new("tls-cert", why))?;
+    let unreadable =
+        |error| format!("cannot read an unencrypted PEM key from {}: {error}", key.display());
+    let key = PrivateKeyDer::from_pem_file(key)
+        .map_err(|error| StartError::new("tls-key", unreadable(error)))?;
+    let unusable = |error| format!("{} cannot be used with that key: {error}", cert.display());
+    let mut config = (ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions())
+    .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+    .map_err(|error| StartError::new("tls-cert", unusable(error)))?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(config)
+}

@@ -1,0 +1,353 @@
+//! Every connection has a slot in the budget. When there is none for a newcomer, idle connections
+//! are evicted: first those that never sent a request, then those that have been idle longest.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+use tidegate_shared::time::Nanos;
+use tokio::sync::Notify;
+
+use super::budget::{Budget, CONNECTION_BYTES, Files};
+use crate::clock;
+
+/// A connection that has been idle for less is probably about to be used.
+const MIN_IDLE: Nanos = Nanos::millis(20);
+/// How long a first request waits for a connection to have been idle that long.
+const PATIENCE: Nanos = Nanos::millis(50);
+/// A handshake and a head from far away can take this long.
+const FIRST_REQUEST: Nanos = Nanos::seconds(2);
+/// A spare connection's answers are short, so a call that outlasts this is not being read.
+const SPARE_CALL: Nanos = Nanos::millis(200);
+/// One search of a large table makes room for many newcomers.
+const SLOTS_FOR_EACH_VICTIM: usize = 64;
+
+/// How many connections a room may have.
+#[derive(Clone, Copy)]
+pub enum Cap {
+    /// At most so many.
+    Connections(usize),
+    /// The same, and half of the files at most, since each can need another for the service.
+    Proxied(usize),
+    /// A few outside the budgets, on which a listener answers 503 and its health routes.
+    Spare,
+}
+
+/// The slots of one listener, or of the connections to the service.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Room(usize);
+
+#[derive(Default)]
+pub(super) struct Table {
+    rooms: Vec<(Cap, HashMap<u64, Arc<Tenant>>)>,
+    last_id: u64,
+    /// A search of a large table that found nothing is not made again at once.
+    futile_until: Nanos,
+}
+
+/// One connection's file and memory. Dropping it gives them back.
+pub(crate) struct Slot {
+    budget: Arc<Budget>,
+    tenant: Arc<Tenant>,
+}
+
+struct Tenant {
+    id: u64,
+    usage: Mutex<Usage>,
+    /// Closes the connection, or declines to.
+    close: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
+    alert: Notify,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Usage {
+    room: Room,
+    bytes: usize,
+    pub is_spare: bool,
+    pub is_closed: bool,
+    pub calls: usize,
+    /// When it last became idle, or stopped being so.
+    pub since: Nanos,
+    pub stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Stage {
+    Silent,
+    /// It has sent bytes, but no whole request yet.
+    Greeting,
+    Used,
+}
+
+#[derive(PartialEq)]
+enum Full {
+    OfCalls,
+    /// The next to be evicted has not been idle for long enough.
+    ForNow,
+}
+
+impl Budget {
+    pub(crate) fn add_room(&self, cap: Cap) -> Room {
+        let rooms = &mut self.table.lock().rooms;
+        rooms.push((cap, HashMap::default()));
+        Room(rooms.len() - 1)
+    }
+
+    /// A slot, if there is one or an idle connection can give one up now.
+    pub(super) fn try_slot(self: &Arc<Self>, room: Room) -> Option<Slot> {
+        let mut table = self.table.lock();
+        self.make_room(&mut table, room, false).ok()?;
+        Some(self.occupy(&mut table, room))
+    }
+
+    /// The same, after a short wait if that helps.
+    pub(crate) async fn slot(self: &Arc<Self>, room: Room) -> Option<Slot> {
+        patiently(|is_urgent| {
+            let mut table = self.table.lock();
+            self.make_room(&mut table, room, is_urgent)?;
+            Ok(self.occupy(&mut table, room))
+        })
+        .await
+    }
+
+    /// Whether there is memory for `bytes` more, once idle connections have given up theirs.
+    pub(super) fn free(&self, bytes: usize) -> bool {
+        while !self.fits(bytes) {
+            if !self.evict_any() {
+                return false;
+            }
+        }
+        true
+    }
+
+    pub(crate) fn evict_any(&self) -> bool {
+        self.evict(&mut self.table.lock(), None, true).is_ok()
+    }
+
+    pub(super) fn alert_all(&self) {
+        let table = self.table.lock();
+        table.rooms.iter().flat_map(|(_, all)| all.values()).for_each(|it| it.alert.notify_one());
+    }
+
+    fn make_room(&self, table: &mut Table, room: Room, is_urgent: bool) -> Result<(), Full> {
+        let files = self.files_allowed(table);
+        loop {
+            let (cap, tenants) = &table.rooms[room.0];
+            let has_budget = || table.files() < files.all && self.fits(CONNECTION_BYTES);
+            if tenants.len() >= cap.connections(files) {
+                self.evict(table, Some(room), is_urgent)?;
+            } else if cap.is_spare() || has_budget() {
+                return Ok(());
+            } else {
+                self.evict(table, None, is_urgent)?;
+            }
+        }
+    }
+
+    fn occupy(self: &Arc<Self>, table: &mut Table, room: Room) -> Slot {
+        table.last_id += 1;
+        let (cap, tenants) = &mut table.rooms[room.0];
+        let usage = Usage {
+            room,
+            bytes: CONNECTION_BYTES,
+            is_spare: cap.is_spare(),
+            is_closed: false,
+            calls: 0,
+            since: clock::now(),
+            stage: Stage::Silent,
+        };
+        self.recharge(0, usage.bytes);
+        let (id, usage) = (table.last_id, usage.into());
+        let tenant = Arc::new(Tenant { id, usage, close: OnceLock::new(), alert: Notify::new() });
+        tenants.insert(id, tenant.clone());
+        Slot { budget: self.clone(), tenant }
+    }
+
+    /// Evicts from one room, or from all but the spare ones. Unless it is urgent, nobody is evicted
+    /// out of turn.
+    fn evict(&self, table: &mut Table, from: Option<Room>, is_urgent: bool) -> Result<(), Full> {
+        let rooms = table.rooms.iter().enumerate().filter(|(index, (cap, _))| match from {
+            Some(room) => room.0 == *index,
+            None => !cap.is_spare(),
+        });
+        let size: usize = rooms.clone().map(|(_, (_, tenants))| tenants.len()).sum();
+        let (now, is_large) = (clock::now(), size > 1_000);
+        if is_large && now < table.futile_until {
+            return Err(Full::ForNow);
+        }
+        let tenants = rooms.flat_map(|(_, (_, tenants))| tenants.values());
+        let mut idle =
+            Vec::from_iter(tenants.filter_map(|it| Some((it.usage.lock().rank(now)?, it.clone()))));
+        idle.sort_unstable_by_key(|(rank, _)| *rank);
+        let mut evicted = 0;
+        for (rank, tenant) in &idle {
+            let mut usage = tenant.usage.lock();
+            let is_ripe = now - usage.since >= MIN_IDLE;
+            if evicted > size / SLOTS_FOR_EACH_VICTIM || (!is_ripe && !is_urgent) {
+                break;
+            }
+            let is_unchanged = usage.rank(now) == Some(*rank);
+            if is_ripe && is_unchanged && tenant.close.get().is_some_and(|close| close()) {
+                self.vacate(table, tenant, &mut usage);
+                tenant.alert.notify_one();
+                evicted += 1;
+            }
+        }
+        if evicted > 0 {
+            return Ok(());
+        }
+        if is_large {
+            table.futile_until = now + Nanos((clock::now() - now).0 * 10).min(MIN_IDLE);
+        }
+        Err(if idle.is_empty() { Full::OfCalls } else { Full::ForNow })
+    }
+
+    fn vacate(&self, table: &mut Table, tenant: &Tenant, usage: &mut Usage) {
+        table.rooms[usage.room.0].1.remove(&tenant.id);
+        self.recharge(std::mem::take(&mut usage.bytes), 0);
+        usage.is_closed = true;
+    }
+}
+
+/// Tries until it works, or waiting cannot help. The last try is urgent.
+async fn patiently<T>(mut attempt: impl FnMut(bool) -> Result<T, Full>) -> Option<T> {
+    let until = clock::now() + PATIENCE;
+    loop {
+        let is_urgent = clock::now() >= until;
+        match attempt(is_urgent) {
+            Err(Full::ForNow) if !is_urgent => tokio::time::sleep(Duration::from_millis(5)).await,
+            result => return result.ok(),
+        }
+    }
+}
+
+impl Table {
+    pub fn files(&self) -> usize {
+        self.rooms.iter().filter(|(cap, _)| !cap.is_spare()).map(|(_, all)| all.len()).sum()
+    }
+
+    pub fn spare_rooms(&self) -> usize {
+        self.rooms.iter().filter(|(cap, _)| cap.is_spare()).count()
+    }
+}
+
+impl Cap {
+    fn is_spare(self) -> bool {
+        matches!(self, Self::Spare)
+    }
+
+    fn connections(self, files: Files) -> usize {
+        match self {
+            Self::Connections(most) => most,
+            Self::Proxied(most) => most.min(files.all / 2),
+            Self::Spare => files.spare,
+        }
+    }
+}
+
+impl Usage {
+    /// Its turn to be evicted, if it can be.
+    fn rank(&self, now: Nanos) -> Option<(u8, Nanos)> {
+        let age = now - self.since;
+        let class = match self.stage {
+            _ if self.calls > 0 && !(self.is_spare && age > SPARE_CALL) => return None,
+            _ if self.is_spare => 0,
+            Stage::Silent => 0,
+            Stage::Greeting if age > FIRST_REQUEST => 0,
+            Stage::Used => 1,
+            Stage::Greeting => 2,
+        };
+        Some((class, self.since))
+    }
+}
+
+impl Slot {
+    /// Says how to evict the connection. Until then it cannot be.
+    pub fn closes_by(&self, close: impl Fn() -> bool + Send + Sync + 'static) {
+        self.tenant.close.get_or_init(|| Box::new(close));
+    }
+
+    /// Protects the connection until `end`, unless it has been evicted already.
+    #[must_use]
+    pub fn begin(&self) -> bool {
+        let mut usage = self.tenant.usage.lock();
+        if usage.calls == 0 {
+            (usage.since, usage.stage) = (clock::now(), Stage::Used);
+        }
+        usage.calls += 1;
+        !usage.is_closed
+    }
+
+    pub fn end(&self) {
+        let mut usage = self.tenant.usage.lock();
+        usage.calls -= 1;
+        if usage.calls == 0 {
+            usage.since = clock::now();
+        }
+    }
+
+    /// Gives the slot back, though something still refers to it.
+    pub(super) fn release(&self) {
+        if !self.usage().is_closed {
+            let mut table = self.budget.table.lock();
+            self.budget.vacate(&mut table, &self.tenant, &mut self.tenant.usage.lock());
+        }
+    }
+
+    /// Whether it is in `room`, after moving there from a spare slot if it can.
+    pub(super) async fn move_to(&self, room: Room) -> bool {
+        if self.usage().room == room {
+            return true;
+        }
+        let moved = patiently(|is_urgent| {
+            let mut table = self.budget.table.lock();
+            if self.usage().room != room {
+                self.budget.make_room(&mut table, room, is_urgent)?;
+            }
+            let mut usage = self.tenant.usage.lock();
+            let tenant = table.rooms[usage.room.0].1.remove(&self.tenant.id);
+            table.rooms[room.0].1.insert(self.tenant.id, tenant.ok_or(Full::OfCalls)?);
+            (usage.room, usage.is_spare) = (room, false);
+            Ok(())
+        });
+        Box::pin(moved).await.is_some()
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        *self.tenant.usage.lock()
+    }
+
+    /// The client has sent something, which has grown its connection's buffers by `bytes`.
+    pub(super) fn grow(&self, bytes: usize) {
+        let mut usage = self.tenant.usage.lock();
+        if usage.stage == Stage::Silent {
+            usage.stage = Stage::Greeting;
+        }
+        if !usage.is_closed {
+            usage.bytes += bytes;
+            self.budget.recharge(0, bytes);
+        }
+    }
+
+    /// An upgraded connection has left hyper's buffers behind, and is never idle again.
+    pub(super) fn upgrade(&self) {
+        let mut usage = self.tenant.usage.lock();
+        usage.calls += 1;
+        self.budget.recharge(std::mem::take(&mut usage.bytes), 0);
+    }
+
+    pub(super) fn alert(&self) {
+        self.tenant.alert.notify_one();
+    }
+
+    pub(super) async fn alerted(&self) {
+        self.tenant.alert.notified().await;
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        self.release();
+    }
+}

@@ -1,0 +1,69 @@
+//! The sidecar's four listeners.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::{TcpListener, TcpSocket};
+
+use crate::StartError;
+use crate::server::Cap;
+
+/// A client that takes no bytes for this long is cut off, so it cannot hold a place for ever.
+#[cfg(target_os = "linux")]
+const STALLED_CLIENT: Duration = Duration::from_secs(60);
+const HEALTH_CONNECTIONS: usize = 32;
+
+/// The listener that a connection came in by.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Door {
+    Proxy,
+    Admin,
+    Health,
+    Rls,
+}
+
+impl Door {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Proxy => "proxy",
+            Self::Admin => "admin",
+            Self::Health => "health",
+            Self::Rls => "rls",
+        }
+    }
+
+    fn flag(self) -> &'static str {
+        match self {
+            Self::Proxy => "listen",
+            Self::Admin => "admin-listen",
+            Self::Health => "health-listen",
+            Self::Rls => "rls-listen",
+        }
+    }
+
+    pub fn cap(self, max_connections: usize) -> Cap {
+        match self {
+            Self::Proxy => Cap::Proxied(max_connections),
+            Self::Admin | Self::Rls => Cap::Connections(max_connections),
+            Self::Health => Cap::Connections(HEALTH_CONNECTIONS),
+        }
+    }
+
+    /// Returns the address that it got, too.
+    pub fn bind(self, address: SocketAddr) -> Result<(Self, SocketAddr, TcpListener), StartError> {
+        let bind = || {
+            let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+            socket.set_reuseaddr(true)?;
+            // Accepted connections inherit these.
+            socket.set_keepalive(true)?;
+            #[cfg(target_os = "linux")]
+            socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(STALLED_CLIENT))?;
+            socket.bind(address)?;
+            io::Result::Ok((self, socket.local_addr()?, socket.listen(4096)?))
+        };
+        bind().map_err(|error| {
+            StartError::new(self.flag(), format!("cannot listen on {address}: {error}"))
+        })
+    }
+}

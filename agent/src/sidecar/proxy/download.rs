@@ -1,0 +1,97 @@
+//! A response's body on its way through the proxy.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body::{Body, Frame, SizeHint};
+use hyper::body::Incoming;
+use tokio::task::spawn_local;
+use tokio::time::{Instant, Sleep, sleep};
+
+use super::attempt::{Blame, Fault};
+use super::pool::{Failure, Lease};
+use crate::GuardBody;
+use crate::server::BoxError;
+
+/// The service's body, or our own.
+#[derive(Default)]
+pub(in crate::sidecar) struct Download {
+    body: GuardBody<Incoming>,
+    lease: Option<Lease>,
+    blame: Blame,
+    patience: Duration,
+    /// Runs only while the service keeps us waiting.
+    silence: Option<Pin<Box<Sleep>>>,
+    has_begun: bool,
+}
+
+impl Download {
+    pub(super) fn own(body: GuardBody<Incoming>) -> Self {
+        let mut own = Self::default();
+        own.body = body;
+        own
+    }
+
+    pub(super) fn relayed(
+        body: GuardBody<Incoming>,
+        lease: Lease,
+        blame: Blame,
+        patience: Duration,
+    ) -> Self {
+        Self { body, lease: Some(lease), blame, patience, silence: None, has_begun: false }
+    }
+}
+
+impl Body for Download {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        let Self { body, blame, patience, silence, has_begun, .. } = self.get_mut();
+        if blame.fault() == Some(Fault::Client) {
+            body.abandon();
+        }
+        if let Poll::Ready(frame) = Pin::new(&mut *body).poll_frame(cx) {
+            (*silence, *has_begun) = (None, true);
+            return Poll::Ready(frame.map(|frame| Ok(frame?)));
+        }
+        let silence = silence.get_or_insert_with(|| Box::pin(sleep(*patience)));
+        loop {
+            ready!(silence.as_mut().poll(cx));
+            let Some(left) = blame.upload.still_moving(*patience) else { break };
+            silence.as_mut().reset(Instant::now() + left);
+        }
+        body.fail();
+        Poll::Ready(Some(Err(Failure::Silent.into())))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.body.is_end_stream()
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        self.body.size_hint()
+    }
+}
+
+impl Drop for Download {
+    fn drop(&mut self) {
+        let has_ended = self.body.is_end_stream();
+        // A stream that was giving messages may well be meant to run until its deadline.
+        if !self.has_begun && !has_ended && self.blame.fault() == Some(Fault::Service) {
+            self.body.fail();
+        }
+        let (upload, patience) = (std::mem::take(&mut self.blame.upload), self.patience);
+        if let (true, Some(lease)) = (upload.is_being_sent(), self.lease.take()) {
+            spawn_local(async move {
+                upload.outlast_answer(patience).await;
+                drop(lease);
+            });
+        }
+    }
+}

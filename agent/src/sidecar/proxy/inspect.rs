@@ -1,0 +1,197 @@
+//! Reads as much of a request's body as a rule needs: first for one that blocks, and in passing for
+//! a monitor.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use futures_util::future::LocalBoxFuture;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use http::request::Parts;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
+use serde_json::Value;
+use tidegate_shared::call::{Args, Call, Content, EncodedArgs, Judges, Subject};
+use tidegate_shared::engine::{Decision, Permit};
+
+use super::upload::Upload;
+use crate::notices::BlindSpot;
+use crate::sidecar::{Shared, grpc};
+use crate::web::Dialect;
+use crate::{StartError, clock};
+
+const BODY_PATIENCE: Duration = Duration::from_secs(10);
+/// The client of a stream may be waiting for the service to speak first.
+const MESSAGE_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What to read of one request, and what to make of it.
+pub(super) struct Plan {
+    dialect: Dialect,
+    /// The type of a gRPC method's message, if it is known.
+    descriptor: Option<MessageDescriptor>,
+    /// `None` if it is clear from the head that nothing can be read.
+    most: Option<usize>,
+    has_body: bool,
+}
+
+/// What could be read.
+pub(super) struct Inspection {
+    /// `None` is a body that is there, but cannot be read.
+    body: Option<Bytes>,
+    args: Option<EncodedArgs>,
+}
+
+impl Plan {
+    pub fn new(shared: &Shared, head: &Parts, dialect: Dialect, upload: &Upload) -> Self {
+        let descriptor = request_type(&shared.descriptors, &dialect.method_path(head));
+        let header = |name| {
+            head.headers
+                .get_all(name)
+                .into_iter()
+                .map(|value| value.as_bytes().to_ascii_lowercase())
+        };
+        let most = shared.options.max_body_bytes;
+        let is_readable = if dialect.is_grpc() {
+            descriptor.is_some()
+        } else {
+            upload.length().is_none_or(|length| length <= most as u64)
+                && header(CONTENT_ENCODING).all(|coding| coding == b"identity")
+                && !header(CONTENT_TYPE).any(|kind| kind.starts_with(b"multipart/"))
+        };
+        if dialect.is_grpc() && !is_readable {
+            shared.guard.core().notices.note(BlindSpot::GrpcMessages);
+        }
+        Self {
+            dialect,
+            descriptor,
+            most: is_readable.then_some(most),
+            has_body: !upload.is_empty(),
+        }
+    }
+
+    pub fn must_wait(&self) -> bool {
+        self.most.is_some() && self.has_body
+    }
+
+    /// `None` if there is no memory for it.
+    pub async fn read_ahead(self, upload: &Upload) -> Option<Inspection> {
+        let (patience, is_enough) = self.bounds();
+        let read = match self.most {
+            Some(most) => upload.read_ahead(most, patience, is_enough).await.ok()?,
+            None => None,
+        };
+        Some(self.inspection(read))
+    }
+
+    /// Has the monitors that need the body judge the call, once the body has gone by.
+    pub fn judge_later(
+        self,
+        shared: &Arc<Shared>,
+        head: Parts,
+        peer: IpAddr,
+        weight: u32,
+        upload: &Upload,
+    ) -> LocalBoxFuture<'static, Permit> {
+        let ((patience, is_enough), shared) = (self.bounds(), shared.clone());
+        let copy = upload.copy(self.most.unwrap_or(0), patience, is_enough);
+        Box::pin(async move {
+            let (core, dialect) = (shared.guard.core(), self.dialect);
+            let (inspection, path) = (self.inspection(copy.await), dialect.method_path(&head));
+            let described = core.web.describe(&head, Some(peer), dialect, &path);
+            let mut call = Call { weight, judges: Judges::OfBody, ..described };
+            inspection.complete(&mut call);
+            match core.engine.load().decide(&call, clock::now()) {
+                Decision::Admit(permit) => permit,
+                Decision::Wait(_) | Decision::Refuse(_) => Permit::default(),
+            }
+        })
+    }
+
+    /// How long to wait, and what is enough before the body's end.
+    fn bounds(&self) -> (Duration, fn(&[u8]) -> bool) {
+        match self.dialect {
+            Dialect::Grpc => (MESSAGE_PATIENCE, |bytes| grpc::message(bytes).is_some()),
+            _ => (BODY_PATIENCE, |_| false),
+        }
+    }
+
+    fn inspection(self, read: Option<Bytes>) -> Inspection {
+        let Self { dialect, descriptor, .. } = self;
+        let body = read.clone().filter(|_| !dialect.is_grpc());
+        let args = match (dialect, descriptor) {
+            (Dialect::Triple, _) => Some(EncodedArgs::new(move || json_args(read.as_ref()?))),
+            (_, Some(descriptor)) => Some(EncodedArgs::new(move || {
+                let mut framed = read.clone()?;
+                if dialect == Dialect::GrpcWebText {
+                    framed = BASE64_STANDARD.decode(framed).ok()?.into();
+                }
+                Some(vec![to_json(descriptor.clone(), grpc::message(&framed)?)?])
+            })),
+            (_, None) => None,
+        };
+        Inspection { body, args }
+    }
+}
+
+impl Inspection {
+    pub fn complete<'a>(&'a self, call: &mut Call<'a>) {
+        let web = match &mut call.subject {
+            Subject::Web(web) => Some(web),
+            Subject::Method(method) => {
+                method.args = self.args.as_ref().map_or(method.args, Args::Encoded);
+                call.carrier.as_deref_mut()
+            }
+        };
+        if let Some(web) = web {
+            web.body = self.body.as_deref().map_or(Content::Opaque, Content::of);
+        }
+    }
+}
+
+fn json_args(body: &[u8]) -> Option<Vec<Value>> {
+    match serde_json::from_slice(body) {
+        Ok(Value::Array(args)) => Some(args),
+        Ok(only) => Some(vec![only]),
+        Err(_) => body.is_empty().then(Vec::new),
+    }
+}
+
+/// Loads files that `protoc --include_imports --descriptor_set_out` wrote.
+pub(in crate::sidecar) fn load_descriptors(
+    files: &[PathBuf],
+) -> Result<DescriptorPool, StartError> {
+    let mut pool = DescriptorPool::new();
+    for file in files {
+        let invalid =
+            |why: String| StartError::new("descriptor-set", format!("{} {why}", file.display()));
+        let bytes =
+            std::fs::read(file).map_err(|error| invalid(format!("cannot be read: {error}")))?;
+        let advice = "make it with protoc --include_imports --descriptor_set_out";
+        pool.decode_file_descriptor_set(&bytes[..])
+            .map_err(|error| invalid(format!("is not usable ({error}); {advice}")))?;
+        if pool.services().len() == 0 {
+            return Err(invalid(format!("describes no service; {advice}")));
+        }
+    }
+    Ok(pool)
+}
+
+fn request_type(pool: &DescriptorPool, path: &str) -> Option<MessageDescriptor> {
+    let (service, method) = path.trim_start_matches('/').split_once('/')?;
+    pool.get_service_by_name(service)?
+        .methods()
+        .find(|known| known.name() == method)
+        .map(|method| method.input())
+}
+
+/// A field at its default is there too, as it is for the service.
+fn to_json(descriptor: MessageDescriptor, message: &[u8]) -> Option<Value> {
+    let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+    DynamicMessage::decode(descriptor, message)
+        .ok()?
+        .serialize_with_options(serde_json::value::Serializer, &options)
+        .ok()
+}

@@ -1,0 +1,393 @@
+//! A request's body on its way through the proxy. Its start can be kept: for a rule to read, or to
+//! be sent again.
+
+use std::cell::RefCell;
+use std::future::{pending, poll_fn};
+use std::io;
+use std::pin::Pin;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+use tidegate_shared::time::Nanos;
+use tokio::sync::Notify;
+use tokio::time::{Instant, Sleep, timeout};
+
+use super::pool::Failure;
+use crate::clock;
+use crate::server::{BUFFER_BYTES, OpenCall, Part, RequestBody};
+
+/// How long a service that has answered may leave the rest of an upload unread.
+const UNWANTED_AFTER: Nanos = Nanos::seconds(2);
+
+/// A request's body, if it has one. Its clones are the same body.
+#[derive(Clone, Default)]
+pub(super) struct Upload(Option<Rc<Source>>);
+
+struct Source {
+    call: Arc<OpenCall>,
+    length: Option<u64>,
+    state: RefCell<State>,
+    moved: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    rest: Option<RequestBody>,
+    trailers: Option<HeaderMap>,
+    broke_off: bool,
+    /// What a rule has read ahead, and what has been kept since. Both go out before `rest`.
+    start: Bytes,
+    more: Vec<u8>,
+    /// Some of the body has gone out and is not kept.
+    has_gap: bool,
+    /// How much is kept of what goes out, for a second try and for a monitor.
+    keeps: [usize; 2],
+    /// Whether a connection to the service has begun to take it, and how many still hold it.
+    is_taken: bool,
+    senders: usize,
+    sender: Option<Waker>,
+    last_moved: Option<Nanos>,
+    waiting_since: Option<Nanos>,
+    waited: Nanos,
+}
+
+const RETRY: usize = 0;
+const MONITOR: usize = 1;
+
+/// One sending of an upload, from its first byte.
+pub(super) struct Sending {
+    upload: Upload,
+    sent: usize,
+    has_sent_trailers: bool,
+}
+
+/// There was no memory to hold it.
+pub(super) struct NoRoom;
+
+impl Upload {
+    pub fn new(body: RequestBody, call: &Arc<OpenCall>) -> Self {
+        Self((!body.is_end_stream()).then(|| {
+            let length = body.size_hint().exact();
+            let state = State { rest: Some(body), ..State::default() }.into();
+            Rc::new(Source { call: call.clone(), length, state, moved: Notify::new() })
+        }))
+    }
+
+    /// As the client declared it.
+    pub fn length(&self) -> Option<u64> {
+        self.0.as_ref().map_or(Some(0), |source| source.length)
+    }
+
+    /// Whether it is known to have no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.read(|state| state.kept() == 0 && !state.has_gap && state.has_plain_end())
+            .unwrap_or(true)
+    }
+
+    pub fn broke_off(&self) -> bool {
+        self.read(|state| state.broke_off).unwrap_or(false)
+    }
+
+    /// Whether the client has sent it all.
+    pub fn is_complete(&self) -> bool {
+        self.read(State::is_complete).unwrap_or(true)
+    }
+
+    pub fn is_being_sent(&self) -> bool {
+        self.read(|state| state.senders > 0).unwrap_or(false)
+    }
+
+    pub fn waited_for_client(&self) -> Nanos {
+        self.read(State::waited_for_client).unwrap_or_default()
+    }
+
+    /// How much longer it counts as moving, if it has moved within `patience`.
+    pub fn still_moving(&self, patience: Duration) -> Option<Duration> {
+        let left = self.read(|state| state.last_moved)?? + patience.into() - clock::now();
+        (left > Nanos::ZERO).then(|| left.into())
+    }
+
+    /// The whole body, or enough of it, if that comes within `most` bytes and `patience`. Either
+    /// way the service still gets every byte.
+    pub async fn read_ahead(
+        &self,
+        most: usize,
+        patience: Duration,
+        is_enough: fn(&[u8]) -> bool,
+    ) -> Result<Option<Bytes>, NoRoom> {
+        let Some(source) = &self.0 else { return Ok(Some(Bytes::new())) };
+        let _wait = source.call.wait();
+        let reading = poll_fn(|cx| {
+            loop {
+                if let Some(is_readable) = source.state.borrow().is_readable(most, is_enough) {
+                    return Poll::Ready(Ok(is_readable));
+                }
+                ready!(source.poll_keep(cx))?;
+            }
+        });
+        let is_readable = timeout(patience, reading).await.unwrap_or(Ok(false))?;
+        let mut state = source.state.borrow_mut();
+        state.start = std::mem::take(&mut state.more).into_boxed_slice().into();
+        source.call.charge(Part::Kept, state.start.len());
+        Ok(is_readable.then(|| state.start.clone()))
+    }
+
+    /// The same, but from a copy that is made as the service takes the body.
+    pub fn copy(
+        &self,
+        most: usize,
+        patience: Duration,
+        is_enough: fn(&[u8]) -> bool,
+    ) -> impl Future<Output = Option<Bytes>> + use<> {
+        let source = self.0.clone();
+        source.iter().for_each(|source| source.state.borrow_mut().keeps[MONITOR] = most);
+        async move {
+            let Some(source) = source else { return Some(Bytes::new()) };
+            let copied = || {
+                let state = source.state.borrow();
+                let is_lost = state.has_gap || (state.is_taken && state.senders == 0);
+                let is_readable = state.is_readable(most, is_enough).filter(|_| !state.has_gap);
+                let is_readable = is_readable.or(is_lost.then_some(false))?;
+                Some(is_readable.then(|| Bytes::copy_from_slice(&state.more)))
+            };
+            let copy = timeout(patience, source.until(copied)).await;
+            source.stop_keeping(MONITOR);
+            copy.ok().flatten()
+        }
+    }
+
+    /// Takes in the start of an HTTP/2 body until the service does, and ends if there is no room.
+    /// Most gRPC calls are then charged for one small message, not for all that they might send.
+    pub async fn absorb(&self) {
+        let is_unmeasured =
+            |source: &&Rc<Source>| source.length.is_none() && source.call.is_http2();
+        let Some(source) = self.0.as_ref().filter(is_unmeasured) else { return pending().await };
+        poll_fn(|cx| {
+            let wants = |state: &State| {
+                !state.is_taken && state.rest.is_some() && state.kept() < BUFFER_BYTES / 4
+            };
+            while wants(&source.state.borrow()) {
+                if ready!(source.poll_keep(cx)).is_err() {
+                    return Poll::Ready(());
+                }
+            }
+            Poll::Pending
+        })
+        .await;
+    }
+
+    /// Keeps a small body as it goes out, so that it can be sent again.
+    pub fn keep_for_retry(&self) {
+        self.0.iter().for_each(|source| source.state.borrow_mut().keeps[RETRY] = BUFFER_BYTES);
+    }
+
+    /// The request has its answer, or will get none, so no further sending begins.
+    pub fn settle(&self) {
+        if let Some(source) = &self.0 {
+            source.state.borrow_mut().is_taken = true;
+            source.stop_keeping(RETRY);
+            source.moved.notify_waiters();
+        }
+    }
+
+    pub fn can_be_sent_again(&self) -> bool {
+        self.read(|state| !state.has_gap && !state.broke_off).unwrap_or(true)
+    }
+
+    pub fn send(&self) -> Sending {
+        self.0.iter().for_each(|source| source.state.borrow_mut().senders += 1);
+        Sending { upload: self.clone(), sent: 0, has_sent_trailers: false }
+    }
+
+    /// Ends once nothing has moved for `patience`.
+    pub async fn silence(&self, patience: Duration, mut timer: Pin<&mut Sleep>) -> Failure {
+        let mut left = Some(patience);
+        while let Some(wait) = left {
+            timer.as_mut().reset(Instant::now() + wait);
+            timer.as_mut().await;
+            left = self.still_moving(patience);
+        }
+        match self.read(|state| (state.broke_off, state.waiting_since.is_some())) {
+            Some((true, _)) => Failure::BadUpload,
+            Some((_, true)) => Failure::StalledUpload,
+            _ => Failure::Silent,
+        }
+    }
+
+    /// Lets an upload go on after its answer has ended, for as long as it moves. A client that
+    /// reads only once it has sent everything would otherwise wait on a service that does not read.
+    pub async fn outlast_answer(&self, patience: Duration) {
+        let Some(source) = &self.0 else { return };
+        let is_sent = || (!self.is_being_sent()).then_some(());
+        while timeout(UNWANTED_AFTER.into(), source.until(is_sent)).await.is_err() {
+            let waits_for_client = source.state.borrow().waiting_since.is_some();
+            let patience = if waits_for_client { patience } else { UNWANTED_AFTER.into() };
+            if self.still_moving(patience).is_none() {
+                let mut state = source.state.borrow_mut();
+                (state.rest, state.broke_off) = (None, true);
+                return state.sender.take().into_iter().for_each(Waker::wake);
+            }
+        }
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&State) -> T) -> Option<T> {
+        self.0.as_ref().map(|source| read(&source.state.borrow()))
+    }
+}
+
+impl Source {
+    /// Reads one more piece, and keeps it.
+    fn poll_keep(&self, cx: &mut Context) -> Poll<Result<(), NoRoom>> {
+        let mut state = self.state.borrow_mut();
+        if let Some(data) = ready!(state.poll_rest(cx)) {
+            state.more.extend_from_slice(&data);
+        }
+        self.moved.notify_waiters();
+        let has_room = self.call.can_keep(state.start.len() + state.more.capacity());
+        Poll::Ready(if has_room { Ok(()) } else { Err(NoRoom) })
+    }
+
+    fn stop_keeping(&self, purpose: usize) {
+        let mut state = self.state.borrow_mut();
+        state.keeps[purpose] = 0;
+        if state.is_taken && state.senders == 0 {
+            self.forget_unless_kept(&mut state, 0);
+        }
+    }
+
+    /// Whether what has gone out, and `more` bytes, are still to be kept.
+    fn forget_unless_kept(&self, state: &mut State, more: usize) -> bool {
+        let most = state.keeps[RETRY].max(state.keeps[MONITOR]);
+        let is_kept = !state.has_gap && state.kept() + more <= most;
+        if !is_kept && !state.has_gap {
+            (state.start, state.more, state.has_gap) = (Bytes::new(), Vec::new(), true);
+            self.call.charge(Part::Kept, 0);
+        }
+        is_kept
+    }
+
+    async fn until<T>(&self, check: impl Fn() -> Option<T>) -> T {
+        loop {
+            let moved = self.moved.notified();
+            match check() {
+                Some(found) => return found,
+                None => moved.await,
+            }
+        }
+    }
+}
+
+impl State {
+    fn kept(&self) -> usize {
+        self.start.len() + self.more.len()
+    }
+
+    fn is_complete(&self) -> bool {
+        self.rest.is_none() && !self.broke_off
+    }
+
+    fn has_plain_end(&self) -> bool {
+        self.is_complete() && self.trailers.is_none()
+    }
+
+    fn waited_for_client(&self) -> Nanos {
+        self.waited + self.waiting_since.map_or(Nanos::ZERO, |since| clock::now() - since)
+    }
+
+    /// `None` while more is needed to tell.
+    fn is_readable(&self, most: usize, is_enough: fn(&[u8]) -> bool) -> Option<bool> {
+        if is_enough(&self.more[..self.more.len().min(most)]) {
+            Some(true)
+        } else if self.more.len() > most || self.broke_off {
+            Some(false)
+        } else {
+            self.rest.is_none().then_some(true)
+        }
+    }
+
+    fn poll_rest(&mut self, cx: &mut Context) -> Poll<Option<Bytes>> {
+        let Some(rest) = &mut self.rest else { return Poll::Ready(None) };
+        let frame = ready!(Pin::new(&mut *rest).poll_frame(cx));
+        self.rest.take_if(|rest| rest.is_end_stream());
+        self.broke_off = matches!(frame, Some(Err(_)));
+        let data = frame.and_then(Result::ok).map(Frame::into_data);
+        Poll::Ready(
+            data.and_then(|data| {
+                data.map_err(|other| self.trailers = other.into_trailers().ok()).ok()
+            }),
+        )
+    }
+}
+
+impl Body for Sending {
+    type Data = Bytes;
+    type Error = io::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context,
+    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+        let Self { upload, sent, has_sent_trailers } = self.get_mut();
+        let Some(source) = &upload.0 else { return Poll::Ready(None) };
+        let state = &mut *source.state.borrow_mut();
+        state.is_taken = true;
+        let data = if *sent < state.start.len() {
+            Some(state.start.clone())
+        } else if *sent < state.kept() {
+            Some(Bytes::copy_from_slice(&state.more[*sent - state.start.len()..]))
+        } else {
+            let polled = state.poll_rest(cx);
+            let data = if let Poll::Ready(Some(data)) = &polled { &data[..] } else { &[] };
+            if source.forget_unless_kept(state, data.len()) {
+                state.more.extend_from_slice(data);
+                source.call.charge(Part::Kept, state.start.len() + state.more.capacity());
+            }
+            let Poll::Ready(data) = polled else {
+                state.waiting_since.get_or_insert_with(clock::now);
+                state.last_moved.get_or_insert_with(clock::now);
+                state.sender = Some(cx.waker().clone());
+                return Poll::Pending;
+            };
+            data
+        };
+        (state.waited, state.waiting_since) = (state.waited_for_client(), None);
+        state.last_moved = Some(clock::now());
+        source.moved.notify_waiters();
+        Poll::Ready(match data {
+            Some(data) => {
+                *sent += data.len();
+                Some(Ok(Frame::data(data)))
+            }
+            None if state.broke_off => Some(Err(io::ErrorKind::UnexpectedEof.into())),
+            None if std::mem::replace(has_sent_trailers, true) => None,
+            None => state.trailers.clone().map(|trailers| Ok(Frame::trailers(trailers))),
+        })
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.upload.read(|state| self.sent >= state.kept() && state.has_plain_end()).unwrap_or(true)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let left = self.upload.length().map(|length| length.saturating_sub(self.sent as u64));
+        left.map_or_else(SizeHint::new, SizeHint::with_exact)
+    }
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        if let Some(source) = &self.upload.0 {
+            let mut state = source.state.borrow_mut();
+            state.senders -= 1;
+            if self.sent > 0 && state.senders == 0 {
+                source.forget_unless_kept(&mut state, 0);
+            }
+            source.moved.notify_waiters();
+        }
+    }
+}
