@@ -40,6 +40,10 @@ use crate::server::allow_body;
 
 const PREFIX: &str = "/api/v1";
 
+pub(crate) fn overloaded(why: &str) -> Response {
+    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", why).into_response()
+}
+
 pub(crate) fn router(console: &Console) -> Router<Console> {
     let (routes, declared) = OpenApiRouter::with_openapi(Document::openapi())
         .merge(apps::routes())

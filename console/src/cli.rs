@@ -29,7 +29,7 @@ use self::answers::Answers;
 use self::app::{App, OnApp};
 use self::client::{Client, ClientError, Remote};
 use self::output::{Output, plain, print, print_json, read, warn};
-pub(crate) use self::process::{listen, secret, stop_signal};
+pub(crate) use self::process::{listen, secret};
 use self::table::Table;
 use crate::demo::Demo;
 

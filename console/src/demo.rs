@@ -9,10 +9,11 @@ use std::time::Duration;
 use clap::{Args, Parser};
 use serde_json::Value;
 use tidegate_agent::sidecar::{Options, Sidecar};
+use tidegate_agent::signals::stop_signal;
 use tidegate_shared::rule::Rule;
 
 use crate::auth::ADMIN;
-use crate::cli::{Failure, listen, secret, stop_signal};
+use crate::cli::{Failure, listen, secret};
 use crate::rollout::Subject;
 use crate::server::{Server, Settings};
 
@@ -86,9 +87,7 @@ every {cycle}. Meet the rule that allows 3 coupons in 10 seconds:
         );
         stop.await;
         drop(traffic);
-        for sidecar in sidecars {
-            sidecar.drain().await;
-        }
+        futures_util::future::join_all(sidecars.into_iter().map(Sidecar::drain)).await;
         server.stop().await;
         Ok(())
     }

@@ -25,7 +25,7 @@ pub(crate) use self::delivery::{Deliveries, Delivery, Expected};
 pub(crate) use self::hub::{CanaryPush, Hub, Live};
 pub(crate) use self::keeper::{Keeper, SavedBudget};
 pub(crate) use self::machine::{Machine, Process};
-pub(crate) use self::pulse::Watched;
+pub(crate) use self::pulse::{Pulses, Watched};
 pub(crate) use self::socket::router;
 use crate::error::{Error, Result};
 use crate::model::{App, MachineRecord};

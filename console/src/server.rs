@@ -2,7 +2,8 @@
 
 mod front;
 
-use std::net::SocketAddr;
+use std::io;
+use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -11,17 +12,18 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::serve::Listener;
-use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper::service::Service;
+use hyper_util::rt::TokioExecutor;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use tidegate_agent::server::{
+    self, Arrival, Budget, Cap, Listener, OpenCall, Preamble, RequestBody,
+};
+use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 pub(crate) use self::front::{Front, network};
 use crate::auth::Auth;
@@ -31,10 +33,16 @@ use crate::store::{FileError, Store};
 use crate::webhooks::Webhooks;
 use crate::{Console, api, budgets, fleet, pages, rollout};
 
-/// Also how long an idle connection is kept.
-const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(30);
-const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+const CONNECTIONS: server::Settings = server::Settings {
+    head_timeout: Duration::from_secs(30),
+    handshake_timeout: Duration::from_secs(10),
+    stream_timeout: Duration::from_secs(30),
+    drain_timeout: Duration::from_secs(10),
+    keeps_header_case: false,
+};
+/// For the databases, webhooks and the runtime.
+const OWN_FILES: usize = 96;
 
 pub(crate) struct Settings<'a> {
     pub database: &'a Path,
@@ -122,52 +130,54 @@ fn router(console: Console) -> Router {
         .with_state(console)
 }
 
-async fn run(console: Console, mut listener: TcpListener, front: Front, stop: CancellationToken) {
+async fn run(console: Console, listener: TcpListener, front: Front, stop: CancellationToken) {
     let (front, drained) = (Arc::new(front), CancellationToken::new());
     let records = tokio::spawn(rollout::keep_records(console.clone(), drained.clone()));
     let history = tokio::spawn(history::keep(console.clone(), drained.clone()));
     let budgets = tokio::spawn(budgets::keep(console.clone(), drained.clone()));
-    let (router, connections) = (router(console.clone()), TaskTracker::new());
-    // axum's `accept` waits out errors such as running out of file descriptors.
-    while let Some((stream, peer)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await
-    {
-        connections.spawn(serve(stream, peer, front.clone(), router.clone(), stop.clone()));
-    }
-    drop(listener);
-    connections.close();
+    let (router, server) =
+        (router(console.clone()), server::Server::new(CONNECTIONS, Budget::new(None, OWN_FILES)));
+    let accepting = Listener::new(&server, "console", Cap::Connections(usize::MAX));
+    tokio::spawn(accepting.run(listener, move |arrival| {
+        tokio::spawn(serve(arrival, front.clone(), router.clone()));
+    }));
+    stop.cancelled().await;
+    server.finish_open_calls().await;
+    server.close().await;
     // Agents stay connected until now, so that the last writes still reach them.
-    let _ = tokio::time::timeout(DRAIN_TIMEOUT, connections.wait()).await;
     console.fleet.close();
     drained.cancel();
     let _ = tokio::join!(records, history, budgets);
 }
 
-/// `axum::serve` sets no timeout for reading a request's headers, so this uses hyper directly.
-async fn serve(
-    stream: TcpStream,
-    peer: SocketAddr,
-    front: Arc<Front>,
-    router: Router,
-    stop: CancellationToken,
-) {
-    let _ = stream.set_nodelay(true);
-    let stream = fleet::Watched::new(stream);
-    let pulses = stream.pulses.clone();
-    let Some(Some(stream)) = stop.run_until_cancelled(front.open(stream)).await else { return };
-    let router = TowerToHyperService::new(router);
-    let service = service_fn(move |mut request: Request<Incoming>| {
-        front.introduce(&mut request, peer);
-        request.extensions_mut().insert(pulses.clone());
-        router.call(request)
-    });
-    let connection = http1::Builder::new()
-        .timer(TokioTimer::new())
-        .header_read_timeout(HEADER_TIMEOUT)
-        .serve_connection(TokioIo::new(stream), service)
-        .with_upgrades();
-    let mut connection = std::pin::pin!(connection);
-    if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
+async fn serve(arrival: Arrival, front: Arc<Front>, router: Router) {
+    let pulses = Arc::<fleet::Pulses>::default();
+    let preamble = Preamble { certificate: front.certificate.clone(), has_proxy_header: false };
+    let watch = |socket| fleet::Watched::new(socket, pulses.clone());
+    let (router, pulses) = (TowerToHyperService::new(router), pulses.clone());
+    let handler = move |peer: IpAddr| {
+        move |mut request: Request<RequestBody>, call| {
+            front.introduce(&mut request, peer);
+            request.extensions_mut().insert(pulses.clone());
+            Box::pin(answer(router.clone(), request, call))
+        }
+    };
+    server::serve(arrival, preamble, TokioExecutor::new(), watch, handler).await;
+}
+
+async fn answer(
+    router: TowerToHyperService<Router>,
+    request: Request<RequestBody>,
+    call: Arc<OpenCall>,
+) -> io::Result<Response> {
+    if request.uri().path() != "/healthz" && !call.admit().await {
+        let (status, why) = (StatusCode::SERVICE_UNAVAILABLE, "The console is overloaded.");
+        let answer = match request.uri().path().starts_with("/api/") {
+            true => api::overloaded(why),
+            false => (status, why).into_response(),
+        };
+        return Ok(([(header::RETRY_AFTER, "1")], answer).into_response());
     }
+    let Ok(response) = router.call(request).await;
+    Ok(response)
 }

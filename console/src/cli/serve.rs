@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use clap::Args;
 use ipnet::IpNet;
-use tidegate_agent::sidecar::tls_acceptor;
+use tidegate_agent::server::Certificate;
+use tidegate_agent::signals::{ignore_hangups, stop_signal};
 
-use super::{Failure, listen, secret, stop_signal};
+use super::{Failure, listen, secret};
 use crate::auth::ADMIN;
 use crate::server::{Front, Server, Settings, network};
 
@@ -58,10 +59,13 @@ impl Serve {
             return Err(why.into());
         }
         let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
-        let tls = files.map(|(cert, key)| tls_acceptor(cert, key, &["http/1.1"])).transpose()?;
-        let front = Front { tls, trusted_proxies: self.trusted_proxy };
-        // Each agent takes a file, and the usual limit is 1,024.
-        let _best_effort = rlimit::increase_nofile_limit(u64::MAX);
+        let opened = files.map(|(cert, key)| Certificate::open(cert, key)).transpose()?;
+        let (certificate, renewals) = opened.unzip();
+        match renewals {
+            Some(renewals) => drop(tokio::spawn(renewals)),
+            None => ignore_hangups("SIGHUP reloads only --tls-cert, and this console has none")?,
+        }
+        let front = Front { certificate, trusted_proxies: self.trusted_proxy };
         let stop = stop_signal()?;
         let listener = listen(self.listen).await?;
         let url = format!("{}://{}", front.scheme(), listener.local_addr()?);

@@ -14,9 +14,10 @@ use tokio::time::{Instant, timeout_at};
 /// A stream that notes when bytes last moved.
 pub(crate) struct Watched<S> {
     stream: S,
-    pub pulses: Arc<Pulses>,
+    pulses: Arc<Pulses>,
 }
 
+#[derive(Default)]
 pub(crate) struct Pulses {
     pub(super) read: Pulse,
     pub(super) written: Pulse,
@@ -24,6 +25,12 @@ pub(crate) struct Pulses {
 
 /// When bytes last moved in one direction.
 pub(super) struct Pulse(Mutex<Instant>);
+
+impl Default for Pulse {
+    fn default() -> Self {
+        Self(Mutex::new(Instant::now()))
+    }
+}
 
 impl Pulse {
     /// Waits for `work`, however long it takes, unless no byte moves for `patience`.
@@ -45,9 +52,8 @@ impl Pulse {
 }
 
 impl<S> Watched<S> {
-    pub fn new(stream: S) -> Self {
-        let pulse = || Pulse(Mutex::new(Instant::now()));
-        Self { stream, pulses: Arc::new(Pulses { read: pulse(), written: pulse() }) }
+    pub fn new(stream: S, pulses: Arc<Pulses>) -> Self {
+        Self { stream, pulses }
     }
 
     fn wrote(&self, result: Poll<Result<usize>>) -> Poll<Result<usize>> {
@@ -107,7 +113,7 @@ mod tests {
     async fn a_send_may_outlast_its_patience_for_as_long_as_the_peer_reads() {
         const PATIENCE: Duration = Duration::from_millis(500);
         let (near, mut far) = duplex(1);
-        let mut near = Watched::new(near);
+        let mut near = Watched::new(near, Arc::default());
         let (pulses, start) = (near.pulses.clone(), Instant::now());
         let read_slowly = async {
             let mut pace = tokio::time::interval(PATIENCE / 20);

@@ -1,45 +1,36 @@
 //! What lies between a client and the router: TLS, and proxies whose word is believed.
 
 use std::net::{IpAddr, SocketAddr};
-use std::time::Duration;
+use std::sync::Arc;
 
 use axum::extract::{ConnectInfo, Request};
-use axum::http::{HeaderMap, HeaderValue};
+use axum::http::header::HOST;
+use axum::http::{HeaderMap, HeaderValue, Uri};
 use ipnet::IpNet;
-use tokio::io::{AsyncRead, AsyncWrite};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::server::TlsStream;
-use tokio_util::either::Either;
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+use tidegate_agent::server::Certificate;
 
 #[derive(Default)]
 pub(crate) struct Front {
-    pub tls: Option<TlsAcceptor>,
+    pub certificate: Option<Arc<Certificate>>,
     pub trusted_proxies: Vec<IpNet>,
 }
 
 impl Front {
     pub fn scheme(&self) -> &'static str {
-        if self.tls.is_some() { "https" } else { "http" }
+        if self.certificate.is_some() { "https" } else { "http" }
     }
 
-    /// None if the handshake fails or takes too long.
-    pub(super) async fn open<S>(&self, stream: S) -> Option<Either<S, TlsStream<S>>>
-    where
-        S: AsyncRead + AsyncWrite + Unpin,
-    {
-        let Some(tls) = &self.tls else { return Some(Either::Left(stream)) };
-        let opened = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await.ok()?;
-        let opened = opened.inspect_err(|error| tracing::debug!(%error, "a TLS handshake failed"));
-        opened.ok().map(Either::Right)
-    }
-
-    /// Tells handlers who the client is, and whether it uses TLS.
-    pub(super) fn introduce<B>(&self, request: &mut Request<B>, mut peer: SocketAddr) {
-        peer.set_ip(self.client(peer.ip(), request.headers()));
-        request.extensions_mut().insert(ConnectInfo(peer));
-        if self.tls.is_some() {
+    /// Tells handlers who the client is, which host it asked for, and whether it uses TLS.
+    pub(super) fn introduce<B>(&self, request: &mut Request<B>, peer: IpAddr) {
+        let client = SocketAddr::new(self.client(peer, request.headers()), 0);
+        request.extensions_mut().insert(ConnectInfo(client));
+        // HTTP/2 has it in the URI.
+        if let Some(Ok(host)) = request.uri().authority().map(|host| host.as_str().parse()) {
+            request.headers_mut().insert(HOST, host);
+            *request.uri_mut() =
+                request.uri().path_and_query().cloned().map(Uri::from).unwrap_or_default();
+        }
+        if self.certificate.is_some() {
             request.headers_mut().insert("x-forwarded-proto", HeaderValue::from_static("https"));
         }
     }
@@ -76,7 +67,8 @@ mod tests {
 
     #[test]
     fn only_trusted_proxies_can_name_the_client() {
-        let front = Front { tls: None, trusted_proxies: vec![network("10.0.0.0/8").unwrap()] };
+        let front =
+            Front { certificate: None, trusted_proxies: vec![network("10.0.0.0/8").unwrap()] };
         for (peer, forwarded, client) in [
             ("192.0.2.1", "192.0.2.9", "192.0.2.1"),
             ("10.0.0.1", "192.0.2.9, 192.0.2.1, 10.0.0.2", "192.0.2.1"),
