@@ -72,3 +72,32 @@ async fn a_body_is_read_only_where_a_rule_needs_it() {
     let request = "POST /shut HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 4\r\nConnection: close\r\n\r\n";
     assert!(sidecar.raw(request).await.starts_with("HTTP/1.1 429"));
 }
+
+#[tokio::test]
+async fn a_monitor_delays_no_stream_and_still_judges_its_body() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let watching = json!({"targets": when("json.user", "a"), "mode": "monitor"});
+    let rules = [with(web_rule("m", "/", allow(0)), watching), web_rule("b", "/mirror", allow(9))];
+    let (_console, _service, sidecar) = Sidecar::running(&rules, &[]).await;
+    let count = async |rule, outcome| {
+        let series = format!("tidegate_decisions_total{{rule=\"{rule}\",outcome=\"{outcome}\"}}");
+        sidecar.metric(&series).await
+    };
+    for user in ["b", "c", "a"] {
+        let head = "POST /mirror HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n";
+        let (mut socket, mut seen) = (sidecar.open(head).await, Vec::new());
+        // Each piece is sent only once the last has come back. Were the body held until the agent
+        // lost patience, it would be unreadable, and all three would count.
+        for piece in [r#"{"user": "#.to_owned(), format!(r#""{user}"}}"#), String::new()] {
+            let chunk = format!("{:x}\r\n{piece}\r\n", piece.len());
+            socket.write_all(chunk.as_bytes()).await.unwrap();
+            while !seen.ends_with(chunk.as_bytes()) {
+                seen.push(socket.read_u8().await.unwrap());
+            }
+        }
+    }
+    until("it is judged", async || count("m", "would_refuse").await > 0).await;
+    assert_eq!((count("m", "would_refuse").await, count("b", "admitted").await), (1, 3));
+    assert_eq!(post(&sidecar, r#"{"user": "a"}"#, PLAIN).await, 200);
+    until("that is too", async || count("m", "would_refuse").await == 2).await;
+}

@@ -2,17 +2,25 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking, as its body does")]
 
+mod answers;
 mod bodies;
+#[cfg(unix)]
+mod budgets;
 mod check;
+mod endings;
 mod gateways;
 mod keeper;
 mod library;
 mod mistakes;
+mod odd_peers;
 mod operating;
+mod origins;
 mod probes;
 mod protocols;
 mod proxy;
 mod push;
+#[cfg(unix)]
+mod reloading;
 mod rules_file;
 mod shaping;
 mod support;

@@ -15,8 +15,9 @@ async fn a_slow_head_is_cut_off() {
 #[tokio::test]
 async fn too_many_connections_are_turned_away_and_health_still_answers() {
     let flags = ["--max-connections", "2", "--health-listen", "127.0.0.1:0"];
-    let (_console, _service, sidecar) = Sidecar::running(&[], &flags).await;
-    let held = [sidecar.open("").await, sidecar.open("").await];
+    let (_console, service, sidecar) = Sidecar::running(&[], &flags).await;
+    let held = [sidecar.open(&wire::get("/hold")).await, sidecar.open(&wire::get("/hold")).await];
+    until("both run", async || service.held() == 2).await;
     assert!(sidecar.raw("").await.starts_with("HTTP/1.1 503"));
     let health = sidecar.url_of("health").await;
     for (route, status) in

@@ -241,10 +241,7 @@ async fn neither_a_content_type_nor_a_spelling_dodges_a_method_rule() {
             let kind = if path == "/Orders/a" { "text/plain" } else { "application/grpc" };
             let answer =
                 sidecar.raw(&format!("POST {path} HTTP/1.0\r\nContent-Type: {kind}\r\n\r\n")).await;
-            assert!(
-                answer.contains("x-tidegate-rule: r") || answer.contains("Spell the path"),
-                "{flag} {answer}"
-            );
+            assert!(answer.contains("x-tidegate-rule: r"), "{flag} {answer}");
         }
     }
 }

@@ -181,7 +181,8 @@ async fn a_place_is_held_until_the_response_ends() {
 
 #[tokio::test]
 async fn a_client_that_hangs_up_cancels_the_request_and_is_no_error() {
-    let one = web_rule("one", "/**", json!({"kind": "concurrency", "threshold": 1}));
+    // A call that holds a place is cancelled only once its answer has begun.
+    let one = web_rule("one", "/stream", json!({"kind": "concurrency", "threshold": 1}));
     let breaker = web_rule(
         "breaker",
         "/**",
@@ -191,12 +192,16 @@ async fn a_client_that_hangs_up_cancels_the_request_and_is_no_error() {
     for request in
         ["GET /hold HTTP/1.1\r\nHost: a\r\n\r\n", "GET /stream HTTP/1.1\r\nHost: a\r\n\r\n"]
     {
-        let socket = sidecar.open(request).await;
+        let mut socket = sidecar.open(request).await;
         until("the service holds the request", async || service.held() == 1).await;
+        if request.contains("/stream") {
+            wire::Message::head(&mut socket).await.unwrap();
+        }
         drop(socket);
         until("the request is cancelled", async || service.held() == 0).await;
         assert_eq!(sidecar.status("/").await, 200);
     }
+    assert_eq!(sidecar.get("/stream").await.status(), 200);
 }
 
 #[tokio::test]
@@ -260,6 +265,7 @@ async fn a_bad_setting_is_a_one_line_error() {
         ),
         (["--trusted-proxy", "10.0.0"], "--trusted-proxy: \"10.0.0\" is not a network"),
         (["--store", "jobs=secret@nowhere"], "--store: jobs needs a URL"),
+        (["--proxy-protocol", "--require-rules"], "--proxy-protocol: is believed only from a"),
         (["--machine", " "], "--machine: must be 1 to 128"),
     ] {
         let output = command(&console.url).args(flags).output().unwrap();
@@ -268,5 +274,25 @@ async fn a_bad_setting_is_a_one_line_error() {
             !output.status.success() && error.contains(expected) && error.lines().count() == 1,
             "{error}"
         );
+    }
+}
+
+#[test]
+fn no_error_quotes_a_secret() {
+    for flags in [
+        &["--store", "redis://:s3cret@127.0.0.1"][..],
+        &["--store", "redis://:s3cret==@127.0.0.1"],
+        &["--store", "jobs=redis://:a,s3cret@127.0.0.1"],
+        &["--store", "jobs", "redis://:s3cret@127.0.0.1"],
+        &["--store", "jobs=", "redis://:s3cret@127.0.0.1"],
+        &["--cluster-store", "redis:s3cret@127.0.0.1"],
+        &["--stress-header", "X-Load: s3cret"],
+        &["--stress-header", "X-Load: s3cret=="],
+        &["--upstream", "http://u:s3cret@127.0.0.1:1"],
+        &["--workers", "http://u:s3cret@127.0.0.1:1"],
+    ] {
+        let output = command("http://127.0.0.1:1").args(flags).output().unwrap();
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && !error.contains("s3cret"), "{flags:?}: {error}");
     }
 }

@@ -3,6 +3,7 @@
 mod console;
 mod service;
 mod sidecar;
+pub mod wire;
 
 use std::time::{Duration, Instant};
 

@@ -47,10 +47,17 @@ pub fn command(console: &str) -> Command {
 impl Sidecar {
     /// A console, a service, and a sidecar between them that runs `rules`.
     pub async fn running(rules: &[Value], flags: &[&str]) -> (Console, Service, Self) {
-        let (console, service) = (Console::start().await, Service::start().await);
-        let sidecar = Self::start(&console.url, &service.url, flags).await;
-        console.push(rules).await;
+        let service = Service::start().await;
+        let (console, sidecar) = Self::before(&service.url, rules, flags).await;
         (console, service, sidecar)
+    }
+
+    /// The same, before a service of the test's own.
+    pub async fn before(upstream: &str, rules: &[Value], flags: &[&str]) -> (Console, Self) {
+        let console = Console::start().await;
+        let sidecar = Self::start(&console.url, upstream, flags).await;
+        console.push(rules).await;
+        (console, sidecar)
     }
 
     pub async fn start(console: &str, upstream: &str, flags: &[&str]) -> Self {
@@ -102,6 +109,20 @@ impl Sidecar {
 
     pub async fn admin_status(&self, path: &str) -> u16 {
         http().get(format!("{}{path}", self.admin)).send().await.unwrap().status().as_u16()
+    }
+
+    /// The value of one series.
+    pub async fn metric(&self, series: &str) -> u64 {
+        let page = http().get(format!("{}/metrics", self.admin)).send().await.unwrap();
+        let page = page.text().await.unwrap();
+        page.lines().find_map(|line| line.strip_prefix(series)?.trim().parse().ok()).expect(series)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub fn resident_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let kib = status.split("VmRSS:").nth(1).unwrap().split_whitespace().next().unwrap();
+        kib.parse::<u64>().unwrap() / 1024
     }
 
     pub async fn post(&self, route: &str, body: impl ToString) -> (u16, Value) {
