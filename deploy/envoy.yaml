@@ -26,7 +26,10 @@ static_resources:
                             - request_headers: {header_name: ":method", descriptor_key: method}
                             - request_headers: {header_name: ":authority", descriptor_key: host}
                             - request_headers: {header_name: ":path", descriptor_key: path}
-                        # Envoy drops a descriptor whose header is missing, so this one stands alone.
+                        # Envoy drops a descriptor whose header is missing, so these stand alone.
+                        # The content type tells a gRPC call, which method rules apply to.
+                        - actions:
+                            - request_headers: {header_name: content-type, descriptor_key: header.content-type}
                         - actions:
                             - request_headers: {header_name: x-api-key, descriptor_key: header.x-api-key}
                 http_filters:
@@ -37,6 +40,8 @@ static_resources:
                       # A dead or silent agent lets traffic through.
                       failure_mode_deny: false
                       timeout: 1s
+                      # Otherwise a refused gRPC call is UNAVAILABLE, which clients retry at once.
+                      rate_limited_as_resource_exhausted: true
                       rate_limit_service:
                         transport_api_version: V3
                         grpc_service:

@@ -12,11 +12,16 @@ spec:
     metadata:
       labels: {app: shop}
     spec:
-      # The agent drains for up to 25 seconds, after the service has stopped.
+      # The agent drains for up to 28 seconds, after the service has stopped.
       terminationGracePeriodSeconds: 60
       containers:
         - name: shop
-          image: shop:1.0 # Your service, listening on port 3000.
+          image: shop:1.0 # Your service, listening on 0.0.0.0:3000.
+          # The agent is ready before the service has started, so the pod needs this probe too. It
+          # goes straight to the service: through the agent, a rule could refuse it.
+          readinessProbe:
+            tcpSocket: {port: 3000}
+            periodSeconds: 2
           # Requests still arrive while the pod is being taken out of the Service.
           lifecycle:
             preStop:
