@@ -7,4 +7,5 @@ export default [
     languageOptions: { globals: globals.browser },
     rules: { eqeqeq: "error", "no-eval": "error", "no-shadow": "error", "prefer-const": "error" },
   },
+  { files: ["**/*.mjs"], languageOptions: { globals: globals.node } },
 ];

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 use fantoccini::elements::Element;
 use fantoccini::error::CmdError;
@@ -39,6 +39,10 @@ impl Process {
             Some(line.split(' ').next()?.to_owned())
         })
         .await
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        wait_for("the process to exit", async || self.child.try_wait().unwrap()).await
     }
 
     /// Such as `STOP` or `CONT`.

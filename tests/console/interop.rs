@@ -5,10 +5,12 @@
 
 mod cluster;
 mod deploy;
+mod differential;
 mod examples;
 mod gateways;
 mod grpc;
 mod metrics;
+mod origins;
 mod programs;
 mod protocols;
 mod redis;

@@ -16,6 +16,7 @@ mod canaries;
 mod choosing;
 mod cluster;
 mod commands;
+mod connections;
 mod contract;
 mod drills;
 mod explain;

@@ -40,3 +40,17 @@ async fn the_deployment_files_use_only_flags_that_exist() {
         }
     }
 }
+
+#[tokio::test]
+#[ignore = "needs PyYAML"]
+async fn a_pod_is_ready_only_when_its_service_is() {
+    let to_json =
+        "import json, sys, yaml; json.dump(next(yaml.safe_load_all(sys.stdin)), sys.stdout)";
+    let text = deployed("kubernetes.yaml", &[]);
+    let (json, _) = run_with_errors("python3", &["-c", to_json], &text).await;
+    let pod =
+        &serde_json::from_str::<serde_json::Value>(&json).unwrap()["spec"]["template"]["spec"];
+    let port = &pod["containers"][0]["readinessProbe"]["tcpSocket"]["port"];
+    let upstream = format!("--upstream=http://127.0.0.1:{port}").into();
+    assert!(pod["initContainers"][0]["args"].as_array().unwrap().contains(&upstream), "{port}");
+}

@@ -1,8 +1,10 @@
 //! Python's grpcio on both sides of the proxy, and as a client of the rate limit service.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
-use super::programs::{Dialogue, file_in, in_repository, peer, run};
+use super::programs::{Dialogue, deployed, file_in, in_repository, peer, run};
 use super::servers::{ANY_PORT, Server, Sidecar, hourly};
 use crate::support::shop::Shop;
 
@@ -16,9 +18,7 @@ pub struct Orders {
 
 impl Orders {
     pub async fn start(shop: &Shop) -> Self {
-        let set = file_in(shop.dir(), "orders.pb");
-        let (include, out) = (format!("-I{}", peer("")), format!("--descriptor_set_out={set}"));
-        run("python3", &["-m", "grpc_tools.protoc", &include, &out, "orders.proto"]).await;
+        let set = descriptor_set(shop.dir()).await;
         let service = Server::python("grpc_service.py", &[&set]).await;
         let flags = ["--descriptor-set", &set];
         let (sidecar, proxy) = Sidecar::proxy(shop, "orders-1", &service.url(""), &flags).await;
@@ -36,7 +36,15 @@ impl Orders {
     }
 }
 
-fn order(user: &str) -> Value {
+/// Compiles `orders.proto` into a file in `dir`.
+pub async fn descriptor_set(dir: &Path) -> String {
+    let set = file_in(dir, "orders.pb");
+    let (include, out) = (format!("-I{}", peer("")), format!("--descriptor_set_out={set}"));
+    run("python3", &["-m", "grpc_tools.protoc", &include, &out, "orders.proto"]).await;
+    set
+}
+
+pub fn order(user: &str) -> Value {
     json!({"buyer": {"user_name": user}, "items": 3})
 }
 
@@ -111,6 +119,7 @@ async fn the_rate_limit_service_answers_what_the_envoy_configuration_would_ask()
     let mut sidecar = Sidecar::join(&shop, "edge-1", &["--rls-listen", ANY_PORT]).await;
     let config = in_repository("deploy/envoy.yaml");
     let mut envoy = Dialogue::start("rls_client.py", &[&sidecar.address("rls").await, &config]);
+    assert!(deployed("envoy.yaml", &[]).contains("rate_limited_as_resource_exhausted: true"));
     let mut by_ip = hourly("by-ip", json!({"path": "/search", "methods": ["GET"]}), 1, Some("ip"));
     by_ip["action"] = json!({"kind": "text", "body": "slow down"});
     shop.add(by_ip).await;
@@ -129,5 +138,16 @@ async fn the_rate_limit_service_answers_what_the_envoy_configuration_would_ask()
     for (key, code) in [("a", "OK"), ("a", "OVER_LIMIT"), ("b", "OK")] {
         let answer = ask("192.0.2.1", "/api/items", Some(key)).await;
         assert_eq!((&answer["code"], &answer["statuses"]), (&json!(code), &json!(2)));
+    }
+
+    let method = json!({"interface": "shop.Orders", "method": "Place"});
+    shop.add(hourly("orders", method, 10, None)).await;
+    let headers = json!({":method": "POST", ":authority": "a", ":path": "/shop.Orders/Place",
+                         "content-type": "application/grpc"});
+    for (hits, code) in [(6, "OK"), (5, "OVER_LIMIT"), (4, "OK"), (1, "OVER_LIMIT")] {
+        let answer = envoy.ask(json!({"ip": "192.0.2.1", "headers": headers, "hits": hits})).await;
+        assert_eq!(answer["code"], code, "{hits}");
+        // It would replace the type of the gRPC answer that Envoy writes.
+        assert_eq!(answer["headers"]["content-type"], Value::Null);
     }
 }

@@ -60,7 +60,7 @@ fn spawn(command: &mut Command) -> Child {
     command.spawn().unwrap_or_else(|error| panic!("cannot start {command:?}: {error}"))
 }
 
-/// A Python peer that answers each line of JSON with one.
+/// A Python or Node peer that answers each line of JSON with one.
 pub struct Dialogue {
     child: Child,
     answers: Lines<BufReader<ChildStdout>>,
@@ -68,7 +68,9 @@ pub struct Dialogue {
 
 impl Dialogue {
     pub fn start(script: &str, args: &[&str]) -> Self {
-        let mut child = spawn(Command::new("python3").args(["-Bu", &peer(script)]).args(args));
+        let (program, flag) =
+            if script.ends_with(".py") { ("python3", "-Bu") } else { ("node", "--no-warnings") };
+        let mut child = spawn(Command::new(program).args([flag, &peer(script)]).args(args));
         Self { answers: BufReader::new(child.stdout.take().unwrap()).lines(), child }
     }
 

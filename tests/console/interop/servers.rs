@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use super::programs::{built, file_in, peer};
+use super::programs::{built, curl, file_in, peer};
 use crate::browser_harness::Process;
 use crate::support::shop::Shop;
 use crate::support::wait_for;
@@ -56,17 +56,38 @@ impl Server {
     /// nginx as a site, which answers everything with 200.
     pub async fn site() -> Self {
         let address = free_address();
-        Self::nginx(&address, &format!("server {{ listen {address}; return 200 hello; }}")).await
+        Self::nginx(
+            &address,
+            &format!("server {{ listen {address}; default_type text/html; return 200 hello; }}"),
+        )
+        .await
     }
 
     pub async fn caddy(address: &str, sites: &str) -> Self {
         let dir = TempDir::new().unwrap();
-        let config = format!("{{\nadmin off\nauto_https off\ndefault_bind 127.0.0.1\n}}\n{sites}");
+        let config = format!(
+            "{{\nadmin off\nauto_https off\ndefault_bind 127.0.0.1\n\
+             servers {{\nprotocols h1 h2c\n}}\n}}\n{sites}"
+        );
         std::fs::write(dir.path().join("Caddyfile"), config).unwrap();
         let mut command = Command::new("caddy");
         command.args(["run", "--config", "Caddyfile"]).current_dir(&dir).env("no_proxy", "*");
         command.env("XDG_CONFIG_HOME", dir.path()).env("XDG_DATA_HOME", dir.path());
         Self::listening(&mut command, dir, address).await
+    }
+
+    /// `routes` is a file for Traefik's file provider.
+    pub async fn traefik(address: &str, routes: &str) -> Self {
+        let (dir, mut command) = (TempDir::new().unwrap(), Command::new("traefik"));
+        std::fs::write(dir.path().join("routes.yaml"), routes).unwrap();
+        command.current_dir(&dir).env("no_proxy", "*").arg("--global.checkNewVersion=false");
+        command.arg(format!("--entryPoints.web.address={address}"));
+        command.arg("--providers.file.filename=routes.yaml");
+        let server = Self::listening(&mut command, dir, address).await;
+        // It listens before it has its routes.
+        let is_routed = async || curl(&server.url("/"), &[]).await.status != 404;
+        wait_for("Traefik's routes", async || is_routed().await.then_some(())).await;
+        server
     }
 
     pub async fn python(script: &str, args: &[&str]) -> Self {
@@ -80,7 +101,7 @@ impl Server {
         Self { address: process.logs("listening on http://").await, _process: process, _dir: dir }
     }
 
-    async fn listening(command: &mut Command, dir: TempDir, address: &str) -> Self {
+    pub async fn listening(command: &mut Command, dir: TempDir, address: &str) -> Self {
         let process = Process::start(command, &dir.path().join("log"));
         wait_for(address, async || TcpStream::connect(address).await.ok()).await;
         Self { address: address.to_owned(), _process: process, _dir: dir }

@@ -56,6 +56,8 @@ async fn the_console_serves_tls_whatever_other_connections_do() {
     let mut plain = TcpStream::connect(address).await.unwrap();
     plain.write_all(b"GET / HTTP/1.1\r\n\r\n").await.unwrap();
     serves_pages_and_agents(&app.url, &tls.ca, app.dir()).await;
+    let head = curl(&format!("{}/login", app.url), &["--cacert", &tls.ca, "--head"]).await;
+    assert_eq!((head.status, &*head.version), (200, "2"));
     let closed = tokio::time::timeout(Duration::from_secs(30), silent.read_u8()).await;
     assert!(closed.expect("a handshake that never starts must time out").is_err());
 }
@@ -76,6 +78,12 @@ async fn the_console_works_behind_nginx_and_sees_the_real_client() {
     serves_pages_and_agents(&url, &tls.ca, app.dir()).await;
 
     let client = ["--cacert", &tls.ca, "--interface", "127.0.0.2"];
+    let (file, comment) = (file_in(app.dir(), "rules.yaml"), "# padding\n".repeat(270_000));
+    std::fs::write(&file, format!("{comment}version: 1\nrules: []\n")).unwrap();
+    let upload = ["--cacert", &tls.ca, "--oauth2-bearer", TOKEN, "-X", "POST", "-T", &file];
+    let planned = curl(&format!("{url}/api/v1/apps/shop/diff"), &upload).await;
+    assert_eq!(planned.status, 200, "{planned:?}");
+
     let guess = ["-d", "name=admin&password=guess", "-H", "X-Forwarded-For: 192.0.2.9"];
     assert_eq!(curl(&format!("{url}/login"), &[client, guess].concat()).await.status, 401);
     assert!(app.log().contains("a login failed client=127.0.0.2"));

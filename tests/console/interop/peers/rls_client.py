@@ -1,7 +1,7 @@
 """Stands in for Envoy, with Envoy's published messages. It takes an address and an Envoy file.
 
-Each line of input is a request, {"ip", "headers"}. The file's rate limit actions turn it into
-descriptors for the rate limit service.
+Each line of input is a request, {"ip", "headers", "hits"?}. The file's rate limit actions turn it
+into descriptors for the rate limit service.
 """
 
 import json
@@ -30,7 +30,9 @@ def virtual_host(path: str) -> Any:
     return manager.route_config.virtual_hosts[0]
 
 
-def descriptors(host: Any, ip: str, headers: dict[str, str | None]) -> Iterator[dict[str, Any]]:
+def descriptors(
+    host: Any, ip: str, headers: dict[str, str | None], hits: int | None = None
+) -> Iterator[dict[str, Any]]:
     def entry(action: Any) -> dict[str, str | None]:
         if action.HasField("remote_address"):
             return {"key": "remote_address", "value": ip}
@@ -40,7 +42,7 @@ def descriptors(host: Any, ip: str, headers: dict[str, str | None]) -> Iterator[
     for limit in host.rate_limits:
         entries = [entry(action) for action in limit.actions]
         if all(each["value"] for each in entries):
-            yield {"entries": entries}
+            yield {"entries": entries, "hits_addend": hits and {"value": hits}}
 
 
 def main(address: str, config: str) -> None:
