@@ -37,6 +37,10 @@ impl Logging {
         // The demo's agents would bury its instructions under their refusals.
         let filter = (Targets::new().with_target("tidegate", level))
             .with_target("tidegate_agent", level.min(LevelFilter::ERROR))
+            // These serve the console too.
+            .with_targets(
+                ["tidegate_agent::server", "tidegate_agent::signals"].map(|it| (it, level)),
+            )
             .with_default(level.min(LevelFilter::WARN));
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let lines =

@@ -7,7 +7,7 @@ mod site;
 use std::cell::Cell;
 use std::process::Command;
 
-use clients::{Answer, Client, corpus, digest};
+use clients::{Answer, Client, OF_THE_HOP, corpus, digest};
 use futures_util::future::join_all;
 use serde_json::{Value, json};
 use site::{REFUSAL, Site};
@@ -125,14 +125,26 @@ async fn grpc_answers_the_same_through_restarting_sidecars() {
     ];
     let refused = [call("Track", json!([order("ann")])), call("Track", json!([large]))];
     let client = |address: &str| Dialogue::start("grpc_client.py", &[address, &set]);
+    let ask = async |client: &mut Dialogue, call: &Value| {
+        let mut answer = client.ask(call.clone()).await;
+        // An error with no message has one block of headers, which the client takes for trailers.
+        let trailers = answer["trailers"].as_object_mut().unwrap();
+        trailers.retain(|name, _| !OF_THE_HOP.contains(&name.as_str()));
+        answer
+    };
     let (mut direct, mut expected) = (client(&service.address), Vec::new());
     for call in &admitted {
-        expected.push(direct.ask(call.clone()).await);
+        expected.push(ask(&mut direct, call).await);
     }
     let compare = async |client: &mut Dialogue| {
         for (call, expected) in admitted.iter().zip(&expected) {
-            let answer = client.ask(call.clone()).await;
-            assert!(answer == *expected, "{}: {}", call["method"], answer["code"]);
+            let answer = ask(client, call).await;
+            assert!(
+                answer == *expected,
+                "{:.300} is not {:.300}",
+                answer.to_string(),
+                expected.to_string()
+            );
         }
         for call in &refused {
             let answer = client.ask(call.clone()).await;

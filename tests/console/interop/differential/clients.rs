@@ -10,7 +10,7 @@ use tokio::process::Command;
 use crate::interop::programs::{Dialogue, file_in, peer};
 
 /// A proxy may change these, since they are about one connection or one moment.
-const OF_THE_HOP: [&str; 6] =
+pub const OF_THE_HOP: [&str; 6] =
     ["connection", "content-length", "date", "keep-alive", "server", "transfer-encoding"];
 
 pub enum Client {

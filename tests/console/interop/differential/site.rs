@@ -77,7 +77,9 @@ impl Site {
             *sidecar = self.start_sidecar(number).await;
             wait_for("nginx to use the new sidecar", async || {
                 let page = curl(&format!("{}/metrics", sidecar.1), &[]).await.body;
-                (!page.contains("{rule=\"all\",outcome=\"admitted\"} 0\n")).then_some(())
+                let (_, count) = page.split_once("{rule=\"all\",outcome=\"admitted\"} ")?;
+                // The first few may be connections that nginx began before it gave up on the old one.
+                (count.lines().next()?.parse::<u32>().unwrap() > 10).then_some(())
             })
             .await;
         }
