@@ -100,7 +100,8 @@ impl Server {
 
     /// The first half of a drain: serves on, but keeps no connection, until the calls that are open
     /// now have ended. Were the ports shut first, one long stream would keep a successor from them.
-    pub async fn finish_open_calls(&self) {
+    /// Returns whether they ended in time.
+    pub async fn finish_open_calls(&self) -> bool {
         self.draining.get_or_init(clock::now);
         self.budget.alert_all();
         let [earlier, _] = &self.calls;
@@ -108,6 +109,7 @@ impl Server {
             tracing::warn!(calls = earlier.load(SeqCst), "cutting calls that did not end in time");
             self.gave_up.get_or_init(clock::now);
         }
+        self.gave_up.get().is_none()
     }
 
     /// The second half: shuts the ports, and waits a little for the calls that came meanwhile.

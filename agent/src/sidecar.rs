@@ -28,16 +28,16 @@ use std::time::Instant;
 
 use door::Door;
 use options::LogFormat;
-pub use options::Options;
+pub use options::{Options, hush};
 use prost_reflect::DescriptorPool;
-use proxy::Origins;
+use proxy::{Origins, Upstream};
 use tickets::Tickets;
 use tidegate_shared::time::Nanos;
 use tokio_util::sync::CancellationToken;
 use worker::Workers;
 
 pub use crate::endpoint::Endpoint;
-use crate::server::{Cap, Certificate, Listener, Room, Server};
+use crate::server::{Cap, Certificate, Listener, Server};
 use crate::signals::{ignore_hangups, stop_signal};
 use crate::{Guard, StartError};
 
@@ -57,8 +57,7 @@ struct Shared {
     guard: Guard,
     options: Options,
     server: Arc<Server>,
-    /// The service, and where connections to it are counted.
-    upstream: Option<(Endpoint, Room)>,
+    upstream: Option<Arc<Upstream>>,
     certificate: Option<Arc<Certificate>>,
     descriptors: DescriptorPool,
     origins: Origins,
@@ -125,8 +124,12 @@ impl Sidecar {
         let metrics_page = options.metrics_page()?;
         let file = options.rules.as_deref().map(rules_file::Source::open).transpose()?;
         let upstream = proxy.map(|own| options.upstream(own)).transpose()?;
+        let upstream = upstream.map(|endpoint| {
+            let room = server.budget.add_room(Cap::Connections(usize::MAX));
+            Arc::new(Upstream::new(endpoint, room, options.upstream_http2))
+        });
         let shared = Arc::new(Shared {
-            upstream: upstream.map(|to| (to, server.budget.add_room(Cap::Connections(usize::MAX)))),
+            upstream,
             descriptors: proxy::inspect::load_descriptors(&options.descriptor_set)?,
             guard: options.agent()?.start()?,
             options,
@@ -168,8 +171,9 @@ impl Sidecar {
     /// Stops without losing a call, unless one takes too long.
     pub async fn drain(self) {
         let Shared { server, guard, stopped, .. } = &*self.shared;
-        server.finish_open_calls().await;
-        guard.core().stop_waiting_after(LAST_TURNS);
+        // The connections of calls that did not end are about to be cut, so those get no last turn.
+        let have_ended = server.finish_open_calls().await;
+        guard.core().stop_waiting_after(if have_ended { LAST_TURNS } else { Nanos::ZERO });
         server.close().await;
         stopped.cancel();
         self.workers.finished().await;

@@ -40,8 +40,8 @@ use crate::server::allow_body;
 
 const PREFIX: &str = "/api/v1";
 
-pub(crate) fn overloaded(why: &str) -> Response {
-    ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", why).into_response()
+pub(crate) fn error(status: StatusCode, code: &'static str, why: String) -> Response {
+    ApiError::new(status, code, why).into_response()
 }
 
 pub(crate) fn router(console: &Console) -> Router<Console> {

@@ -23,7 +23,8 @@ mod threshold;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use tidegate_agent::sidecar::hush;
 
 use self::answers::Answers;
 use self::app::{App, OnApp};
@@ -85,7 +86,8 @@ enum Command {
 
 /// Runs the `tidegate` command with this process's arguments.
 pub fn run() -> ExitCode {
-    let Cli { command, logging } = Cli::parse();
+    let Cli { command, logging } =
+        Cli::try_parse().unwrap_or_else(|error| hush(error, &Cli::command()).exit());
     logging.start();
     let on_failure = match command {
         Command::Demo(_) | Command::Serve(_) => Exit::Notice,

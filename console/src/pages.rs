@@ -50,15 +50,18 @@ use crate::Console;
 
 /// The largest rule, with its field names and percent-encoding.
 const MAX_FORM_BYTES: usize = 2 << 20;
+/// The longest name and password, percent-encoded. Anyone may send this form.
+const MAX_LOGIN_BYTES: usize = 16 << 10;
 
 const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
     img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 /// Every page. A form posts to its own page's address, so a login can always return there.
 pub(crate) fn router(console: &Console) -> Router<Console> {
+    let small_form = DefaultBodyLimit::max(MAX_LOGIN_BYTES);
     Router::new()
         .route("/", get(apps::list).post(apps::add))
-        .route("/login", get(session::login_page).post(session::log_in))
+        .route("/login", get(session::login_page).post(session::log_in).layer(small_form))
         .route("/logout", post(session::log_out))
         .route("/static/{*path}", get(assets::serve))
         .route("/apps/{app}", get(rules::list))

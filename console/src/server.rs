@@ -1,12 +1,13 @@
 //! Starting, serving and draining a console.
 
+mod body;
 mod front;
 
 use std::io;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::Router;
@@ -25,6 +26,7 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
+use self::body::Trouble;
 pub(crate) use self::front::{Front, network};
 use crate::auth::Auth;
 use crate::fleet::Fleet;
@@ -33,7 +35,6 @@ use crate::store::{FileError, Store};
 use crate::webhooks::Webhooks;
 use crate::{Console, api, budgets, fleet, pages, rollout};
 
-pub(crate) const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 const CONNECTIONS: server::Settings = server::Settings {
     head_timeout: Duration::from_secs(30),
     handshake_timeout: Duration::from_secs(10),
@@ -170,14 +171,24 @@ async fn answer(
     request: Request<RequestBody>,
     call: Arc<OpenCall>,
 ) -> io::Result<Response> {
+    let is_api = request.uri().path().starts_with("/api/");
     if request.uri().path() != "/healthz" && !call.admit().await {
-        let (status, why) = (StatusCode::SERVICE_UNAVAILABLE, "The console is overloaded.");
-        let answer = match request.uri().path().starts_with("/api/") {
-            true => api::overloaded(why),
-            false => (status, why).into_response(),
-        };
-        return Ok(([(header::RETRY_AFTER, "1")], answer).into_response());
+        return Ok(turn_away(Trouble::Overloaded, is_api));
     }
-    let Ok(response) = router.call(request).await;
-    Ok(response)
+    let trouble = Arc::new(OnceLock::new());
+    let Ok(response) =
+        router.call(request.map(|it| body::bounded(it, call, trouble.clone()))).await;
+    Ok(trouble.get().map_or(response, |trouble| turn_away(*trouble, is_api)))
+}
+
+fn turn_away(trouble: Trouble, is_api: bool) -> Response {
+    let (status, code, again) = match trouble {
+        Trouble::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded", Some("1")),
+        Trouble::Late => (StatusCode::REQUEST_TIMEOUT, "timeout", None),
+    };
+    let answer = match is_api {
+        true => api::error(status, code, trouble.to_string()),
+        false => (status, trouble.to_string()).into_response(),
+    };
+    (again.map(|seconds| [(header::RETRY_AFTER, seconds)]), answer).into_response()
 }

@@ -37,6 +37,39 @@ async fn a_client_that_reads_only_after_its_upload_gets_every_early_answer() {
     }
 }
 
+#[tokio::test]
+async fn a_body_that_stalls_gets_408_even_before_a_login_and_a_long_login_gets_413() {
+    let app = TestApp::start().await;
+    let answer = async |path: &str, length: usize, body: String| {
+        let request = format!(
+            "POST {path} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\nConnection: close\r\n\
+             Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {length}\r\n\r\n{body}"
+        );
+        let (mut stream, mut answer) =
+            (TcpStream::connect(app.address()).await.unwrap(), String::new());
+        stream.write_all(request.as_bytes()).await.unwrap();
+        stream.read_to_string(&mut answer).await.unwrap();
+        answer[9..].to_owned()
+    };
+    let (login, api, long) = tokio::join!(
+        answer("/login", 9, "name".into()),
+        answer("/api/v1/apps", 9, "{".into()),
+        answer("/login", 20_000, "x".repeat(20_000)),
+    );
+    assert!(login.starts_with("408") && login.ends_with("did not arrive in 30 s."), "{login}");
+    assert!(api.starts_with("408") && api.contains(r#""timeout""#), "{api}");
+    assert!(long.starts_with("413"), "{long}");
+}
+
+#[test]
+fn no_error_quotes_a_stray_token_or_a_password_in_an_address() {
+    for arguments in [&["apps", "--token=", "hunter2"], &["serve", "--listen", "me:hunter2@a"]] {
+        let output = Command::new(env!("CARGO_BIN_EXE_tidegate")).args(arguments).output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(said.starts_with("error") && !said.contains("hunter2"), "{said}");
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[tokio::test]
 async fn silent_sockets_give_way_to_an_operator_and_cost_no_agent_its_connection() {

@@ -24,7 +24,7 @@ const MOST_BY_DEFAULT: u64 = 1 << 30;
 pub struct Budget {
     memory: usize,
     used: AtomicUsize,
-    /// The part of `used` that is for calls which wait.
+    /// The part of `used` that is for calls which wait, and for bodies that are kept.
     waiting: AtomicUsize,
     /// What the program needs besides connections.
     own_files: usize,

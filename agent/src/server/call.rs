@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
-use http::header::CONNECTION;
+use http::header::{CONNECTION, EXPECT};
 use http::request::Parts;
 use http::{Method, Version};
 use http_body::SizeHint;
@@ -29,6 +29,8 @@ pub struct OpenCall {
     pub(super) version: Version,
     /// Whether its connection was evicted as it arrived, so that it must not run.
     pub(super) is_too_late: bool,
+    /// Whether its client sends no body until it is told to go on, as any read of the body does.
+    pub(crate) awaits_word: bool,
     /// The bytes of its body that are still to come, or `u64::MAX` if nobody can tell.
     pub(super) unread: AtomicU64,
     /// Since when its answer has waited for an HTTP/2 client, or 0.
@@ -68,6 +70,8 @@ impl OpenCall {
             method: head.method.clone(),
             version: head.version,
             is_too_late: !connection.slot.begin(),
+            awaits_word: head.version == Version::HTTP_11
+                && has_token(&head.headers, EXPECT, "100-continue"),
             unread: 0.into(),
             stalled_since: 0.into(),
             came_during_drain,
@@ -110,12 +114,15 @@ impl OpenCall {
 
     /// Replaces one part of the charge. It may overdraw the budget, which then refuses newcomers.
     pub(crate) fn charge(&self, part: Part, bytes: usize) {
+        self.recharge(|charges| charges.parts[part as usize] = bytes);
+    }
+
+    fn recharge(&self, change: impl FnOnce(&mut Charges)) {
         let mut charges = self.charges.lock();
-        let before = std::mem::replace(&mut charges.parts[part as usize], bytes);
-        self.budget().recharge(before, bytes);
-        if charges.is_waiting {
-            self.budget().recharge_waiting(before, bytes);
-        }
+        let before = (charges.total(), charges.waiting());
+        change(&mut charges);
+        self.budget().recharge(before.0, charges.total());
+        self.budget().recharge_waiting(before.1, charges.waiting());
     }
 
     /// A body fills buffers whenever its receiver is not asking for more, and none while it is.
@@ -129,15 +136,13 @@ impl OpenCall {
     }
 
     pub(crate) fn wait(&self) -> Wait<'_> {
-        let mut charges = self.charges.lock();
-        charges.is_waiting = true;
-        self.budget().recharge_waiting(0, charges.parts.iter().sum());
+        self.recharge(|charges| charges.is_waiting = true);
         Wait(self)
     }
 
     /// Whether it may go on holding `bytes` of its body. A small one always may, or a full queue
     /// would refuse calls on other routes.
-    pub(crate) fn can_keep(&self, bytes: usize) -> bool {
+    pub fn can_keep(&self, bytes: usize) -> bool {
         self.charge(Part::Kept, bytes);
         bytes <= SMALL_BYTES || self.can_wait()
     }
@@ -166,6 +171,17 @@ impl OpenCall {
     }
 }
 
+impl Charges {
+    fn total(&self) -> usize {
+        self.parts.iter().sum()
+    }
+
+    /// What counts towards the cap that waiting calls and kept bodies share.
+    fn waiting(&self) -> usize {
+        if self.is_waiting { self.total() } else { self.parts[Part::Kept as usize] }
+    }
+}
+
 fn held_up_bytes(rest: &SizeHint, in_hand: usize) -> usize {
     let most = rest.upper().unwrap_or(u64::MAX).saturating_add(in_hand as u64);
     if most <= SMALL_BYTES as u64 { 0 } else { most.min(HELD_UP_BYTES as u64) as usize }
@@ -173,17 +189,14 @@ fn held_up_bytes(rest: &SizeHint, in_hand: usize) -> usize {
 
 impl Drop for Wait<'_> {
     fn drop(&mut self) {
-        let mut charges = self.0.charges.lock();
-        charges.is_waiting = false;
-        self.0.budget().recharge_waiting(charges.parts.iter().sum(), 0);
+        self.0.recharge(|charges| charges.is_waiting = false);
     }
 }
 
 impl Drop for OpenCall {
     fn drop(&mut self) {
-        let server = &self.connection.server;
-        server.budget.recharge(self.charges.get_mut().parts.iter().sum(), 0);
+        self.recharge(|charges| *charges = Charges::default());
         self.connection.slot.end();
-        server.calls[usize::from(self.came_during_drain)].fetch_sub(1, SeqCst);
+        self.connection.server.calls[usize::from(self.came_during_drain)].fetch_sub(1, SeqCst);
     }
 }

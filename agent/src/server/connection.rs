@@ -49,7 +49,7 @@ pub(super) struct State {
 pub(super) struct Io {
     pub stream: Box<dyn Stream>,
     pub connection: Arc<Connection>,
-    /// What was read before the stream turned out to be HTTP/2.
+    /// What was read to tell the version of HTTP.
     pub unread: Bytes,
 }
 

@@ -15,14 +15,13 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::time::{sleep, timeout};
 
 use super::answer::{AnswerBody, Answering};
 use super::budget::LAYER_BYTES;
 use super::connection::{Connection, Io};
 use super::proxy_protocol::{self, Start};
-use super::slots::Stage;
 use super::socket::Wire;
 use super::watchdog::Watchdog;
 use super::{
@@ -31,6 +30,7 @@ use super::{
 };
 use crate::endpoint::Stream;
 
+const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const MAX_STREAMS: u32 = 200;
 /// Many times a stream's, so that unread streams do not stall the others.
 const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
@@ -75,39 +75,26 @@ pub async fn serve<S, H, F, B, E>(
 
     let opening = open(Box::new(wrap(socket.clone())), preamble, &connection);
     let mut opening = Box::pin(timeout(settings.handshake_timeout, opening));
-    let Some(Ok(Some((stream, client)))) = watchdog.over(opening.as_mut(), |_| ()).await else {
+    let Some(Ok(Some((mut stream, client)))) = watchdog.over(opening.as_mut(), |_| ()).await else {
         return;
     };
     drop(opening);
+    let Some(Ok(unread)) = watchdog.over(pin!(first_bytes(&mut stream)), |_| ()).await else {
+        return;
+    };
     let handle = handler(client.unwrap_or(peer.ip()).to_canonical());
     let service = service_fn(|request: Request<Incoming>| {
         let (head, body) = request.into_parts();
         let call = OpenCall::open(&connection, &head);
-        let body = RequestBody::new(body, &head, &call);
+        let body = RequestBody::new(body, &call);
         Answering { handler: handle(Request::from_parts(head, body), call.clone()), call }
     });
 
-    let io = Io { stream, connection: connection.clone(), unread: Bytes::new() };
-    let mut first = http1::Builder::new()
-        .header_read_timeout(None)
-        .max_buf_size(BUFFER_BYTES)
-        .max_header_size(BUFFER_BYTES)
-        .max_headers(MAX_HEADERS)
-        .allow_multiple_spaces_in_request_line_delimiters(true)
-        .preserve_header_case(settings.keeps_header_case)
-        .title_case_headers(settings.keeps_header_case)
-        .serve_connection(TokioIo::new(io), service)
-        .with_upgrades();
-    let Some(ended) = watchdog.over(Pin::new(&mut first), |_| ()).await else { return };
-    // It has no parts left once it is upgraded.
-    let Some(http1::Parts { io, read_buf, service, .. }) = first.into_parts() else { return };
-
-    let is_fresh = connection.slot.usage().stage != Stage::Used;
-    if is_fresh && ended.is_err_and(|error| error.is_parse_version_h2()) {
+    let io = Io { stream, connection: connection.clone(), unread };
+    if io.unread.starts_with(HTTP2_PREFACE) {
         connection.state.lock().streams = Some(Vec::new());
         connection.slot.grow(LAYER_BYTES);
-        let io = Io { unread: read_buf, ..io.into_inner() };
-        let mut second = Box::pin(
+        let mut serving = Box::pin(
             http2::Builder::new(executor)
                 .timer(TokioTimer::new())
                 .keep_alive_interval(settings.head_timeout)
@@ -120,11 +107,25 @@ pub async fn serve<S, H, F, B, E>(
                 .max_header_list_size(BUFFER_BYTES as u32)
                 .serve_connection(TokioIo::new(io), service),
         );
-        if watchdog.over(second.as_mut(), |it| it.graceful_shutdown()).await.is_none() {
+        if watchdog.over(serving.as_mut(), |it| it.graceful_shutdown()).await.is_none() {
             return;
         }
     } else {
-        drop((io, read_buf, service));
+        let mut serving = http1::Builder::new()
+            .header_read_timeout(None)
+            .max_buf_size(BUFFER_BYTES)
+            .max_header_size(BUFFER_BYTES)
+            .max_headers(MAX_HEADERS)
+            .allow_multiple_spaces_in_request_line_delimiters(true)
+            .preserve_header_case(settings.keeps_header_case)
+            .title_case_headers(settings.keeps_header_case)
+            .serve_connection(TokioIo::new(io), service)
+            .with_upgrades();
+        let ended = watchdog.over(Pin::new(&mut serving), |_| ()).await;
+        // It has no parts left once it is upgraded.
+        if ended.is_none() || serving.into_parts().is_none() {
+            return;
+        }
     }
     if !connection.wire.lock().resets_on_close {
         watchdog.over(pin!(discard::linger(&connection)), |_| ()).await;
@@ -156,6 +157,16 @@ async fn open(
         connection.slot.grow(LAYER_BYTES);
     }
     Some((stream, client))
+}
+
+/// Enough to tell the version of HTTP by, and usually the whole first request.
+async fn first_bytes(stream: &mut impl Stream) -> io::Result<Bytes> {
+    let mut bytes = Vec::with_capacity(1_024);
+    while bytes.len() < HTTP2_PREFACE.len()
+        && HTTP2_PREFACE.starts_with(&bytes)
+        && stream.read_buf(&mut bytes).await? > 0
+    {}
+    Ok(bytes.into())
 }
 
 /// A client in a spare slot may stay until it has made its request, if it starts on that soon.

@@ -7,27 +7,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
-use http::Version;
-use http::header::EXPECT;
-use http::request::Parts;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
 use super::{BoxError, OpenCall, Part, discard};
-use crate::web::has_token;
 
 /// A request's body, which is charged to the budget while it is held up.
 pub struct RequestBody(Option<(Incoming, Arc<OpenCall>)>);
 
 impl RequestBody {
-    pub(super) fn new(body: Incoming, head: &Parts, call: &Arc<OpenCall>) -> Self {
+    pub(super) fn new(body: Incoming, call: &Arc<OpenCall>) -> Self {
         if body.is_end_stream() {
             return Self(None);
         }
         // Until it is told to go on, such a client may or may not send its body.
-        let awaits_word =
-            head.version == Version::HTTP_11 && has_token(&head.headers, EXPECT, "100-continue");
-        let length = body.size_hint().exact().filter(|_| !awaits_word);
+        let length = body.size_hint().exact().filter(|_| !call.awaits_word);
         call.unread.store(length.unwrap_or(u64::MAX), Relaxed);
         Self(Some((body, call.clone())))
     }

@@ -229,7 +229,9 @@ pub(super) enum LogFormat {
 impl Options {
     /// `--rules` overrules a `TIDEGATE_CONSOLE` that was set for other commands.
     pub(super) fn from_command_line() -> Self {
-        let matches = Self::command().try_get_matches().unwrap_or_else(|it| hush(it).exit());
+        let matches = Self::command()
+            .try_get_matches()
+            .unwrap_or_else(|it| hush(it, &Self::command()).exit());
         let rules = matches.value_source("rules");
         if rules.is_some() && matches.value_source("console") >= rules {
             let why = "'--rules <FILE>' cannot be used with '--console <URL>'; remove one, or its \
@@ -353,7 +355,7 @@ impl Options {
 
 /// clap quotes what it could not read. A secret can be in that: as the value of its own flag, in
 /// a URL, or astray where a space was typed for an `=`.
-fn hush(mut error: clap::Error) -> clap::Error {
+pub fn hush(mut error: clap::Error, command: &clap::Command) -> clap::Error {
     let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
     let (argument, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
     let is_secret = |known: &clap::Arg| {
@@ -364,11 +366,15 @@ fn hush(mut error: clap::Error) -> clap::Error {
     if error.kind() == ErrorKind::UnknownArgument && !argument.starts_with('-') {
         error.insert(ContextKind::InvalidArg, hidden);
     } else if value.contains('@')
-        || (!value.is_empty() && Options::command().get_arguments().any(is_secret))
+        || (!value.is_empty() && arguments(command).into_iter().any(is_secret))
     {
         error.insert(ContextKind::InvalidValue, hidden);
     }
     error
+}
+
+fn arguments(command: &clap::Command) -> Vec<&clap::Arg> {
+    command.get_arguments().chain(command.get_subcommands().flat_map(arguments)).collect()
 }
 
 fn millis(text: &str) -> Result<Duration, &'static str> {

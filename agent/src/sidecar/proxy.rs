@@ -9,6 +9,7 @@ mod origins;
 mod pool;
 mod tunnel;
 mod upload;
+mod upstream;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -35,6 +36,7 @@ use tidegate_shared::rule::Mode;
 use tidegate_shared::time::Nanos;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
+pub(super) use upstream::Upstream;
 
 use super::decision::{self, Unserved};
 use super::{Shared, quota};
@@ -145,7 +147,7 @@ impl Client {
 
     async fn answer(
         self: &Rc<Self>,
-        head: Parts,
+        mut head: Parts,
         body: RequestBody,
         open: Arc<OpenCall>,
     ) -> io::Result<Answer> {
@@ -190,6 +192,9 @@ impl Client {
             Ok(permit) => {
                 // Closing an HTTP/1.1 connection does not stop the service's work on its request.
                 let outlives = permit.holds_place() && !self.uses_http2(&head, dialect);
+                deadline.inspect(|deadline| deadline.shorten(&mut head.headers));
+                // Any web service can be sent gRPC-Web's type, and would not stop at the deadline.
+                let deadline = deadline.filter(|_| dialect == Dialect::Grpc);
                 let attempt = Attempt::new(permit, monitors, upload, deadline);
                 if outlives {
                     let client = self.clone();
@@ -232,11 +237,13 @@ impl Client {
             .then(|| head.extensions.remove::<OnUpgrade>())
             .flatten();
         let (upload, is_safe) = (attempt.upload().clone(), head.method.is_safe());
-        attempt.shorten_deadline(&mut head.headers);
         headers::prepare_request(&mut head, &self.peer, &pool.upstream().url, uses_http2, &upload);
         // A gRPC stream may rightly be silent before its first message, and has its own deadline.
-        let patience =
-            if dialect.is_grpc() { options.stream_timeout } else { options.upstream_timeout };
+        let patience = if dialect == Dialect::Grpc {
+            options.stream_timeout
+        } else {
+            options.upstream_timeout
+        };
         let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(patience)));
         let sending = pool.send(head, &upload, has_left);
         let sent = attempt.wait_for(sending, patience, timer.as_mut()).await;
@@ -255,7 +262,7 @@ impl Client {
             }
         };
         let (mut head, body) = response.into_parts();
-        let lease = lease.spoilt_if(headers::prepare_response(&mut head));
+        headers::prepare_response(&mut head);
         let (response, blame) = attempt.answer(Response::from_parts(head, body), dialect);
         let response =
             response.map(|body| Download::relayed(body, lease, blame, options.stream_timeout));

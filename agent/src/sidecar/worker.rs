@@ -23,7 +23,7 @@ pub(super) struct Workers {
 
 /// Runs HTTP/2's tasks on the worker's own thread.
 #[derive(Clone, Copy)]
-pub(super) struct OnThisThread;
+struct OnThisThread;
 
 impl Workers {
     pub fn start(shared: &Arc<Shared>) -> io::Result<Self> {

@@ -41,9 +41,12 @@ impl Dialect {
     }
 
     /// A gateway does not say which version its client speaks, and Envoy may not pass the type on.
+    /// Nor does it say what the service speaks, but a package's dot tells a gRPC path from a form's.
     #[cfg(feature = "sidecar")]
     pub fn at_gateway(head: &Parts, core: &Core, speaks_triple: bool) -> Self {
-        Self::of(head, core, speaks_triple, true, !head.headers.contains_key(CONTENT_TYPE))
+        let has_package = method_of(head.uri.path()).is_some_and(|(name, _)| name.contains('.'));
+        let can_be_untyped = has_package || !head.headers.contains_key(CONTENT_TYPE);
+        Self::of(head, core, speaks_triple, true, can_be_untyped)
     }
 
     fn of(

@@ -7,7 +7,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
 use http::Request;
 use serde_json::{Value, json};
-use tokio::io::AsyncWriteExt;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::support::wire::*;
@@ -94,6 +94,53 @@ async fn held_bodies_share_a_cap_that_leaves_room_for_other_routes() {
 }
 
 #[tokio::test]
+async fn a_small_chunked_body_is_charged_as_small_while_it_waits() {
+    let rules = [web_rule("q", "/", queue("ip"))];
+    let (_console, _service, sidecar) = Sidecar::running(&rules, &["--max-memory-mb", "16"]).await;
+    let request =
+        "POST / HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n";
+    let mut streams = Vec::new();
+    while sidecar.metric(WAITING).await < 50 {
+        streams.push(sidecar.open(request).await);
+        assert!(streams.len() < 100);
+    }
+    assert_eq!(sidecar.metric("tidegate_overloads_total").await, 0);
+}
+
+#[tokio::test]
+async fn a_monitor_does_without_its_copy_once_held_bodies_are_at_their_cap() {
+    let each = with(allow(1), json!({"per": {"key": "form.user"}}));
+    let rules = [with(web_rule("m", "/**", each), json!({"mode": "monitor"}))];
+    let (_console, _service, sidecar) = Sidecar::running(&rules, &["--max-memory-mb", "16"]).await;
+    let request = post("/mirror", &"x".repeat(200_000));
+    let mut streams = Vec::new();
+    for _ in 0..60 {
+        let stream = streams.push_mut(sidecar.open(&request[..request.len() - 1]).await);
+        assert_eq!(Message::head(stream).await.unwrap().subject(), "200");
+        stream.read_exact(&mut vec![0; 199_999]).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_upload_that_an_http_2_service_answers_and_never_reads_is_given_up() {
+    let (url, _) = scripted(async |stream| {
+        let (mut connection, mut unread) = (h2::server::handshake(stream).await.ok()?, Vec::new());
+        while let Some(Ok((request, mut respond))) = connection.accept().await {
+            respond.send_response(http::Response::new(()), true).ok()?;
+            unread.push((request, respond));
+        }
+        None
+    })
+    .await;
+    let (_console, sidecar) = Sidecar::before(&url, &[], &["--upstream-http2"]).await;
+    for _ in 0..2 {
+        let answer = ask(&mut connect(&sidecar.proxy).await, post("/", &"x".repeat(900_000))).await;
+        assert_eq!(answer.subject(), "200");
+        until("it is all given back", async || sidecar.metric(MEMORY_USED).await < 100_000).await;
+    }
+}
+
+#[tokio::test]
 async fn answers_that_nobody_reads_are_charged_and_newcomers_get_503() {
     let flags = ["--max-memory-mb", "8", "--health-listen", "127.0.0.1:0"];
     let (_console, _service, sidecar) = Sidecar::running(&[], &flags).await;
@@ -113,8 +160,7 @@ async fn answers_that_nobody_reads_are_charged_and_newcomers_get_503() {
 #[tokio::test]
 async fn streams_past_the_budget_of_files_get_503_and_health_answers() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
-    let breaker = json!({"kind": "breaker", "error_count": 0, "min_calls": 1, "open_ms": 99_000});
-    let (rules, flags) = ([web_rule("r", "/**", breaker)], ["--health-listen", "127.0.0.1:0"]);
+    let (rules, flags) = ([web_rule("r", "/**", breaker())], ["--health-listen", "127.0.0.1:0"]);
     let (_console, service, sidecar) = capped("-n 512", &rules, &flags).await;
     let mut answers = Vec::new();
     for _ in 0..4 {

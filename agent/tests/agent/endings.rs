@@ -1,5 +1,6 @@
 //! Calls that end early: by a restart, a hang-up or a deadline.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
@@ -12,10 +13,6 @@ use tokio::sync::Semaphore;
 
 use crate::support::wire::*;
 use crate::support::*;
-
-fn breaker() -> Value {
-    json!({"kind": "breaker", "error_count": 0, "min_calls": 1, "open_ms": 99_000})
-}
 
 fn queue(period_ms: u64) -> Value {
     json!({"kind": "rate", "algorithm": "queue", "threshold": 1, "period_ms": period_ms,
@@ -50,16 +47,23 @@ async fn a_draining_agent_serves_on_while_an_earlier_call_runs() {
 }
 
 #[tokio::test]
-async fn a_drain_gives_up_on_an_endless_call_and_answers_a_queued_one() {
+async fn a_drain_gives_up_on_an_endless_call_and_answers_every_queued_one() {
     let (_console, _service, mut sidecar) =
-        Sidecar::running(&[web_rule("q", "/q", queue(200_000))], &[]).await;
-    sidecar.status("/q").await;
-    let (mut stream, mut queued) =
-        (sidecar.open(&get("/stream")).await, sidecar.open(&get("/q")).await);
+        Sidecar::running(&[web_rule("q", "/q", with(queue(1_000), json!({"threshold": 2})))], &[])
+            .await;
+    let (mut stream, mut queued) = (sidecar.open(&get("/stream")).await, Vec::new());
     Message::head(&mut stream).await.unwrap();
-    until("it waits", async || sidecar.metric("tidegate_waiting_calls").await == 1).await;
+    // Some get their turn during the drain, some just after it, and some long after.
+    for _ in 0..80 {
+        queued.push(sidecar.open(&get("/q")).await);
+    }
+    until("they wait", async || sidecar.metric("tidegate_waiting_calls").await > 60).await;
     sidecar.signal("TERM");
-    assert_eq!(Message::read(&mut queued).await.unwrap().subject(), "429");
+    let mut statuses = BTreeSet::new();
+    for stream in &mut queued {
+        statuses.insert(Message::read(stream).await.unwrap().subject().to_owned());
+    }
+    assert_eq!(Vec::from_iter(statuses), ["200", "429"]);
     assert!(sidecar.exit().await.success());
     let log = sidecar.log();
     assert!(log.contains("did not end in time") && !log.contains("during the drain"), "{log}");
@@ -195,7 +199,8 @@ async fn a_missed_deadline_opens_a_breaker_only_if_the_service_had_a_fair_time()
         assert_eq!(code(&sidecar, grpc("/hold", timeout)).await, "4");
     }
     // The service says so itself.
-    assert_eq!(code(&sidecar, grpc("/answer?status=200&grpc-status=4", "1m")).await, "4");
+    let says_so = "/answer?status=200&grpc-status=4&content-type=application/grpc";
+    assert_eq!(code(&sidecar, grpc(says_so, "1m")).await, "4");
     // This client never sends its message.
     let (mut sender, connection) =
         h2::client::handshake(connect(&sidecar.proxy).await).await.unwrap();
@@ -206,6 +211,24 @@ async fn a_missed_deadline_opens_a_breaker_only_if_the_service_had_a_fair_time()
 
     assert_eq!(code(&sidecar, grpc("/hold", "1500m")).await, "4");
     assert_eq!(code(&sidecar, grpc("/hold", "1500m")).await, "8");
+}
+
+#[tokio::test]
+async fn a_claim_of_grpc_web_with_a_deadline_frees_no_place_and_hides_no_error() {
+    let claim = |path| {
+        let headers = ": a\r\nContent-Type: application/grpc-web\r\ngrpc-timeout: 1n";
+        post(path, "").replace(": a", headers)
+    };
+    let one = web_rule("one", "/hold", json!({"kind": "concurrency", "threshold": 1}));
+    let rules = [one, web_rule("r", "/answer", breaker())];
+    let (_console, service, sidecar) = Sidecar::running(&rules, &[]).await;
+    let mut held = sidecar.open(&claim("/hold")).await;
+    until("it runs", async || service.held() == 1).await;
+    assert_eq!(sidecar.status("/hold").await, 429);
+    service.release();
+    assert_eq!(Message::read(&mut held).await.unwrap().body, "last");
+    assert_eq!(ask(&mut held, claim("/answer?status=500")).await.subject(), "500");
+    assert_eq!(sidecar.status("/answer?status=200").await, 429);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use http::Request;
+use http::{Method, Request};
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -148,6 +148,8 @@ async fn a_stray_body_or_an_unasked_switch_reaches_no_other_client() {
         let first = Message::read(&mut stream).await?;
         let answer = match first.subject() {
             "/stray" => "HTTP/1.1 204 No Content\r\nContent-Length: 5\r\n\r\n".to_owned(),
+            "/unchanged" => "HTTP/1.1 304 Not Modified\r\nContent-Length: 5\r\n\r\n".to_owned(),
+            "/head" => "HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n".to_owned(),
             "/switch" => "HTTP/1.1 101 Switching Protocols\r\nUpgrade: tcp\r\n\r\n".to_owned(),
             _ => ok("clean").replacen("\r\n", "\r\nConnection: close\r\n", 1),
         };
@@ -157,8 +159,10 @@ async fn a_stray_body_or_an_unasked_switch_reaches_no_other_client() {
     })
     .await;
     let (_console, sidecar) = Sidecar::before(&url, &[], &["--workers", "1"]).await;
-    for (path, status) in [("/stray", 204), ("/switch", 502)] {
-        assert_eq!(sidecar.status(path).await, status);
+    for (path, status) in [("/stray", 204), ("/unchanged", 304), ("/head", 200), ("/switch", 502)] {
+        let method = if path == "/head" { Method::HEAD } else { Method::GET };
+        let answer = http().request(method, format!("{}{path}", sidecar.proxy)).send().await;
+        assert_eq!(answer.unwrap().status(), status);
         assert_eq!(ask(&mut connect(&sidecar.proxy).await, post("/", "x")).await.body, "clean");
     }
 }
@@ -175,10 +179,15 @@ async fn any_upgrade_is_passed_on_but_one_to_more_http() {
         stream.write_u8(byte + 1).await.ok()
     })
     .await;
-    for (protocol, switches) in [("tcp", true), ("h2c", false), ("websocket, HTTP/2.0", false)] {
+    for (connection, protocol, switches) in [
+        ("Upgrade", "tcp", true),
+        ("Upgrade", "h2c", false),
+        ("Upgrade", "websocket, HTTP/2.0", false),
+        ("keep-alive", "tcp", false),
+    ] {
         let (_console, sidecar) = Sidecar::before(&url, &[], &[]).await;
         let mut stream = connect(&sidecar.proxy).await;
-        let offer = format!(": a\r\nConnection: Upgrade\r\nUpgrade: {protocol}");
+        let offer = format!(": a\r\nConnection: {connection}\r\nUpgrade: {protocol}");
         let answer = ask(&mut stream, get("/").replace(": a", &offer)).await;
         if switches {
             stream.write_u8(1).await.unwrap();
@@ -201,6 +210,46 @@ async fn many_headers_pass_and_keep_their_case_if_asked() {
         let answer = ask(&mut connect(&sidecar.proxy).await, &request).await;
         assert!(answer.body.contains(names[0]) && answer.body.contains(names[1]), "{answer:?}");
         assert!(answer.head.contains(names[2]), "{answer:?}");
+    }
+}
+
+#[tokio::test]
+async fn an_http_2_preface_may_come_in_pieces() {
+    let (_console, sidecar) = repeating(&[]).await;
+    let mut stream = sidecar.open("PRI * HTTP/2.0\r\n\r\n").await;
+    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    stream.write_all(b"SM\r\n\r\n").await.unwrap();
+    let mut frame = [0; 9];
+    stream.read_exact(&mut frame).await.unwrap();
+    const SETTINGS: u8 = 4;
+    assert_eq!(frame[3], SETTINGS);
+}
+
+#[tokio::test]
+async fn a_version_that_the_service_does_not_speak_opens_no_breaker() {
+    let (only_http2, _) = scripted(async |stream| {
+        let mut connection = h2::server::handshake(stream).await.ok()?;
+        while let Some(Ok((_, mut respond))) = connection.accept().await {
+            respond.send_response(http::Response::new(()), true).ok()?;
+        }
+        None
+    })
+    .await;
+    let only_http1 = answering(|_| ok("").replacen("\r\n", "\r\nConnection: close\r\n", 1)).await;
+    for (url, right, wrong) in [(only_http2, "grpc", "grpc-web"), (only_http1, "grpc-web", "grpc")]
+    {
+        let rules = [method_rule("r", breaker())];
+        let (_console, sidecar) = Sidecar::before(&url, &rules, &["--workers", "2"]).await;
+        let code = async |kind| {
+            let request = Request::post("http://a/Orders/Place");
+            let request = request.header("content-type", format!("application/{kind}"));
+            let answer = http2(connect(&sidecar.proxy).await, request, b"").await;
+            answer.headers().get("grpc-status").cloned()
+        };
+        for _ in 0..2 {
+            assert_eq!(code(right).await, None);
+            assert_eq!(code(wrong).await.unwrap(), "14");
+        }
     }
 }
 

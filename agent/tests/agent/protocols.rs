@@ -127,6 +127,10 @@ async fn triple_calls_are_method_calls_under_the_flag() {
             (expected, json!([7, {"vip": true}]))
         );
     }
+    let disguised = http().post(format!("{}/Orders/place", sidecar.proxy));
+    let disguised = disguised.header("content-type", "application/grpc-web");
+    let disguised = disguised.header("tri-consumer-appname", "cart").body(r#"[7, {"vip": false}]"#);
+    assert_eq!(disguised.send().await.unwrap().headers()["grpc-status"], "8");
     let (_console, _service, plain) =
         Sidecar::running(&rule(json!({"kind": "default"})), &[]).await;
     assert_eq!(call(&plain, false).await.0, 200);

@@ -25,6 +25,11 @@ pub fn allow(threshold: u64) -> Value {
     json!({"kind": "rate", "threshold": threshold, "period_ms": 3_600_000})
 }
 
+/// It opens at the first error, and stays open.
+pub fn breaker() -> Value {
+    json!({"kind": "breaker", "error_count": 0, "min_calls": 1, "open_ms": 99_000})
+}
+
 pub fn with(mut json: Value, more: Value) -> Value {
     json.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     json

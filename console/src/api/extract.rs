@@ -12,7 +12,6 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::error::{ApiError, Result};
-use crate::server::BODY_TIMEOUT;
 
 /// Room for the largest rule, generously indented, and a long list of machines.
 pub(super) const MAX_BODY_BYTES: usize = 2 << 20;
@@ -106,10 +105,7 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
 }
 
 pub(super) async fn whole_body(request: Request) -> Result<Bytes> {
-    let read = tokio::time::timeout(BODY_TIMEOUT, Bytes::from_request(request, &())).await;
-    let read = read.map_err(|_| {
-        ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "The body did not arrive in 30 s.")
-    })?;
+    let read = Bytes::from_request(request, &()).await;
     read.map_err(|rejection| match rejection.status() {
         status @ StatusCode::PAYLOAD_TOO_LARGE => ApiError::new(
             status,

@@ -5,7 +5,6 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use tokio::time::timeout;
 
 use super::form::Draft;
 use super::import;
@@ -13,7 +12,7 @@ use super::layout::{Failure, query_value};
 use super::session::{self, BACKGROUND};
 use crate::Console;
 use crate::auth::{Intent, Route, User};
-use crate::server::{BODY_TIMEOUT, allow_body};
+use crate::server::allow_body;
 
 pub async fn admit(
     State(console): State<Console>,
@@ -31,10 +30,9 @@ pub async fn admit(
         // The user is looked up again once the form is here, since they may be gone by then.
         if user.is_some() && !body.is_end_stream() {
             let read = Bytes::from_request(Request::from_parts(parts.clone(), body), &());
-            form = match timeout(BODY_TIMEOUT, read).await {
-                Ok(Ok(form)) => form,
-                Ok(Err(rejection)) => return Ok(rejection.into_response()),
-                Err(_) => return Ok(StatusCode::REQUEST_TIMEOUT.into_response()),
+            form = match read.await {
+                Ok(form) => form,
+                Err(rejection) => return Ok(rejection.into_response()),
             };
             (user, body) = (console.session(&key).await?, Body::from(form.clone()));
         }

@@ -18,19 +18,25 @@ use super::programs::{Dialogue, peer};
 use super::servers::{Server, free_address};
 
 /// What each case got from the service itself. One that a rule refuses is not sent there.
-async fn directly(client: &mut Client, service: &Server) -> Vec<Option<Answer>> {
+async fn directly(client: &mut Client, service: &Server) -> Vec<(Value, Option<Answer>)> {
     let mut answers = Vec::new();
     for case in corpus() {
-        answers.push(match case["refused"] == true {
+        let answer = match case["refused"] == true {
             true => None,
             false => Some(client.send(&service.address, &case).await.expect(&case.to_string())),
-        });
+        };
+        answers.push((case, answer));
     }
     answers
 }
 
-async fn compare(name: &str, client: &mut Client, address: &str, direct: &[Option<Answer>]) {
-    for (case, direct) in corpus().iter().zip(direct) {
+async fn compare(
+    name: &str,
+    client: &mut Client,
+    address: &str,
+    direct: &[(Value, Option<Answer>)],
+) {
+    for (case, direct) in direct {
         let about = format!("{name} to {address}: {case}");
         let answer = client.send(address, case).await.expect(&about);
         if let Some(direct) = direct {
@@ -43,7 +49,7 @@ async fn compare(name: &str, client: &mut Client, address: &str, direct: &[Optio
     }
 }
 
-async fn holds_for(service: Server) {
+async fn holds_for(service: Server, reads_uploads: bool) {
     let (site, mut running) = Site::start(&service, false).await;
     let mut clients = Vec::new();
     for (name, mut client) in Client::all() {
@@ -52,8 +58,13 @@ async fn holds_for(service: Server) {
         compare(name, &mut client, &site.sidecars[0], &direct).await;
         clients.push((name, client, direct));
     }
+    // Over HTTP/2, curl 7.88 hangs on any server's 2xx that comes while it waits to upload more.
+    let mut cases = clients[0].2.clone();
+    cases.retain(|(case, direct)| {
+        reads_uploads || direct.is_none() || case["size"].as_u64() <= Some(u16::MAX.into())
+    });
     for version in ["--http2-prior-knowledge", "--http2"] {
-        compare(version, &mut Client::Curl(version), &site.sidecars[1], &clients[0].2).await;
+        compare(version, &mut Client::Curl(version), &site.sidecars[1], &cases).await;
     }
     let has_restarted = Cell::new(false);
     let traffic = clients.iter_mut().map(async |(name, client, direct)| {
@@ -76,14 +87,15 @@ async fn gunicorn_answers_the_same_through_restarting_sidecars() {
             (TempDir::new().unwrap(), free_address(), Command::new("gunicorn"));
         command.env("PYTHONDONTWRITEBYTECODE", "1").env("HOME", dir.path()).args(workers);
         command.args(["--chdir", &peer(""), "--bind", &address, "corpus_app:app"]);
-        holds_for(Server::listening(&mut command, dir, &address).await).await;
+        holds_for(Server::listening(&mut command, dir, &address).await, true).await;
     }
 }
 
 #[tokio::test]
 #[ignore = "needs nginx, curl and Node"]
 async fn node_answers_the_same_through_restarting_sidecars() {
-    holds_for(Server::announcing(Command::new("node").arg(peer("corpus_service.mjs"))).await).await;
+    holds_for(Server::announcing(Command::new("node").arg(peer("corpus_service.mjs"))).await, true)
+        .await;
 }
 
 #[tokio::test]
@@ -104,7 +116,7 @@ async fn nginx_answers_the_same_through_restarting_sidecars() {
         files.path().display(),
         statuses.concat()
     );
-    holds_for(Server::nginx(&address, &http).await).await;
+    holds_for(Server::nginx(&address, &http).await, false).await;
 }
 
 #[tokio::test]

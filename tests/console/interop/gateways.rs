@@ -90,7 +90,9 @@ async fn enforces_rules(start: impl AsyncFn(&str, &str) -> Server) -> Server {
         curl(&gateway.url("/shop.Orders/Place"), &["-d", "", "-H", &kind]).await
     };
     assert_eq!(call("grpc-web").await.header("grpc-status"), "8");
-    assert_eq!(call("x-www-form-urlencoded").await.status, 200);
+    assert_eq!(call("x-www-form-urlencoded").await.status, 429);
+    shop.add(hourly("forms", json!({"interface": "orders", "method": "*"}), 0, None)).await;
+    assert_eq!(curl(&gateway.url("/orders/create"), &["-d", "a=1"]).await.status, 200);
 
     let without_service = start(&agent, &free_address()).await;
     assert_eq!(curl(&without_service.url("/"), &[]).await.status, 502);

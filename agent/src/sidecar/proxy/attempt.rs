@@ -61,6 +61,14 @@ impl Deadline {
         let length = dialect.is_grpc().then(|| grpc::timeout(&head.headers))??;
         Some(Self { at: clock::now() + length, length })
     }
+
+    /// Takes the time that the call has waited here off what the service is told it has.
+    pub fn shorten(self, headers: &mut HeaderMap) {
+        let left = self.at - clock::now();
+        if self.length - left >= Nanos::millis(1) {
+            grpc::set_timeout(headers, left);
+        }
+    }
 }
 
 impl Blame {
@@ -91,15 +99,6 @@ impl Attempt {
 
     pub fn upload(&self) -> &Upload {
         &self.blame.upload
-    }
-
-    /// Takes the time that the call has waited here off what the service is told it has.
-    pub fn shorten_deadline(&self, headers: &mut HeaderMap) {
-        if let Some(Deadline { at, length }) = self.blame.deadline
-            && length - (at - self.blame.sent) >= Nanos::millis(1)
-        {
-            grpc::set_timeout(headers, at - self.blame.sent);
-        }
     }
 
     /// Waits for the head of the answer, until nothing has moved for `patience`.
@@ -151,6 +150,8 @@ impl Attempt {
         response: Response<B>,
         dialect: Dialect,
     ) -> (Response<GuardBody<B>>, Blame) {
+        // Otherwise a client could keep a web answer from being counted, by claiming a deadline.
+        self.blame.deadline.take_if(|_| !grpc::has_its_type(response.headers()));
         let blame = self.blame.clone();
         let outcome = Outcome {
             status: Some(response.status().as_u16()),

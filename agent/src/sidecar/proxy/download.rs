@@ -89,8 +89,9 @@ impl Drop for Download {
         let (upload, patience) = (std::mem::take(&mut self.blame.upload), self.patience);
         if let (true, Some(lease)) = (upload.is_being_sent(), self.lease.take()) {
             spawn_local(async move {
-                upload.outlast_answer(patience).await;
-                drop(lease);
+                if !upload.outlast_answer(patience).await {
+                    lease.retire().await;
+                }
             });
         }
     }

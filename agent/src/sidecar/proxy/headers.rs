@@ -78,6 +78,7 @@ pub(super) fn asks_for_upgrade(head: &request::Parts) -> bool {
     let mut offered = head.headers.get_all(UPGRADE).into_iter().peekable();
     head.version == Version::HTTP_11
         && offered.peek().is_some()
+        && has_token(&head.headers, CONNECTION, "upgrade")
         && offered.all(|line| line.to_str().is_ok())
         && !tokens(&head.headers, UPGRADE).any(is_http)
 }
@@ -144,15 +145,13 @@ pub(super) fn prepare_request(
     head.version = if uses_http2 { Version::HTTP_2 } else { Version::HTTP_11 };
 }
 
-/// Returns whether the service may send a body that its status does not allow.
-pub(super) fn prepare_response(head: &mut response::Parts) -> bool {
+pub(super) fn prepare_response(head: &mut response::Parts) {
     let headers = &mut head.headers;
     remove_named_in_connection(headers);
     remove_hop_by_hop(headers, head.status == StatusCode::SWITCHING_PROTOCOLS);
     head.version = Version::HTTP_11;
     if head.status == StatusCode::NO_CONTENT {
-        let has_length = headers.remove(CONTENT_LENGTH).is_some_and(|length| length != "0");
-        return headers.remove(TRANSFER_ENCODING).is_some() || has_length;
+        return remove_all(headers, |name| name == CONTENT_LENGTH || name == TRANSFER_ENCODING);
     }
     // hyper has checked that repeated lengths agree, but a client may take only one.
     let repeated = tokens(headers, CONTENT_LENGTH).nth(1).map(str::parse::<u64>);
@@ -163,7 +162,6 @@ pub(super) fn prepare_response(head: &mut response::Parts) -> bool {
     if has_token(headers, TRANSFER_ENCODING, "identity") {
         headers.remove(TRANSFER_ENCODING);
     }
-    false
 }
 
 /// What an untrusted peer says about earlier hops is replaced, so the service can believe it all.

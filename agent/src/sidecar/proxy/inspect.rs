@@ -47,6 +47,9 @@ pub(super) struct Inspection {
 impl Plan {
     pub fn new(shared: &Shared, head: &Parts, dialect: Dialect, upload: &Upload) -> Self {
         let descriptor = request_type(&shared.descriptors, &dialect.method_path(head));
+        // A Triple service can be sent its JSON under gRPC-Web's type.
+        let may_be_json = shared.options.triple && dialect != Dialect::Grpc && descriptor.is_none();
+        let dialect = if may_be_json && dialect.is_grpc() { Dialect::Triple } else { dialect };
         let header = |name| {
             head.headers
                 .get_all(name)

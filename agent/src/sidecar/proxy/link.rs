@@ -1,5 +1,6 @@
 //! One connection to the service.
 
+use std::future::pending;
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
@@ -12,14 +13,15 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::oneshot;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::pool::Failure;
 use super::upload::Sending;
-use crate::endpoint::{Endpoint, Stream};
-use crate::server::{BUFFER_BYTES, MAX_HEADERS, Room, STREAM_WINDOW, Slot, gather};
+use super::upstream::Upstream;
+use crate::endpoint::Stream;
+use crate::server::{BUFFER_BYTES, MAX_HEADERS, STREAM_WINDOW, Slot, gather};
 use crate::sidecar::Shared;
-use crate::sidecar::worker::OnThisThread;
 
 /// The fewest streams that HTTP/2 advises a server to allow. More would wait unseen for a free one.
 pub(super) const STREAMS_IN_A_CONNECTION: usize = 100;
@@ -54,8 +56,12 @@ struct Io {
     is_write_broken: bool,
 }
 
+/// Runs an HTTP/2 connection's tasks until it is closed. Left alone, they would wait for every stream.
+#[derive(Clone)]
+struct UntilClosed(CancellationToken);
+
 impl Http1 {
-    pub async fn connect(shared: &Shared, to: &(Endpoint, Room)) -> Result<(Self, InUse), Failure> {
+    pub async fn connect(shared: &Shared, to: &Upstream) -> Result<(Self, InUse), Failure> {
         let (io, in_use) = dial(shared, to, "http/1.1").await?;
         let keeps_case = shared.options.keep_header_case;
         let (sender, connection) = http1::Builder::new()
@@ -75,9 +81,10 @@ impl Http1 {
 }
 
 impl Http2 {
-    pub async fn connect(shared: &Shared, to: &(Endpoint, Room)) -> Result<(Self, InUse), Failure> {
+    pub async fn connect(shared: &Shared, to: &Upstream) -> Result<(Self, InUse), Failure> {
         let (io, in_use) = dial(shared, to, "h2").await?;
-        let (sender, connection) = http2::Builder::new(OnThisThread)
+        let closed = CancellationToken::new();
+        let (sender, connection) = http2::Builder::new(UntilClosed(closed.clone()))
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(STREAM_WINDOW * (STREAMS_IN_A_CONNECTION as u32 + 1))
             .max_send_buf_size(BUFFER_BYTES)
@@ -85,7 +92,19 @@ impl Http2 {
             .handshake(io)
             .await
             .map_err(Failure::Dropped)?;
+        let closer = closed.drop_guard();
+        let connection = async move {
+            // It ends with the service's GOAWAY, which open streams outlive.
+            let (_closer, _ended) = (closer, connection.await);
+            pending::<()>().await;
+        };
         Ok((Self::new(sender, connection, &in_use), in_use))
+    }
+}
+
+impl<F: Future + 'static> hyper::rt::Executor<F> for UntilClosed {
+    fn execute(&self, task: F) {
+        spawn_local(self.0.clone().run_until_cancelled_owned(task));
     }
 }
 
@@ -115,13 +134,13 @@ impl<S> Link<S> {
 
 async fn dial(
     shared: &Shared,
-    (upstream, room): &(Endpoint, Room),
+    to: &Upstream,
     protocol: &str,
 ) -> Result<(TokioIo<Io>, InUse), Failure> {
-    let slot = shared.server.budget.slot(*room).await.ok_or(Failure::Full)?;
+    let slot = shared.server.budget.slot(to.room).await.ok_or(Failure::Full)?;
     let tenancy = Arc::new(Tenancy { slot, heir: Mutex::default() });
     let in_use = InUse::of(&tenancy).ok_or(Failure::Full)?;
-    let connected = timeout(shared.options.connect_timeout, upstream.connect(protocol)).await;
+    let connected = timeout(shared.options.connect_timeout, to.endpoint.connect(protocol)).await;
     let stream = connected.map_err(|_| Failure::Silent)?.map_err(|error| {
         let is_ours = error.raw_os_error().is_some_and(|code| NO_FILES_LEFT.contains(&code));
         if is_ours { Failure::Full } else { Failure::Unreachable(error) }

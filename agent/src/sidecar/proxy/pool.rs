@@ -7,8 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use http::request::Parts;
-use http::{Request, Response, StatusCode, Version};
+use http::{Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use tidegate_shared::time::Nanos;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -17,9 +18,9 @@ use tokio::task::spawn_local;
 
 use super::link::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
 use super::upload::Upload;
+use super::upstream::Upstream;
 use crate::clock;
 use crate::endpoint::Endpoint;
-use crate::server::Room;
 use crate::sidecar::Shared;
 use crate::upkeep::every;
 
@@ -30,22 +31,23 @@ const SURELY_OPEN_FOR: Nanos = Nanos::millis(800);
 
 pub(super) struct Pool {
     shared: Arc<Shared>,
-    to: (Endpoint, Room),
+    to: Arc<Upstream>,
     /// A client that has logged its connection in must get that one, however long it was idle.
     is_private: bool,
     /// With when each was last used. The latest is last, so that spare ones grow old and close.
     idle: RefCell<Vec<(Http1, Nanos)>>,
     /// Locked while one connects, so that the requests of that moment share it.
     multiplexed: Mutex<Vec<Rc<Http2>>>,
-    /// Until it is known to, a failure to speak HTTP/2 may be only a client's false claim of gRPC.
-    speaks_http2: Cell<bool>,
 }
 
 /// A connection in use, or a stream of one. Dropping it gives that back.
 pub(super) struct Lease {
-    connection: Option<(Rc<Pool>, Http1)>,
+    pool: Rc<Pool>,
+    connection: Option<Http1>,
     /// Its clones are counted.
-    _stream: Option<Rc<Http2>>,
+    stream: Option<Rc<Http2>>,
+    /// The connection is closed afterwards, not kept.
+    is_spoilt: bool,
     _in_use: InUse,
 }
 
@@ -92,10 +94,10 @@ impl Failure {
         matches!(self, Self::Unreachable(_) | Self::Broken(_) | Self::Unasked | Self::Silent)
     }
 
-    fn of(error: hyper::Error, upload: &Upload) -> Self {
+    fn of(error: hyper::Error, upload: &Upload, should_have_worked: bool) -> Self {
         if upload.broke_off() {
             Self::BadUpload
-        } else if upload.is_complete() {
+        } else if upload.is_complete() && should_have_worked {
             Self::Broken(error)
         } else {
             Self::Dropped(error)
@@ -116,14 +118,13 @@ impl Pool {
         Self::new(self.shared.clone(), self.to.clone(), true)
     }
 
-    fn new(shared: Arc<Shared>, to: (Endpoint, Room), is_private: bool) -> Rc<Self> {
-        let speaks_http2 = shared.options.upstream_http2.into();
+    fn new(shared: Arc<Shared>, to: Arc<Upstream>, is_private: bool) -> Rc<Self> {
         let (idle, multiplexed) = Default::default();
-        Rc::new(Self { shared, to, is_private, idle, multiplexed, speaks_http2 })
+        Rc::new(Self { shared, to, is_private, idle, multiplexed })
     }
 
     pub fn upstream(&self) -> &Endpoint {
-        &self.to.0
+        &self.to.endpoint
     }
 
     /// The service may close a kept connection just as it is used. The request then goes again on
@@ -138,7 +139,7 @@ impl Pool {
             return Box::pin(self.send_http2(head, upload)).await;
         }
         let can_repeat = head.method.is_idempotent() && upload.is_empty();
-        let mut kept = self.take_idle(can_repeat);
+        let (mut kept, is_head) = (self.take_idle(can_repeat), head.method == Method::HEAD);
         loop {
             let is_kept = kept.is_some();
             let (mut link, in_use) = match kept.take() {
@@ -154,8 +155,12 @@ impl Pool {
             let request = Request::from_parts(head, upload.send());
             let mut error = match link.sender.try_send_request(request).await {
                 Ok(response) => {
-                    let connection = Some((self.clone(), link));
-                    return Ok((response, Lease { connection, _stream: None, _in_use: in_use }));
+                    self.to.note_answer(Version::HTTP_11);
+                    let is_spoilt = !self.is_private && may_stray(&response, is_head);
+                    let (pool, connection) = (self.clone(), Some(link));
+                    let lease =
+                        Lease { pool, connection, stream: None, is_spoilt, _in_use: in_use };
+                    return Ok((response, lease));
                 }
                 Err(error) => error,
             };
@@ -170,12 +175,16 @@ impl Pool {
             {
                 let _answered_or_closed = (stream.shutdown().await, stream.read(&mut [0]).await);
             }
-            return Err(Failure::of(error.into_error(), upload));
+            return Err(Failure::of(
+                error.into_error(),
+                upload,
+                self.to.should_speak(Version::HTTP_11),
+            ));
         }
     }
 
     /// HTTP/2 says when the service has not begun on a request, so any can then go again.
-    async fn send_http2(&self, head: Parts, upload: &Upload) -> Sent {
+    async fn send_http2(self: &Rc<Self>, head: Parts, upload: &Upload) -> Sent {
         upload.keep_for_retry();
         let (mut tries_left, mut turned_away) = (3, None);
         loop {
@@ -186,8 +195,10 @@ impl Pool {
             let request = Request::from_parts(head.clone(), upload.send());
             let mut error = match link.sender.clone().try_send_request(request).await {
                 Ok(response) => {
-                    self.speaks_http2.set(true);
-                    let lease = Lease { connection: None, _stream: Some(link), _in_use: in_use };
+                    self.to.note_answer(Version::HTTP_2);
+                    let (pool, stream, is_spoilt) = (self.clone(), Some(link), false);
+                    let lease =
+                        Lease { pool, connection: None, stream, is_spoilt, _in_use: in_use };
                     return Ok((response, lease));
                 }
                 Err(error) => error,
@@ -200,12 +211,10 @@ impl Pool {
             });
             if !is_unsent && !is_turned_away {
                 let was_reset = cause.and_then(h2::Error::reason) == Some(h2::Reason::NO_ERROR);
-                return Err(match self.speaks_http2.get() && !was_reset {
-                    true => Failure::of(error, upload),
-                    false => Failure::Dropped(error),
-                });
+                let should_have_worked = self.to.should_speak(Version::HTTP_2) && !was_reset;
+                return Err(Failure::of(error, upload, should_have_worked));
             }
-            self.multiplexed.lock().await.retain(|open| !Rc::ptr_eq(open, &link));
+            self.retire(&link).await;
             tries_left -= 1;
             if tries_left == 0 {
                 return Err(Failure::Dropped(error));
@@ -243,6 +252,11 @@ impl Pool {
         Ok((open.push_mut(Rc::new(link)).clone(), in_use))
     }
 
+    /// It gets no further streams, and closes with its last.
+    async fn retire(&self, link: &Rc<Http2>) {
+        self.multiplexed.lock().await.retain(|open| !Rc::ptr_eq(open, link));
+    }
+
     async fn close_idle(self: Rc<Self>) {
         let mut seconds = every(Duration::from_secs(1));
         loop {
@@ -255,18 +269,30 @@ impl Pool {
     }
 }
 
+/// Whether an answer declares a body that it must not have. Should the service send one after all,
+/// those bytes could be taken for the next client's answer.
+fn may_stray(response: &Response<Incoming>, is_head: bool) -> bool {
+    let headers = response.headers();
+    (is_head || matches!(response.status(), StatusCode::NO_CONTENT | StatusCode::NOT_MODIFIED))
+        && (headers.contains_key(TRANSFER_ENCODING)
+            || headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0"))
+}
+
 impl Lease {
-    /// Closes the connection, if stray bytes on it could be taken for the next client's answer.
-    pub fn spoilt_if(mut self, is_spoilt: bool) -> Self {
-        self.connection.take_if(|_| is_spoilt);
-        self
+    /// Has the connection closed. hyper has no other way to end an upload that the service does not
+    /// read.
+    pub async fn retire(mut self) {
+        self.connection = None;
+        if let Some(link) = &self.stream {
+            self.pool.retire(link).await;
+        }
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some((pool, link)) = self.connection.take() {
-            pool.idle.borrow_mut().push((link, clock::now()));
+        if let Some(link) = self.connection.take().filter(|_| !self.is_spoilt) {
+            self.pool.idle.borrow_mut().push((link, clock::now()));
         }
     }
 }

@@ -161,11 +161,11 @@ impl Upload {
         }
     }
 
-    /// Takes in the start of an HTTP/2 body until the service does, and ends if there is no room.
-    /// Most gRPC calls are then charged for one small message, not for all that they might send.
+    /// Takes in the start of a body of unknown length until the service does, and ends if there is no
+    /// room. Most such calls are then charged for one small message, not for all that they might send.
     pub async fn absorb(&self) {
         let is_unmeasured =
-            |source: &&Rc<Source>| source.length.is_none() && source.call.is_http2();
+            |source: &&Rc<Source>| source.length.is_none() && !source.call.awaits_word;
         let Some(source) = self.0.as_ref().filter(is_unmeasured) else { return pending().await };
         poll_fn(|cx| {
             let wants = |state: &State| {
@@ -221,8 +221,9 @@ impl Upload {
 
     /// Lets an upload go on after its answer has ended, for as long as it moves. A client that
     /// reads only once it has sent everything would otherwise wait on a service that does not read.
-    pub async fn outlast_answer(&self, patience: Duration) {
-        let Some(source) = &self.0 else { return };
+    /// Returns whether the service took it to its end.
+    pub async fn outlast_answer(&self, patience: Duration) -> bool {
+        let Some(source) = &self.0 else { return true };
         let is_sent = || (!self.is_being_sent()).then_some(());
         while timeout(UNWANTED_AFTER.into(), source.until(is_sent)).await.is_err() {
             let waits_for_client = source.state.borrow().waiting_since.is_some();
@@ -230,9 +231,11 @@ impl Upload {
             if self.still_moving(patience).is_none() {
                 let mut state = source.state.borrow_mut();
                 (state.rest, state.broke_off) = (None, true);
-                return state.sender.take().into_iter().for_each(Waker::wake);
+                state.sender.take().into_iter().for_each(Waker::wake);
+                return false;
             }
         }
+        true
     }
 
     fn read<T>(&self, read: impl FnOnce(&State) -> T) -> Option<T> {
@@ -345,7 +348,10 @@ impl Body for Sending {
             let data = if let Poll::Ready(Some(data)) = &polled { &data[..] } else { &[] };
             if source.forget_unless_kept(state, data.len()) {
                 state.more.extend_from_slice(data);
-                source.call.charge(Part::Kept, state.start.len() + state.more.capacity());
+                if !source.call.can_keep(state.start.len() + state.more.capacity()) {
+                    state.keeps = [0; 2];
+                    source.forget_unless_kept(state, 0);
+                }
             }
             let Poll::Ready(data) = polled else {
                 state.waiting_since.get_or_insert_with(clock::now);

@@ -19,7 +19,7 @@ pub enum Client {
     Script(Box<Dialogue>),
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
     pub status: u64,
     pub headers: BTreeMap<String, Vec<String>>,
