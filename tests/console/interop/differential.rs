@@ -23,8 +23,9 @@ async fn directly(client: &mut Client, service: &Server) -> Vec<(Value, Option<A
     for case in corpus() {
         let answer = match case["refused"] == true {
             true => None,
-            false => Some(client.send(&service.address, &case).await.expect(&case.to_string())),
+            false => Some(client.send(&service.address, &case).await),
         };
+        let answer = answer.transpose().unwrap_or_else(|error| panic!("{case}: {error}"));
         answers.push((case, answer));
     }
     answers
