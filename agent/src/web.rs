@@ -17,9 +17,8 @@ pub(crate) use dialect::Dialect;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use ipnet::IpNet;
-pub(crate) use refusal::own_answer;
 #[cfg(feature = "sidecar")]
-pub(crate) use refusal::{TEXT, web_answer};
+pub(crate) use refusal::{TEXT, own_answer, web_answer};
 use tidegate_shared::call::{Call, MethodCall, Subject, WebCall};
 
 use crate::{Builder, StartError};
