@@ -14,6 +14,7 @@ mod listener;
 mod protocols;
 mod proxy_protocol;
 mod request_body;
+mod seldom;
 mod slots;
 mod socket;
 mod watchdog;
@@ -30,6 +31,7 @@ pub use certificate::Certificate;
 pub use listener::{Arrival, Listener};
 pub use protocols::{Preamble, serve};
 pub use request_body::RequestBody;
+pub(crate) use seldom::Seldom;
 pub use slots::Cap;
 pub(crate) use slots::{Room, Slot};
 pub use socket::Socket;
@@ -76,6 +78,8 @@ pub struct Server {
     closing: CancellationToken,
     /// Open calls that came before the drain, and during it.
     calls: [AtomicUsize; 2],
+    /// About the PROXY protocol.
+    mismatches: Seldom,
     /// Listeners and connections.
     tasks: TaskTracker,
 }
@@ -90,6 +94,7 @@ impl Server {
             gave_up: OnceLock::new(),
             closing: CancellationToken::new(),
             calls: Default::default(),
+            mismatches: Seldom::default(),
             tasks: TaskTracker::new(),
         })
     }

@@ -9,7 +9,7 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
-use tokio_rustls::rustls::pki_types::pem::PemObject;
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
 use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, RootCertStore};
 
@@ -129,6 +129,9 @@ pub(crate) fn provider() -> Arc<CryptoProvider> {
 pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
     match CertificateDer::pem_file_iter(file).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
         Ok(all) if all.is_empty() => Err(format!("{} holds no PEM certificate", file.display())),
+        Err(pem::Error::MissingSectionEnd { .. }) => {
+            Err(format!("{} is cut short: a certificate has no END line", file.display()))
+        }
         read => read.map_err(|error| format!("cannot read {}: {error}", file.display())),
     }
 }

@@ -56,7 +56,12 @@ pub(super) struct Io {
 impl Connection {
     /// Whether it will take no further request, whatever the client wants.
     pub fn must_close(&self) -> bool {
-        self.server.is_draining() || self.slot.usage().is_spare
+        self.server.is_draining() || self.is_overflow()
+    }
+
+    /// Whether its listener had no room for it, and gave it a spare slot.
+    pub fn is_overflow(&self) -> bool {
+        self.slot.usage().room != self.room
     }
 
     pub fn ask_for(&self, verdict: Verdict) {

@@ -5,13 +5,11 @@ use std::net::{SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidegate_shared::time::Nanos;
 use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Cap, Room, Server, Slot};
-use crate::clock;
+use super::{Cap, Room, Seldom, Server, Slot};
 
 /// For handshakes that had begun when the port stopped taking new ones.
 const LAST_HANDSHAKES: Duration = Duration::from_millis(10);
@@ -22,8 +20,7 @@ pub struct Listener {
     name: &'static str,
     room: Room,
     spare_room: Room,
-    /// Trouble is logged once in a while, not once a connection.
-    quiet_until: Nanos,
+    complaints: Seldom,
     _task: TaskTrackerToken,
 }
 
@@ -42,18 +39,19 @@ pub struct Arrival {
 impl Listener {
     /// `name` is for the log.
     pub fn new(server: &Arc<Server>, name: &'static str, cap: Cap) -> Self {
+        let room = server.budget.add_room(cap);
         Self {
             server: server.clone(),
             name,
-            room: server.budget.add_room(cap),
-            spare_room: server.budget.add_room(Cap::Spare),
-            quiet_until: Nanos::ZERO,
+            room,
+            spare_room: if cap.is_spare() { room } else { server.budget.add_room(Cap::Spare) },
+            complaints: Seldom::default(),
             _task: server.tasks.token(),
         }
     }
 
     /// Runs until the server shuts its ports.
-    pub async fn run(mut self, socket: TcpListener, hand_over: impl Fn(Arrival)) {
+    pub async fn run(self, socket: TcpListener, hand_over: impl Fn(Arrival)) {
         // Accepted connections inherit it.
         let _best_effort = socket2::SockRef::from(&socket).set_tcp_nodelay(true);
         let closing = self.server.closing.clone();
@@ -95,7 +93,7 @@ impl Listener {
         let _done_or_flooded = timeout(Duration::from_secs(1), accept_the_rest).await;
     }
 
-    async fn seat(&mut self, stream: TcpStream, peer: SocketAddr) -> Arrival {
+    async fn seat(&self, stream: TcpStream, peer: SocketAddr) -> Arrival {
         let server = self.server.clone();
         let slot = loop {
             if let Some(slot) = server.budget.try_slot(self.room) {
@@ -110,9 +108,8 @@ impl Listener {
         Arrival { peer, stream, slot, room: self.room, task: server.tasks.token(), server }
     }
 
-    fn complain(&mut self, why: impl std::fmt::Display) {
-        if self.quiet_until <= clock::now() {
-            self.quiet_until = clock::now() + Nanos::seconds(10);
+    fn complain(&self, why: impl std::fmt::Display) {
+        if self.complaints.may_log() {
             tracing::warn!("the {} listener cannot take more connections: {why}", self.name);
         }
     }

@@ -1,5 +1,6 @@
 //! Serves one connection: a PROXY protocol header, TLS, and then HTTP/1.1 or HTTP/2.
 
+use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
 use std::pin::{Pin, pin};
@@ -15,7 +16,7 @@ use hyper::server::conn::{http1, http2};
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use parking_lot::Mutex;
-use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufReader, ReadBuf};
 use tokio::time::{sleep, timeout};
 
 use super::answer::{AnswerBody, Answering};
@@ -37,8 +38,8 @@ const CONNECTION_WINDOW: u32 = 64 * STREAM_WINDOW;
 /// How long a client in a spare slot may stay silent.
 const SPARE_SILENCE: Duration = Duration::from_secs(1);
 const FULL: (&str, &str) = ("503 Service Unavailable\r\nretry-after: 1", "Too many connections.\n");
-const NO_HEADER: (&str, &str) =
-    ("400 Bad Request", "With --proxy-protocol, a trusted proxy must send a PROXY header.\n");
+const NO_HEADER: &str = "With --proxy-protocol, a trusted proxy must send a PROXY header.\n";
+const UNWANTED_HEADER: &str = "Only an agent's proxy takes a PROXY header, with --proxy-protocol and from a --trusted-proxy.\n";
 
 /// What comes before HTTP on a connection.
 #[derive(Default)]
@@ -73,7 +74,7 @@ pub async fn serve<S, H, F, B, E>(
     let (socket, settings) = (Socket::new(connection.clone()), &connection.server.settings);
     let mut watchdog = Watchdog::new(&connection);
 
-    let opening = open(Box::new(wrap(socket.clone())), preamble, &connection);
+    let opening = open(Box::new(wrap(socket.clone())), preamble, &connection, peer.ip());
     let mut opening = Box::pin(timeout(settings.handshake_timeout, opening));
     let Some(Ok(Some((mut stream, client)))) = watchdog.over(opening.as_mut(), |_| ()).await else {
         return;
@@ -82,6 +83,11 @@ pub async fn serve<S, H, F, B, E>(
     let Some(Ok(unread)) = watchdog.over(pin!(first_bytes(&mut stream)), |_| ()).await else {
         return;
     };
+    if proxy_protocol::begins(&unread) {
+        let refusing = mismatch::<()>(stream, &connection, peer.ip(), UNWANTED_HEADER);
+        watchdog.over(Box::pin(refusing).as_mut(), |_| ()).await;
+        return;
+    }
     let handle = handler(client.unwrap_or(peer.ip()).to_canonical());
     let service = service_fn(|request: Request<Incoming>| {
         let (head, body) = request.into_parts();
@@ -137,17 +143,25 @@ async fn open(
     mut stream: Box<dyn Stream>,
     preamble: Preamble,
     connection: &Connection,
+    peer: IpAddr,
 ) -> Option<(Box<dyn Stream>, Option<IpAddr>)> {
     let mut client = None;
     if preamble.has_proxy_header {
         let mut buffered = BufReader::with_capacity(256, stream);
         match proxy_protocol::read(&mut buffered).await {
             Start::Header(named) => client = named,
-            Start::Other => return turn_away(buffered, connection, NO_HEADER).await,
+            Start::Other => return mismatch(buffered, connection, peer, NO_HEADER).await,
             Start::Nothing => return None,
         }
         stream = Box::new(buffered);
-    } else if preamble.certificate.is_none() && !may_stay(connection).await {
+    } else if preamble.certificate.is_some() {
+        let mut bytes = [0; 16];
+        let mut first = ReadBuf::new(&mut bytes);
+        poll_fn(|cx| connection.wire.lock().stream()?.poll_peek(cx, &mut first)).await.ok()?;
+        if proxy_protocol::begins(first.filled()) {
+            return mismatch(stream, connection, peer, UNWANTED_HEADER).await;
+        }
+    } else if !may_stay(connection).await {
         return turn_away(stream, connection, FULL).await;
     }
     if let Some(certificate) = preamble.certificate {
@@ -171,14 +185,27 @@ async fn first_bytes(stream: &mut impl Stream) -> io::Result<Bytes> {
 
 /// A client in a spare slot may stay until it has made its request, if it starts on that soon.
 async fn may_stay(connection: &Connection) -> bool {
-    if !connection.slot.usage().is_spare {
+    if !connection.is_overflow() {
         return true;
     }
-    let speaks = std::future::poll_fn(|cx| connection.wire.lock().stream()?.poll_read_ready(cx));
+    let speaks = poll_fn(|cx| connection.wire.lock().stream()?.poll_read_ready(cx));
     tokio::select! {
         _ = speaks => true,
         () = sleep(SPARE_SILENCE) => connection.slot.move_to(connection.room).await,
     }
+}
+
+/// A load balancer that disagrees about the PROXY protocol loses every call, so the log says why.
+async fn mismatch<T>(
+    stream: impl Stream,
+    connection: &Connection,
+    peer: IpAddr,
+    why: &str,
+) -> Option<T> {
+    if connection.server.mismatches.may_log() {
+        tracing::warn!(%peer, "{}", why.trim_end());
+    }
+    turn_away(stream, connection, ("400 Bad Request", why)).await
 }
 
 /// Answers a client that has made no request that hyper could answer.

@@ -17,6 +17,13 @@ pub(super) enum Start {
     Nothing,
 }
 
+/// Whether a stream's first bytes are those of a header.
+pub(super) fn begins(bytes: &[u8]) -> bool {
+    [&b"PROXY TCP"[..], b"PROXY UNKNOWN", v2::PROTOCOL_PREFIX]
+        .iter()
+        .any(|it| bytes.starts_with(it))
+}
+
 /// Reads the header, and nothing after it.
 pub(super) async fn read(stream: &mut (impl AsyncBufRead + Unpin)) -> Start {
     let mut read = Vec::new();

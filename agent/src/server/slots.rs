@@ -62,9 +62,9 @@ struct Tenant {
 
 #[derive(Clone, Copy)]
 pub(super) struct Usage {
-    room: Room,
+    pub room: Room,
     bytes: usize,
-    pub is_spare: bool,
+    is_spare: bool,
     pub is_closed: bool,
     pub calls: usize,
     /// When it last became idle, or stopped being so.
@@ -233,7 +233,7 @@ impl Table {
 }
 
 impl Cap {
-    fn is_spare(self) -> bool {
+    pub(super) fn is_spare(self) -> bool {
         matches!(self, Self::Spare)
     }
 

@@ -12,7 +12,6 @@ use crate::server::Cap;
 /// A client that takes no bytes for this long is cut off, so it cannot hold a place for ever.
 #[cfg(target_os = "linux")]
 const STALLED_CLIENT: Duration = Duration::from_secs(60);
-const HEALTH_CONNECTIONS: usize = 32;
 
 /// The listener that a connection came in by.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +45,8 @@ impl Door {
         match self {
             Self::Proxy => Cap::Proxied(max_connections),
             Self::Admin | Self::Rls => Cap::Connections(max_connections),
-            Self::Health => Cap::Connections(HEALTH_CONNECTIONS),
+            // So that no newcomer to another listener can evict a probe.
+            Self::Health => Cap::Spare,
         }
     }
 

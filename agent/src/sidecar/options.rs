@@ -56,7 +56,7 @@ pub struct Options {
     #[arg(long, env = "TIDEGATE_MAX_CONNECTIONS", value_name = "N", default_value = "20000")]
     pub(super) max_connections: NonZeroUsize,
     /// The most memory for all connections and calls [default: a third of the process's, at most 1024]
-    #[arg(long, env = "TIDEGATE_MAX_MEMORY_MB", value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, env = "TIDEGATE_MAX_MEMORY_MB", value_name = "MIB", value_parser = mebibytes)]
     max_memory_mb: Option<u32>,
     /// How long a client may take over a request's head, or stay idle between requests
     #[arg(long = "head-timeout-ms", env = "TIDEGATE_HEAD_TIMEOUT_MS", value_name = "MS", default_value = "75000", value_parser = millis)]
@@ -284,6 +284,10 @@ impl Options {
             }
             return Endpoint::unix("upstream", path);
         }
+        if url.starts_with('/') || url.to_lowercase().contains("unix:/") {
+            let why = "takes a Unix socket as unix:PATH, such as unix:/run/shop.sock";
+            return Err(StartError::new("upstream", why));
+        }
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
         let upstream = Endpoint::new("upstream", &url, self.upstream_ca.as_deref())?;
         if upstream.url.path() != "/" || upstream.url.query().is_some() {
@@ -381,6 +385,11 @@ fn millis(text: &str) -> Result<Duration, &'static str> {
     let ms = text.trim().parse::<u32>().ok().filter(|ms| *ms > 0);
     ms.map(|ms| Duration::from_millis(ms.into()))
         .ok_or("give a whole number of milliseconds, 1 or more")
+}
+
+fn mebibytes(text: &str) -> Result<u32, &'static str> {
+    let mib = text.trim().parse().ok().filter(|mib| (1..=1 << 20).contains(mib));
+    mib.ok_or("give a whole number of MiB, from 1 to 1048576, such as 512")
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {

@@ -33,16 +33,15 @@ pub(super) use origins::Origins;
 use pool::{Failure, Pool};
 use tidegate_shared::call::Judges;
 use tidegate_shared::rule::Mode;
-use tidegate_shared::time::Nanos;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
 pub(super) use upstream::Upstream;
 
 use super::decision::{self, Unserved};
 use super::{Shared, quota};
-use crate::server::{OpenCall, RequestBody};
+use crate::GuardBody;
+use crate::server::{OpenCall, RequestBody, Seldom};
 use crate::web::{Dialect, TEXT, own_answer};
-use crate::{GuardBody, clock};
 
 const DEADLINE_EXCEEDED: u16 = 4;
 const INTERNAL: u16 = 13;
@@ -59,8 +58,7 @@ enum Answer {
 pub(super) struct Proxy {
     shared: Arc<Shared>,
     pool: Rc<Pool>,
-    /// A failing service is logged once in a while, not once a request.
-    quiet_until: Cell<Nanos>,
+    failures: Seldom,
 }
 
 /// One client's connection to the proxy.
@@ -76,7 +74,7 @@ pub(super) struct Client {
 impl Proxy {
     pub fn start(shared: &Arc<Shared>) -> Option<Rc<Self>> {
         let pool = Pool::shared(shared)?;
-        Some(Rc::new(Self { shared: shared.clone(), pool, quiet_until: Cell::default() }))
+        Some(Rc::new(Self { shared: shared.clone(), pool, failures: Seldom::default() }))
     }
 
     fn fail(&self, failure: &Failure, dialect: Dialect) -> OwnAnswer {
@@ -95,9 +93,7 @@ impl Proxy {
     }
 
     fn log(&self, failure: &Failure) {
-        let now = clock::now();
-        if now >= self.quiet_until.get() {
-            self.quiet_until.set(now + Nanos::seconds(10));
+        if self.failures.may_log() {
             let upstream = self.pool.upstream();
             let advice = match failure {
                 Failure::Broken(error) if error.is_parse() => upstream.tls_advice(),

@@ -84,6 +84,12 @@ impl<B> GuardBody<B> {
         self.ending.exchange.0.abandon(now);
     }
 
+    /// Whether the answer is unfinished, and a `concurrency` limit counts it.
+    #[cfg(feature = "sidecar")]
+    pub(crate) fn holds_place(&self) -> bool {
+        self.ending.exchange.0.holds_place()
+    }
+
     /// Ends the call as the service's failure.
     #[cfg(feature = "sidecar")]
     pub(crate) fn fail(&mut self) {

@@ -162,6 +162,7 @@ async fn streams_past_the_budget_of_files_get_503_and_health_answers() {
     rlimit::increase_nofile_limit(u64::MAX).unwrap();
     let (rules, flags) = ([web_rule("r", "/**", breaker())], ["--health-listen", "127.0.0.1:0"]);
     let (_console, service, sidecar) = capped("-n 512", &rules, &flags).await;
+    let mut slow_probe = connect(&sidecar.url_of("health").await).await;
     let mut answers = Vec::new();
     for _ in 0..4 {
         let (mut sender, connection) =
@@ -177,6 +178,9 @@ async fn streams_past_the_budget_of_files_get_503_and_health_answers() {
     until("each runs or is answered", async || service.held() + answered() == 600).await;
     let held = service.held();
     assert!((300..512).contains(&held), "{held}");
+    for path in ["/healthz", "/readyz"] {
+        assert_eq!(ask(&mut slow_probe, get(path)).await.subject(), "200");
+    }
     health_answers(&sidecar).await;
     assert_eq!(sidecar.status("/").await, 503);
     (0..held).for_each(|_| service.release());

@@ -127,9 +127,51 @@ async fn a_place_is_kept_for_as_long_as_the_service_works_for_a_client_that_left
     }
     release.add_permits(3);
     runs(0).await;
-    let _again = [sidecar.open(&get("/slow")).await, sidecar.open(&get("/slow")).await];
-    runs(2).await;
-    until("the third place is free", async || sidecar.status("/").await == 200).await;
+    let mut again = Vec::new();
+    for count in 1..=3 {
+        until("another place is free", async || sidecar.status("/").await == 200).await;
+        if count < 3 {
+            again.push(sidecar.open(&get("/slow")).await);
+            runs(count).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_place_is_kept_for_a_service_that_flushed_its_head_until_it_ends_or_writes_again() {
+    let release = Arc::new(Semaphore::new(0));
+    let released = release.clone();
+    let (url, _) = scripted(move |mut stream| {
+        let released = released.clone();
+        async move {
+            let request = Message::head(&mut stream).await?;
+            stream.write_all(b"HTTP/1.0 200 OK\r\n\r\nfirst").await.ok()?;
+            if request.subject() != "/" {
+                released.acquire().await.unwrap().forget();
+            }
+            while request.subject() == "/endless" {
+                stream.write_all(b"more").await.ok()?;
+                tokio::time::sleep(Duration::from_millis(20)).await;
+            }
+            None
+        }
+    })
+    .await;
+    let one = web_rule("one", "/**", json!({"kind": "concurrency", "threshold": 1}));
+    let (_console, sidecar) = Sidecar::before(&url, &[one], &[]).await;
+    let status = async || ask(&mut connect(&sidecar.proxy).await, get("/")).await.head;
+    for path in ["/page", "/endless"] {
+        until("it is admitted, and its client leaves", async || {
+            ask(&mut connect(&sidecar.proxy).await, get(path)).await.subject() == "200"
+        })
+        .await;
+        for _ in 0..15 {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            assert!(status().await.contains(" 429 "), "{path}");
+        }
+        release.add_permits(1);
+        until("the place is free", async || status().await.contains(" 200 ")).await;
+    }
 }
 
 #[tokio::test]

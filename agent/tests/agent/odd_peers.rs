@@ -348,12 +348,14 @@ async fn the_proxy_protocol_is_believed_only_from_a_trusted_proxy() {
         assert_eq!(send(&sidecar, header).await.subject(), "429");
     }
     assert!(send(&sidecar, b"").await.body.contains("must send a PROXY header"));
+    sidecar.logs("must send a PROXY header").await;
 
     let flags = ["--proxy-protocol", "--trusted-proxy", "10.0.0.0/8"];
     let (_console, _service, sidecar) = Sidecar::running(&each, &flags).await;
     for header in [&text, &binary] {
         assert_eq!(send(&sidecar, header).await.subject(), "400");
     }
+    sidecar.logs("with --proxy-protocol and from a --trusted-proxy").await;
     assert_eq!(client(send(&sidecar, b"").await), "127.0.0.1");
 }
 

@@ -266,6 +266,7 @@ async fn a_bad_setting_is_a_one_line_error() {
         (["--trusted-proxy", "10.0.0"], "--trusted-proxy: \"10.0.0\" is not a network"),
         (["--store", "jobs=secret@nowhere"], "--store: jobs needs a URL"),
         (["--proxy-protocol", "--require-rules"], "--proxy-protocol: is believed only from a"),
+        (["--upstream", "http://unix:/run/a.sock:"], "--upstream: takes a Unix socket as unix:"),
         (["--machine", " "], "--machine: must be 1 to 128"),
     ] {
         let output = command(&console.url).args(flags).output().unwrap();

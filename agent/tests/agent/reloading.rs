@@ -98,4 +98,16 @@ async fn certificates_and_authorities_are_followed_and_a_bad_one_changes_nothing
     until("SIGHUP reads it again", async || kept() == before + 2).await;
     assert_eq!(status().await, 200);
     outer.logs("the last good authorities stay in use").await;
+
+    let (mut old, old_key) =
+        (rcgen::CertificateParams::default(), rcgen::KeyPair::generate().unwrap());
+    old.not_after = rcgen::date_time_ymd(2020, 1, 1);
+    fs::write(&cert, old.self_signed(&old_key).unwrap().pem()).unwrap();
+    fs::write(&key, old_key.serialize_pem()).unwrap();
+    inner.logs("has expired; the last good certificate stays in use").await;
+    assert_eq!(status().await, 200);
+
+    let mut balancer = connect(&inner.proxy.replace("https", "http")).await;
+    wire::ask(&mut balancer, "PROXY TCP4 192.0.2.7 127.0.0.1 4711 443\r\n").await;
+    inner.logs("with --proxy-protocol").await;
 }

@@ -179,6 +179,21 @@ fn a_condition_never_compares_other_text_than_was_written() {
 }
 
 #[test]
+fn a_header_never_has_other_text_than_was_written() {
+    let with = |value: &str| {
+        format!(
+            "version: 1\nrules: []\nbehaviors:\n  b:\n    kind: empty\n    headers:\n      A: {value}"
+        )
+    };
+    assert_eq!(read(&with("60")).to_json()["behaviors"]["b"]["headers"]["A"], "60");
+    assert_refused(with("1.10"), "headers: YAML reads 1.10 as 1.1;");
+    assert_refused(with("*"), "quote text that starts with *");
+    let in_a_rule = YAML.replace("kind: behavior", "kind: empty");
+    assert_refused(in_a_rule.replace("name: busy", "headers: {A: 0x1F}"), "YAML reads 0x1F as 31;");
+    read(&with("1.10").replace("empty\n    headers:", "value\n    value:\n     headers:"));
+}
+
+#[test]
 fn any_number_in_a_condition_survives_an_export() {
     let numbers = json!([1.0, -0.0, 1e21, 1e-7, 0.00001, 1.5, 7]);
     let condition = json!({"key": "caller", "op": "in", "value": numbers});

@@ -79,23 +79,28 @@ impl Tree {
                 }
                 if compares_text(&object) && !is_in_an_action(path) {
                     let values = fields.iter().filter(|(name, _)| name == "value");
-                    values.for_each(|(_, value)| value.note_spellings(path, notes));
+                    values.for_each(|(_, value)| {
+                        value.note_spellings(&format!("{path}.value"), notes)
+                    });
+                }
+                if is_an_action_s_headers(path) {
+                    fields.iter().for_each(|(_, value)| value.note_spellings(path, notes));
                 }
                 object.into()
             }
         }
     }
 
-    /// To YAML, `1.10` is the number 1.1, and a condition on that would miss version 1.10.
-    fn note_spellings(&self, condition: &str, notes: &mut Notes) {
+    /// To YAML, `1.10` is the number 1.1. A condition or a header would lose version 1.10.
+    fn note_spellings(&self, path: &str, notes: &mut Notes) {
         match &self.shape {
             Shape::Scalar(value, Some(spelling)) => {
                 let read = crate::call::text_of(value);
                 let why =
                     format!("YAML reads {spelling} as {read}; write \"{spelling}\" or {read}");
-                notes.add_on(Some(self.line), &format!("{condition}.value"), why);
+                notes.add_on(Some(self.line), path, why);
             }
-            Shape::List(items) => items.iter().for_each(|it| it.note_spellings(condition, notes)),
+            Shape::List(items) => items.iter().for_each(|it| it.note_spellings(path, notes)),
             _ => {}
         }
     }
@@ -135,6 +140,13 @@ pub(super) fn push_name(path: &mut String, name: &str) {
 /// An action's `value` is the user's own, even where it looks like a condition.
 fn is_in_an_action(path: &str) -> bool {
     path.starts_with("behaviors.") || path.contains("action.value")
+}
+
+fn is_an_action_s_headers(path: &str) -> bool {
+    let Some(action) = path.strip_suffix(".headers") else { return false };
+    let is_in_a_value =
+        action.ends_with(".value") || action.contains(".value.") || action.contains(".value[");
+    (action.starts_with("behaviors.") || action.ends_with(".action")) && !is_in_a_value
 }
 
 /// Whether an object is a condition whose value counts as text.

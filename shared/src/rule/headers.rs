@@ -27,6 +27,9 @@ const FRAMING_OR_HOP_BY_HOP: [&str; 9] = [
 ];
 
 pub(super) fn read(node: &Node) -> Option<Headers> {
+    if !node.value.is_object() {
+        return node.fail("must give a value for each name, as in {\"X-Plan\": \"free\"}");
+    }
     let mut headers = Headers::new();
     for (name, value) in node.map(header)? {
         if headers.keys().any(|known| known.eq_ignore_ascii_case(&name)) {

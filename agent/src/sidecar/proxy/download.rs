@@ -87,7 +87,15 @@ impl Drop for Download {
             self.body.fail();
         }
         let (upload, patience) = (std::mem::take(&mut self.blame.upload), self.patience);
-        if let (true, Some(lease)) = (upload.is_being_sent(), self.lease.take()) {
+        let Some(lease) = self.lease.take() else { return };
+        if !has_ended && self.body.holds_place() && lease.is_http1() {
+            self.body.abandon();
+            let places = std::mem::take(&mut self.body);
+            spawn_local(async move {
+                lease.hang_up(patience).await;
+                drop(places);
+            });
+        } else if upload.is_being_sent() {
             spawn_local(async move {
                 if !upload.outlast_answer(patience).await {
                     lease.retire().await;

@@ -35,7 +35,7 @@ pub(super) type Http2 = Link<http2::SendRequest<Sending>>;
 pub(super) struct Link<S> {
     pub sender: S,
     tenancy: Arc<Tenancy>,
-    _task: AbortOnDropHandle<()>,
+    task: AbortOnDropHandle<()>,
 }
 
 /// Keeps a connection from being evicted.
@@ -116,7 +116,7 @@ impl<S> Link<S> {
             evicted.abort();
             true
         });
-        Self { sender, tenancy: in_use.0.clone(), _task: AbortOnDropHandle::new(task) }
+        Self { sender, tenancy: in_use.0.clone(), task: AbortOnDropHandle::new(task) }
     }
 
     /// `None` if it has been evicted.
@@ -124,10 +124,11 @@ impl<S> Link<S> {
         InUse::of(&self.tenancy)
     }
 
-    /// The stream, should hyper give the connection up while the receiver is kept.
+    /// The stream, should hyper give the connection up while the receiver is kept. An error if it
+    /// has done so already.
     pub fn inherit_stream(&self) -> oneshot::Receiver<Box<dyn Stream>> {
         let (sender, receiver) = oneshot::channel();
-        *self.tenancy.heir.lock() = Some(sender);
+        *self.tenancy.heir.lock() = (!self.task.is_finished()).then_some(sender);
         receiver
     }
 }

@@ -12,9 +12,10 @@ use http::request::Parts;
 use http::{Method, Request, Response, StatusCode, Version};
 use hyper::body::Incoming;
 use tidegate_shared::time::Nanos;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, copy, sink};
 use tokio::sync::Mutex;
 use tokio::task::spawn_local;
+use tokio::time::timeout;
 
 use super::link::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
 use super::upload::Upload;
@@ -28,6 +29,9 @@ use crate::upkeep::every;
 const IDLE_FOR: Nanos = Nanos::seconds(3);
 /// Some close after one or two. A request that cannot be sent twice must not meet that.
 const SURELY_OPEN_FOR: Nanos = Nanos::millis(800);
+/// So much of an answer, within this time of a hang-up, may have been written before it.
+const BYTES_UNDER_WAY: u64 = 16 << 20;
+const TIME_UNDER_WAY: Duration = Duration::from_secs(1);
 
 pub(super) struct Pool {
     shared: Arc<Shared>,
@@ -240,7 +244,7 @@ impl Pool {
 
     async fn find_stream(&self) -> Result<(Rc<Http2>, InUse), Failure> {
         let patience = self.shared.options.connect_timeout;
-        let locked = tokio::time::timeout(patience, self.multiplexed.lock()).await;
+        let locked = timeout(patience, self.multiplexed.lock()).await;
         let mut open = locked.map_err(|_| Failure::Silent)?;
         open.retain(|link| !link.sender.is_closed());
         let mut roomy =
@@ -279,6 +283,24 @@ fn may_stray(response: &Response<Incoming>, is_head: bool) -> bool {
 }
 
 impl Lease {
+    pub fn is_http1(&self) -> bool {
+        self.connection.is_some()
+    }
+
+    /// Leaves an answer that has begun, and waits for the service to know of that. One that watches
+    /// its socket closes it at once. Others, such as a servlet, work on until they next write.
+    pub async fn hang_up(mut self, patience: Duration) {
+        let Some(stream) = self.connection.take().map(|link| link.inherit_stream()) else { return };
+        let Ok(mut stream) = stream.await else { return };
+        let earlier_writes = async {
+            stream.shutdown().await?;
+            copy(&mut (&mut stream).take(BYTES_UNDER_WAY), &mut sink()).await
+        };
+        if timeout(TIME_UNDER_WAY, earlier_writes).await.is_err() {
+            let _wrote_closed_or_silent = timeout(patience, stream.read(&mut [0])).await;
+        }
+    }
+
     /// Has the connection closed. hyper has no other way to end an upload that the service does not
     /// read.
     pub async fn retire(mut self) {
