@@ -1,6 +1,5 @@
 //! The parts of gRPC's wire format that the sidecar reads itself.
 
-use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tidegate_shared::time::Nanos;
 
@@ -22,10 +21,6 @@ const MAX_COUNT: u64 = 99_999_999;
 pub(super) fn message(body: &[u8]) -> Option<&[u8]> {
     let ([0, length @ ..], rest) = body.split_first_chunk::<PREFIX>()? else { return None };
     rest.get(..u32::from_be_bytes(*length) as usize)
-}
-
-pub(super) fn has_its_type(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 pub(super) fn timeout(headers: &HeaderMap) -> Option<Nanos> {

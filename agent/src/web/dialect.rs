@@ -59,12 +59,7 @@ impl Dialect {
         if head.method != Method::POST {
             return Self::Web;
         }
-        let content_type = head.headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-        let name = content_type.split(|byte| b"+; ".contains(byte)).next().unwrap_or_default();
-        let named = [Self::Grpc, Self::GrpcWeb, Self::GrpcWebText].into_iter().find(|dialect| {
-            let own = dialect.content_type().unwrap_or_default().trim_end_matches("+proto");
-            name.eq_ignore_ascii_case(own.as_bytes())
-        });
+        let named = Self::named_in(&head.headers);
         let has_rules = |(interface, _)| core.engine.load().has_interface(interface);
         match named {
             Some(named) if named != Self::Grpc || can_be_grpc => named,
@@ -76,6 +71,16 @@ impl Dialect {
             }
             _ => Self::Web,
         }
+    }
+
+    /// The kind of gRPC that a message's content type names.
+    pub fn named_in(headers: &HeaderMap) -> Option<Self> {
+        let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
+        let name = content_type.split(|byte| b"+; ".contains(byte)).next().unwrap_or_default();
+        [Self::Grpc, Self::GrpcWeb, Self::GrpcWebText].into_iter().find(|dialect| {
+            let own = dialect.content_type().unwrap_or_default().trim_end_matches("+proto");
+            name.eq_ignore_ascii_case(own.as_bytes())
+        })
     }
 
     /// Whether its answer has a `grpc-status`.

@@ -151,7 +151,7 @@ impl Attempt {
         dialect: Dialect,
     ) -> (Response<GuardBody<B>>, Blame) {
         // Otherwise a client could keep a web answer from being counted, by claiming a deadline.
-        self.blame.deadline.take_if(|_| !grpc::has_its_type(response.headers()));
+        self.blame.deadline.take_if(|_| Dialect::named_in(response.headers()).is_none());
         let blame = self.blame.clone();
         let outcome = Outcome {
             status: Some(response.status().as_u16()),
