@@ -187,6 +187,7 @@ fn a_header_never_has_other_text_than_was_written() {
     };
     assert_eq!(read(&with("60")).to_json()["behaviors"]["b"]["headers"]["A"], "60");
     assert_refused(with("1.10"), "headers: YAML reads 1.10 as 1.1;");
+    assert_refused(with("1.10").replace("  b:", "  value:"), "YAML reads 1.10 as 1.1;");
     assert_refused(with("*"), "quote text that starts with *");
     let in_a_rule = YAML.replace("kind: behavior", "kind: empty");
     assert_refused(in_a_rule.replace("name: busy", "headers: {A: 0x1F}"), "YAML reads 0x1F as 31;");

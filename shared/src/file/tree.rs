@@ -51,40 +51,45 @@ impl Tree {
 
     /// The plain value. It notes what that would hide: repeated names, and changed spellings.
     pub fn to_value(&self, notes: &mut Notes) -> Value {
-        self.value_at(&mut String::new(), notes)
+        self.value_at(&mut String::new(), false, notes)
     }
 
-    fn value_at(&self, path: &mut String, notes: &mut Notes) -> Value {
+    /// An action's `value` is free data, even where it looks like a condition or like headers.
+    fn value_at(&self, path: &mut String, is_free: bool, notes: &mut Notes) -> Value {
         let length = path.len();
         match &self.shape {
             Shape::Scalar(value, _) => value.clone(),
             Shape::List(items) => {
                 Value::from_iter(items.iter().enumerate().map(|(index, item)| {
                     path.push_str(&format!("[{index}]"));
-                    let value = item.value_at(path, notes);
+                    let value = item.value_at(path, is_free, notes);
                     path.truncate(length);
                     value
                 }))
             }
             Shape::Fields(fields) => {
                 let mut object = Map::with_capacity(fields.len());
+                let is_action = !is_free && has_a_kind(fields);
                 for (name, field) in fields {
                     push_name(path, name);
+                    if let (true, "headers", Shape::Fields(headers)) =
+                        (is_action, &**name, &field.shape)
+                    {
+                        headers.iter().for_each(|(_, value)| value.note_spellings(path, notes));
+                    }
                     if object.contains_key(name) {
                         notes.add_on(Some(field.line), path, "is given twice; remove one");
                     } else {
-                        object.insert(name.clone(), field.value_at(path, notes));
+                        let is_free = is_free || (is_action && name == "value");
+                        object.insert(name.clone(), field.value_at(path, is_free, notes));
                     }
                     path.truncate(length);
                 }
-                if compares_text(&object) && !is_in_an_action(path) {
+                if compares_text(&object) && !is_free {
                     let values = fields.iter().filter(|(name, _)| name == "value");
                     values.for_each(|(_, value)| {
                         value.note_spellings(&format!("{path}.value"), notes)
                     });
-                }
-                if is_an_action_s_headers(path) {
-                    fields.iter().for_each(|(_, value)| value.note_spellings(path, notes));
                 }
                 object.into()
             }
@@ -137,16 +142,9 @@ pub(super) fn push_name(path: &mut String, name: &str) {
     path.extend(name.chars().take(128).flat_map(char::escape_debug));
 }
 
-/// An action's `value` is the user's own, even where it looks like a condition.
-fn is_in_an_action(path: &str) -> bool {
-    path.starts_with("behaviors.") || path.contains("action.value")
-}
-
-fn is_an_action_s_headers(path: &str) -> bool {
-    let Some(action) = path.strip_suffix(".headers") else { return false };
-    let is_in_a_value =
-        action.ends_with(".value") || action.contains(".value.") || action.contains(".value[");
-    (action.starts_with("behaviors.") || action.ends_with(".action")) && !is_in_a_value
+/// Whether an object says its `kind`, as an action does.
+fn has_a_kind(fields: &[(String, Tree)]) -> bool {
+    fields.iter().any(|(name, field)| name == "kind" && matches!(field.shape, Shape::Scalar(..)))
 }
 
 /// Whether an object is a condition whose value counts as text.
