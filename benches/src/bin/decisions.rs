@@ -1,7 +1,8 @@
 //! The time of one decision through the library, beside the `governor` and `sentinel-core` crates.
 //!
-//! An argument picks one table: `handle`, `keys`, `name` or `window`.
+//! An argument picks one table: `usual`, `algorithms`, `keys`, `name` or `window`.
 
+use std::hint::black_box;
 use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ use tidegate_agent::{Guard, Method};
 use tidegate_benches::{Console, Spread, compare, rounds, table, time_calls};
 
 const CALLS: usize = 2_000_000;
+const PACED_CALLS: u32 = 250;
 const PLENTY: u32 = 1_000_000_000;
 const ALGORITHMS: [&str; 3] = ["token_bucket", "fixed_window", "sliding_window"];
 const INTERFACE: &str = "com.acme.Orders";
@@ -31,8 +33,11 @@ async fn main() {
     let console = Console::start().await;
     let bench = Bench { guard: console.guard().await, console };
     let wants = |table| std::env::args().nth(1).is_none_or(|only| only == table);
-    if wants("handle") {
-        bench.through_a_handle().await;
+    if wants("usual") {
+        bench.usual_cases().await;
+    }
+    if wants("algorithms") {
+        bench.each_algorithm().await;
     }
     if wants("keys") {
         bench.for_each_key().await;
@@ -46,8 +51,47 @@ async fn main() {
 }
 
 impl Bench {
-    async fn through_a_handle(&self) {
-        table(&["Through a handle", "Tidegate, ns", "governor, ns", "Ratio"]);
+    async fn usual_cases(&self) {
+        let rate = json!({"kind": "rate", "threshold": PLENTY});
+        let (_, one_rule) = self.limit(rate.clone()).await;
+        let (name, two_rules) = self.limit(rate).await;
+        self.add_rule(&name, json!({"kind": "concurrency", "threshold": 100})).await;
+        let cases = [
+            ("No rule", self.guard.method(INTERFACE, "unlimited")),
+            ("One rate rule", one_rule),
+            ("A rate and a concurrency rule", two_rules),
+        ];
+        let (peer, resource) = (RateLimiter::direct(quota(true)), sentinel_limit(&name, PLENTY));
+        let (governor, sentinel) = (|| peer.check().is_ok(), || sentinel_admits(&resource));
+        table(&[
+            "Usual cases",
+            "Tidegate, ns",
+            "governor, ns",
+            "Ratio",
+            "sentinel-core, ns",
+            "Ratio",
+        ]);
+        // These come first, because for a moment after a flood the agent samples fewer calls.
+        for (case, method) in &cases {
+            let [ours, governor, sentinel] = rounds(|who| match who {
+                0 => time_paced(|| method.try_enter().is_ok()),
+                1 => time_paced(governor),
+                _ => time_paced(sentinel),
+            });
+            compare_both(&format!("{case}, 1,000 calls a second"), &ours, [&governor, &sentinel]);
+        }
+        for (case, method) in &cases {
+            let [ours, governor, sentinel] = rounds(|who| match who {
+                0 => time_calls(1, CALLS, true, |_| method.try_enter().is_ok()),
+                1 => time_calls(1, CALLS, true, |_| governor()),
+                _ => time_calls(1, CALLS / 40, true, |_| sentinel()),
+            });
+            compare_both(&format!("{case}, in a flood"), &ours, [&governor, &sentinel]);
+        }
+    }
+
+    async fn each_algorithm(&self) {
+        table(&["In a flood", "Tidegate, ns", "governor, ns", "Ratio"]);
         for algorithm in ALGORITHMS {
             for admits in [true, false] {
                 let (_, ours) = self.limit(rate(algorithm, admits)).await;
@@ -124,12 +168,40 @@ impl Bench {
     /// A new method that has this limit: its name, and a handle.
     async fn limit(&self, limit: Value) -> (String, Method) {
         let name = format!("place{}", fastrand::u32(..));
-        let targets = json!([{"interface": INTERFACE, "method": name}]);
-        let rule = json!({"name": name, "type": "method", "targets": targets, "limits": [limit]});
-        self.console.enable(rule).await;
+        self.add_rule(&name, limit).await;
         let method = self.guard.method(INTERFACE, &name);
         (name, method)
     }
+
+    async fn add_rule(&self, method: &str, limit: Value) {
+        let name = format!("rule{}", fastrand::u32(..));
+        let targets = json!([{"interface": INTERFACE, "method": method}]);
+        let rule = json!({"name": name, "type": "method", "targets": targets, "limits": [limit]});
+        self.console.enable(rule).await;
+    }
+}
+
+/// Nanoseconds for one admitted call, at 1,000 calls a second. Each call is timed alone, less the
+/// time of reading the clock. The thread stays busy between calls, as a service's would.
+fn time_paced(admits: impl Fn() -> bool) -> f64 {
+    let (started, mut calling, mut reading) = (Instant::now(), Duration::ZERO, Duration::ZERO);
+    for call in 1..=PACED_CALLS {
+        while started.elapsed() < Duration::from_millis(call.into()) {}
+        let (first, second) = (Instant::now(), Instant::now());
+        assert!(black_box(admits()));
+        calling += second.elapsed();
+        reading += second - first;
+    }
+    calling.saturating_sub(reading).as_nanos() as f64 / f64::from(PACED_CALLS)
+}
+
+fn compare_both(work: &str, ours: &[f64], peers: [&[f64]; 2]) {
+    print!("| {work} | {} |", Spread::of(ours.iter().copied()));
+    for peer in peers {
+        let ratio = Spread::of(ours.iter().zip(peer).map(|(ours, peer)| ours / peer));
+        print!(" {} | {ratio:.2} |", Spread::of(peer.iter().copied()));
+    }
+    println!();
 }
 
 /// The most calls that were surely admitted within one second.
