@@ -1,0 +1,16 @@
+//! The HTTP API, and the pages that do the same things.
+
+mod access;
+mod accounts;
+mod basics;
+mod bounds;
+mod canaries;
+mod contract;
+mod expiry;
+mod explain;
+mod history;
+mod lists;
+mod secrets;
+pub mod traffic;
+mod undo;
+mod webhooks;

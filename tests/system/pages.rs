@@ -1,0 +1,7 @@
+//! The pages, over plain HTTP.
+
+mod basics;
+mod choosing;
+mod first_visit;
+pub mod import;
+mod traffic;

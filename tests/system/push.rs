@@ -1,0 +1,5 @@
+//! The channel between the console and its agents.
+
+mod cluster;
+mod outages;
+mod protocol;

@@ -1,0 +1,131 @@
+//! The console as the keeper of cluster limits, with real agents.
+
+use serde_json::{Value, json};
+
+use crate::support::agent::Agent;
+use crate::support::shop::{Shop, blocking};
+use crate::support::visitor::Visitor;
+use crate::support::{text, wait_for};
+
+const MACHINES: [&str; 3] = ["web-1", "web-2", "web-3"];
+
+fn daily(threshold: u32, per: Option<&str>) -> Value {
+    let mut rule = blocking("place");
+    rule["limits"] = json!([
+        {"kind": "rate", "threshold": threshold, "period_ms": 86_400_000, "scope": "cluster"}
+    ]);
+    if let Some(key) = per {
+        rule["limits"][0]["per"] = json!({"key": key});
+    }
+    rule
+}
+
+async fn join_all(shop: &Shop) -> Vec<Agent> {
+    futures_util::future::join_all(MACHINES.map(|name| Agent::join(shop, name))).await
+}
+
+/// How many of a user's calls are admitted, made on each agent in turn.
+async fn admitted(agents: &[Agent], user: &str, calls: usize) -> usize {
+    let mut admitted = 0;
+    for agent in agents.iter().cycle().take(calls) {
+        admitted += usize::from(agent.admits(user).await);
+    }
+    admitted
+}
+
+#[tokio::test]
+async fn a_daily_quota_outlasts_the_console_and_every_agent() {
+    let mut shop = Shop::start().await;
+    shop.add(daily(5, Some("caller"))).await;
+    let agents = join_all(&shop).await;
+    assert_eq!(admitted(&agents, "a-secret-user", 3).await, 3);
+    assert_eq!(admitted(&agents, "another", 12).await, 5);
+    drop(agents);
+    assert!(shop.terminate().await.success());
+    assert_eq!(shop.files_holding("a-secret-user"), [""; 0]);
+
+    shop.restart().await;
+    let agents = join_all(&shop).await;
+    assert_eq!(admitted(&agents, "a-secret-user", 12).await, 2);
+    assert_eq!(admitted(&agents, "another", 12).await, 0);
+}
+
+#[tokio::test]
+async fn a_crash_forgets_nothing_that_was_saved() {
+    let mut shop = Shop::start().await;
+    shop.add(daily(5, None)).await;
+    let agents = join_all(&shop).await;
+    assert_eq!(admitted(&agents, "", 12).await, 5);
+    drop(agents);
+    let database = format!("sqlite://{}", shop.database().display());
+    let database = sqlx::SqlitePool::connect(&database).await.unwrap();
+    wait_for("the budget to be saved", async || {
+        let saved = sqlx::query("SELECT 1 FROM budgets WHERE spent LIKE '%,5.0]]'");
+        saved.fetch_optional(&database).await.unwrap()
+    })
+    .await;
+    database.close().await;
+
+    shop.restart().await;
+    assert_eq!(admitted(&join_all(&shop).await, "", 12).await, 0);
+}
+
+#[tokio::test]
+async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_spends_its_own() {
+    let shop = Shop::start().await;
+    let stored = shop.add(daily(20, None)).await;
+    let agents = join_all(&shop).await;
+    let (visitor, page) =
+        (Visitor::log_in(&shop).await, format!("/apps/shop/rules/{}", text(&stored["id"])));
+    let shows = async |parts: &[&str]| {
+        wait_for(parts[0], async || {
+            let html = visitor.get(&page).await.html;
+            parts.iter().all(|part| html.contains(part)).then_some(())
+        })
+        .await;
+    };
+    assert_eq!(admitted(&agents[..1], "", 6).await + admitted(&agents[1..2], "", 2).await, 8);
+    shows(&["<b>8</b> of 20 spent in the last day", r#">6 <span class="muted">· 75%"#]).await;
+
+    let edit = visitor.get(&format!("{page}/edit")).await;
+    edit.assert_says("share a whole budget of their own");
+    shop.canary(&stored, daily(50, None), json!(["web-3"])).await.ok();
+    assert!(admitted(&agents[2..], "", 60).await >= 42);
+    shows(&["Budget of canary", "<b>50</b> of 50 spent"]).await;
+    assert_eq!(admitted(&agents[..2], "", 30).await, 12);
+}
+
+#[tokio::test]
+async fn a_machine_that_restarts_alone_still_knows_its_share() {
+    let mut shop = Shop::start().await;
+    let agents = join_all(&shop).await;
+    shop.add(daily(30, None)).await;
+    wait_for("the cache to hold the number of machines", async || {
+        let cache = std::fs::read_to_string(shop.dir().join("web-1/cache.json")).ok()?;
+        cache.contains(r#""machines":3"#).then_some(())
+    })
+    .await;
+    shop.kill();
+    drop(agents);
+    let alone = [Agent::start(&shop, &shop.url, "web-1")];
+    assert_eq!(admitted(&alone, "", 40).await, 10);
+}
+
+#[tokio::test]
+async fn what_cannot_be_shared_is_refused_with_the_reason() {
+    let shop = Shop::start().await;
+    let rate = |field: &str, value: Value| json!({"kind": "rate", "threshold": 1, "scope": "cluster", field: value});
+    for (limit, field, reason) in [
+        (rate("algorithm", json!("queue")), "algorithm", "spaces the calls of one machine"),
+        (rate("warmup_ms", json!(5_000)), "warmup_ms", "warms up by itself"),
+        (rate("ban_ms", json!(5_000)), "ban_ms", "on one machine only"),
+        (json!({"kind": "rate", "threshold": 1, "strict": true}), "strict", "needs scope cluster"),
+        (json!({"kind": "concurrency", "threshold": 1, "scope": "cluster"}), "scope", "died"),
+    ] {
+        let mut rule = blocking("place");
+        rule["limits"] = json!([limit]);
+        let answer = shop.post("/apps/shop/rules", json!({"rule": rule})).await;
+        assert!(answer.error().2.ends_with(&format!("limits[0].{field}")), "{answer:?}");
+        assert!(text(&answer.json["error"]["message"]).contains(reason), "{answer:?}");
+    }
+}

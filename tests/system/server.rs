@@ -1,0 +1,4 @@
+//! The console as a process: its connections, logs and metrics.
+
+mod connections;
+mod operating;
