@@ -4,10 +4,8 @@
 mod body;
 mod dialect;
 mod refusal;
-#[cfg(test)]
-mod tests;
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
 pub(crate) use body::Exchange;
 pub use body::GuardBody;
@@ -16,17 +14,15 @@ pub(crate) use body::seconds;
 pub(crate) use dialect::Dialect;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use ipnet::IpNet;
 #[cfg(feature = "sidecar")]
 pub(crate) use refusal::{TEXT, own_answer, web_answer};
 use tidegate_shared::call::{Call, MethodCall, Subject, WebCall};
+use tidegate_shared::forwarded::{TrustedProxies, parse_network};
 
 use crate::{Builder, StartError};
 
-pub(crate) const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for");
-
 pub(crate) struct WebSettings {
-    trusted_proxies: Vec<IpNet>,
+    pub proxies: TrustedProxies,
     stress_headers: Vec<(HeaderName, HeaderValue)>,
     caller_header: HeaderName,
     entry_header: HeaderName,
@@ -41,14 +37,8 @@ impl WebSettings {
             name.trim().parse::<HeaderName>().map_err(invalid)
         };
         let network = |text: &String| {
-            let single = || text.trim().parse::<IpAddr>().map(IpNet::from);
-            let invalid = |_| {
-                StartError::new(
-                    "trusted-proxy",
-                    format!("{text:?} is not a network such as 10.0.0.0/8"),
-                )
-            };
-            text.trim().parse().or_else(|_| single()).map_err(invalid)
+            let why = || format!("{text:?} is not a network such as 10.0.0.0/8");
+            parse_network(text).ok_or_else(|| StartError::new("trusted-proxy", why()))
         };
         let stress = |(header, value): &(String, String)| {
             let invalid =
@@ -56,11 +46,9 @@ impl WebSettings {
             Ok((name("stress-header", header)?, value.trim().parse().map_err(invalid)?))
         };
         Ok(Self {
-            trusted_proxies: builder
-                .trusted_proxies
-                .iter()
-                .map(network)
-                .collect::<Result<_, _>>()?,
+            proxies: TrustedProxies(
+                builder.trusted_proxies.iter().map(network).collect::<Result<_, _>>()?,
+            ),
             stress_headers: builder.stress_headers.iter().map(stress).collect::<Result<_, _>>()?,
             caller_header: name(
                 "caller-header",
@@ -101,7 +89,7 @@ impl WebSettings {
     /// Adds what a request's headers say of its client, caller, entry and traffic.
     pub fn complete<'a>(&self, mut call: Call<'a>, headers: &'a HeaderMap) -> Call<'a> {
         if let Subject::Web(web) = &mut call.subject {
-            web.ip = web.ip.map(|peer| self.client(peer, headers));
+            web.ip = web.ip.map(|peer| self.proxies.client(peer, headers));
         }
         let text = |name| headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok());
         let has = |(name, value): &(HeaderName, HeaderValue)| {
@@ -111,33 +99,6 @@ impl WebSettings {
         call.entry = call.entry.or_else(|| text(&self.entry_header));
         call.stress |= self.stress_headers.iter().any(has);
         call
-    }
-
-    pub fn trusts(&self, peer: IpAddr) -> bool {
-        self.trusted_proxies.iter().any(|network| network.contains(&peer.to_canonical()))
-    }
-
-    pub fn client(&self, peer: IpAddr, headers: &HeaderMap) -> IpAddr {
-        if self.trusts(peer) { self.forwarded_client(headers).unwrap_or(peer) } else { peer }
-    }
-
-    /// Walks back through the hops for as long as the one that reported the next is trusted.
-    /// Whatever lies beyond was written by the client.
-    pub fn forwarded_client(&self, headers: &HeaderMap) -> Option<IpAddr> {
-        let lines = headers.get_all(X_FORWARDED_FOR).into_iter().rev();
-        let hops = lines
-            .flat_map(|line| line.as_bytes().rsplit(|byte| *byte == b','))
-            .map(<[u8]>::trim_ascii);
-        let mut client = None;
-        for hop in
-            hops.filter(|hop| !hop.is_empty()).map_while(|hop| address(str::from_utf8(hop).ok()?))
-        {
-            client = Some(hop);
-            if !self.trusts(hop) {
-                break;
-            }
-        }
-        client
     }
 }
 
@@ -151,10 +112,4 @@ pub(crate) fn tokens(headers: &HeaderMap, name: HeaderName) -> impl Iterator<Ite
 #[cfg(feature = "sidecar")]
 pub(crate) fn has_token(headers: &HeaderMap, name: HeaderName, wanted: &str) -> bool {
     tokens(headers, name).any(|token| token.eq_ignore_ascii_case(wanted))
-}
-
-/// Some proxies add the port.
-fn address(text: &str) -> Option<IpAddr> {
-    let with_port = || text.parse().ok().map(|address: SocketAddr| address.ip());
-    text.trim_start_matches('[').trim_end_matches(']').parse().ok().or_else(with_port)
 }

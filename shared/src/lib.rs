@@ -9,6 +9,7 @@ pub mod engine;
 pub mod exposition;
 #[cfg(feature = "file")]
 pub mod file;
+pub mod forwarded;
 pub mod keeper;
 mod limit;
 pub mod protocol;

@@ -42,7 +42,7 @@ pub(super) fn describe<'a>(
     method_path: &'a str,
 ) -> Call<'a> {
     let core = shared.guard.core();
-    let client = core.web.forwarded_client(&head.headers);
+    let client = core.web.proxies.forwarded_client(&head.headers);
     if client.is_none() {
         core.notices.note(BlindSpot::Addresses);
     }

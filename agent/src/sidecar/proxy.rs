@@ -114,7 +114,7 @@ impl Proxy {
 impl Client {
     pub fn new(proxy: Rc<Proxy>, ip: IpAddr) -> Rc<Self> {
         let Shared { guard, certificate, .. } = &*proxy.shared;
-        let peer = Peer::new(ip, guard.core().web.trusts(ip), certificate.is_some());
+        let peer = Peer::new(ip, guard.core().web.proxies.contains(ip), certificate.is_some());
         Rc::new(Self { proxy, peer, private_pool: RefCell::default(), timer: Cell::default() })
     }
 
@@ -277,7 +277,8 @@ impl Client {
         let logs_in = headers::logs_in_its_connection(&head.headers);
         if logs_in || private.is_some() {
             // A load balancer can send many clients' requests over one connection.
-            let client = self.proxy.shared.guard.core().web.client(self.peer.ip, &head.headers);
+            let client =
+                self.proxy.shared.guard.core().web.proxies.client(self.peer.ip, &head.headers);
             match &*private {
                 Some((owner, pool)) if *owner == client => return pool.clone(),
                 _ if logs_in => {

@@ -15,11 +15,12 @@ use http_body_util::{BodyExt, Empty, Full};
 use percent_encoding::{CONTROLS, percent_decode, percent_encode};
 use prost::Message;
 use tidegate_shared::call::{Call, MethodCall};
+use tidegate_shared::forwarded::X_FORWARDED_FOR;
 
 use super::{Shared, admin, gateway, grpc, quota};
 use crate::link::RESERVED;
 use crate::server::{OpenCall, RequestBody};
-use crate::web::{Dialect, X_FORWARDED_FOR};
+use crate::web::Dialect;
 
 const PATH: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
 const MAX_ENTRIES: usize = 1_000;

@@ -10,9 +10,10 @@ use http::{
     HeaderMap, HeaderName, HeaderValue, Method, StatusCode, Uri, Version, request, response,
 };
 use smallvec::SmallVec;
+use tidegate_shared::forwarded::X_FORWARDED_FOR;
 
 use super::upload::Upload;
-use crate::web::{X_FORWARDED_FOR, has_token, tokens};
+use crate::web::{has_token, tokens};
 
 const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
