@@ -1,19 +1,22 @@
-//! Managing users, API tokens and webhooks. `auth::policy` has let only admins this far. One that
+//! Managing users, API tokens and webhooks. `web::policy` has let only admins this far. One that
 //! is limited to some apps sees and grants nothing beyond them, so it cannot widen its own access.
 
+pub(crate) mod passwords;
+pub(crate) mod sessions;
+pub(crate) mod throttle;
 mod tokens;
 mod users;
 mod webhooks;
 
 use jiff::Timestamp;
 
+use self::sessions::User;
 pub(crate) use self::users::reset_password;
 pub(crate) use self::webhooks::NewWebhook;
 use crate::Console;
-use crate::auth::User;
-use crate::error::{Error, Result};
+use crate::model::error::{Error, Result};
+use crate::model::secret::random_id;
 use crate::model::{Access, Account, Scope};
-use crate::secret::random_id;
 
 /// Of users, and of API tokens.
 const MAX_ACCOUNTS: usize = 10_000;

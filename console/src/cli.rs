@@ -1,38 +1,30 @@
 //! The command line.
 
-mod answers;
-mod app;
-mod apps;
-mod canary;
-mod choice;
 mod client;
 mod completions;
 mod convert;
 mod database;
-mod files;
+mod demo;
 mod input;
-mod listing;
 mod logging;
-mod machines;
 mod output;
 mod process;
-mod rules;
 mod serve;
 mod table;
-mod threshold;
 
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use tidegate_agent::sidecar::hush;
 
-use self::answers::Answers;
-use self::app::{App, OnApp};
-use self::client::{Client, ClientError, Remote};
+use self::client::answers::Answers;
+use self::client::app::{App, OnApp};
+use self::client::http::{Client, ClientError, Remote};
+use self::client::{apps, machines, rules};
+use self::demo::Demo;
 use self::output::{Output, plain, print, print_json, read, warn};
 pub(crate) use self::process::{listen, secret};
 use self::table::Table;
-use crate::demo::Demo;
 
 /// What went wrong, with a line for each fault.
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::auth::Auth;
+use crate::accounts::sessions::Auth;
+use crate::apps::history::History;
 use crate::fleet::Fleet;
-use crate::history::History;
 use crate::store::Store;
 use crate::webhooks::Webhooks;
 

@@ -5,8 +5,8 @@ mod counts;
 mod delivery;
 mod hub;
 mod keeper;
+mod liveness;
 mod machine;
-mod pulse;
 mod replies;
 mod report;
 mod snapshot;
@@ -24,10 +24,10 @@ pub(crate) use self::counts::Activity;
 pub(crate) use self::delivery::{Deliveries, Delivery, Expected};
 pub(crate) use self::hub::{CanaryPush, Hub, Live};
 pub(crate) use self::keeper::{Keeper, SavedBudget};
+pub(crate) use self::liveness::{Pulses, Watched};
 pub(crate) use self::machine::{Machine, Process};
-pub(crate) use self::pulse::{Pulses, Watched};
 pub(crate) use self::socket::router;
-use crate::error::{Error, Result};
+use crate::model::error::{Error, Result};
 use crate::model::{App, MachineRecord};
 
 /// Every app's [`Hub`].

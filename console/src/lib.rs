@@ -4,29 +4,21 @@
 //! are methods of `Console`. Below those, `fleet` talks to agents and `store` holds the only SQL.
 
 mod accounts;
-mod api;
-mod auth;
-mod budgets;
+mod apps;
+mod blocking;
 mod cli;
 mod console;
 mod convert;
-mod demo;
-mod error;
 mod fleet;
 #[cfg(test)]
 #[path = "../../shared/tests/fuzz/fuzzer/mod.rs"]
 mod fuzzer;
-mod history;
 mod model;
-mod pages;
-mod rollout;
 mod schema;
-mod secret;
 mod server;
 mod store;
 mod traffic;
-mod turns;
-mod view;
+mod web;
 mod webhooks;
 
 pub use cli::run;

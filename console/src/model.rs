@@ -2,8 +2,10 @@
 
 mod account;
 mod canary;
+mod canary_limits;
+pub(crate) mod error;
 mod event;
-mod terms;
+pub(crate) mod secret;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +18,10 @@ use tidegate_shared::rule::{Action, Rule};
 
 pub(crate) use self::account::{Access, Account, Role, Scope, Topic, Webhook};
 pub(crate) use self::canary::{CanaryKey, CanaryRecord, Ending, Judged, Weight};
+pub(crate) use self::canary_limits::{Guard, Terms};
+use self::error::{Error, Result};
 pub(crate) use self::event::{ChangeMark, Deed, Event};
-pub(crate) use self::terms::{Guard, Terms};
-use crate::error::{Error, Result};
-use crate::secret::random_id;
+use self::secret::random_id;
 
 /// An app's stored state at one moment. A write edits a copy, stores the difference and then
 /// publishes the copy, so reads and pushes never wait for the database, nor fail with it.

@@ -1,8 +1,5 @@
 //! Starting, serving and draining a console.
 
-mod body;
-mod front;
-
 use std::io;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -26,14 +23,17 @@ use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use self::body::Trouble;
-pub(crate) use self::front::{Front, network};
-use crate::auth::Auth;
-use crate::fleet::Fleet;
-use crate::history::{self, History};
+use crate::Console;
+use crate::accounts::sessions::Auth;
+use crate::apps::history::{self, History};
+use crate::apps::jobs::{absent, budgets, records};
+use crate::fleet::{self, Fleet};
 use crate::store::{FileError, Store};
+use crate::web::body;
+use crate::web::body::Trouble;
+use crate::web::client_ip::Front;
+use crate::web::{api, pages};
 use crate::webhooks::Webhooks;
-use crate::{Console, api, budgets, fleet, pages, rollout};
 
 const CONNECTIONS: server::Settings = server::Settings {
     head_timeout: Duration::from_secs(30),
@@ -101,7 +101,7 @@ impl Server {
         let generated_password =
             console.add_first_user(settings.admin_password).await.or(Err(StartError::FirstUser))?;
         let stop = CancellationToken::new();
-        let sweep = rollout::keep_forgetting(console.clone(), settings.forget_after);
+        let sweep = absent::keep_forgetting(console.clone(), settings.forget_after);
         tokio::spawn(stop.clone().run_until_cancelled_owned(sweep));
         let task = tokio::spawn(run(console.clone(), listener, settings.front, stop.clone()));
         Ok(Self { console, generated_password, stop, task })
@@ -133,7 +133,7 @@ fn router(console: Console) -> Router {
 
 async fn run(console: Console, listener: TcpListener, front: Front, stop: CancellationToken) {
     let (front, drained) = (Arc::new(front), CancellationToken::new());
-    let records = tokio::spawn(rollout::keep_records(console.clone(), drained.clone()));
+    let records = tokio::spawn(records::keep_records(console.clone(), drained.clone()));
     let history = tokio::spawn(history::keep(console.clone(), drained.clone()));
     let budgets = tokio::spawn(budgets::keep(console.clone(), drained.clone()));
     let (router, server) =

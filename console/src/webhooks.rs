@@ -1,10 +1,10 @@
 //! Telling other systems what happens. Whoever has news only queues it, and each webhook has a queue
 //! and a task of its own, so a dead receiver delays nothing.
 
-mod courier;
 mod episodes;
 mod listener;
 mod message;
+mod sender;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -14,10 +14,10 @@ use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use self::courier::{Attempt, Courier};
 use self::episodes::Episodes;
 pub(crate) use self::listener::Listener;
 use self::message::Message;
+use self::sender::{Attempt, Courier};
 use crate::model::{App, Deed, Ending, Event, Scope, Topic, Webhook};
 
 #[derive(Default)]

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 use tidegate_shared::rule::check_name;
 
+use super::sessions::User;
 use super::{MAX_ACCOUNTS, check_room, new_account, within_reach};
 use crate::Console;
-use crate::auth::User;
-use crate::error::{Error, Result};
+use crate::apps::commands::NewToken;
+use crate::model::error::{Error, Result};
+use crate::model::secret::{digest, random_secret};
 use crate::model::{Access, Account, Deed, Event};
-use crate::rollout::NewToken;
-use crate::secret::{digest, random_secret};
 
 impl Console {
     /// The tokens whose apps are all among the admin's, in name order.

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::{MAX_ACCOUNTS, check_room, new_account, within_reach};
-use crate::auth::{ADMIN, OWN_ACTORS, User, passwords};
-use crate::error::{Error, Result};
+use super::sessions::{ADMIN, OWN_ACTORS, User};
+use super::{MAX_ACCOUNTS, check_room, new_account, passwords, within_reach};
+use crate::model::error::{Error, Result};
+use crate::model::secret::{digest, random_password};
 use crate::model::{Access, Account, Deed, Event};
-use crate::secret::{digest, random_password};
 use crate::{Console, store};
 
 impl Console {

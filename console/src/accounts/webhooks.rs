@@ -8,11 +8,11 @@ use tidegate_shared::rule::check_name;
 use url::Url;
 
 use super::check_room;
+use super::sessions::User;
 use crate::Console;
-use crate::auth::User;
-use crate::error::{Error, Result};
+use crate::model::error::{Error, Result};
+use crate::model::secret::{random_id, random_secret};
 use crate::model::{Deed, Event, Scope, Topic, Webhook};
-use crate::secret::{random_id, random_secret};
 use crate::webhooks::WebhookView;
 
 const MAX_WEBHOOKS: usize = 100;

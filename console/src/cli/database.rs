@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::Args;
 
 use super::Failure;
-use crate::auth::ADMIN;
+use crate::accounts::sessions::ADMIN;
 use crate::store;
 
 #[derive(Args)]

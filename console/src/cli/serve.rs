@@ -10,8 +10,9 @@ use tidegate_agent::server::Certificate;
 use tidegate_agent::signals::{ignore_hangups, stop_signal};
 
 use super::{Failure, listen, secret};
-use crate::auth::ADMIN;
-use crate::server::{Front, Server, Settings, network};
+use crate::accounts::sessions::ADMIN;
+use crate::server::{Server, Settings};
+use crate::web::client_ip::{Front, network};
 
 const MIN_TOKEN_CHARS: usize = 16;
 
@@ -25,12 +26,12 @@ pub(super) struct Serve {
     database: PathBuf,
     /// Forget a machine that has been offline this long, unless it has a setting of its own
     #[arg(long, env = "TIDEGATE_FORGET_AFTER", value_name = "SECONDS",
-        default_value_t = crate::rollout::FORGET_AFTER.as_secs(),
+        default_value_t = crate::apps::jobs::absent::FORGET_AFTER.as_secs(),
         value_parser = clap::value_parser!(u64).range(1..))]
     forget_after: u64,
     /// The most that the charts' history may take, in its own file beside the database
     #[arg(long, env = "TIDEGATE_HISTORY_MB", value_name = "MIB",
-        default_value_t = crate::history::DEFAULT_CAP_MB,
+        default_value_t = crate::apps::history::DEFAULT_CAP_MB,
         value_parser = clap::value_parser!(u32).range(1..))]
     history_mb: u32,
     /// Keep only this many of each app's audit events, and the revisions that they name, not all

@@ -8,8 +8,8 @@ use tokio::sync::OnceCell;
 use tokio::task::{JoinError, spawn_blocking};
 
 use super::wire::frame;
+use crate::model::secret::random_id;
 use crate::model::{App, StoredRule};
-use crate::secret::random_id;
 
 /// So many rules are encoded sooner than a fleet could be put to sleep and woken again.
 const ENCODED_IN_PLACE: usize = 100;

@@ -21,14 +21,14 @@ use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::Hub;
+use super::liveness::{Pulse, Pulses};
 use super::machine::Line;
-use super::pulse::{Pulse, Pulses};
 use super::replies::Replies;
 use super::report::{MAX_HELLO_BYTES, check_hello};
 use super::wire::{self, Reader, Writer, frame};
 use crate::Console;
 use crate::model::MachineRecord;
-use crate::secret::{bearer, digest};
+use crate::model::secret::{bearer, digest};
 use crate::webhooks::Listener;
 
 const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);

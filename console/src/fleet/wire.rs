@@ -20,7 +20,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
-use super::pulse::Pulses;
+use super::liveness::Pulses;
 use super::replies::Replies;
 
 /// Ends a connection whose agent still talks, but has taken no byte for this long. The kernel

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidegate_shared::rule::Rule;
 
+use super::secret::random_id;
 use super::{StoredRule, Terms};
-use crate::secret::random_id;
 
 /// How many of a rule's latest pushes keep their records after they end.
 const REMEMBERED_PUSHES: usize = 10;

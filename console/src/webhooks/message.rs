@@ -5,8 +5,8 @@ use axum::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::model::secret::random_id;
 use crate::model::{Event, StoredRule, Topic};
-use crate::secret::random_id;
 
 pub(super) struct Message {
     pub event: &'static str,

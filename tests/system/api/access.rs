@@ -86,7 +86,8 @@ async fn served(shop: &Shop) -> BTreeSet<(String, String)> {
         routes.extend(methods.map(|method| (method.to_uppercase(), format!("/api/v1{path}"))));
     }
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("console/src");
-    let mut files = ["server.rs", "pages.rs", "pages"].map(|name| source.join(name)).to_vec();
+    let mut files =
+        ["server.rs", "web/pages.rs", "web/pages"].map(|name| source.join(name)).to_vec();
     let admin = Visitor::log_in(shop).await;
     while let Some(file) = files.pop() {
         if let Ok(entries) = file.read_dir() {

@@ -1,0 +1,95 @@
+//! Who is asking: passwords, sessions and API tokens.
+
+use std::net::IpAddr;
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::passwords;
+use super::throttle::Throttle;
+use crate::Console;
+use crate::model::Access;
+use crate::model::error::{Error, Result};
+use crate::model::secret::{digest, random_secret};
+
+/// The first user.
+pub(crate) const ADMIN: &str = "admin";
+/// The name under which changes made with `TIDEGATE_ADMIN_TOKEN` are recorded.
+const ADMIN_TOKEN_ACTOR: &str = "admin-token";
+/// The actors in the audit trail that are no user, so no user may take their names.
+pub(crate) const OWN_ACTORS: [&str; 4] = [ADMIN_TOKEN_ACTOR, "agent", "console", "command-line"];
+/// How long a login lasts.
+pub(crate) const SESSION_LIFE: SignedDuration = SignedDuration::from_hours(24);
+
+/// Someone who has proved who they are.
+#[derive(Debug, Clone)]
+pub(crate) struct User {
+    /// As the audit trail records it.
+    pub name: String,
+    pub access: Access,
+}
+
+pub(crate) struct Auth {
+    admin_token_digest: Option<String>,
+    throttle: Throttle,
+}
+
+impl Auth {
+    pub fn new(admin_token: Option<&str>) -> Self {
+        Self { admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
+    }
+}
+
+impl Console {
+    /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes
+    /// from the request's `ConnectInfo<SocketAddr>`. After failures from there, this takes longer.
+    pub(crate) async fn log_in(
+        &self,
+        name: &str,
+        password: &str,
+        client: IpAddr,
+    ) -> Result<String> {
+        let hash = self.verify(name, password, client).await?.ok_or(Error::WrongLogin)?;
+        let (key, now, turn) = (random_secret(), Timestamp::now(), self.store.turn().await);
+        let added = turn.add_session(&digest(&key), (name, &hash), now, now + SESSION_LIFE).await?;
+        added.then_some(key).ok_or(Error::WrongLogin)
+    }
+
+    /// The user's stored hash, if the password matches it.
+    pub(crate) async fn verify(
+        &self,
+        name: &str,
+        password: &str,
+        client: IpAddr,
+    ) -> Result<Option<String>> {
+        let attempt = self.auth.throttle.wait_for_turn(client).await?;
+        let hash = self.store.password_hash(name).await?;
+        if !passwords::verify(password, hash.clone()).await? {
+            // The name is left out, since people type their password there by mistake.
+            tracing::warn!(%client, "a login failed");
+            return Ok(None);
+        }
+        attempt.succeeded();
+        Ok(hash)
+    }
+
+    /// The user whose session has this key, unless it has ended. Nothing is cached, here or for
+    /// tokens, so a change of access takes effect at the next request.
+    pub(crate) async fn session(&self, key: &str) -> Result<Option<User>> {
+        let user = self.store.session_user(&digest(key), Timestamp::now()).await?;
+        Ok(user.map(|user| User { name: user.name, access: user.access }))
+    }
+
+    pub(crate) async fn log_out(&self, key: &str) -> Result<()> {
+        Ok(self.store.turn().await.remove_session(&digest(key)).await?)
+    }
+
+    /// The user that an API token stands for.
+    pub(crate) async fn token_user(&self, token: &str) -> Result<Option<User>> {
+        let digest = digest(token);
+        if self.auth.admin_token_digest.as_ref() == Some(&digest) {
+            return Ok(Some(User { name: ADMIN_TOKEN_ACTOR.to_owned(), access: Access::FULL }));
+        }
+        let token = self.store.api_token(&digest).await?;
+        Ok(token.map(|token| User { name: format!("token:{}", token.name), access: token.access }))
+    }
+}

@@ -1,0 +1,6 @@
+//! What can be done to an app, and asked about it.
+
+pub(crate) mod commands;
+pub(crate) mod history;
+pub(crate) mod jobs;
+pub(crate) mod queries;

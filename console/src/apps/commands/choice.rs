@@ -1,0 +1,66 @@
+//! Choosing machines.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Console;
+use crate::fleet::Hub;
+use crate::model::error::{Error, Result};
+
+/// Some of an app's machines. A choice of none is an error, and never means all.
+#[derive(Debug, Clone)]
+pub(crate) enum Choice {
+    /// Machines that the console knows, online or not.
+    Names(Vec<String>),
+    /// The online machines that have all these labels, or a share of them, rounded up.
+    Selector { labels: BTreeMap<String, String>, percent: Option<f64> },
+}
+
+impl Console {
+    /// The machines that a choice means now, for a page to show before it acts.
+    pub(crate) fn choose(&self, app: &str, choice: &Choice) -> Result<BTreeSet<String>> {
+        choice.resolve(&*self.fleet.hub(app)?)
+    }
+}
+
+impl Choice {
+    pub(super) fn resolve(&self, hub: &Hub) -> Result<BTreeSet<String>> {
+        let machines = &hub.lock().machines;
+        let refuse = |why: &str| Err(Error::invalid("machines", why));
+        match self {
+            Self::Names(names) if names.is_empty() => refuse("must name at least one machine"),
+            Self::Names(names) => match names.iter().find(|name| !machines.contains_key(*name)) {
+                Some(name) => refuse(&format!("names {name:?}, which is no machine of this app")),
+                None => Ok(names.iter().cloned().collect()),
+            },
+            Self::Selector { labels, percent: None } if labels.is_empty() => {
+                refuse("must give labels, a percent or both")
+            }
+            Self::Selector { labels, percent } => {
+                let percent = percent.unwrap_or(100.0);
+                if !(percent > 0.0 && percent <= 100.0) {
+                    let why = "must be above 0, and at most 100";
+                    return Err(Error::invalid("machines.percent", why));
+                }
+                let online = machines.values().filter(|machine| machine.is_online());
+                let matching: Vec<_> = online
+                    .map(|machine| &machine.record)
+                    .filter(|it| {
+                        labels.iter().all(|(key, value)| it.labels.get(key) == Some(value))
+                    })
+                    .collect();
+                if matching.is_empty() {
+                    let wanted = labels.iter().map(|(key, value)| format!("{key}={value}"));
+                    return refuse(&match Vec::from_iter(wanted).join(" and ") {
+                        any if any.is_empty() => "matches no machine, since none is online".into(),
+                        all => format!("matches no machine: none that is online has {all}"),
+                    });
+                }
+                // In name order, so that a larger share includes the machines of a smaller one.
+                // The allowance keeps 1.1% of 1,000, a hair over 11 in binary, from becoming 12.
+                let share = matching.len() as f64 * percent / 100.0 - 1e-9;
+                let count = share.ceil().max(1.0) as usize;
+                Ok(matching.iter().take(count).map(|record| record.name.clone()).collect())
+            }
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Exporting an app as a rules file, and applying one to it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+use tidegate_shared::file::{Entry, RulesFile};
+use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
+
+use super::plan::{ApplyOptions, Plan, Step, Verb, fingerprint};
+use super::{Deliveries, size};
+use crate::Console;
+use crate::fleet::{Expected, Hub};
+use crate::model::error::{Error, Result};
+use crate::model::{App, Ending, Marks, StoredRule};
+
+/// How many names a message or an audit event lists.
+const MAX_NAMED: usize = 20;
+
+/// The result of an apply.
+#[derive(Debug)]
+pub(crate) struct Applied {
+    pub plan: Plan,
+    pub delivery: Deliveries,
+}
+
+impl Console {
+    /// An app's stored rules and behaviours, without canaries and machines' own settings.
+    pub(crate) fn export(&self, app: &str) -> Result<RulesFile> {
+        let app = self.fleet.hub(app)?.app();
+        let behaviors = app.behaviors.iter().map(|(name, it)| (name.clone(), (**it).clone()));
+        let rules = app.rules.values().filter_map(|stored| stored.entry());
+        Ok(RulesFile { behaviors: behaviors.collect(), rules: rules.collect() })
+    }
+
+    /// What `apply` would do now. It stores nothing.
+    pub(crate) fn plan(&self, app: &str, file: &RulesFile, options: ApplyOptions) -> Result<Plan> {
+        let hub = self.fleet.hub(app)?;
+        rehearse(&mut App::clone(&hub.app()), &hub, file, options.prune, Timestamp::now())
+    }
+
+    /// Makes the app hold what the file says, in one transaction and one push.
+    pub(crate) async fn apply(
+        &self,
+        actor: &str,
+        app: &str,
+        file: &RulesFile,
+        options: ApplyOptions,
+    ) -> Result<Applied> {
+        let (mut draft, file, prune) = (self.draft(actor, app).await?, file.clone(), options.prune);
+        let marks = draft.app.applied.clone();
+        let work = move || {
+            rehearse(&mut draft.app, &draft.hub, &file, prune, draft.now).map(|plan| (draft, plan))
+        };
+        let (mut draft, plan) = tokio::task::spawn_blocking(work).await??;
+        check_consent(&plan, &options)?;
+        if options.by_hand {
+            draft.app.applied = marks;
+        }
+        draft.summary = plan.changes_anything().then(|| {
+            let [added, changed, removed] =
+                [Verb::Add, Verb::Change, Verb::Remove].map(|verb| plan.count(verb));
+            let forced = plan.conflicts().len();
+            json!({"added": added, "changed": changed, "removed": removed, "forced": forced})
+        });
+        let committed = draft.commit().await?;
+        // Also those that did not change, so that running it again never hides a rejection.
+        let running = committed.app.rules.values().filter(|stored| stored.enabled_anywhere());
+        let rules = running.map(|stored| stored.id.clone()).collect();
+        let expected = Expected::Snapshot { sequence: committed.sequence, rules };
+        Ok(Applied { delivery: committed.hub.deliveries(None, &expected).await, plan })
+    }
+}
+
+fn check_consent(plan: &Plan, options: &ApplyOptions) -> Result<()> {
+    if options.seen.as_ref().is_some_and(|seen| *seen != plan.token) {
+        let why = "Nothing was applied, because the difference is no longer the one that you saw. \
+                   Review it again.";
+        return Err(Error::Conflict(why.to_owned()));
+    }
+    let conflicts = plan.conflicts();
+    if conflicts.is_empty() || options.force {
+        return Ok(());
+    }
+    let mut names = Vec::from_iter(conflicts.iter().take(MAX_NAMED).map(|it| format!("{it:?}")));
+    if conflicts.len() > MAX_NAMED {
+        names.push(format!("and {} more", conflicts.len() - MAX_NAMED));
+    }
+    Err(Error::Conflict(format!(
+        "Nothing was applied, because the file would undo what was done by hand to {}. \
+         Bring that into the file, or apply it with force.",
+        names.join(", ")
+    )))
+}
+
+/// Plans, and carries the plan out on a copy of the app, so that a diff meets every refusal that
+/// an apply would.
+fn rehearse(
+    app: &mut App,
+    hub: &Hub,
+    file: &RulesFile,
+    prune: bool,
+    now: Timestamp,
+) -> Result<Plan> {
+    let canaries = hub.lock().canary_contents();
+    let plan = Plan::new(app, &canaries, file, prune)?;
+    let held = app.rules.values().map(|stored| (stored.name.clone(), stored.id.clone()));
+    let ids: BTreeMap<String, String> = held.collect();
+    for step in plan.rules.iter().filter(|step| step.verb.changes()) {
+        let old = ids.get(&step.name).and_then(|id| app.rules.remove(id));
+        let Some(entry) = &step.after else { continue };
+        let mut stored = old.map_or_else(|| StoredRule::named(&step.name), Arc::unwrap_or_clone);
+        update(&mut stored, entry, now);
+        app.rules.insert(stored.id.clone(), Arc::new(stored));
+    }
+    for step in plan.behaviors.iter().filter(|step| step.verb.changes()) {
+        match &step.after {
+            Some(action) => app.behaviors.insert(step.name.clone(), Arc::new(action.clone())),
+            None => app.behaviors.remove(&step.name),
+        };
+    }
+    app.applied = Arc::new(Marks {
+        rules: marks(&app.applied.rules, &plan.rules, prune),
+        behaviors: marks(&app.applied.behaviors, &plan.behaviors, prune),
+    });
+    if app.rules.len() > MAX_RULES {
+        return Err(Error::invalid(
+            "rules",
+            "would take the app past 10,000; delete or prune some",
+        ));
+    } else if app.behaviors.len() > MAX_BEHAVIORS {
+        let why = "would take the app past 1,000; delete or prune some";
+        return Err(Error::invalid("behaviors", why));
+    }
+    size::check(app, "rules")?;
+    Ok(plan)
+}
+
+/// Machines' own settings stay, unlike when a rule is switched by hand.
+fn update(stored: &mut StoredRule, entry: &Entry, now: Timestamp) {
+    if stored.rule.as_ref() != Some(&entry.rule) {
+        stored.revise(entry.rule.clone(), now, |_| Ending::Submitted);
+    } else if !entry.enabled {
+        stored.end_canaries(now, |_| Ending::Disabled);
+    }
+    stored.enabled = entry.enabled;
+}
+
+/// The marks after an apply. A file that agrees with an edit by hand takes that edit over. The
+/// mark of something deleted by hand lasts until a file that prunes lacks it too.
+fn marks<T: PartialEq + Serialize>(
+    old: &BTreeMap<String, String>,
+    steps: &[Step<T>],
+    prune: bool,
+) -> BTreeMap<String, String> {
+    let mut marks = if prune { BTreeMap::new() } else { old.clone() };
+    for step in steps {
+        let mark = match step.verb {
+            Verb::Keep => old.get(&step.name).cloned(),
+            // Equal content may differ in the order of its fields, and the app's is what stays.
+            Verb::Same => step.before.as_ref().map(fingerprint),
+            _ => step.after.as_ref().map(fingerprint),
+        };
+        marks.extend(mark.map(|mark| (step.name.clone(), mark)));
+    }
+    marks
+}

@@ -1,0 +1,202 @@
+//! What applying a rules file would do to an app.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use tidegate_shared::file::{Entry, RulesFile};
+use tidegate_shared::rule::{Action, Problem, Problems, Rule};
+
+use crate::model::error::{Error, Result};
+use crate::model::secret::digest;
+use crate::model::{App, StoredRule};
+
+/// How to apply a file.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ApplyOptions {
+    /// Also removes what the file lacks.
+    pub prune: bool,
+    /// Also undoes edits that were made by hand.
+    pub force: bool,
+    /// Counts as an edit by hand itself, so that a pipeline does not undo it.
+    pub by_hand: bool,
+    /// The token of the plan that the user saw, if nothing but that plan may be carried out.
+    pub seen: Option<String>,
+}
+
+/// A step for every name in the file or the app, in name order.
+#[derive(Debug)]
+pub(crate) struct Plan {
+    pub rules: Vec<Step<Entry>>,
+    pub behaviors: Vec<Step<Action>>,
+    /// The same for two plans that make the same changes.
+    pub token: String,
+}
+
+/// What happens to one rule or behaviour.
+#[derive(Debug, Serialize)]
+pub(crate) struct Step<T> {
+    pub name: String,
+    pub verb: Verb,
+    /// As the app has it.
+    pub before: Option<T>,
+    /// As the file has it.
+    pub after: Option<T>,
+    /// Whether the step undoes what someone did by hand, so that it needs force.
+    pub by_hand: bool,
+    /// The machines that run a canary of the rule.
+    pub canaries: Vec<String>,
+    pub ends_canaries: bool,
+    /// Machines' own settings, which stay for as long as the rule does.
+    pub machines: BTreeMap<String, bool>,
+}
+
+/// `keep` is for what only the app has, and stays.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, serde::Deserialize, utoipa::ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Verb {
+    Add,
+    Change,
+    Remove,
+    Same,
+    Keep,
+}
+
+impl Verb {
+    pub fn changes(self) -> bool {
+        !matches!(self, Self::Same | Self::Keep)
+    }
+}
+
+impl Plan {
+    /// `canaries` is the content of the app's canaries.
+    pub(super) fn new(app: &App, canaries: &[Rule], file: &RulesFile, prune: bool) -> Result<Self> {
+        let rules = rule_steps(app, file, prune);
+        // The rules and canaries that there will be, all of which need their behaviours.
+        let ended: BTreeSet<_> =
+            rules.iter().filter(|step| step.ends_canaries).map(|step| &step.name).collect();
+        let users: Vec<&Rule> = (rules.iter().filter_map(|step| Some(&step.outcome()?.rule)))
+            .chain(canaries.iter().filter(|canary| !ended.contains(&canary.name)))
+            .collect();
+        let behaviors = behavior_steps(app, file, prune, &users);
+        check_behaviors(&behaviors, &users)?;
+
+        let token = fingerprint(&(changes(&rules), changes(&behaviors)));
+        let plan = Self { rules, behaviors, token };
+        if file.rules.is_empty() && plan.count(Verb::Remove) > 0 {
+            let why = "is empty, and a file with no rules never prunes; delete them by hand";
+            return Err(Error::invalid("rules", why));
+        }
+        Ok(plan)
+    }
+
+    pub fn changes_anything(&self) -> bool {
+        self.verbs().any(Verb::changes)
+    }
+
+    /// Of rules and behaviours together.
+    pub fn count(&self, verb: Verb) -> usize {
+        self.verbs().filter(|other| *other == verb).count()
+    }
+
+    /// The names of the rules and behaviours whose steps need force.
+    pub fn conflicts(&self) -> Vec<&str> {
+        let rules = self.rules.iter().filter(|it| it.by_hand).map(|it| &*it.name);
+        rules.chain(self.behaviors.iter().filter(|it| it.by_hand).map(|it| &*it.name)).collect()
+    }
+
+    fn verbs(&self) -> impl Iterator<Item = Verb> {
+        self.rules.iter().map(|it| it.verb).chain(self.behaviors.iter().map(|it| it.verb))
+    }
+}
+
+impl<T: PartialEq + Serialize> Step<T> {
+    /// `marks` has the fingerprint of what a file last said of each name. Whatever else the app
+    /// holds under a name, nothing included, is the work of a hand.
+    fn new(
+        name: &str,
+        [before, after]: [Option<T>; 2],
+        prune: bool,
+        marks: &BTreeMap<String, String>,
+    ) -> Self {
+        let verb = match (&before, &after) {
+            (Some(_), None) if prune => Verb::Remove,
+            (_, None) => Verb::Keep,
+            (None, _) => Verb::Add,
+            _ if before == after => Verb::Same,
+            _ => Verb::Change,
+        };
+        let by_hand =
+            verb.changes() && before.as_ref().map(fingerprint).as_ref() != marks.get(name);
+        let (canaries, ends_canaries, machines) = Default::default();
+        let name = name.to_owned();
+        Self { name, verb, before, after, by_hand, canaries, ends_canaries, machines }
+    }
+
+    /// What the app holds after the step.
+    pub(super) fn outcome(&self) -> Option<&T> {
+        if self.verb == Verb::Keep { self.before.as_ref() } else { self.after.as_ref() }
+    }
+}
+
+fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<Step<Entry>> {
+    let mut sides = BTreeMap::<&str, (Option<&StoredRule>, Option<&Entry>)>::new();
+    for stored in app.rules.values() {
+        sides.entry(&stored.name).or_default().0 = Some(stored);
+    }
+    for entry in &file.rules {
+        sides.entry(&entry.rule.name).or_default().1 = Some(entry);
+    }
+    let steps = sides.into_iter().map(|(name, (stored, wanted))| {
+        let before = stored.and_then(StoredRule::entry);
+        let mut step = Step::new(name, [before, wanted.cloned()], prune, &app.applied.rules);
+        let Some(stored) = stored else { return step };
+        let canaries = BTreeSet::from_iter(stored.open_canaries().map(|(key, _)| &key.machine));
+        let only_enables =
+            wanted.is_some_and(|it| it.enabled && stored.rule.as_ref() == Some(&it.rule));
+        step.ends_canaries = !canaries.is_empty() && step.verb.changes() && !only_enables;
+        step.canaries = canaries.into_iter().cloned().collect();
+        step.machines = stored.machines.clone();
+        // Only a hand sets these, and they would go with the rule.
+        step.by_hand |= step.verb == Verb::Remove && !stored.machines.is_empty();
+        step
+    });
+    // A canary of a new rule leaves its name behind when it ends.
+    steps
+        .filter(|it| it.before.is_some() || it.after.is_some() || !it.canaries.is_empty())
+        .collect()
+}
+
+fn behavior_steps(app: &App, file: &RulesFile, prune: bool, users: &[&Rule]) -> Vec<Step<Action>> {
+    let used = BTreeSet::from_iter(users.iter().filter_map(|rule| rule.behavior()));
+    let names = BTreeSet::from_iter(app.behaviors.keys().chain(file.behaviors.keys()));
+    let step = |name: &String| {
+        let sides = [app.behaviors.get(name).map(|it| &**it), file.behaviors.get(name)];
+        let prune = prune && !used.contains(name.as_str());
+        Step::new(name, sides.map(Option::<&Action>::cloned), prune, &app.applied.behaviors)
+    };
+    names.into_iter().map(step).collect()
+}
+
+fn check_behaviors(steps: &[Step<Action>], users: &[&Rule]) -> Result<()> {
+    let actions: BTreeMap<&str, &Action> =
+        steps.iter().filter_map(|step| Some((&*step.name, step.outcome()?))).collect();
+    let problems = users.iter().filter_map(|rule| {
+        let (user, name) = (&rule.name, rule.behavior()?);
+        let message = match actions.get(name).map(|action| rule.accepts(action)) {
+            Some(fit) => format!("{name:?} does not suit the rule {user:?}, whose {}", fit.err()?),
+            None => {
+                format!("lacks {name:?}, the action.name of the rule {user:?}, as does the app")
+            }
+        };
+        Some(Problem { field: "behaviors".to_owned(), message })
+    });
+    Problems::of(problems.collect()).map_or(Ok(()), |problems| Err(problems.into()))
+}
+
+fn changes<T>(steps: &[Step<T>]) -> Vec<&Step<T>> {
+    steps.iter().filter(|step| step.verb.changes()).collect()
+}
+
+pub(super) fn fingerprint(content: &impl Serialize) -> String {
+    digest(&serde_json::to_string(content).unwrap_or_default())
+}

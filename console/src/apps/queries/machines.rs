@@ -1,0 +1,196 @@
+//! Machines, and what each one runs.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use tidegate_shared::protocol::cluster::Usage;
+use tidegate_shared::protocol::{BreakerReport, Switch};
+
+use crate::Console;
+use crate::fleet::{Activity, Live, Machine, Process};
+use crate::model::StoredRule;
+use crate::model::error::Result;
+
+#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+pub(crate) struct MachineView {
+    pub name: String,
+    pub online: bool,
+    /// Whether every live process of this name holds the latest snapshot and rejects none of it.
+    pub in_sync: bool,
+    /// Whether several live processes use this name.
+    pub name_clash: bool,
+    /// The app's switch as the machine reports it, `on`, `monitor` or `off`. Null if unknown.
+    #[schema(value_type = Option<crate::schema::SwitchState>, required)]
+    pub switch: Option<Switch>,
+    /// Present if a store keeps its cluster limits, in place of the console.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub cluster_store: bool,
+    pub labels: BTreeMap<String, String>,
+    /// The agent's release.
+    pub version: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub last_seen: Timestamp,
+}
+
+/// One rule on one machine.
+#[derive(Debug, Clone)]
+pub(crate) struct RuleOnMachine {
+    pub id: String,
+    pub name: String,
+    /// The version that the agent reports.
+    pub runs: Runs,
+    /// Whether the agent enforces that version. A canary needs no switch for that.
+    pub active: bool,
+    /// The app's switch as the agent reports it, which overrules `active`.
+    pub switch: Switch,
+    /// Whether it would, were that version not past its `expires_at` by the agent's clock.
+    pub expired: bool,
+    /// The stored switch for this machine, whether or not it has arrived.
+    pub enabled: bool,
+    /// Whether `enabled` is the machine's own setting, not the rule's.
+    pub own_setting: bool,
+    /// Whether the machine is online and holds this rule as it is stored.
+    pub in_sync: bool,
+    /// Why the agent cannot run the stored rule.
+    pub error: Option<String>,
+    pub notices: Vec<String>,
+    pub breakers: Vec<BreakerReport>,
+    /// Whether one of its cluster limits has lost its keeper.
+    pub is_on_fallback: bool,
+    pub usage: Vec<Usage>,
+    pub activity: Activity,
+}
+
+/// The version of a rule that a machine holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Runs {
+    /// It is offline, or has not yet reported a snapshot of this console.
+    Unknown,
+    /// It has no version: the rule is only a canary elsewhere, has not arrived, or was rejected.
+    Nothing,
+    Stored,
+    Canary {
+        token: String,
+    },
+    /// It rejected the stored revision and kept this one, or has yet to get the stored one.
+    Older {
+        revision: String,
+    },
+}
+
+impl Console {
+    /// An app's machines, in name order.
+    pub(crate) fn machines(&self, app: &str) -> Result<Vec<MachineView>> {
+        let hub = self.fleet.hub(app)?;
+        let live = hub.lock();
+        Ok(live.machines.values().map(|machine| MachineView::of(&live, machine)).collect())
+    }
+
+    /// Some of an app's machines, each with the rules that it holds or has rejected, in name order.
+    pub(crate) fn machines_with_rules(
+        &self,
+        app: &str,
+        machines: Vec<MachineView>,
+    ) -> Result<Vec<(MachineView, Vec<RuleOnMachine>)>> {
+        let hub = self.fleet.hub(app)?;
+        let with_rules = |listed: MachineView| {
+            // Locked for one machine at a time, so that a large fleet holds up no push.
+            let live = hub.lock();
+            let machine = live.machines.get(&listed.name)?;
+            let mut rules: Vec<_> = (live.app().rules.values())
+                .map(|stored| RuleOnMachine::of(&live, machine, stored))
+                .filter(|it| {
+                    it.error.is_some() || !matches!(it.runs, Runs::Unknown | Runs::Nothing)
+                })
+                .collect();
+            rules.sort_by(|a, b| a.name.cmp(&b.name));
+            Some((MachineView::of(&live, machine), rules))
+        };
+        Ok(machines.into_iter().filter_map(with_rules).collect())
+    }
+}
+
+impl MachineView {
+    /// What a search looks through: its name, labels, release and state.
+    pub fn words(&self) -> String {
+        let labels =
+            Vec::from_iter(self.labels.iter().map(|(key, value)| format!("{key}={value}")));
+        let state = match (self.online, self.in_sync) {
+            (false, _) => "offline",
+            (true, false) => "online out of sync",
+            (true, true) => "online",
+        };
+        let clash = if self.name_clash { "name clash" } else { "" };
+        format!("{} {} {} {state} {clash}", self.name, labels.join(" "), self.version)
+    }
+
+    pub(super) fn of(live: &Live, machine: &Machine) -> Self {
+        Self {
+            name: machine.record.name.clone(),
+            online: machine.is_online(),
+            in_sync: machine.is_in_sync(live.sequence()),
+            name_clash: machine.processes.len() > 1,
+            switch: machine.switch(),
+            cluster_store: (machine.processes.iter().filter_map(|it| it.report.as_ref()))
+                .any(|report| report.has_cluster_store),
+            labels: machine.record.labels.clone(),
+            version: machine.record.version.clone(),
+            last_seen: machine.record.last_seen,
+        }
+    }
+}
+
+impl RuleOnMachine {
+    pub(super) fn of(live: &Live, machine: &Machine, stored: &StoredRule) -> Self {
+        let (id, name) = (&stored.id, &machine.record.name);
+        // Of processes that share a name, show the one that most needs attention.
+        let process = (machine.processes.iter())
+            .max_by_key(|process| (process.canary(id).is_some(), !process.holds(name, stored)));
+        let (runs, active) = process.map_or((Runs::Unknown, false), |it| runs(it, name, stored));
+        let expired = process.is_some_and(|process| process.has_expired(id));
+        let report = process.and_then(|process| process.report.as_ref());
+        let rejection = machine.processes.iter().find_map(|process| process.rejection(id));
+        Self {
+            id: id.clone(),
+            name: stored.name.clone(),
+            runs,
+            active: active && !expired,
+            switch: (process.and_then(|it| it.applied.as_ref()))
+                .map_or(live.app().switch, |applied| applied.app.switch),
+            expired,
+            enabled: stored.enabled_on(name),
+            own_setting: stored.machines.contains_key(name),
+            in_sync: machine.holds(stored),
+            error: rejection.map(|rejection| rejection.error.clone()),
+            notices: report.and_then(|it| it.notices.get(id)).cloned().unwrap_or_default(),
+            breakers: report.and_then(|it| it.breakers.get(id)).cloned().unwrap_or_default(),
+            is_on_fallback: report.is_some_and(|it| it.fallbacks.contains(id)),
+            usage: process.map_or(Vec::new(), |process| process.usage(id).to_vec()),
+            activity: live.counts.on_machine(id, name),
+        }
+    }
+
+    /// Whether it at least counts calls.
+    pub(super) fn is_enforced(&self) -> bool {
+        self.active && self.switch != Switch::Off
+    }
+}
+
+/// The version that a process holds, and whether it enforces it.
+fn runs(process: &Process, machine: &str, stored: &StoredRule) -> (Runs, bool) {
+    if let Some(canary) = process.canary(&stored.id) {
+        return (Runs::Canary { token: canary.token.clone() }, true);
+    }
+    let Some(applied) = &process.applied else { return (Runs::Unknown, false) };
+    let Some(held) = applied.app.rules.get(&stored.id).filter(|held| held.rule.is_some()) else {
+        return (Runs::Nothing, false);
+    };
+    let runs = match process.rejection(&stored.id).map(|rejection| rejection.kept.clone()) {
+        Some(None) => return (Runs::Nothing, false),
+        Some(Some(revision)) => Runs::Older { revision },
+        None if held.revision == stored.revision => Runs::Stored,
+        None => Runs::Older { revision: held.revision.clone() },
+    };
+    (runs, held.enabled_on(machine))
+}

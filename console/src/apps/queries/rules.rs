@@ -1,0 +1,128 @@
+//! Rules, with how they are doing.
+
+use std::sync::Arc;
+
+use tidegate_shared::rule::Mode;
+
+use super::canaries::{ended_canaries, live_canaries};
+use super::{EndedCanary, LiveCanary, MachineView, RuleOnMachine, Standing};
+use crate::Console;
+use crate::fleet::Activity;
+use crate::model::error::Result;
+use crate::model::{Revision, StoredRule};
+
+/// A row of an app's rule list.
+#[derive(Debug, Clone)]
+pub(crate) struct RuleSummary {
+    pub stored: Arc<StoredRule>,
+    /// Newest first.
+    pub canaries: Vec<LiveCanary>,
+    pub standing: Standing,
+    /// Over all machines.
+    pub activity: Activity,
+}
+
+/// Everything about one rule.
+#[derive(Debug, Clone)]
+pub(crate) struct RuleView {
+    pub stored: Arc<StoredRule>,
+    /// Every known machine, in name order.
+    pub machines: Vec<(MachineView, RuleOnMachine)>,
+    /// Newest first.
+    pub canaries: Vec<LiveCanary>,
+    /// Latest first.
+    pub ended: Vec<EndedCanary>,
+    pub standing: Standing,
+    /// Over all machines.
+    pub activity: Activity,
+}
+
+impl Console {
+    /// An app's rules as stored, in name order.
+    pub(crate) fn stored_rules(&self, app: &str) -> Result<Vec<Arc<StoredRule>>> {
+        let mut rules = Vec::from_iter(self.fleet.hub(app)?.app().rules.values().cloned());
+        rules.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(rules)
+    }
+
+    pub(crate) fn stored_rule(&self, app: &str, id: &str) -> Result<Arc<StoredRule>> {
+        self.fleet.hub(app)?.app().rule(id).cloned()
+    }
+
+    /// Some of an app's rules, such as one page of them, with their live state.
+    pub(crate) fn summaries(
+        &self,
+        app: &str,
+        rules: &[Arc<StoredRule>],
+    ) -> Result<Vec<RuleSummary>> {
+        let hub = self.fleet.hub(app)?;
+        let summary = |listed: &Arc<StoredRule>| {
+            // Locked for one rule at a time, so that a long list holds up no push.
+            let live = hub.lock();
+            let stored = live.app().rules.get(&listed.id)?.clone();
+            Some(RuleSummary {
+                canaries: live_canaries(&live, &stored),
+                standing: Standing::of(&live, &stored),
+                activity: live.counts.of_rule(&stored.id),
+                stored,
+            })
+        };
+        Ok(rules.iter().filter_map(summary).collect())
+    }
+
+    pub(crate) fn rule(&self, app: &str, id: &str) -> Result<RuleView> {
+        let hub = self.fleet.hub(app)?;
+        let live = hub.lock();
+        let stored = live.app().rule(id)?.clone();
+        let machines = live.machines.values().map(|machine| {
+            (MachineView::of(&live, machine), RuleOnMachine::of(&live, machine, &stored))
+        });
+        Ok(RuleView {
+            machines: machines.collect(),
+            canaries: live_canaries(&live, &stored),
+            ended: ended_canaries(&live, &stored),
+            standing: Standing::of(&live, &stored),
+            activity: live.counts.of_rule(id),
+            stored,
+        })
+    }
+
+    /// A rule and its canaries, newest first, without the cost of listing its machines.
+    pub(crate) fn rule_with_canaries(
+        &self,
+        app: &str,
+        id: &str,
+    ) -> Result<(Arc<StoredRule>, Vec<LiveCanary>)> {
+        let hub = self.fleet.hub(app)?;
+        let live = hub.lock();
+        let stored = live.app().rule(id)?;
+        Ok((stored.clone(), live_canaries(&live, stored)))
+    }
+
+    /// A rule's latest 100 revisions, newest first, also after it was deleted.
+    pub(crate) async fn revisions(&self, app: &str, id: &str) -> Result<Vec<Revision>> {
+        let current = self.fleet.hub(app)?.app();
+        let revisions = self.store.revisions(app, id).await?;
+        if revisions.is_empty() {
+            current.rule(id)?;
+        }
+        Ok(revisions)
+    }
+}
+
+impl StoredRule {
+    /// What a search looks through: its name, description, sentence and state.
+    pub fn words(&self) -> String {
+        let mut words = vec![self.name.clone(), self.id.clone()];
+        let mut state = if self.enabled_anywhere() { "enabled" } else { "disabled" };
+        if let Some(rule) = &self.rule {
+            words.extend([rule.description.clone(), rule.sentence()]);
+            words.extend((rule.mode == Mode::Monitor).then(|| "monitor".to_owned()));
+            if rule.has_expired(std::time::SystemTime::now()) {
+                state = "expired";
+            }
+        }
+        words.extend(self.open_canaries().next().map(|_| "canary".to_owned()));
+        words.join(" ") + " " + state
+    }
+}

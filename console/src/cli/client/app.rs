@@ -1,0 +1,126 @@
+//! The app that a command is about, and finding things in it by name.
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::Value;
+use tidegate_shared::rule::Rule;
+
+use crate::cli::{Client, ClientError, Failure, Output, Remote, read, warn};
+
+const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+
+#[derive(Args)]
+pub(crate) struct App {
+    /// The app
+    #[arg(id = "app", long = "app", env = "TIDEGATE_APP", value_name = "NAME",
+        value_parser = NonEmptyStringValueParser::new())]
+    pub name: String,
+}
+
+// The flags of a command that asks the console about one app.
+#[derive(Args)]
+pub(crate) struct OnApp {
+    #[command(flatten)]
+    pub app: App,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+/// A rule as the API lists it.
+#[derive(Deserialize)]
+pub(crate) struct Stored {
+    pub id: String,
+    pub name: String,
+    pub revision: String,
+    pub enabled: bool,
+    pub machines: BTreeMap<String, bool>,
+    /// As JSON, so that a rule from a newer console can still be listed and disabled.
+    pub rule: Option<Value>,
+}
+
+impl App {
+    /// The API's path of something in the app.
+    pub fn path(&self, segments: &[&str]) -> String {
+        let segments = ["apps", &self.name].into_iter().chain(segments.iter().copied());
+        segments.map(|segment| format!("/{}", utf8_percent_encode(segment, ENCODED))).collect()
+    }
+
+    /// Gets one of the app's lists, or the app itself. A misspelt app gets a suggestion.
+    pub(super) async fn get(&self, client: &Client, path: &str) -> Result<Value, Failure> {
+        match client.get(path).await {
+            Err(ClientError::Refused { status: 404, message, .. }) => {
+                let list = client.get("/apps").await.unwrap_or_default();
+                let apps = list["apps"].as_array().into_iter().flatten();
+                let names = apps.filter_map(|app| app["name"].as_str());
+                Err(match nearest(&self.name, names).filter(|name| *name != self.name) {
+                    Some(name) => format!("{message} Did you mean {name:?}?").into(),
+                    None => message.into(),
+                })
+            }
+            answer => Ok(answer?),
+        }
+    }
+
+    pub(super) async fn rules(&self, client: &Client) -> Result<Vec<Stored>, Failure> {
+        read(&self.get(client, &self.path(&["rules"])).await?["rules"])
+    }
+
+    /// The rule with this id or, failing that, this name. A near miss is never taken for it.
+    pub(super) async fn rule(&self, client: &Client, wanted: &str) -> Result<Stored, Failure> {
+        let (mut rules, wanted) = (self.rules(client).await?, wanted.trim());
+        let by_id = rules.iter().position(|rule| rule.id == wanted);
+        if let Some(found) = by_id.or_else(|| rules.iter().position(|rule| rule.name == wanted)) {
+            return Ok(rules.swap_remove(found));
+        }
+        let advice = match nearest(wanted, rules.iter().map(|rule| rule.name.as_str())) {
+            Some(name) => format!("did you mean {name:?}?"),
+            None => "`tidegate rules list` lists them".to_owned(),
+        };
+        Err(format!("{} has no rule {wanted:?}; {advice}", self.name).into())
+    }
+
+    /// Says so if the app's switch keeps its rules from refusing anything.
+    pub(super) async fn mention_switch(&self, client: &Client) {
+        let app = client.get(&self.path(&[])).await.unwrap_or_default();
+        if let Some(state @ ("off" | "monitor")) = app["switch"].as_str() {
+            warn(&format!(
+                "warning: the switch of {} is set to {state}, so no rule refuses anything; \
+                 `tidegate switch on` changes that",
+                self.name
+            ));
+        }
+    }
+}
+
+impl Stored {
+    /// `rule` as this release understands it.
+    pub fn parsed(&self) -> Option<Rule> {
+        Rule::from_json(self.rule.as_ref()?).ok()
+    }
+
+    pub fn sentence(&self) -> String {
+        self.rule.as_ref().map_or("Only its name is stored.".to_owned(), sentence)
+    }
+}
+
+pub(super) fn sentence(rule: &Value) -> String {
+    let unknown = |_| "It needs a newer release of this command; --json shows it.".to_owned();
+    Rule::from_json(rule).map_or_else(unknown, |rule| rule.sentence())
+}
+
+pub(super) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let wanted = wanted.to_lowercase();
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let is_part = wanted.chars().count() > 1 && name.contains(&wanted);
+        strsim::jaro_winkler(&wanted, &name).max(if is_part { 0.8 } else { 0.0 })
+    };
+    let scored = names.map(|name| (likeness(name), name)).filter(|(score, _)| *score >= 0.8);
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}

@@ -1,0 +1,78 @@
+//! `tidegate apps` and `tidegate switch`.
+
+use axum::http::Method;
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::cli::{Answers, Exit, Failure, OnApp, Output, Remote, Table, plain, read};
+
+#[derive(Args)]
+pub(crate) struct ListApps {
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Args)]
+pub(crate) struct Switch {
+    /// With monitor, rules only count what they would refuse. With off, none runs
+    #[arg(value_parser = PossibleValuesParser::new(["on", "monitor", "off"]), ignore_case = true)]
+    state: Option<String>,
+    #[command(flatten)]
+    on: OnApp,
+}
+
+#[derive(Deserialize)]
+struct Summary {
+    name: String,
+    switch: String,
+    machines: usize,
+    online: usize,
+    rules: usize,
+    enabled: usize,
+}
+
+impl ListApps {
+    pub async fn run(self) -> Result<Exit, Failure> {
+        let answer = self.remote.client()?.get("/apps").await?;
+        self.output.show(&answer, || {
+            let apps: Vec<Summary> = read(&answer["apps"])?;
+            if apps.is_empty() {
+                return Ok("There is no app that this token may see.\n".to_owned());
+            }
+            let mut table = Table::new(&["APP", "SWITCH", "MACHINES ONLINE", "RULES ENABLED"]);
+            for Summary { name, switch, machines, online, rules, enabled } in apps {
+                table.row([
+                    name,
+                    switch,
+                    format!("{online} of {machines}"),
+                    format!("{enabled} of {rules}"),
+                ]);
+            }
+            Ok(table.to_string())
+        })?;
+        Ok(Exit::Done)
+    }
+}
+
+impl Switch {
+    pub async fn run(self) -> Result<Exit, Failure> {
+        let OnApp { app, output, remote } = self.on;
+        let client = remote.client()?;
+        let now: Summary = read(&app.get(&client, &app.path(&[])).await?)?;
+        let Some(state) = self.state.map(|state| state.to_ascii_lowercase()) else {
+            let in_words = || Ok(plain(&now.switch) + "\n");
+            output.show(&json!({"state": now.switch}), in_words)?;
+            return Ok(Exit::Done);
+        };
+        let answer =
+            client.send(Method::PUT, &app.path(&["switch"]), &json!({"state": state})).await?;
+        let answers: Answers = read(&answer)?;
+        let done = format!("Set the switch of {} to {state}. It was {}.", now.name, now.switch);
+        output.show(&answer, || Ok(format!("{}\n{answers}", plain(&done))))?;
+        Ok(answers.exit())
+    }
+}

@@ -1,0 +1,162 @@
+//! `tidegate rules canary`.
+
+use std::path::{Path, PathBuf};
+
+use axum::http::Method;
+use clap::{ArgGroup, Args};
+use jiff::{Span, SpanRelativeTo};
+use serde_json::{Number, Value, json};
+use tidegate_shared::file::{self, RulesFile};
+use tidegate_shared::rule::{Limit, Rule, duration_in_words};
+
+use super::app::{Stored, nearest, sentence};
+use super::choice::{Choice, percent};
+use super::threshold;
+use crate::cli::input::load_file;
+use crate::cli::{Answers, App, Client, Exit, Failure, Output, Remote, plain, read, warn};
+use crate::model::Guard;
+
+#[derive(Args)]
+#[command(
+    group(ArgGroup::new("content").args(["threshold", "file"]).required(true).multiple(true)),
+    group(ArgGroup::new("machines").args(["machine", "label", "percent"]).required(true).multiple(true)),
+)]
+pub(crate) struct Canary {
+    /// The rule's name or id [default: the file's only rule]
+    #[arg(required_unless_present = "file")]
+    rule: Option<String>,
+    /// Try the rule with this threshold
+    #[arg(long, value_name = "N")]
+    threshold: Option<Number>,
+    /// Whose threshold, if the rule has several limits: a kind, or a position from 1
+    #[arg(long, requires = "threshold")]
+    limit: Option<String>,
+    /// Try the rule in this YAML or JSON file, which holds one rule or is a rules file
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// End the canary after this long, such as 90s, 15m or 2h
+    #[arg(long, env = "TIDEGATE_CANARY_TTL", value_name = "TIME", value_parser = millis)]
+    ttl: Option<u64>,
+    /// End it on a machine where it refuses more than this share of its calls in 10 s
+    #[arg(long, env = "TIDEGATE_CANARY_GUARD", value_name = "PERCENT", value_parser = percent)]
+    guard: Option<f64>,
+    /// The guard judges no fewer calls than this [default: 100]
+    #[arg(long, env = "TIDEGATE_CANARY_GUARD_MIN_CALLS", value_name = "N", requires = "guard",
+        value_parser = clap::value_parser!(u64).range(1..))]
+    guard_min_calls: Option<u64>,
+    #[command(flatten)]
+    app: App,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl Canary {
+    pub async fn run(self) -> Result<Exit, Failure> {
+        let (client, machines) = (self.remote.client()?, self.choice.to_json()?);
+        let (stored, mut rule) = match &self.file {
+            Some(file) => self.rule_in_file(&client, file).await?,
+            None => self.stored_rule(&client).await?,
+        };
+        if let Some(number) = &self.threshold {
+            threshold::set(&mut rule, self.limit.as_deref(), number)?;
+        }
+        let mut body =
+            json!({"rule": rule, "machines": machines, "ttl_ms": self.ttl, "guard": self.guard()});
+        let answer = match stored {
+            Some(Stored { id, revision, .. }) => {
+                body["revision"] = revision.into();
+                client.send(Method::PUT, &self.app.path(&["rules", &id, "canary"]), &body).await?
+            }
+            None => client.send(Method::POST, &self.app.path(&["rules"]), &body).await?,
+        };
+        let answers: Answers = read(&answer)?;
+        self.output.show(&answer, || Ok(self.in_words(&read(&answer)?, &rule, &answers)))?;
+        if Rule::from_json(&rule).is_ok_and(|rule| rule.limits.iter().any(Limit::is_shared)) {
+            warn(
+                "warning: the canary's machines share a cluster limit of their own, beside the others'",
+            );
+        }
+        self.app.mention_switch(&client).await;
+        Ok(answers.exit())
+    }
+
+    async fn stored_rule(&self, client: &Client) -> Result<(Option<Stored>, Value), Failure> {
+        let mut stored = self.app.rule(client, self.rule.as_deref().unwrap_or_default()).await?;
+        let why = "only this rule's name is stored, so give its content with --file";
+        let rule = stored.rule.take().ok_or(why)?;
+        Ok((Some(stored), rule))
+    }
+
+    /// The file's rule, and the app's rule of that name if there is one.
+    async fn rule_in_file(
+        &self,
+        client: &Client,
+        file: &Path,
+    ) -> Result<(Option<Stored>, Value), Failure> {
+        let (rules, mut stored) = (rules_in(file)?, self.app.rules(client).await?);
+        let given = self.rule.as_deref().map(str::trim);
+        let by_id = stored.iter().find(|stored| Some(stored.id.as_str()) == given);
+        let names = || rules.iter().map(|rule| rule.name.as_str());
+        let (file, count) = (file.display(), rules.len());
+        let rule = match (by_id.map(|stored| stored.name.as_str()).or(given), &rules[..]) {
+            (None, [only]) => only,
+            (None, []) => return Err(format!("{file} holds no rule").into()),
+            (None, _) => {
+                return Err(format!("{file} holds {count} rules; name the one to try").into());
+            }
+            (Some(name), _) => rules.iter().find(|rule| rule.name == name).ok_or_else(|| {
+                let advice = nearest(name, names()).map(|it| format!("; did you mean {it:?}?"));
+                format!("{file} has no rule {name:?}{}", advice.unwrap_or_default())
+            })?,
+        };
+        stored.retain(|stored| stored.name == rule.name);
+        Ok((stored.pop(), rule.to_json()))
+    }
+
+    fn guard(&self) -> Option<Guard> {
+        let min_calls = self.guard_min_calls.unwrap_or_else(Guard::default_min_calls);
+        self.guard.map(|max_refused_percent| Guard { max_refused_percent, min_calls })
+    }
+
+    fn in_words(&self, stored: &Stored, rule: &Value, answers: &Answers) -> String {
+        let token = answers.canary.as_deref().unwrap_or_default();
+        let mut lines = vec![
+            format!("Pushed canary {token} of {}.", stored.name),
+            format!("Stored: {}", stored.rule.as_ref().map_or("Only its name.".into(), sentence)),
+            format!("Canary: {}", sentence(rule)),
+        ];
+        lines.extend(self.ttl.map(|ms| format!("It ends after {}.", duration_in_words(ms))));
+        lines.extend(self.guard().map(|Guard { max_refused_percent: share, min_calls }| {
+            format!("It ends where it refuses over {share}% of {min_calls} or more calls in 10 s.")
+        }));
+        lines.iter().map(|line| plain(line) + "\n").collect::<String>() + &answers.to_string()
+    }
+}
+
+/// The rules of a rules file, or the one rule that is the whole file.
+fn rules_in(path: &Path) -> Result<Vec<Rule>, Failure> {
+    let (name, bytes) = load_file(path)?;
+    let json = file::value(&bytes).map_err(|faults| faults.in_file(&name))?;
+    if ["version", "rules"].iter().any(|field| json.get(field).is_some()) {
+        let file = RulesFile::read(&bytes).map_err(|faults| faults.in_file(&name))?;
+        return Ok(file.rules.into_iter().map(|entry| entry.rule).collect());
+    }
+    if json.is_null() {
+        return Ok(Vec::new());
+    }
+    let rule = Rule::from_json(&json).map_err(|problems| {
+        Vec::from_iter(problems.all().iter().map(|it| format!("{name}: {it}"))).join("\n")
+    })?;
+    Ok(vec![rule])
+}
+
+fn millis(text: &str) -> Result<u64, &'static str> {
+    let span = text.parse::<Span>().ok();
+    let duration = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
+    let millis = duration.and_then(|it| it.as_millis().try_into().ok()).filter(|ms| *ms > 0);
+    millis.ok_or("must be a time with its unit, such as 90s, 15m or 2h")
+}

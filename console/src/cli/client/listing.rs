@@ -1,0 +1,147 @@
+//! `tidegate rules list` and `tidegate rules show`.
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+use tidegate_shared::rule::Mode;
+
+use super::app::{Stored, sentence};
+use super::rules::OneRule;
+use crate::cli::{Exit, Failure, OnApp, Table, plain, read};
+
+#[derive(Deserialize)]
+struct Live {
+    /// Only in the list of a whole app's canaries.
+    #[serde(default)]
+    rule_id: String,
+    token: String,
+    rule: Option<Value>,
+    machines: Vec<String>,
+    away: Vec<String>,
+    author: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Ended {
+    token: String,
+    machines: Vec<String>,
+    reason: String,
+    ended_at: Timestamp,
+    error: Option<String>,
+}
+
+pub(super) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, Failure> {
+    let client = remote.client()?;
+    let rules = app.get(&client, &app.path(&["rules"])).await?;
+    let answer = joined(rules, client.get(&app.path(&["canaries"])).await?);
+    output.show(&answer, || table(read(&answer["rules"])?, read(&answer["canaries"])?))?;
+    app.mention_switch(&client).await;
+    Ok(Exit::Done)
+}
+
+fn table(rules: Vec<Stored>, canaries: Vec<Live>) -> Result<String, Failure> {
+    if rules.is_empty() {
+        return Ok("This app has no rules.\n".to_owned());
+    }
+    let mut by_rule = BTreeMap::<&str, Vec<&Live>>::new();
+    canaries.iter().for_each(|canary| by_rule.entry(&canary.rule_id).or_default().push(canary));
+    let mut table = Table::new(&["RULE", "STATE", "CANARY ON", "WHAT IT SAYS"]);
+    for stored in &rules {
+        let canaries = by_rule.remove(stored.id.as_str()).unwrap_or_default();
+        let machines = Vec::from_iter(canaries.iter().flat_map(|canary| canary.hosts()));
+        let says = match canaries.iter().find_map(|canary| canary.rule.as_ref()) {
+            Some(canary) if stored.rule.is_none() => sentence(canary),
+            _ => stored.sentence(),
+        };
+        table.row([stored.name.clone(), state(stored, few), few(&machines), says]);
+    }
+    Ok(table.to_string())
+}
+
+pub(super) async fn show(one: OneRule) -> Result<Exit, Failure> {
+    let (client, stored) = one.find().await?;
+    let rule = client.get(&one.app.path(&["rules", &stored.id])).await?;
+    let answer = joined(rule, client.get(&one.app.path(&["rules", &stored.id, "canary"])).await?);
+    one.output.show(&answer, || {
+        let stored: Stored = read(&answer)?;
+        let description = stored.rule.as_ref().and_then(|rule| rule["description"].as_str());
+        let mut lines =
+            vec![format!("{} (id {}): {}", stored.name, stored.id, state(&stored, all))];
+        lines.push(stored.sentence());
+        lines.extend(description.unwrap_or_default().lines().map(|line| format!("  {line}")));
+        let mut live = Table::new(&["CANARY", "ON", "BY", "WHAT IT SAYS"]);
+        for canary in read::<Vec<Live>>(&answer["canaries"])? {
+            let (on, says) = (all(&canary.hosts()), canary.rule.as_ref().map(sentence));
+            live.row([
+                canary.token,
+                on,
+                canary.author.unwrap_or_default(),
+                says.unwrap_or_default(),
+            ]);
+        }
+        let mut ended = Table::new(&["ENDED CANARY", "ON", "AT", "REASON", "ERROR"]);
+        for it in read::<Vec<Ended>>(&answer["ended"])? {
+            ended.row([
+                it.token,
+                all(&it.machines),
+                moment(it.ended_at),
+                it.reason,
+                it.error.unwrap_or_default(),
+            ]);
+        }
+        let head = lines.iter().map(|line| plain(line) + "\n").collect();
+        let mut parts = vec![head, live.to_string(), ended.to_string()];
+        parts.retain(|part| !part.is_empty());
+        Ok(parts.join("\n"))
+    })?;
+    one.app.mention_switch(&client).await;
+    Ok(Exit::Done)
+}
+
+impl Live {
+    fn hosts(&self) -> Vec<String> {
+        let away = self.away.iter().map(|name| format!("{name} (offline)"));
+        self.machines.iter().cloned().chain(away).collect()
+    }
+}
+
+fn state(stored: &Stored, name: fn(&[String]) -> String) -> String {
+    if stored.rule.is_none() {
+        return "not stored".to_owned();
+    }
+    let mut state = if stored.enabled { "enabled" } else { "disabled" }.to_owned();
+    let differing = stored.machines.iter().filter(|(_, enabled)| **enabled != stored.enabled);
+    let differing = Vec::from_iter(differing.map(|(machine, _)| machine.clone()));
+    if !differing.is_empty() {
+        state += &format!(" except on {}", name(&differing));
+    }
+    match stored.parsed() {
+        Some(rule) if rule.has_expired(SystemTime::now()) => state + ", expired",
+        Some(rule) if rule.mode == Mode::Monitor => state + ", monitor",
+        _ => state,
+    }
+}
+
+fn all(machines: &[String]) -> String {
+    machines.join(", ")
+}
+
+/// Short enough for a column.
+fn few(machines: &[String]) -> String {
+    if machines.len() > 2 { format!("{} machines", machines.len()) } else { all(machines) }
+}
+
+pub(super) fn moment(at: Timestamp) -> String {
+    format!("{at:.0}")
+}
+
+/// The fields of two answers in one.
+fn joined(mut first: Value, second: Value) -> Value {
+    if let (Some(fields), Value::Object(more)) = (first.as_object_mut(), second) {
+        fields.extend(more);
+    }
+    first
+}

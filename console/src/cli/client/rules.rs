@@ -1,0 +1,153 @@
+//! `tidegate rules`, and its commands that need only a rule's name.
+
+use axum::http::Method;
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+
+use super::app::Stored;
+use super::canary::Canary;
+use super::choice::Choice;
+use super::files::FileCommand;
+use super::listing;
+use crate::cli::{
+    Answers, App, Client, Exit, Failure, OnApp, Output, Remote, plain, print_json, read, warn,
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Rules {
+    /// List an app's rules, each as a sentence
+    List(OnApp),
+    /// Show one rule, with its canaries and why earlier ones ended
+    Show(OneRule),
+    /// Enable a rule on all machines, or on chosen ones
+    Enable(Toggle),
+    /// Disable a rule on all machines, or on chosen ones, and end its canaries there
+    Disable(Toggle),
+    /// Have chosen machines try another threshold, or a rule from a file
+    Canary(Canary),
+    /// End a rule's canaries
+    Withdraw(Withdraw),
+    /// Give every machine a rule's canary, and enable the rule if it was disabled
+    Promote(Promote),
+    #[command(flatten)]
+    File(FileCommand),
+    /// Print the JSON Schema of a rules file, for editors
+    Schema,
+}
+
+#[derive(Args)]
+pub(crate) struct OneRule {
+    /// The rule's name or id
+    rule: String,
+    #[command(flatten)]
+    pub app: App,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Args)]
+pub(crate) struct Toggle {
+    #[command(flatten)]
+    choice: Choice,
+    #[command(flatten)]
+    one: OneRule,
+}
+
+#[derive(Args)]
+pub(crate) struct Withdraw {
+    /// Only on this machine. Repeatable
+    #[arg(long, value_name = "NAME")]
+    machine: Vec<String>,
+    #[command(flatten)]
+    one: OneRule,
+}
+
+#[derive(Args)]
+pub(crate) struct Promote {
+    /// Which canary, if the rule has several that differ
+    #[arg(long, value_name = "TOKEN")]
+    canary: Option<String>,
+    #[command(flatten)]
+    one: OneRule,
+}
+
+impl Rules {
+    pub async fn run(self) -> Result<Exit, Failure> {
+        match self {
+            Self::List(on) => listing::list(on).await,
+            Self::Show(one) => listing::show(one).await,
+            Self::Enable(toggle) => toggle.run(true).await,
+            Self::Disable(toggle) => toggle.run(false).await,
+            Self::Canary(canary) => canary.run().await,
+            Self::Withdraw(withdraw) => withdraw.run().await,
+            Self::Promote(promote) => promote.run().await,
+            Self::File(command) => command.run().await,
+            Self::Schema => print_json(&crate::schema::of_rules_file()).map(|()| Exit::Done),
+        }
+    }
+}
+
+impl OneRule {
+    pub async fn find(&self) -> Result<(Client, Stored), Failure> {
+        let client = self.remote.client()?;
+        let stored = self.app.rule(&client, &self.rule).await?;
+        Ok((client, stored))
+    }
+
+    /// Prints what was `done`, and each machine's answer.
+    fn report(&self, done: &str, answer: &Value) -> Result<Exit, Failure> {
+        let answers: Answers = read(answer)?;
+        self.output.show(answer, || Ok(format!("{}\n{answers}", plain(done))))?;
+        Ok(answers.exit())
+    }
+}
+
+impl Toggle {
+    async fn run(self, enable: bool) -> Result<Exit, Failure> {
+        let (body, reach) = match self.choice.to_json()? {
+            Some(machines) => (json!({"machines": machines}), "these machines"),
+            None => (json!({}), "all machines"),
+        };
+        let (client, stored) = self.one.find().await?;
+        let (verb, done) = if enable { ("enable", "Enabled") } else { ("disable", "Disabled") };
+        let path = self.one.app.path(&["rules", &stored.id, verb]);
+        let answer = client.send(Method::POST, &path, &body).await?;
+        let exit = self.one.report(&format!("{done} {} on {reach}.", stored.name), &answer)?;
+        if enable {
+            if stored.parsed().is_some_and(|rule| rule.has_expired(std::time::SystemTime::now())) {
+                warn("warning: the rule is past its expires_at, so it refuses nothing");
+            }
+            self.one.app.mention_switch(&client).await;
+        }
+        Ok(exit)
+    }
+}
+
+impl Withdraw {
+    async fn run(self) -> Result<Exit, Failure> {
+        let (client, stored) = self.one.find().await?;
+        let query = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(self.machine.iter().map(|name| ("machine", name)))
+            .finish();
+        let path = format!("{}?{query}", self.one.app.path(&["rules", &stored.id, "canary"]));
+        let answer = client.send(Method::DELETE, &path, &json!({})).await?;
+        let reach = if self.machine.is_empty() { "all machines" } else { "these machines" };
+        self.one.report(&format!("Withdrew any canary of {} from {reach}.", stored.name), &answer)
+    }
+}
+
+impl Promote {
+    async fn run(self) -> Result<Exit, Failure> {
+        let (client, stored) = self.one.find().await?;
+        let path = self.one.app.path(&["rules", &stored.id, "canary", "promote"]);
+        let body = json!({"revision": stored.revision, "canary": self.canary});
+        let answer = client.send(Method::POST, &path, &body).await?;
+        let promoted: Stored = read(&answer)?;
+        let done = format!("Promoted {}: {}", promoted.name, promoted.sentence());
+        let exit = self.one.report(&done, &answer)?;
+        self.one.app.mention_switch(&client).await;
+        Ok(exit)
+    }
+}

@@ -1,0 +1,69 @@
+//! When a canary ends by itself.
+
+use jiff::{SignedDuration, Timestamp};
+use serde::{Deserialize, Serialize};
+use tidegate_shared::protocol::CanaryGuard;
+use utoipa::ToSchema;
+
+use super::error::{Error, Result};
+
+const MAX_TTL_MS: u64 = 30 * 86_400_000;
+
+/// A canary's time limit and guard. Agents enforce both, with or without the console.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub(crate) struct Terms {
+    /// Each agent ends the canary this long after it arrives.
+    pub ttl_ms: Option<u64>,
+    pub guard: Option<Guard>,
+}
+
+/// Ends a canary on a machine where, over the last 10 s, it refused too much of what it matched.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Guard {
+    /// It ends above this share.
+    pub max_refused_percent: f64,
+    /// It never ends on fewer calls than this; 100 by default.
+    #[serde(default = "Guard::default_min_calls")]
+    pub min_calls: u64,
+}
+
+impl Terms {
+    pub fn check(&self) -> Result<()> {
+        if self.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
+            return Err(Error::invalid("ttl_ms", "must be above 0, and at most 30 days"));
+        }
+        match self.guard {
+            Some(guard) if !(0.0..=100.0).contains(&guard.max_refused_percent) => {
+                Err(Error::invalid("guard.max_refused_percent", "must be from 0 to 100"))
+            }
+            Some(Guard { min_calls: 0, .. }) => {
+                Err(Error::invalid("guard.min_calls", "must be at least 1"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// When the time is up for a canary that was pushed at `start`.
+    pub fn deadline(&self, start: Timestamp) -> Option<Timestamp> {
+        start.checked_add(SignedDuration::from_millis(self.ttl_ms?.try_into().ok()?)).ok()
+    }
+}
+
+impl Guard {
+    pub fn default_min_calls() -> u64 {
+        100
+    }
+}
+
+impl From<Guard> for CanaryGuard {
+    fn from(Guard { max_refused_percent, min_calls }: Guard) -> Self {
+        Self { max_refused_percent, min_calls }
+    }
+}
+
+impl From<CanaryGuard> for Guard {
+    fn from(CanaryGuard { max_refused_percent, min_calls }: CanaryGuard) -> Self {
+        Self { max_refused_percent, min_calls }
+    }
+}

@@ -1,0 +1,81 @@
+//! Why an operation failed, in words that a page or the API can show as they are.
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use tidegate_shared::rule::Problems;
+
+use super::StoredRule;
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("There is no {kind} {name:?}.")]
+    NotFound { kind: &'static str, name: String },
+    /// The caller's revision is old. This holds the rule as it is now.
+    #[error("Someone changed this rule after you loaded it. Review the current version first.")]
+    Stale(Arc<StoredRule>),
+    /// About the field `name`.
+    #[error("The name {name:?} is taken by another {kind}.")]
+    NameTaken { kind: &'static str, name: String },
+    /// Something cannot be removed yet.
+    #[error("{0}")]
+    InUse(String),
+    /// The request is sound, but does not fit the present state.
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Invalid(#[from] Problems),
+    /// The caller's role or apps do not allow it.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("The user name or password is wrong.")]
+    WrongLogin,
+    #[error("Too many logins from this address are waiting. Try again in a moment.")]
+    TooManyLogins,
+    /// The cause is logged where it arises, and kept from the caller.
+    #[error("The console could not do that. Its log says why.")]
+    Internal,
+}
+
+impl Error {
+    pub fn not_found(kind: &'static str, name: &str) -> Self {
+        Self::NotFound { kind, name: name.to_owned() }
+    }
+
+    pub fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::Invalid(Problems::one(field, message))
+    }
+
+    pub fn internal(cause: impl std::fmt::Display) -> Self {
+        tracing::error!("{cause}");
+        Self::Internal
+    }
+
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::NotFound { .. } => StatusCode::NOT_FOUND,
+            Self::Stale(_) | Self::NameTaken { .. } | Self::InUse(_) | Self::Conflict(_) => {
+                StatusCode::CONFLICT
+            }
+            Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Self::Forbidden(_) => StatusCode::FORBIDDEN,
+            Self::WrongLogin => StatusCode::UNAUTHORIZED,
+            Self::TooManyLogins => StatusCode::TOO_MANY_REQUESTS,
+            Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::internal(format_args!("the database failed: {error}"))
+    }
+}
+
+impl From<tokio::task::JoinError> for Error {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
+    }
+}

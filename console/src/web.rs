@@ -1,0 +1,7 @@
+//! Everything that is served over HTTP.
+
+pub(crate) mod api;
+pub(crate) mod body;
+pub(crate) mod client_ip;
+pub(crate) mod pages;
+pub(crate) mod policy;

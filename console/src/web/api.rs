@@ -1,0 +1,120 @@
+//! The JSON API. Handlers only translate: the decisions are in `rollout` and `view`.
+
+mod accounts;
+mod apps;
+mod audit;
+mod behaviors;
+mod canaries;
+mod document;
+mod error;
+mod extract;
+mod files;
+mod machines;
+mod metrics;
+mod revisions;
+mod rules;
+mod shapes;
+mod traffic;
+mod undo;
+mod webhooks;
+mod window;
+
+use axum::body::HttpBody;
+use axum::extract::{DefaultBodyLimit, Request, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{any, get};
+use axum::{Json, Router};
+use tidegate_shared::file::MAX_FILE_BYTES;
+use tower_http::set_header::SetResponseHeaderLayer;
+use utoipa::OpenApi;
+use utoipa_axum::router::OpenApiRouter;
+
+use self::document::Document;
+use self::error::ApiError;
+use super::policy::{Intent, Route};
+use crate::Console;
+use crate::model::secret::bearer;
+use crate::server::allow_body;
+
+const PREFIX: &str = "/api/v1";
+
+pub(crate) fn error(status: StatusCode, code: &'static str, why: String) -> Response {
+    ApiError::new(status, code, why).into_response()
+}
+
+pub(crate) fn router(console: &Console) -> Router<Console> {
+    let (routes, declared) = OpenApiRouter::with_openapi(Document::openapi())
+        .merge(apps::routes())
+        .merge(machines::routes())
+        .merge(rules::routes())
+        .merge(canaries::routes())
+        .merge(revisions::routes())
+        .merge(traffic::routes())
+        .merge(behaviors::routes())
+        .merge(files::routes())
+        .merge(undo::routes())
+        .merge(audit::routes())
+        .merge(accounts::routes())
+        .merge(webhooks::routes())
+        .split_for_parts();
+    let document = document::complete(declared);
+    let routes = routes
+        .route_layer(from_fn_with_state(console.clone(), admit))
+        .route("/openapi.json", get(async move || Json(document)))
+        .route("/rules.schema.json", get(async || Json(crate::schema::of_rules_file())))
+        .method_not_allowed_fallback(wrong_method);
+    let no_store = HeaderValue::from_static("no-store");
+    Router::new()
+        .route("/metrics", get(metrics::page))
+        .route_layer(from_fn_with_state(console.clone(), admit))
+        .nest(PREFIX, routes)
+        .route("/api", any(unknown_route))
+        .route("/api/", any(unknown_route))
+        .route("/api/{*rest}", any(unknown_route))
+        .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))
+        .layer(SetResponseHeaderLayer::overriding(header::CACHE_CONTROL, no_store))
+}
+
+/// Puts every route behind a token and `web::policy`.
+async fn admit(
+    State(console): State<Console>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let (mut parts, mut body) = request.into_parts();
+    // Access is checked again once the body is here, since it may have been revoked meanwhile.
+    let mut is_whole = body.is_end_stream();
+    loop {
+        let user = match bearer(&parts.headers) {
+            Some(token) => console.token_user(token).await?,
+            None => None,
+        };
+        let (Some(user), Some(route)) = (user, Route::of(&mut parts).await) else {
+            let why = "Send a valid API token as `Authorization: Bearer TOKEN`.";
+            let error = ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", why);
+            return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response());
+        };
+        route.allows(&user.access, Intent::of(&parts))?;
+        if is_whole {
+            parts.extensions.insert(user);
+            return Ok(next.run(Request::from_parts(parts, body)).await);
+        }
+        if route.takes_a_file() {
+            parts = allow_body(parts, MAX_FILE_BYTES);
+        }
+        body = extract::whole_body(Request::from_parts(parts.clone(), body)).await?.into();
+        is_whole = true;
+    }
+}
+
+async fn unknown_route() -> ApiError {
+    let why = format!("There is no such route. {PREFIX}/openapi.json lists them all.");
+    ApiError::new(StatusCode::NOT_FOUND, "not_found", why)
+}
+
+async fn wrong_method() -> ApiError {
+    let why = "This route does not take that method. The Allow header lists those it does.";
+    ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", why)
+}

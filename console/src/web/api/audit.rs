@@ -1,0 +1,100 @@
+//! The audit trail.
+
+use axum::Json;
+use axum::extract::{RawQuery, State};
+use serde::Serialize;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::error::{ApiError, Result};
+use super::extract::OnlyPath;
+use crate::Console;
+use crate::apps::queries::EventFilter;
+use crate::model::Event;
+
+pub(super) fn routes() -> OpenApiRouter<Console> {
+    OpenApiRouter::new().routes(routes!(list_app_events)).routes(routes!(list_account_events))
+}
+
+#[derive(Default, IntoParams)]
+#[into_params(parameter_in = Query)]
+struct Wanted {
+    /// Words that must all occur in an event.
+    q: Option<String>,
+    rule_id: Option<String>,
+    /// The `next` of the previous page.
+    before: Option<i64>,
+    /// 1 to 1,000. By default, 100.
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct EventList {
+    /// Newest first.
+    events: Vec<NumberedEvent>,
+    /// The `before` of the next page, or null on the last.
+    next: Option<i64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct NumberedEvent {
+    id: i64,
+    #[serde(flatten)]
+    event: Event,
+}
+
+/// List an app's changes, newest first
+#[utoipa::path(get, path = "/apps/{app}/audit", params(("app" = String, Path), Wanted),
+    responses((status = OK, body = EventList)))]
+async fn list_app_events(
+    State(console): State<Console>,
+    OnlyPath(app): OnlyPath<String>,
+    query: RawQuery,
+) -> Result<Json<EventList>> {
+    Wanted::read(query)?.list(&console, Some(&app)).await
+}
+
+/// List the changes to users, API tokens, webhooks and removed apps, newest first
+#[utoipa::path(get, path = "/audit", params(Wanted), responses((status = OK, body = EventList)))]
+async fn list_account_events(
+    State(console): State<Console>,
+    query: RawQuery,
+) -> Result<Json<EventList>> {
+    Wanted::read(query)?.list(&console, None).await
+}
+
+impl Wanted {
+    fn read(RawQuery(query): RawQuery) -> Result<Self> {
+        let mut wanted = Self::default();
+        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+            let refuse = |why| ApiError::invalid(&*name, why);
+            match &*name {
+                "q" => wanted.q = Some(value.into()),
+                "rule_id" => wanted.rule_id = Some(value.into()),
+                "before" => {
+                    let id = value.parse().ok();
+                    wanted.before = Some(id.ok_or_else(|| refuse("must be an event's id"))?);
+                }
+                "limit" => {
+                    let limit = value.parse().ok().filter(|limit| (1..=1_000).contains(limit));
+                    wanted.limit = Some(limit.ok_or_else(|| refuse("must be from 1 to 1,000"))?);
+                }
+                _ => return Err(refuse("is not a query parameter of this route")),
+            }
+        }
+        Ok(wanted)
+    }
+
+    async fn list(self, console: &Console, app: Option<&str>) -> Result<Json<EventList>> {
+        let (rule_id, search) = (self.rule_id.as_deref(), self.q.as_deref().unwrap_or_default());
+        let filter = EventFilter { app, rule_id, search, before: self.before };
+        let limit = self.limit.unwrap_or(100);
+        let mut events = console.events(&filter, 0, limit + 1).await?;
+        let has_more = events.len() > limit as usize;
+        events.truncate(limit as usize);
+        let next = events.last().filter(|_| has_more).map(|(id, _)| *id);
+        let events = events.into_iter().map(|(id, event)| NumberedEvent { id, event }).collect();
+        Ok(Json(EventList { events, next }))
+    }
+}

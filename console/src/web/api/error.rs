@@ -1,0 +1,81 @@
+//! The one shape of every error.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::Serialize;
+use tidegate_shared::rule::Problems;
+use utoipa::ToSchema;
+
+use crate::model::error::Error;
+
+pub(super) type Result<T> = std::result::Result<T, ApiError>;
+
+pub(super) struct ApiError {
+    status: StatusCode,
+    detail: ErrorDetail,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct ErrorBody {
+    error: ErrorDetail,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ErrorDetail {
+    /// A word for programs, such as `invalid` or `stale_revision`.
+    code: &'static str,
+    /// For people. It lists every fault of an invalid rule.
+    message: String,
+    /// The first field at fault, such as `limits[0].period_ms`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<String>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, detail: ErrorDetail { code, message: message.into(), field: None } }
+    }
+
+    pub fn invalid(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Error::invalid(field, message).into()
+    }
+
+    pub fn about(mut self, field: Option<String>) -> Self {
+        self.detail.field = field;
+        self
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        let (code, field) = match &error {
+            Error::NotFound { .. } => ("not_found", None),
+            Error::Stale(_) => ("stale_revision", Some("revision")),
+            Error::NameTaken { .. } => ("name_taken", Some("name")),
+            Error::InUse(_) => ("in_use", None),
+            Error::Conflict(_) => ("conflict", None),
+            Error::Invalid(problems) => ("invalid", Some(problems.first().field.as_str())),
+            Error::WrongLogin | Error::TooManyLogins => ("unauthorized", None),
+            Error::Forbidden(_) => ("forbidden", None),
+            Error::Internal => ("internal", None),
+        };
+        let mut message = error.to_string();
+        if let Error::Stale(current) = &error {
+            message += &format!(" It is at revision {}.", current.revision);
+        }
+        Self::new(error.status(), code, message).about(field.map(str::to_owned))
+    }
+}
+
+impl From<Problems> for ApiError {
+    fn from(problems: Problems) -> Self {
+        Error::Invalid(problems).into()
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        (self.status, Json(ErrorBody { error: self.detail })).into_response()
+    }
+}

@@ -1,0 +1,215 @@
+//! Rules files: export, diff and apply.
+
+use std::collections::BTreeMap;
+
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tidegate_shared::file::{Faults, Format, RulesFile};
+use tidegate_shared::rule::CallType;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::error::{ApiError, Result};
+use super::extract::{PathAndQuery, whole_body};
+use super::shapes::Answers;
+use crate::Console;
+use crate::accounts::sessions::User;
+use crate::apps::commands::{ApplyOptions, Plan, Step, Verb};
+use crate::blocking::FILES;
+
+pub(super) fn routes() -> OpenApiRouter<Console> {
+    OpenApiRouter::new()
+        .routes(routes!(export_file))
+        .routes(routes!(diff_file))
+        .routes(routes!(apply_file))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ExportQuery {
+    /// `json` by default.
+    #[serde(default)]
+    #[param(inline)]
+    format: FileFormat,
+}
+
+#[derive(Default, Deserialize, ToSchema)]
+#[serde(rename_all = "lowercase")]
+enum FileFormat {
+    #[default]
+    Json,
+    Yaml,
+}
+
+/// Export an app's rules and behaviours as a rules file
+#[utoipa::path(get, path = "/apps/{app}/export", params(("app" = String, Path), ExportQuery),
+    responses((status = OK, content(
+        (crate::schema::RulesFile = "application/json"),
+        (crate::schema::RulesFile = "application/yaml")))))]
+async fn export_file(
+    State(console): State<Console>,
+    PathAndQuery(app, query): PathAndQuery<String, ExportQuery>,
+) -> Result<impl IntoResponse> {
+    let (format, media_type) = match query.format {
+        FileFormat::Json => (Format::Json, "application/json"),
+        FileFormat::Yaml => (Format::Yaml, "application/yaml"),
+    };
+    let text = FILES.run(move || console.export(&app).map(|file| file.write(format))).await??;
+    Ok(([(header::CONTENT_TYPE, media_type)], text))
+}
+
+/// A query's `true` or `false`.
+#[derive(Default, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Flag {
+    #[default]
+    False,
+    True,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct DiffQuery {
+    /// Also remove what the file lacks.
+    #[serde(default)]
+    #[param(value_type = Option<bool>)]
+    prune: Flag,
+}
+
+/// See what applying a rules file, as JSON or YAML, would change
+#[utoipa::path(post, path = "/apps/{app}/diff", params(("app" = String, Path), DiffQuery),
+    request_body = crate::schema::RulesFile, responses((status = OK, body = FilePlan)))]
+async fn diff_file(
+    State(console): State<Console>,
+    PathAndQuery(app, query): PathAndQuery<String, DiffQuery>,
+    request: Request,
+) -> Result<Json<FilePlan>> {
+    let options = ApplyOptions { prune: query.prune == Flag::True, ..ApplyOptions::default() };
+    let file = read(request).await?;
+    FILES.run(move || Ok(Json(console.plan(&app, &file, options)?.into()))).await?
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct ApplyQuery {
+    /// Also remove what the file lacks.
+    #[serde(default)]
+    #[param(value_type = Option<bool>)]
+    prune: Flag,
+    /// Also undo edits that were made by hand.
+    #[serde(default)]
+    #[param(value_type = Option<bool>)]
+    force: Flag,
+    /// The `token` of a diff. Nothing is applied unless the changes are still those.
+    seen: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct AppliedFile {
+    #[serde(flatten)]
+    plan: FilePlan,
+    #[serde(flatten)]
+    answers: Answers,
+}
+
+/// Apply a rules file, as JSON or YAML, in one transaction and one push
+#[utoipa::path(post, path = "/apps/{app}/apply", params(("app" = String, Path), ApplyQuery),
+    request_body = crate::schema::RulesFile, responses((status = OK, body = AppliedFile)))]
+async fn apply_file(
+    State(console): State<Console>,
+    Extension(user): Extension<User>,
+    PathAndQuery(app, query): PathAndQuery<String, ApplyQuery>,
+    request: Request,
+) -> Result<Json<AppliedFile>> {
+    let ApplyQuery { prune, force, seen } = query;
+    let options = ApplyOptions {
+        prune: prune == Flag::True,
+        force: force == Flag::True,
+        by_hand: false,
+        seen,
+    };
+    let applied = console.apply(&user.name, &app, &read(request).await?, options).await?;
+    Ok(Json(AppliedFile { plan: applied.plan.into(), answers: applied.delivery.into() }))
+}
+
+async fn read(request: Request) -> Result<RulesFile> {
+    let bytes = whole_body(request).await?;
+    Ok(FILES.run(move || RulesFile::read(&bytes)).await??)
+}
+
+impl From<Faults> for ApiError {
+    fn from(faults: Faults) -> Self {
+        let field = faults.all().first().map(|it| it.field.clone()).filter(|it| !it.is_empty());
+        let message = format!("The file cannot be used.\n{faults}");
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid", message).about(field)
+    }
+}
+
+/// How a file differs from an app.
+#[derive(Serialize, ToSchema)]
+struct FilePlan {
+    /// Whether anything is added, changed or removed.
+    changes: bool,
+    /// Stands for exactly these changes.
+    token: String,
+    /// How many rules and behaviours are the same in both.
+    same: usize,
+    /// Those that are the same are listed only if they have canaries or machines' own settings.
+    rules: Vec<FileStep>,
+    behaviors: Vec<FileStep>,
+}
+
+/// What happens to one rule or behaviour.
+#[derive(Serialize, ToSchema)]
+struct FileStep {
+    name: String,
+    verb: Verb,
+    /// The file's version in words or, if it has none, the app's.
+    sentence: String,
+    /// As the app has it: `{"enabled", "rule"}`, or an action.
+    #[schema(value_type = Option<Object>, required)]
+    before: Value,
+    /// As the file has it.
+    #[schema(value_type = Option<Object>, required)]
+    after: Value,
+    /// Whether the step undoes what someone did by hand, so that it needs `force`.
+    by_hand: bool,
+    /// The machines that run a canary of the rule.
+    canaries: Vec<String>,
+    ends_canaries: bool,
+    /// Machines' own settings, which stay for as long as the rule does.
+    machines: BTreeMap<String, bool>,
+}
+
+impl From<Plan> for FilePlan {
+    fn from(plan: Plan) -> Self {
+        Self {
+            changes: plan.changes_anything(),
+            same: plan.count(Verb::Same),
+            token: plan.token,
+            rules: steps(plan.rules, |entry| entry.rule.sentence()),
+            behaviors: steps(plan.behaviors, |action| action.in_words(CallType::Web)),
+        }
+    }
+}
+
+fn steps<T: Serialize>(all: Vec<Step<T>>, in_words: fn(&T) -> String) -> Vec<FileStep> {
+    let is_news = |step: &Step<T>| {
+        step.verb != Verb::Same || !step.canaries.is_empty() || !step.machines.is_empty()
+    };
+    let shown = all.into_iter().filter(is_news).map(|step| {
+        let Step { name, verb, before, after, by_hand, canaries, ends_canaries, machines } = step;
+        let sentence = after.as_ref().or(before.as_ref()).map(in_words).unwrap_or_default();
+        let (before, after) = (json!(before), json!(after));
+        FileStep { name, verb, sentence, before, after, by_hand, canaries, ends_canaries, machines }
+    });
+    shown.collect()
+}

@@ -1,0 +1,140 @@
+//! Machines, and what they report.
+
+use axum::extract::State;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use serde::Serialize;
+use tidegate_shared::protocol::{BreakerState, Switch};
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::error::Result;
+use super::extract::{Body, Nothing, Path};
+use super::shapes::Deleted;
+use super::window::{PathAndWindow, Window};
+use crate::Console;
+use crate::accounts::sessions::User;
+use crate::apps::queries::{MachineView, RuleOnMachine, Runs};
+
+pub(super) fn routes() -> OpenApiRouter<Console> {
+    OpenApiRouter::new().routes(routes!(list_machines)).routes(routes!(forget_machine))
+}
+
+#[derive(Serialize, ToSchema)]
+struct MachineList {
+    machines: Vec<Machine>,
+    /// With a search or paging: how many match, on all pages.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total: Option<usize>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Machine {
+    #[serde(flatten)]
+    machine: MachineView,
+    /// As the agent reports them, so empty while it is offline.
+    rules: Vec<HeldRule>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct HeldRule {
+    id: String,
+    name: String,
+    /// `stored` or `canary`.
+    source: &'static str,
+    /// Whether the machine runs it. It does not while the app's switch is off.
+    enabled: bool,
+    /// Present if it would, were the rule not past its `expires_at` by the agent's clock.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    expired: bool,
+    /// The canary's token.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    canary: Option<String>,
+    /// The older revision that the machine holds in place of the stored one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    kept: Option<String>,
+    /// Why it cannot run the stored one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    /// What keeps the rule from doing all that it says on this machine.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    notices: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    breakers: Vec<Breaker>,
+    /// Present if one of its cluster limits has lost its keeper.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    fallback: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Breaker {
+    /// Its position among the rule's limits.
+    limit: usize,
+    /// `state` is `closed`, `open`, or `recovering` with `phase` and `phases`.
+    #[serde(flatten)]
+    #[schema(value_type = Object)]
+    state: BreakerState,
+}
+
+impl From<RuleOnMachine> for HeldRule {
+    fn from(rule: RuleOnMachine) -> Self {
+        let RuleOnMachine { id, name, active, switch, expired, error, notices, breakers, .. } =
+            rule;
+        let enabled = active && switch != Switch::Off;
+        let (source, canary, kept) = match rule.runs {
+            Runs::Canary { token } => ("canary", Some(token), None),
+            Runs::Older { revision } => ("stored", None, Some(revision)),
+            Runs::Stored | Runs::Nothing | Runs::Unknown => ("stored", None, None),
+        };
+        let breakers = breakers.iter().map(|it| Breaker { limit: it.limit, state: it.state });
+        let breakers = breakers.collect();
+        let fallback = rule.is_on_fallback;
+        Self {
+            id,
+            name,
+            source,
+            enabled,
+            expired,
+            canary,
+            kept,
+            error,
+            notices,
+            breakers,
+            fallback,
+        }
+    }
+}
+
+/// List an app's machines, with the rules that each one reports
+#[utoipa::path(get, path = "/apps/{app}/machines", params(("app" = String, Path), Window),
+    responses((status = OK, body = MachineList)))]
+async fn list_machines(
+    State(console): State<Console>,
+    PathAndWindow(app, window): PathAndWindow<String>,
+) -> Result<Response> {
+    let list = move || {
+        let (machines, total) = window.cut(console.machines(&app)?, MachineView::words);
+        let machines =
+            console.machines_with_rules(&app, machines)?.into_iter().map(|(machine, rules)| {
+                Machine { machine, rules: rules.into_iter().map(HeldRule::from).collect() }
+            });
+        Ok(Json(MachineList { machines: machines.collect(), total }).into_response())
+    };
+    // Every rule of every machine can be a million entries, too many for a thread that pushes.
+    tokio::task::spawn_blocking(list).await.map_err(crate::model::error::Error::from)?
+}
+
+/// Forget an offline machine and its own settings
+#[utoipa::path(delete, path = "/apps/{app}/machines/{name}",
+    params(("app" = String, Path), ("name" = String, Path)),
+    responses((status = OK, body = Deleted)))]
+async fn forget_machine(
+    State(console): State<Console>,
+    Extension(user): Extension<User>,
+    Path((app, name)): Path<(String, String)>,
+    _: Body<Nothing>,
+) -> Result<Json<Deleted>> {
+    console.forget_machine(&user.name, &app, &name).await?;
+    Ok(Json(Deleted { deleted: name }))
+}

@@ -1,0 +1,121 @@
+//! The JSON that several routes share.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tidegate_shared::rule::Rule;
+use utoipa::ToSchema;
+
+use super::error::{ApiError, Result};
+use super::extract::parse;
+use crate::apps::commands::{Choice, Deliveries, Delivery, Outcome};
+use crate::model::StoredRule;
+
+/// A stored rule.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Stored {
+    id: String,
+    name: String,
+    revision: String,
+    /// The setting of machines that have none of their own.
+    enabled: bool,
+    /// Machines' own settings.
+    machines: BTreeMap<String, bool>,
+    /// Null for a rule that is only a canary.
+    #[schema(value_type = Option<crate::schema::Rule>, required)]
+    rule: Option<Rule>,
+}
+
+/// A stored rule after a write.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Written {
+    #[serde(flatten)]
+    stored: Stored,
+    #[serde(flatten)]
+    answers: Answers,
+    /// The token of the canary that was pushed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    canary: Option<String>,
+}
+
+/// What the machines made of a write.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Answers {
+    /// By machine: `applied`, `rejected`, `pending` or `offline`.
+    delivery: BTreeMap<String, &'static str>,
+    /// By machine: why it rejected the write.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    errors: BTreeMap<String, String>,
+}
+
+/// A list of machine names, or a selector.
+#[derive(ToSchema)]
+#[serde(untagged)]
+pub(super) enum Machines {
+    Names(Vec<String>),
+    Selector(Selector),
+}
+
+/// The online machines that have all the labels, or a share of them, rounded up.
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Selector {
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    percent: Option<f64>,
+}
+
+impl Machines {
+    /// An untagged enum's own errors would not name the field at fault.
+    pub fn choice(json: Value) -> Result<Choice> {
+        let machines = match json {
+            Value::Array(_) => Self::Names(parse(json, "machines")?),
+            Value::Object(_) => Self::Selector(parse(json, "machines")?),
+            _ => {
+                return Err(ApiError::invalid("machines", "must be a list of names or a selector"));
+            }
+        };
+        Ok(match machines {
+            Self::Names(names) => Choice::Names(names),
+            Self::Selector(Selector { labels, percent }) => Choice::Selector { labels, percent },
+        })
+    }
+}
+
+impl From<&StoredRule> for Stored {
+    fn from(stored: &StoredRule) -> Self {
+        Self {
+            id: stored.id.clone(),
+            name: stored.name.clone(),
+            revision: stored.revision.clone(),
+            enabled: stored.enabled,
+            machines: stored.machines.clone(),
+            rule: stored.rule.clone(),
+        }
+    }
+}
+
+impl From<Outcome> for Written {
+    fn from(Outcome { stored, delivery, canary }: Outcome) -> Self {
+        Self { stored: Stored::from(&*stored), answers: delivery.into(), canary }
+    }
+}
+
+impl From<Deliveries> for Answers {
+    fn from(deliveries: Deliveries) -> Self {
+        let delivery = deliveries.iter().map(|(name, it)| (name.clone(), it.word())).collect();
+        let errors = deliveries.into_iter().filter_map(|(name, delivery)| match delivery {
+            Delivery::Rejected(why) => Some((name, why)),
+            _ => None,
+        });
+        Self { delivery, errors: errors.collect() }
+    }
+}
+
+/// The answer to a deletion that has nothing else to say.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Deleted {
+    /// The name or id of what is gone.
+    pub deleted: String,
+}

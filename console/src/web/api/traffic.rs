@@ -1,0 +1,180 @@
+//! What was measured: series, the busiest lists, and which rules a call would meet.
+
+use axum::Json;
+use axum::extract::State;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+use tidegate_shared::call::Description;
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::error::Result;
+use super::extract::{Body, Path, PathAndQuery, parse};
+use crate::Console;
+use crate::apps::queries::{Busiest, Explanation, TimeRange, Values, timestamp};
+use crate::traffic::{Sample, Scope, Step as _};
+
+pub(super) fn routes() -> OpenApiRouter<Console> {
+    OpenApiRouter::new()
+        .routes(routes!(get_app_stats))
+        .routes(routes!(get_rule_stats))
+        .routes(routes!(get_busiest))
+        .routes(routes!(get_values))
+        .routes(routes!(explain))
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Which {
+    /// An RFC 3339 time. By default, an hour before `to`.
+    from: Option<String>,
+    /// An RFC 3339 time. By default, now.
+    to: Option<String>,
+    /// Only this machine's calls, which are kept for at most an hour.
+    machine: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+struct Where {
+    /// Only this machine's calls.
+    machine: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Stats {
+    #[serde(flatten)]
+    totals: Measures,
+    /// The range in whole steps, as far as it is kept.
+    #[schema(value_type = String, format = DateTime)]
+    from: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    to: Timestamp,
+    step_ms: i64,
+    /// Oldest first, without the steps in which nothing was reported.
+    series: Vec<Step>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Step {
+    #[schema(value_type = String, format = DateTime)]
+    at: Timestamp,
+    #[serde(flatten)]
+    measures: Measures,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Measures {
+    admitted: u64,
+    refused: u64,
+    would_refuse: u64,
+    /// The calls whose end an agent saw.
+    answered: u64,
+    /// Those of them that failed.
+    errors: u64,
+    /// Their mean time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    latency_ms: Option<f64>,
+    /// The highest reading on any machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    heap_mb: Option<f32>,
+    /// The highest reading on any machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cpu_percent: Option<f32>,
+}
+
+impl From<&Sample> for Measures {
+    fn from(sample: &Sample) -> Self {
+        Self {
+            admitted: sample.counts.admitted,
+            refused: sample.counts.refused,
+            would_refuse: sample.counts.would_refuse,
+            answered: sample.answers.calls,
+            errors: sample.answers.errors,
+            latency_ms: sample.latency_ms(),
+            heap_mb: sample.heap_mb,
+            cpu_percent: sample.cpu_percent,
+        }
+    }
+}
+
+/// Get the series of all of an app's calls, or of one machine's
+#[utoipa::path(get, path = "/apps/{app}/stats", params(("app" = String, Path), Which),
+    responses((status = OK, body = Stats)))]
+async fn get_app_stats(
+    State(console): State<Console>,
+    PathAndQuery(app, which): PathAndQuery<String, Which>,
+) -> Result<Json<Stats>> {
+    stats(&console, &app, None, which).await
+}
+
+/// Get the series of the calls that a rule matched
+#[utoipa::path(get, path = "/apps/{app}/rules/{id}/stats",
+    params(("app" = String, Path), ("id" = String, Path), Which),
+    responses((status = OK, body = Stats)))]
+async fn get_rule_stats(
+    State(console): State<Console>,
+    PathAndQuery((app, id), which): PathAndQuery<(String, String), Which>,
+) -> Result<Json<Stats>> {
+    stats(&console, &app, Some(&id), which).await
+}
+
+async fn stats(
+    console: &Console,
+    app: &str,
+    rule: Option<&str>,
+    which: Which,
+) -> Result<Json<Stats>> {
+    let range = TimeRange::parse(which.from.as_deref(), which.to.as_deref())?;
+    let steps =
+        console.steps(app, Scope { rule, machine: which.machine.as_deref() }, range).await?;
+    let mut totals = Sample::default();
+    steps.points.values().for_each(|sample| totals.merge(sample));
+    let step = |(at, sample): (&i64, &Sample)| Step { at: timestamp(*at), measures: sample.into() };
+    Ok(Json(Stats {
+        totals: Measures::from(&totals),
+        from: timestamp(steps.seconds.start),
+        to: timestamp(steps.seconds.end),
+        step_ms: steps.step * 1_000,
+        series: steps.points.iter().map(step).collect(),
+    }))
+}
+
+/// List the busiest routes, methods, callers and clients of the last 10 seconds
+#[utoipa::path(get, path = "/apps/{app}/busiest", params(("app" = String, Path), Where),
+    responses((status = OK, body = Busiest)))]
+async fn get_busiest(
+    State(console): State<Console>,
+    PathAndQuery(app, Where { machine }): PathAndQuery<String, Where>,
+) -> Result<Json<Busiest>> {
+    Ok(Json(console.busiest(&app, machine.as_deref())?))
+}
+
+/// List a per-key rule's busiest and most refused values of the last minute
+#[utoipa::path(get, path = "/apps/{app}/rules/{id}/values",
+    params(("app" = String, Path), ("id" = String, Path)),
+    responses((status = OK, body = Values)))]
+async fn get_values(
+    State(console): State<Console>,
+    Path((app, id)): Path<(String, String)>,
+) -> Result<Json<Values>> {
+    Ok(Json(console.values(&app, &id)?))
+}
+
+/// Say which rules match a described call, and why the others do not
+#[utoipa::path(post, path = "/apps/{app}/explain", params(("app" = String, Path)),
+    request_body(content = crate::schema::Call, description = "A call as for `/v1/check`, and optionally `machine`"),
+    responses((status = OK, body = Explanation)))]
+async fn explain(
+    State(console): State<Console>,
+    Path(app): Path<String>,
+    Body(mut call): Body<Map<String, Value>>,
+) -> Result<Json<Explanation>> {
+    let machine: Option<String> = parse(call.remove("machine").unwrap_or_default(), "machine")?;
+    let call = Description::from_json(&call.into())?;
+    Ok(Json(console.explain(&app, &call, machine.as_deref()).await?))
+}

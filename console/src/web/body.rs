@@ -1,0 +1,67 @@
+//! Every route reads its body whole. This bounds how long that takes, and charges what is held to
+//! the memory budget.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::BoxError;
+use axum::body::{Body, HttpBody};
+use futures_util::stream::try_unfold;
+use http_body_util::BodyExt;
+use tidegate_agent::server::{OpenCall, RequestBody};
+use tokio::time::{Instant, timeout_at};
+
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Frames are copied into pieces of this size. Each tiny one would otherwise pin a whole buffer.
+const PIECE_BYTES: usize = 8 << 10;
+
+/// Why the console will not go on with a request. Its text is for the client.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(crate) enum Trouble {
+    #[error("The console is overloaded.")]
+    Overloaded,
+    #[error("The body did not arrive in 30 s.")]
+    Late,
+}
+
+struct Reader {
+    body: RequestBody,
+    call: Arc<OpenCall>,
+    held: usize,
+    until: Instant,
+    trouble: Arc<OnceLock<Trouble>>,
+}
+
+/// A body that breaks off, and sets `trouble`, once it is late or has no room.
+pub(crate) fn bounded(
+    body: RequestBody,
+    call: Arc<OpenCall>,
+    trouble: Arc<OnceLock<Trouble>>,
+) -> Body {
+    if body.is_end_stream() {
+        return Body::empty();
+    }
+    let reader = Reader { body, call, held: 0, until: Instant::now() + PATIENCE, trouble };
+    Body::from_stream(try_unfold(reader, Reader::next_piece))
+}
+
+impl Reader {
+    async fn next_piece(mut self) -> Result<Option<(Vec<u8>, Self)>, BoxError> {
+        let mut piece = Vec::new();
+        while piece.len() < PIECE_BYTES {
+            let frame = timeout_at(self.until, self.body.frame()).await;
+            let Some(frame) = frame.map_err(|_| self.give_up(Trouble::Late))? else { break };
+            piece.extend_from_slice(&frame?.into_data().unwrap_or_default());
+            if !self.call.can_keep(self.held + piece.len()) {
+                return Err(self.give_up(Trouble::Overloaded).into());
+            }
+        }
+        self.held += piece.len();
+        piece.shrink_to_fit();
+        Ok((!piece.is_empty()).then_some((piece, self)))
+    }
+
+    fn give_up(&self, trouble: Trouble) -> Trouble {
+        *self.trouble.get_or_init(|| trouble)
+    }
+}

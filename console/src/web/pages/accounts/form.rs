@@ -1,0 +1,90 @@
+//! A small form, as for a user or a webhook: what was typed, and what is wrong with it.
+
+use axum::http::StatusCode;
+
+use crate::model::error::{Error, Result};
+use crate::model::{Access, Role, Scope};
+use crate::web::pages::Visit;
+use crate::web::pages::layout::frame::Failure;
+use crate::web::pages::rule_form::Draft;
+
+pub struct Entry {
+    pub status: StatusCode,
+    /// The apps that the user may hand out.
+    pub apps: Vec<String>,
+    draft: Draft,
+    /// The field at fault, if one is, and a sentence.
+    fault: Option<(String, String)>,
+}
+
+impl Entry {
+    /// Set to the least role, on all the apps that the user may hand out.
+    pub fn blank(visit: &Visit) -> Self {
+        Self::showing(visit, &Access { role: Role::Viewer, apps: visit.access.apps.clone() })
+    }
+
+    pub fn showing(visit: &Visit, access: &Access) -> Self {
+        let apps = Vec::from_iter(access.apps.0.iter().flatten().map(String::as_str));
+        Self::of(visit, Draft::default())
+            .with("role", access.role.name())
+            .with("reach", if access.apps.is_all() { "all" } else { "some" })
+            .with("apps", &apps.join("\n"))
+    }
+
+    pub fn read(visit: &Visit, body: &[u8]) -> Result<Self, Failure> {
+        Ok(Self::of(visit, Draft::parse(body).ok_or_else(Failure::unreadable_form)?))
+    }
+
+    fn of(visit: &Visit, draft: Draft) -> Self {
+        let apps = visit.console.apps(&visit.access.apps).into_iter().map(|app| app.name).collect();
+        Self { status: StatusCode::OK, apps, draft, fault: None }
+    }
+
+    pub fn with(mut self, field: &str, text: &str) -> Self {
+        self.draft.set(field, text);
+        self
+    }
+
+    pub fn get(&self, field: &str) -> &str {
+        self.draft.get(field)
+    }
+
+    pub fn has(&self, field: &str, value: &str) -> bool {
+        self.get(field).lines().any(|ticked| ticked == value)
+    }
+
+    /// Ticking no app never means all.
+    pub fn scope(&self) -> Scope {
+        let ticked = || self.get("apps").lines().map(str::to_owned).collect();
+        Scope((self.get("reach") != "all").then(ticked))
+    }
+
+    pub fn access(&self) -> Result<Access> {
+        let unknown = || Error::invalid("role", "must be viewer, operator or admin");
+        Ok(Access { role: Role::named(self.get("role")).ok_or_else(unknown)?, apps: self.scope() })
+    }
+
+    pub fn refused(self, error: &Error) -> Self {
+        let fault = match error {
+            Error::Invalid(problems) => {
+                let problem = problems.first();
+                let noun = match &*problem.field {
+                    "apps" | "events" => "choice",
+                    "current" => "text",
+                    "again" => "second password",
+                    "url" => "URL",
+                    field => field,
+                };
+                (problem.field.clone(), format!("The {noun} {}.", problem.message))
+            }
+            Error::NameTaken { .. } => ("name".to_owned(), error.to_string()),
+            _ => (String::new(), error.to_string()),
+        };
+        Self { status: error.status(), fault: Some(fault), ..self }
+    }
+
+    /// With an empty `field`, a fault of the whole form.
+    pub fn fault(&self, field: &str) -> Option<&str> {
+        self.fault.as_ref().filter(|(at, _)| at == field).map(|(_, sentence)| sentence.as_str())
+    }
+}

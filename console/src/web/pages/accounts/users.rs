@@ -1,0 +1,198 @@
+//! Users and API tokens. Their pages differ only in words, and in the secret that each one has.
+
+use askama::Template;
+use axum::Extension;
+use axum::body::Bytes;
+use axum::extract::Path;
+use axum::routing::get;
+
+use super::form::Entry;
+use crate::Console;
+use crate::model::error::Result;
+use crate::model::{Account, Role};
+use crate::web::pages::Visit;
+use crate::web::pages::confirm::Confirm;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Frame, Page, render_as};
+use crate::web::pages::layout::paging::Pager;
+use crate::web::pages::layout::widgets::Ago;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    User,
+    Token,
+}
+
+#[derive(Template)]
+#[template(path = "accounts/list.html")]
+struct ListPage {
+    frame: Frame,
+    kind: Kind,
+    accounts: Vec<Account>,
+    pager: Pager,
+    entry: Entry,
+}
+
+#[derive(Template)]
+#[template(path = "accounts/edit.html")]
+struct EditPage {
+    frame: Frame,
+    kind: Kind,
+    account: Account,
+    entry: Entry,
+}
+
+pub fn routes() -> axum::Router<Console> {
+    let (user, token) = (Extension(Kind::User), Extension(Kind::Token));
+    axum::Router::new()
+        .route("/users", get(list).post(add).layer(user))
+        .route("/users/{name}", get(open).post(change).layer(user))
+        .route("/users/{name}/remove", get(ask_to_remove).post(remove).layer(user))
+        .route("/tokens", get(list).post(add).layer(token))
+        .route("/tokens/{id}", get(open).post(change).layer(token))
+        .route("/tokens/{id}/remove", get(ask_to_remove).post(remove).layer(token))
+}
+
+async fn list(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
+    kind.show_list(&visit, Entry::blank(&visit)).await
+}
+
+async fn add(visit: Visit, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
+    let entry = Entry::read(&visit, &body)?;
+    match kind.add(&visit, &entry).await {
+        Ok(flash) => visit.redirect(kind.url(), flash),
+        Err(error) => kind.show_list(&visit, entry.refused(&error)).await,
+    }
+}
+
+async fn open(visit: Visit, Extension(kind): Extension<Kind>, Path(key): Path<String>) -> Page {
+    let account = kind.find(&visit, &key).await?;
+    kind.show(&visit, Entry::showing(&visit, &account.access), account)
+}
+
+async fn change(
+    visit: Visit,
+    Extension(kind): Extension<Kind>,
+    Path(key): Path<String>,
+    body: Bytes,
+) -> Page {
+    let (account, mut entry) = (kind.find(&visit, &key).await?, Entry::read(&visit, &body)?);
+    let changed = if kind == Kind::User && entry.get("do") == "password" {
+        let set = visit.console.set_password(&visit.caller(), &key, entry.get("password")).await;
+        entry = Entry::showing(&visit, &account.access);
+        set.map(|()| format!("Set the password of {key}, who is now logged out everywhere."))
+    } else {
+        let changed = kind.change(&visit, &key, &entry).await;
+        changed
+            .map(|it| format!("{} is now {}: {}.", it.name, it.access.role.name(), it.access.apps))
+    };
+    // An admin who steps down can no longer open the list.
+    let back = if kind == Kind::User && key == visit.user { "/" } else { kind.url() };
+    match changed {
+        Ok(message) => visit.redirect(back, Flash::done(message)),
+        Err(error) => kind.show(&visit, entry.refused(&error), account),
+    }
+}
+
+async fn ask_to_remove(
+    visit: Visit,
+    Extension(kind): Extension<Kind>,
+    Path(key): Path<String>,
+) -> Page {
+    let name = kind.find(&visit, &key).await?.name;
+    let consequence = match kind {
+        Kind::User => "Their sessions end at once. API tokens that they added stay valid.",
+        Kind::Token => "Every request with it is refused from now on. This cannot be undone.",
+    };
+    Confirm {
+        frame: visit.section(kind.url()),
+        question: format!("{} the {} “{name}”?", kind.removal(), kind.noun()),
+        consequence: consequence.to_owned(),
+        button: format!("{} the {}", kind.removal(), kind.noun()),
+        is_destructive: true,
+        back: kind.url().to_owned(),
+        ..Confirm::default()
+    }
+    .ask()
+}
+
+async fn remove(visit: Visit, Extension(kind): Extension<Kind>, Path(key): Path<String>) -> Page {
+    let name = kind.find(&visit, &key).await?.name;
+    let (done, removed) = match kind {
+        Kind::User => ("Removed", visit.console.remove_user(&visit.caller(), &key).await),
+        Kind::Token => ("Revoked", visit.console.remove_api_token(&visit.caller(), &key).await),
+    };
+    let flash = removed.map(|()| Flash::done(format!("{done} “{name}”.")));
+    visit.redirect(kind.url(), flash.unwrap_or_else(|error| Flash::failed(&error)))
+}
+
+impl Kind {
+    fn url(self) -> &'static str {
+        if self == Self::User { "/users" } else { "/tokens" }
+    }
+
+    fn url_of(self, account: &Account) -> String {
+        format!("{}/{}", self.url(), if self == Self::User { &account.name } else { &account.id })
+    }
+
+    fn noun(self) -> &'static str {
+        if self == Self::User { "user" } else { "API token" }
+    }
+
+    fn removal(self) -> &'static str {
+        if self == Self::User { "Remove" } else { "Revoke" }
+    }
+
+    async fn find(self, visit: &Visit, key: &str) -> Result<Account> {
+        match self {
+            Self::User => visit.console.user(&visit.caller(), key).await,
+            Self::Token => visit.console.api_token(&visit.caller(), key).await,
+        }
+    }
+
+    async fn add(self, visit: &Visit, entry: &Entry) -> Result<Flash> {
+        let (admin, name, access) = (visit.caller(), entry.get("name").trim(), entry.access()?);
+        let added = format!("Added the {} “{name}”.", self.noun());
+        if self == Self::User {
+            visit.console.add_user(&admin, name, entry.get("password"), access).await?;
+            return Ok(Flash::done(added));
+        }
+        let token = visit.console.add_api_token(&admin, name, access).await?.token;
+        let secret = Some(("Send it as “Authorization: Bearer TOKEN”.", token));
+        Ok(Flash { secret, ..Flash::done(added) })
+    }
+
+    async fn change(self, visit: &Visit, key: &str, entry: &Entry) -> Result<Account> {
+        let (admin, access) = (visit.caller(), entry.access()?);
+        match self {
+            Self::User => visit.console.change_user(&admin, key, access).await,
+            Self::Token => visit.console.change_api_token(&admin, key, access).await,
+        }
+    }
+
+    async fn show_list(self, visit: &Visit, entry: Entry) -> Page {
+        let accounts = match self {
+            Self::User => visit.console.users(&visit.caller()).await?,
+            Self::Token => visit.console.api_tokens(&visit.caller()).await?,
+        };
+        let frame = visit.section(self.url());
+        let mut pager = Pager::new(&frame.live_url, self.noun());
+        let accounts = pager.cut(accounts, |Account { id, name, access, .. }| {
+            format!("{id} {name} {} {}", access.role.name(), access.apps)
+        });
+        render_as(entry.status, &ListPage { frame, kind: self, accounts, pager, entry })
+    }
+
+    fn show(self, visit: &Visit, entry: Entry, account: Account) -> Page {
+        let frame = visit.section(self.url());
+        render_as(entry.status, &EditPage { frame, kind: self, account, entry })
+    }
+}
+
+fn powers(role: &Role) -> &'static str {
+    match role {
+        Role::Viewer => "Sees rules, traffic and history, and changes nothing.",
+        Role::Operator => "Also changes rules, canaries and the app's switch.",
+        Role::Admin => "Also manages apps, users, tokens and webhooks.",
+    }
+}

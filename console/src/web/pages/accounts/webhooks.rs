@@ -1,0 +1,81 @@
+//! Webhooks, each with how its last delivery went.
+
+use askama::Template;
+use axum::body::Bytes;
+use axum::extract::Path;
+
+use super::form::Entry;
+use crate::accounts::NewWebhook;
+use crate::model::Topic;
+use crate::web::pages::Visit;
+use crate::web::pages::confirm::Confirm;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Frame, Page, render_as};
+use crate::web::pages::layout::paging::Pager;
+use crate::web::pages::layout::widgets::{Ago, count};
+use crate::webhooks::WebhookView;
+
+const URL: &str = "/webhooks";
+
+#[derive(Template)]
+#[template(path = "accounts/webhooks.html")]
+struct WebhooksPage {
+    frame: Frame,
+    hooks: Vec<WebhookView>,
+    pager: Pager,
+    entry: Entry,
+}
+
+pub async fn list(visit: Visit) -> Page {
+    show(&visit, Entry::blank(&visit).with("events", &Topic::ALL.map(Topic::name).join("\n")))
+}
+
+pub async fn post(visit: Visit, body: Bytes) -> Page {
+    let entry = Entry::read(&visit, &body)?;
+    if !entry.get("test").is_empty() {
+        let hook = visit.console.test_webhook(&visit.caller(), entry.get("test"))?;
+        let message = format!("Queued a test for “{}”. Its result appears below.", hook.name);
+        return visit.redirect(URL, Flash::done(message));
+    }
+    let new = NewWebhook {
+        name: Some(entry.get("name").trim()).filter(|name| !name.is_empty()),
+        url: entry.get("url"),
+        topics: Topic::ALL.into_iter().filter(|it| entry.has("events", it.name())).collect(),
+        apps: entry.scope(),
+    };
+    match visit.console.add_webhook(&visit.caller(), new).await {
+        Ok(hook) => {
+            let secret = Some(("The receiver checks signatures with this key.", hook.secret));
+            let flash = Flash::done(format!("Added the webhook “{}”.", hook.name));
+            visit.redirect(URL, Flash { secret, ..flash })
+        }
+        Err(error) => show(&visit, entry.refused(&error)),
+    }
+}
+
+pub async fn ask_to_remove(visit: Visit, Path(id): Path<String>) -> Page {
+    let hook = visit.console.webhook(&visit.caller(), &id)?;
+    Confirm {
+        frame: visit.section(URL),
+        question: format!("Delete the webhook “{}”?", hook.name),
+        consequence: format!("{} gets no more events, not even those that wait.", hook.origin),
+        button: "Delete the webhook".to_owned(),
+        is_destructive: true,
+        back: URL.to_owned(),
+        ..Confirm::default()
+    }
+    .ask()
+}
+
+pub async fn remove(visit: Visit, Path(id): Path<String>) -> Page {
+    visit.console.remove_webhook(&visit.caller(), &id).await?;
+    visit.redirect(URL, Flash::done("Deleted the webhook."))
+}
+
+fn show(visit: &Visit, entry: Entry) -> Page {
+    let frame = visit.section(URL);
+    let mut pager = Pager::new(&frame.live_url, "webhook");
+    let hooks = visit.console.webhooks(&visit.caller());
+    let hooks = pager.cut(hooks, |hook| format!("{} {} {}", hook.name, hook.origin, hook.apps));
+    render_as(entry.status, &WebhooksPage { frame, hooks, pager, entry })
+}

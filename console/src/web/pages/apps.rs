@@ -1,0 +1,89 @@
+//! The list of apps, and adding and removing one.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::Path;
+use serde::Deserialize;
+
+use super::Visit;
+use super::confirm::Confirm;
+use super::layout::flash::Flash;
+use super::layout::frame::{Frame, Page, Tab, render, render_as};
+use super::layout::paging::Pager;
+use super::layout::widgets::{Badge, count};
+use super::machines::{agent_command, states};
+use crate::apps::queries::AppSummary;
+use crate::model::error::Error;
+
+#[derive(Template)]
+#[template(path = "apps.html")]
+struct AppsPage {
+    frame: Frame,
+    apps: Vec<AppSummary>,
+    pager: Pager,
+    name: String,
+    fault: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct NewApp {
+    #[serde(default)]
+    name: String,
+}
+
+impl AppsPage {
+    fn new(visit: &Visit) -> Self {
+        let (frame, apps) = (visit.frame("", Tab::Rules), visit.console.apps(&visit.access.apps));
+        let mut pager = Pager::new(&frame.live_url, "app");
+        let apps = pager.cut(apps, |app| app.name.clone());
+        Self { frame, apps, pager, name: String::new(), fault: None }
+    }
+}
+
+pub async fn list(visit: Visit) -> Page {
+    render(&AppsPage::new(&visit))
+}
+
+pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
+    let app = name.trim();
+    match visit.console.add_app(&visit.user, app).await {
+        Ok(new) => {
+            let command = Some(agent_command(&visit, app, &new.token));
+            let flash = Flash::done(format!("Added {app}. Now connect its first agent."));
+            visit.redirect(&Tab::Rules.url(app), Flash { command, ..flash })
+        }
+        Err(error) => {
+            let fault = Some(match &error {
+                Error::Invalid(problems) => format!("The name {}.", problems.first().message),
+                other => other.to_string(),
+            });
+            render_as(error.status(), &AppsPage { name, fault, ..AppsPage::new(&visit) })
+        }
+    }
+}
+
+pub async fn ask_to_remove(visit: Visit, Path(app): Path<String>) -> Page {
+    let rules = count(visit.console.app(&app)?.rules, "rule");
+    Confirm {
+        frame: visit.frame(&app, Tab::Rules),
+        question: format!("Remove the app {app}?"),
+        consequence: format!(
+            "This deletes its {rules} with every revision, its behaviours and its agent tokens, \
+             and disconnects its agents. It cannot be undone."
+        ),
+        machines: states(&visit.console.machines(&app)?),
+        button: format!("Remove {app}"),
+        is_destructive: true,
+        back: "/".to_owned(),
+        ..Confirm::default()
+    }
+    .ask()
+}
+
+pub async fn remove(visit: Visit, Path(app): Path<String>) -> Page {
+    let flash = match visit.console.remove_app(&visit.user, &app).await {
+        Ok(()) => Flash::done(format!("Removed {app}.")),
+        Err(error) => Flash::failed(&error),
+    };
+    visit.redirect("/", flash)
+}

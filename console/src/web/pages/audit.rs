@@ -1,0 +1,162 @@
+//! The audit trail, of an app or of the accounts.
+
+use askama::Template;
+use axum::extract::{Path, Query};
+use serde::Deserialize;
+use serde_json::Value;
+use tidegate_shared::rule::{Action, CallType, Rule};
+
+use super::Visit;
+use super::layout::frame::{Frame, Page, Tab, render, rule_url};
+use super::layout::paging::Pager;
+use super::layout::widgets::{Ago, names};
+use super::rule_form::Difference;
+use super::rules::rollback;
+use crate::apps::queries::EventFilter;
+use crate::model::{Deed, Ending, Event, StoredRule};
+
+const HEADINGS: [&str; 2] = ["Before", "After"];
+/// The fields of an event's two sides that are shown besides a rule.
+const FIELDS: [(&str, &str); 9] = [
+    ("enabled", "Enabled"),
+    ("machines", "Machines' own settings"),
+    ("rules", "Its own settings"),
+    ("action", "Answer"),
+    ("state", "Switch"),
+    ("role", "Role"),
+    ("origin", "Receiver"),
+    ("events", "Events"),
+    ("apps", "Apps"),
+];
+
+#[derive(Template)]
+#[template(path = "history.html")]
+struct HistoryPage {
+    frame: Frame,
+    rows: Vec<Row>,
+    pager: Pager,
+}
+
+struct Row {
+    id: i64,
+    event: Event,
+    /// Where its subject is, if that still exists.
+    url: Option<String>,
+    detail: Option<String>,
+    difference: Option<Difference>,
+    /// A button's words, and its address.
+    way_back: Option<(&'static str, String)>,
+}
+
+#[derive(Deserialize)]
+pub struct Searched {
+    #[serde(default)]
+    q: String,
+}
+
+pub async fn of_app(visit: Visit, Path(app): Path<String>, Query(search): Query<Searched>) -> Page {
+    show(&visit, visit.frame(&app, Tab::History), Some(&app), &search.q).await
+}
+
+pub async fn of_accounts(visit: Visit, Query(search): Query<Searched>) -> Page {
+    show(&visit, visit.section("/history"), None, &search.q).await
+}
+
+async fn show(visit: &Visit, frame: Frame, app: Option<&str>, search: &str) -> Page {
+    let filter = EventFilter { app, search, ..EventFilter::default() };
+    let mut pager = Pager::new(&frame.live_url, "change").sized(25);
+    let range = pager.settle(visit.console.count_events(&filter).await? as usize);
+    let events = visit.console.events(&filter, range.start as u32, range.len() as u32).await?;
+    let rows = events.into_iter().map(|(id, event)| Row::new(visit, app, id, event)).collect();
+    render(&HistoryPage { frame, rows, pager })
+}
+
+impl Row {
+    fn new(visit: &Visit, app: Option<&str>, id: i64, event: Event) -> Self {
+        let sides = [&event.before, &event.after].map(|it| it.as_ref().unwrap_or(&Value::Null));
+        let rule = app.zip(event.rule_id.as_deref());
+        let stored = rule.and_then(|(app, id)| visit.console.stored_rule(app, id).ok());
+        let (detail, difference) = describe(sides);
+        let way_back = rule.and_then(|(app, id)| {
+            // The version before such a change was off, so going back to it would not undo it.
+            let turned_on = sides[0]["enabled"] == false && sides[1]["enabled"] == true;
+            if turned_on
+                && stored
+                    .as_ref()
+                    .is_some_and(|it| it.enabled && sides[1]["revision"] == it.revision)
+            {
+                return Some((
+                    "Undo by disabling…",
+                    format!("{}/change?do=disable-all", rule_url(app, id)),
+                ));
+            }
+            let (words, to) = way_back(event.action, sides, stored.as_deref())?;
+            Some((words, rollback::url(app, id, to, stored.as_ref().map_or("", |it| &it.revision))))
+        });
+        let url = rule.filter(|_| stored.is_some()).map(|(app, id)| rule_url(app, id));
+        Self { id, event, url, detail, difference, way_back }
+    }
+}
+
+fn describe(sides: [&Value; 2]) -> (Option<String>, Option<Difference>) {
+    if let Some(machines) = sides[1]["canary"].as_str().and(sides[1]["machines"].as_array()) {
+        let ending = Ending::deserialize(&sides[1]["reason"]).ok();
+        let why = ending.map(|why| format!(", because {}", why.in_words())).unwrap_or_default();
+        return (
+            Some(format!("On {}{why}.", names(machines.iter().flat_map(Value::as_str)))),
+            None,
+        );
+    }
+    let [old, new] = sides.map(|side| Rule::from_json(&side["rule"]).ok());
+    let mut difference = match (&old, &new) {
+        (Some(old), Some(new)) => Difference::between(old, new, HEADINGS),
+        (Some(rule), None) | (None, Some(rule)) if sides.iter().any(|side| side.is_null()) => {
+            let state = if sides[1]["enabled"] == true { " Enabled at once." } else { "" };
+            return (Some(rule.sentence() + state), None);
+        }
+        _ => Difference::none(HEADINGS),
+    };
+    for (field, label) in FIELDS {
+        difference.add(label, sides.map(|side| in_words(field, side.get(field))));
+    }
+    (new.or(old).map(|rule| rule.sentence()), Some(difference).filter(|it| !it.is_empty()))
+}
+
+fn in_words(field: &str, value: Option<&Value>) -> String {
+    match value {
+        None => String::new(),
+        Some(Value::Null) => "All".to_owned(),
+        Some(Value::Bool(on)) => if *on { "Yes" } else { "No" }.to_owned(),
+        Some(Value::String(text)) => text.clone(),
+        Some(Value::Array(topics)) if field == "events" => {
+            names(topics.iter().flat_map(Value::as_str)).replace('_', " ")
+        }
+        Some(Value::Array(items)) => names(items.iter().flat_map(Value::as_str)),
+        Some(action) if field == "action" => match Action::from_json(action) {
+            // The sentence leaves out a long body, which may be all that changed.
+            Ok(it) => match action["body"].as_str() {
+                Some(body) => format!("{}\n{body:.2000}", it.in_words(CallType::Web)),
+                None => it.in_words(CallType::Web),
+            },
+            Err(_) => action.to_string(),
+        },
+        Some(settings) => names(settings.as_object().into_iter().flatten().map(|(name, on)| {
+            format!("{name} {}", if *on == true { "enabled" } else { "disabled" })
+        })),
+    }
+}
+
+/// The revision that an event's button leads to.
+fn way_back<'a>(
+    deed: Deed,
+    sides: [&'a Value; 2],
+    stored: Option<&StoredRule>,
+) -> Option<(&'static str, &'a str)> {
+    let [old, new] = sides.map(|it| it["revision"].as_str().filter(|_| !it["rule"].is_null()));
+    match stored {
+        None if deed == Deed::RuleDelete => Some(("Restore…", old?)),
+        None => Some(("Restore this version…", new?)),
+        Some(stored) if new? == stored.revision => Some(("Undo…", old?)),
+        Some(_) => Some(("Roll back to this…", new?)),
+    }
+}

@@ -1,0 +1,122 @@
+//! What an action has to say, held across its redirect so that a reload repeats nothing.
+//!
+//! It stays in memory, since it may hold a token or quote a canary.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tidegate_shared::rule::with_commas;
+
+use super::widgets::{Badge, Tone};
+use crate::apps::commands::{Deliveries, Delivery};
+use crate::model::error::Error;
+
+const MAX_WAITING: usize = 256;
+const LIFE: Duration = Duration::from_secs(60);
+
+/// Shown once, at the top of a page.
+pub struct Flash {
+    pub tone: Tone,
+    pub message: String,
+    /// The answers below are of this moment, while the rest of the page moves on.
+    pub at: Timestamp,
+    /// Those that need attention come first.
+    pub answers: Vec<Answer>,
+    /// The command that starts an agent, with a new token in it.
+    pub command: Option<String>,
+    /// What to do with a new secret, and the secret.
+    pub secret: Option<(&'static str, String)>,
+}
+
+/// What one machine made of a change.
+pub struct Answer {
+    pub machine: String,
+    pub badge: Badge,
+    pub detail: String,
+}
+
+impl Flash {
+    pub fn done(message: impl Into<String>) -> Self {
+        Self {
+            tone: Tone::Good,
+            message: message.into(),
+            at: Timestamp::now(),
+            answers: Vec::new(),
+            command: None,
+            secret: None,
+        }
+    }
+
+    pub fn failed(error: &Error) -> Self {
+        Self { tone: Tone::Bad, ..Self::done(error.to_string()) }
+    }
+
+    /// "2 pending, 998 applied", where the answers are too many to take in.
+    pub fn tally(&self) -> Option<String> {
+        let mut tally = Vec::<(&str, u64)>::new();
+        for answer in &self.answers {
+            match tally.iter_mut().find(|(word, _)| *word == answer.badge.word) {
+                Some((_, machines)) => *machines += 1,
+                None => tally.push((&answer.badge.word, 1)),
+            }
+        }
+        let parts =
+            tally.iter().map(|(word, machines)| format!("{} {word}", with_commas(*machines)));
+        (self.answers.len() > 12).then(|| Vec::from_iter(parts).join(", "))
+    }
+
+    pub fn delivered(message: impl Into<String>, deliveries: Deliveries) -> Self {
+        let answer = |(machine, delivery): (String, Delivery)| {
+            let word = delivery.word();
+            let (tone, detail) = match delivery {
+                Delivery::Applied => (Tone::Good, String::new()),
+                Delivery::Rejected(why) => (Tone::Bad, why),
+                Delivery::Pending => (Tone::Warn, "It has not answered yet.".to_owned()),
+                Delivery::Offline => (Tone::Warn, String::new()),
+            };
+            Answer { machine, badge: Badge::new(word, tone), detail }
+        };
+        let mut answers: Vec<Answer> = deliveries.into_iter().map(answer).collect();
+        answers.sort_by_key(|answer| answer.badge.tone);
+        let tone = answers.first().map_or(Tone::Good, |worst| worst.badge.tone);
+        Self { tone, answers, ..Self::done(message) }
+    }
+}
+
+/// Flashes that wait for their page to load.
+#[derive(Clone, Default)]
+pub struct Flashes(Arc<Mutex<VecDeque<Waiting>>>);
+
+struct Waiting {
+    session: String,
+    path: String,
+    since: Instant,
+    flash: Flash,
+}
+
+impl Flashes {
+    pub fn put(&self, session: &str, path: &str, flash: Flash) {
+        let mut waiting = self.0.lock();
+        waiting.retain(|it| it.since.elapsed() < LIFE && !it.is_for(session, path));
+        if waiting.len() >= MAX_WAITING {
+            waiting.pop_front();
+        }
+        let (session, path) = (session.to_owned(), path.to_owned());
+        waiting.push_back(Waiting { session, path, since: Instant::now(), flash });
+    }
+
+    pub fn take(&self, session: &str, path: &str) -> Option<Flash> {
+        let mut waiting = self.0.lock();
+        let position = waiting.iter().position(|it| it.is_for(session, path))?;
+        waiting.remove(position).filter(|it| it.since.elapsed() < LIFE).map(|it| it.flash)
+    }
+}
+
+impl Waiting {
+    fn is_for(&self, session: &str, path: &str) -> bool {
+        self.session == session && self.path == path
+    }
+}

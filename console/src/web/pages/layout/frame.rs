@@ -1,0 +1,160 @@
+//! What surrounds every page, and the page for a request that failed.
+
+use askama::Template;
+use axum::http::StatusCode;
+use axum::response::{Html, IntoResponse, Response};
+use tidegate_shared::protocol::Switch;
+
+use super::flash::Flash;
+use super::widgets::Badge;
+use crate::model::error::Error;
+use crate::model::{Access, Role};
+
+pub type Page = Result<Response, Failure>;
+
+/// What `base.html` needs.
+#[derive(Default)]
+pub struct Frame {
+    /// Empty before login.
+    pub user: String,
+    pub access: Access,
+    /// Whether the user may send a form to this page's own address.
+    pub may_post: bool,
+    /// Outside an app, the address of the link that is current.
+    pub section: &'static str,
+    pub switch: Switch,
+    /// Empty outside an app.
+    pub app: String,
+    pub tab: Tab,
+    /// Where the page's script fetches fresh copies of its `data-live` parts. Empty if nowhere.
+    pub live_url: String,
+    pub flash: Option<Flash>,
+}
+
+impl Frame {
+    /// Whether to offer buttons that change rules. This only hides them: `gate` refuses.
+    pub fn operates(&self) -> bool {
+        self.access.role >= Role::Operator
+    }
+
+    pub fn is_admin(&self) -> bool {
+        self.access.role == Role::Admin
+    }
+
+    /// The links outside an app, with their titles.
+    pub fn sections(&self) -> &'static [(&'static str, &'static str)] {
+        const ALL: &[(&str, &str)] = &[
+            ("/", "Apps"),
+            ("/users", "Users"),
+            ("/tokens", "Tokens"),
+            ("/webhooks", "Webhooks"),
+            ("/history", "History"),
+        ];
+        &ALL[..if self.access.is_full() {
+            5
+        } else if self.is_admin() {
+            4
+        } else {
+            1
+        }]
+    }
+
+    pub fn switch_badge(&self) -> Badge {
+        Badge::of_switch(&self.switch)
+    }
+}
+
+/// The sections of an app.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Tab {
+    Traffic,
+    #[default]
+    Rules,
+    Tester,
+    Machines,
+    Behaviors,
+    History,
+    /// A page under none of them.
+    Elsewhere,
+}
+
+impl Tab {
+    pub const ALL: [Self; 6] =
+        [Self::Traffic, Self::Rules, Self::Machines, Self::Tester, Self::Behaviors, Self::History];
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Traffic => "Traffic",
+            Self::Rules => "Rules",
+            Self::Tester => "Tester",
+            Self::Machines => "Machines",
+            Self::Behaviors => "Behaviours",
+            Self::History => "History",
+            Self::Elsewhere => "",
+        }
+    }
+
+    pub fn url(self, app: &str) -> String {
+        match self {
+            Self::Rules | Self::Elsewhere => format!("/apps/{app}"),
+            Self::Traffic => format!("/apps/{app}/traffic"),
+            Self::Tester => format!("/apps/{app}/explain"),
+            Self::Machines => format!("/apps/{app}/machines"),
+            Self::Behaviors => format!("/apps/{app}/behaviors"),
+            Self::History => format!("/apps/{app}/history"),
+        }
+    }
+}
+
+pub fn rule_url(app: &str, id: &str) -> String {
+    format!("/apps/{app}/rules/{id}")
+}
+
+pub fn query_value(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
+}
+
+pub fn render(page: &impl Template) -> Page {
+    render_as(StatusCode::OK, page)
+}
+
+pub fn render_as(status: StatusCode, page: &impl Template) -> Page {
+    Ok((status, Html(page.render().map_err(Error::internal)?)).into_response())
+}
+
+/// A request that has no page to show but its error.
+pub struct Failure {
+    status: StatusCode,
+    message: String,
+}
+
+#[derive(Template)]
+#[template(path = "failure.html")]
+struct FailurePage<'a> {
+    frame: Frame,
+    failure: &'a Failure,
+}
+
+impl Failure {
+    pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub fn unreadable_form() -> Self {
+        let message = "The form has more fields or rows than a rule can hold.";
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::new(error.status(), error.to_string())
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        render_as(self.status, &FailurePage { frame: Frame::default(), failure: &self })
+            .unwrap_or_else(|_| (self.status, self.message).into_response())
+    }
+}

@@ -1,0 +1,220 @@
+//! Small things that several pages show: states, counts and times.
+
+use std::fmt;
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+use jiff::Timestamp;
+use tidegate_shared::protocol::BreakerState;
+use tidegate_shared::rule::{Mode, Rule, with_commas};
+
+use crate::apps::queries::{LiveCanary, MachineView, RuleOnMachine, Runs, Standing};
+use crate::fleet::Activity;
+use crate::model::StoredRule;
+
+/// A colour with a meaning, gravest first. It displays as its CSS class.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Tone {
+    Bad,
+    Warn,
+    Good,
+    Canary,
+    Monitor,
+    Idle,
+}
+
+impl fmt::Display for Tone {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bad => "bad",
+            Self::Warn => "warn",
+            Self::Good => "good",
+            Self::Canary => "canary",
+            Self::Monitor => "monitor",
+            Self::Idle => "idle",
+        })
+    }
+}
+
+/// A state, always a word as well as a colour.
+#[derive(Clone, Template)]
+#[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ word }}</span>"#)]
+pub struct Badge {
+    pub word: String,
+    pub tone: Tone,
+}
+
+impl HtmlSafe for Badge {}
+
+impl Badge {
+    pub fn new(word: impl Into<String>, tone: Tone) -> Self {
+        Self { word: word.into(), tone }
+    }
+
+    pub fn of_rule(stored: &StoredRule, canaries: &[LiveCanary]) -> Vec<Self> {
+        let differing = stored.machines.values().filter(|own| **own != stored.enabled).count();
+        let some = count(differing, "machine");
+        let mut badges = vec![match (stored.enabled, differing) {
+            _ if stored.rule.is_none() => Self::new("not submitted", Tone::Idle),
+            _ if stored.rule.as_ref().is_some_and(is_past) => Self::new("expired", Tone::Idle),
+            (true, 0) => Self::new("enabled", Tone::Good),
+            (true, _) => Self::new(format!("enabled on all but {some}"), Tone::Good),
+            (false, 0) => Self::new("disabled", Tone::Idle),
+            (false, _) => Self::new(format!("enabled on {some}"), Tone::Good),
+        }];
+        if stored.rule.as_ref().is_some_and(|rule| rule.mode == Mode::Monitor) {
+            badges.push(Self::new("monitor", Tone::Monitor));
+        }
+        let trying: usize = canaries.iter().map(|it| it.machines.len() + it.away.len()).sum();
+        if trying > 0 {
+            badges.push(Self::new(format!("canary on {}", count(trying, "machine")), Tone::Canary));
+        }
+        badges
+    }
+
+    pub fn of_machine(machine: &MachineView) -> Vec<Self> {
+        let mut badges = match (machine.online, machine.in_sync) {
+            (false, _) => vec![Self::new("offline", Tone::Warn)],
+            (true, true) => vec![Self::new("online", Tone::Good), Self::new("in sync", Tone::Good)],
+            (true, false) => {
+                vec![Self::new("online", Tone::Good), Self::new("out of sync", Tone::Bad)]
+            }
+        };
+        badges.extend(machine.name_clash.then(|| Self::new("name clash", Tone::Bad)));
+        badges
+    }
+
+    pub fn of_rule_on(machine: &MachineView, rule: &RuleOnMachine) -> Vec<Self> {
+        let mut badges = vec![match (&rule.runs, rule.active) {
+            _ if !machine.online => Self::new("offline", Tone::Warn),
+            _ if rule.expired => Self::new("expired", Tone::Idle),
+            (Runs::Canary { .. }, _) => Self::new("canary", Tone::Canary),
+            (Runs::Unknown, _) => Self::new("connecting", Tone::Warn),
+            (Runs::Nothing, _) => Self::new("not running", Tone::Idle),
+            (_, true) => Self::new("enabled", Tone::Good),
+            (_, false) => Self::new("disabled", Tone::Idle),
+        }];
+        badges
+            .extend((machine.online && !rule.in_sync).then(|| Self::new("out of sync", Tone::Bad)));
+        badges.extend(machine.name_clash.then(|| Self::new("name clash", Tone::Bad)));
+        badges.extend(rule.is_on_fallback.then(|| Self::new("on fallback", Tone::Warn)));
+        for breaker in &rule.breakers {
+            let mut badge = Self::of_breaker(breaker.state);
+            if rule.breakers.len() > 1 {
+                badge.word = format!("limit {}: {}", breaker.limit.saturating_add(1), badge.word);
+            }
+            badges.push(badge);
+        }
+        badges.extend(Self::of_reported(rule.switch).filter(|_| rule.active));
+        Self::under(&rule.switch, &badges)
+    }
+
+    /// What machines report of a rule that its stored state does not say.
+    pub fn of_standing(stored: &StoredRule, standing: &Standing) -> Vec<Self> {
+        let on = |state: &str, machines: usize, tone| {
+            (machines > 0)
+                .then(|| Self::new(format!("{state} on {}", count(machines, "machine")), tone))
+        };
+        let clocks = match stored.rule.as_ref().is_some_and(is_past) {
+            true => on("still enforced", standing.enforcing, Tone::Warn),
+            false => on("expired", standing.expired, Tone::Warn),
+        };
+        let breakers = on("breaker open", standing.breakers_open, Tone::Bad)
+            .or_else(|| on("breaker recovering", standing.breakers_recovering, Tone::Warn))
+            .or_else(|| standing.has_breakers.then(|| Self::of_breaker(BreakerState::Closed)));
+        let sync = on("out of sync", standing.out_of_sync, Tone::Bad);
+        let notices = on("not fully in force", standing.hampered, Tone::Warn);
+        let fallbacks = on("fallback", standing.on_fallback, Tone::Warn);
+        [sync, fallbacks, notices, clocks, breakers].into_iter().flatten().collect()
+    }
+
+    fn of_breaker(state: BreakerState) -> Self {
+        match state {
+            BreakerState::Closed => Self::new("breaker closed", Tone::Good),
+            BreakerState::Open => Self::new("breaker open", Tone::Bad),
+            BreakerState::Recovering { phases: 1, .. } => Self::new("breaker probing", Tone::Warn),
+            BreakerState::Recovering { phase, phases } => {
+                Self::new(format!("breaker recovering, phase {phase} of {phases}"), Tone::Warn)
+            }
+        }
+    }
+}
+
+/// Whether a rule has expired by the console's clock. Each agent goes by its own.
+pub fn is_past(rule: &Rule) -> bool {
+    rule.has_expired(std::time::SystemTime::now())
+}
+
+/// One of a rule's three outcomes: how often it happens now, and its total.
+pub struct Meter {
+    pub label: &'static str,
+    pub class: &'static str,
+    pub rate: String,
+    pub total: String,
+}
+
+impl Meter {
+    pub fn all(Activity { totals, per_second }: &Activity) -> [Self; 3] {
+        let meter = |label, tone, rate: f64, total| Self {
+            label,
+            class: if rate > 0.0 { tone } else { "zero" },
+            rate: if rate > 0.0 && rate < 0.95 {
+                format!("{rate:.1}")
+            } else {
+                with_commas(rate.round() as u64)
+            },
+            total: with_commas(total),
+        };
+        [
+            meter("Admitted", "admitted", per_second.admitted, totals.admitted),
+            meter("Refused", "refused", per_second.refused, totals.refused),
+            meter("Would refuse", "would-refuse", per_second.would_refuse, totals.would_refuse),
+        ]
+    }
+}
+
+/// A moment as "5 minutes ago", with the exact time on hover.
+#[derive(Template)]
+#[template(
+    ext = "html",
+    source = r#"<time datetime="{{ self.0 }}" title="{{ self.0.strftime("%F %T UTC") }}">{{ self.in_words() }}</time>"#
+)]
+pub struct Ago(Timestamp);
+
+impl HtmlSafe for Ago {}
+
+impl Ago {
+    pub fn of(at: &Timestamp) -> Self {
+        Self(*at)
+    }
+
+    fn in_words(&self) -> String {
+        let seconds =
+            usize::try_from(Timestamp::now().duration_since(self.0).as_secs()).unwrap_or(0);
+        let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
+        match units.into_iter().find(|(size, _)| seconds >= *size) {
+            Some((size, unit)) => format!("{} ago", count(seconds / size, unit)),
+            None => "just now".to_owned(),
+        }
+    }
+}
+
+/// "1 machine", "2 machines".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{} {noun}{}", with_commas(number as u64), if number == 1 { "" } else { "s" })
+}
+
+pub fn machine_names(machines: &[MachineView]) -> String {
+    names(machines.iter().map(|machine| &machine.name))
+}
+
+/// "web-1, web-2", cut short for a large fleet.
+pub fn names<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    const SHOWN: usize = 12;
+    let mut names = names.into_iter();
+    let shown: Vec<String> = names.by_ref().take(SHOWN).map(|it| it.as_ref().to_owned()).collect();
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {} more", shown.join(", "), with_commas(more as u64)),
+    }
+}

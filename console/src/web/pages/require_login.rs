@@ -1,0 +1,66 @@
+//! Puts every page behind a login and `web::policy`, whatever its handler does.
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequest, Request, State};
+use axum::http::StatusCode;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Redirect, Response};
+
+use super::layout::frame::{Failure, query_value};
+use super::rule_form::Draft;
+use super::rules::import;
+use super::session::{self, BACKGROUND};
+use crate::Console;
+use crate::accounts::sessions::User;
+use crate::server::allow_body;
+use crate::web::policy::{Intent, Route};
+
+pub async fn admit(
+    State(console): State<Console>,
+    request: Request,
+    next: Next,
+) -> Result<Response, Failure> {
+    let (mut parts, mut body) = request.into_parts();
+    if let Some(route) = Route::of(&mut parts).await.filter(|route| !route.is_open()) {
+        let key = session::key(&parts.headers);
+        let (mut user, mut form) = (console.session(&key).await?, Bytes::new());
+        let may_post = |user: &User| route.allows(&user.access, Intent::Change).is_ok();
+        if route.takes_a_file() && user.as_ref().is_some_and(may_post) {
+            parts = allow_body(parts, import::MAX_FORM_BYTES);
+        }
+        // The user is looked up again once the form is here, since they may be gone by then.
+        if user.is_some() && !body.is_end_stream() {
+            let read = Bytes::from_request(Request::from_parts(parts.clone(), body), &());
+            form = match read.await {
+                Ok(form) => form,
+                Err(rejection) => return Ok(rejection.into_response()),
+            };
+            (user, body) = (console.session(&key).await?, Body::from(form.clone()));
+        }
+        let Some(user) = user else {
+            if parts.headers.contains_key(BACKGROUND) {
+                return Ok(StatusCode::UNAUTHORIZED.into_response());
+            }
+            let login = format!("/login?next={}", query_value(session::address(&parts.uri)));
+            return Ok(Redirect::to(&login).into_response());
+        };
+        if let Err(refusal) = route.allows(&user.access, Intent::of(&parts)) {
+            let may_preview = route.is_editor() && route.allows(&user.access, Intent::Read).is_ok();
+            if !may_preview || !only_redraws(&form) {
+                return Err(refusal.into());
+            }
+        }
+        parts.extensions.insert(route);
+        parts.extensions.insert(user);
+    }
+    Ok(next.run(Request::from_parts(parts, body)).await)
+}
+
+/// An editor's previews and its saves post to one address. This reads the form as the editor will.
+fn only_redraws(form: &[u8]) -> bool {
+    Draft::parse(form).is_some_and(|draft| {
+        let command = draft.get("do");
+        let verb = command.split_once(' ').map(|(verb, _)| verb);
+        matches!(command, "refresh" | "check") || matches!(verb, Some("add" | "remove" | "start"))
+    })
+}

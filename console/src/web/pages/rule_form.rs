@@ -1,0 +1,208 @@
+//! The forms for rules and behaviours. Fields map to JSON, and the rule model judges that.
+
+mod busy;
+mod choices;
+mod difference;
+mod draft;
+mod fault;
+mod format;
+mod json;
+mod lifetime;
+mod part;
+mod schema;
+mod starters;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use tidegate_shared::rule::{Action, Problem, Problems, Rule, check_name};
+
+use crate::model::error::Error;
+pub use busy::rule_for_busy;
+pub use difference::Difference;
+pub use draft::Draft;
+use fault::Fault;
+pub use format::Format;
+use part::Part;
+use schema::Field;
+pub use starters::{STARTERS, blank_rule};
+
+/// The names in an app that a form can offer.
+#[derive(Default)]
+pub struct Catalog {
+    pub rules: Vec<String>,
+    pub behaviors: Vec<String>,
+}
+
+/// A form, ready to be judged and shown.
+pub struct Form {
+    draft: Draft,
+    fields: Vec<Field>,
+    positions: BTreeMap<String, usize>,
+    catalog: Catalog,
+    pub faults: Vec<Fault>,
+    /// The id of the element that should get the keyboard next.
+    pub focus: String,
+}
+
+impl Form {
+    pub fn draft_of_rule(rule: &Value) -> Draft {
+        let mut draft = json::to_draft(&lifetime::add(rule), schema::rule);
+        if draft.get("action.kind").is_empty() {
+            draft.set("action.kind", "default");
+        }
+        draft
+    }
+
+    pub fn draft_of_behavior(name: &str, action: &Action) -> Draft {
+        json::to_draft(&json!({"name": name, "action": action}), schema::behavior)
+    }
+
+    /// `command` is the button that was pressed, which may add or remove a row.
+    pub fn for_rule(mut draft: Draft, command: &str, catalog: Catalog) -> Self {
+        let (mut added, mut focus) = (None, String::new());
+        match command.split_once(' ') {
+            Some(("add", list)) => added = draft.add_row(list),
+            Some(("remove", row)) => {
+                focus.extend(draft.remove_row(row).map(|list| format!("add-{list}")))
+            }
+            Some(("start", slug)) => starters::apply(slug, &mut draft),
+            _ => {}
+        }
+        let fields = schema::rule(&draft);
+        let first_added =
+            added.and_then(|row| fields.iter().find(|field| field.path.starts_with(&row)));
+        let focus = first_added.map_or(focus, |field| field.path.clone());
+        Self { focus, ..Self::new(draft, fields, catalog) }
+    }
+
+    pub fn for_behavior(draft: Draft) -> Self {
+        let fields = schema::behavior(&draft);
+        Self::new(draft, fields, Catalog::default())
+    }
+
+    fn new(draft: Draft, fields: Vec<Field>, catalog: Catalog) -> Self {
+        let positions = fields.iter().map(|field| field.path.clone()).zip(0..).collect();
+        Self { draft, fields, positions, catalog, faults: Vec::new(), focus: String::new() }
+    }
+
+    /// The rule that the form spells. If there is none, `faults` says why.
+    pub fn rule(&mut self) -> Option<Rule> {
+        let (json, unreadable) = self.spell_rule();
+        self.judge(unreadable, Rule::from_json(&json))
+    }
+
+    /// The behaviour that the form spells. If there is none, `faults` says why.
+    pub fn behavior(&mut self) -> Option<(String, Action)> {
+        let (json, mut problems) = json::from_draft(&self.draft, &self.fields);
+        let name = check_name(self.draft.get("name")).map(str::to_owned);
+        if let Err(why) = name {
+            problems.insert(0, Problem { field: "name".into(), message: why.into() });
+        }
+        let action = self.judge(problems, Action::from_json(&json["action"]));
+        name.ok().zip(action)
+    }
+
+    /// Whether it has a limit of this kind for all machines together.
+    pub fn shares(&self, kind: &str) -> bool {
+        let is = |row: &str, name, value| self.draft.get(&format!("{row}{name}")) == value;
+        self.draft
+            .rows("limits")
+            .iter()
+            .any(|row| is(row, "kind", kind) && is(row, "scope", "cluster"))
+    }
+
+    /// The sentence so far. It needs no name, since it does not mention one.
+    pub fn sentence(&self) -> Option<String> {
+        self.nameless_rule().ok().map(|rule| rule.sentence())
+    }
+
+    /// What stands in the way of a sentence.
+    pub fn next_step(&self) -> String {
+        let Err(problem) = self.nameless_rule() else { return String::new() };
+        let Fault { rows, message, .. } = Fault::new(&problem, &self.fields);
+        let place = if rows.is_empty() { rows } else { rows + ": " };
+        format!("The rule will appear here as a sentence. {place}{message}")
+    }
+
+    pub fn nameless_rule(&self) -> Result<Rule, Problem> {
+        let (mut json, unreadable) = self.spell_rule();
+        json["name"] = "…".into();
+        unreadable.into_iter().next().map_or(Ok(()), Err)?;
+        Rule::from_json(&json).map_err(|problems| problems.first().clone())
+    }
+
+    fn spell_rule(&self) -> (Value, Vec<Problem>) {
+        let (mut json, mut unreadable) = json::from_draft(&self.draft, &self.fields);
+        unreadable.extend(lifetime::resolve(&mut json, jiff::Timestamp::now()));
+        (json, unreadable)
+    }
+
+    fn judge<T>(&mut self, unreadable: Vec<Problem>, verdict: Result<T, Problems>) -> Option<T> {
+        self.report(&unreadable);
+        let value = verdict.inspect_err(|problems| self.report(problems.all())).ok();
+        value.filter(|_| unreadable.is_empty())
+    }
+
+    /// Shows why the console would not take what the form spells.
+    pub fn refuse(&mut self, error: &Error) {
+        match error {
+            Error::Invalid(problems) => self.report(problems.all()),
+            Error::NameTaken { .. } => self.faults.push(Fault::worded("name", error.to_string())),
+            _ => self.faults.push(Fault::worded("", error.to_string())),
+        }
+    }
+
+    /// Shows a fault that the rule model cannot see, such as one in the choice of machines.
+    pub fn refuse_field(&mut self, field: &str, why: &str) {
+        self.faults.push(Fault::worded(field, why));
+    }
+
+    pub fn status(&self) -> StatusCode {
+        if self.faults.is_empty() { StatusCode::OK } else { StatusCode::UNPROCESSABLE_ENTITY }
+    }
+
+    /// Marks fields as wrong. Each keeps the first reason that it was given.
+    fn report(&mut self, problems: &[Problem]) {
+        for problem in problems.iter().take(50) {
+            let fault = Fault::new(problem, &self.fields);
+            if fault.field.is_empty() || self.fault_in(&fault.field).is_none() {
+                self.faults.push(fault);
+            }
+        }
+        self.faults.sort_by_key(|fault| self.positions.get(&fault.field).copied());
+    }
+
+    pub fn root(&self) -> Part<'_> {
+        Part { form: self, prefix: String::new() }
+    }
+
+    pub fn is_web(&self) -> bool {
+        self.draft.get("type") != "method"
+    }
+
+    /// Text with no field on offer. It rides along unseen, so undoing a choice brings it back.
+    pub fn set_aside(&self) -> Vec<(&str, &str)> {
+        let is_set_aside =
+            |(name, text): &(&str, &str)| !text.is_empty() && self.field(name).is_none();
+        self.draft.starting_with("").filter(is_set_aside).collect()
+    }
+
+    fn field(&self, path: &str) -> Option<&Field> {
+        self.fields.get(*self.positions.get(path)?)
+    }
+
+    fn fields_under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Field> {
+        (self.positions.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)))
+            .take_while(move |(path, _)| path.starts_with(prefix))
+            .filter_map(|(_, position)| self.fields.get(*position))
+    }
+
+    pub fn fault_in(&self, path: &str) -> Option<&Fault> {
+        self.faults.iter().find(|fault| fault.field == path)
+    }
+}

@@ -1,0 +1,155 @@
+//! Named behaviours: answers that several rules share.
+
+use askama::Template;
+use axum::body::Bytes;
+use axum::extract::{Path, Query};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use tidegate_shared::rule::{Action, CallType};
+
+use crate::apps::queries::{BehaviorView, MachineView};
+use crate::model::error::{Error, Result};
+use crate::web::pages::Visit;
+use crate::web::pages::confirm::Confirm;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, query_value, render, render_as};
+use crate::web::pages::layout::paging::Pager;
+use crate::web::pages::layout::widgets::{count, machine_names, names};
+use crate::web::pages::rule_form::{Draft, Form};
+
+#[derive(Template)]
+#[template(path = "behaviors.html")]
+struct BehaviorsPage {
+    frame: Frame,
+    behaviors: Vec<BehaviorView>,
+    pager: Pager,
+}
+
+#[derive(Template)]
+#[template(path = "behavior_editor.html")]
+struct EditorPage {
+    frame: Frame,
+    form: Form,
+    /// Whether the form has been judged, so that its faults follow what is typed.
+    checked: bool,
+    existing: Option<BehaviorView>,
+    machines: Vec<MachineView>,
+}
+
+/// In the query, since a name may hold any character. Empty for a new behaviour.
+#[derive(Deserialize)]
+pub struct Named {
+    #[serde(default)]
+    name: String,
+}
+
+pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
+    let behaviors = visit.console.behaviors(&app)?;
+    let frame = visit.frame(&app, Tab::Behaviors);
+    let mut pager = Pager::new(&frame.live_url, "behaviour");
+    let behaviors = pager.cut(behaviors, |it| {
+        format!("{} {} {}", it.name, sentence(&it.action), it.used_by.join(" "))
+    });
+    render(&BehaviorsPage { frame, behaviors, pager })
+}
+
+pub async fn open(
+    visit: Visit,
+    Path(app): Path<String>,
+    Query(Named { name }): Query<Named>,
+) -> Page {
+    let action = match name.as_str() {
+        "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
+        name => visit.console.behavior(&app, name)?.action,
+    };
+    let form = Form::for_behavior(Form::draft_of_behavior(&name, &action));
+    render(&EditorPage::new(&visit, &app, &name, form)?)
+}
+
+pub async fn post(
+    visit: Visit,
+    Path(app): Path<String>,
+    Query(Named { name: edited }): Query<Named>,
+    body: Bytes,
+) -> Page {
+    let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
+    let (command, was_checked) = (draft.take("do"), !draft.take("checked").is_empty());
+    if !edited.is_empty() {
+        draft.set("name", &edited);
+    }
+    let mut page = EditorPage::new(&visit, &app, &edited, Form::for_behavior(draft))?;
+    page.checked = was_checked || command != "refresh";
+    let behavior = if page.checked { page.form.behavior() } else { None };
+    let Some((name, action)) = behavior.filter(|_| command == "save") else {
+        return render_as(page.form.status(), &page);
+    };
+    // Saving overwrites, which nobody who adds a behaviour means to do.
+    let saved = if edited.is_empty() && visit.console.behavior(&app, &name).is_ok() {
+        Err(Error::NameTaken { kind: "behaviour", name: name.clone() })
+    } else {
+        visit.console.put_behavior(&visit.user, &app, &name, action).await
+    };
+    match saved {
+        Ok(answers) => {
+            let flash = Flash::delivered(format!("Saved “{name}”."), answers);
+            visit.redirect(&Tab::Behaviors.url(&app), flash)
+        }
+        Err(error) => {
+            page.form.refuse(&error);
+            render_as(error.status(), &page)
+        }
+    }
+}
+
+pub async fn ask_to_delete(
+    visit: Visit,
+    Path(app): Path<String>,
+    Query(Named { name }): Query<Named>,
+) -> Page {
+    let behavior = visit.console.behavior(&app, &name)?;
+    if !behavior.used_by.is_empty() {
+        let why =
+            format!("“{name}” cannot be deleted while in use by {}.", names(&behavior.used_by));
+        return Err(Failure::new(StatusCode::CONFLICT, why));
+    }
+    Confirm {
+        frame: visit.frame(&app, Tab::Behaviors),
+        question: format!("Delete the behaviour “{name}”?"),
+        consequence: "No stored rule uses it, so no machine will answer differently.".to_owned(),
+        sentence: Some(sentence(&behavior.action)),
+        button: "Delete the behaviour".to_owned(),
+        is_destructive: true,
+        back: Tab::Behaviors.url(&app),
+        ..Confirm::default()
+    }
+    .ask()
+}
+
+pub async fn delete(
+    visit: Visit,
+    Path(app): Path<String>,
+    Query(Named { name }): Query<Named>,
+) -> Page {
+    visit.console.app(&app)?;
+    let flash = match visit.console.delete_behavior(&visit.user, &app, &name).await {
+        Ok(answers) => Flash::delivered(format!("Deleted “{name}”."), answers),
+        Err(error) => Flash::failed(&error),
+    };
+    visit.redirect(&Tab::Behaviors.url(&app), flash)
+}
+
+impl EditorPage {
+    fn new(visit: &Visit, app: &str, name: &str, form: Form) -> Result<Self> {
+        Ok(Self {
+            machines: visit.console.machines(app)?,
+            existing: visit.console.behavior(app, name).ok(),
+            frame: visit.frame(app, Tab::Behaviors),
+            form,
+            checked: false,
+        })
+    }
+}
+
+pub fn sentence(action: &Action) -> String {
+    format!("Answer with {}.", action.in_words(CallType::Web))
+}

@@ -1,0 +1,149 @@
+//! The editor's canary panel: which machines try a rule, and when they stop by themselves.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::selector::{Flaw, Selector};
+use crate::Console;
+use crate::apps::queries::{LiveCanary, MachineView, Search};
+use crate::model::error::Error;
+use crate::model::{Guard, Terms};
+use crate::web::pages::rule_form::{Draft, Form, Format};
+
+/// A fleet of this size is listed whole, with no search.
+const SMALL_FLEET: usize = 12;
+/// Of machines that are not ticked. The list is sent again at every keystroke.
+const MAX_OFFERED: usize = 50;
+
+const TTL: TermField = TermField("ttl_ms", "Time limit", Format::Duration);
+const PERCENT: TermField =
+    TermField("guard.max_refused_percent", "End if it refuses over (%)", Format::Decimal);
+const CALLS: TermField = TermField("guard.min_calls", "Fewest calls to judge", Format::Whole);
+
+/// A field's name, which is its path in the API, its label and its format.
+struct TermField(&'static str, &'static str, Format);
+
+/// What the panel holds, as typed.
+#[derive(Default)]
+pub struct Trial {
+    pub by_selector: bool,
+    pub ticked: BTreeSet<String>,
+    /// Narrows the list of names.
+    pub find: String,
+    pub selector: Selector,
+    /// What the selector means now. None while it is blank or not in use.
+    pub meaning: Option<Result<BTreeSet<String>, Flaw>>,
+    /// What the page said it meant, when the user pressed the button.
+    shown: Option<BTreeSet<String>>,
+    terms: Draft,
+}
+
+impl Trial {
+    /// To push a live canary again, edited.
+    pub fn of(canary: &LiveCanary) -> Self {
+        let (Terms { ttl_ms, guard }, mut terms) = (canary.terms, Draft::default());
+        let percent = guard.map(|it| it.max_refused_percent.to_string());
+        let calls = guard.map(|it| it.min_calls);
+        for (field, value) in
+            [(TTL, json!(ttl_ms)), (PERCENT, json!(percent)), (CALLS, json!(calls))]
+        {
+            terms.set(field.0, field.2.show(&value));
+        }
+        Self { ticked: canary.machines.clone(), terms, ..Self::default() }
+    }
+
+    /// Takes its own fields out of a posted form.
+    pub fn take(posted: &mut Draft, console: &Console, app: &str) -> Self {
+        let mut terms = Draft::default();
+        for TermField(name, ..) in [TTL, PERCENT, CALLS] {
+            terms.set(name, posted.take(name));
+        }
+        let by_selector = posted.take("by") == "selector";
+        let selector = Selector { labels: posted.take("labels"), percent: posted.take("percent") };
+        Self {
+            by_selector,
+            ticked: posted.take("machine").lines().map(str::to_owned).collect(),
+            find: posted.take("find"),
+            meaning: (by_selector && !selector.is_blank()).then(|| selector.resolve(console, app)),
+            shown: selector.pinned(&posted.take("shown")),
+            selector,
+            terms,
+        }
+    }
+
+    /// The machines and terms to push with. If there are none, `form` says why.
+    pub fn judge(&self, machines: &[MachineView], form: &mut Form) -> Option<(Vec<String>, Terms)> {
+        let mut refuse = |(field, why): Flaw| form.refuse_field(field, &why);
+        let names = self.names(machines).map_err(&mut refuse).ok();
+        let terms = self.terms().map_err(refuse).ok();
+        Some((Vec::from_iter(names?.iter().cloned()), terms?))
+    }
+
+    fn names(&self, machines: &[MachineView]) -> Result<&BTreeSet<String>, Flaw> {
+        // A canary is stored nowhere, so one that reached no machine would lose what was typed.
+        let reaches_one = |names: &&BTreeSet<String>| {
+            machines.iter().any(|machine| machine.online && names.contains(&machine.name))
+        };
+        if !self.by_selector {
+            let why = "Tick at least one machine that is online for the canary.";
+            return Some(&self.ticked).filter(reaches_one).ok_or(("machines", why.to_owned()));
+        }
+        self.shown.as_ref().filter(reaches_one).ok_or_else(|| match &self.meaning {
+            None => ("labels", "Give labels, a percentage or both for the canary.".to_owned()),
+            Some(Err(flaw)) => flaw.clone(),
+            Some(Ok(_)) => {
+                ("machines", "Check the machines that this choice means, then push again.".into())
+            }
+        })
+    }
+
+    fn terms(&self) -> Result<Terms, Flaw> {
+        let flaw = |field: &TermField, why: &str| (field.0, format!("“{}” {why}.", field.1));
+        let read = |it: &TermField| it.2.read(self.terms.get(it.0)).map_err(|why| flaw(it, &why));
+        let guard = match (read(&PERCENT)?.as_f64(), read(&CALLS)?.as_u64()) {
+            (None, None) => None,
+            (None, Some(_)) => return Err(flaw(&PERCENT, "is required for a guard")),
+            (Some(max_refused_percent), calls) => Some(Guard {
+                max_refused_percent,
+                min_calls: calls.unwrap_or_else(Guard::default_min_calls),
+            }),
+        };
+        let terms = Terms { ttl_ms: read(&TTL)?.as_u64(), guard };
+        let Err(Error::Invalid(problems)) = terms.check() else { return Ok(terms) };
+        let field = [PERCENT, CALLS].into_iter().find(|it| it.0 == problems.first().field);
+        Err(flaw(&field.unwrap_or(TTL), &problems.first().message))
+    }
+
+    /// The name, label, text and example of each field of the terms.
+    pub fn term_fields(&self) -> [(&str, &str, &str, &str); 3] {
+        [(TTL, "e.g. 10 min"), (PERCENT, "e.g. 20"), (CALLS, "100")].map(
+            |(TermField(name, label, _), example)| (name, label, self.terms.get(name), example),
+        )
+    }
+
+    pub fn has_terms(&self) -> bool {
+        self.terms.starting_with("").any(|(_, text)| !text.trim().is_empty())
+    }
+
+    pub fn has_search(&self, machines: &[MachineView]) -> bool {
+        machines.len() > SMALL_FLEET || !self.find.is_empty()
+    }
+
+    /// The ticked machines and the first others that the search finds, and how many more it finds.
+    pub fn offered<'a>(&self, machines: &'a [MachineView]) -> (Vec<&'a MachineView>, usize) {
+        let (mut listed, mut others): (Vec<_>, Vec<_>) =
+            machines.iter().partition(|machine| self.ticked.contains(&machine.name));
+        Search::new(&self.find).narrow(&mut others, |machine| machine.words());
+        let more = others.len().saturating_sub(MAX_OFFERED);
+        listed.extend(others.into_iter().take(MAX_OFFERED));
+        listed.sort_by_key(|machine| &machine.name);
+        (listed, more)
+    }
+
+    /// What is wrong with one of the selector's fields, as it is typed.
+    pub fn flaw_in(&self, field: &str) -> Option<&str> {
+        let (at, why) = self.meaning.as_ref()?.as_ref().err()?;
+        (*at == field).then_some(why)
+    }
+}

@@ -1,0 +1,221 @@
+//! The buttons on a rule's page. Each first says which machines it will touch, and then acts.
+
+use std::collections::BTreeSet;
+
+use axum::body::Bytes;
+use axum::extract::{Path, RawQuery};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
+
+use super::overview::sentence;
+use super::selector::Selector;
+use crate::apps::commands::Choice;
+use crate::apps::queries::{LiveCanary, RuleView};
+use crate::model::error::{Error, Result};
+use crate::web::pages::Visit;
+use crate::web::pages::confirm::Confirm;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Failure, Page, Tab, rule_url};
+use crate::web::pages::layout::paging::with_parameter;
+use crate::web::pages::layout::widgets::{Badge, count, is_past, names};
+use crate::web::pages::rule_form::{Difference, Draft};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Verb {
+    Enable,
+    Disable,
+    Withdraw,
+    Promote,
+    Delete,
+}
+
+/// What the query asks for.
+struct Change {
+    verb: Verb,
+    /// None for all machines.
+    machines: Option<BTreeSet<String>>,
+    canary: Option<LiveCanary>,
+    revision: String,
+}
+
+pub async fn ask(visit: Visit, Path((app, id)): Path<(String, String)>, query: RawQuery) -> Page {
+    let view = visit.console.rule(&app, &id)?;
+    let back = rule_url(&app, &id);
+    let query = parse(query)?;
+    let (selector, mut selected) = (Selector::read(&query), None);
+    if query.get("do").ends_with("-selected") {
+        let Ok(names) = selector.resolve(&visit.console, &app) else {
+            // The rule's page says what is wrong, beside what was typed.
+            let typed = with_parameter(&format!("{back}?refused=1"), "labels", &selector.labels);
+            let typed = with_parameter(&typed, "percent", &selector.percent);
+            return Ok(Redirect::to(&format!("{typed}#selector")).into_response());
+        };
+        selected = Some(names);
+    }
+    let shown = selected.as_ref().map(|names| selector.pin(names));
+    let change = match Change::read(&query, selected, &view) {
+        Ok(change) => change,
+        Err(error) => return visit.redirect(&back, Flash::failed(&error)),
+    };
+    let machines: Vec<_> = (view.machines.iter())
+        .filter(|(machine, _)| change.machines.as_ref().is_none_or(|it| it.contains(&machine.name)))
+        .map(|(machine, rule)| (machine.name.clone(), Badge::of_rule_on(machine, rule)))
+        .collect();
+    let reach = match &change.machines {
+        None => "all machines".to_owned(),
+        Some(chosen) => count(chosen.len(), "machine"),
+    };
+    let (button, question, consequence) = change.in_words(&view, &reach);
+    let canary = change.canary.as_ref().and_then(|canary| canary.rule.as_ref());
+    let promoted = canary.filter(|_| change.verb == Verb::Promote);
+    let stored = view.stored.rule.as_ref();
+    Confirm {
+        frame: visit.frame(&app, Tab::Rules),
+        question,
+        consequence: consequence.to_owned(),
+        sentence: Some(
+            canary.map_or_else(|| sentence(&view.stored, &view.canaries), |it| it.sentence()),
+        ),
+        difference: (stored.zip(promoted))
+            .map(|(stored, canary)| Difference::between(stored, canary, ["Stored", "Canary"])),
+        machines,
+        shown,
+        button,
+        is_destructive: change.verb == Verb::Delete,
+        back,
+    }
+    .ask()
+}
+
+pub async fn act(
+    visit: Visit,
+    Path((app, id)): Path<(String, String)>,
+    query: RawQuery,
+    body: Bytes,
+) -> Page {
+    let view = visit.console.rule(&app, &id)?;
+    let (query, body) = (parse(query)?, Draft::parse(&body).ok_or_else(Failure::unreadable_form)?);
+    let selected = Selector::read(&query).pinned(body.get("shown"));
+    let done = match Change::read(&query, selected, &view) {
+        Ok(change) => change.apply(&visit, &app, &id).await.map(|flash| (change.verb, flash)),
+        Err(error) => Err(error),
+    };
+    match done {
+        Ok((Verb::Delete, flash)) => visit.redirect(&Tab::Rules.url(&app), flash),
+        Ok((_, flash)) => visit.redirect(&rule_url(&app, &id), flash),
+        Err(error) => visit.redirect(&rule_url(&app, &id), Flash::failed(&error)),
+    }
+}
+
+fn parse(RawQuery(query): RawQuery) -> Result<Draft, Failure> {
+    Draft::parse(query.unwrap_or_default().as_bytes())
+        .ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "This address is too long."))
+}
+
+impl Change {
+    /// `selected` holds the machines that the query's selector stands for.
+    fn read(query: &Draft, selected: Option<BTreeSet<String>>, view: &RuleView) -> Result<Self> {
+        let refuse = |why: &str| Error::Conflict(why.to_owned());
+        let chosen = || {
+            let names: BTreeSet<_> = query.get("machine").lines().map(str::to_owned).collect();
+            let none = "No machine was chosen, so nothing changed. Tick at least one.";
+            (!names.is_empty()).then_some(names).ok_or_else(|| refuse(none))
+        };
+        let unseen = "That choice of machines was not confirmed, so nothing changed.";
+        let selected = || selected.ok_or_else(|| refuse(unseen));
+        let canary = || {
+            let found = view.canaries.iter().find(|canary| canary.token == query.get("canary"));
+            found.cloned().ok_or_else(|| refuse("That canary has already ended."))
+        };
+        let (verb, machines, canary) = match query.get("do") {
+            "enable-all" => (Verb::Enable, None, None),
+            "enable-chosen" => (Verb::Enable, Some(chosen()?), None),
+            "disable-all" => (Verb::Disable, None, None),
+            "disable-chosen" => (Verb::Disable, Some(chosen()?), None),
+            "withdraw-chosen" => (Verb::Withdraw, Some(chosen()?), None),
+            "enable-selected" => (Verb::Enable, Some(selected()?), None),
+            "disable-selected" => (Verb::Disable, Some(selected()?), None),
+            "withdraw-selected" => (Verb::Withdraw, Some(selected()?), None),
+            "withdraw" => {
+                let canary = canary()?;
+                (Verb::Withdraw, Some(&canary.machines | &canary.away), Some(canary))
+            }
+            "promote" => (Verb::Promote, None, Some(canary()?)),
+            "delete" => (Verb::Delete, None, None),
+            _ => return Err(refuse("That is not something that a rule can do.")),
+        };
+        Ok(Self { verb, machines, canary, revision: query.get("revision").to_owned() })
+    }
+
+    /// The button, the question, and what will follow.
+    fn in_words(&self, view: &RuleView, reach: &str) -> (String, String, &'static str) {
+        let (verb, subject, preposition) = match self.verb {
+            Verb::Enable => ("Enable", "", "on"),
+            Verb::Disable => ("Disable", "", "on"),
+            Verb::Withdraw => ("Withdraw", "the canary of ", "from"),
+            Verb::Promote => ("Promote", "the canary of ", "to"),
+            Verb::Delete => ("Delete", "", "from"),
+        };
+        let consequence = match (self.verb, self.machines.is_some()) {
+            (Verb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => {
+                "This rule has expired, so no machine enforces it, enabled or not, until you edit \
+                 its expiry."
+            }
+            (Verb::Enable, false) => {
+                "Every machine enforces it, and so will those that connect later. This clears \
+                 machines' own settings. Canaries go on running."
+            }
+            (Verb::Enable, true) => "These machines enforce it. The others stay as they are.",
+            (Verb::Disable, false) => {
+                "No machine enforces it any more. This clears machines' own settings, and ends \
+                 every canary of the rule."
+            }
+            (Verb::Disable, true) => {
+                "These machines stop enforcing it, and drop its canary if they run one. The \
+                 others stay as they are."
+            }
+            (Verb::Withdraw, _) => {
+                "These machines go back to the stored rule, if it is enabled there. A canary is \
+                 stored nowhere, so its content goes with the last machine that runs it."
+            }
+            (Verb::Promote, _) if view.stored.enabled => {
+                "It becomes the stored rule, and every canary of the rule ends. The canary's \
+                 machines go on running it. Any other where the rule is disabled stays so."
+            }
+            (Verb::Promote, _) => {
+                "It becomes the stored rule, and is enabled on every machine. Every canary of \
+                 the rule ends."
+            }
+            (Verb::Delete, _) => "The rule leaves every machine, and its canaries end.",
+        };
+        let question = format!("{verb} {subject}“{}” {preposition} {reach}?", view.stored.name);
+        (format!("{verb} {preposition} {reach}"), question, consequence)
+    }
+
+    async fn apply(&self, visit: &Visit, app: &str, id: &str) -> Result<Flash> {
+        let (console, user) = (&visit.console, &visit.user);
+        let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
+        let choice = choice.as_ref();
+        let (done, outcome) = match self.verb {
+            Verb::Enable => ("Enabled", console.set_enabled(user, app, id, true, choice).await?),
+            Verb::Disable => ("Disabled", console.set_enabled(user, app, id, false, choice).await?),
+            Verb::Withdraw => {
+                ("Withdrew the canary of", console.withdraw(user, app, id, choice).await?)
+            }
+            Verb::Promote => {
+                let token = self.canary.as_ref().map(|canary| canary.token.as_str());
+                (
+                    "Promoted the canary of",
+                    console.promote(user, app, id, &self.revision, token).await?,
+                )
+            }
+            Verb::Delete => ("Deleted", console.delete_rule(user, app, id).await?),
+        };
+        let place = self
+            .machines
+            .as_ref()
+            .map(|machines| format!(" on {}", names(machines)))
+            .unwrap_or_default();
+        Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))
+    }
+}

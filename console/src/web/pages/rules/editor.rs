@@ -1,0 +1,228 @@
+//! The page that writes a rule, and submits it or pushes it as a canary.
+
+use askama::Template;
+use axum::body::Bytes;
+use axum::extract::{Path, Query};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use tidegate_shared::rule::Rule;
+
+use super::canary_form::Trial;
+use crate::apps::commands::{Choice, Subject};
+use crate::apps::queries::{MachineView, RuleView};
+use crate::model::Terms;
+use crate::model::error::{Error, Result};
+use crate::web::pages::Visit;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, render, render_as, rule_url};
+use crate::web::pages::layout::widgets::{count, is_past, machine_names, names};
+use crate::web::pages::rule_form::{
+    Catalog, Difference, Draft, Form, STARTERS, blank_rule, rule_for_busy,
+};
+
+#[derive(Template)]
+#[template(path = "editor.html")]
+struct EditorPage {
+    frame: Frame,
+    form: Form,
+    /// None for a new rule.
+    existing: Option<RuleView>,
+    /// The revision that the user started from.
+    revision: String,
+    machines: Vec<MachineView>,
+    trial: Trial,
+    /// Whether the form has been judged, so that its faults follow what is typed.
+    checked: bool,
+    clash: Option<Clash>,
+}
+
+/// What someone else did to the rule while the form was open.
+enum Clash {
+    Changed { theirs: String, yours: String, difference: Difference },
+    Deleted,
+}
+
+#[derive(Deserialize)]
+pub struct Address {
+    app: String,
+    id: Option<String>,
+}
+
+/// What the form starts from, if not the stored rule or a blank one.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Start {
+    template: String,
+    canary: String,
+    /// One of the busiest lists, and a name in it.
+    busy: String,
+    name: String,
+}
+
+pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Start>) -> Page {
+    let existing = at.id.map(|id| visit.console.rule(&at.app, &id)).transpose()?;
+    let mut trial = Trial::default();
+    let json = match &existing {
+        None => {
+            let starter = STARTERS.iter().find(|starter| starter.slug == start.template);
+            let busy = rule_for_busy(&visit.console, &at.app, &start.busy, &start.name)?;
+            busy.unwrap_or_else(|| starter.map_or_else(blank_rule, |starter| starter.rule()))
+        }
+        Some(view) => {
+            let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
+            if canary.is_none() && !start.canary.is_empty() {
+                let ended = Error::Conflict("That canary has already ended.".to_owned());
+                return visit.redirect(&rule_url(&at.app, &view.stored.id), Flash::failed(&ended));
+            }
+            let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
+            trial = canary.map(Trial::of).unwrap_or_default();
+            let rule = canary.and_then(|canary| canary.rule.as_ref()).or(view.stored.rule.as_ref());
+            let mut only_named = blank_rule();
+            only_named["name"] = view.stored.name.as_str().into();
+            rule.map_or(only_named, Rule::to_json)
+        }
+    };
+    let page = EditorPage::new(&visit, &at.app, existing, Form::draft_of_rule(&json), "")?;
+    render(&EditorPage { trial, ..page })
+}
+
+pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
+    let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
+    let [command, revision, checked] = ["do", "revision", "checked"].map(|name| draft.take(name));
+    let trial = Trial::take(&mut draft, &visit.console, &at.app);
+    let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
+    let existing = at.id.as_ref().and_then(|id| visit.console.rule(&at.app, id).ok());
+    let was_deleted = at.id.is_some() && existing.is_none();
+    let mut page = EditorPage {
+        revision,
+        trial,
+        checked: rolls_out || command == "check" || !checked.is_empty(),
+        ..EditorPage::new(&visit, &at.app, existing, draft, &command)?
+    };
+    let rule = if page.checked { page.form.rule() } else { None };
+    if rule.as_ref().is_some_and(|rule| page.is_newly_expired(rule)) {
+        page.form.refuse_field("expires_at", "“Ends at” has passed already. Give a later time.");
+    }
+    let canary =
+        (command == "canary").then(|| page.trial.judge(&page.machines, &mut page.form)).flatten();
+    if was_deleted {
+        return render_as(
+            StatusCode::CONFLICT,
+            &EditorPage { clash: Some(Clash::Deleted), ..page },
+        );
+    }
+    let Some(rule) = rule.filter(|_| rolls_out && page.form.faults.is_empty()) else {
+        return render_as(page.form.status(), &page);
+    };
+    match page.roll_out(&visit, &command, rule.clone(), canary).await {
+        Ok((id, flash)) => visit.redirect(&rule_url(&at.app, &id), flash),
+        Err(error) => {
+            page.explain(&error, &rule);
+            render_as(error.status(), &page)
+        }
+    }
+}
+
+impl EditorPage {
+    fn new(
+        visit: &Visit,
+        app: &str,
+        existing: Option<RuleView>,
+        draft: Draft,
+        command: &str,
+    ) -> Result<Self> {
+        let stored = existing.as_ref().map(|view| &view.stored);
+        let mut others = visit.console.stored_rules(app)?;
+        others.retain(|other| stored.is_none_or(|stored| stored.id != other.id));
+        let catalog = Catalog {
+            rules: others.iter().map(|other| other.name.clone()).collect(),
+            behaviors: visit.console.behaviors(app)?.into_iter().map(|it| it.name).collect(),
+        };
+        let live_url = match stored {
+            Some(stored) => rule_url(app, &stored.id) + "/edit",
+            None => rule_url(app, "new"),
+        };
+        Ok(Self {
+            frame: Frame { live_url, ..visit.frame(app, Tab::Rules) },
+            form: Form::for_rule(draft, command, catalog),
+            revision: stored.map(|stored| stored.revision.clone()).unwrap_or_default(),
+            machines: visit.console.machines(app)?,
+            existing,
+            trial: Trial::default(),
+            checked: false,
+            clash: None,
+        })
+    }
+
+    /// Returns the rule's id, and the machines' answers.
+    async fn roll_out(
+        &self,
+        visit: &Visit,
+        command: &str,
+        rule: Rule,
+        canary: Option<(Vec<String>, Terms)>,
+    ) -> Result<(String, Flash)> {
+        let (console, user, app) = (&visit.console, &visit.user, &self.frame.app);
+        let subject = match &self.existing {
+            Some(view) => Subject::Existing { id: &view.stored.id, revision: &self.revision },
+            None => Subject::New,
+        };
+        let outcome = if let Some((names, terms)) = canary {
+            console.push_canary(user, app, subject, rule, &Choice::Names(names), terms).await?
+        } else {
+            console.submit(user, app, subject, rule, command == "submit-and-enable").await?
+        };
+        let name = &outcome.stored.name;
+        let message = match command {
+            "canary" => format!("Sent a canary of “{name}”."),
+            "submit-and-enable" => format!("Submitted and enabled “{name}”."),
+            _ if outcome.stored.enabled_anywhere() => format!("Submitted “{name}”."),
+            _ => format!("Submitted “{name}”. It does nothing until you enable it."),
+        };
+        Ok((outcome.stored.id.clone(), Flash::delivered(message, outcome.delivery)))
+    }
+
+    fn explain(&mut self, error: &Error, yours: &Rule) {
+        let Error::Stale(current) = error else { return self.form.refuse(error) };
+        // Having seen both versions, the user may overwrite on purpose.
+        self.revision = current.revision.clone();
+        match &current.rule {
+            None => self.form.refuse(error),
+            Some(theirs) => {
+                self.clash = Some(Clash::Changed {
+                    difference: Difference::between(theirs, yours, ["Theirs", "Yours"]),
+                    theirs: theirs.sentence(),
+                    yours: yours.sentence(),
+                });
+            }
+        }
+    }
+
+    /// A time in the past is a slip, unless the rule had it already.
+    fn is_newly_expired(&self, rule: &Rule) -> bool {
+        let mut versions = self.existing.iter().flat_map(|view| {
+            view.stored.rule.iter().chain(view.canaries.iter().flat_map(|canary| &canary.rule))
+        });
+        is_past(rule) && versions.all(|version| version.expires_at != rule.expires_at)
+    }
+
+    fn flaw_in(&self, field: &str) -> Option<&str> {
+        self.trial.flaw_in(field).or_else(|| Some(&self.form.fault_in(field)?.message))
+    }
+
+    /// The machines where a plain submit leaves the rule disabled.
+    fn disabled_on(&self) -> Vec<&str> {
+        let names = self.machines.iter().map(|machine| machine.name.as_str());
+        names
+            .filter(|name| !self.existing.iter().any(|view| view.stored.enabled_on(name)))
+            .collect()
+    }
+
+    fn is_enabled(&self) -> bool {
+        self.existing.as_ref().is_some_and(|view| view.stored.enabled_anywhere())
+    }
+
+    fn has_canary(&self) -> bool {
+        self.existing.as_ref().is_some_and(|view| !view.canaries.is_empty())
+    }
+}

@@ -1,0 +1,32 @@
+//! An app's rules file, as a download.
+
+use axum::extract::{Path, Query};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use serde::Deserialize;
+use tidegate_shared::file::Format;
+
+use crate::web::pages::Visit;
+use crate::web::pages::layout::frame::{Failure, Page};
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    format: Option<String>,
+}
+
+pub async fn download(visit: Visit, Path(app): Path<String>, Query(wanted): Query<Wanted>) -> Page {
+    let extension = wanted.format.as_deref().unwrap_or("yaml");
+    let (format, content_type) = match extension {
+        "yaml" => (Format::Yaml, "application/yaml"),
+        "json" => (Format::Json, "application/json"),
+        _ => {
+            return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json."));
+        }
+    };
+    let text = visit.console.export(&app)?.write(format);
+    // The app exists, so its name needs no escaping.
+    let disposition = format!("attachment; filename=\"{app}-rules.{extension}\"");
+    let headers =
+        [(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)];
+    Ok((headers, text).into_response())
+}

@@ -1,0 +1,144 @@
+//! Importing rules files: a preview of what would change, and then exactly that change.
+//!
+//! The files travel in the form, so the console holds nothing between the steps that a restart or
+//! a long pause could lose.
+
+mod merge;
+mod review;
+mod submission;
+
+use askama::Template;
+use axum::extract::{Multipart, Path};
+use axum::http::StatusCode;
+use axum::response::Redirect;
+use tidegate_shared::file::{MAX_FILE_BYTES, RulesFile};
+
+use self::merge::Merged;
+use self::review::{Review, outcome};
+pub use self::submission::MAX_FORM_BYTES;
+use self::submission::Submission;
+use crate::apps::commands::ApplyOptions;
+use crate::apps::queries::MachineView;
+use crate::blocking::FILES;
+use crate::convert::{Effect, Note};
+use crate::model::error::{Error, Result};
+use crate::web::pages::Visit;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, render_as};
+use crate::web::pages::layout::widgets::{count, machine_names, names};
+
+/// The most faults, or notes of one kind, that a page lists.
+const MAX_LISTED: usize = 1_000;
+
+#[derive(Template)]
+#[template(path = "import.html")]
+struct ImportPage {
+    frame: Frame,
+    status: StatusCode,
+    sent: Submission,
+    machines: Vec<MachineView>,
+    /// Why the files cannot be applied.
+    faults: Vec<String>,
+    notes: Vec<Note>,
+    left_out: usize,
+    review: Option<Review>,
+    /// Why a press of "Apply" stored nothing.
+    refusal: Option<String>,
+}
+
+pub async fn open(visit: Visit, Path(app): Path<String>) -> Page {
+    ImportPage::new(&visit, &app, Submission::default())?.show()
+}
+
+/// Where a login returns to, if the session ended before "Apply".
+pub async fn reopen(visit: Visit, Path(app): Path<String>) -> Result<Redirect, Failure> {
+    Ok(Redirect::to(&url(&visit.console.app(&app)?.name)))
+}
+
+pub async fn preview(visit: Visit, Path(app): Path<String>, form: Multipart) -> Page {
+    let (page, file) = ImportPage::read(&visit, &app, form).await?;
+    page.preview(visit, file).await
+}
+
+pub async fn apply(visit: Visit, Path(app): Path<String>, form: Multipart) -> Page {
+    let (mut page, file) = ImportPage::read(&visit, &app, form).await?;
+    if let Some(file) = &file {
+        let Submission { prune, force, seen, .. } = &page.sent;
+        let options =
+            ApplyOptions { prune: *prune, force: *force, by_hand: true, seen: Some(seen.clone()) };
+        match visit.console.apply(&visit.user, &app, file, options).await {
+            Ok(applied) => {
+                let message = outcome(&applied.plan, page.left_out);
+                let flash = Flash::delivered(message, applied.delivery);
+                return visit.redirect(&Tab::Rules.url(&app), flash);
+            }
+            Err(error) => (page.status, page.refusal) = (error.status(), Some(error.to_string())),
+        }
+    }
+    page.preview(visit, file).await
+}
+
+fn url(app: &str) -> String {
+    format!("/apps/{app}/import")
+}
+
+impl ImportPage {
+    fn new(visit: &Visit, app: &str, sent: Submission) -> Result<Self> {
+        Ok(Self {
+            machines: visit.console.machines(app)?,
+            frame: Frame { live_url: url(app), ..visit.frame(app, Tab::Rules) },
+            status: StatusCode::OK,
+            sent,
+            faults: Vec::new(),
+            notes: Vec::new(),
+            left_out: 0,
+            review: None,
+            refusal: None,
+        })
+    }
+
+    /// There is a rules file unless the page has faults to show.
+    async fn read(
+        visit: &Visit,
+        app: &str,
+        form: Multipart,
+    ) -> Result<(Self, Option<RulesFile>), Failure> {
+        let page = Self::new(visit, app, Submission::read(form).await?)?;
+        let read = move || {
+            let Merged { file, notes, left_out, faults } = Merged::of(&page.sent);
+            let file = faults.is_empty().then_some(file);
+            (Self { notes, left_out, faults, ..page }, file)
+        };
+        Ok(FILES.run(read).await?)
+    }
+
+    async fn preview(mut self, visit: Visit, file: Option<RulesFile>) -> Page {
+        let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
+        FILES
+            .run(move || {
+                match file.map(|file| visit.console.plan(&self.frame.app, &file, options)) {
+                    None => {}
+                    Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
+                    Some(Err(Error::Invalid(problems))) => {
+                        self.faults.extend(problems.all().iter().map(ToString::to_string));
+                    }
+                    Some(Err(error)) => self.faults.push(error.to_string()),
+                }
+                self.show()
+            })
+            .await?
+    }
+
+    fn show(&self) -> Page {
+        let is_sound = self.faults.is_empty();
+        render_as(if is_sound { self.status } else { StatusCode::UNPROCESSABLE_ENTITY }, self)
+    }
+
+    fn noted(&self, effect: &Effect) -> Vec<&Note> {
+        self.notes.iter().filter(|note| note.effect == *effect).collect()
+    }
+
+    fn offline(&self) -> Vec<&String> {
+        self.machines.iter().filter(|it| !it.online).map(|it| &it.name).collect()
+    }
+}

@@ -1,0 +1,195 @@
+//! An app's rules, and one rule with what each machine runs.
+
+use askama::Template;
+use axum::extract::{Path, Query};
+use serde::Deserialize;
+use tidegate_shared::rule::Rule;
+
+use super::budgets::Budgets;
+use super::canary_limits;
+use super::selector::{Flaw, Selector, suggestions};
+use super::traffic::RuleTraffic;
+use crate::apps::queries::{
+    AppSummary, LiveCanary, MachineView, RuleOnMachine, RuleSummary, RuleView, Runs,
+};
+use crate::model::error::Result;
+use crate::model::{Revision, StoredRule};
+use crate::web::pages::Visit;
+use crate::web::pages::layout::frame::{Frame, Page, Tab, render, rule_url};
+use crate::web::pages::layout::paging::{Pager, with_parameter};
+use crate::web::pages::layout::widgets::{Ago, Badge, Meter, count, is_past, names};
+use crate::web::pages::rule_form::{Difference, STARTERS};
+use crate::web::pages::traffic::overview::machine_url;
+
+#[derive(Template)]
+#[template(path = "rules.html")]
+struct RulesPage {
+    frame: Frame,
+    app: AppSummary,
+    rules: Vec<(RuleSummary, Vec<Badge>)>,
+    pager: Pager,
+}
+
+#[derive(Template)]
+#[template(path = "rule.html")]
+struct RulePage {
+    frame: Frame,
+    url: String,
+    view: RuleView,
+    traffic: RuleTraffic,
+    /// The positions in `view.machines` of those that are shown.
+    listed: Vec<usize>,
+    pager: Pager,
+    /// A choice of machines that was refused, as it was typed, and why.
+    selector: Selector,
+    flaw: Option<Flaw>,
+    suggested: Vec<String>,
+    /// None if the page has them already.
+    revisions: Option<(Vec<Revised>, Pager)>,
+}
+
+/// A revision, with what it changed.
+type Revised = (Revision, Option<Difference>);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Shown {
+    /// The revision that an open page shows, which spares the database a query every second.
+    revision: Option<String>,
+    /// Present if the selector in the next two fields was sent back.
+    refused: Option<String>,
+    labels: String,
+    percent: String,
+}
+
+pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
+    let with_badges = |rule: RuleSummary| {
+        let mut badges = Badge::of_rule(&rule.stored, &rule.canaries);
+        badges.extend(Badge::of_standing(&rule.stored, &rule.standing));
+        (rule, badges)
+    };
+    let (stored, frame) = (visit.console.stored_rules(&app)?, visit.frame(&app, Tab::Rules));
+    let mut pager = Pager::new(&frame.live_url, "rule");
+    let listed = pager.cut(stored, |stored| stored.words());
+    render(&RulesPage {
+        rules: visit.console.summaries(&app, &listed)?.into_iter().map(with_badges).collect(),
+        app: visit.console.app(&app)?,
+        frame,
+        pager,
+    })
+}
+
+pub async fn show(
+    visit: Visit,
+    Path((app, id)): Path<(String, String)>,
+    Query(shown): Query<Shown>,
+) -> Page {
+    let view = visit.console.rule(&app, &id)?;
+    let frame = visit.frame(&app, Tab::Rules);
+    let address = with_parameter(&frame.live_url, "revision", "");
+    let revisions = if visit.is_background && shown.revision.as_ref() == Some(&view.stored.revision)
+    {
+        None
+    } else {
+        Some(revisions(&visit, &app, &id, &address).await?)
+    };
+    let url = rule_url(&app, &id);
+    let live_url = with_parameter(&address, "revision", &view.stored.revision);
+    let frame = Frame { live_url, ..frame };
+    let mut pager = Pager::within(&address, "machine", "machines").sized(25);
+    let listed = pager.cut(Vec::from_iter(0..view.machines.len()), |&at| words(&view.machines[at]));
+    let selector = Selector { labels: shown.labels, percent: shown.percent };
+    let flaw = shown.refused.and_then(|_| selector.resolve(&visit.console, &app).err());
+    let suggested = suggestions(view.machines.iter().map(|(machine, _)| machine));
+    let traffic = RuleTraffic::new(&visit.console, &app, &id, &view.canaries)?;
+    render(&RulePage {
+        frame,
+        traffic,
+        url,
+        view,
+        listed,
+        pager,
+        selector,
+        flaw,
+        suggested,
+        revisions,
+    })
+}
+
+impl RulePage {
+    fn difference(&self, canary: &Rule) -> Option<Difference> {
+        Some(Difference::between(self.view.stored.rule.as_ref()?, canary, ["Stored", "Canary"]))
+    }
+
+    fn machines(&self) -> impl Iterator<Item = &(MachineView, RuleOnMachine)> {
+        self.listed.iter().filter_map(|&at| self.view.machines.get(at))
+    }
+
+    fn flaw_in(&self, field: &str) -> Option<&str> {
+        self.flaw.as_ref().filter(|(at, _)| *at == field).map(|(_, why)| why.as_str())
+    }
+
+    /// Then its canary's card has every button that it needs.
+    fn is_only_a_canary(&self) -> bool {
+        self.view.stored.rule.is_none() && self.view.canaries.iter().any(|it| it.rule.is_some())
+    }
+
+    /// Whether there is anything to do on some machines and not on others.
+    fn offers_choice(&self) -> bool {
+        let trying = self.view.canaries.iter().map(|it| it.machines.len() + it.away.len());
+        self.frame.operates() && (self.view.stored.rule.is_some() || trying.sum::<usize>() > 1)
+    }
+
+    fn is_enabled_everywhere(&self) -> bool {
+        self.view.stored.enabled && self.view.stored.machines.values().all(|own| *own)
+    }
+
+    /// Which version a machine reports, in words.
+    fn version(&self, rule: &RuleOnMachine) -> String {
+        match &rule.runs {
+            Runs::Unknown if rule.enabled => "Not reporting; set to enabled".to_owned(),
+            Runs::Unknown => "Not reporting; set to disabled".to_owned(),
+            Runs::Nothing => "No version of this rule".to_owned(),
+            Runs::Stored if rule.expired => "Holds the stored rule, past its time".to_owned(),
+            Runs::Stored if rule.active => "The stored rule".to_owned(),
+            Runs::Stored => "Holds the stored rule, switched off".to_owned(),
+            Runs::Canary { token } => format!("Canary {}", short(token)),
+            Runs::Older { revision } => format!("The older revision {}", short(revision)),
+        }
+    }
+}
+
+/// One page of a rule's revisions, newest first.
+async fn revisions(
+    visit: &Visit,
+    app: &str,
+    id: &str,
+    address: &str,
+) -> Result<(Vec<Revised>, Pager)> {
+    let mut pager = Pager::within(address, "revision", "revisions").sized(10);
+    let found = visit.console.find_revisions(app, id, &pager.search()).await?;
+    let listed = visit.console.revisions_at(app, id, &found[pager.settle(found.len())]).await?;
+    let with_change = |(revision, old): (Revision, Option<Rule>)| {
+        let change = old.map(|old| Difference::between(&old, &revision.rule, ["Before", "After"]));
+        (revision, change)
+    };
+    Ok((listed.into_iter().map(with_change).collect(), pager))
+}
+
+/// What a search of a rule's machines looks through.
+fn words((machine, rule): &(MachineView, RuleOnMachine)) -> String {
+    let states = Badge::of_rule_on(machine, rule).into_iter().map(|badge| badge.word);
+    Vec::from_iter(states.chain([machine.words()])).join(" ")
+}
+
+/// The stored rule's sentence or, if there is none, its canary's.
+pub fn sentence(stored: &StoredRule, canaries: &[LiveCanary]) -> String {
+    let rule = stored.rule.as_ref().or_else(|| canaries.iter().find_map(|it| it.rule.as_ref()));
+    let lost = "Only its name is stored: it was a canary, and no agent reports it now.";
+    rule.map_or_else(|| lost.to_owned(), |rule| rule.sentence())
+}
+
+/// Enough of a random token to tell it from the few others on a page.
+pub fn short(token: &str) -> String {
+    token.chars().take(7).collect()
+}

@@ -1,0 +1,126 @@
+//! The editor's estimate of what a rate limit would have refused. It saves nothing.
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::Path;
+use serde::Serialize;
+use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
+
+use crate::apps::queries::{Estimate, Lean};
+use crate::model::error::Error;
+use crate::web::pages::Visit;
+use crate::web::pages::layout::frame::Failure;
+use crate::web::pages::layout::widgets::count;
+use crate::web::pages::rule_form::{Catalog, Draft, Form};
+use crate::web::pages::traffic::charts::limits::{average, average_note};
+use crate::web::pages::traffic::charts::{Board, Chart, Line, Shape};
+use crate::web::pages::traffic::overview::percent;
+
+/// The narrowest chart, in seconds.
+const SHORTEST: f64 = 30.0;
+
+/// With no verdict, the form has no rate limit and the preview hides.
+#[derive(Default, Serialize)]
+pub struct Preview {
+    verdict: String,
+    detail: String,
+    doubts: Vec<&'static str>,
+    board: Option<Board>,
+}
+
+/// The body is the editor's form, and `previewed`: the limit that was last typed in.
+pub async fn estimate(
+    visit: Visit,
+    Path(app): Path<String>,
+    body: Bytes,
+) -> Result<Json<Preview>, Failure> {
+    visit.console.app(&app)?;
+    let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
+    let (wanted, rows) = (draft.take("previewed"), draft.rows("limits"));
+    let rates =
+        rows.iter().enumerate().filter(|(_, row)| draft.get(&format!("{row}kind")) == "rate");
+    let Some((index, row)) = rates.min_by_key(|(_, row)| **row != wanted) else {
+        return Ok(Json(Preview::default()));
+    };
+    // The traffic helps to choose a number, so it is drawn before there is one.
+    let field = format!("{row}threshold");
+    let has_threshold = !draft.get(&field).trim().is_empty();
+    if !has_threshold {
+        draft.set(field, "1000000");
+    }
+    let Ok(rule) = Form::for_rule(draft, "", Catalog::default()).nameless_rule() else {
+        return Ok(Json(Preview::says("No preview yet", "It needs a valid target and limit.")));
+    };
+    let Some(Limit::Rate(rate)) = rule.limits.get(index).cloned() else {
+        return Ok(Json(Preview::default()));
+    };
+    // A large fleet's traffic takes a while to replay.
+    let replay = move || {
+        Ok::<_, Error>(match visit.console.estimate(&app, &rule, &rate)? {
+            Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&*rate), rate.scope),
+            None => Preview::says(
+                "No data for this target",
+                "It was not among any machine's busiest in the last 5 minutes. Try the rule as a \
+                 monitor to count its calls exactly.",
+            ),
+        })
+    };
+    Ok(Json(tokio::task::spawn_blocking(replay).await.map_err(Error::from)??))
+}
+
+impl Preview {
+    fn says(verdict: &str, detail: &str) -> Self {
+        Self { verdict: verdict.to_owned(), detail: detail.to_owned(), ..Self::default() }
+    }
+
+    fn of(estimate: &Estimate, rate: Option<&Rate>, scope: Scope) -> Self {
+        let calls = estimate.total.iter().copied().fold(0, u64::saturating_add);
+        let doubts = if rate.is_some() { &estimate.doubts[..] } else { &[] };
+        let leans = |lean| doubts.iter().any(|doubt| doubt.lean == lean);
+        let share = percent(estimate.refused as f64 * 100.0 / calls.max(1) as f64);
+        let verdict = match (leans(Lean::Fewer), leans(Lean::More)) {
+            _ if rate.is_none() => "Type a number to see what it would have refused".to_owned(),
+            _ if leans(Lean::Unknown) => "No estimate for this limit".to_owned(),
+            (_, false) if estimate.refused == 0 => "Would have refused nothing".to_owned(),
+            (false, false) => format!("Would have refused about {share}"),
+            (true, false) => format!("Would have refused at most {share}"),
+            (false, true) => format!("Would have refused at least {share}"),
+            (true, true) => format!("A rough guess: {share} refused"),
+        };
+        Self {
+            verdict,
+            detail: format!(
+                "The target had {} calls on {} in the last {}.",
+                with_commas(calls),
+                count(estimate.machines, "machine"),
+                count(estimate.total.len(), "second"),
+            ),
+            doubts: doubts.iter().map(|doubt| doubt.why).collect(),
+            board: Some(board(estimate, rate, scope)),
+        }
+    }
+}
+
+fn board(estimate: &Estimate, rate: Option<&Rate>, scope: Scope) -> Board {
+    let times = Vec::from_iter((estimate.from..).take(estimate.total.len()).map(|at| at as f64));
+    let (title, label, calls) = match scope {
+        Scope::Machine => ("Calls a second, on one machine", "Busiest machine", &estimate.busiest),
+        Scope::Cluster => ("Calls a second, on all machines", "All machines", &estimate.total),
+    };
+    let calls = calls.iter().map(|calls| Some(*calls as f64));
+    let mut lines = vec![Line::new(label, "accent", Shape::Area, calls)];
+    if estimate.machines > 1 && scope == Scope::Machine {
+        let mean =
+            estimate.total.iter().map(|calls| Some(*calls as f64 / estimate.machines as f64));
+        lines.push(Line::new("Average machine", "muted", Shape::Line, mean));
+    }
+    let mut note = String::new();
+    if let Some((rate, limit)) = rate.and_then(|rate| Some((rate, average(rate)?))) {
+        let label = if rate.per.is_some() { "Limit for each key" } else { "Your limit" };
+        lines.push(Line::new(label, "bad", Shape::Limit, times.iter().map(|_| Some(limit))));
+        note.extend(average_note(rate));
+    }
+    let to = times.last().copied().unwrap_or_default();
+    let charts = vec![Chart { id: "estimate", title, unit: "/s", note, empty: "", lines }];
+    Board { from: (estimate.from as f64).min(to - SHORTEST), to, times, charts, ..Board::default() }
+}

@@ -1,0 +1,76 @@
+//! Going back to a revision of a rule, which restores it if it was deleted.
+
+use axum::extract::{Path, Query};
+use serde::Deserialize;
+
+use crate::web::pages::Visit;
+use crate::web::pages::confirm::Confirm;
+use crate::web::pages::layout::flash::Flash;
+use crate::web::pages::layout::frame::{Page, Tab, rule_url};
+use crate::web::pages::machines::states;
+use crate::web::pages::rule_form::Difference;
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    #[serde(default)]
+    to: String,
+    /// The current revision, as the user saw it.
+    #[serde(default)]
+    revision: String,
+}
+
+/// `current` is empty for a deleted rule.
+pub fn url(app: &str, id: &str, to: &str, current: &str) -> String {
+    format!("{}/rollback?to={to}&revision={current}", rule_url(app, id))
+}
+
+pub async fn ask(
+    visit: Visit,
+    Path((app, id)): Path<(String, String)>,
+    Query(wanted): Query<Wanted>,
+) -> Page {
+    let old = visit.console.revision(&app, &id, &wanted.to).await?;
+    let stored = visit.console.stored_rule(&app, &id).ok();
+    let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
+    let (verb, effect) = match &stored {
+        None => ("Restore", "The rule returns disabled, with its history."),
+        Some(it) if it.enabled_anywhere() => {
+            ("Roll back", "The rule stays enabled where it is, and its canaries end.")
+        }
+        Some(_) => ("Roll back", "The rule stays disabled, and its canaries end."),
+    };
+    let current = stored.as_ref().and_then(|stored| stored.rule.as_ref());
+    Confirm {
+        frame: visit.frame(&app, Tab::Rules),
+        question: format!("{verb} “{}”?", current.unwrap_or(&old.rule).name),
+        consequence: format!("What {when} becomes a new revision. {effect}"),
+        sentence: Some(old.rule.sentence()),
+        difference: current.map(|now| Difference::between(now, &old.rule, ["Now", "Afterwards"])),
+        machines: states(&visit.console.machines(&app)?),
+        button: format!("{verb} on all machines"),
+        back: back(&visit, &app, &id),
+        ..Confirm::default()
+    }
+    .ask()
+}
+
+pub async fn act(
+    visit: Visit,
+    Path((app, id)): Path<(String, String)>,
+    Query(Wanted { to, revision }): Query<Wanted>,
+) -> Page {
+    let flash = match visit.console.roll_back(&visit.user, &app, &id, &to, Some(&revision)).await {
+        Ok(outcome) => {
+            let done = if revision.is_empty() { "Restored" } else { "Rolled back" };
+            let idle = " It does nothing until you enable it.";
+            let idle = if outcome.stored.enabled_anywhere() { "" } else { idle };
+            Flash::delivered(format!("{done} “{}”.{idle}", outcome.stored.name), outcome.delivery)
+        }
+        Err(error) => Flash::failed(&error),
+    };
+    visit.redirect(&back(&visit, &app, &id), flash)
+}
+
+fn back(visit: &Visit, app: &str, id: &str) -> String {
+    visit.console.stored_rule(app, id).map_or_else(|_| Tab::History.url(app), |_| rule_url(app, id))
+}

@@ -1,0 +1,160 @@
+//! The tester: describe a call, and see which rules it would meet.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+use axum::Form;
+use axum::extract::{Path, Query};
+use axum::http::StatusCode;
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+use tidegate_shared::call::Description;
+use tidegate_shared::rule::Problem;
+
+use crate::apps::queries::Explanation;
+use crate::model::error::{Error, Result};
+use crate::web::pages::Visit;
+use crate::web::pages::layout::frame::{Frame, Page, Tab, render_as};
+use crate::web::pages::layout::widgets::count;
+
+const SHOWN_MISSES: usize = 200;
+
+#[derive(Template)]
+#[template(path = "tester.html")]
+struct TesterPage {
+    frame: Frame,
+    typed: Typed,
+    /// Those that are online.
+    machines: Vec<String>,
+    faults: Vec<Problem>,
+    explanation: Option<Explanation>,
+}
+
+#[derive(Template)]
+#[template(path = "traffic/field.html")]
+struct Field<'a> {
+    name: &'a str,
+    label: &'a str,
+    value: &'a str,
+    example: &'a str,
+    is_multiline: bool,
+    fault: Option<String>,
+}
+
+impl HtmlSafe for Field<'_> {}
+
+/// The form's fields, named as in a call's JSON. It is posted, since headers can be secrets.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Typed {
+    #[serde(rename = "type")]
+    kind: String,
+    verb: String,
+    uri: String,
+    ip: String,
+    headers: String,
+    interface: String,
+    method: String,
+    args: String,
+    caller: String,
+    entry: String,
+    stress: String,
+    machine: String,
+}
+
+pub async fn open(visit: Visit, Path(app): Path<String>, Query(typed): Query<Typed>) -> Page {
+    show(&visit, &app, typed, None)
+}
+
+pub async fn explain(visit: Visit, Path(app): Path<String>, Form(typed): Form<Typed>) -> Page {
+    let machine = Some(typed.machine.as_str()).filter(|name| !name.is_empty());
+    let outcome = async { visit.console.explain(&app, &typed.call()?, machine).await }.await;
+    show(&visit, &app, typed, Some(outcome))
+}
+
+fn show(visit: &Visit, app: &str, typed: Typed, outcome: Option<Result<Explanation>>) -> Page {
+    let (status, faults, mut explanation) = match outcome.transpose() {
+        Ok(explanation) => (StatusCode::OK, Vec::new(), explanation),
+        Err(Error::Invalid(it)) => (StatusCode::UNPROCESSABLE_ENTITY, it.all().to_vec(), None),
+        Err(Error::Conflict(message)) => {
+            (StatusCode::CONFLICT, vec![Problem { field: "machine".into(), message }], None)
+        }
+        Err(error) => return Err(error.into()),
+    };
+    explanation.iter_mut().for_each(|it| it.misses.sort_by_key(|miss| !miss.would_match));
+    let machines = visit.console.machines(app)?.into_iter();
+    let machines =
+        machines.filter(|it| it.online || it.name == typed.machine).map(|it| it.name).collect();
+    let frame = Frame { live_url: String::new(), ..visit.frame(app, Tab::Tester) };
+    render_as(status, &TesterPage { frame, typed, machines, faults, explanation })
+}
+
+impl Typed {
+    fn is_web(&self) -> bool {
+        self.kind != "method"
+    }
+
+    fn call(&self) -> Result<Description> {
+        let (mut call, own) = if self.is_web() {
+            let own = vec![("method", &self.verb), ("uri", &self.uri), ("ip", &self.ip)];
+            (json!({"type": "web", "headers": self.headers()?}), own)
+        } else {
+            let own = vec![("interface", &self.interface), ("method", &self.method)];
+            (json!({"type": "method", "args": self.args()?}), own)
+        };
+        for (name, text) in
+            own.into_iter().chain([("caller", &self.caller), ("entry", &self.entry)])
+        {
+            if !text.trim().is_empty() {
+                call[name] = text.trim().into();
+            }
+        }
+        call["stress"] = (!self.stress.is_empty()).into();
+        Ok(Description::from_json(&call)?)
+    }
+
+    fn headers(&self) -> Result<Map<String, Value>> {
+        let mut headers = Map::new();
+        for line in self.headers.lines().filter(|line| !line.trim().is_empty()) {
+            let why = "needs a name, a colon and a value on each line";
+            let (name, value) =
+                line.split_once(':').ok_or_else(|| Error::invalid("headers", why))?;
+            if let Value::Array(values) = headers.entry(name.trim()).or_insert(json!([])) {
+                values.push(value.trim().into());
+            }
+        }
+        Ok(headers)
+    }
+
+    fn args(&self) -> Result<Value> {
+        let text = Some(self.args.trim()).filter(|text| !text.is_empty()).unwrap_or("[]");
+        serde_json::from_str(text)
+            .map_err(|_| Error::invalid("args", "must be a JSON list, as in [7, \"a\"]"))
+    }
+}
+
+impl Field<'_> {
+    fn multiline(self) -> Self {
+        Self { is_multiline: true, ..self }
+    }
+}
+
+impl TesterPage {
+    fn field<'a>(
+        &self,
+        name: &'a str,
+        label: &'a str,
+        value: &'a str,
+        example: &'a str,
+    ) -> Field<'a> {
+        Field { name, label, value, example, is_multiline: false, fault: self.fault(name) }
+    }
+
+    /// What is wrong with one of the form's fields, as a sentence.
+    fn fault(&self, name: &str) -> Option<String> {
+        let field = if name == "verb" { "method" } else { name };
+        let is_about = |fault: &&Problem| fault.field.split(['.', '[']).next() == Some(field);
+        let is_offered = name != if self.typed.is_web() { "method" } else { "verb" };
+        let message = &self.faults.iter().find(is_about).filter(|_| is_offered)?.message;
+        Some(if message.ends_with('.') { message.clone() } else { format!("This {message}.") })
+    }
+}

@@ -1,0 +1,131 @@
+//! The traffic on a rule's page: its charts, its busiest values, and each canary beside the rest.
+
+use askama::Template;
+use askama::filters::HtmlSafe;
+use tidegate_shared::rule::{Mode, with_commas};
+
+use crate::Console;
+use crate::apps::queries::{Comparison, LiveCanary, Ranked};
+use crate::model::error::Result;
+use crate::traffic::{Sample, Scope};
+use crate::web::pages::layout::widgets::count;
+use crate::web::pages::traffic::charts;
+use crate::web::pages::traffic::overview::{List, Row, figure, percent};
+
+const SHOWN_VALUES: usize = 8;
+
+#[derive(Template)]
+#[template(path = "traffic/rule.html")]
+pub struct RuleTraffic {
+    charts_url: String,
+    lists: Vec<List>,
+    /// By canary token.
+    comparisons: Vec<(String, SideBySide)>,
+}
+
+#[derive(Template)]
+#[template(path = "traffic/comparison.html")]
+pub struct SideBySide {
+    comparison: Comparison,
+    /// Each with its title.
+    tables: Vec<(&'static str, Vec<Measure>)>,
+}
+
+/// One figure for the canary and one for the rest, each in words and as the length of a bar.
+struct Measure {
+    label: &'static str,
+    sides: [(String, f64); 2],
+    longest: f64,
+}
+
+impl HtmlSafe for RuleTraffic {}
+impl HtmlSafe for SideBySide {}
+
+impl RuleTraffic {
+    pub fn new(console: &Console, app: &str, id: &str, canaries: &[LiveCanary]) -> Result<Self> {
+        let values = console.values(app, id)?;
+        let rule = console.stored_rule(app, id)?.rule.clone();
+        let is_monitor = rule.is_some_and(|it| it.mode == Mode::Monitor);
+        let refused = if is_monitor { "Would refuse" } else { "Refused" };
+        let list = |(id, title, names): (_, _, Vec<Ranked>)| {
+            let rows =
+                names.into_iter().take(SHOWN_VALUES).map(|busy| Row { busy, form_url: None });
+            List { id, title, refused, rows: rows.collect() }
+        };
+        let lists = [
+            ("busiest-values", "Busiest values", values.busiest),
+            ("refused-values", "Most refused values", values.most_refused),
+        ];
+        let compare = |canary: &LiveCanary| {
+            Ok((canary.token.clone(), SideBySide::of(console.compare(app, id, canary)?)))
+        };
+        Ok(Self {
+            charts_url: charts::url(app, Scope { rule: Some(id), machine: None }),
+            lists: lists.into_iter().map(list).filter(|list| !list.rows.is_empty()).collect(),
+            comparisons: (canaries.iter().filter(|it| !it.machines.is_empty()))
+                .map(compare)
+                .collect::<Result<_>>()?,
+        })
+    }
+
+    pub fn comparison(&self, token: &str) -> Option<&SideBySide> {
+        self.comparisons.iter().find(|(own, _)| own == token).map(|(_, comparison)| comparison)
+    }
+}
+
+impl SideBySide {
+    fn of(comparison: Comparison) -> Self {
+        let Comparison { canary, rest, .. } = &comparison;
+        // A rule counts the calls that it only would refuse apart, and a machine as admitted.
+        let matched = [canary.matched, rest.matched];
+        let whole = [canary.whole, rest.whole].map(|mut sample| {
+            sample.counts.would_refuse = 0;
+            sample
+        });
+        let mut tables = vec![("All calls on the machines", measures(whole))];
+        if rest.running > 0 || rest.machines == 0 {
+            tables.insert(0, ("Calls that the rule matches", measures(matched)));
+        }
+        Self { comparison, tables }
+    }
+
+    /// The canary's own verdicts, which the machine-wide table cannot show.
+    fn own_share(&self) -> Option<String> {
+        let sample = self.comparison.canary.matched;
+        let (calls, refused) = (calls(&sample), sample.counts.refused);
+        let (verb, stopped) = match sample.counts.would_refuse {
+            0 => ("refused", refused),
+            would => ("would have refused", would),
+        };
+        let share = percent(stopped as f64 * 100.0 / calls);
+        (calls > 0.0).then(|| {
+            format!(
+                "The canary {verb} {share} of the {} calls that it matched.",
+                with_commas(calls as u64)
+            )
+        })
+    }
+}
+
+fn measures(samples: [Sample; 2]) -> Vec<Measure> {
+    let measure = |label, read: &dyn Fn(&Sample) -> Option<f64>, show: fn(f64) -> String| {
+        let values = samples.each_ref().map(read);
+        let sides = values.map(|it| (it.map_or("no calls".to_owned(), show), it.unwrap_or(0.0)));
+        Measure { label, sides, longest: values.into_iter().flatten().fold(1.0, f64::max) }
+    };
+    let share = |part: u64, of: &Sample| (calls(of) > 0.0).then(|| part as f64 * 100.0 / calls(of));
+    let mut measures = vec![
+        measure("Refused", &|it| share(it.counts.refused, it), percent),
+        measure("Errors", &Sample::error_percent, percent),
+        measure("Latency", &Sample::latency_ms, |ms| format!("{} ms", figure(ms))),
+    ];
+    if samples.iter().any(|sample| sample.counts.would_refuse > 0) {
+        measures
+            .insert(1, measure("Would refuse", &|it| share(it.counts.would_refuse, it), percent));
+    }
+    measures
+}
+
+fn calls(Sample { counts, .. }: &Sample) -> f64 {
+    counts.admitted as f64 + counts.refused as f64 + counts.would_refuse as f64
+}

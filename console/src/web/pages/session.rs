@@ -1,0 +1,187 @@
+//! Logging in and out, and the logged-in visit that every other page starts from.
+
+use std::net::SocketAddr;
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{ConnectInfo, FromRequestParts, Query, State};
+use axum::http::request::Parts;
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, Uri, header};
+use axum::response::{IntoResponse, Redirect};
+use axum_extra::extract::CookieJar;
+use axum_extra::extract::cookie::{Cookie, SameSite};
+use serde::Deserialize;
+
+use super::layout::flash::{Flash, Flashes};
+use super::layout::frame::{Failure, Frame, Page, Tab, render, render_as};
+use crate::Console;
+use crate::accounts::sessions::User;
+use crate::model::Access;
+use crate::model::error::Error;
+use crate::web::policy::{Intent, Route};
+
+/// The page's script sends this header, and wants a status in place of the login page.
+pub const BACKGROUND: &str = "x-tidegate-background";
+
+/// A request from a user who is logged in. Pages reach the console only through this.
+pub struct Visit {
+    pub console: Console,
+    pub user: String,
+    pub access: Access,
+    /// Whether the page's script asks, not the user.
+    pub is_background: bool,
+    /// The console's address, as this browser reaches it.
+    pub origin: String,
+    /// The session's key.
+    pub session: String,
+    uri: Uri,
+    route: Route,
+    flashes: Flashes,
+}
+
+impl FromRequestParts<Console> for Visit {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self, Failure> {
+        let admitted = parts.extensions.get::<User>().zip(parts.extensions.get::<Route>());
+        let (user, route) =
+            admitted.ok_or_else(|| Error::internal("a page is outside the gate"))?;
+        Ok(Self {
+            console: console.clone(),
+            user: user.name.clone(),
+            access: user.access.clone(),
+            is_background: parts.headers.contains_key(BACKGROUND),
+            origin: origin(&parts.headers, &parts.uri),
+            session: key(&parts.headers),
+            uri: parts.uri.clone(),
+            route: route.clone(),
+            flashes: parts.extensions.get().cloned().unwrap_or_default(),
+        })
+    }
+}
+
+impl Visit {
+    /// The frame of a page that keeps itself up to date.
+    pub fn frame(&self, app: &str, tab: Tab) -> Frame {
+        let take_flash = || self.flashes.take(&self.session, self.uri.path());
+        Frame {
+            user: self.user.clone(),
+            access: self.access.clone(),
+            may_post: self.route.allows(&self.access, Intent::Change).is_ok(),
+            switch: self.console.fleet.hub(app).map(|hub| hub.app().switch).unwrap_or_default(),
+            section: "/",
+            app: app.to_owned(),
+            tab,
+            live_url: address(&self.uri).to_owned(),
+            flash: if self.is_background { None } else { take_flash() },
+        }
+    }
+
+    /// The frame of a page outside any app, under the link to `section`.
+    pub fn section(&self, section: &'static str) -> Frame {
+        Frame { section, ..self.frame("", Tab::Elsewhere) }
+    }
+
+    pub fn caller(&self) -> User {
+        User { name: self.user.clone(), access: self.access.clone() }
+    }
+
+    /// Ends an action: the browser loads `path`, which shows `flash` once.
+    pub fn redirect(&self, path: &str, flash: Flash) -> Page {
+        self.flashes.put(&self.session, path, flash);
+        Ok(Redirect::to(path).into_response())
+    }
+}
+
+#[derive(Template)]
+#[template(path = "login.html")]
+struct LoginPage {
+    frame: Frame,
+    name: String,
+    error: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Credentials {
+    name: String,
+    password: String,
+}
+
+#[derive(Deserialize)]
+pub struct Destination {
+    next: Option<String>,
+}
+
+pub async fn login_page() -> Page {
+    render(&LoginPage { frame: Frame::default(), name: String::new(), error: None })
+}
+
+pub async fn log_in(
+    State(console): State<Console>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
+    Query(Destination { next }): Query<Destination>,
+    headers: HeaderMap,
+    Form(Credentials { name, password }): Form<Credentials>,
+) -> Page {
+    match console.log_in(name.trim(), &password, client.ip()).await {
+        Ok(key) => {
+            // Lax, so that a link in an alert opens its page without another login.
+            let cookie =
+                Cookie::build((cookie_name(&headers), key)).same_site(SameSite::Lax).path("/");
+            let jar = CookieJar::new().add(cookie.http_only(true).secure(is_https(&headers)));
+            let next = next.as_deref().filter(|next| is_local(next)).unwrap_or("/");
+            Ok((jar, Redirect::to(next)).into_response())
+        }
+        Err(error) => {
+            let page = LoginPage { frame: Frame::default(), name, error: Some(error.to_string()) };
+            render_as(error.status(), &page)
+        }
+    }
+}
+
+pub async fn log_out(State(console): State<Console>, headers: HeaderMap) -> Page {
+    let (jar, name) = (CookieJar::from_headers(&headers), cookie_name(&headers));
+    if let Some(cookie) = jar.get(&name) {
+        console.log_out(cookie.value()).await?;
+    }
+    Ok((jar.remove(Cookie::build(name).path("/")), Redirect::to("/login")).into_response())
+}
+
+/// Browsers read `//host` and `/\host` as another site, and drop tabs and newlines first.
+fn is_local(path: &str) -> bool {
+    path.starts_with('/')
+        && !path.starts_with("//")
+        && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+}
+
+/// The key of the request's session, or nothing.
+pub fn key(headers: &HeaderMap) -> String {
+    CookieJar::from_headers(headers).get(&cookie_name(headers)).map_or("", Cookie::value).to_owned()
+}
+
+/// Browsers share a host's cookies among its ports, so two consoles there need different names.
+fn cookie_name(headers: &HeaderMap) -> String {
+    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    match host.and_then(|host| host.port_u16()) {
+        Some(port) => format!("tidegate_session_{port}"),
+        None => "tidegate_session".to_owned(),
+    }
+}
+
+pub fn address(uri: &Uri) -> &str {
+    uri.path_and_query().map_or("/", |address| address.as_str())
+}
+
+/// TLS ends at a proxy or at the console's own listener, and both say so in a header.
+fn is_https(headers: &HeaderMap) -> bool {
+    let says_so = |name| headers.get(name).is_some_and(|it| it.as_bytes().starts_with(b"https"));
+    says_so("origin") || says_so("x-forwarded-proto")
+}
+
+fn origin(headers: &HeaderMap, uri: &Uri) -> String {
+    let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
+    let host = host.or(uri.authority().map(|host| host.as_str())).unwrap_or("127.0.0.1:8700");
+    format!("{}://{host}", if is_https(headers) { "https" } else { "http" })
+}

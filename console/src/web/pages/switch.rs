@@ -1,0 +1,89 @@
+//! The switch over a whole app. Its page names the machines, so one more click acts.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::Path;
+use serde::Deserialize;
+use tidegate_shared::protocol::Switch;
+
+use super::Visit;
+use super::layout::flash::Flash;
+use super::layout::frame::{Frame, Page, Tab, render};
+use super::layout::widgets::{Badge, Tone, count, machine_names};
+use crate::apps::queries::MachineView;
+
+/// Each state, with its value in the form, its button and its effect.
+const POSITIONS: [(Switch, &str, &str, &str); 3] = [
+    (Switch::On, "on", "Switch on", "Enabled rules and canaries do what they say."),
+    (
+        Switch::Monitor,
+        "monitor",
+        "Monitor only",
+        "Every call is admitted. Rules and canaries count what they would refuse.",
+    ),
+    (Switch::Off, "off", "Switch off", "Every call is admitted. No rule or canary runs or counts."),
+];
+
+#[derive(Template)]
+#[template(path = "switch/page.html")]
+struct SwitchPage {
+    frame: Frame,
+    machines: Vec<MachineView>,
+}
+
+#[derive(Deserialize)]
+pub struct Chosen {
+    state: Switch,
+}
+
+pub async fn show(visit: Visit, Path(app): Path<String>) -> Page {
+    let machines = visit.console.machines(&app)?;
+    render(&SwitchPage { frame: visit.frame(&app, Tab::Elsewhere), machines })
+}
+
+pub async fn set(
+    visit: Visit,
+    Path(app): Path<String>,
+    Form(Chosen { state }): Form<Chosen>,
+) -> Page {
+    let answers = visit.console.set_switch(&visit.user, &app, state).await?;
+    let message = format!("Set {app} to “{}”.", Badge::of_switch(&state).word);
+    visit.redirect(&format!("/apps/{app}/switch"), Flash::delivered(message, answers))
+}
+
+impl SwitchPage {
+    /// The machines that do not report the switch as it is set.
+    fn behind(&self) -> Vec<&String> {
+        let behind = self.machines.iter().filter(|it| it.switch != Some(self.frame.switch));
+        behind.map(|machine| &machine.name).collect()
+    }
+}
+
+impl Badge {
+    pub fn of_switch(switch: &Switch) -> Self {
+        match switch {
+            Switch::On => Self::new("rules on", Tone::Good),
+            Switch::Monitor => Self::new("monitor only", Tone::Monitor),
+            Switch::Off => Self::new("rules off", Tone::Bad),
+        }
+    }
+
+    /// A rule's badges under its app's switch, where none may pass for a rule in force.
+    pub fn under(switch: &Switch, badges: &[Self]) -> Vec<Self> {
+        let mut badges = badges.to_vec();
+        let runs = |badge: &Self| badge.word.starts_with("enabled") || badge.tone == Tone::Canary;
+        for badge in badges.iter_mut().filter(|badge| *switch != Switch::On && runs(badge)) {
+            badge.tone = Tone::Idle;
+        }
+        badges
+    }
+
+    /// The switch as one machine reports it, which may lag behind the banner's.
+    pub fn of_reported(switch: Switch) -> Option<Self> {
+        match switch {
+            Switch::On => None,
+            Switch::Monitor => Some(Self::new("only monitors", Tone::Monitor)),
+            Switch::Off => Some(Self::new("switched off", Tone::Bad)),
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! The pages and charts that show traffic.
+
+pub(crate) mod charts;
+pub(crate) mod overview;

@@ -1,0 +1,195 @@
+//! What `static/charts.js` draws. The console decides every line and word, and the script only draws.
+
+pub mod limits;
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use serde::{Deserialize, Serialize};
+use tidegate_shared::protocol::Counts;
+use tidegate_shared::rule::duration_in_words;
+
+use self::limits::Limits;
+use crate::apps::queries::{Moment, TimeRange, timestamp};
+use crate::traffic::{FINE_SECONDS, Sample, Scope};
+use crate::web::pages::Visit;
+use crate::web::pages::layout::frame::{Failure, query_value};
+
+/// Charts that share their times.
+#[derive(Default, Serialize)]
+pub struct Board {
+    /// In seconds since 1970, as are the other times.
+    pub from: f64,
+    pub to: f64,
+    pub times: Vec<f64>,
+    pub charts: Vec<Chart>,
+    pub marks: Vec<Mark>,
+    pub note: String,
+}
+
+#[derive(Serialize)]
+pub struct Chart {
+    pub id: &'static str,
+    pub title: &'static str,
+    pub unit: &'static str,
+    pub note: String,
+    /// Shown in place of lines that have no values.
+    pub empty: &'static str,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Serialize)]
+pub struct Line {
+    pub label: String,
+    /// One of the stylesheet's colours.
+    pub tone: &'static str,
+    pub shape: Shape,
+    pub values: Vec<Option<f64>>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Shape {
+    Area,
+    Line,
+    Limit,
+}
+
+#[derive(Serialize)]
+pub struct Mark {
+    at: f64,
+    text: String,
+}
+
+#[derive(Deserialize)]
+pub struct Wanted {
+    rule: Option<String>,
+    machine: Option<String>,
+    /// Seconds, in place of `from` and `to`. The browser's clock may be wrong.
+    last: Option<u32>,
+    from: Option<String>,
+    to: Option<String>,
+}
+
+/// Where a page's script gets a scope's charts.
+pub fn url(app: &str, Scope { rule, machine }: Scope) -> String {
+    let pairs = [("rule", rule), ("machine", machine)].into_iter();
+    let pairs = pairs.filter_map(|(name, value)| Some(format!("{name}={}&", query_value(value?))));
+    format!("/apps/{app}/charts?{}", String::from_iter(pairs))
+}
+
+pub async fn data(
+    visit: Visit,
+    Path(app): Path<String>,
+    Query(wanted): Query<Wanted>,
+) -> Result<Json<Board>, Failure> {
+    let scope = Scope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
+    let range = match wanted.last {
+        Some(seconds) => TimeRange::last(seconds),
+        None => TimeRange::parse(wanted.from.as_deref(), wanted.to.as_deref())?,
+    };
+    let console = &visit.console;
+    let moments = console.moments(&app, scope, range).await?;
+    let marks =
+        console.change_marks(&app, scope.rule, timestamp(range.from), timestamp(range.to)).await?;
+    let is_unchanged = marks.is_empty() && range.is_live();
+    let limits = Limits::find(console, &app, scope, is_unchanged).await?;
+    let seconds = |ms: i64| ms as f64 / 1e3;
+    Ok(Json(Board {
+        from: start(range, &moments),
+        to: seconds(range.now.as_millisecond()).min(range.to as f64),
+        times: moments.iter().map(|moment| moment.at).collect(),
+        charts: charts(&moments, scope, &limits),
+        marks: (marks.into_iter())
+            .map(|mark| Mark { at: seconds(mark.at.as_millisecond()), text: mark.sentence })
+            .collect(),
+        note: note(&moments, scope, range),
+    }))
+}
+
+fn charts(moments: &[Moment], scope: Scope, limits: &Limits) -> Vec<Chart> {
+    let calls = |label, tone, shape, read: fn(&Sample) -> Option<f64>| {
+        Line::new(label, tone, shape, moments.iter().map(|it| read(it.calls.as_ref()?)))
+    };
+    let rate = |label, tone, shape, read: fn(Counts) -> u64| {
+        let values = moments.iter().map(|it| Some(read(it.calls?.counts) as f64 / it.seconds));
+        Line::new(label, tone, shape, values)
+    };
+    let reading = |read: fn(Sample) -> Option<f32>| {
+        let values = moments.iter().map(|it| read(it.whole?).map(f64::from));
+        Line::new("Highest", "accent", Shape::Area, values)
+    };
+    let chart = |id, title, unit, empty, mut lines: Vec<Line>| {
+        // A cluster budget is for the sum of all machines.
+        if id != "calls" || scope.machine.is_none() {
+            lines.extend(limits.lines(id, moments));
+        }
+        Chart { id, title, unit, note: String::new(), empty, lines }
+    };
+    let (silent, unanswered) = ("Nothing was reported", "No call was answered");
+    let unmeasured = "Not measured. Start agents with --watch-pid.";
+
+    let decisions = vec![
+        rate("Admitted", "accent", Shape::Area, |it| it.admitted),
+        rate("Refused", "bad", Shape::Area, |it| it.refused),
+        rate("Would refuse", "monitor", Shape::Line, |it| it.would_refuse),
+    ];
+    let title =
+        if scope.machine.is_some() { "Calls a second" } else { "Calls a second, on all machines" };
+    let mut charts = vec![chart("calls", title, "/s", silent, decisions)];
+    // Any other limit is for one machine, so beside the sum of all it would mislead.
+    if limits.has_rate() {
+        let peaks = vec![
+            calls("Asked", "muted", Shape::Line, |it| Some(it.peak_calls.into())),
+            calls("Admitted", "accent", Shape::Area, |it| Some(it.peak_admitted.into())),
+        ];
+        if scope.machine.is_none() {
+            charts.push(chart("rate", "Peak second on the busiest machine", "/s", silent, peaks));
+        } else if let Some(first) = charts.first_mut() {
+            first.lines.extend(limits.lines("rate", moments));
+        }
+    }
+    if let Some(last) = charts.last_mut() {
+        last.note = limits.note();
+    }
+    let latency = calls("Mean", "accent", Shape::Area, Sample::latency_ms);
+    let errors = calls("Of answers", "warn", Shape::Area, Sample::error_percent);
+    charts.extend([
+        chart("latency", "Latency", " ms", unanswered, vec![latency]),
+        chart("errors", "Errors", "%", unanswered, vec![errors]),
+        chart("heap", "Heap", " MB", unmeasured, vec![reading(|it| it.heap_mb)]),
+        chart("cpu", "CPU", "%", unmeasured, vec![reading(|it| it.cpu_percent)]),
+    ]);
+    charts
+}
+
+/// A console that has just started would otherwise squeeze all that it has into a corner.
+fn start(range: TimeRange, moments: &[Moment]) -> f64 {
+    let first = moments.iter().find(|moment| moment.calls.is_some());
+    match first.filter(|_| range.is_live() && range.to - range.from <= FINE_SECONDS) {
+        Some(first) => first.at.min(range.to as f64 - 30.0).max(range.from as f64),
+        None => range.from as f64,
+    }
+}
+
+fn note(moments: &[Moment], scope: Scope, range: TimeRange) -> String {
+    let is_fine = moments.iter().all(|moment| moment.calls.is_none() || moment.seconds <= 1.0);
+    let seconds =
+        if is_fine && range.to - range.from <= FINE_SECONDS { 1 } else { range.saved_step() };
+    let step = format!("Each step is {}.", duration_in_words(seconds as u64 * 1_000));
+    match scope.machine {
+        Some(_) => format!("{step} One machine's past is kept for up to an hour."),
+        None => step,
+    }
+}
+
+impl Line {
+    pub fn new(
+        label: impl Into<String>,
+        tone: &'static str,
+        shape: Shape,
+        values: impl IntoIterator<Item = Option<f64>>,
+    ) -> Self {
+        let short = |value: Option<f64>| value.map(|value| (value * 1e4).round() / 1e4);
+        Self { label: label.into(), tone, shape, values: values.into_iter().map(short).collect() }
+    }
+}

@@ -1,0 +1,147 @@
+//! Thresholds as lines. One is drawn only where it is in the chart's own terms, and as it was then.
+
+use std::ops::Range;
+
+use jiff::Timestamp;
+use tidegate_shared::rule::{
+    Cost, Limit, Rate, Rule, Scope as Sharing, duration_in_words, with_commas,
+};
+
+use super::{Line, Shape};
+use crate::Console;
+use crate::apps::queries::{LiveCanary, Moment};
+use crate::model::error::Result;
+use crate::traffic::Scope;
+
+#[derive(Default)]
+pub struct Limits {
+    /// The stored versions, newest first, each with the time from which it held.
+    stored: Vec<(f64, Rule)>,
+    /// The newest canary, in the same way.
+    canary: Option<(f64, Rule)>,
+    /// When the chart's one machine ran a canary in place of the stored rule.
+    displaced: Vec<Range<f64>>,
+    /// For a chart of all calls: the rules that are enabled now.
+    enabled: Vec<Rule>,
+}
+
+impl Limits {
+    /// `is_unchanged` spares the database a query.
+    pub async fn find(
+        console: &Console,
+        app: &str,
+        scope: Scope<'_>,
+        is_unchanged: bool,
+    ) -> Result<Self> {
+        let Some(id) = scope.rule else {
+            let rules = console.stored_rules(app)?.into_iter().filter(|stored| {
+                scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
+            });
+            let rules = rules.filter_map(|stored| stored.rule.clone());
+            let enabled = rules.filter(|rule| !rule.has_expired(std::time::SystemTime::now()));
+            return Ok(Self { enabled: enabled.collect(), ..Self::default() });
+        };
+        let (stored, canaries) = console.rule_with_canaries(app, id)?;
+        let is_here =
+            |canary: &&LiveCanary| scope.machine.is_none_or(|it| canary.machines.contains(it));
+        let records =
+            stored.canaries.iter().filter(|(key, _)| Some(&*key.machine) == scope.machine);
+        Ok(Self {
+            stored: match is_unchanged {
+                true => Vec::from_iter(stored.rule.clone().map(|rule| (0.0, rule))),
+                false => (console.revisions(app, id).await?.into_iter())
+                    .map(|revision| (seconds(revision.at), revision.rule))
+                    .collect(),
+            },
+            canary: (canaries.iter().find(is_here))
+                .and_then(|it| Some((it.started_at.map_or(0.0, seconds), it.rule.clone()?))),
+            displaced: records
+                .map(|(_, it)| {
+                    seconds(it.started_at)..it.ended.map_or(f64::MAX, |end| seconds(end.1))
+                })
+                .collect(),
+            enabled: Vec::new(),
+        })
+    }
+
+    /// The lines that belong on the chart with this id.
+    pub fn lines(&self, chart: &str, moments: &[Moment]) -> Vec<Line> {
+        let held = |versions: &[(f64, Rule)], at: f64| {
+            let (_, rule) = versions.iter().find(|(since, _)| *since <= at)?;
+            let has_expired = rule.expires_at.is_some_and(|end| seconds(end) <= at);
+            lowest(chart, [rule]).filter(|_| !has_expired)
+        };
+        let stored = moments.iter().map(|moment| {
+            let is_displaced = self.displaced.iter().any(|span| span.contains(&moment.at));
+            held(&self.stored, moment.at).filter(|_| !is_displaced)
+        });
+        // A canary's cluster budget is not for the calls of all machines.
+        let tried = if chart == "calls" { &[] } else { self.canary.as_slice() };
+        let canary = moments.iter().map(|moment| held(tried, moment.at));
+        let now = lowest(chart, &self.enabled).filter(|_| matches!(chart, "heap" | "cpu"));
+        let lines = [
+            Line::new("Limit", "text", Shape::Limit, stored),
+            Line::new("Canary's limit", "canary", Shape::Limit, canary),
+            Line::new("Lowest limit now", "text", Shape::Limit, moments.iter().map(|_| now)),
+        ];
+        lines.into_iter().filter(|line| line.values.iter().any(Option::is_some)).collect()
+    }
+
+    pub fn has_rate(&self) -> bool {
+        self.versions().any(|rule| lowest("rate", [rule]).is_some())
+    }
+
+    /// What the reader must know of the newest version's rate limit, drawn or not.
+    pub fn note(&self) -> String {
+        let limits = self.versions().take(1).flat_map(|rule| &rule.limits);
+        let notes = limits.filter_map(|limit| match limit {
+            Limit::Rate(rate) if rate.per.is_some() => {
+                Some("The limit is for each key, so it has no line among these totals.".to_owned())
+            }
+            Limit::Rate(rate) if calls_a_second(rate).is_none() => {
+                Some("The limit does not simply count these calls, so it has no line.".to_owned())
+            }
+            Limit::Rate(rate) => average_note(rate),
+            _ => None,
+        });
+        notes.take(1).collect()
+    }
+
+    fn versions(&self) -> impl Iterator<Item = &Rule> {
+        self.canary.iter().chain(&self.stored).map(|(_, rule)| rule)
+    }
+}
+
+/// The calls that a rate limit allows one budget in a second, on average.
+pub fn average(rate: &Rate) -> Option<f64> {
+    let Cost::Fixed(cost) = rate.cost else { return None };
+    let calls = rate.threshold as f64 / cost.max(1) as f64;
+    rate.watch.is_none().then(|| calls * 1e3 / rate.period_ms as f64)
+}
+
+pub fn average_note(rate: &Rate) -> Option<String> {
+    let (threshold, period) = (with_commas(rate.threshold), duration_in_words(rate.period_ms));
+    (rate.period_ms != 1_000).then(|| {
+        format!("The line is the average of {threshold} in {period}. Single seconds may pass it.")
+    })
+}
+
+fn calls_a_second(rate: &Rate) -> Option<f64> {
+    average(rate).filter(|_| rate.per.is_none() && rate.count_statuses.is_empty())
+}
+
+fn lowest<'a>(chart: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<f64> {
+    let limits = rules.into_iter().flat_map(|rule| &rule.limits);
+    let thresholds = limits.filter_map(|limit| match (chart, limit) {
+        ("rate", Limit::Rate(rate)) if rate.scope == Sharing::Machine => calls_a_second(rate),
+        ("calls", Limit::Rate(rate)) if rate.scope == Sharing::Cluster => calls_a_second(rate),
+        ("heap", Limit::Heap(heap)) => Some(heap.threshold_mb as f64),
+        ("cpu", Limit::Cpu(cpu)) => Some(cpu.threshold_percent.0),
+        _ => None,
+    });
+    thresholds.reduce(f64::min)
+}
+
+fn seconds(time: Timestamp) -> f64 {
+    time.as_millisecond() as f64 / 1e3
+}

@@ -1,0 +1,103 @@
+//! Who may use which route: the one place that decides it, for pages and the API alike.
+//!
+//! A route that is not named here needs a viewer to read it and an operator for anything else, with
+//! access to its `{app}` or, if it has none, to every app. So a new route is never open by mistake.
+
+use axum::extract::{FromRequestParts, MatchedPath, RawPathParams};
+use axum::http::request::Parts;
+
+use crate::model::error::{Error, Result};
+use crate::model::{Access, Role};
+
+/// The route that a request matched.
+#[derive(Clone)]
+pub(crate) struct Route {
+    /// Such as `/apps/{app}/rules`, without the API's prefix.
+    pattern: String,
+    app: Option<String>,
+}
+
+/// What a request does.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Intent {
+    Read,
+    Change,
+}
+
+impl Route {
+    /// None if no route matched.
+    pub async fn of(parts: &mut Parts) -> Option<Self> {
+        let pattern = parts.extensions.get::<MatchedPath>()?.as_str();
+        let pattern = pattern.strip_prefix("/api/v1").unwrap_or(pattern).to_owned();
+        let parameters = RawPathParams::from_request_parts(parts, &()).await.ok();
+        let app = parameters.iter().flatten().find(|(name, _)| *name == "app");
+        Some(Self { pattern, app: app.map(|(_, app)| app.to_owned()) })
+    }
+
+    /// Whether it needs no login.
+    pub fn is_open(&self) -> bool {
+        matches!(&*self.pattern, "/login" | "/logout" | "/static/{*path}")
+    }
+
+    /// Whether a post to it may only redraw its form.
+    pub fn is_editor(&self) -> bool {
+        let rest = self.pattern.strip_prefix("/apps/{app}");
+        matches!(rest, Some("/rules/new" | "/rules/{id}/edit" | "/behaviors/edit"))
+    }
+
+    /// Whether its body may be as large as a rules file.
+    pub fn takes_a_file(&self) -> bool {
+        let rest = self.pattern.strip_prefix("/apps/{app}");
+        matches!(rest, Some("/diff" | "/apply" | "/import" | "/import/apply"))
+    }
+
+    pub fn allows(&self, access: &Access, intent: Intent) -> Result<()> {
+        let (role, reach) = self.needs(intent);
+        let refuse = |why: String| Err(Error::Forbidden(why));
+        match (reach, &self.app) {
+            (Reach::ItsApp, Some(app)) if !access.apps.has(app) => {
+                refuse(format!("You have no access to the app {app:?}. Ask an admin for it."))
+            }
+            _ if access.role < role => {
+                let (needed, held) = (role.name(), access.role.name());
+                refuse(format!("This needs the {needed} role, and yours is {held}. Ask an admin."))
+            }
+            (Reach::ItsApp, None) if !access.apps.is_all() => {
+                refuse("This needs access to all apps, and yours is limited. Ask an admin.".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn needs(&self, intent: Intent) -> (Role, Reach) {
+        let segments: Vec<&str> = self.pattern.split('/').skip(1).collect();
+        match (segments.as_slice(), intent) {
+            ([""] | ["apps" | "metrics"], Intent::Read) | (["password"], _) => {
+                (Role::Viewer, Reach::Narrowed)
+            }
+            (["users" | "tokens" | "webhooks", ..], _) => (Role::Admin, Reach::Narrowed),
+            ([""] | ["apps"] | ["audit"] | ["history"], _)
+            | (["apps", _, "remove"] | ["apps", _, "agent-tokens" | "tokens", ..], _)
+            // A post to the page of machines adds an agent token.
+            | (["apps", _] | ["apps", _, "machines"], Intent::Change) => (Role::Admin, Reach::ItsApp),
+            (_, Intent::Read) | (["apps", _, .., "explain" | "preview" | "diff" | "import"], _) => {
+                (Role::Viewer, Reach::ItsApp)
+            }
+            (_, Intent::Change) => (Role::Operator, Reach::ItsApp),
+        }
+    }
+}
+
+impl Intent {
+    pub fn of(parts: &Parts) -> Self {
+        if parts.method.is_safe() { Self::Read } else { Self::Change }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Reach {
+    /// The route's app or, if it names none, every app.
+    ItsApp,
+    /// Any: the operation itself keeps to the caller's apps.
+    Narrowed,
+}
