@@ -2,13 +2,10 @@
 //!
 //! Calls read only the published engine. The locks here are for changes and reports.
 
-use std::hash::{BuildHasher, Hasher};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
-use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use tidegate_shared::call::Call;
 use tidegate_shared::engine::{self, Decision, Engine, Waiting};
@@ -18,7 +15,6 @@ use tokio::sync::watch;
 
 use crate::book::Book;
 use crate::cluster::Keeper;
-use crate::lanes::NameHash;
 use crate::notices::Notices;
 use crate::traffic::Traffic;
 use crate::web::WebSettings;
@@ -26,9 +22,6 @@ use crate::{Refusal, clock};
 
 pub(crate) struct Core {
     pub engine: ArcSwap<Engine>,
-    /// The engine's, which a lane can check without loading the engine.
-    serial: AtomicU64,
-    names: RandomState,
     pub web: WebSettings,
     pub traffic: Traffic,
     pub book: Mutex<Book>,
@@ -53,8 +46,6 @@ impl Core {
     pub fn new(web: WebSettings, keeper: Keeper) -> Self {
         Self {
             engine: ArcSwap::default(),
-            serial: 0.into(),
-            names: RandomState::default(),
             web,
             traffic: Traffic::default(),
             book: Mutex::default(),
@@ -75,25 +66,10 @@ impl Core {
         book.review();
         let engine = Arc::new(self.engine.load().with_rules(book.active(), clock::now()));
         let earlier = self.engine.swap(engine.clone());
-        self.serial.store(engine.serial(), Release);
-        earlier.retire(&engine);
         let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());
         book.stopped.extend(stopped.map(|running| running.active().clone()));
         self.holds_rules.store(true, Relaxed);
         self.changes.send_replace(());
-    }
-
-    #[inline]
-    pub fn serial(&self) -> u64 {
-        self.serial.load(Acquire)
-    }
-
-    #[inline]
-    pub fn hash_name(&self, interface: &str, method: &str) -> NameHash {
-        let mut hasher = self.names.build_hasher();
-        hasher.write(interface.as_bytes());
-        hasher.write(method.as_bytes());
-        hasher.finish()
     }
 
     #[inline]
@@ -105,7 +81,7 @@ impl Core {
 
     /// Counts a call once it is decided.
     #[inline]
-    pub fn enter(&self, call: &Call, decision: Decision) -> Entry {
+    fn enter(&self, call: &Call, decision: Decision) -> Entry {
         let mut decided = match decision {
             Decision::Admit(permit) => Ok(permit),
             Decision::Refuse(refusal) => {
@@ -195,11 +171,5 @@ impl Core {
         report.has_cluster_store = self.keeper.console().is_none();
         report.notices.dedup();
         report
-    }
-}
-
-impl Drop for Core {
-    fn drop(&mut self) {
-        self.engine.load().retire(&Engine::default());
     }
 }

@@ -41,7 +41,6 @@ mod cluster;
 mod core;
 mod endpoint;
 mod guard;
-mod lanes;
 mod layer;
 mod link;
 mod method;

@@ -5,13 +5,10 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use tidegate_shared::call::{self, Call};
-use tidegate_shared::engine::{Quick, Source};
 use tidegate_shared::rule::split_signature;
-use tidegate_shared::time::Nanos;
 
 use crate::core::{Core, Entry};
-use crate::lanes::{self, NameHash};
-use crate::{Guard, Permit, Refusal, clock};
+use crate::{Guard, Permit, Refusal};
 
 /// One interface method, from [`Guard::method`]. Clones are cheap.
 #[derive(Clone)]
@@ -35,17 +32,8 @@ pub struct MethodCall<'a> {
 #[derive(Clone, Copy)]
 struct Name<T> {
     interface: T,
-    /// With any signature.
     method: T,
-    hash: NameHash,
-}
-
-/// What the thread's lane made of a call.
-enum Arrival {
-    Admitted,
-    Refused(Refusal),
-    /// With the time, and the call's weight.
-    Undecided(Nanos, u32),
+    signature: Option<T>,
 }
 
 impl Method {
@@ -55,29 +43,30 @@ impl Method {
     }
 
     /// Enters the method without waiting. A call that would have to queue is refused.
-    #[inline(always)]
     pub fn try_enter(&self) -> Result<Permit, Refusal> {
-        // The call is put together only if something needs it.
-        match arrive(self.guard.core(), self.name.hash, self) {
-            Arrival::Admitted => Ok(Permit::EMPTY),
-            Arrival::Refused(refusal) => Err(refusal),
-            Arrival::Undecided(now, weight) => self.call().decide_at_once(now, weight),
-        }
+        self.call().try_enter()
     }
 
     /// Describes a call before entering.
     #[inline]
     pub fn call(&self) -> MethodCall<'_> {
-        let Name { interface, method, hash } = &*self.name;
-        MethodCall::named(self.guard.core(), Name { interface, method, hash: *hash })
+        let Name { interface, method, signature } = &*self.name;
+        let name = Name { interface: &**interface, method, signature: signature.as_deref() };
+        MethodCall::named(self.guard.core(), name)
     }
 
     pub(crate) fn new(guard: Guard, interface: &str, method: &str) -> Self {
-        let hash = guard.core().hash_name(interface, method);
-        Self {
-            guard,
-            name: Arc::new(Name { interface: interface.into(), method: method.into(), hash }),
-        }
+        let Name { interface, method, signature } = Name::parse(interface, method);
+        let signature = signature.map(Box::from);
+        let name = Name { interface: interface.into(), method: method.into(), signature };
+        Self { guard, name: Arc::new(name) }
+    }
+}
+
+impl<'a> Name<&'a str> {
+    fn parse(interface: &'a str, method: &'a str) -> Self {
+        let (method, signature) = split_signature(method.trim_ascii());
+        Self { interface, method: method.trim_ascii_end(), signature }
     }
 }
 
@@ -113,13 +102,8 @@ impl<'a> MethodCall<'a> {
 
     /// Enters the method, after waiting in any queue. Waiting needs a Tokio runtime.
     pub async fn enter(self) -> Result<Permit, Refusal> {
-        let (now, weight) = match self.arrive() {
-            Arrival::Admitted => return Ok(Permit::EMPTY),
-            Arrival::Refused(refusal) => return Err(refusal),
-            Arrival::Undecided(now, weight) => (now, weight),
-        };
-        let call = self.weighing(weight);
-        match self.decide(&call, now) {
+        let mut call = self.describe();
+        match self.core.decide(&mut call) {
             Entry::Decided(result) => result.map(Permit::new),
             Entry::Queued(waiting) => self.core.wait(waiting, &call, None).await.map(Permit::new),
         }
@@ -127,18 +111,16 @@ impl<'a> MethodCall<'a> {
 
     /// Enters the method without waiting. A call that would have to queue is refused, and one that
     /// would ask a cluster limit's keeper is decided from what the keeper last said.
-    #[inline(always)]
     pub fn try_enter(self) -> Result<Permit, Refusal> {
-        match self.arrive() {
-            Arrival::Admitted => Ok(Permit::EMPTY),
-            Arrival::Refused(refusal) => Err(refusal),
-            Arrival::Undecided(now, weight) => self.decide_at_once(now, weight),
+        let mut call = self.describe();
+        match self.core.decide(&mut call) {
+            Entry::Decided(result) => result.map(Permit::new),
+            Entry::Queued(waiting) => self.core.hurry(waiting, &call).map(Permit::new),
         }
     }
 
-    #[inline]
     pub(crate) fn new(core: &'a Core, interface: &'a str, method: &'a str) -> Self {
-        Self::named(core, Name { interface, method, hash: core.hash_name(interface, method) })
+        Self::named(core, Name::parse(interface, method))
     }
 
     #[inline]
@@ -154,93 +136,13 @@ impl<'a> MethodCall<'a> {
         }
     }
 
-    #[inline(always)]
-    fn arrive(&self) -> Arrival {
-        arrive(self.core, self.name.hash, self)
-    }
-
-    #[inline(never)]
-    fn decide_at_once(&self, now: Nanos, weight: u32) -> Result<Permit, Refusal> {
-        let call = self.weighing(weight);
-        match self.decide(&call, now) {
-            Entry::Decided(result) => result.map(Permit::new),
-            Entry::Queued(waiting) => self.core.hurry(waiting, &call).map(Permit::new),
-        }
-    }
-
-    fn decide(&self, call: &Call, now: Nanos) -> Entry {
-        let engine = self.core.engine.load();
-        let decision = lanes::if_open(self.name.hash, engine.serial(), |lane| {
-            engine.decide_in(lane, call, now)
-        });
-        let decision = decision.unwrap_or_else(|| {
-            lanes::open(self.name.hash, self.place(), &engine);
-            engine.decide(call, now)
-        });
-        self.core.enter(call, decision)
-    }
-
-    fn weighing(&self, weight: u32) -> Call<'a> {
-        Call { weight, ..self.at(self.place()) }
-    }
-
-    /// What the caller has said of the call, at that place.
-    #[inline(always)]
-    fn at(&self, place: call::MethodCall<'a>) -> Call<'a> {
-        let Self { args, caller, entry, stress, resource_check, .. } = *self;
-        let method = call::MethodCall { args: call::Args::Values(args), resource_check, ..place };
+    #[inline]
+    fn describe(&self) -> Call<'a> {
+        let Self { name, args, caller, entry, stress, resource_check, .. } = *self;
+        let (Name { interface, method, signature }, args) = (name, call::Args::Values(args));
+        let method = call::MethodCall { interface, method, signature, args, resource_check };
         Call { caller, entry, stress, ..Call::method(method) }
     }
-
-    fn place(&self) -> call::MethodCall<'a> {
-        let (method, signature) = split_signature(self.name.method.trim_ascii());
-        let (interface, method) = (self.name.interface, method.trim_ascii_end());
-        call::MethodCall { interface, method, signature, ..call::MethodCall::NOWHERE }
-    }
-}
-
-#[doc(hidden)]
-impl Source for MethodCall<'_> {
-    #[inline(always)]
-    fn glance(&self) -> Call<'_> {
-        self.at(call::MethodCall::NOWHERE)
-    }
-
-    fn describe(&self) -> Call<'_> {
-        self.weighing(0)
-    }
-}
-
-#[doc(hidden)]
-impl Source for Method {
-    #[inline(always)]
-    fn glance(&self) -> Call<'_> {
-        Call::method(call::MethodCall::NOWHERE)
-    }
-
-    fn describe(&self) -> Call<'_> {
-        self.call().weighing(0)
-    }
-}
-
-#[inline(always)]
-fn arrive(core: &Core, name: NameHash, source: &impl Source) -> Arrival {
-    let now = clock::now();
-    let weight = core.traffic.draw(now);
-    if weight > 0 {
-        return Arrival::Undecided(now, weight);
-    }
-    let arrival = lanes::if_open(
-        name,
-        core.serial(),
-        #[inline(always)]
-        |lane| match lane.decide(source, now) {
-            Quick::Admit => Arrival::Admitted,
-            Quick::Refuse(rule, retry_after) => Arrival::Refused(Refusal::new(rule, retry_after)),
-            Quick::Unknown => Arrival::Undecided(now, 0),
-        },
-    );
-    arrival.unwrap_or(Arrival::Undecided(now, 0))
 }
 
 impl fmt::Debug for Method {

@@ -1,8 +1,6 @@
 //! The two answers that a method call can get.
 
-use std::cell::Cell;
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,29 +12,16 @@ use crate::{Action, clock};
 
 /// An admitted call. Dropping it ends the call well, or as a failure during a panic.
 #[must_use = "dropping a permit ends the call at once"]
-pub struct Permit(
-    /// `drop` empties it, so the usual empty one costs only a comparison.
-    ManuallyDrop<Option<engine::Permit>>,
-);
+pub struct Permit(engine::Permit);
 
 /// A refused call.
 #[derive(Clone)]
 pub struct Refusal {
-    /// Taken only by `drop`, which leaves nothing more to drop.
-    rule: ManuallyDrop<Option<Arc<Active>>>,
+    rule: Arc<Active>,
     retry_after: Option<Nanos>,
 }
 
-thread_local! {
-    /// The last refusal's reference to its rule. In a flood the next one needs the same, and
-    /// handing it on spares all threads a fight over the rule's reference count.
-    static SPARE: Cell<Option<Arc<Active>>> = const { Cell::new(None) };
-}
-
 impl Permit {
-    /// For a call whose end nothing cares about.
-    pub(crate) const EMPTY: Self = Self(ManuallyDrop::new(None));
-
     /// Ends the call as a failure, which breakers count.
     pub fn fail(mut self) {
         self.end(true);
@@ -44,34 +29,28 @@ impl Permit {
 
     /// Ends the call as a failure that asks `hint` limits for a pause.
     pub fn fail_and_pause(self, pause: Duration) {
-        if let Some(permit) = &*self.0 {
-            permit.pause(pause.into(), None, clock::now());
-        }
+        self.0.pause(pause.into(), None, clock::now());
         self.fail();
     }
 
     /// Ends a call that was cancelled, so that breakers take it for neither success nor failure.
     pub fn abandon(mut self) {
-        if let Some(mut permit) = self.0.take() {
-            permit.abandon(clock::now());
-        }
+        std::mem::take(&mut self.0).abandon(clock::now());
     }
 
     pub(crate) fn new(permit: engine::Permit) -> Self {
-        Self(ManuallyDrop::new((!permit.is_empty()).then_some(permit)))
+        Self(permit)
     }
 
     fn end(&mut self, failed: bool) {
-        if let Some(mut permit) = self.0.take() {
-            permit.answer(Outcome { status: None, failed }, clock::now());
-        }
+        std::mem::take(&mut self.0).answer(Outcome { status: None, failed }, clock::now());
     }
 }
 
 impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
-        if self.0.is_some() {
+        if !self.0.is_empty() {
             self.end(std::thread::panicking());
         }
     }
@@ -80,12 +59,12 @@ impl Drop for Permit {
 impl Refusal {
     /// The name of the rule that refused the call.
     pub fn rule(&self) -> &str {
-        &self.active().rule.name
+        &self.rule.rule.name
     }
 
     /// What the rule wants the caller to get.
     pub fn action(&self) -> &Action {
-        &self.active().action
+        &self.rule.action
     }
 
     /// When the call could pass, if the limit can tell.
@@ -94,31 +73,16 @@ impl Refusal {
     }
 
     pub(crate) fn call_type(&self) -> CallType {
-        self.active().rule.call_type
+        self.rule.rule.call_type
     }
 
     #[cfg(feature = "sidecar")]
     pub(crate) fn rule_id(&self) -> &str {
-        &self.active().id
+        &self.rule.id
     }
 
-    #[inline(always)]
     pub(crate) fn new(rule: &Arc<Active>, retry_after: Option<Nanos>) -> Self {
-        let spare = SPARE.try_with(Cell::take).ok().flatten();
-        let rule = spare.filter(|spare| Arc::ptr_eq(spare, rule)).unwrap_or_else(|| rule.clone());
-        Self { rule: ManuallyDrop::new(Some(rule)), retry_after }
-    }
-
-    fn active(&self) -> &Active {
-        self.rule.as_ref().expect("a refusal has its rule until it is dropped")
-    }
-}
-
-impl Drop for Refusal {
-    #[inline(always)]
-    fn drop(&mut self) {
-        let rule = self.rule.take();
-        let _thread_is_ending = SPARE.try_with(|spare| spare.set(rule));
+        Self { rule: rule.clone(), retry_after }
     }
 }
 

@@ -184,19 +184,6 @@ impl<'a> Call<'a> {
         Some(Field::Text(text))
     }
 
-    /// That value, if the call holds it as text.
-    #[inline(always)]
-    pub(crate) fn sole_text(&self, key: &Key) -> Option<&'a str> {
-        match (key, &self.subject) {
-            (Key::Caller, _) => self.caller,
-            (Key::Entry, _) => self.entry,
-            (Key::Argument(index, fields), Subject::Method(call)) => {
-                call.given(*index, fields)?.as_str()
-            }
-            _ => None,
-        }
-    }
-
     /// The call's own choice of dependency check, not yet validated.
     pub(crate) fn resource_check(&self) -> Option<Cow<'_, Value>> {
         match &self.subject {

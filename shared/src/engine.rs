@@ -6,20 +6,17 @@
 mod counters;
 mod decision;
 mod index;
-mod lane;
 mod permit;
 mod running;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use counters::Counters;
 pub use decision::{Decision, Refusal, Waiting};
 use foldhash::HashMap;
 use index::{Index, Route};
-pub use lane::{Lane, Quick, Source};
 pub use permit::Permit;
 pub use running::{Active, Running};
 
@@ -32,12 +29,9 @@ pub use crate::limit::{
 use crate::rule::{Limit, Mode};
 use crate::time::Nanos;
 
-static SERIALS: AtomicU64 = AtomicU64::new(1);
-
 /// The rules in force on one machine.
 #[derive(Default)]
 pub struct Engine {
-    serial: u64,
     /// In name order.
     rules: Vec<Arc<Running>>,
     by_name: HashMap<String, usize>,
@@ -66,7 +60,6 @@ impl Engine {
             rules.iter().enumerate().map(|(index, rule)| (rule.id().to_owned(), index)).collect();
         let any_reads_body = rules.iter().any(|rule| rule.reads_body);
         Self {
-            serial: SERIALS.fetch_add(1, Relaxed),
             index: Index::new(&rules),
             rules,
             by_name,
@@ -74,11 +67,6 @@ impl Engine {
             any_reads_body,
             host: self.host.clone(),
         }
-    }
-
-    /// Tells it from every other engine in the process that has had rules.
-    pub fn serial(&self) -> u64 {
-        self.serial
     }
 
     /// The rules in force, in name order.
@@ -93,7 +81,7 @@ impl Engine {
 
     /// Whether any rule is about a method of this interface.
     pub fn has_interface(&self, interface: &str) -> bool {
-        self.index.methods.contains_key(interface)
+        self.index.interfaces.contains_key(interface)
     }
 
     /// The strictest mode among the rules at the call's place that need its body or arguments.
@@ -110,20 +98,8 @@ impl Engine {
         &self.host
     }
 
-    /// Decides one call.
-    pub fn decide(&self, call: &Call, now: Nanos) -> Decision<'_> {
-        self.decide_on(&self.route(call), call, now)
-    }
-
-    /// Frees the keys that `next` has not taken over. The lanes of an idle thread would keep them.
-    pub fn retire(&self, next: &Self) {
-        for running in &self.rules {
-            let heirs = next.by_id(running.id()).map_or(&[][..], |heir| &heir.limiters);
-            running.limiters.iter().for_each(|limiter| limiter.retire(heirs));
-        }
-    }
-
     /// The targets at the place that a call goes to.
+    #[inline]
     fn route(&self, call: &Call) -> Route {
         let mut route = self.index.route(call, &self.rules);
         if call.judges != Judges::All {

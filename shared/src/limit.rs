@@ -11,7 +11,6 @@ mod gauge;
 mod hint;
 mod host;
 mod load;
-mod lock;
 mod per;
 mod rate;
 mod table;
@@ -28,7 +27,7 @@ use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::LoadLimiter;
 pub use rate::Standing;
-pub(crate) use rate::{ClosedKey, QueuePlace, RateLimiter};
+pub(crate) use rate::{QueuePlace, RateLimiter};
 
 use crate::call::Call;
 use crate::protocol::BreakerState;
@@ -204,22 +203,11 @@ impl Limiter {
         }
     }
 
-    /// Frees what none of `heirs` has taken over, and a lane could keep alive.
-    pub fn retire(&self, heirs: &[Self]) {
-        if let Some(limiter) = self.rate() {
-            limiter.retire(heirs.iter().filter_map(Self::rate));
-        }
-    }
-
-    pub fn rate(&self) -> Option<&Arc<RateLimiter>> {
+    pub fn queue(&self) -> Option<&Arc<RateLimiter>> {
         match self {
-            Self::Rate(limiter) => Some(limiter),
+            Self::Rate(limiter) if limiter.is_queue() => Some(limiter),
             _ => None,
         }
-    }
-
-    pub fn queue(&self) -> Option<&Arc<RateLimiter>> {
-        self.rate().filter(|limiter| limiter.is_queue())
     }
 
     pub fn cluster(&self) -> Option<&ClusterLimiter> {

@@ -34,7 +34,6 @@ async fn a_handle_follows_rule_changes() {
     assert!(guard.method("Orders", "place").try_enter().is_ok());
 }
 
-/// Only a flood takes the lanes' shortcut: at a low rate, every call is watched.
 #[tokio::test]
 async fn a_flood_on_several_threads_gets_exactly_each_new_threshold() {
     let (console, guard) = guarded(&[method_rule("r", allow(0))]).await;

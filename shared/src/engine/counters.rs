@@ -1,6 +1,5 @@
 //! What is counted of one rule, across all of its versions.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -17,48 +16,23 @@ use crate::traffic::{Ranking, name_client};
 /// A rule's decisions so far, and what it has seen of the calls that have a weight.
 #[derive(Debug, Default)]
 pub struct Counters {
-    pub(super) decisions: Decisions,
-    lanes: Mutex<Lanes>,
+    pub(super) admitted: AtomicU64,
+    pub(super) refused: AtomicU64,
+    pub(super) would_refuse: AtomicU64,
     answered: AtomicU64,
     errors: AtomicU64,
     micros: AtomicU64,
     keys: Mutex<Ranking>,
 }
 
-#[derive(Debug, Default)]
-pub(super) struct Decisions {
-    pub admitted: AtomicU64,
-    pub refused: AtomicU64,
-    pub would_refuse: AtomicU64,
-}
-
-/// What one lane alone writes, on cache lines of its own.
-#[derive(Debug, Default)]
-#[repr(align(128))]
-pub(super) struct OwnDecisions(pub Decisions);
-
-#[derive(Debug, Default)]
-struct Lanes {
-    open: Vec<Arc<OwnDecisions>>,
-    closed: Counts,
-}
-
 impl Counters {
     /// The totals so far.
     pub fn read(&self) -> Counts {
-        let (lanes, mut totals) = (self.lanes.lock(), self.decisions.read());
-        totals += lanes.closed;
-        lanes.open.iter().for_each(|lane| totals += lane.0.read());
-        totals
-    }
-
-    pub(super) fn open_lane(&self) -> Arc<OwnDecisions> {
-        let Lanes { open, closed } = &mut *self.lanes.lock();
-        if open.len() == open.capacity() {
-            open.retain_mut(|lane| Arc::get_mut(lane).map(|own| *closed += own.0.read()).is_none());
-            open.reserve(open.len());
+        Counts {
+            admitted: self.admitted.load(Relaxed),
+            refused: self.refused.load(Relaxed),
+            would_refuse: self.would_refuse.load(Relaxed),
         }
-        open.push_mut(Arc::default()).clone()
     }
 
     /// The answers since this was last called.
@@ -93,16 +67,6 @@ impl Counters {
                 .map_or_else(|| "(missing)".to_owned(), |fields| name_value(per, fields))
         };
         self.keys.lock().count((per.show_values, &fields), call.weight.into(), refused, name);
-    }
-}
-
-impl Decisions {
-    fn read(&self) -> Counts {
-        Counts {
-            admitted: self.admitted.load(Relaxed),
-            refused: self.refused.load(Relaxed),
-            would_refuse: self.would_refuse.load(Relaxed),
-        }
     }
 }
 

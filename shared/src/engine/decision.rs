@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::index::{Candidate, Role, Route};
+use super::index::Role;
 use super::{Engine, Host, Permit, Running, Standing};
 use crate::call::Call;
 use crate::limit::{Claim, Denied, Limiter, QueuePlace, Step, Visit};
@@ -87,33 +87,21 @@ struct Passage<'e, 'c> {
 }
 
 impl Engine {
-    /// Decides a call whose route this engine gave earlier.
-    #[inline]
-    pub(super) fn decide_on(&self, route: &Route, call: &Call, now: Nanos) -> Decision<'_> {
-        match route.0[..] {
-            [] => Decision::Admit(Permit::new(call, now)),
-            [only] if matches!(only.role, Role::Target(_)) => {
-                let rule = &self.rules[only.rule as usize];
-                match &rule.limiters[..] {
-                    [limiter] if !rule.delays && !rule.asks => {
-                        self.decide_alone(rule, only, limiter, call, now)
-                    }
-                    _ => Passage::new(self, route, call, now).arrive(),
-                }
-            }
-            _ => Passage::new(self, route, call, now).arrive(),
-        }
+    /// Decides one call.
+    pub fn decide(&self, call: &Call, now: Nanos) -> Decision<'_> {
+        let passage = Passage::new(self, call, now);
+        passage.arrive().unwrap_or_else(|refusal| passage.refuse(refusal))
     }
 
     /// Goes on with a call that waited, under this engine's rules, which may be newer than its place.
     pub fn resume(&self, waiting: Waiting, call: &Call, now: Nanos) -> Decision<'_> {
-        let passage = Passage::new(self, &self.route(call), call, now);
+        let passage = Passage::new(self, call, now);
         passage.queue(*waiting.held).unwrap_or_else(|refusal| passage.refuse(refusal))
     }
 
     /// Of the blocking rate limits that a call meets, the one with least left. It spends nothing.
     pub fn tightest_rate(&self, call: &Call, now: Nanos) -> Option<(&Running, Standing)> {
-        let passage = Passage::new(self, &self.route(call), call, now);
+        let passage = Passage::new(self, call, now);
         let blocking = passage.matches.iter().filter(|found| found.rule.blocks);
         let limiters = blocking
             .flat_map(|found| found.rule.limiters.iter().map(move |limiter| (found, limiter)));
@@ -124,43 +112,14 @@ impl Engine {
             (standing.remaining, std::cmp::Reverse(standing.more_after))
         })
     }
-
-    /// The common case. With one limit there is nothing to check first or to give back.
-    #[inline]
-    fn decide_alone<'e>(
-        &'e self,
-        rule: &'e Arc<Running>,
-        only: Candidate,
-        limiter: &Limiter,
-        call: &Call,
-        now: Nanos,
-    ) -> Decision<'e> {
-        let mut permit = Permit::new(call, now);
-        let Some(place) = only.matched_place(rule.rule(), call) else {
-            return Decision::Admit(permit);
-        };
-        let visit = Visit { call, place, now, is_broken: &|name| self.is_broken(rule, name, now) };
-        match limiter.offer(&visit, Step::CheckAndTake) {
-            Ok(hold) => {
-                rule.count_passed(false, call, place, &mut permit);
-                if let Some(hold) = hold {
-                    permit.holds.push(hold);
-                }
-            }
-            Err(denied) if rule.blocks => {
-                return Decision::Refuse(Match { rule, place }.refusal(call, denied));
-            }
-            Err(_) => rule.count_passed(true, call, place, &mut permit),
-        }
-        Decision::Admit(permit)
-    }
 }
 
 impl<'e, 'c> Passage<'e, 'c> {
-    fn new(engine: &'e Engine, route: &Route, call: &'c Call, now: Nanos) -> Self {
+    #[inline]
+    fn new(engine: &'e Engine, call: &'c Call, now: Nanos) -> Self {
         let mut passage =
             Self { engine, call, now, matches: SmallVec::new(), watchers: SmallVec::new() };
-        for candidate in &route.0 {
+        for candidate in &engine.route(call).0 {
             let rule = &engine.rules[candidate.rule as usize];
             let counted = passage.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
             let found =
@@ -178,17 +137,23 @@ impl<'e, 'c> Passage<'e, 'c> {
         passage
     }
 
-    fn arrive(&self) -> Decision<'e> {
-        let decision = self.check_blocking(Step::Check, |_| true).and_then(|()| {
-            if self.matches.iter().any(|found| found.rule.delays) {
-                self.queue(Held::default())
-            } else if self.matches.iter().any(|found| found.rule.asks) {
-                self.claim(Held::default())
-            } else {
-                self.admit().map(Decision::Admit)
-            }
-        });
-        decision.unwrap_or_else(|refusal| self.refuse(refusal))
+    fn arrive(&self) -> Result<Decision<'e>, Refusal<'e>> {
+        let blocking = self.matches.iter().map(|found| found.rule).filter(|rule| rule.blocks);
+        let waits = blocking.clone().any(|rule| rule.delays || rule.asks);
+        // The check keeps one limit from spending on a call that another refuses.
+        let step = if waits || blocking.map(|rule| rule.limiters.len()).sum::<usize>() > 1 {
+            self.check_blocking(Step::Check, |_| true)?;
+            Step::Take
+        } else {
+            Step::CheckAndTake
+        };
+        if self.matches.iter().any(|found| found.rule.delays) {
+            self.queue(Held::default())
+        } else if waits {
+            self.claim(Held::default())
+        } else {
+            self.admit(step).map(Decision::Admit)
+        }
     }
 
     /// Finds or takes a place in each queue, and goes on once every turn has come. A place in a
@@ -254,7 +219,7 @@ impl<'e, 'c> Passage<'e, 'c> {
             }
             return Ok(found.wait(until - self.now, Held { asks_until: Some(until), ..held }));
         }
-        let permit = self.admit()?;
+        let permit = self.admit(Step::Take)?;
         held.places.into_iter().for_each(QueuePlace::depart);
         held.claims.into_iter().for_each(Claim::keep);
         Ok(Decision::Admit(permit))
@@ -291,11 +256,11 @@ impl<'e, 'c> Passage<'e, 'c> {
         })
     }
 
-    fn admit(&self) -> Result<Permit, Refusal<'e>> {
+    fn admit(&self, step: Step) -> Result<Permit, Refusal<'e>> {
         let mut permit = Permit::new(self.call, self.now);
         let blocking = || self.matches.iter().filter(|found| found.rule.blocks);
         for (taken, found) in blocking().enumerate() {
-            if let Err(denied) = self.take(found, &mut permit) {
+            if let Err(denied) = self.take(found, step, &mut permit) {
                 blocking().take(taken).for_each(|earlier| self.give_back(earlier, usize::MAX));
                 return Err(found.refusal(self.call, denied));
             }
@@ -303,7 +268,7 @@ impl<'e, 'c> Passage<'e, 'c> {
         for found in &self.matches {
             let mut monitor = || {
                 self.check(found, Step::Check, |_| true)
-                    .and_then(|()| self.take(found, &mut permit))
+                    .and_then(|()| self.take(found, Step::Take, &mut permit))
             };
             let objects = !found.rule.blocks && monitor().is_err();
             found.rule.count_passed(objects, self.call, found.place, &mut permit);
@@ -315,10 +280,10 @@ impl<'e, 'c> Passage<'e, 'c> {
     }
 
     /// Takes all of one rule's limits or, after a lost race, none.
-    fn take(&self, found: &Match, permit: &mut Permit) -> Result<(), Denied> {
+    fn take(&self, found: &Match, step: Step, permit: &mut Permit) -> Result<(), Denied> {
         let held = permit.holds.len();
         for (taken, limiter) in found.limiters_to_take().enumerate() {
-            match self.visit(found, |visit| limiter.offer(visit, Step::Take)) {
+            match self.visit(found, |visit| limiter.offer(visit, step)) {
                 Ok(hold) => permit.holds.extend(hold),
                 Err(denied) => {
                     permit.holds.truncate(held);

@@ -23,10 +23,13 @@ pub(super) struct Candidate {
     pub rule: u32,
     pub role: Role,
     /// Whether every call at its place matches, with no condition, exception or kind of traffic.
-    pub takes_all: bool,
-    /// The methods for which the trie's answer needs no check, as in [`method_bit`].
+    takes_all: bool,
+    /// When the index's answer needs no check: [`BY_NAME`], or for the methods of [`method_bit`].
     sure_methods: u8,
 }
+
+/// A method target with no signature is matched by every call that finds it by name.
+const BY_NAME: u8 = 1 << COMMON_METHODS.len();
 
 type Candidates = SmallVec<[Candidate; 2]>;
 
@@ -41,8 +44,13 @@ pub(super) enum Role {
 #[derive(Default)]
 pub(super) struct Index {
     paths: PathNode,
-    /// By interface, then by method name or `*`.
-    pub methods: HashMap<String, HashMap<String, Candidates>>,
+    pub interfaces: HashMap<String, Interface>,
+}
+
+#[derive(Default)]
+pub(super) struct Interface {
+    by_method: HashMap<String, Candidates>,
+    any_method: Candidates,
 }
 
 #[derive(Default)]
@@ -77,13 +85,12 @@ impl Index {
             self.paths.collect(path::segments(reading), &mut route);
         }
         if let Subject::Method(called) = &call.subject
-            && let Some(lists) = self.methods.get(called.interface)
+            && let Some(lists) = self.interfaces.get(called.interface)
         {
-            for list in [lists.get(called.method), lists.get("*")].into_iter().flatten() {
-                route.0.extend_from_slice(list);
-            }
+            let named = lists.by_method.get(called.method).into_iter().flatten();
+            named.chain(&lists.any_method).for_each(|candidate| route.0.push(*candidate));
         }
-        let method = call.request().map_or(0, |web| method_bit(web.method));
+        let method = call.request().map_or(0, |web| method_bit(web.method)) | BY_NAME;
         route.0.retain(|candidate| {
             let target = || candidate.role.target(rules[candidate.rule as usize].rule());
             candidate.sure_methods & method != 0
@@ -108,8 +115,11 @@ impl Index {
                 if path.open_ended { &mut node.from_here_on } else { &mut node.ending_here }
             }
             Place::Method { interface, method } => {
-                let by_method = self.methods.entry(interface.clone()).or_default();
-                by_method.entry(split_signature(method).0.to_owned()).or_default()
+                let lists = self.interfaces.entry(interface.clone()).or_default();
+                match split_signature(method).0 {
+                    "*" => &mut lists.any_method,
+                    name => lists.by_method.entry(name.to_owned()).or_default(),
+                }
             }
         }
     }
@@ -142,10 +152,15 @@ impl Candidate {
     fn new(position: u32, role: Role, rule: &Rule, target: &Target) -> Self {
         let takes_all =
             rule.traffic == Traffic::All && rule.except.is_empty() && target.conditions.is_empty();
-        let ignores_case = matches!(target.place, Place::Web { case_sensitive: false, .. });
-        let sure =
-            COMMON_METHODS.into_iter().filter(|it| ignores_case && target.place.takes_method(it));
-        Self { rule: position, role, takes_all, sure_methods: sure.map(method_bit).sum() }
+        let sure_methods = match &target.place {
+            Place::Web { case_sensitive: false, .. } => {
+                let taken = COMMON_METHODS.into_iter().filter(|it| target.place.takes_method(it));
+                taken.map(method_bit).sum()
+            }
+            Place::Method { method, .. } if split_signature(method).1.is_none() => BY_NAME,
+            Place::Web { .. } | Place::Method { .. } => 0,
+        };
+        Self { rule: position, role, takes_all, sure_methods }
     }
 
     /// The target's place, if the call meets its conditions and the rule does not exempt the call.

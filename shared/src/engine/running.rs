@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::counters::Decisions;
 use super::{Counters, Host, Permit};
 use crate::call::Call;
 use crate::limit::{Limiter, Site};
@@ -135,7 +134,7 @@ impl Running {
         permit: &mut Permit,
     ) {
         let counters = &self.active.counters;
-        let Decisions { admitted, would_refuse, .. } = &counters.decisions;
+        let Counters { admitted, would_refuse, .. } = &**counters;
         if objects { would_refuse } else { admitted }.fetch_add(1, Relaxed);
         if call.weight > 0 {
             permit.report_to(counters);
@@ -146,7 +145,7 @@ impl Running {
     /// Counts a call that this rule refused, or would have if another had not.
     #[inline]
     pub(super) fn count_refused(&self, seen: Option<(&Call, &Place)>) {
-        let Decisions { refused, would_refuse, .. } = &self.active.counters.decisions;
+        let Counters { refused, would_refuse, .. } = &*self.active.counters;
         if self.blocks { refused } else { would_refuse }.fetch_add(1, Relaxed);
         if let Some((call, place)) = seen.filter(|(call, _)| call.weight > 0) {
             self.count_key(call, place, true);

@@ -1,11 +1,11 @@
 //! The engine on a fake clock.
 
 mod breakers;
+mod closing;
 mod counting;
 mod downstream;
 mod index;
 mod keys;
-mod lanes;
 mod matching;
 mod model;
 mod queues;
@@ -58,9 +58,7 @@ impl Bench {
                 counters,
             }
         });
-        let next = self.engine.with_rules(active, self.now);
-        self.engine.retire(&next);
-        self.engine = next;
+        self.engine = self.engine.with_rules(active, self.now);
     }
 
     fn edit_limit(&mut self, limit: Value) {

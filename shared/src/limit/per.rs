@@ -34,7 +34,6 @@ struct Keyed {
     keys: Vec<Key>,
     missing: Missing,
     naming: Naming,
-    has_no_overrides: bool,
     overrides: HashMap<KeyHash, u64>,
     hidden_overrides: HashMap<Vec<u8>, u64>,
 }
@@ -65,7 +64,6 @@ impl Sorter {
             keys: per.key.clone(),
             missing: per.missing,
             naming,
-            has_no_overrides: per.overrides.is_empty(),
             overrides: HashMap::default(),
             hidden_overrides: HashMap::default(),
         };
@@ -94,26 +92,6 @@ impl Sorter {
             None => Ok(Some(Slot::default())),
             Some(keyed) => keyed.slot(visit),
         }
-    }
-
-    /// The budget of a call whose one key has this value.
-    pub fn slot_for(&self, value: &str) -> Slot {
-        self.0
-            .as_ref()
-            .map_or_else(Slot::default, |keyed| keyed.slot_of(&[Field::Text(value.into())]))
-    }
-
-    /// The key of that budget, found quickly, unless it might have an override.
-    #[inline(always)]
-    pub fn usual_key(&self, value: &str) -> Option<KeyHash> {
-        let Keyed { naming: Naming::Local(state), has_no_overrides: true, .. } =
-            self.0.as_deref()?
-        else {
-            return None;
-        };
-        let mut hasher = state.build_hasher();
-        hasher.write(value.as_bytes());
-        Some(hasher.finish())
     }
 }
 

@@ -7,10 +7,8 @@ mod sliding_window;
 mod token_bucket;
 mod warmup;
 
-use std::cell::Cell;
 use std::num::IntErrorKind;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use budget::{Budget, Quota};
@@ -19,10 +17,10 @@ pub(crate) use queue::QueuePlace;
 use warmup::Warmup;
 
 use super::per::{Slot, Sorter};
-use super::table::{KeyHash, Slots, Spent};
+use super::table::{Slots, Spent};
 use super::{Denied, Hold, Outcome, Site, Step, Verdict, Visit};
 use crate::call::Field;
-use crate::rule::{Algorithm, Cost, Key, Rate};
+use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
 
 const FOR_EVER: u64 = u64::MAX;
@@ -31,12 +29,10 @@ pub(crate) struct RateLimiter {
     limit: Rate,
     /// For a warm budget with no override.
     usual: Quota,
-    /// It has no ban and no warm-up.
-    is_steady: bool,
+    /// The cost of a call whose refusal also holds for every call after it, if there is one.
+    closing_cost: Option<u64>,
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
-    /// How many there have been. Each may open a [`ClosedKey`].
-    refunds: AtomicU64,
     sorter: Sorter,
     counted: Arc<Counted>,
 }
@@ -46,15 +42,6 @@ struct Counted {
     warmup: Mutex<Warmup>,
     /// The limiter in force, which a refund through one from before an edit must open too.
     latest: Mutex<Weak<RateLimiter>>,
-}
-
-/// The key that a lane last saw refused, and can refuse again without the table's lock.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct ClosedKey {
-    key: KeyHash,
-    until: u64,
-    /// The limit's `refunds` before that refusal.
-    refunds: u64,
 }
 
 /// How much of a rate limit a call's budget has left.
@@ -90,9 +77,8 @@ impl RateLimiter {
         let limiter = Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, site.now),
-            is_steady: (limit.ban_ms, limit.warmup_ms) == (0, 0),
+            closing_cost: closing_cost(limit),
             closed_until: 0.into(),
-            refunds: 0.into(),
             sorter,
             counted,
         });
@@ -100,54 +86,13 @@ impl RateLimiter {
         limiter
     }
 
-    /// Whether a call is over and done with once it is decided.
-    pub fn is_plain(&self) -> bool {
-        self.spends_on_entry() && !self.is_queue()
-    }
-
-    /// What each call costs, unless that is read from the call.
-    pub fn flat_cost(&self) -> Option<u64> {
-        match self.limit.cost {
-            Cost::Fixed(cost) => Some(cost),
-            Cost::Read(_) => None,
-        }
-    }
-
-    pub fn keys(&self) -> &[Key] {
-        self.limit.per.as_ref().map_or(&[], |per| &per.key)
-    }
-
-    /// Decides a call to a plain limit that has no key.
-    #[inline(always)]
-    pub fn take_unkeyed(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
-        self.unless_closed(now)?;
-        self.take_sole(cost, now)
-    }
-
-    /// Decides a call to a plain limit whose one key has this value.
-    #[inline(always)]
-    pub fn take_for(
-        &self,
-        value: &str,
-        cost: u64,
-        now: Nanos,
-        closed: &Cell<ClosedKey>,
-    ) -> Result<(), Denied> {
-        let Some(key) = self.is_steady.then(|| self.sorter.usual_key(value)).flatten() else {
-            return self.meet_in_full(self.sorter.slot_for(value), cost, true, now);
-        };
-        let (last, refunds) = (closed.get(), self.refunds.load(Acquire));
-        if (last.key, last.refunds) == (key, refunds) {
-            refuse_until(last.until, now)?;
-        }
-        self.take_keyed(key, cost, now).inspect_err(|denied| {
-            closed.set(ClosedKey { key, until: opens_at(*denied, now), refunds });
-        })
-    }
-
     #[inline]
     pub fn offer(self: &Arc<Self>, visit: &Visit, step: Step) -> Verdict {
-        self.unless_closed(visit.now)?;
+        match self.closed_until.load(Relaxed) {
+            FOR_EVER => return Err(Denied::default()),
+            until if until > visit.now.0 => return Err(Denied::after(Nanos(until) - visit.now)),
+            _ => {}
+        }
         let Some(slot) = self.sorter.slot(visit)? else { return Ok(None) };
         let cost = cost_of(&self.limit, visit);
         let spends = step.takes() && self.spends_on_entry();
@@ -164,7 +109,6 @@ impl RateLimiter {
                 let latest = self.counted.latest.lock().upgrade();
                 for limiter in [self].into_iter().chain(latest.as_deref()) {
                     limiter.closed_until.store(0, Relaxed);
-                    limiter.refunds.fetch_add(1, Release);
                 }
             });
         }
@@ -198,72 +142,21 @@ impl RateLimiter {
         self.counted.budgets.table().is_some_and(|table| table.overflowed(now))
     }
 
-    /// Frees its keys, unless one of `heirs` goes on with them. A queue's calls still need theirs.
-    pub(super) fn retire<'a>(&self, mut heirs: impl Iterator<Item = &'a Arc<Self>>) {
-        if let Some(table) = self.counted.budgets.table()
-            && !self.is_queue()
-            && !heirs.any(|heir| Arc::ptr_eq(&heir.counted, &self.counted))
-        {
-            table.clear();
-        }
-    }
-
-    #[inline(always)]
-    fn unless_closed(&self, now: Nanos) -> Result<(), Denied> {
-        refuse_until(self.closed_until.load(Relaxed), now)
-    }
-
-    #[inline(always)]
+    #[inline]
     fn meet(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
-        match (spends && slot.threshold.is_none(), &self.limit.per) {
-            (true, None) => self.take_sole(cost, now),
-            (true, Some(_)) => self.take_keyed(slot.key, cost, now),
-            (false, _) => self.meet_in_full(slot, cost, spends, now),
-        }
-    }
-
-    // This and the next are `meet_in_full` for the common case, in half the instructions.
-    fn take_sole(&self, cost: u64, now: Nanos) -> Result<(), Denied> {
-        if let (Slots::One(budget), true) = (&self.counted.budgets, self.is_steady) {
-            let mut budget = budget.lock();
-            if let Some(verdict) = budget.take(cost, now, &self.usual) {
-                return verdict.inspect_err(|denied| self.close(*denied, cost, now));
-            }
-        }
-        self.meet_in_full(Slot::default(), cost, true, now)
-    }
-
-    fn take_keyed(&self, key: KeyHash, cost: u64, now: Nanos) -> Result<(), Denied> {
-        if let (Slots::Many(table), true) = (&self.counted.budgets, self.is_steady)
-            && let Some(Some(verdict)) =
-                table.if_tracked(key, |budget| budget.take(cost, now, &self.usual))
-        {
-            return verdict;
-        }
-        self.meet_in_full(Slot { key, threshold: None }, cost, true, now)
-    }
-
-    #[inline(never)]
-    fn meet_in_full(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
         let (verdict, _) = self.with_budget(slot, now, |budget, quota| {
-            budget.offer(cost, spends, quota).inspect_err(|denied| self.close(*denied, cost, now))
+            // Under the budget's lock, so that a closing cannot outlive a refund.
+            budget.offer(cost, spends, quota).inspect_err(|denied| {
+                if self.closing_cost == Some(cost) {
+                    let opens = denied.retry_after.map_or(FOR_EVER, |wait| (now + wait).0);
+                    self.closed_until.store(opens, Relaxed);
+                }
+            })
         });
         if verdict.is_ok() && spends {
             self.warm(cost, now);
         }
         verdict
-    }
-
-    /// Call it under the budget's lock, so that it cannot outlive a refund.
-    fn close(&self, denied: Denied, cost: u64, now: Nanos) {
-        // Only then does one refusal tell when the next call can pass, whatever that call is.
-        if self.is_steady
-            && self.is_plain()
-            && self.flat_cost() == Some(cost)
-            && self.limit.per.is_none()
-        {
-            self.closed_until.store(opens_at(denied, now), Relaxed);
-        }
     }
 
     /// A meter that drains remembers one earlier rate. Bringing each up to date before an edit
@@ -315,6 +208,7 @@ impl RateLimiter {
         budget.spent(&self.quota(budget.own_threshold(), now))
     }
 
+    #[inline]
     fn quota(&self, own_threshold: Option<u64>, now: Nanos) -> Quota {
         let mut quota = Quota { now, ..self.usual };
         if let Some(threshold) = own_threshold {
@@ -334,17 +228,15 @@ impl RateLimiter {
     }
 }
 
-#[inline(always)]
-fn opens_at(denied: Denied, now: Nanos) -> u64 {
-    denied.retry_after.map_or(FOR_EVER, |wait| (now + wait).0)
-}
-
-#[inline(always)]
-fn refuse_until(until: u64, now: Nanos) -> Result<(), Denied> {
-    match until {
-        until if until <= now.0 => Ok(()),
-        FOR_EVER => Err(Denied::default()),
-        until => Err(Denied::after(Nanos(until) - now)),
+/// One refusal tells when the next call can pass only if all calls share one budget, cost the same
+/// and spend on entry, and if no ban or warm-up changes the numbers meanwhile.
+fn closing_cost(limit: &Rate) -> Option<u64> {
+    let Rate { algorithm, cost, per, watch, count_statuses, ban_ms, warmup_ms, .. } = limit;
+    let spends_on_entry = watch.is_none() && count_statuses.is_empty();
+    let closes = *algorithm != Algorithm::Queue && per.is_none() && spends_on_entry;
+    match cost {
+        Cost::Fixed(cost) if closes && (*ban_ms, *warmup_ms) == (0, 0) => Some(*cost),
+        Cost::Fixed(_) | Cost::Read(_) => None,
     }
 }
 

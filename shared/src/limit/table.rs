@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use foldhash::quality::RandomState;
 use hashbrown::HashTable;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::lock::Lock;
 use super::{Gauge, Host, MAX_TRACKED_KEYS};
 use crate::time::Nanos;
 
@@ -14,6 +14,8 @@ const SHARDS: usize = 16;
 /// A tenth of the machine's keys is kept for tables up to this size, so one flood cannot blind all.
 const SMALL_TABLE: u64 = 10_000;
 const SAMPLES: usize = 8;
+/// A sweep lets waiting calls have the lock after each so many buckets.
+const SWEPT_AT_ONCE: usize = 128;
 /// How long a full table stays in the machine's report.
 const OVERFLOW_MEMORY: Nanos = Nanos::seconds(10);
 
@@ -25,12 +27,12 @@ pub(super) type KeyHash = u64;
 pub(super) type Spent = f64;
 
 pub(super) enum Slots<T> {
-    One(Lock<T>),
+    One(Mutex<T>),
     Many(Box<Table<T>>),
 }
 
 pub(super) struct Table<T> {
-    shards: [Lock<Shard<T>>; SHARDS],
+    shards: [Mutex<Shard<T>>; SHARDS],
     pub hasher: RandomState,
     len: Gauge,
     max_keys: AtomicU64,
@@ -44,7 +46,7 @@ type Shard<T> = HashTable<(KeyHash, T)>;
 impl<T> Slots<T> {
     /// A table for a limit with `per`, and otherwise one slot that starts as `sole`.
     pub fn new(is_keyed: bool, host: &Arc<Host>, sole: T) -> Self {
-        if is_keyed { Self::Many(Box::new(Table::new(host))) } else { Self::One(Lock::new(sole)) }
+        if is_keyed { Self::Many(Box::new(Table::new(host))) } else { Self::One(Mutex::new(sole)) }
     }
 
     /// Runs `work` on a key's state, and says whether the key is tracked afterwards.
@@ -93,7 +95,7 @@ impl<T> Slots<T> {
 impl<T> Table<T> {
     pub fn new(host: &Arc<Host>) -> Self {
         Self {
-            shards: std::array::from_fn(|_| Lock::default()),
+            shards: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::default(),
             len: Gauge::default(),
             max_keys: AtomicU64::new(0),
@@ -138,7 +140,6 @@ impl<T> Table<T> {
         (result, has_slot)
     }
 
-    #[inline(always)]
     pub fn if_tracked<R>(&self, key: KeyHash, work: impl FnOnce(&mut T) -> R) -> Option<R> {
         let mut shard = self.shard(key).lock();
         Some(work(&mut shard.find_mut(key, |(own, _)| *own == key)?.1))
@@ -152,22 +153,22 @@ impl<T> Table<T> {
         }
         let mut shard = self.shards[self.next_sweep.fetch_add(1, Relaxed) % SHARDS].lock();
         let mut excess = self.len.get().saturating_sub(self.max_keys.load(Relaxed));
-        let before = shard.len();
-        shard.retain(|(_, state)| {
-            let spent = spent(state);
-            let keep = spent >= 1.0 || (spent > 0.0 && excess == 0);
-            excess = excess.saturating_sub((!keep).into());
-            keep
-        });
-        self.shrink((before - shard.len()) as u64);
+        // A call that comes between may move keys. The next sweep finds any that this one misses.
+        for bucket in 0..shard.num_buckets() {
+            if let Ok(mut entry) = shard.get_bucket_entry(bucket) {
+                let spent = spent(&mut entry.get_mut().1);
+                if spent == 0.0 || (spent < 1.0 && excess > 0) {
+                    entry.remove();
+                    self.shrink(1);
+                    excess = excess.saturating_sub(1);
+                }
+            }
+            if bucket % SWEPT_AT_ONCE == 0 {
+                MutexGuard::bump(&mut shard);
+            }
+        }
         if shard.len() < shard.capacity() / 4 {
             shard.shrink_to_fit(|(own, _)| *own);
-        }
-    }
-
-    pub fn clear(&self) {
-        for shard in &self.shards {
-            self.shrink(std::mem::take(&mut *shard.lock()).len() as u64);
         }
     }
 
@@ -176,7 +177,7 @@ impl<T> Table<T> {
     }
 
     #[inline]
-    fn shard(&self, key: KeyHash) -> &Lock<Shard<T>> {
+    fn shard(&self, key: KeyHash) -> &Mutex<Shard<T>> {
         // The map itself uses the hash's lowest and highest bits.
         &self.shards[(key >> 32) as usize % SHARDS]
     }
@@ -205,7 +206,7 @@ impl<T> Table<T> {
                 && self
                     .shards
                     .iter()
-                    .filter_map(Lock::try_lock)
+                    .filter_map(Mutex::try_lock)
                     .any(|mut other| evict_from(&mut other, seed, spent)))
     }
 }
@@ -227,5 +228,40 @@ fn evict_from<T>(shard: &mut Shard<T>, seed: u64, spent: &impl Fn(&mut T) -> Spe
 impl<T> Drop for Table<T> {
     fn drop(&mut self) {
         self.shrink(self.len.get());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn a_call_gets_its_key_in_the_middle_of_a_sweep() {
+        const KEYS: u64 = 10_000;
+        let table = Table::<()>::new(&Arc::default());
+        table.set_max_keys(KEYS);
+        // Such small hashes all fall in the shard that is swept first.
+        (0..KEYS).for_each(|key| assert!(table.with(key, Nanos::ZERO, || (), |_| 1.0, |_| ()).1));
+        let (swept, served) = (AtomicU64::new(0), AtomicBool::new(false));
+        let slowly = |_: &mut ()| {
+            swept.fetch_add(1, Relaxed);
+            if !served.load(Relaxed) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            1.0
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| table.sweep(slowly));
+            while swept.load(Relaxed) == 0 {
+                std::thread::yield_now();
+            }
+            let swept_before = table.if_tracked(0, |_| swept.load(Relaxed));
+            served.store(true, Relaxed);
+            assert!(swept_before.unwrap() < KEYS);
+        });
+        assert_eq!(swept.into_inner(), KEYS);
     }
 }

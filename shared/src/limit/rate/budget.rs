@@ -38,6 +38,21 @@ pub(super) trait Meter {
     fn refund(&mut self, cost: u64, quota: &Quota);
     /// The share of the capacity that is in use.
     fn spent(&self, quota: &Quota) -> Spent;
+
+    /// Refuses a call that does not fit, and otherwise takes its cost if it `spends`.
+    fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
+        self.advance(quota);
+        if cost > quota.capacity {
+            return Err(Denied::default());
+        }
+        if let Some(wait) = self.shortfall(cost, quota) {
+            return Err(Denied::after(wait));
+        }
+        if spends {
+            self.spend(cost, quota);
+        }
+        Ok(())
+    }
 }
 
 pub(super) struct Budget {
@@ -79,36 +94,20 @@ impl Budget {
         self.peculiar.as_ref()?.own_threshold
     }
 
+    #[inline]
     pub fn set_own_threshold(&mut self, threshold: Option<u64>) {
-        self.change(|peculiar| peculiar.own_threshold = threshold);
-    }
-
-    /// [`offer`](Self::offer) and spend, for the usual numbers of a limit with no ban or warm-up.
-    /// `None` leaves the call to that.
-    #[inline(always)]
-    pub fn take(&mut self, cost: u64, now: Nanos, usual: &Quota) -> Option<Result<(), Denied>> {
-        if self.peculiar.is_some() {
-            return None;
-        }
-        self.last_cost = cost;
-        let quota = || Quota { now, warmth: WARM, ..*usual };
-        match &mut self.meter {
-            AnyMeter::SlidingWindow(meter) => Some(offer(meter, cost, true, &quota())),
-            AnyMeter::FixedWindow(meter) => Some(offer(meter, cost, true, &quota())),
-            AnyMeter::TokenBucket(meter) => match meter.admit_quickly(cost, &quota()) {
-                Some(()) => Some(Ok(())),
-                None => Some(offer(meter, cost, true, &quota())),
-            },
-            AnyMeter::Queue(_) => None,
+        if threshold != self.own_threshold() {
+            self.change(|peculiar| peculiar.own_threshold = threshold);
         }
     }
 
+    #[inline]
     pub fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
         if let Some(left) = self.ban_left(quota) {
             return Err(Denied::after(left));
         }
         self.last_cost = cost;
-        let verdict = offer(self.meter(), cost, spends, quota);
+        let verdict = self.meter().offer(cost, spends, quota);
         verdict.map_err(|denied| match quota.ban {
             Nanos::ZERO => denied,
             ban => {
@@ -186,26 +185,6 @@ impl Budget {
     }
 }
 
-#[inline(always)]
-fn offer(
-    meter: &mut (impl Meter + ?Sized),
-    cost: u64,
-    spends: bool,
-    quota: &Quota,
-) -> Result<(), Denied> {
-    meter.advance(quota);
-    if cost > quota.capacity {
-        return Err(Denied::default());
-    }
-    if let Some(wait) = meter.shortfall(cost, quota) {
-        return Err(Denied::after(wait));
-    }
-    if spends {
-        meter.spend(cost, quota);
-    }
-    Ok(())
-}
-
 impl Quota {
     /// The numbers of a limit that comes into force `now`.
     pub fn new(limit: &Rate, now: Nanos) -> Self {
@@ -253,7 +232,7 @@ impl Quota {
 }
 
 /// Turns passing time into drained work. Time before an edit drains at the rate of that time.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Default)]
 pub(super) struct Drain {
     pub at: Nanos,
     rate: u64,
