@@ -116,7 +116,7 @@ async fn exchange(core: &Core, member: &SharedMember, leaves: bool) {
     let patience = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
     let request = member.request(leaves, clock::now());
     let answer = core.keeper.ask(&request, patience).await;
-    let was_apart = member.membership().is_apart();
+    let was_on_fallback = member.membership().is_on_fallback();
     let is_new_fault = answer.as_ref().is_err_and(|why| core.notices.note_keeper_fault(why));
     member.settle(&request, answer.as_ref().ok(), clock::now());
     core.grants.send_replace(());
@@ -127,10 +127,10 @@ async fn exchange(core: &Core, member: &SharedMember, leaves: bool) {
     };
     match answer {
         _ if leaves => {}
-        Err(why) if is_new_fault || !was_apart => {
+        Err(why) if is_new_fault || !was_on_fallback => {
             tracing::warn!(rule = rule(), "{why}; the cluster limit is on its fallback");
         }
-        Ok(_) if was_apart && !member.membership().is_apart() => {
+        Ok(_) if was_on_fallback && !member.membership().is_on_fallback() => {
             tracing::info!(rule = rule(), "the cluster limit has its keeper again");
         }
         _ => {}

@@ -11,7 +11,7 @@ use tidegate_shared::call::Call;
 use tidegate_shared::engine::{Counters, Permit};
 use tidegate_shared::protocol::Stats;
 use tidegate_shared::time::Nanos;
-use tidegate_shared::traffic::Census;
+use tidegate_shared::traffic::CallRankings;
 
 use crate::Refusal;
 
@@ -31,7 +31,7 @@ pub(crate) struct Traffic {
 /// Threads keep to their own, so they seldom meet.
 #[derive(Default)]
 struct Shard {
-    census: Census,
+    rankings: CallRankings,
     answers: Arc<Counters>,
     calls_in_tick: u64,
     watched_in_tick: u64,
@@ -71,7 +71,7 @@ impl Traffic {
         {
             self.highest_lot.fetch_min(highest_lot_for(u64::from(call.weight) * 2), Relaxed);
         }
-        shard.census.count(call, permit.is_none());
+        shard.rankings.count(call, permit.is_none());
         if let Some(permit) = permit {
             permit.report_to(&shard.answers);
         }
@@ -89,12 +89,12 @@ impl Traffic {
     }
 
     pub fn report(&self, stats: &mut Stats) {
-        let mut censuses = self.shards.each_ref().map(|shard| {
+        let mut all_rankings = self.shards.each_ref().map(|shard| {
             let mut shard = shard.lock();
             stats.answers += shard.answers.take_answers();
-            std::mem::take(&mut shard.census)
+            std::mem::take(&mut shard.rankings)
         });
-        Census::report(&mut censuses, stats);
+        CallRankings::report(&mut all_rankings, stats);
     }
 }
 

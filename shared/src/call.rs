@@ -36,13 +36,13 @@ pub struct Call<'a> {
     /// How many calls a rate limit counts it as. A gateway can ask for more than one.
     pub hits: u64,
     /// The rules that are to judge it now.
-    pub judges: Judges,
+    pub filter: RuleFilter,
 }
 
 /// A monitor never delays a call. So one that needs the body judges the call afterwards, from a
 /// copy that was made as the body went by.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Judges {
+pub enum RuleFilter {
     /// Every rule.
     All,
     /// All but those monitors.
@@ -123,7 +123,7 @@ impl<'a> Call<'a> {
             stress: false,
             weight: 0,
             hits: 1,
-            judges: Judges::All,
+            filter: RuleFilter::All,
         }
     }
 

@@ -16,15 +16,15 @@ use std::sync::Arc;
 pub use counters::Counters;
 pub use decision::{Decision, Refusal, Waiting};
 use foldhash::HashMap;
-use index::{Index, Route};
+use index::{Candidates, Index};
 pub use permit::Permit;
 pub use running::{Active, Running};
 
-use crate::call::{Call, Judges};
+use crate::call::{Call, RuleFilter};
 use crate::limit::Limiter;
 pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
-    SharedMember, Standing, Trouble,
+    Remaining, SharedMember, Trouble,
 };
 use crate::rule::{Limit, Mode};
 use crate::time::Nanos;
@@ -87,8 +87,8 @@ impl Engine {
     /// The strictest mode among the rules at the call's place that need its body or arguments.
     #[inline]
     pub fn reads_body(&self, call: &Call) -> Option<Mode> {
-        let route = self.any_reads_body.then(|| self.route(call))?;
-        let rules = route.0.iter().map(|it| &self.rules[it.rule as usize]);
+        let candidates = self.any_reads_body.then(|| self.candidates(call))?;
+        let rules = candidates.0.iter().map(|it| &self.rules[it.rule as usize]);
         let blocks = rules.filter(|rule| rule.reads_body).map(|rule| rule.blocks).max()?;
         Some(if blocks { Mode::Block } else { Mode::Monitor })
     }
@@ -100,16 +100,16 @@ impl Engine {
 
     /// The targets at the place that a call goes to.
     #[inline]
-    fn route(&self, call: &Call) -> Route {
-        let mut route = self.index.route(call, &self.rules);
-        if call.judges != Judges::All {
-            let of_body = call.judges == Judges::OfBody;
-            route.0.retain(|it| {
+    fn candidates(&self, call: &Call) -> Candidates {
+        let mut candidates = self.index.candidates(call, &self.rules);
+        if call.filter != RuleFilter::All {
+            let of_body = call.filter == RuleFilter::OfBody;
+            candidates.0.retain(|it| {
                 let rule = &self.rules[it.rule as usize];
                 (rule.reads_body && !rule.blocks) == of_body
             });
         }
-        route
+        candidates
     }
 
     /// Lets limits follow the latest readings and forget idle keys. Call it several times a second.

@@ -26,8 +26,8 @@ pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::LoadLimiter;
-pub use rate::Standing;
-pub(crate) use rate::{QueuePlace, RateLimiter};
+pub use rate::Remaining;
+pub(crate) use rate::{RateLimiter, Reservation};
 
 use crate::call::Call;
 use crate::protocol::BreakerState;
@@ -45,8 +45,8 @@ pub(crate) enum Limiter {
     Dependencies(Dependencies),
 }
 
-/// A call as one rule meets it.
-pub(crate) struct Visit<'a> {
+/// A call that a rule has matched.
+pub(crate) struct MatchedCall<'a> {
     pub call: &'a Call<'a>,
     /// The place that the call matched.
     pub place: &'a Place,
@@ -78,9 +78,9 @@ pub(crate) struct Denied {
 /// What an admitted call keeps until it ends. Dropping it gives back whatever it holds.
 pub(crate) enum Hold {
     InFlight(#[expect(dead_code, reason = "held for its drop")] concurrency::InFlight),
-    Unspent(rate::Unspent),
-    Trial(breaker::Trial),
-    Listener(hint::Listener),
+    DeferredCharge(rate::DeferredCharge),
+    ObservedCall(breaker::ObservedCall),
+    PauseHook(hint::PauseHook),
 }
 
 pub(crate) type Verdict = Result<Option<Hold>, Denied>;
@@ -114,8 +114,8 @@ pub enum Trouble {
     PausesNotShared,
 }
 
-/// Where and when a limiter is made.
-pub(crate) struct Site<'a> {
+/// What a limiter needs to know when it is built.
+pub(crate) struct BuildContext<'a> {
     pub host: &'a Arc<Host>,
     /// The rule's id and, for a canary, its token.
     pub id: &'a str,
@@ -133,12 +133,12 @@ impl Limiter {
         limits: &[Limit],
         index: usize,
         earlier: &mut Vec<(&Limit, &Limiter)>,
-        site: &Site,
+        context: &BuildContext,
     ) -> Self {
         let limit = &limits[index];
         let pool = limit.is_shared().then(|| {
             let twins = limits[..index].iter().filter(|other| counts_alike(other, limit));
-            PoolName::new(limit, twins.count(), site)
+            PoolName::new(limit, twins.count(), context)
         });
         let same = earlier.iter().position(|(earlier, _)| *earlier == limit);
         let alike =
@@ -156,49 +156,49 @@ impl Limiter {
             Limit::Rate(rate) => match pool {
                 Some(pool) => {
                     let earlier = inherit!(Cluster).map(Box::as_ref);
-                    Self::Cluster(Box::new(ClusterLimiter::new(rate, pool, earlier, site)))
+                    Self::Cluster(Box::new(ClusterLimiter::new(rate, pool, earlier, context)))
                 }
-                None => Self::Rate(RateLimiter::new(rate, inherit!(Rate), site)),
+                None => Self::Rate(RateLimiter::new(rate, inherit!(Rate), context)),
             },
             Limit::Concurrency(limit) => {
-                Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), site))
+                Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
             }
-            Limit::Heap(heap) => Self::Load(LoadLimiter::new(heap.into(), inherit!(Load), site)),
-            Limit::Cpu(cpu) => Self::Load(LoadLimiter::new(cpu.into(), inherit!(Load), site)),
-            Limit::Storage(storage) => Self::Load(LoadLimiter::new(storage.into(), None, site)),
+            Limit::Heap(heap) => Self::Load(LoadLimiter::new(heap.into(), inherit!(Load), context)),
+            Limit::Cpu(cpu) => Self::Load(LoadLimiter::new(cpu.into(), inherit!(Load), context)),
+            Limit::Storage(storage) => Self::Load(LoadLimiter::new(storage.into(), None, context)),
             Limit::Breaker(breaker) => {
                 Self::Breaker(BreakerLimiter::new(breaker, inherit!(Breaker)))
             }
-            Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), site)),
+            Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), context)),
             Limit::Dependencies(dependencies) => Self::Dependencies(dependencies.clone()),
         }
     }
 
     #[inline]
-    pub fn offer(&self, visit: &Visit, step: Step) -> Verdict {
+    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict {
         match self {
-            Self::Rate(limiter) => limiter.offer(visit, step),
-            Self::Cluster(limiter) => limiter.offer(visit, step),
-            Self::Concurrency(limiter) => limiter.offer(visit, step),
-            Self::Load(limiter) => limiter.offer(visit.now, step),
-            Self::Breaker(limiter) => limiter.offer(visit.now, step),
-            Self::Hint(limiter) => limiter.offer(visit, step),
-            Self::Dependencies(limit) => dependencies::offer(limit, visit),
+            Self::Rate(limiter) => limiter.offer(matched, step),
+            Self::Cluster(limiter) => limiter.offer(matched, step),
+            Self::Concurrency(limiter) => limiter.offer(matched, step),
+            Self::Load(limiter) => limiter.offer(matched.now, step),
+            Self::Breaker(limiter) => limiter.offer(matched.now, step),
+            Self::Hint(limiter) => limiter.offer(matched, step),
+            Self::Dependencies(limit) => dependencies::offer(limit, matched),
         }
     }
 
     /// Undoes a take that left no [`Hold`], after another limit was lost in a race.
-    pub fn give_back(&self, visit: &Visit) {
+    pub fn give_back(&self, matched: &MatchedCall) {
         if let Self::Rate(limiter) = self {
-            limiter.give_back(visit);
+            limiter.give_back(matched);
         }
     }
 
     /// Counts an admitted call to the limit's `watch` target.
-    pub fn count_watched(&self, visit: &Visit) -> Option<Hold> {
+    pub fn count_watched(&self, matched: &MatchedCall) -> Option<Hold> {
         match self {
-            Self::Rate(limiter) => limiter.count_watched(visit),
-            Self::Concurrency(limiter) => limiter.count_watched(visit),
+            Self::Rate(limiter) => limiter.count_watched(matched),
+            Self::Concurrency(limiter) => limiter.count_watched(matched),
             _ => None,
         }
     }
@@ -225,10 +225,10 @@ impl Limiter {
         }
     }
 
-    pub fn standing(&self, visit: &Visit) -> Option<Standing> {
+    pub fn remaining(&self, matched: &MatchedCall) -> Option<Remaining> {
         match self {
-            Self::Rate(limiter) => limiter.standing(visit),
-            Self::Cluster(limiter) => limiter.standing(visit),
+            Self::Rate(limiter) => limiter.remaining(matched),
+            Self::Cluster(limiter) => limiter.remaining(matched),
             _ => None,
         }
     }

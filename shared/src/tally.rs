@@ -3,7 +3,7 @@
 
 use smallvec::SmallVec;
 
-use crate::protocol::cluster::{Meter, Terms};
+use crate::protocol::cluster::{PoolAlgorithm, PoolConfig};
 
 /// A permit leaves a sliding window at most this part of a period late.
 const GROUPS: u64 = 50;
@@ -18,7 +18,7 @@ pub(crate) struct Tally(pub SmallVec<[(u64, f64); 1]>);
 /// A budget's numbers at one moment.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Scale {
-    pub terms: Terms,
+    pub terms: PoolConfig,
     /// How much comes back to a bucket in a period.
     pub refill: f64,
     pub capacity: f64,
@@ -52,11 +52,11 @@ impl Tally {
         if amount <= 0.0 {
             return 0;
         }
-        let Terms { meter, period_ms, .. } = scale.terms;
+        let PoolConfig { meter, period_ms, .. } = scale.terms;
         let leaves = scale.now.saturating_add(if scale.is_bucket() { 0 } else { ms });
         let group = |time: u64| time / (period_ms / GROUPS).max(1);
         match self.0.last_mut() {
-            Some(last) if meter != Meter::SlidingWindow => last.1 += amount,
+            Some(last) if meter != PoolAlgorithm::SlidingWindow => last.1 += amount,
             Some(last) if group(leaves) <= group(last.0) => {
                 *last = (last.0.max(leaves), last.1 + amount);
             }
@@ -99,7 +99,7 @@ impl Tally {
 
 impl Scale {
     fn is_bucket(&self) -> bool {
-        self.terms.meter == Meter::TokenBucket
+        self.terms.meter == PoolAlgorithm::TokenBucket
     }
 
     fn rate(&self) -> f64 {

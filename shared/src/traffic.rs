@@ -23,7 +23,7 @@ pub(crate) struct Ranking(HashMap<u64, Busy>);
 
 /// The calls that one thread has seen.
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct CallRankings {
     admitted: u64,
     refused: u64,
     routes: Ranking,
@@ -93,7 +93,7 @@ impl Ranking {
     }
 }
 
-impl Census {
+impl CallRankings {
     /// Counts a call as many times as its weight says.
     pub fn count(&mut self, call: &Call, refused: bool) {
         let weight = u64::from(call.weight);
@@ -121,13 +121,13 @@ impl Census {
     /// Empties every thread's census into `stats`.
     pub fn report(all: &mut [Self], stats: &mut Stats) {
         stats.calls.admitted =
-            all.iter_mut().map(|census| std::mem::take(&mut census.admitted)).sum();
+            all.iter_mut().map(|rankings| std::mem::take(&mut rankings.admitted)).sum();
         stats.calls.refused =
-            all.iter_mut().map(|census| std::mem::take(&mut census.refused)).sum();
-        stats.routes = Ranking::take(all.iter_mut().map(|census| &mut census.routes));
-        stats.methods = Ranking::take(all.iter_mut().map(|census| &mut census.methods));
-        stats.callers = Ranking::take(all.iter_mut().map(|census| &mut census.callers));
-        stats.clients = Ranking::take(all.iter_mut().map(|census| &mut census.clients));
+            all.iter_mut().map(|rankings| std::mem::take(&mut rankings.refused)).sum();
+        stats.routes = Ranking::take(all.iter_mut().map(|rankings| &mut rankings.routes));
+        stats.methods = Ranking::take(all.iter_mut().map(|rankings| &mut rankings.methods));
+        stats.callers = Ranking::take(all.iter_mut().map(|rankings| &mut rankings.callers));
+        stats.clients = Ranking::take(all.iter_mut().map(|rankings| &mut rankings.clients));
     }
 }
 

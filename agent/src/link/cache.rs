@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use tidegate_shared::protocol::Switch;
-use tidegate_shared::protocol::cluster::Place;
+use tidegate_shared::protocol::cluster::Position;
 use tidegate_shared::rule::{Action, Rule};
 use tokio::task::JoinHandle;
 
@@ -43,7 +43,7 @@ struct Contents {
     switch: Switch,
     /// For the fallback of cluster limits.
     #[serde(default)]
-    place: Place,
+    place: Position,
     rules: Vec<CachedRule>,
 }
 
@@ -81,7 +81,7 @@ impl Cache {
         match self.read(&path) {
             Ok((book, place)) => {
                 tracing::info!(rules = book.pages.len(), "loaded the cache {}", path.display());
-                core.engine.load().host().note_place(place);
+                core.engine.load().host().note_position(place);
                 core.change(|empty| *empty = book);
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
@@ -100,7 +100,7 @@ impl Cache {
     }
 
     pub fn begin_saving(&self, core: &Core) -> JoinHandle<()> {
-        let contents = self.contents(&core.book.lock(), core.engine.load().host().place());
+        let contents = self.contents(&core.book.lock(), core.engine.load().host().position());
         *self.unwritten.lock() = Some(contents);
         let (dir, unwritten, writing) =
             (self.dir.clone(), self.unwritten.clone(), self.writing.clone());
@@ -121,7 +121,7 @@ impl Cache {
         })
     }
 
-    fn read(&self, path: &Path) -> io::Result<(Book, Place)> {
+    fn read(&self, path: &Path) -> io::Result<(Book, Position)> {
         let bytes = std::fs::read(path)?;
         let contents: Contents = serde_json::from_slice(&bytes)?;
         if contents.version != FORMAT {
@@ -153,7 +153,7 @@ impl Cache {
         Ok((book, contents.place))
     }
 
-    fn contents(&self, book: &Book, place: Place) -> Contents {
+    fn contents(&self, book: &Book, place: Position) -> Contents {
         let cached = |(id, page): (&String, &Page)| {
             let (revision, Version { rule, action }) = page.stored.as_ref()?;
             let behavior = serde_json::json!(rule.behavior().map(|_| action));

@@ -54,7 +54,7 @@ impl<'a> Session<'a> {
             awaited: HashMap::new(),
             last_id: 0,
             next_census: Instant::now(),
-            cached_machines: core.engine.load().host().place().machines,
+            cached_machines: core.engine.load().host().position().machines,
         }
     }
 
@@ -147,11 +147,7 @@ impl<'a> Session<'a> {
                 let _given_up = self.awaited.remove(&id).map(|reply_to| reply_to.send(reply));
             }
             ToAgent::Census(census) => {
-                self.core
-                    .engine
-                    .load()
-                    .members()
-                    .for_each(|it| it.membership().hear_census(&census));
+                self.core.engine.load().members().for_each(|it| it.membership().on_census(&census));
             }
             ToAgent::Unknown => {}
         }
@@ -168,14 +164,14 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         // Each census costs the console time for every machine.
-        let pause = Duration::from_millis(5) * engine.host().place().machines;
+        let pause = Duration::from_millis(5) * engine.host().position().machines;
         self.next_census = Instant::now() + pause.max(Duration::from_secs(1));
         self.send(&ToConsole::Census).await
     }
 
     /// Keeps the number of machines for a restart that finds no keeper.
     fn cache_machines(&mut self) {
-        let machines = self.core.engine.load().host().place().machines;
+        let machines = self.core.engine.load().host().position().machines;
         let has_changed = std::mem::replace(&mut self.cached_machines, machines) != machines;
         if let Some(cache) = self.link.cache.as_ref().filter(|_| has_changed && self.is_synced) {
             cache.begin_saving(self.core);

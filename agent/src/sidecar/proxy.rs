@@ -31,7 +31,7 @@ use hyper::upgrade::OnUpgrade;
 use inspect::Plan;
 pub(super) use origins::Origins;
 use pool::{Failure, Pool};
-use tidegate_shared::call::Judges;
+use tidegate_shared::call::RuleFilter;
 use tidegate_shared::rule::Mode;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
@@ -163,7 +163,7 @@ impl Client {
             let mut copy = None;
             match reading {
                 Some(plan) if reader == Some(Mode::Monitor) && plan.must_wait() => {
-                    (call.judges, copy) = (Judges::OfHead, Some(plan));
+                    (call.filter, copy) = (RuleFilter::OfHead, Some(plan));
                 }
                 Some(plan) => match Box::pin(plan.read_ahead(&upload)).await {
                     Some(read) => inspection.get_or_init(|| read).complete(&mut call),

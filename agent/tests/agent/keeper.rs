@@ -3,7 +3,9 @@
 use std::process::{Command, Stdio};
 
 use tidegate_shared::keeper::Pool;
-use tidegate_shared::protocol::cluster::{Ask, KeyDigest, Meter, Pause, Reply, Request, Terms};
+use tidegate_shared::protocol::cluster::{
+    Ask, KeyDigest, Pause, PoolAlgorithm, PoolConfig, Reply, Request,
+};
 
 use crate::support::{Child, closed_port, until};
 
@@ -64,9 +66,10 @@ async fn the_script_answers_as_the_console_does() {
     let (mut permits, mut pauses) = (0, 0);
     for seed in 0..96 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let meters = [Meter::SlidingWindow, Meter::FixedWindow, Meter::TokenBucket];
+        let meters =
+            [PoolAlgorithm::SlidingWindow, PoolAlgorithm::FixedWindow, PoolAlgorithm::TokenBucket];
         let (strict, has_pauses) = (seed % 4 == 1, seed % 8 == 7);
-        let terms = Terms {
+        let terms = PoolConfig {
             meter: meters[seed as usize % 3],
             period_ms: random.choice([1_000, 7_300, 86_400_000]).unwrap(),
             strict,
@@ -116,7 +119,7 @@ async fn the_script_answers_as_the_console_does() {
 #[ignore = "needs redis-server"]
 async fn a_full_store_evicts_no_exhausted_budget_and_its_clock_never_goes_back() {
     let mut store = Store::start().await;
-    let terms = Terms { period_ms: 60_000, max_keys: 2, ..Terms::default() };
+    let terms = PoolConfig { period_ms: 60_000, max_keys: 2, ..PoolConfig::default() };
     let mut request = Request { terms, ..Request::default() };
     let start = 1_800_000_000_000;
     request.epoch = store.answer("a", &request, start).epoch;

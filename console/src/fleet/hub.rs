@@ -213,8 +213,8 @@ impl Hub {
     pub(super) fn census(&self, asker: &str) -> Census {
         let (live, mut census) = (self.lock(), Census::default());
         for (name, machine) in live.machines.iter().filter(|(_, machine)| machine.is_online()) {
-            census.place.machines += 1;
-            census.place.rank += u32::from(name.as_str() < asker);
+            census.position.machines += 1;
+            census.position.rank += u32::from(name.as_str() < asker);
             let reports = machine.processes.iter().filter_map(|process| process.report.as_ref());
             for id in reports.flat_map(|report| &report.unheard) {
                 *census.unheard.entry(id.clone()).or_default() += 1;

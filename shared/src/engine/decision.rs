@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::index::Role;
-use super::{Engine, Host, Permit, Running, Standing};
+use super::index::TargetRef;
+use super::{Engine, Host, Permit, Remaining, Running};
 use crate::call::Call;
-use crate::limit::{Claim, Denied, Limiter, QueuePlace, Step, Visit};
+use crate::limit::{Claim, Denied, Limiter, MatchedCall, Reservation, Step};
 use crate::rule::Place;
 use crate::time::Nanos;
 
@@ -34,28 +34,28 @@ pub struct Waiting {
     /// For how long. It should also resume as soon as the rules change.
     pub wait: Nanos,
     rule: Arc<Running>,
-    held: Box<Held>,
+    state: Box<WaitState>,
 }
 
 /// What a call keeps from one wait to the next.
 #[derive(Default)]
-struct Held {
-    places: Vec<QueuePlace>,
+struct WaitState {
+    reservations: Vec<Reservation>,
     claims: SmallVec<[Claim; 1]>,
     /// Once it has begun to wait for a keeper: when it stops.
     asks_until: Option<Nanos>,
-    seat: Option<Seat>,
+    slot: Option<WaitingSlot>,
 }
 
 impl Waiting {
     /// Whether it waits for a keeper, and so should also resume whenever one answers.
     pub fn awaits_keeper(&self) -> bool {
-        self.held.claims.iter().any(|claim| !claim.is_paid())
+        self.state.claims.iter().any(|claim| !claim.is_paid())
     }
 
     /// Has the call decided without a keeper when it resumes.
     pub fn hurry(mut self) -> Self {
-        self.held.asks_until = Some(Nanos::ZERO);
+        self.state.asks_until = Some(Nanos::ZERO);
         self
     }
 
@@ -66,8 +66,8 @@ impl Waiting {
     }
 }
 
-/// One of the machine's bounded places for waiting calls.
-struct Seat(Arc<Host>);
+/// One of the machine's slots for waiting calls, whose number is bounded.
+struct WaitingSlot(Arc<Host>);
 
 /// A rule that a call matched, and the place by which it did.
 #[derive(Clone, Copy)]
@@ -76,8 +76,8 @@ struct Match<'e> {
     place: &'e Place,
 }
 
-/// One call on its way through the rules that it matched.
-struct Passage<'e, 'c> {
+/// The evaluation of one call against the rules that it matched.
+struct Evaluation<'e, 'c> {
     engine: &'e Engine,
     call: &'c Call<'c>,
     now: Nanos,
@@ -89,52 +89,53 @@ struct Passage<'e, 'c> {
 impl Engine {
     /// Decides one call.
     pub fn decide(&self, call: &Call, now: Nanos) -> Decision<'_> {
-        let passage = Passage::new(self, call, now);
-        passage.arrive().unwrap_or_else(|refusal| passage.refuse(refusal))
+        let evaluation = Evaluation::new(self, call, now);
+        evaluation.arrive().unwrap_or_else(|refusal| evaluation.refuse(refusal))
     }
 
     /// Goes on with a call that waited, under this engine's rules, which may be newer than its place.
     pub fn resume(&self, waiting: Waiting, call: &Call, now: Nanos) -> Decision<'_> {
-        let passage = Passage::new(self, call, now);
-        passage.queue(*waiting.held).unwrap_or_else(|refusal| passage.refuse(refusal))
+        let evaluation = Evaluation::new(self, call, now);
+        evaluation.queue(*waiting.state).unwrap_or_else(|refusal| evaluation.refuse(refusal))
     }
 
     /// Of the blocking rate limits that a call meets, the one with least left. It spends nothing.
-    pub fn tightest_rate(&self, call: &Call, now: Nanos) -> Option<(&Running, Standing)> {
-        let passage = Passage::new(self, call, now);
-        let blocking = passage.matches.iter().filter(|found| found.rule.blocks);
+    pub fn tightest_rate(&self, call: &Call, now: Nanos) -> Option<(&Running, Remaining)> {
+        let evaluation = Evaluation::new(self, call, now);
+        let blocking = evaluation.matches.iter().filter(|found| found.rule.blocks);
         let limiters = blocking
             .flat_map(|found| found.rule.limiters.iter().map(move |limiter| (found, limiter)));
-        let standings = limiters.filter_map(|(found, limiter)| {
-            Some((&**found.rule, passage.visit(found, |visit| limiter.standing(visit))?))
+        let each_remaining = limiters.filter_map(|(found, limiter)| {
+            Some((&**found.rule, evaluation.matched(found, |matched| limiter.remaining(matched))?))
         });
-        standings.min_by_key(|(_, standing)| {
-            (standing.remaining, std::cmp::Reverse(standing.more_after))
+        each_remaining.min_by_key(|(_, remaining)| {
+            (remaining.remaining, std::cmp::Reverse(remaining.more_after))
         })
     }
 }
 
-impl<'e, 'c> Passage<'e, 'c> {
+impl<'e, 'c> Evaluation<'e, 'c> {
     #[inline]
     fn new(engine: &'e Engine, call: &'c Call, now: Nanos) -> Self {
-        let mut passage =
+        let mut evaluation =
             Self { engine, call, now, matches: SmallVec::new(), watchers: SmallVec::new() };
-        for candidate in &engine.route(call).0 {
+        for candidate in &engine.candidates(call).0 {
             let rule = &engine.rules[candidate.rule as usize];
-            let counted = passage.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
+            let counted =
+                evaluation.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
             let found =
                 || candidate.matched_place(rule.rule(), call).map(|place| Match { rule, place });
-            match candidate.role {
-                Role::Target(_) if counted => {}
-                Role::Target(_) => passage.matches.extend(found()),
-                Role::Watch(limit) => {
-                    passage
+            match candidate.target_ref {
+                TargetRef::Target(_) if counted => {}
+                TargetRef::Target(_) => evaluation.matches.extend(found()),
+                TargetRef::Watch(limit) => {
+                    evaluation
                         .watchers
                         .extend(found().map(|found| (found, &rule.limiters[usize::from(limit)])));
                 }
             }
         }
-        passage
+        evaluation
     }
 
     fn arrive(&self) -> Result<Decision<'e>, Refusal<'e>> {
@@ -148,9 +149,9 @@ impl<'e, 'c> Passage<'e, 'c> {
             Step::CheckAndTake
         };
         if self.matches.iter().any(|found| found.rule.delays) {
-            self.queue(Held::default())
+            self.queue(WaitState::default())
         } else if waits {
-            self.claim(Held::default())
+            self.claim(WaitState::default())
         } else {
             self.admit(step).map(Decision::Admit)
         }
@@ -158,20 +159,20 @@ impl<'e, 'c> Passage<'e, 'c> {
 
     /// Finds or takes a place in each queue, and goes on once every turn has come. A place in a
     /// queue that no longer applies is dropped, so a change of rules strands nobody.
-    fn queue(&self, mut held: Held) -> Result<Decision<'e>, Refusal<'e>> {
-        let mut earlier = std::mem::take(&mut held.places);
+    fn queue(&self, mut state: WaitState) -> Result<Decision<'e>, Refusal<'e>> {
+        let mut earlier = std::mem::take(&mut state.reservations);
         let mut longest = None;
         for found in self.matches.iter().filter(|found| found.rule.delays) {
             for queue in found.rule.limiters.iter().filter_map(Limiter::queue) {
-                let waited = self.visit(found, |visit| {
+                let waited = self.matched(found, |matched| {
                     let place = match earlier.iter().position(|place| place.is_in(queue)) {
                         Some(index) => Some(earlier.swap_remove(index)),
-                        None => queue.join(visit)?,
+                        None => queue.join(matched)?,
                     };
                     let wait = place
                         .as_ref()
-                        .map_or(Ok(Nanos::ZERO), |place| queue.wait_left(place, visit));
-                    held.places.extend(place);
+                        .map_or(Ok(Nanos::ZERO), |place| queue.wait_left(place, matched));
+                    state.reservations.extend(place);
                     wait
                 });
                 let wait = waited.map_err(|denied| found.refusal(self.call, denied))?;
@@ -181,47 +182,48 @@ impl<'e, 'c> Passage<'e, 'c> {
             }
         }
         if let Some((wait, found)) = longest {
-            if !held.sit(&self.engine.host) {
+            if !state.take_slot(&self.engine.host) {
                 return Err(found.refusal(self.call, Denied { retry_after: Some(wait) }));
             }
-            held.claims.clear();
-            return Ok(found.wait(wait, held));
+            state.claims.clear();
+            return Ok(found.wait(wait, state));
         }
         let is_plain = |limiter: &Limiter| limiter.queue().is_none() && limiter.cluster().is_none();
         self.check_blocking(Step::Recheck, is_plain)?;
-        self.claim(held)
+        self.claim(state)
     }
 
     /// Pays each cluster limit, and goes on once none of them needs its keeper.
-    fn claim(&self, mut held: Held) -> Result<Decision<'e>, Refusal<'e>> {
+    fn claim(&self, mut state: WaitState) -> Result<Decision<'e>, Refusal<'e>> {
         let host = &self.engine.host;
-        let until = held.asks_until.unwrap_or(self.now + host.keeper_timeout());
-        let (mut earlier, mut unpaid) = (std::mem::take(&mut held.claims), None);
+        let until = state.asks_until.unwrap_or(self.now + host.keeper_timeout());
+        let (mut earlier, mut unpaid) = (std::mem::take(&mut state.claims), None);
         for found in self.matches.iter().filter(|found| found.rule.asks) {
             for limiter in found.rule.limiters.iter().filter_map(Limiter::cluster) {
                 let own = earlier.iter().position(|claim| claim.is_on(limiter));
                 let own = own.map(|index| earlier.swap_remove(index));
-                let claim = self.visit(found, |visit| limiter.claim(visit, own, self.now < until));
+                let claim =
+                    self.matched(found, |matched| limiter.claim(matched, own, self.now < until));
                 let claim = claim.map_err(|denied| found.refusal(self.call, denied))?;
                 if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
                     unpaid = Some(found);
                 }
-                held.claims.extend(claim);
+                state.claims.extend(claim);
             }
         }
         if let Some(found) = unpaid {
             // With no room to wait, it is decided as if the keeper were late.
-            if !held.sit(host) {
-                return self.claim(Held { asks_until: Some(self.now), ..held });
+            if !state.take_slot(host) {
+                return self.claim(WaitState { asks_until: Some(self.now), ..state });
             }
-            if held.asks_until.is_none() {
+            if state.asks_until.is_none() {
                 host.count_keeper_wait();
             }
-            return Ok(found.wait(until - self.now, Held { asks_until: Some(until), ..held }));
+            return Ok(found.wait(until - self.now, WaitState { asks_until: Some(until), ..state }));
         }
         let permit = self.admit(Step::Take)?;
-        held.places.into_iter().for_each(QueuePlace::depart);
-        held.claims.into_iter().for_each(Claim::keep);
+        state.reservations.into_iter().for_each(Reservation::depart);
+        state.claims.into_iter().for_each(Claim::keep);
         Ok(Decision::Admit(permit))
     }
 
@@ -248,10 +250,10 @@ impl<'e, 'c> Passage<'e, 'c> {
         step: Step,
         include: impl Fn(&Limiter) -> bool,
     ) -> Result<(), Denied> {
-        self.visit(found, |visit| {
+        self.matched(found, |matched| {
             let limiters = found.rule.limiters.iter().filter(|limiter| include(limiter));
-            let waits =
-                limiters.filter_map(|limiter| Some(limiter.offer(visit, step).err()?.retry_after));
+            let waits = limiters
+                .filter_map(|limiter| Some(limiter.offer(matched, step).err()?.retry_after));
             waits.max().map_or(Ok(()), |retry_after| Err(Denied { retry_after }))
         })
     }
@@ -274,19 +276,19 @@ impl<'e, 'c> Passage<'e, 'c> {
             found.rule.count_passed(objects, self.call, found.place, &mut permit);
         }
         for (found, limiter) in &self.watchers {
-            permit.holds.extend(self.visit(found, |visit| limiter.count_watched(visit)));
+            permit.holds.extend(self.matched(found, |matched| limiter.count_watched(matched)));
         }
         Ok(permit)
     }
 
     /// Takes all of one rule's limits or, after a lost race, none.
     fn take(&self, found: &Match, step: Step, permit: &mut Permit) -> Result<(), Denied> {
-        let held = permit.holds.len();
+        let state = permit.holds.len();
         for (taken, limiter) in found.limiters_to_take().enumerate() {
-            match self.visit(found, |visit| limiter.offer(visit, step)) {
+            match self.matched(found, |matched| limiter.offer(matched, step)) {
                 Ok(hold) => permit.holds.extend(hold),
                 Err(denied) => {
-                    permit.holds.truncate(held);
+                    permit.holds.truncate(state);
                     self.give_back(found, taken);
                     return Err(denied);
                 }
@@ -296,8 +298,8 @@ impl<'e, 'c> Passage<'e, 'c> {
     }
 
     fn give_back(&self, found: &Match, taken: usize) {
-        self.visit(found, |visit| {
-            found.limiters_to_take().take(taken).for_each(|limiter| limiter.give_back(visit))
+        self.matched(found, |matched| {
+            found.limiters_to_take().take(taken).for_each(|limiter| limiter.give_back(matched))
         });
     }
 
@@ -311,9 +313,9 @@ impl<'e, 'c> Passage<'e, 'c> {
         Decision::Refuse(refusal)
     }
 
-    fn visit<R>(&self, found: &Match, work: impl FnOnce(&Visit) -> R) -> R {
+    fn matched<R>(&self, found: &Match, work: impl FnOnce(&MatchedCall) -> R) -> R {
         let is_broken = &|name: &str| self.engine.is_broken(found.rule, name, self.now);
-        work(&Visit { call: self.call, place: found.place, now: self.now, is_broken })
+        work(&MatchedCall { call: self.call, place: found.place, now: self.now, is_broken })
     }
 }
 
@@ -325,8 +327,8 @@ impl<'e> Match<'e> {
         Refusal { rule: self.rule, retry_after: denied.retry_after }
     }
 
-    fn wait(&self, wait: Nanos, held: Held) -> Decision<'e> {
-        Decision::Wait(Waiting { wait, rule: self.rule.clone(), held: Box::new(held) })
+    fn wait(&self, wait: Nanos, state: WaitState) -> Decision<'e> {
+        Decision::Wait(Waiting { wait, rule: self.rule.clone(), state: Box::new(state) })
     }
 
     /// A limit that can make a call wait has been taken by then.
@@ -336,17 +338,17 @@ impl<'e> Match<'e> {
     }
 }
 
-impl Held {
-    /// Keeps or takes a seat, and says whether it has one.
-    fn sit(&mut self, host: &Arc<Host>) -> bool {
-        if self.seat.is_none() && host.waiting.raise_below(host.max_waiting()) {
-            self.seat = Some(Seat(host.clone()));
+impl WaitState {
+    /// Keeps or takes a waiting slot, and says whether it has one.
+    fn take_slot(&mut self, host: &Arc<Host>) -> bool {
+        if self.slot.is_none() && host.waiting.raise_below(host.max_waiting()) {
+            self.slot = Some(WaitingSlot(host.clone()));
         }
-        self.seat.is_some()
+        self.slot.is_some()
     }
 }
 
-impl Drop for Seat {
+impl Drop for WaitingSlot {
     fn drop(&mut self) {
         self.0.waiting.lower(1);
     }

@@ -16,12 +16,12 @@ use crate::rule::{COMMON_METHODS, Place, Rule, Target, Traffic, split_signature}
 
 /// The targets at one place, in the name order of their rules.
 #[derive(Debug, Default)]
-pub(super) struct Route(pub SmallVec<[Candidate; 6]>);
+pub(super) struct Candidates(pub SmallVec<[Candidate; 6]>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Candidate {
     pub rule: u32,
-    pub role: Role,
+    pub target_ref: TargetRef,
     /// Whether every call at its place matches, with no condition, exception or kind of traffic.
     takes_all: bool,
     /// When the index's answer needs no check: [`BY_NAME`], or for the methods of [`method_bit`].
@@ -31,10 +31,10 @@ pub(super) struct Candidate {
 /// A method target with no signature is matched by every call that finds it by name.
 const BY_NAME: u8 = 1 << COMMON_METHODS.len();
 
-type Candidates = SmallVec<[Candidate; 2]>;
+type CandidateList = SmallVec<[Candidate; 2]>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Role {
+pub(super) enum TargetRef {
     /// The rule's target at this position.
     Target(u8),
     /// The `watch` of the rule's limit at this position.
@@ -49,8 +49,8 @@ pub(super) struct Index {
 
 #[derive(Default)]
 pub(super) struct Interface {
-    by_method: HashMap<String, Candidates>,
-    any_method: Candidates,
+    by_method: HashMap<String, CandidateList>,
+    any_method: CandidateList,
 }
 
 #[derive(Default)]
@@ -58,8 +58,8 @@ struct PathNode {
     /// By segment, in lower case.
     literal: HashMap<SmallVec<[u8; 24]>, PathNode>,
     any: Option<Box<PathNode>>,
-    ending_here: Candidates,
-    from_here_on: Candidates,
+    ending_here: CandidateList,
+    from_here_on: CandidateList,
 }
 
 impl Index {
@@ -67,41 +67,41 @@ impl Index {
         let mut index = Self::default();
         for (position, running) in (0..).zip(rules) {
             let rule = running.rule();
-            let targets = (0..rule.targets.len() as u8).map(Role::Target);
-            for role in targets.chain((0..rule.limits.len() as u8).map(Role::Watch)) {
-                if let Some(target) = role.target(rule) {
+            let targets = (0..rule.targets.len() as u8).map(TargetRef::Target);
+            for target_ref in targets.chain((0..rule.limits.len() as u8).map(TargetRef::Watch)) {
+                if let Some(target) = target_ref.target(rule) {
                     index
                         .list_for(&target.place)
-                        .push(Candidate::new(position, role, rule, target));
+                        .push(Candidate::new(position, target_ref, rule, target));
                 }
             }
         }
         index
     }
 
-    pub fn route(&self, call: &Call, rules: &[Arc<Running>]) -> Route {
-        let mut route = Route::default();
+    pub fn candidates(&self, call: &Call, rules: &[Arc<Running>]) -> Candidates {
+        let mut candidates = Candidates::default();
         for reading in call.request().into_iter().flat_map(|web| web.readings()) {
-            self.paths.collect(path::segments(reading), &mut route);
+            self.paths.collect(path::segments(reading), &mut candidates);
         }
         if let Subject::Method(called) = &call.subject
             && let Some(lists) = self.interfaces.get(called.interface)
         {
             let named = lists.by_method.get(called.method).into_iter().flatten();
-            named.chain(&lists.any_method).for_each(|candidate| route.0.push(*candidate));
+            named.chain(&lists.any_method).for_each(|candidate| candidates.0.push(*candidate));
         }
         let method = call.request().map_or(0, |web| method_bit(web.method)) | BY_NAME;
-        route.0.retain(|candidate| {
-            let target = || candidate.role.target(rules[candidate.rule as usize].rule());
+        candidates.0.retain(|candidate| {
+            let target = || candidate.target_ref.target(rules[candidate.rule as usize].rule());
             candidate.sure_methods & method != 0
                 || target().is_some_and(|target| target.place.matches(call))
         });
-        route.0.sort_unstable();
-        route.0.dedup();
-        route
+        candidates.0.sort_unstable();
+        candidates.0.dedup();
+        candidates
     }
 
-    fn list_for(&mut self, place: &Place) -> &mut Candidates {
+    fn list_for(&mut self, place: &Place) -> &mut CandidateList {
         match place {
             Place::Web { path, .. } => {
                 let node =
@@ -127,13 +127,17 @@ impl Index {
 
 impl PathNode {
     /// Recurses no deeper than the longest pattern, and visits no node twice.
-    fn collect<'a>(&self, mut segments: impl Iterator<Item = &'a str> + Clone, route: &mut Route) {
-        route.0.extend_from_slice(&self.from_here_on);
+    fn collect<'a>(
+        &self,
+        mut segments: impl Iterator<Item = &'a str> + Clone,
+        candidates: &mut Candidates,
+    ) {
+        candidates.0.extend_from_slice(&self.from_here_on);
         let Some(segment) = segments.next() else {
-            return route.0.extend_from_slice(&self.ending_here);
+            return candidates.0.extend_from_slice(&self.ending_here);
         };
         if let Some(child) = &self.any {
-            child.collect(segments.clone(), route);
+            child.collect(segments.clone(), candidates);
         }
         if self.literal.is_empty() {
             return;
@@ -143,13 +147,13 @@ impl PathNode {
             false => Cow::Borrowed(segment),
         };
         if let Some(child) = self.literal.get(lower.as_bytes()) {
-            child.collect(segments, route);
+            child.collect(segments, candidates);
         }
     }
 }
 
 impl Candidate {
-    fn new(position: u32, role: Role, rule: &Rule, target: &Target) -> Self {
+    fn new(position: u32, target_ref: TargetRef, rule: &Rule, target: &Target) -> Self {
         let takes_all =
             rule.traffic == Traffic::All && rule.except.is_empty() && target.conditions.is_empty();
         let sure_methods = match &target.place {
@@ -160,13 +164,13 @@ impl Candidate {
             Place::Method { method, .. } if split_signature(method).1.is_none() => BY_NAME,
             Place::Web { .. } | Place::Method { .. } => 0,
         };
-        Self { rule: position, role, takes_all, sure_methods }
+        Self { rule: position, target_ref, takes_all, sure_methods }
     }
 
     /// The target's place, if the call meets its conditions and the rule does not exempt the call.
     #[inline]
     pub fn matched_place<'e>(self, rule: &'e Rule, call: &Call) -> Option<&'e Place> {
-        let target = self.role.target(rule)?;
+        let target = self.target_ref.target(rule)?;
         let matches = self.takes_all
             || (rule.traffic.includes(call)
                 && target.conditions_hold(call)
@@ -175,7 +179,7 @@ impl Candidate {
     }
 }
 
-impl Role {
+impl TargetRef {
     #[inline]
     fn target(self, rule: &Rule) -> Option<&Target> {
         match self {

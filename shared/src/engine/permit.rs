@@ -59,7 +59,7 @@ impl Permit {
 
     /// Whether a `hint` limit would act on a request for a pause.
     pub fn wants_hint(&self) -> bool {
-        self.holds.iter().any(|hold| matches!(hold, Hold::Listener(_)))
+        self.holds.iter().any(|hold| matches!(hold, Hold::PauseHook(_)))
     }
 
     /// Tells breakers and `count_statuses` how the call was answered. Only the first word counts.
@@ -75,8 +75,8 @@ impl Permit {
     /// Says that an answer which had begun has failed.
     pub fn break_off(&mut self, now: Nanos) {
         for hold in &mut self.holds {
-            if let Hold::Trial(trial) = hold {
-                trial.break_off(now);
+            if let Hold::ObservedCall(observed) = hold {
+                observed.break_off(now);
             }
         }
     }
@@ -89,8 +89,8 @@ impl Permit {
     /// Passes on the service's request for a pause, which came with `status`.
     pub fn pause(&self, length: Nanos, status: Option<u16>, now: Nanos) {
         for hold in &self.holds {
-            if let Hold::Listener(listener) = hold {
-                listener.pause(length, status, now);
+            if let Hold::PauseHook(hook) = hold {
+                hook.pause(length, status, now);
             }
         }
     }
@@ -103,14 +103,16 @@ impl Permit {
         }
         self.holds.retain(|hold| {
             match (&mut *hold, outcome) {
-                (Hold::Trial(trial), _) => trial.settle(outcome, now - self.started, now),
-                (Hold::Unspent(unspent), Some(outcome)) => unspent.settle(outcome, now),
+                (Hold::ObservedCall(observed), _) => {
+                    observed.settle(outcome, now - self.started, now)
+                }
+                (Hold::DeferredCharge(charge), Some(outcome)) => charge.settle(outcome, now),
                 _ => {}
             }
             match hold {
-                Hold::Trial(_) => outcome.is_some(),
-                Hold::Unspent(_) => false,
-                Hold::InFlight(_) | Hold::Listener(_) => true,
+                Hold::ObservedCall(_) => outcome.is_some(),
+                Hold::DeferredCharge(_) => false,
+                Hold::InFlight(_) | Hold::PauseHook(_) => true,
             }
         });
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Counters, Host, Permit};
 use crate::call::Call;
-use crate::limit::{Limiter, Site};
+use crate::limit::{BuildContext, Limiter};
 use crate::protocol::cluster::Usage;
 use crate::protocol::{BreakerState, Counts};
 use crate::rule::{Action, Key, Limit, Mode, Place, Rule};
@@ -52,7 +52,7 @@ impl Running {
         let blocks = active.rule.mode == Mode::Block && !active.monitors;
         let (id, canary, place) =
             (&active.id, active.canary.as_deref(), &active.rule.targets[0].place);
-        let site = Site { host, id, canary, blocks, place, now };
+        let context = BuildContext { host, id, canary, blocks, place, now };
         let mut unclaimed: Vec<_> = earlier
             .iter()
             .flat_map(|earlier| earlier.rule().limits.iter().zip(&earlier.limiters))
@@ -63,7 +63,7 @@ impl Running {
         let mut limiters: Vec<_> = limits
             .into_iter()
             .map(|(index, _)| {
-                (index, Limiter::new(&active.rule.limits, index, &mut unclaimed, &site))
+                (index, Limiter::new(&active.rule.limits, index, &mut unclaimed, &context))
             })
             .collect();
         limiters.sort_by_key(|(index, _)| *index);
@@ -108,7 +108,7 @@ impl Running {
 
     /// Whether one of its cluster limits has lost its keeper.
     pub fn is_on_fallback(&self) -> bool {
-        self.limiters.iter().filter_map(Limiter::member).any(|it| it.membership().is_apart())
+        self.limiters.iter().filter_map(Limiter::member).any(|it| it.membership().is_on_fallback())
     }
 
     /// Whether one of them has never had its keeper.

@@ -18,7 +18,7 @@ pub(crate) struct BreakerLimiter {
 }
 
 /// A call that the breaker admitted. Dropped unsettled, it says nothing about the service.
-pub(crate) struct Trial {
+pub(crate) struct ObservedCall {
     limiter: Arc<BreakerLimiter>,
     epoch: u64,
     started: Nanos,
@@ -35,7 +35,7 @@ struct Circuit {
 
 enum State {
     /// Each slice holds its number since the clock's start, and its calls.
-    Closed(Box<[(u64, Tally); SLICES]>),
+    Closed(Box<[(u64, CallCounts); SLICES]>),
     Open {
         since: Nanos,
     },
@@ -48,11 +48,11 @@ struct Recovery {
     /// Each call pays `phase` off this, and one is admitted whenever it is paid.
     debt: u64,
     probe_started: Option<Nanos>,
-    tally: Tally,
+    counts: CallCounts,
 }
 
 #[derive(Default, Clone, Copy)]
-struct Tally {
+struct CallCounts {
     calls: u64,
     errors: u64,
     slow: u64,
@@ -90,14 +90,14 @@ impl BreakerLimiter {
             }
             State::Recovering(_) => {}
         }
-        let trial = || Trial {
+        let observed = || ObservedCall {
             limiter: self.clone(),
             epoch: circuit.epoch,
             started: now,
             is_probe,
             was_error: None,
         };
-        Ok(step.takes().then(trial).map(Hold::Trial))
+        Ok(step.takes().then(observed).map(Hold::ObservedCall))
     }
 
     pub fn state(&self, now: Nanos) -> BreakerState {
@@ -123,7 +123,7 @@ impl BreakerLimiter {
         }
     }
 
-    fn record(&self, epoch: u64, call: Tally, now: Nanos) {
+    fn record(&self, epoch: u64, call: CallCounts, now: Nanos) {
         let mut circuit = self.circuit.lock();
         if circuit.epoch != epoch {
             return;
@@ -135,7 +135,7 @@ impl BreakerLimiter {
                 opens.then_some(State::Open { since: now })
             }
             State::Recovering(recovery) => {
-                recovery.tally = recovery.tally.plus(call);
+                recovery.counts = recovery.counts.plus(call);
                 self.judge(recovery, now)
             }
             State::Open { .. } => None,
@@ -145,24 +145,29 @@ impl BreakerLimiter {
         }
     }
 
-    fn add_to_period(&self, slices: &mut [(u64, Tally); SLICES], call: Tally, now: Nanos) -> Tally {
+    fn add_to_period(
+        &self,
+        slices: &mut [(u64, CallCounts); SLICES],
+        call: CallCounts,
+        now: Nanos,
+    ) -> CallCounts {
         let number = now.0 / (Nanos::millis(self.limit.period_ms).0 / SLICES as u64);
         let slice = &mut slices[number as usize % SLICES];
         if slice.0 < number {
-            *slice = (number, Tally::default());
+            *slice = (number, CallCounts::default());
         }
         slice.1 = slice.1.plus(call);
         let recent = slices.iter().filter(|(own, _)| own + SLICES as u64 > number);
-        recent.fold(Tally::default(), |sum, (_, tally)| sum.plus(*tally))
+        recent.fold(CallCounts::default(), |sum, (_, counts)| sum.plus(*counts))
     }
 
     fn judge(&self, recovery: &Recovery, now: Nanos) -> Option<State> {
-        let Recovery { phase, tally, .. } = *recovery;
+        let Recovery { phase, counts, .. } = *recovery;
         // A phase may be too short to pass `error_count`, however bad it is.
-        let all_failed = self.limit.error_count.is_some() && tally.errors == tally.calls;
-        if self.limit.phases > 1 && tally.calls < self.limit.phase_calls {
+        let all_failed = self.limit.error_count.is_some() && counts.errors == counts.calls;
+        if self.limit.phases > 1 && counts.calls < self.limit.phase_calls {
             None
-        } else if all_failed || self.is_over(tally) {
+        } else if all_failed || self.is_over(counts) {
             Some(State::Open { since: now })
         } else if phase >= self.limit.phases {
             Some(State::Closed(Box::default()))
@@ -171,17 +176,17 @@ impl BreakerLimiter {
         }
     }
 
-    fn is_over(&self, tally: Tally) -> bool {
+    fn is_over(&self, counts: CallCounts) -> bool {
         let over = |bad: u64, Percent(percent)| {
-            bad >= tally.calls || bad as f64 * 100.0 > percent * tally.calls as f64
+            bad >= counts.calls || bad as f64 * 100.0 > percent * counts.calls as f64
         };
-        self.limit.error_count.is_some_and(|count| tally.errors > count)
-            || self.limit.error_percent.is_some_and(|percent| over(tally.errors, percent))
-            || self.limit.slow_percent.is_some_and(|percent| over(tally.slow, percent))
+        self.limit.error_count.is_some_and(|count| counts.errors > count)
+            || self.limit.error_percent.is_some_and(|percent| over(counts.errors, percent))
+            || self.limit.slow_percent.is_some_and(|percent| over(counts.slow, percent))
     }
 }
 
-impl Trial {
+impl ObservedCall {
     /// `None` means that the caller left first. That is no error, but it is slow if it had already
     /// waited too long: a hung service may never answer anyone.
     pub(crate) fn settle(&mut self, outcome: Option<Outcome>, took: Nanos, now: Nanos) {
@@ -199,7 +204,7 @@ impl Trial {
                 .is_some_and(|outcome| outcome.failed || outcome.status.is_some_and(is_error));
             self.limiter.record(
                 self.epoch,
-                Tally { calls: 1, errors: error.into(), slow: slow.into() },
+                CallCounts { calls: 1, errors: error.into(), slow: slow.into() },
                 now,
             );
             self.was_error = Some(error);
@@ -209,12 +214,12 @@ impl Trial {
     /// An answer that began well has failed after all.
     pub(crate) fn break_off(&mut self, now: Nanos) {
         if self.was_error.replace(true) == Some(false) {
-            self.limiter.record(self.epoch, Tally { errors: 1, ..Tally::default() }, now);
+            self.limiter.record(self.epoch, CallCounts { errors: 1, ..CallCounts::default() }, now);
         }
     }
 }
 
-impl Drop for Trial {
+impl Drop for ObservedCall {
     fn drop(&mut self) {
         if self.is_probe
             && let State::Recovering(recovery) = &mut self.limiter.circuit.lock().state
@@ -230,7 +235,7 @@ impl Circuit {
     }
 }
 
-impl Tally {
+impl CallCounts {
     fn plus(self, other: Self) -> Self {
         Self {
             calls: self.calls + other.calls,

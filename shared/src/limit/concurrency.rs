@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::per::{Slot, Sorter};
+use super::per::{BudgetKey, KeyResolver};
 use super::table::{KeyHash, Spent, Table};
-use super::{Denied, Gauge, Hold, Site, Step, Verdict, Visit};
+use super::{BuildContext, Denied, Gauge, Hold, MatchedCall, Step, Verdict};
 use crate::rule::Concurrency;
 use crate::time::Nanos;
 
 pub(crate) struct ConcurrencyLimiter {
     threshold: u64,
     watches: bool,
-    sorter: Sorter,
+    resolver: KeyResolver,
     counted: Arc<Counted>,
 }
 
@@ -27,22 +27,22 @@ pub(crate) struct InFlight {
 }
 
 impl ConcurrencyLimiter {
-    pub fn new(limit: &Concurrency, earlier: Option<&Self>, site: &Site) -> Self {
+    pub fn new(limit: &Concurrency, earlier: Option<&Self>, context: &BuildContext) -> Self {
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
             Arc::new(match limit.per {
-                Some(_) => Counted::Many(Box::new(Table::new(site.host))),
+                Some(_) => Counted::Many(Box::new(Table::new(context.host))),
                 None => Counted::One(Gauge::default()),
             })
         });
-        let sorter = Sorter::new(limit.per.as_ref(), counted.table(), site.place);
-        Self { threshold: limit.threshold, watches: limit.watch.is_some(), sorter, counted }
+        let resolver = KeyResolver::new(limit.per.as_ref(), counted.table(), context.place);
+        Self { threshold: limit.threshold, watches: limit.watch.is_some(), resolver, counted }
     }
 
-    pub fn offer(&self, visit: &Visit, step: Step) -> Verdict {
-        let Some(slot) = self.sorter.slot(visit)? else { return Ok(None) };
+    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict {
+        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
         let threshold = slot.threshold.unwrap_or(self.threshold);
         if step.takes() && !self.watches {
-            return self.enter(slot, threshold, visit.now);
+            return self.enter(slot, threshold, matched.now);
         }
         let in_flight = match &*self.counted {
             Counted::One(gauge) => gauge.get(),
@@ -51,8 +51,8 @@ impl ConcurrencyLimiter {
         if in_flight < threshold { Ok(None) } else { Err(Denied::default()) }
     }
 
-    pub fn count_watched(&self, visit: &Visit) -> Option<Hold> {
-        self.enter(self.sorter.slot(visit).ok()??, u64::MAX, visit.now).ok()?
+    pub fn count_watched(&self, matched: &MatchedCall) -> Option<Hold> {
+        self.enter(self.resolver.slot(matched).ok()??, u64::MAX, matched.now).ok()?
     }
 
     pub fn sweep(&self) {
@@ -65,7 +65,7 @@ impl ConcurrencyLimiter {
         self.counted.table().is_some_and(|table| table.overflowed(now))
     }
 
-    fn enter(&self, slot: Slot, ceiling: u64, now: Nanos) -> Verdict {
+    fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict {
         let (entered, tracked) = match &*self.counted {
             Counted::One(gauge) => (gauge.raise_below(ceiling), true),
             Counted::Many(table) => table.with(slot.key, now, u64::default, spent, |count| {

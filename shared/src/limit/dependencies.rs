@@ -1,16 +1,16 @@
 //! The `dependencies` limit: refuses work that would only fail further on.
 
-use super::{Denied, Verdict, Visit};
+use super::{Denied, MatchedCall, Verdict};
 use crate::rule::{CheckType, Dependencies};
 
-pub(super) fn offer(limit: &Dependencies, visit: &Visit) -> Verdict {
+pub(super) fn offer(limit: &Dependencies, matched: &MatchedCall) -> Verdict {
     let asked =
-        limit.allow_override.then(|| Dependencies::read_override(&*visit.call.resource_check()?));
+        limit.allow_override.then(|| Dependencies::read_override(&*matched.call.resource_check()?));
     let (check_type, key_resources) = match asked.as_ref().and_then(Option::as_ref) {
         Some((check_type, key_resources)) => (*check_type, key_resources),
         None => (limit.check_type, &limit.key_resources),
     };
-    let is_broken = |name: &String| (visit.is_broken)(name);
+    let is_broken = |name: &String| (matched.is_broken)(name);
     let all_broken = |names: &[String]| !names.is_empty() && names.iter().all(is_broken);
     let refuses = match check_type {
         CheckType::ShortBoard => limit.resources.iter().any(is_broken),

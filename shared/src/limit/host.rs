@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::Gauge;
-use crate::protocol::cluster::Place;
+use crate::protocol::cluster::Position;
 use crate::time::Nanos;
 
 /// The most keys that one agent tracks, over all of its rules.
@@ -31,7 +31,7 @@ pub struct Host {
     keeper_timeout: OnceLock<Nanos>,
     keeper_waits: AtomicU64,
     /// Among the machines of the app, for a cluster limit whose keeper has never answered.
-    place: Mutex<Place>,
+    position: Mutex<Position>,
     readings: Mutex<Readings>,
 }
 
@@ -123,13 +123,13 @@ impl Host {
     }
 
     /// Records the latest word on how many machines there are.
-    pub fn note_place(&self, place: Place) {
-        *self.place.lock() = place;
+    pub fn note_position(&self, position: Position) {
+        *self.position.lock() = position;
     }
 
     /// The latest word on how many machines there are.
-    pub fn place(&self) -> Place {
-        *self.place.lock()
+    pub fn position(&self) -> Position {
+        *self.position.lock()
     }
 
     /// How many calls wait now.

@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::host::Reading;
-use super::{Denied, Host, Site, Step, Trouble, Verdict};
+use super::{BuildContext, Denied, Host, Step, Trouble, Verdict};
 use crate::rule::{Cpu, Heap, Shed, Storage};
 use crate::time::Nanos;
 
@@ -41,14 +41,14 @@ enum Measure {
 }
 
 impl LoadLimiter {
-    pub(super) fn new(gate: Gate, earlier: Option<&Self>, site: &Site) -> Self {
+    pub(super) fn new(gate: Gate, earlier: Option<&Self>, context: &BuildContext) -> Self {
         let limiter = Self {
             gate,
             refused_share: earlier.map_or(0, |earlier| earlier.refused_share.load(Relaxed)).into(),
             fresh_until: earlier.map_or(0, |earlier| earlier.fresh_until.load(Relaxed)).into(),
             lot: 0.into(),
         };
-        limiter.follow(site.host, site.now);
+        limiter.follow(context.host, context.now);
         limiter
     }
 

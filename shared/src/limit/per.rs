@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 use smallvec::SmallVec;
 
 use super::table::{KeyHash, Table};
-use super::{Denied, Site, Visit};
+use super::{BuildContext, Denied, MatchedCall};
 use crate::call::Field;
 use crate::rule::{Key, Missing, Per, Place};
 
@@ -20,15 +20,15 @@ const AMBIGUOUS: KeyHash = 1;
 
 /// One budget of a limit.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Slot {
+pub(super) struct BudgetKey {
     pub key: KeyHash,
     /// The key's own threshold, if it has an override.
     pub threshold: Option<u64>,
 }
 
-/// Sorts calls into budgets. A limit without `per` has one budget.
+/// Finds the budget of each call. A limit without `per` has one budget.
 #[derive(Default)]
-pub(super) struct Sorter(Option<Box<Keyed>>);
+pub(super) struct KeyResolver(Option<Box<Keyed>>);
 
 struct Keyed {
     keys: Vec<Key>,
@@ -46,16 +46,16 @@ enum Naming {
     Shared(Sha256),
 }
 
-impl Sorter {
+impl KeyResolver {
     pub fn new<T>(per: Option<&Per>, table: Option<&Table<T>>, place: &Place) -> Self {
         let (Some(per), Some(table)) = (per, table) else { return Self(None) };
         Self::keyed(per, table, place, Naming::Local(table.hasher.clone()))
     }
 
     /// For a limit whose keys other machines must know too.
-    pub fn shared<T>(per: Option<&Per>, table: Option<&Table<T>>, site: &Site) -> Self {
+    pub fn shared<T>(per: Option<&Per>, table: Option<&Table<T>>, context: &BuildContext) -> Self {
         let (Some(per), Some(table)) = (per, table) else { return Self(None) };
-        Self::keyed(per, table, site.place, Naming::Shared(Sha256::new_with_prefix(site.id)))
+        Self::keyed(per, table, context.place, Naming::Shared(Sha256::new_with_prefix(context.id)))
     }
 
     fn keyed<T>(per: &Per, table: &Table<T>, place: &Place, naming: Naming) -> Self {
@@ -87,32 +87,32 @@ impl Sorter {
 
     /// The call's budget, or `None` if the limit does not apply to it.
     #[inline]
-    pub fn slot(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
+    pub fn slot(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
         match &self.0 {
-            None => Ok(Some(Slot::default())),
-            Some(keyed) => keyed.slot(visit),
+            None => Ok(Some(BudgetKey::default())),
+            Some(keyed) => keyed.slot(matched),
         }
     }
 }
 
 impl Keyed {
-    fn slot(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
+    fn slot(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
         if let [key] = &self.keys[..]
-            && let Some(value) = visit.call.sole_value(key)
+            && let Some(value) = matched.call.sole_value(key)
         {
-            return Ok(Some(self.slot_of(&[value.counted()])));
+            return Ok(Some(self.budget_of(&[value.counted()])));
         }
-        self.slot_of_any(visit)
+        self.budget_of_any(matched)
     }
 
-    fn slot_of_any(&self, visit: &Visit) -> Result<Option<Slot>, Denied> {
+    fn budget_of_any(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
         let mut fields = SmallVec::<[Field; 2]>::new();
         let mut ambiguous = false;
         for key in &self.keys {
-            let mut values = visit.call.values(key, visit.place);
+            let mut values = matched.call.values(key, matched.place);
             let Some(value) = values.pop() else {
                 return match self.missing {
-                    Missing::Shared => Ok(Some(Slot { key: MISSING, threshold: None })),
+                    Missing::Shared => Ok(Some(BudgetKey { key: MISSING, threshold: None })),
                     Missing::Skip => Ok(None),
                     Missing::Refuse => Err(Denied::default()),
                 };
@@ -121,18 +121,18 @@ impl Keyed {
             fields.push(value.counted());
         }
         if ambiguous {
-            return Ok(Some(Slot { key: AMBIGUOUS, threshold: None }));
+            return Ok(Some(BudgetKey { key: AMBIGUOUS, threshold: None }));
         }
-        Ok(Some(self.slot_of(&fields)))
+        Ok(Some(self.budget_of(&fields)))
     }
 
-    fn slot_of(&self, fields: &[Field]) -> Slot {
+    fn budget_of(&self, fields: &[Field]) -> BudgetKey {
         let key = self.hash(fields);
         let mut threshold = self.overrides.get(&key).copied();
         if threshold.is_none() && !self.hidden_overrides.is_empty() {
             threshold = self.hidden_override(fields).copied();
         }
-        Slot { key, threshold }
+        BudgetKey { key, threshold }
     }
 
     fn hash(&self, fields: &[Field]) -> KeyHash {

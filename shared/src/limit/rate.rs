@@ -13,12 +13,12 @@ use std::sync::{Arc, Weak};
 
 use budget::{Budget, Quota};
 use parking_lot::Mutex;
-pub(crate) use queue::QueuePlace;
+pub(crate) use queue::Reservation;
 use warmup::Warmup;
 
-use super::per::{Slot, Sorter};
-use super::table::{Slots, Spent};
-use super::{Denied, Hold, Outcome, Site, Step, Verdict, Visit};
+use super::per::{BudgetKey, KeyResolver};
+use super::table::{KeyedState, Spent};
+use super::{BuildContext, Denied, Hold, MatchedCall, Outcome, Step, Verdict};
 use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
@@ -33,12 +33,12 @@ pub(crate) struct RateLimiter {
     closing_cost: Option<u64>,
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
-    sorter: Sorter,
+    resolver: KeyResolver,
     counted: Arc<Counted>,
 }
 
 struct Counted {
-    budgets: Slots<Budget>,
+    budgets: KeyedState<Budget>,
     warmup: Mutex<Warmup>,
     /// The limiter in force, which a refund through one from before an edit must open too.
     latest: Mutex<Weak<RateLimiter>>,
@@ -46,7 +46,7 @@ struct Counted {
 
 /// How much of a rate limit a call's budget has left.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Standing {
+pub struct Remaining {
     /// The budget's threshold.
     pub threshold: u64,
     /// The limit's period.
@@ -58,28 +58,29 @@ pub struct Standing {
 }
 
 /// A call that spends only if it is answered with one of `count_statuses`.
-pub(crate) struct Unspent {
+pub(crate) struct DeferredCharge {
     limiter: Arc<RateLimiter>,
-    slot: Slot,
+    slot: BudgetKey,
     cost: u64,
 }
 
 impl RateLimiter {
-    pub fn new(limit: &Rate, earlier: Option<&Arc<Self>>, site: &Site) -> Arc<Self> {
+    pub fn new(limit: &Rate, earlier: Option<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
         if let Some(earlier) = earlier {
-            earlier.close_books(site.now);
+            earlier.advance_all(context.now);
         }
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
-            let budgets = Slots::new(limit.per.is_some(), site.host, Budget::new(limit.algorithm));
+            let budgets =
+                KeyedState::new(limit.per.is_some(), context.host, Budget::new(limit.algorithm));
             Arc::new(Counted { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
-        let sorter = Sorter::new(limit.per.as_ref(), counted.budgets.table(), site.place);
+        let resolver = KeyResolver::new(limit.per.as_ref(), counted.budgets.table(), context.place);
         let limiter = Arc::new(Self {
             limit: limit.clone(),
-            usual: Quota::new(limit, site.now),
+            usual: Quota::new(limit, context.now),
             closing_cost: closing_cost(limit),
             closed_until: 0.into(),
-            sorter,
+            resolver,
             counted,
         });
         *limiter.counted.latest.lock() = Arc::downgrade(&limiter);
@@ -87,24 +88,27 @@ impl RateLimiter {
     }
 
     #[inline]
-    pub fn offer(self: &Arc<Self>, visit: &Visit, step: Step) -> Verdict {
+    pub fn offer(self: &Arc<Self>, matched: &MatchedCall, step: Step) -> Verdict {
         match self.closed_until.load(Relaxed) {
             FOR_EVER => return Err(Denied::default()),
-            until if until > visit.now.0 => return Err(Denied::after(Nanos(until) - visit.now)),
+            until if until > matched.now.0 => {
+                return Err(Denied::after(Nanos(until) - matched.now));
+            }
             _ => {}
         }
-        let Some(slot) = self.sorter.slot(visit)? else { return Ok(None) };
-        let cost = cost_of(&self.limit, visit);
+        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
+        let cost = cost_of(&self.limit, matched);
         let spends = step.takes() && self.spends_on_entry();
-        self.meet(slot, cost, spends, visit.now)?;
+        self.acquire(slot, cost, spends, matched.now)?;
         let spends_later = step.takes() && !spends && self.limit.watch.is_none();
-        Ok(spends_later.then(|| Hold::Unspent(Unspent { limiter: self.clone(), slot, cost })))
+        Ok(spends_later
+            .then(|| Hold::DeferredCharge(DeferredCharge { limiter: self.clone(), slot, cost })))
     }
 
-    pub(super) fn give_back(&self, visit: &Visit) {
-        if let (true, Ok(Some(slot))) = (self.spends_on_entry(), self.sorter.slot(visit)) {
-            let cost = cost_of(&self.limit, visit);
-            self.with_budget(slot, visit.now, |budget, quota| {
+    pub(super) fn give_back(&self, matched: &MatchedCall) {
+        if let (true, Ok(Some(slot))) = (self.spends_on_entry(), self.resolver.slot(matched)) {
+            let cost = cost_of(&self.limit, matched);
+            self.with_budget(slot, matched.now, |budget, quota| {
                 budget.meter().refund(cost, quota);
                 let latest = self.counted.latest.lock().upgrade();
                 for limiter in [self].into_iter().chain(latest.as_deref()) {
@@ -114,18 +118,22 @@ impl RateLimiter {
         }
     }
 
-    pub(super) fn count_watched(self: &Arc<Self>, visit: &Visit) -> Option<Hold> {
-        let (slot, cost) = (self.sorter.slot(visit).ok()??, cost_of(&self.limit, visit));
+    pub(super) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<Hold> {
+        let (slot, cost) = (self.resolver.slot(matched).ok()??, cost_of(&self.limit, matched));
         if !self.limit.count_statuses.is_empty() {
-            return Some(Hold::Unspent(Unspent { limiter: self.clone(), slot, cost }));
+            return Some(Hold::DeferredCharge(DeferredCharge {
+                limiter: self.clone(),
+                slot,
+                cost,
+            }));
         }
-        self.charge(slot, cost, visit.now);
+        self.charge(slot, cost, matched.now);
         None
     }
 
-    pub(crate) fn standing(&self, visit: &Visit) -> Option<Standing> {
-        let slot = self.sorter.slot(visit).ok()??;
-        Some(self.with_budget(slot, visit.now, Budget::standing).0)
+    pub(crate) fn remaining(&self, matched: &MatchedCall) -> Option<Remaining> {
+        let slot = self.resolver.slot(matched).ok()??;
+        Some(self.with_budget(slot, matched.now, Budget::remaining).0)
     }
 
     pub(super) fn is_queue(&self) -> bool {
@@ -143,7 +151,7 @@ impl RateLimiter {
     }
 
     #[inline]
-    fn meet(&self, slot: Slot, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
+    fn acquire(&self, slot: BudgetKey, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
         let (verdict, _) = self.with_budget(slot, now, |budget, quota| {
             // Under the budget's lock, so that a closing cannot outlive a refund.
             budget.offer(cost, spends, quota).inspect_err(|denied| {
@@ -161,7 +169,7 @@ impl RateLimiter {
 
     /// A meter that drains remembers one earlier rate. Bringing each up to date before an edit
     /// keeps it exact when several edits pass between two of its calls.
-    fn close_books(&self, now: Nanos) {
+    fn advance_all(&self, now: Nanos) {
         if matches!(self.limit.algorithm, Algorithm::TokenBucket | Algorithm::Queue) {
             self.counted.budgets.for_each(|_, budget| {
                 let quota = self.quota(budget.own_threshold(), now);
@@ -175,7 +183,7 @@ impl RateLimiter {
     }
 
     /// Spends for a call that has already gone ahead, whether or not there is room.
-    fn charge(&self, slot: Slot, cost: u64, now: Nanos) {
+    fn charge(&self, slot: BudgetKey, cost: u64, now: Nanos) {
         self.with_budget(slot, now, |budget, quota| {
             let meter = budget.meter();
             meter.advance(quota);
@@ -187,7 +195,7 @@ impl RateLimiter {
     #[inline]
     fn with_budget<R>(
         &self,
-        slot: Slot,
+        slot: BudgetKey,
         now: Nanos,
         work: impl FnOnce(&mut Budget, &Quota) -> R,
     ) -> (R, bool) {
@@ -242,22 +250,22 @@ fn closing_cost(limit: &Rate) -> Option<u64> {
 
 /// Of several values the highest counts, since the service may read any of them.
 #[inline]
-pub(super) fn cost_of(limit: &Rate, visit: &Visit) -> u64 {
+pub(super) fn cost_of(limit: &Rate, matched: &MatchedCall) -> u64 {
     match &limit.cost {
-        Cost::Fixed(cost) => cost.saturating_mul(visit.call.hits),
+        Cost::Fixed(cost) => cost.saturating_mul(matched.call.hits),
         Cost::Read(key) => {
-            let values = visit.call.values(key, visit.place);
+            let values = matched.call.values(key, matched.place);
             let costs = values.iter().map(|value| match value.text().trim().parse::<u64>() {
                 _ if *value == Field::Unknown => u64::MAX,
                 Err(error) if *error.kind() == IntErrorKind::PosOverflow => u64::MAX,
                 parsed => parsed.unwrap_or(1),
             });
-            costs.fold(visit.call.hits, u64::max)
+            costs.fold(matched.call.hits, u64::max)
         }
     }
 }
 
-impl Unspent {
+impl DeferredCharge {
     pub(crate) fn settle(&self, outcome: Outcome, now: Nanos) {
         if outcome
             .status

@@ -26,7 +26,7 @@ pub(super) type KeyHash = u64;
 /// key is never evicted.
 pub(super) type Spent = f64;
 
-pub(super) enum Slots<T> {
+pub(super) enum KeyedState<T> {
     One(Mutex<T>),
     Many(Box<Table<T>>),
 }
@@ -43,7 +43,7 @@ pub(super) struct Table<T> {
 
 type Shard<T> = HashTable<(KeyHash, T)>;
 
-impl<T> Slots<T> {
+impl<T> KeyedState<T> {
     /// A table for a limit with `per`, and otherwise one slot that starts as `sole`.
     pub fn new(is_keyed: bool, host: &Arc<Host>, sole: T) -> Self {
         if is_keyed { Self::Many(Box::new(Table::new(host))) } else { Self::One(Mutex::new(sole)) }

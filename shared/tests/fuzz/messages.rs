@@ -80,7 +80,7 @@ fn hear(reply: Option<&Reply>, census: &Census) {
         now = now + Nanos::millis(ms);
         let _waiting = Vec::from_iter(SAMPLE_CALLS.iter().map(|it| engine.decide(&it.call(), now)));
         for member in engine.members() {
-            member.membership().hear_census(census);
+            member.membership().on_census(census);
             let request = member.request(false, now);
             assert!(request.is_sound());
             member.settle(&request, reply, now);

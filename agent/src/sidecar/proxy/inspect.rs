@@ -14,7 +14,7 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::Value;
-use tidegate_shared::call::{Args, Call, Content, EncodedArgs, Judges, Subject};
+use tidegate_shared::call::{Args, Call, Content, EncodedArgs, RuleFilter, Subject};
 use tidegate_shared::engine::{Decision, Permit};
 
 use super::upload::Upload;
@@ -104,7 +104,7 @@ impl Plan {
             let (core, dialect) = (shared.guard.core(), self.dialect);
             let (inspection, path) = (self.inspection(copy.await), dialect.method_path(&head));
             let described = core.web.describe(&head, Some(peer), dialect, &path);
-            let mut call = Call { weight, judges: Judges::OfBody, ..described };
+            let mut call = Call { weight, filter: RuleFilter::OfBody, ..described };
             inspection.complete(&mut call);
             match core.engine.load().decide(&call, clock::now()) {
                 Decision::Admit(permit) => permit,

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::limit::{Step, Visit};
+use crate::limit::{MatchedCall, Step};
 
 #[derive(Debug, Clone)]
 enum Event {
@@ -82,11 +82,11 @@ fn a_refund_opens_a_limit_that_has_closed_even_after_an_edit() {
             let (mut bench, call) = (Bench::with(rate(earlier, options.clone())), from(0));
             let (running, now) = (bench.engine.rules()[0].clone(), bench.now);
             let place = &running.rule().targets[0].place;
-            let visit = Visit { call: &call.call(), place, now, is_broken: &|_| false };
-            assert!(running.limiters[0].offer(&visit, Step::Take).is_ok());
+            let matched = MatchedCall { call: &call.call(), place, now, is_broken: &|_| false };
+            assert!(running.limiters[0].offer(&matched, Step::Take).is_ok());
             bench.edit_limit(rate(1, options.clone()));
             assert_eq!(bench.admits(&call, 2), 0);
-            running.limiters[0].give_back(&visit);
+            running.limiters[0].give_back(&matched);
             assert_eq!(bench.admits(&call, 2), 1, "{options}, from {earlier}");
         }
     }

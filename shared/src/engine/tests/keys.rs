@@ -182,9 +182,10 @@ fn the_tightest_rate_says_what_is_left_and_spends_nothing() {
         ]);
         let left = [(); 4].map(|()| {
             bench.enter(&get("/"));
-            let (rule, standing) = bench.engine.tightest_rate(&get("/").call(), bench.now).unwrap();
-            assert_eq!((rule.id(), standing.threshold), ("tight", 3));
-            standing.remaining
+            let (rule, remaining) =
+                bench.engine.tightest_rate(&get("/").call(), bench.now).unwrap();
+            assert_eq!((rule.id(), remaining.threshold), ("tight", 3));
+            remaining.remaining
         });
         assert_eq!(left, [2, 1, 0, 0], "{algorithm}");
     }

@@ -6,12 +6,12 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::membership::Ending;
+use super::membership::ExchangeResult;
 use super::{Member, Membership, PoolName};
-use crate::limit::Site;
+use crate::limit::BuildContext;
 use crate::limit::hint::Pauses;
 use crate::limit::table::KeyHash;
-use crate::protocol::cluster::{KeyDigest, MAX_BATCH, Pause, Reply, Request, Terms};
+use crate::protocol::cluster::{KeyDigest, MAX_BATCH, Pause, PoolConfig, Reply, Request};
 use crate::time::Nanos;
 
 pub(in crate::limit) struct SharedPauses {
@@ -23,9 +23,9 @@ pub(in crate::limit) struct SharedPauses {
 }
 
 impl SharedPauses {
-    pub fn new(name: PoolName, pauses: Arc<Pauses>, site: &Site) -> Self {
-        let terms = Terms { period_ms: 1_000, ..Terms::default() };
-        let membership = Membership::new(name, terms, site.host);
+    pub fn new(name: PoolName, pauses: Arc<Pauses>, context: &BuildContext) -> Self {
+        let terms = PoolConfig { period_ms: 1_000, ..PoolConfig::default() };
+        let membership = Membership::new(name, terms, context.host);
         Self { membership, pauses, unsent: Mutex::default(), cursor: 0.into() }
     }
 
@@ -65,18 +65,18 @@ impl Member for SharedPauses {
     }
 
     fn settle(&self, request: &Request, reply: Option<&Reply>, now: Nanos) {
-        self.membership.end(request, reply, now, |ending| match ending {
-            Ending::Served { reply, .. } => {
+        self.membership.end(request, reply, now, |result| match result {
+            ExchangeResult::Served { reply, .. } => {
                 self.cursor.store(reply.cursor, Relaxed);
                 for pause in &reply.pauses {
                     self.pauses.extend(pause.key.0, Nanos::millis(pause.ms), now);
                 }
             }
-            Ending::NewEpoch if request.machines > 0 => {
+            ExchangeResult::NewEpoch if request.machines > 0 => {
                 self.cursor.store(0, Relaxed);
                 self.pauses.for_each(now, |key, left| self.share(key, now + left));
             }
-            Ending::NewEpoch | Ending::Unserved => {
+            ExchangeResult::NewEpoch | ExchangeResult::Unserved => {
                 for Pause { key, .. } in &request.pauses {
                     self.share(key.0, now + self.pauses.left(key.0, now));
                 }

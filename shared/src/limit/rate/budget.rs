@@ -1,6 +1,6 @@
 //! One budget of a rate limit: a meter, and a ban.
 
-use super::Standing;
+use super::Remaining;
 use super::fixed_window::FixedWindow;
 use super::queue::Queue;
 use super::sliding_window::SlidingWindow;
@@ -60,11 +60,11 @@ pub(super) struct Budget {
     /// The key is exhausted while another call like its last would not fit.
     last_cost: u64,
     /// Most keys have none, and a smaller key keeps more of them in the cache.
-    peculiar: Option<Box<Peculiar>>,
+    ban_and_override: Option<Box<BanAndOverride>>,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
-struct Peculiar {
+struct BanAndOverride {
     banned_at: Option<Nanos>,
     /// The key's override at its last call, by which an eviction judges it.
     own_threshold: Option<u64>,
@@ -87,17 +87,17 @@ impl Budget {
             Algorithm::TokenBucket => AnyMeter::TokenBucket(TokenBucket::default()),
             Algorithm::Queue => AnyMeter::Queue(Box::default()),
         };
-        Self { meter, last_cost: 1, peculiar: None }
+        Self { meter, last_cost: 1, ban_and_override: None }
     }
 
     pub fn own_threshold(&self) -> Option<u64> {
-        self.peculiar.as_ref()?.own_threshold
+        self.ban_and_override.as_ref()?.own_threshold
     }
 
     #[inline]
     pub fn set_own_threshold(&mut self, threshold: Option<u64>) {
         if threshold != self.own_threshold() {
-            self.change(|peculiar| peculiar.own_threshold = threshold);
+            self.change(|ban_and_override| ban_and_override.own_threshold = threshold);
         }
     }
 
@@ -111,7 +111,7 @@ impl Budget {
         verdict.map_err(|denied| match quota.ban {
             Nanos::ZERO => denied,
             ban => {
-                self.change(|peculiar| peculiar.banned_at = Some(quota.now));
+                self.change(|ban_and_override| ban_and_override.banned_at = Some(quota.now));
                 Denied { retry_after: denied.retry_after.max(Some(ban)) }
             }
         })
@@ -135,14 +135,14 @@ impl Budget {
         }
     }
 
-    pub fn standing(&mut self, quota: &Quota) -> Standing {
+    pub fn remaining(&mut self, quota: &Quota) -> Remaining {
         let (ban, meter) = (self.ban_left(quota), self.meter());
         meter.advance(quota);
         let wait = ban.max(meter.shortfall(1, quota));
         let allowed = quota.capacity as f64 * quota.warmth as f64 / WARM as f64;
         let left = (allowed - meter.spent(quota) * quota.capacity as f64 + 1e-6) as u64;
         let remaining = if wait.is_some() { 0 } else { left };
-        Standing {
+        Remaining {
             threshold: quota.threshold,
             period: quota.period,
             remaining,
@@ -167,20 +167,20 @@ impl Budget {
     }
 
     fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
-        let left = quota.ban - (quota.now - self.peculiar.as_ref()?.banned_at?);
+        let left = quota.ban - (quota.now - self.ban_and_override.as_ref()?.banned_at?);
         if left == Nanos::ZERO {
-            self.change(|peculiar| peculiar.banned_at = None);
+            self.change(|ban_and_override| ban_and_override.banned_at = None);
         }
         (left > Nanos::ZERO).then_some(left)
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut Peculiar)) {
-        let mut peculiar = self.peculiar.as_deref().copied().unwrap_or_default();
-        change(&mut peculiar);
-        if peculiar == Peculiar::default() {
-            self.peculiar = None;
+    fn change(&mut self, change: impl FnOnce(&mut BanAndOverride)) {
+        let mut ban_and_override = self.ban_and_override.as_deref().copied().unwrap_or_default();
+        change(&mut ban_and_override);
+        if ban_and_override == BanAndOverride::default() {
+            self.ban_and_override = None;
         } else {
-            **self.peculiar.get_or_insert_default() = peculiar;
+            **self.ban_and_override.get_or_insert_default() = ban_and_override;
         }
     }
 }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::RateLimiter;
 use super::budget::{Drain, Meter, Quota};
 use crate::limit::table::{KeyHash, Spent};
-use crate::limit::{Denied, Visit};
+use crate::limit::{Denied, MatchedCall};
 use crate::time::Nanos;
 
 /// Timers fire a millisecond or two late, which is many gaps at a high rate. The next calls may
@@ -28,7 +28,7 @@ pub(super) struct Queue {
 }
 
 /// A call's place in a queue. Dropping it frees the place.
-pub(crate) struct QueuePlace {
+pub(crate) struct Reservation {
     limiter: Arc<RateLimiter>,
     key: KeyHash,
     stretch: Range<u128>,
@@ -38,10 +38,13 @@ pub(crate) struct QueuePlace {
 
 impl RateLimiter {
     /// Takes a place, unless the limit does not apply to the call or cannot track its key.
-    pub(crate) fn join(self: &Arc<Self>, visit: &Visit) -> Result<Option<QueuePlace>, Denied> {
-        let Some(slot) = self.sorter.slot(visit)? else { return Ok(None) };
-        let cost = super::cost_of(&self.limit, visit);
-        let (joined, tracked) = self.with_budget(slot, visit.now, |budget, quota| {
+    pub(crate) fn join(
+        self: &Arc<Self>,
+        matched: &MatchedCall,
+    ) -> Result<Option<Reservation>, Denied> {
+        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
+        let cost = super::cost_of(&self.limit, matched);
+        let (joined, tracked) = self.with_budget(slot, matched.now, |budget, quota| {
             budget.offer(cost, false, quota)?;
             Ok(budget.queue().map(|queue| {
                 queue.waiting += 1;
@@ -49,8 +52,8 @@ impl RateLimiter {
             }))
         });
         let joined = joined?.filter(|_| tracked);
-        self.warm(cost, visit.now);
-        Ok(joined.map(|(stretch, joined)| QueuePlace {
+        self.warm(cost, matched.now);
+        Ok(joined.map(|(stretch, joined)| Reservation {
             limiter: self.clone(),
             key: slot.key,
             stretch,
@@ -60,9 +63,13 @@ impl RateLimiter {
     }
 
     /// How much longer `place` must wait, by this limiter's numbers.
-    pub(crate) fn wait_left(&self, place: &QueuePlace, visit: &Visit) -> Result<Nanos, Denied> {
-        let Some(slot) = self.sorter.slot(visit)? else { return Ok(Nanos::ZERO) };
-        let quota = self.quota(slot.threshold, visit.now);
+    pub(crate) fn wait_left(
+        &self,
+        place: &Reservation,
+        matched: &MatchedCall,
+    ) -> Result<Nanos, Denied> {
+        let Some(slot) = self.resolver.slot(matched)? else { return Ok(Nanos::ZERO) };
+        let quota = self.quota(slot.threshold, matched.now);
         if quota.threshold == 0 {
             return Err(Denied::default());
         }
@@ -82,7 +89,7 @@ impl RateLimiter {
     }
 }
 
-impl QueuePlace {
+impl Reservation {
     /// Whether this is a place in `limiter`'s queue, before or after an edit.
     pub fn is_in(&self, limiter: &RateLimiter) -> bool {
         Arc::ptr_eq(&self.limiter.counted, &limiter.counted)
@@ -94,7 +101,7 @@ impl QueuePlace {
     }
 }
 
-impl Drop for QueuePlace {
+impl Drop for Reservation {
     fn drop(&mut self) {
         self.limiter.counted.budgets.if_tracked(self.key, |budget| {
             let queue = budget.queue()?;

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{DAY, MINUTE, Per, SECOND, Scope, Setting, period, threshold};
-use crate::protocol::cluster::Terms;
+use crate::protocol::cluster::PoolConfig;
 use crate::rule::read::{MAX_WHOLE, Node, Object, is, is_default, words};
 use crate::rule::{Key, Target};
 
@@ -172,7 +172,7 @@ impl Rate {
                 object.refuse(field, format!("cannot work with scope cluster, since {why}"));
             }
         }
-        let terms = Terms { period_ms: self.period_ms, ..Terms::default() };
+        let terms = PoolConfig { period_ms: self.period_ms, ..PoolConfig::default() };
         let least = 2 * terms.refill_in_a_lease(self.threshold);
         if self.strict && self.burst.is_some_and(|burst| burst < least) {
             object.refuse("burst", format!("is too small to lease from without ever passing it; raise it to {least}, or remove strict"));
