@@ -11,17 +11,15 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::io::Read;
 
-use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::fault::Notes;
 pub use self::fault::{Fault, Faults};
+pub use self::read::Entry;
+use self::read::VERSION;
+pub use self::tree::MAX_FILE_BYTES;
 use self::tree::Tree;
-use crate::rule::{Action, Rule};
-
-/// The most that a file may take.
-pub const MAX_FILE_BYTES: usize = 16 << 20;
-const VERSION: u64 = 1;
+use crate::rule::Action;
 
 /// The content of a rules file.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -30,15 +28,6 @@ pub struct RulesFile {
     pub behaviors: BTreeMap<String, Action>,
     /// No two have the same name.
     pub rules: Vec<Entry>,
-}
-
-/// A rule, and whether it is switched on.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Entry {
-    /// False if the file leaves it out.
-    pub enabled: bool,
-    /// The rule itself.
-    pub rule: Rule,
 }
 
 /// How a file is written.
@@ -54,10 +43,10 @@ impl RulesFile {
     /// Reads YAML or JSON, and reports everything that is wrong with it at once. A rule may name a
     /// behaviour that the file lacks, since the app may have it.
     pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
-        let (tree, mut notes) = (Tree::parse(bytes)?, Notes::default());
+        let (tree, mut notes) = (parse(bytes)?, Notes::default());
         let document = tree.to_value(&mut notes);
-        let file = read::file(&document, &mut notes);
-        notes.into_result(&tree, &document).map(|()| file)
+        let (behaviors, rules) = read::file(&document, &mut notes);
+        notes.into_result(|path| tree.line_of(path), &document).map(|()| Self { behaviors, rules })
     }
 
     /// Checks that the file holds every behaviour that its rules use.
@@ -104,9 +93,25 @@ impl Format {
 
 /// Reads any YAML or JSON, with the tolerance and the limits of a rules file. Blank input is null.
 pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
-    let (tree, mut notes) = (Tree::parse(bytes)?, Notes::default());
+    let (tree, mut notes) = (parse(bytes)?, Notes::default());
     let document = tree.to_value(&mut notes);
-    notes.into_result(&tree, &document).map(|()| document)
+    notes.into_result(|path| tree.line_of(path), &document).map(|()| document)
+}
+
+fn parse(bytes: &[u8]) -> Result<Tree, Faults> {
+    if bytes.len() > MAX_FILE_BYTES {
+        return Err(Faults::fatal(None, "is larger than 16 MiB, the most that a file may take"));
+    }
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
+        return Err(Faults::fatal(line.map(|it| it + 1), "is not UTF-8; save the file as UTF-8"));
+    }
+    if text.trim_start().starts_with(['{', '[', '/']) {
+        json::parse(&text)
+    } else {
+        yaml::parse(&text)
+    }
 }
 
 /// Reads a file's bytes, but no more than it takes to know that there are too many.

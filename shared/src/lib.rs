@@ -5,6 +5,7 @@
 //! version. Programs should use `tidegate-agent`.
 
 pub mod call;
+pub mod description;
 pub mod engine;
 pub mod exposition;
 #[cfg(feature = "file")]

@@ -11,6 +11,7 @@ mod gauge;
 mod hint;
 mod host;
 mod load;
+mod offer;
 mod per;
 mod rate;
 mod table;
@@ -26,12 +27,12 @@ pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::LoadLimiter;
-pub use rate::Remaining;
+pub(crate) use offer::{BuildContext, Denied, MatchedCall, Step, Verdict};
+pub use offer::{Outcome, Remaining, Trouble};
 pub(crate) use rate::{RateLimiter, Reservation};
 
-use crate::call::Call;
 use crate::protocol::BreakerState;
-use crate::rule::{Dependencies, Limit, Place, Scope};
+use crate::rule::{Dependencies, Limit, Scope};
 use crate::time::Nanos;
 
 /// One limit of one rule, on one machine.
@@ -45,85 +46,12 @@ pub(crate) enum Limiter {
     Dependencies(Dependencies),
 }
 
-/// A call that a rule has matched.
-pub(crate) struct MatchedCall<'a> {
-    pub call: &'a Call<'a>,
-    /// The place that the call matched.
-    pub place: &'a Place,
-    pub now: Nanos,
-    /// Whether the rule with this name is broken.
-    pub is_broken: &'a dyn Fn(&str) -> bool,
-}
-
-/// How far a limiter should go with a call.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Step {
-    /// Say whether it would pass, and spend nothing.
-    Check,
-    /// The same for a call that has passed a check and then waited, so no lot is drawn again.
-    Recheck,
-    /// Spend, after a check.
-    Take,
-    /// Both at once, when no other limit could refuse the call.
-    CheckAndTake,
-}
-
-/// A limit's refusal.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) struct Denied {
-    /// When the call could pass, if the limit can tell.
-    pub retry_after: Option<Nanos>,
-}
-
 /// What an admitted call keeps until it ends. Dropping it gives back whatever it holds.
 pub(crate) enum Hold {
     InFlight(#[expect(dead_code, reason = "held for its drop")] concurrency::InFlight),
     DeferredCharge(rate::DeferredCharge),
     ObservedCall(breaker::ObservedCall),
     PauseHook(hint::PauseHook),
-}
-
-pub(crate) type Verdict = Result<Option<Hold>, Denied>;
-
-/// How a call was answered.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub struct Outcome {
-    /// The HTTP status, if there is one.
-    pub status: Option<u16>,
-    /// A failure whatever the status: no connection, a timeout, or the caller's word.
-    pub failed: bool,
-}
-
-/// What keeps a limit from doing all that it says.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Trouble {
-    /// No recent reading of memory.
-    NoHeapReading,
-    /// No recent reading of CPU.
-    NoCpuReading,
-    /// No recent reading of the store with this name.
-    NoStoreReading(String),
-    /// The resource with this name can never be broken here.
-    NeverBroken(String),
-    /// New keys have lately been admitted untracked.
-    TableFull,
-    /// A cluster rate limit has lost its keeper. It enforces one of so many shares or, being
-    /// strict, refuses.
-    NoKeeper(Option<u32>),
-    /// A cluster hint has lost its keeper.
-    PausesNotShared,
-}
-
-/// What a limiter needs to know when it is built.
-pub(crate) struct BuildContext<'a> {
-    pub host: &'a Arc<Host>,
-    /// The rule's id and, for a canary, its token.
-    pub id: &'a str,
-    pub canary: Option<&'a str>,
-    pub blocks: bool,
-    /// The rule's first target, which says how values are spelt.
-    pub place: &'a Place,
-    pub now: Nanos,
 }
 
 impl Limiter {
@@ -175,16 +103,16 @@ impl Limiter {
     }
 
     #[inline]
-    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict {
-        match self {
-            Self::Rate(limiter) => limiter.offer(matched, step),
-            Self::Cluster(limiter) => limiter.offer(matched, step),
-            Self::Concurrency(limiter) => limiter.offer(matched, step),
-            Self::Load(limiter) => limiter.offer(matched.now, step),
-            Self::Breaker(limiter) => limiter.offer(matched.now, step),
-            Self::Hint(limiter) => limiter.offer(matched, step),
-            Self::Dependencies(limit) => dependencies::offer(limit, matched),
-        }
+    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict<Hold> {
+        Ok(match self {
+            Self::Rate(limiter) => limiter.offer(matched, step)?.map(Hold::DeferredCharge),
+            Self::Cluster(limiter) => limiter.offer(matched, step).map(|()| None)?,
+            Self::Concurrency(limiter) => limiter.offer(matched, step)?.map(Hold::InFlight),
+            Self::Load(limiter) => limiter.offer(matched.now, step).map(|()| None)?,
+            Self::Breaker(limiter) => limiter.offer(matched.now, step)?.map(Hold::ObservedCall),
+            Self::Hint(limiter) => limiter.offer(matched, step)?.map(Hold::PauseHook),
+            Self::Dependencies(limit) => dependencies::offer(limit, matched).map(|()| None)?,
+        })
     }
 
     /// Undoes a take that left no [`Hold`], after another limit was lost in a race.
@@ -197,8 +125,8 @@ impl Limiter {
     /// Counts an admitted call to the limit's `watch` target.
     pub fn count_watched(&self, matched: &MatchedCall) -> Option<Hold> {
         match self {
-            Self::Rate(limiter) => limiter.count_watched(matched),
-            Self::Concurrency(limiter) => limiter.count_watched(matched),
+            Self::Rate(limiter) => limiter.count_watched(matched).map(Hold::DeferredCharge),
+            Self::Concurrency(limiter) => limiter.count_watched(matched).map(Hold::InFlight),
             _ => None,
         }
     }
@@ -275,18 +203,6 @@ impl Limiter {
             Self::Breaker(_) | Self::Dependencies(_) => false,
         };
         overflowed.then_some(Trouble::TableFull)
-    }
-}
-
-impl Step {
-    fn takes(self) -> bool {
-        matches!(self, Self::Take | Self::CheckAndTake)
-    }
-}
-
-impl Denied {
-    fn after(wait: Nanos) -> Self {
-        Self { retry_after: Some(wait) }
     }
 }
 

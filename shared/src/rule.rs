@@ -6,7 +6,6 @@ mod explain;
 mod headers;
 mod key;
 mod limit;
-pub(crate) mod path;
 mod problem;
 pub(crate) mod read;
 mod sentence;
@@ -24,14 +23,15 @@ use serde_json::Value;
 pub use action::{Action, DEFAULT_JSON_BODY, DEFAULT_XML_BODY, check_behavior_name};
 pub use condition::{Condition, Operator, Relation};
 pub use headers::{Headers, MAX_HEADERS_BYTES};
-pub use key::Key;
 pub use limit::*;
 pub use problem::{Problem, Problems};
 pub use read::nearest_name;
 use read::{Object, is_default, words};
 pub use sentence::{duration_in_words, with_commas};
 pub(crate) use target::COMMON_METHODS;
-pub use target::{Place, Target, split_signature};
+pub use target::Target;
+
+pub use crate::call::{Key, Place, split_signature};
 
 /// The most JSON that one rule may take.
 pub const MAX_RULE_BYTES: usize = 64 * 1024;

@@ -5,10 +5,10 @@ use std::net::IpAddr;
 
 use foldhash::HashMap;
 
+use crate::call::path::{self, Pattern, Segment};
 use crate::call::{Call, Subject, client_of};
 use crate::protocol::{Busy, Stats};
 use crate::rule::Place;
-use crate::rule::path::{self, Pattern, Segment};
 
 const CAPACITY: usize = 256;
 const REPORTED_BUSIEST: usize = 20;

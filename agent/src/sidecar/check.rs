@@ -6,7 +6,7 @@ use std::io;
 use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::Outcome;
 use tidegate_shared::time::Nanos;
 

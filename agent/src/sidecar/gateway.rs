@@ -6,7 +6,8 @@ use std::io;
 use http::request::Parts;
 use http::{HeaderMap, Uri};
 use percent_encoding::{CONTROLS, percent_encode};
-use tidegate_shared::call::{Call, parse_uri};
+use tidegate_shared::call::Call;
+use tidegate_shared::description::parse_uri;
 use tidegate_shared::time::Nanos;
 
 use super::{Shared, decision, quota};

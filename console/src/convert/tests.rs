@@ -8,7 +8,7 @@ mod reading;
 mod sentinel;
 
 use serde_json::{Value, json};
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine, Outcome, Permit};
 use tidegate_shared::time::Nanos;
 

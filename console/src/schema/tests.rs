@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::file::RulesFile;
 use tidegate_shared::rule::{Action, Problems, Rule};
 

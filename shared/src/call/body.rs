@@ -6,8 +6,8 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Field, Fields, follow, item, text_of, texts};
-use crate::rule::Key;
+use super::Key;
+use super::field::{Field, Fields, follow, item, text_of, texts};
 
 /// What is known of a request's body.
 #[derive(Debug, Default)]

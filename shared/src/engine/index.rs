@@ -10,8 +10,8 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::Running;
+use crate::call::path::{self, Segment};
 use crate::call::{Call, Subject};
-use crate::rule::path::{self, Segment};
 use crate::rule::{COMMON_METHODS, Place, Rule, Target, Traffic, split_signature};
 
 /// The targets at one place, in the name order of their rules.

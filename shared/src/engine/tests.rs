@@ -16,7 +16,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::call::Description;
+use crate::description::Description;
 use crate::protocol::Counts;
 use crate::rule::Rule;
 

@@ -4,7 +4,6 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::tree::Tree;
 use crate::rule::{Problems, check_name};
 
 /// One for each rule of the largest file.
@@ -116,11 +115,15 @@ impl Notes {
     }
 
     /// Gives each fault its line and the name of its rule.
-    pub fn into_result(self, tree: &Tree, document: &Value) -> Result<(), Faults> {
+    pub fn into_result(
+        self,
+        line_of: impl Fn(&str) -> usize,
+        document: &Value,
+    ) -> Result<(), Faults> {
         let Self { mut faults, left_out } = self;
         for fault in &mut faults {
             if fault.line.is_none() && !fault.field.is_empty() {
-                fault.line = Some(tree.line_of(&fault.field));
+                fault.line = Some(line_of(&fault.field));
             }
             if let Some((name, field)) = within_rule(document, &fault.field) {
                 (fault.rule, fault.field) = (Some(name.to_owned()), field.to_owned());

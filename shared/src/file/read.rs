@@ -3,20 +3,31 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::fault::Notes;
 use super::tree::push_name;
-use super::{Entry, RulesFile, VERSION};
 use crate::rule::read::{Node, Object, document};
 use crate::rule::{
     Action, MAX_APP_REGEX_BYTES, MAX_BEHAVIORS, MAX_RULES, Problems, Rule, check_behavior_name,
     with_commas,
 };
 
+pub(super) const VERSION: u64 = 1;
+
+/// A rule, and whether it is switched on.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Entry {
+    /// False if the file leaves it out.
+    pub enabled: bool,
+    /// The rule itself.
+    pub rule: Rule,
+}
+
 /// What it returns is whole only if it noted nothing.
-pub(super) fn file(json: &Value, notes: &mut Notes) -> RulesFile {
-    let mut file = RulesFile::default();
+pub(super) fn file(json: &Value, notes: &mut Notes) -> (BTreeMap<String, Action>, Vec<Entry>) {
+    let (mut actions, mut read) = Default::default();
     if json.is_null() {
         notes.add("", "is empty; a rules file holds `version: 1` and a list of `rules`");
     } else if !json.is_object() {
@@ -28,13 +39,13 @@ pub(super) fn file(json: &Value, notes: &mut Notes) -> RulesFile {
     } else {
         envelope(json, "", notes, top);
         if let Some(saved) = json["behaviors"].as_object() {
-            file.behaviors = behaviors(saved, notes);
+            actions = behaviors(saved, notes);
         }
         if let Some(entries) = json["rules"].as_array() {
-            file.rules = rules(entries, &file.behaviors, notes);
+            read = rules(entries, &actions, notes);
         }
     }
-    file
+    (actions, read)
 }
 
 fn top(object: &Object) {

@@ -3,6 +3,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::rule::Rule;
 
 const YAML: &str = "\
 version: 1

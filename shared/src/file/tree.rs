@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::fault::{Faults, Notes};
-use super::{MAX_FILE_BYTES, json, yaml};
+use super::fault::Notes;
 
+/// The most that a file may take.
+pub const MAX_FILE_BYTES: usize = 16 << 20;
 /// Room for the deepest `value` that an action may hold.
 pub(super) const MAX_DEPTH: usize = 40;
 pub(super) const TOO_DEEP: &str = "is nested more than 40 deep; flatten it";
@@ -27,28 +28,6 @@ pub(super) enum Shape {
 }
 
 impl Tree {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Faults> {
-        if bytes.len() > MAX_FILE_BYTES {
-            return Err(Faults::fatal(
-                None,
-                "is larger than 16 MiB, the most that a file may take",
-            ));
-        }
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
-        if is_malformed {
-            let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
-            return Err(Faults::fatal(
-                line.map(|it| it + 1),
-                "is not UTF-8; save the file as UTF-8",
-            ));
-        }
-        if text.trim_start().starts_with(['{', '[', '/']) {
-            json::parse(&text)
-        } else {
-            yaml::parse(&text)
-        }
-    }
-
     /// The plain value. It notes what that would hide: repeated names, and changed spellings.
     pub fn to_value(&self, notes: &mut Notes) -> Value {
         self.value_at(&mut String::new(), false, notes)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Denied, Hold, Outcome, Step, Verdict};
+use super::{Denied, Outcome, Step, Verdict};
 use crate::protocol::BreakerState;
 use crate::rule::{Breaker, Percent};
 use crate::time::Nanos;
@@ -66,7 +66,7 @@ impl BreakerLimiter {
         Arc::new(Self { limit: limit.clone(), circuit })
     }
 
-    pub fn offer(self: &Arc<Self>, now: Nanos, step: Step) -> Verdict {
+    pub fn offer(self: &Arc<Self>, now: Nanos, step: Step) -> Verdict<ObservedCall> {
         let mut circuit = self.circuit.lock();
         self.catch_up(&mut circuit, now);
         let mut is_probe = false;
@@ -97,7 +97,7 @@ impl BreakerLimiter {
             is_probe,
             was_error: None,
         };
-        Ok(step.takes().then(observed).map(Hold::ObservedCall))
+        Ok(step.takes().then(observed))
     }
 
     pub fn state(&self, now: Nanos) -> BreakerState {

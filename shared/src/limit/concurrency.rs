@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::per::{BudgetKey, KeyResolver};
 use super::table::{KeyHash, Spent, Table};
-use super::{BuildContext, Denied, Gauge, Hold, MatchedCall, Step, Verdict};
+use super::{BuildContext, Denied, Gauge, MatchedCall, Step, Verdict};
 use crate::rule::Concurrency;
 use crate::time::Nanos;
 
@@ -38,7 +38,7 @@ impl ConcurrencyLimiter {
         Self { threshold: limit.threshold, watches: limit.watch.is_some(), resolver, counted }
     }
 
-    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict {
+    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict<InFlight> {
         let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
         let threshold = slot.threshold.unwrap_or(self.threshold);
         if step.takes() && !self.watches {
@@ -51,7 +51,7 @@ impl ConcurrencyLimiter {
         if in_flight < threshold { Ok(None) } else { Err(Denied::default()) }
     }
 
-    pub fn count_watched(&self, matched: &MatchedCall) -> Option<Hold> {
+    pub fn count_watched(&self, matched: &MatchedCall) -> Option<InFlight> {
         self.enter(self.resolver.slot(matched).ok()??, u64::MAX, matched.now).ok()?
     }
 
@@ -65,7 +65,7 @@ impl ConcurrencyLimiter {
         self.counted.table().is_some_and(|table| table.overflowed(now))
     }
 
-    fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict {
+    fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict<InFlight> {
         let (entered, tracked) = match &*self.counted {
             Counted::One(gauge) => (gauge.raise_below(ceiling), true),
             Counted::Many(table) => table.with(slot.key, now, u64::default, spent, |count| {
@@ -77,8 +77,7 @@ impl ConcurrencyLimiter {
         if !entered {
             return Err(Denied::default());
         }
-        Ok(tracked
-            .then(|| Hold::InFlight(InFlight { counted: self.counted.clone(), key: slot.key })))
+        Ok(tracked.then(|| InFlight { counted: self.counted.clone(), key: slot.key }))
     }
 }
 

@@ -1,9 +1,9 @@
 //! The `dependencies` limit: refuses work that would only fail further on.
 
-use super::{Denied, MatchedCall, Verdict};
+use super::{Denied, MatchedCall};
 use crate::rule::{CheckType, Dependencies};
 
-pub(super) fn offer(limit: &Dependencies, matched: &MatchedCall) -> Verdict {
+pub(super) fn offer(limit: &Dependencies, matched: &MatchedCall) -> Result<(), Denied> {
     let asked =
         limit.allow_override.then(|| Dependencies::read_override(&*matched.call.resource_check()?));
     let (check_type, key_resources) = match asked.as_ref().and_then(Option::as_ref) {
@@ -18,5 +18,5 @@ pub(super) fn offer(limit: &Dependencies, matched: &MatchedCall) -> Verdict {
         CheckType::KeyResource => all_broken(key_resources),
         CheckType::Skip => false,
     };
-    if refuses { Err(Denied::default()) } else { Ok(None) }
+    if refuses { Err(Denied::default()) } else { Ok(()) }
 }

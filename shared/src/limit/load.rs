@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::host::Reading;
-use super::{BuildContext, Denied, Host, Step, Trouble, Verdict};
+use super::{BuildContext, Denied, Host, Step, Trouble};
 use crate::rule::{Cpu, Heap, Shed, Storage};
 use crate::time::Nanos;
 
@@ -52,7 +52,7 @@ impl LoadLimiter {
         limiter
     }
 
-    pub fn offer(&self, now: Nanos, step: Step) -> Verdict {
+    pub fn offer(&self, now: Nanos, step: Step) -> Result<(), Denied> {
         let refuses = match self.refused_share.load(Relaxed) {
             0 => false,
             _ if self.is_stale(now) => false,
@@ -60,7 +60,7 @@ impl LoadLimiter {
             _ if matches!(step, Step::Recheck | Step::Take) => false,
             share => self.lot.fetch_add(GOLDEN_STEP, Relaxed) < share,
         };
-        if refuses { Err(Denied::default()) } else { Ok(None) }
+        if refuses { Err(Denied::default()) } else { Ok(()) }
     }
 
     pub fn follow(&self, host: &Host, now: Nanos) {

@@ -2,7 +2,9 @@
 
 mod budget;
 mod fixed_window;
+mod meter;
 mod queue;
+mod reservation;
 mod sliding_window;
 mod token_bucket;
 mod warmup;
@@ -11,14 +13,15 @@ use std::num::IntErrorKind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use budget::{Budget, Quota};
+use budget::Budget;
+use meter::Quota;
 use parking_lot::Mutex;
-pub(crate) use queue::Reservation;
+pub(crate) use reservation::Reservation;
 use warmup::Warmup;
 
 use super::per::{BudgetKey, KeyResolver};
 use super::table::{KeyedState, Spent};
-use super::{BuildContext, Denied, Hold, MatchedCall, Outcome, Step, Verdict};
+use super::{BuildContext, Denied, MatchedCall, Outcome, Remaining, Step, Verdict};
 use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
@@ -42,19 +45,6 @@ struct Counted {
     warmup: Mutex<Warmup>,
     /// The limiter in force, which a refund through one from before an edit must open too.
     latest: Mutex<Weak<RateLimiter>>,
-}
-
-/// How much of a rate limit a call's budget has left.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Remaining {
-    /// The budget's threshold.
-    pub threshold: u64,
-    /// The limit's period.
-    pub period: Nanos,
-    /// What can be spent now.
-    pub remaining: u64,
-    /// With nothing left, the time until there is; otherwise the period.
-    pub more_after: Nanos,
 }
 
 /// A call that spends only if it is answered with one of `count_statuses`.
@@ -88,7 +78,7 @@ impl RateLimiter {
     }
 
     #[inline]
-    pub fn offer(self: &Arc<Self>, matched: &MatchedCall, step: Step) -> Verdict {
+    pub fn offer(self: &Arc<Self>, matched: &MatchedCall, step: Step) -> Verdict<DeferredCharge> {
         match self.closed_until.load(Relaxed) {
             FOR_EVER => return Err(Denied::default()),
             until if until > matched.now.0 => {
@@ -101,8 +91,7 @@ impl RateLimiter {
         let spends = step.takes() && self.spends_on_entry();
         self.acquire(slot, cost, spends, matched.now)?;
         let spends_later = step.takes() && !spends && self.limit.watch.is_none();
-        Ok(spends_later
-            .then(|| Hold::DeferredCharge(DeferredCharge { limiter: self.clone(), slot, cost })))
+        Ok(spends_later.then(|| DeferredCharge { limiter: self.clone(), slot, cost }))
     }
 
     pub(super) fn give_back(&self, matched: &MatchedCall) {
@@ -118,14 +107,10 @@ impl RateLimiter {
         }
     }
 
-    pub(super) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<Hold> {
+    pub(super) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<DeferredCharge> {
         let (slot, cost) = (self.resolver.slot(matched).ok()??, cost_of(&self.limit, matched));
         if !self.limit.count_statuses.is_empty() {
-            return Some(Hold::DeferredCharge(DeferredCharge {
-                limiter: self.clone(),
-                slot,
-                cost,
-            }));
+            return Some(DeferredCharge { limiter: self.clone(), slot, cost });
         }
         self.charge(slot, cost, matched.now);
         None

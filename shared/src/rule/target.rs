@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
-use super::path::Pattern;
 use super::read::{Node, Object, is_default};
 use super::{CallType, Condition, Key, Relation};
-use crate::call::{Call, Subject};
+use crate::call::path::Pattern;
+use crate::call::{Call, Place, Subject, split_signature, without_spaces};
 
 const MAX_CONDITIONS: usize = 50;
 pub(crate) const COMMON_METHODS: [&str; 7] =
@@ -23,30 +23,6 @@ pub struct Target {
     /// With none, every call to the place matches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
-}
-
-/// Where calls go.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(untagged)]
-pub enum Place {
-    /// An HTTP route.
-    Web {
-        /// The paths that it covers.
-        path: Pattern,
-        /// In upper case. With none, every method matches.
-        #[serde(skip_serializing_if = "Vec::is_empty")]
-        methods: Vec<String>,
-        /// Whether `/A` differs from `/a`.
-        #[serde(skip_serializing_if = "is_default")]
-        case_sensitive: bool,
-    },
-    /// An interface method.
-    Method {
-        /// The interface's full name.
-        interface: String,
-        /// `name`, `name(signature)` or `*`, with no spaces.
-        method: String,
-    },
 }
 
 impl Target {
@@ -129,13 +105,6 @@ impl Place {
         }
     }
 
-    pub(crate) fn takes_method(&self, given: &str) -> bool {
-        let covers = |own: &String| {
-            own.eq_ignore_ascii_case(given) || (own == "GET" && given.eq_ignore_ascii_case("HEAD"))
-        };
-        matches!(self, Self::Web { methods, .. } if methods.is_empty() || methods.iter().any(covers))
-    }
-
     /// Why calls to this place never have `key`, if that is so.
     pub(super) fn lacks(&self, key: &Key) -> Option<String> {
         match (self, key) {
@@ -145,35 +114,6 @@ impl Place {
             _ => None,
         }
     }
-
-    pub(crate) fn ignores_case(&self, key: &Key) -> bool {
-        match (self, key) {
-            (Self::Web { case_sensitive, .. }, Key::Path) => !case_sensitive,
-            (_, Key::Host) | (Self::Web { .. }, Key::Method) => true,
-            _ => false,
-        }
-    }
-
-    /// `value` in the letter case that a call's `key` is read in.
-    pub(crate) fn spell(&self, key: &Key, value: &str) -> String {
-        match (self.ignores_case(key), key) {
-            (true, Key::Method) => value.to_ascii_uppercase(),
-            (true, _) => value.to_ascii_lowercase(),
-            (false, _) => value.to_owned(),
-        }
-    }
-}
-
-/// A method target's name, and its signature if it has one.
-pub fn split_signature(method: &str) -> (&str, Option<&str>) {
-    match method.split_once('(') {
-        Some((name, rest)) => (name, rest.strip_suffix(')')),
-        None => (method, None),
-    }
-}
-
-fn without_spaces(text: &str) -> impl Iterator<Item = char> {
-    text.chars().filter(|c| !c.is_whitespace())
 }
 
 fn http_method(text: &str) -> Result<String, &'static str> {

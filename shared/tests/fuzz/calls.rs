@@ -6,7 +6,8 @@ use http::header::COOKIE;
 use http::{HeaderMap, HeaderValue, Uri};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
-use tidegate_shared::call::{Call, Content, Description, WebCall};
+use tidegate_shared::call::{Call, Content, WebCall};
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Decision, Engine};
 use tidegate_shared::rule::{Problems, Rule};
 

@@ -3,9 +3,10 @@
 use http::HeaderMap;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::json;
-use tidegate_shared::call::{Call, WebCall, parse_uri};
+use tidegate_shared::call::{Call, WebCall};
+use tidegate_shared::description::parse_uri;
 use tidegate_shared::protocol::Stats;
-use tidegate_shared::traffic::Census;
+use tidegate_shared::traffic::CallRankings;
 
 use crate::fuzzer::fuzz;
 use crate::support::*;
@@ -70,9 +71,9 @@ fn spellings(segments: &[&str]) -> [String; 5] {
 
 /// The console offers to write a rule for each of the busiest routes.
 fn assert_route_is_a_pattern(call: &Call) {
-    let (mut census, mut stats) = ([Census::default()], Stats::default());
+    let (mut census, mut stats) = ([CallRankings::default()], Stats::default());
     census[0].count(call, false);
-    Census::report(&mut census, &mut stats);
+    CallRankings::report(&mut census, &mut stats);
     let (_, route) = stats.routes[0].name.split_once(' ').unwrap();
     let rule = refusing(json!({"path": route})).unwrap_or_else(|why| panic!("{route:?}: {why}"));
     assert!(matches(&rule, call), "{route:?} misses the call that it names");

@@ -3,7 +3,8 @@
 use std::sync::LazyLock;
 
 use serde_json::{Value, json};
-use tidegate_shared::call::{Call, Description};
+use tidegate_shared::call::Call;
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine};
 use tidegate_shared::rule::{Problems, Rule};
 use tidegate_shared::time::Nanos;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use serde_json::{Value, json};
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine};
 use tidegate_shared::rule::Rule;
 use tidegate_shared::time::Nanos;

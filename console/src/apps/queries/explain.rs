@@ -4,7 +4,7 @@
 use std::time::SystemTime;
 
 use serde::Serialize;
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Mode, Rule};
 use utoipa::ToSchema;

@@ -1,59 +1,15 @@
 //! One budget of a rate limit: a meter, and a ban.
 
-use super::Remaining;
 use super::fixed_window::FixedWindow;
+use super::meter::{Meter, Quota};
 use super::queue::Queue;
 use super::sliding_window::SlidingWindow;
 use super::token_bucket::TokenBucket;
 use super::warmup::WARM;
-use crate::limit::Denied;
 use crate::limit::table::Spent;
-use crate::rule::{Algorithm, Rate};
+use crate::limit::{Denied, Remaining};
+use crate::rule::Algorithm;
 use crate::time::Nanos;
-
-/// The numbers that a budget is held to at one moment.
-#[derive(Clone, Copy)]
-pub(super) struct Quota {
-    pub now: Nanos,
-    pub threshold: u64,
-    /// The most that can be spent at once.
-    pub capacity: u64,
-    pub period: Nanos,
-    /// When these numbers came into force.
-    pub since: Nanos,
-    pub max_wait: Nanos,
-    pub ban: Nanos,
-    /// The share of the numbers that a warm-up allows, out of [`WARM`].
-    pub warmth: u64,
-}
-
-/// An algorithm's arithmetic. Callers `advance` first, and never offer more than the capacity.
-pub(super) trait Meter {
-    /// Catches up with the clock. Threads read it before they take the lock, so it may run back.
-    fn advance(&mut self, quota: &Quota);
-    /// How long until `cost` fits, or `None` if it fits now.
-    fn shortfall(&self, cost: u64, quota: &Quota) -> Option<Nanos>;
-    fn spend(&mut self, cost: u64, quota: &Quota);
-    /// Undoes a `spend` that was made with the same quota.
-    fn refund(&mut self, cost: u64, quota: &Quota);
-    /// The share of the capacity that is in use.
-    fn spent(&self, quota: &Quota) -> Spent;
-
-    /// Refuses a call that does not fit, and otherwise takes its cost if it `spends`.
-    fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
-        self.advance(quota);
-        if cost > quota.capacity {
-            return Err(Denied::default());
-        }
-        if let Some(wait) = self.shortfall(cost, quota) {
-            return Err(Denied::after(wait));
-        }
-        if spends {
-            self.spend(cost, quota);
-        }
-        Ok(())
-    }
-}
 
 pub(super) struct Budget {
     meter: AnyMeter,
@@ -182,79 +138,5 @@ impl Budget {
         } else {
             **self.ban_and_override.get_or_insert_default() = ban_and_override;
         }
-    }
-}
-
-impl Quota {
-    /// The numbers of a limit that comes into force `now`.
-    pub fn new(limit: &Rate, now: Nanos) -> Self {
-        Self {
-            now,
-            threshold: limit.threshold,
-            capacity: limit.capacity(limit.threshold),
-            period: Nanos::millis(limit.period_ms),
-            since: now,
-            max_wait: Nanos::millis(limit.max_wait_ms),
-            ban: Nanos::millis(limit.ban_ms),
-            warmth: WARM,
-        }
-    }
-
-    /// What a window may hold. A cold one still lets a lone call in, or it could never warm up.
-    #[inline]
-    pub fn allowance(&self, cost: u64) -> u64 {
-        match self.warmth {
-            WARM => self.threshold,
-            warmth => (self.threshold * warmth).div_ceil(WARM).max(cost),
-        }
-    }
-
-    /// `cost` in the unit that drains at `threshold` a nanosecond, so that no gap is ever rounded.
-    /// A cold limit charges more.
-    #[inline]
-    pub fn work(&self, cost: u64) -> u128 {
-        let work = u128::from(cost) * self.period.wide();
-        match self.warmth {
-            WARM => work,
-            warmth => work * u128::from(WARM) / u128::from(warmth),
-        }
-    }
-
-    /// How long `work` takes to drain.
-    #[inline]
-    pub fn time_for(&self, work: u128) -> Nanos {
-        let threshold = self.threshold.max(1);
-        match u64::try_from(work) {
-            Ok(work) => Nanos(work.div_ceil(threshold)),
-            Err(_) => Nanos(work.div_ceil(threshold.into()).try_into().unwrap_or(u64::MAX)),
-        }
-    }
-}
-
-/// Turns passing time into drained work. Time before an edit drains at the rate of that time.
-#[derive(Default)]
-pub(super) struct Drain {
-    pub at: Nanos,
-    rate: u64,
-}
-
-impl Drain {
-    /// The work drained up to the last edit, if there was one since the last call.
-    #[inline]
-    pub fn until_edit(&mut self, quota: &Quota) -> Option<u128> {
-        (self.at <= quota.since).then(|| self.until(quota.since))
-    }
-
-    #[inline]
-    pub fn until_now(&mut self, quota: &Quota) -> u128 {
-        self.rate = quota.threshold;
-        self.until(quota.now)
-    }
-
-    #[inline]
-    fn until(&mut self, time: Nanos) -> u128 {
-        let drained = (time - self.at).wide() * u128::from(self.rate);
-        self.at = self.at.max(time);
-        drained
     }
 }

@@ -1,6 +1,6 @@
 //! The fixed window: the threshold in each period. A period starts with its first call.
 
-use super::budget::{Meter, Quota};
+use super::meter::{Meter, Quota};
 use crate::limit::table::Spent;
 use crate::time::Nanos;
 

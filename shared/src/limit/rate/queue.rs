@@ -5,12 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::RateLimiter;
-use super::budget::{Drain, Meter, Quota};
-use crate::limit::table::{KeyHash, Spent};
-use crate::limit::{Denied, MatchedCall};
+use super::meter::{Drain, Meter, Quota};
+use crate::limit::table::Spent;
 use crate::time::Nanos;
 
 /// Timers fire a millisecond or two late, which is many gaps at a high rate. The next calls may
@@ -19,96 +16,12 @@ const TIMER_SLACK: Nanos = Nanos::millis(4);
 
 #[derive(Default)]
 pub(super) struct Queue {
-    served: u128,
+    pub served: u128,
     end: u128,
     /// Places that their callers left, from start to end.
     vacated: BTreeMap<u128, u128>,
-    waiting: u64,
-    drain: Drain,
-}
-
-/// A call's place in a queue. Dropping it frees the place.
-pub(crate) struct Reservation {
-    limiter: Arc<RateLimiter>,
-    key: KeyHash,
-    stretch: Range<u128>,
-    joined: Nanos,
-    departed: bool,
-}
-
-impl RateLimiter {
-    /// Takes a place, unless the limit does not apply to the call or cannot track its key.
-    pub(crate) fn join(
-        self: &Arc<Self>,
-        matched: &MatchedCall,
-    ) -> Result<Option<Reservation>, Denied> {
-        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
-        let cost = super::cost_of(&self.limit, matched);
-        let (joined, tracked) = self.with_budget(slot, matched.now, |budget, quota| {
-            budget.offer(cost, false, quota)?;
-            Ok(budget.queue().map(|queue| {
-                queue.waiting += 1;
-                (queue.reserve(quota.work(cost)), queue.drain.at)
-            }))
-        });
-        let joined = joined?.filter(|_| tracked);
-        self.warm(cost, matched.now);
-        Ok(joined.map(|(stretch, joined)| Reservation {
-            limiter: self.clone(),
-            key: slot.key,
-            stretch,
-            joined,
-            departed: false,
-        }))
-    }
-
-    /// How much longer `place` must wait, by this limiter's numbers.
-    pub(crate) fn wait_left(
-        &self,
-        place: &Reservation,
-        matched: &MatchedCall,
-    ) -> Result<Nanos, Denied> {
-        let Some(slot) = self.resolver.slot(matched)? else { return Ok(Nanos::ZERO) };
-        let quota = self.quota(slot.threshold, matched.now);
-        if quota.threshold == 0 {
-            return Err(Denied::default());
-        }
-        let left = self.counted.budgets.if_tracked(place.key, |budget| {
-            let queue = budget.queue()?;
-            queue.advance(&quota);
-            let left = quota.time_for(place.stretch.start.saturating_sub(queue.served));
-            Some((left, queue.drain.at + left - place.joined))
-        });
-        match left.flatten() {
-            Some((left, whole)) if left > Nanos::ZERO && whole > quota.max_wait => {
-                Err(Denied::after(left))
-            }
-            Some((left, _)) => Ok(left),
-            None => Ok(Nanos::ZERO),
-        }
-    }
-}
-
-impl Reservation {
-    /// Whether this is a place in `limiter`'s queue, before or after an edit.
-    pub fn is_in(&self, limiter: &RateLimiter) -> bool {
-        Arc::ptr_eq(&self.limiter.counted, &limiter.counted)
-    }
-
-    /// Leaves the queue for the service, so the place stays spent.
-    pub fn depart(mut self) {
-        self.departed = true;
-    }
-}
-
-impl Drop for Reservation {
-    fn drop(&mut self) {
-        self.limiter.counted.budgets.if_tracked(self.key, |budget| {
-            let queue = budget.queue()?;
-            queue.waiting -= 1;
-            (!self.departed).then(|| queue.vacate(self.stretch.clone()))
-        });
-    }
+    pub waiting: u64,
+    pub drain: Drain,
 }
 
 impl Queue {
@@ -118,7 +31,7 @@ impl Queue {
         usable.filter(|room| room.start + work <= room.end).map_or(self.end, |room| room.start)
     }
 
-    fn reserve(&mut self, work: u128) -> Range<u128> {
+    pub fn reserve(&mut self, work: u128) -> Range<u128> {
         let start = self.next_start(work);
         if start == self.end {
             self.end += work;
@@ -130,7 +43,7 @@ impl Queue {
         start..start + work
     }
 
-    fn vacate(&mut self, mut stretch: Range<u128>) {
+    pub fn vacate(&mut self, mut stretch: Range<u128>) {
         let before = self.vacated.range(..stretch.start).next_back();
         if let Some((&start, _)) = before.filter(|(_, end)| **end == stretch.start) {
             self.vacated.remove(&start);

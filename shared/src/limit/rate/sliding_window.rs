@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use super::budget::{Meter, Quota};
+use super::meter::{Meter, Quota};
 use crate::limit::table::Spent;
 use crate::time::Nanos;
 

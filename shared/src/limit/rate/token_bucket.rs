@@ -1,6 +1,6 @@
 //! The token bucket. It counts what is missing from the bucket, so a new one is full.
 
-use super::budget::{Drain, Meter, Quota};
+use super::meter::{Drain, Meter, Quota};
 use crate::limit::table::Spent;
 use crate::time::Nanos;
 

@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine};
 use tidegate_shared::time::Nanos;
 

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use tidegate_shared::call::Description;
+use tidegate_shared::description::Description;
 use tidegate_shared::rule::Problem;
 
 use crate::apps::queries::Explanation;

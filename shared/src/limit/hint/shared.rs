@@ -6,15 +6,14 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::membership::ExchangeResult;
-use super::{Member, Membership, PoolName};
+use super::pauses::Pauses;
 use crate::limit::BuildContext;
-use crate::limit::hint::Pauses;
+use crate::limit::cluster::{ExchangeResult, Member, Membership, PoolName};
 use crate::limit::table::KeyHash;
 use crate::protocol::cluster::{KeyDigest, MAX_BATCH, Pause, PoolConfig, Reply, Request};
 use crate::time::Nanos;
 
-pub(in crate::limit) struct SharedPauses {
+pub(super) struct SharedPauses {
     membership: Membership,
     pauses: Arc<Pauses>,
     /// When each pause that the keeper has yet to hear of ends.

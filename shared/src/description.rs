@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
 
-use super::{Args, Call, Content, EncodedArgs, MethodCall, Subject, WebCall};
+use crate::call::{Args, Call, Content, EncodedArgs, MethodCall, Subject, WebCall, text_of};
 use crate::rule::read::{self, Node, Object};
 use crate::rule::{CallType, Dependencies, Problems, split_signature};
 
@@ -56,11 +56,11 @@ impl Description {
     /// The call that is described.
     pub fn call(&self) -> Call<'_> {
         let subject = match self.call_type {
-            CallType::Web => Subject::Web(WebCall {
-                ip: self.ip,
-                body: Content::of(self.body.as_bytes()),
-                ..WebCall::new(&self.method, &self.uri, &self.headers)
-            }),
+            CallType::Web => {
+                let mut web = WebCall::new(&self.method, &self.uri, &self.headers);
+                (web.ip, web.body) = (self.ip, Content::of(self.body.as_bytes()));
+                Subject::Web(web)
+            }
             CallType::Method => {
                 let (method, signature) = split_signature(&self.method);
                 Subject::Method(MethodCall {
@@ -97,7 +97,7 @@ impl Description {
         let ip = object.optional("ip", |node| {
             node.parsed(|ip| ip.parse().map_err(|_| "must be an IP address, with no port"))
         });
-        let body = object.or_default("body", |node| Some(super::text_of(node.value).into_owned()));
+        let body = object.or_default("body", |node| Some(text_of(node.value).into_owned()));
         Some(Self {
             call_type: CallType::Web,
             uri: uri?,
@@ -156,7 +156,7 @@ fn headers(node: &Node) -> Option<HeaderMap> {
 /// A header's value is text or a number, or a list of them if it is repeated.
 fn header(name: &str, node: &Node) -> Option<Vec<(HeaderName, HeaderValue)>> {
     let one = |value: &Value| {
-        let text = (value.is_string() || value.is_number()).then(|| super::text_of(value))?;
+        let text = (value.is_string() || value.is_number()).then(|| text_of(value))?;
         Some((name.parse().ok()?, HeaderValue::from_bytes(text.trim().as_bytes()).ok()?))
     };
     let values = node.value.as_array().map_or(std::slice::from_ref(node.value), Vec::as_slice);

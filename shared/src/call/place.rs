@@ -1,0 +1,68 @@
+//! Where calls go: a route or a method.
+
+use serde::Serialize;
+
+use super::Key;
+use super::path::Pattern;
+
+/// Where calls go.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Place {
+    /// An HTTP route.
+    Web {
+        /// The paths that it covers.
+        path: Pattern,
+        /// In upper case. With none, every method matches.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        methods: Vec<String>,
+        /// Whether `/A` differs from `/a`.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        case_sensitive: bool,
+    },
+    /// An interface method.
+    Method {
+        /// The interface's full name.
+        interface: String,
+        /// `name`, `name(signature)` or `*`, with no spaces.
+        method: String,
+    },
+}
+
+impl Place {
+    pub(crate) fn takes_method(&self, given: &str) -> bool {
+        let covers = |own: &String| {
+            own.eq_ignore_ascii_case(given) || (own == "GET" && given.eq_ignore_ascii_case("HEAD"))
+        };
+        matches!(self, Self::Web { methods, .. } if methods.is_empty() || methods.iter().any(covers))
+    }
+
+    pub(crate) fn ignores_case(&self, key: &Key) -> bool {
+        match (self, key) {
+            (Self::Web { case_sensitive, .. }, Key::Path) => !case_sensitive,
+            (_, Key::Host) | (Self::Web { .. }, Key::Method) => true,
+            _ => false,
+        }
+    }
+
+    /// `value` in the letter case that a call's `key` is read in.
+    pub(crate) fn spell(&self, key: &Key, value: &str) -> String {
+        match (self.ignores_case(key), key) {
+            (true, Key::Method) => value.to_ascii_uppercase(),
+            (true, _) => value.to_ascii_lowercase(),
+            (false, _) => value.to_owned(),
+        }
+    }
+}
+
+/// A method target's name, and its signature if it has one.
+pub fn split_signature(method: &str) -> (&str, Option<&str>) {
+    match method.split_once('(') {
+        Some((name, rest)) => (name, rest.strip_suffix(')')),
+        None => (method, None),
+    }
+}
+
+pub(crate) fn without_spaces(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| !c.is_whitespace())
+}

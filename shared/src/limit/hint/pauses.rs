@@ -1,0 +1,57 @@
+//! The pauses of one `hint` limit, by key.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::limit::table::{KeyHash, KeyedState, Spent, Table};
+use crate::time::Nanos;
+
+pub(super) struct Pauses {
+    pub states: KeyedState<Pause>,
+    /// The limit's latest `max_ms`, which also cuts short the pauses that have begun.
+    pub longest_ms: AtomicU64,
+}
+
+#[derive(Default, Clone, Copy)]
+pub(super) struct Pause {
+    since: Nanos,
+    length: Nanos,
+}
+
+impl Pauses {
+    pub fn left(&self, key: KeyHash, now: Nanos) -> Nanos {
+        self.states.if_tracked(key, |pause| self.left_of(*pause, now)).unwrap_or_default()
+    }
+
+    /// A later hint can lengthen a pause, but never shortens it. Returns the length as it counts.
+    pub fn extend(&self, key: KeyHash, length: Nanos, now: Nanos) -> Nanos {
+        let asked = Pause { since: now, length: length.min(self.longest()) };
+        let spent = |pause: &mut Pause| self.spent(*pause, now);
+        self.states.with(key, now, Pause::default, spent, |pause| {
+            if asked.length > self.left_of(*pause, now) {
+                *pause = asked;
+            }
+        });
+        asked.length
+    }
+
+    /// Each key, and what is left of its pause.
+    pub fn for_each(&self, now: Nanos, each: impl Fn(KeyHash, Nanos)) {
+        self.states.for_each(|key, pause| each(key, self.left_of(*pause, now)));
+    }
+
+    pub fn max_keys(&self) -> u64 {
+        self.states.table().map_or(1, Table::max_keys)
+    }
+
+    fn longest(&self) -> Nanos {
+        Nanos::millis(self.longest_ms.load(Relaxed))
+    }
+
+    fn left_of(&self, pause: Pause, now: Nanos) -> Nanos {
+        pause.length.min(self.longest()) - (now - pause.since)
+    }
+
+    pub fn spent(&self, pause: Pause, now: Nanos) -> Spent {
+        f64::from(self.left_of(pause, now) > Nanos::ZERO)
+    }
+}

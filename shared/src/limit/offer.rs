@@ -1,0 +1,107 @@
+//! What the engine gives a limiter, and what a limiter answers.
+
+use std::sync::Arc;
+
+use super::Host;
+use crate::call::Call;
+use crate::rule::Place;
+use crate::time::Nanos;
+
+/// A call that a rule has matched.
+pub(crate) struct MatchedCall<'a> {
+    pub call: &'a Call<'a>,
+    /// The place that the call matched.
+    pub place: &'a Place,
+    pub now: Nanos,
+    /// Whether the rule with this name is broken.
+    pub is_broken: &'a dyn Fn(&str) -> bool,
+}
+
+/// How far a limiter should go with a call.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Step {
+    /// Say whether it would pass, and spend nothing.
+    Check,
+    /// The same for a call that has passed a check and then waited, so no lot is drawn again.
+    Recheck,
+    /// Spend, after a check.
+    Take,
+    /// Both at once, when no other limit could refuse the call.
+    CheckAndTake,
+}
+
+/// A limit's refusal.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) struct Denied {
+    /// When the call could pass, if the limit can tell.
+    pub retry_after: Option<Nanos>,
+}
+
+/// A refusal, or what an admitted call must hold until it ends, if anything.
+pub(crate) type Verdict<Hold> = Result<Option<Hold>, Denied>;
+
+/// How much of a rate limit a call's budget has left.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Remaining {
+    /// The budget's threshold.
+    pub threshold: u64,
+    /// The limit's period.
+    pub period: Nanos,
+    /// What can be spent now.
+    pub remaining: u64,
+    /// With nothing left, the time until there is; otherwise the period.
+    pub more_after: Nanos,
+}
+
+/// How a call was answered.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Outcome {
+    /// The HTTP status, if there is one.
+    pub status: Option<u16>,
+    /// A failure whatever the status: no connection, a timeout, or the caller's word.
+    pub failed: bool,
+}
+
+/// What keeps a limit from doing all that it says.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Trouble {
+    /// No recent reading of memory.
+    NoHeapReading,
+    /// No recent reading of CPU.
+    NoCpuReading,
+    /// No recent reading of the store with this name.
+    NoStoreReading(String),
+    /// The resource with this name can never be broken here.
+    NeverBroken(String),
+    /// New keys have lately been admitted untracked.
+    TableFull,
+    /// A cluster rate limit has lost its keeper. It enforces one of so many shares or, being
+    /// strict, refuses.
+    NoKeeper(Option<u32>),
+    /// A cluster hint has lost its keeper.
+    PausesNotShared,
+}
+
+/// What a limiter needs to know when it is built.
+pub(crate) struct BuildContext<'a> {
+    pub host: &'a Arc<Host>,
+    /// The rule's id and, for a canary, its token.
+    pub id: &'a str,
+    pub canary: Option<&'a str>,
+    pub blocks: bool,
+    /// The rule's first target, which says how values are spelt.
+    pub place: &'a Place,
+    pub now: Nanos,
+}
+
+impl Step {
+    pub(super) fn takes(self) -> bool {
+        matches!(self, Self::Take | Self::CheckAndTake)
+    }
+}
+
+impl Denied {
+    pub(super) fn after(wait: Nanos) -> Self {
+        Self { retry_after: Some(wait) }
+    }
+}

@@ -1,0 +1,94 @@
+//! A call's place in a rate limit's queue, from joining to leaving.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::RateLimiter;
+use super::meter::Meter;
+use crate::limit::table::KeyHash;
+use crate::limit::{Denied, MatchedCall};
+use crate::time::Nanos;
+
+/// A call's place in a queue. Dropping it frees the place.
+pub(crate) struct Reservation {
+    limiter: Arc<RateLimiter>,
+    key: KeyHash,
+    stretch: Range<u128>,
+    joined: Nanos,
+    departed: bool,
+}
+
+impl RateLimiter {
+    /// Takes a place, unless the limit does not apply to the call or cannot track its key.
+    pub(crate) fn join(
+        self: &Arc<Self>,
+        matched: &MatchedCall,
+    ) -> Result<Option<Reservation>, Denied> {
+        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
+        let cost = super::cost_of(&self.limit, matched);
+        let (joined, tracked) = self.with_budget(slot, matched.now, |budget, quota| {
+            budget.offer(cost, false, quota)?;
+            Ok(budget.queue().map(|queue| {
+                queue.waiting += 1;
+                (queue.reserve(quota.work(cost)), queue.drain.at)
+            }))
+        });
+        let joined = joined?.filter(|_| tracked);
+        self.warm(cost, matched.now);
+        Ok(joined.map(|(stretch, joined)| Reservation {
+            limiter: self.clone(),
+            key: slot.key,
+            stretch,
+            joined,
+            departed: false,
+        }))
+    }
+
+    /// How much longer `place` must wait, by this limiter's numbers.
+    pub(crate) fn wait_left(
+        &self,
+        place: &Reservation,
+        matched: &MatchedCall,
+    ) -> Result<Nanos, Denied> {
+        let Some(slot) = self.resolver.slot(matched)? else { return Ok(Nanos::ZERO) };
+        let quota = self.quota(slot.threshold, matched.now);
+        if quota.threshold == 0 {
+            return Err(Denied::default());
+        }
+        let left = self.counted.budgets.if_tracked(place.key, |budget| {
+            let queue = budget.queue()?;
+            queue.advance(&quota);
+            let left = quota.time_for(place.stretch.start.saturating_sub(queue.served));
+            Some((left, queue.drain.at + left - place.joined))
+        });
+        match left.flatten() {
+            Some((left, whole)) if left > Nanos::ZERO && whole > quota.max_wait => {
+                Err(Denied::after(left))
+            }
+            Some((left, _)) => Ok(left),
+            None => Ok(Nanos::ZERO),
+        }
+    }
+}
+
+impl Reservation {
+    /// Whether this is a place in `limiter`'s queue, before or after an edit.
+    pub fn is_in(&self, limiter: &RateLimiter) -> bool {
+        Arc::ptr_eq(&self.limiter.counted, &limiter.counted)
+    }
+
+    /// Leaves the queue for the service, so the place stays spent.
+    pub fn depart(mut self) {
+        self.departed = true;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.limiter.counted.budgets.if_tracked(self.key, |budget| {
+            let queue = budget.queue()?;
+            queue.waiting -= 1;
+            (!self.departed).then(|| queue.vacate(self.stretch.clone()))
+        });
+    }
+}
