@@ -247,6 +247,57 @@ fn every_field_survives_the_wire() {
     assert_eq!(Rule::from_json(&json).unwrap().to_json(), json);
 }
 
+/// A cluster budget is stored under a hash of some of these bytes, and an old agent rejects a
+/// default that it does not know.
+#[test]
+fn a_limit_is_written_in_one_order_and_without_its_defaults() {
+    let per = r#"{"key":["ip","host"],"overrides":{"10.0.0.9|a":9},"missing":"skip","max_keys":5,"show_values":true}"#;
+    let full = [
+        r#"{"kind":"rate","threshold":5,"period_ms":2000,"algorithm":"token_bucket","burst":7,"per":PER,"cost":"query.n","count_statuses":[401],"ban_ms":9,"watch":{"path":"/b"}}"#,
+        r#"{"kind":"rate","threshold":5,"algorithm":"queue","max_wait_ms":9,"warmup_ms":9,"per":{"key":"ip"},"cost":2}"#,
+        r#"{"kind":"rate","threshold":0,"cost":2,"scope":"cluster","strict":true}"#,
+        r#"{"kind":"concurrency","threshold":5,"period_ms":2000,"per":PER,"watch":{"path":"/b"}}"#,
+        r#"{"kind":"heap","threshold_mb":5,"period_ms":2000,"shed":"gradual"}"#,
+        r#"{"kind":"cpu","threshold_percent":80.5,"period_ms":2000,"shed":"gradual"}"#,
+        r#"{"kind":"breaker","error_percent":50,"error_count":0,"error_statuses":[500],"slow_percent":80,"slow_ms":9,"period_ms":2000,"min_calls":9,"open_ms":9,"phases":3,"phase_calls":9}"#,
+        r#"{"kind":"hint","max_ms":9,"on_429":true,"per":{"key":"host"},"scope":"cluster"}"#,
+        r#"{"kind":"dependencies","resources":["a"],"check_type":"skip","key_resources":["a"],"allow_override":true}"#,
+        r#"{"kind":"storage","store":"cache","threshold_percent":50}"#,
+    ];
+    let written = |json: Value| {
+        serde_json::to_string(&Rule::from_json(&limit(json)).unwrap().limits[0]).unwrap()
+    };
+    for text in full.map(|text| text.replace("PER", per)) {
+        let mut sorted: Value = serde_json::from_str(&text).unwrap();
+        sorted.sort_all_objects();
+        assert_eq!(written(sorted), text);
+    }
+    let per = json!({"key": ["ip"], "overrides": {}, "missing": "shared", "max_keys": 100_000, "show_values": false});
+    for (defaults, text) in [
+        (
+            json!({"period_ms": 1_000, "max_wait_ms": 500, "warmup_ms": 0, "per": per, "cost": 1, "ban_ms": 0, "scope": "machine", "strict": false}),
+            r#"{"kind":"rate","threshold":0,"algorithm":"queue","per":{"key":"ip"}}"#,
+        ),
+        (json!({"period_ms": 1_000}), r#"{"kind":"concurrency","threshold":0}"#),
+        (json!({"period_ms": 1_000, "shed": "all"}), r#"{"kind":"heap","threshold_mb":0}"#),
+        (json!({"period_ms": 60_000, "shed": "all"}), r#"{"kind":"cpu","threshold_percent":0}"#),
+        (
+            json!({"period_ms": 10_000, "min_calls": 5, "open_ms": 10_000, "phases": 1, "phase_calls": 5}),
+            r#"{"kind":"breaker","error_count":0}"#,
+        ),
+        (json!({"max_ms": 300_000, "on_429": false, "scope": "machine"}), r#"{"kind":"hint"}"#),
+        (
+            json!({"check_type": "short_board", "key_resources": [], "allow_override": false}),
+            r#"{"kind":"dependencies","resources":[]}"#,
+        ),
+        (json!({"threshold_percent": 90.0}), r#"{"kind":"storage","store":"cache"}"#),
+    ] {
+        let mut json: Value = serde_json::from_str(text).unwrap();
+        json.as_object_mut().unwrap().extend(defaults.as_object().unwrap().clone());
+        assert_eq!(written(json), text);
+    }
+}
+
 #[test]
 fn what_would_not_read_back_is_refused() {
     let redirect =
