@@ -8,6 +8,7 @@ use clap::Args;
 use ipnet::IpNet;
 use tidegate_agent::server::Certificate;
 use tidegate_agent::signals::{ignore_hangups, stop_signal};
+use tidegate_shared::forwarded::TrustedProxies;
 
 use super::{Failure, listen, secret};
 use crate::accounts::sessions::ADMIN;
@@ -66,7 +67,7 @@ impl Serve {
             Some(renewals) => drop(tokio::spawn(renewals)),
             None => ignore_hangups("SIGHUP reloads only --tls-cert, and this console has none")?,
         }
-        let front = Front { certificate, trusted_proxies: self.trusted_proxy };
+        let front = Front { certificate, trusted_proxies: TrustedProxies(self.trusted_proxy) };
         let stop = stop_signal()?;
         let listener = listen(self.listen).await?;
         let url = format!("{}://{}", front.scheme(), listener.local_addr()?);
