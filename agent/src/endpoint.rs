@@ -98,6 +98,18 @@ impl Endpoint {
         }
     }
 
+    /// For a client that makes its own connections. It is `None` for plain text.
+    #[cfg(feature = "sidecar")]
+    pub fn tls_config(&self) -> Option<tokio_rustls::rustls::ClientConfig> {
+        self.tls.as_ref().map(tls::Client::config)
+    }
+
+    /// What to do about a failed handshake, if it is one of the usual mistakes.
+    #[cfg(feature = "sidecar")]
+    pub fn explain_tls(&self, error: &tokio_rustls::rustls::Error) -> Option<String> {
+        self.tls.as_ref()?.explain(error)
+    }
+
     /// Connects in order to speak `protocol`, which is named as in ALPN.
     #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
     pub async fn connect(&self, protocol: &str) -> io::Result<Box<dyn Stream>> {

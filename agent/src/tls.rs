@@ -49,7 +49,7 @@ impl Client {
     }
 
     /// The authorities are needed only to connect, so that is when their file is looked at.
-    fn config(&self) -> ClientConfig {
+    pub fn config(&self) -> ClientConfig {
         let Trust { config, file } = &mut *self.trust.lock();
         if let Some((path, read)) = file
             && std::mem::replace(read, Stamp::of(path)) != *read
@@ -71,13 +71,14 @@ impl Client {
         config.alpn_protocols = vec![protocol.into()];
         let connected =
             TlsConnector::from(Arc::new(config)).connect(self.name.clone(), socket).await;
-        connected.map_err(|error| self.explain(&error).map_or(error, io::Error::other))
+        let explained = |error: &io::Error| self.explain(error.get_ref()?.downcast_ref()?);
+        connected.map_err(|error| explained(&error).map_or(error, io::Error::other))
     }
 
     /// The usual mistakes, each with its fix.
-    fn explain(&self, error: &io::Error) -> Option<String> {
+    pub fn explain(&self, error: &Error) -> Option<String> {
         use CertificateError::*;
-        let fault = match error.get_ref()?.downcast_ref()? {
+        let fault = match error {
             Error::InvalidMessage(_) => return Some("it does not speak TLS; use http://".into()),
             Error::InvalidCertificate(fault) => fault,
             _ => return None,

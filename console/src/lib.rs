@@ -13,6 +13,7 @@ mod fleet;
 #[cfg(test)]
 #[path = "../../shared/tests/fuzz/fuzzer/mod.rs"]
 mod fuzzer;
+mod http_client;
 mod model;
 mod schema;
 mod server;

@@ -223,7 +223,9 @@ pub fn signal(process: u32, name: &str) {
 
 /// A client that uses no proxy and follows no redirect.
 pub fn client() -> reqwest::Client {
-    let builder = reqwest::Client::builder().no_proxy().timeout(PATIENCE);
+    #[allow(deprecated, reason = "reqwest needs a provider, and ring is our one")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder().tls_certs_only([]).no_proxy().timeout(PATIENCE);
     builder.redirect(reqwest::redirect::Policy::none()).build().unwrap()
 }
 

@@ -36,7 +36,12 @@ pub fn with(mut json: Value, more: Value) -> Value {
 }
 
 pub fn http() -> reqwest::Client {
-    let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    #[allow(deprecated, reason = "reqwest needs a provider, and ring is our one")]
+    let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
+    let builder = reqwest::Client::builder()
+        .tls_certs_only([])
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none());
     builder.timeout(Duration::from_secs(30)).build().unwrap()
 }
 

@@ -4,19 +4,15 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Bytes;
-use axum::http::{Request, StatusCode, header};
 use hmac::{Hmac, KeyInit, Mac};
-use http_body_util::Full;
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use reqwest::{Client, StatusCode, header};
 use tokio::sync::{OnceCell, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::Message;
+use crate::http_client::{self, root_cause};
 use crate::model::Webhook;
 
 const MAX_WAITING: usize = 256;
@@ -24,8 +20,6 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 /// Before each attempt.
 const PAUSE_SECONDS: [u64; 4] = [0, 1, 2, 4];
 
-/// It follows no redirect, which could lead a signed message anywhere.
-type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 type Failure = Box<dyn Error + Send + Sync>;
 
 /// Dropping it ends its deliveries.
@@ -85,7 +79,8 @@ async fn deliver(hook: &Webhook, message: &Message, results: &Mutex<Results>) {
         tokio::time::sleep(Duration::from_secs(pause)).await;
         let answer = tokio::time::timeout(TIMEOUT, send(hook, message)).await;
         let answer = answer.unwrap_or_else(|_| Err("no answer in 5 s".into()));
-        let result = answer.as_ref().map_or_else(|it| root_cause(&**it), StatusCode::to_string);
+        let result =
+            answer.as_ref().map_or_else(|it| root_cause(&**it).to_string(), StatusCode::to_string);
         let (at, event) = (Timestamp::now(), message.event);
         let delivered = answer.as_ref().is_ok_and(StatusCode::is_success);
         results.lock().last = Some(Attempt { at, event, attempt, delivered, result });
@@ -108,35 +103,21 @@ async fn send(hook: &Webhook, message: &Message) -> Result<StatusCode, Failure> 
     let mut mac = Hmac::<sha2::Sha256>::new_from_slice(hook.secret.as_bytes())?;
     mac.update(format!("{timestamp}.").as_bytes());
     mac.update(&message.body);
-    let request = Request::post(hook.url.as_str())
+    let request = client
+        .post(hook.url.clone())
         .header(header::CONTENT_TYPE, "application/json")
-        .header(header::USER_AGENT, concat!("tidegate/", env!("CARGO_PKG_VERSION")))
         .header("x-tidegate-event", message.event)
         .header("x-tidegate-timestamp", timestamp)
         .header(
             "x-tidegate-signature",
             format!("sha256={}", hex::encode(mac.finalize().as_bytes())),
         )
-        .body(Full::new(message.body.clone()))?;
-    Ok(client.request(request).await?.status())
+        .body(message.body.clone());
+    Ok(request.send().await.map_err(reqwest::Error::without_url)?.status())
 }
 
-/// A host with no certificates can still reach plain HTTP receivers.
 fn client() -> Result<Client, Failure> {
-    let mut roots = rustls::RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is our one provider")]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = rustls::ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    let connector = HttpsConnectorBuilder::new().with_tls_config(tls).https_or_http();
-    let mut builder = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+    let tls = http_client::trusting(rustls_native_certs::load_native_certs().certs)?;
     // Messages are rare, so a kept connection would mostly be found dead.
-    Ok(builder.pool_max_idle_per_host(0).build(connector.enable_http1().build()))
-}
-
-fn root_cause(error: &(dyn Error + 'static)) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
+    Ok(http_client::builder(tls).pool_max_idle_per_host(0).build()?)
 }

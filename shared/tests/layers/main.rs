@@ -22,7 +22,7 @@ const CONSOLE: &[&str] = &[
     "apps accounts",
     "fleet traffic webhooks",
     "store",
-    "model",
+    "model http_client",
 ];
 const AGENT: &[&str] = &[
     "sidecar",

@@ -41,7 +41,7 @@ async fn https_trusts_the_given_authority_and_no_other() {
         Ran::of(command(&console.url).env("TIDEGATE_CONSOLE_CA", ca).args(["apps", "--json"])).await
     };
     assert_eq!(apps(&tls.ca).await.json(), json!({"apps": []}));
-    apps(&other.ca).await.fails_with("certificate");
+    apps(&other.ca).await.fails_with("unknown authority; give that authority's PEM file");
     apps(&tls.key).await.fails_with("holds no PEM certificate");
 }
 
@@ -75,6 +75,28 @@ async fn whatever_answers_in_the_consoles_place_is_described() {
         .await
         .fails_with(&format!("cannot reach the console at {url}"));
     Ran::of(command("not a URL").arg("apps")).await.fails_with("must be a URL");
+}
+
+#[tokio::test]
+async fn the_token_goes_only_where_it_was_sent() {
+    let shop = Shop::start().await;
+    let proxy = TcpSocket::new_v4().unwrap();
+    proxy.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let proxy = format!("http://{}", proxy.local_addr().unwrap());
+    let variables = [("HTTP_PROXY", &*proxy), ("ALL_PROXY", &proxy), ("NO_PROXY", "")];
+    for url in [shop.url.clone(), shop.url.replace("http", "ws")] {
+        assert!(Ran::of(command(&url).envs(variables).arg("apps")).await.ok().contains("shop"));
+    }
+    run(&shop, "rules list --app ..").await.fails_with("nothing can be called");
+}
+
+#[tokio::test]
+async fn a_handshake_that_never_ends_counts_as_not_reaching_the_console() {
+    let (tls, silent) = (Certificates::new(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let url = format!("https://{}", silent.local_addr().unwrap());
+    let line = ["switch", "off", "--timeout", "1", "--console-ca", &tls.ca];
+    let words = format!("cannot reach the console at {url}: 1 s passed");
+    Ran::of(command(&url).args(line)).await.fails_with(&words);
 }
 
 #[tokio::test]

@@ -1,22 +1,23 @@
-//! The client for a console's API. It follows no redirect, which could lead the token anywhere.
+//! The client for a console's API.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Bytes;
-use axum::http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use axum::http::{HeaderValue, Method, Response, StatusCode, header};
 use clap::Args;
-use http_body_util::{BodyExt, Full, Limited};
-use hyper_util::rt::TokioIo;
+use http_body_util::{BodyExt, Limited};
 use serde::Deserialize;
 use serde_json::Value;
 use tidegate_agent::sidecar::Endpoint;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::cli::{Failure, warn};
+use crate::http_client::{self, root_cause};
 
 /// Room for 1,000 machines that each report 1,000 rules.
 const MAX_ANSWER_BYTES: usize = 512 << 20;
+/// Connecting is given up this much sooner, so that it is known that nothing was sent.
+const CONNECT_MARGIN: Duration = Duration::from_millis(50);
 
 #[derive(Args)]
 pub(crate) struct Remote {
@@ -42,6 +43,7 @@ pub(crate) struct Remote {
 }
 
 pub(crate) struct Client {
+    http: reqwest::Client,
     endpoint: Endpoint,
     /// The console's address, without a final slash.
     url: String,
@@ -61,6 +63,8 @@ pub(crate) enum ClientError {
     /// An answer from something else, such as a proxy.
     #[error("{url} answered {what}, which is not from Tidegate's API; {advice}")]
     Foreign { url: String, what: String, advice: String },
+    #[error("nothing can be called . or ..")]
+    DotName,
 }
 
 impl Remote {
@@ -83,10 +87,15 @@ impl Remote {
         if endpoint.is_in_the_clear() {
             warn("warning: the token crosses the network unencrypted; use an https:// console");
         }
+        let timeout = Duration::from_secs(self.timeout.unwrap_or(default_seconds));
+        let tls = endpoint.tls_config().map_or_else(|| http_client::trusting(Vec::new()), Ok)?;
+        // A write on a kept connection that has just died would be left in doubt.
+        let http = http_client::builder(tls).pool_max_idle_per_host(0);
         Ok(Client {
+            http: http.connect_timeout(timeout - CONNECT_MARGIN).build()?,
             url: self.console.trim().trim_end_matches('/').to_owned(),
             authorization: format!("Bearer {token}").try_into()?,
-            timeout: Duration::from_secs(self.timeout.unwrap_or(default_seconds)),
+            timeout,
             endpoint,
         })
     }
@@ -118,48 +127,48 @@ impl Client {
         path: &str,
         body: Vec<u8>,
     ) -> Result<Bytes, ClientError> {
-        let (url, is_write) = (self.url.clone(), !method.is_safe());
-        let deadline = tokio::time::Instant::now() + self.timeout;
+        // A URL resolves these, and would then name something else.
+        if path.split(['/', '?']).any(|segment| matches!(segment, "." | "..")) {
+            return Err(ClientError::DotName);
+        }
+        let (url, is_write, started) = (self.url.clone(), !method.is_safe(), Instant::now());
         let late = || format!("{} s passed", self.timeout.as_secs());
-
-        let stream =
-            match tokio::time::timeout_at(deadline, self.endpoint.connect("http/1.1")).await {
-                Ok(Ok(stream)) => stream,
-                Ok(Err(why)) => return Err(ClientError::Unreachable { url, why: why.to_string() }),
-                Err(_) => return Err(ClientError::Unreachable { url, why: late() }),
-            };
+        let request = self
+            .http
+            .request(method, self.api_url(path))
+            .header(header::AUTHORIZATION, &self.authorization)
+            .header(header::CONTENT_TYPE, "application/json");
         let talk = async {
-            let (mut sender, connection) =
-                hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-            let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
-            let (head, body) =
-                sender.send_request(self.request(method, path, body)?).await?.into_parts();
+            let (head, body) = Response::from(request.body(body).send().await?).into_parts();
             let body = Limited::new(body, MAX_ANSWER_BYTES).collect().await?.to_bytes();
             Ok::<_, Failure>(Response::from_parts(head, body))
         };
-        match tokio::time::timeout_at(deadline, talk).await {
-            Ok(Ok(answer)) if answer.status().is_success() => Ok(answer.into_body()),
-            Ok(Ok(answer)) => Err(self.refusal(&answer, is_write)),
-            Ok(Err(why)) => Err(ClientError::Unanswered { url, why: why.to_string(), is_write }),
-            Err(_) => Err(ClientError::Unanswered { url, why: late(), is_write }),
+        let error = match tokio::time::timeout(self.timeout, talk).await {
+            Ok(Ok(answer)) if answer.status().is_success() => return Ok(answer.into_body()),
+            Ok(Ok(answer)) => return Err(self.refusal(&answer, is_write)),
+            Ok(Err(error)) => error,
+            Err(_) => late().into(),
+        };
+        let cause = root_cause(&*error);
+        let why = match cause.downcast_ref().and_then(|it| self.endpoint.explain_tls(it)) {
+            Some(advice) => advice,
+            None if started.elapsed() + CONNECT_MARGIN >= self.timeout => late(),
+            None => cause.to_string(),
+        };
+        match error.downcast_ref::<reqwest::Error>() {
+            Some(it) if it.is_connect() || it.is_builder() => {
+                Err(ClientError::Unreachable { url, why })
+            }
+            _ => Err(ClientError::Unanswered { url, why, is_write }),
         }
     }
 
-    fn request(
-        &self,
-        method: Method,
-        path: &str,
-        body: Vec<u8>,
-    ) -> Result<Request<Full<Bytes>>, Failure> {
+    /// The console's address may be an agent's, with `ws://` or `wss://`.
+    fn api_url(&self, path: &str) -> String {
         let url = &self.endpoint.url;
-        let request = Request::builder()
-            .method(method)
-            .uri(format!("{}/api/v1{path}", url.path().trim_end_matches('/')))
-            .header(header::HOST, url.authority().map_or("", |it| it.as_str()))
-            .header(header::AUTHORIZATION, &self.authorization)
-            .header(header::CONTENT_TYPE, "application/json")
-            .header(header::USER_AGENT, concat!("tidegate/", env!("CARGO_PKG_VERSION")));
-        Ok(request.body(Full::new(body.into()))?)
+        let scheme = url.scheme_str().unwrap_or_default().replace("ws", "http");
+        let host = url.authority().map_or("", |it| it.as_str());
+        format!("{scheme}://{host}{}/api/v1{path}", url.path().trim_end_matches('/'))
     }
 
     fn json(&self, body: Bytes) -> Result<Value, ClientError> {

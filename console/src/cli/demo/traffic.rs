@@ -1,5 +1,6 @@
 //! The demo's clients. Their addresses are from the ranges reserved for documentation.
 
+use std::error::Error;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use rand::random_range;
 use reqwest::{Client, Method};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+
+use crate::http_client;
 
 pub(super) const GREEDY_CLIENT: &str = "203.0.113.66";
 
@@ -21,8 +24,12 @@ struct Stream {
 }
 
 /// The traffic flows until the result is dropped.
-pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> reqwest::Result<JoinSet<()>> {
-    let http = Client::builder().no_proxy().timeout(Duration::from_secs(10)).build()?;
+pub(super) fn start(
+    proxies: &[SocketAddr],
+    flood_after: Duration,
+) -> Result<JoinSet<()>, Box<dyn Error + Send + Sync>> {
+    let http = http_client::builder(http_client::trusting(Vec::new())?);
+    let http = http.timeout(Duration::from_secs(10)).build()?;
     let shoppers = |per_second, method, path| Stream {
         per_second,
         starts_after: Duration::ZERO,
