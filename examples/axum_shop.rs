@@ -17,7 +17,7 @@ use tidegate_agent::{Guard, Method};
 use tokio::net::TcpListener;
 
 #[tokio::main]
-async fn main() -> Result<(), Box<dyn std::error::Error>> {
+pub(crate) async fn main() -> Result<(), Box<dyn std::error::Error>> {
     tracing_subscriber::fmt().init();
     let guard = Guard::builder()
         .console(var("TIDEGATE_CONSOLE").unwrap_or("http://127.0.0.1:8700".into()))

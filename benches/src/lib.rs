@@ -1,5 +1,4 @@
-//! What the benchmarks share. They run the real programs, from `cargo build --release` or from the
-//! directory that `BENCH_BIN` names.
+//! What the benchmarks share.
 
 mod console;
 pub mod machine;

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
@@ -12,9 +13,25 @@ pub struct Process {
     log: NamedTempFile,
 }
 
+/// One of our programs: from the directory that `BENCH_BIN` names, or else freshly built.
 pub fn program(name: &str) -> Command {
-    let built = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../target/release");
-    Command::new(std::env::var_os("BENCH_BIN").map_or_else(built, PathBuf::from).join(name))
+    static DIRECTORY: LazyLock<PathBuf> =
+        LazyLock::new(|| std::env::var_os("BENCH_BIN").map_or_else(build, PathBuf::from));
+    Command::new(DIRECTORY.join(name))
+}
+
+fn build() -> PathBuf {
+    let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("..");
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--release", "--locked", "--target-dir", "target"]).current_dir(&root);
+    // `cargo run` sets these, and ring is built anew whenever they change.
+    for (name, _) in std::env::vars() {
+        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+            cargo.env_remove(name);
+        }
+    }
+    assert!(cargo.status().unwrap().success(), "the programs do not build");
+    root.join("target/release")
 }
 
 impl Process {

@@ -188,17 +188,19 @@ impl Answer {
     }
 }
 
-/// One of our programs: as built with these tests, or from the directory that `DRILL_BIN` names.
-pub fn program(name: &str) -> PathBuf {
-    match std::env::var_os("DRILL_BIN") {
-        Some(dir) => std::path::absolute(dir).unwrap().join(name),
-        None => Path::new(env!("CARGO_BIN_EXE_tidegate")).with_file_name(name),
-    }
+/// The agent's program: as built for these tests, or from the directory that `DRILL_BIN` names.
+pub fn agent_program() -> PathBuf {
+    program("tidegate-agent", env!("CARGO_BIN_EXE_test-agent"))
+}
+
+fn program(name: &str, built: &str) -> PathBuf {
+    let given = |dir| std::path::absolute(dir).unwrap().join(name);
+    std::env::var_os("DRILL_BIN").map_or_else(|| built.into(), given)
 }
 
 /// The `tidegate` command, untouched by the `TIDEGATE_*` variables of whoever runs the tests.
 pub fn tidegate() -> Command {
-    let mut command = Command::new(program("tidegate"));
+    let mut command = Command::new(program("tidegate", env!("CARGO_BIN_EXE_tidegate")));
     for (name, _) in std::env::vars_os() {
         if name.to_string_lossy().starts_with("TIDEGATE_") {
             command.env_remove(name);

@@ -11,7 +11,7 @@ use tempfile::TempDir;
 
 use crate::support::browser::Process;
 use crate::support::shop::Shop;
-use crate::support::{TOKEN, client, tidegate};
+use crate::support::{TOKEN, agent_program, client, tidegate};
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples");
 
@@ -47,8 +47,7 @@ async fn guarded_service(shop: &Shop) -> (Process, String, String) {
     let upstream = listener.local_addr().unwrap().to_string();
     let service = Router::new().route("/pay", get(StatusCode::BAD_GATEWAY)).fallback(async || "ok");
     tokio::spawn(async { axum::serve(listener, service).await });
-    let program = Path::new(env!("CARGO_BIN_EXE_tidegate")).with_file_name("tidegate-agent");
-    let mut command = Command::new(program);
+    let mut command = Command::new(agent_program());
     command.env_clear().env("TIDEGATE_AGENT_TOKEN", &shop.agent_token);
     command.args(["--console", &shop.url, "--app", "shop", "--machine", "web-1"]);
     command.args(["--upstream", &upstream, "--listen", "127.0.0.1:0"]);

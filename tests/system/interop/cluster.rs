@@ -6,13 +6,12 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::programs::built;
 use super::redis::{PASSWORD, Redis};
 use super::servers::{ANY_PORT, Certificates, Server, Sidecar, free_address, hourly};
 use crate::support::browser::Process;
 use crate::support::shop::Shop;
 use crate::support::visitor::Visitor;
-use crate::support::{client, text, wait_for};
+use crate::support::{agent_program, client, text, wait_for};
 
 const MACHINES: [&str; 3] = ["web-1", "web-2", "web-3"];
 
@@ -173,7 +172,7 @@ async fn a_store_can_be_reached_over_tls() {
     let mut rule = shared("pay", 5, None);
     rule["limits"][0]["strict"] = true.into();
     shop.add(rule).await;
-    let mut command = Command::new(built("tidegate-agent"));
+    let mut command = Command::new(agent_program());
     command.env_clear().env("TIDEGATE_AGENT_TOKEN", &shop.agent_token).env("SSL_CERT_FILE", ca);
     command.env("TIDEGATE_CLUSTER_STORE", redis.url().replace("redis:", "rediss:"));
     command.args(["--console", &shop.url, "--app", "shop", "--machine", "web-1"]);

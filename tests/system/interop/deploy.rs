@@ -2,13 +2,17 @@
 
 use tempfile::TempDir;
 
-use super::programs::{built, deployed, file_in, run, run_with_errors};
+use super::programs::{deployed, file_in, run, run_with_errors};
+use crate::support::agent_program;
 
 #[tokio::test]
 #[ignore = "needs systemd-analyze"]
 async fn systemd_finds_no_fault_in_the_units() {
-    let (dir, agent) = (TempDir::new().unwrap(), built("tidegate-agent"));
-    let programs = agent.parent().unwrap().to_str().unwrap();
+    let dir = TempDir::new().unwrap();
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_tidegate"), dir.path().join("tidegate"))
+        .unwrap();
+    std::os::unix::fs::symlink(agent_program(), dir.path().join("tidegate-agent")).unwrap();
+    let programs = dir.path().to_str().unwrap();
     for unit in ["tidegate.service", "tidegate-agent@.service"] {
         let path = file_in(dir.path(), unit);
         let text = deployed(&format!("systemd/{unit}"), &[("/usr/local/bin", programs)]);
@@ -20,9 +24,8 @@ async fn systemd_finds_no_fault_in_the_units() {
 }
 
 #[tokio::test]
-#[ignore = "needs the agent's binary"]
 async fn the_deployment_files_use_only_flags_that_exist() {
-    let agent = run(built("tidegate-agent").to_str().unwrap(), &["--help"]).await;
+    let agent = run(agent_program().to_str().unwrap(), &["--help"]).await;
     let console = run(env!("CARGO_BIN_EXE_tidegate"), &["serve", "--help"]).await;
     for (file, marker, help) in [
         ("systemd/tidegate.service", "ExecStart=", &console),

@@ -4,12 +4,13 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::programs::{Dialogue, built, curl, in_repository, run};
+use super::programs::{Dialogue, curl, in_repository, run};
 use super::servers::{ANY_PORT, Server, Sidecar, hourly};
 use crate::support::shop::Shop;
 
 async fn start(shop: &Shop, example: &str, machine: &str) -> Server {
-    let mut command = Command::new(built(&format!("examples/{example}")));
+    let mut command = Command::new(env!("CARGO_BIN_EXE_test-examples"));
+    command.arg(example);
     command.env("TIDEGATE_CONSOLE", &shop.url).env("TIDEGATE_AGENT_TOKEN", &shop.agent_token);
     let server = Server::announcing(command.env("LISTEN", ANY_PORT)).await;
     shop.in_sync(machine).await;

@@ -1,6 +1,6 @@
 //! Running outside programs: to their end, or in a dialogue of lines. A missing one fails the test.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -18,13 +18,6 @@ pub fn in_repository(path: &str) -> String {
 
 pub fn peer(file: &str) -> String {
     in_repository(&format!("tests/system/interop/peers/{file}"))
-}
-
-/// Something that Cargo builds beside the console, such as `tidegate-agent`.
-pub fn built(name: &str) -> PathBuf {
-    let program = Path::new(env!("CARGO_BIN_EXE_tidegate")).with_file_name(name);
-    assert!(program.exists(), "run `cargo build --bins --examples` first");
-    program
 }
 
 pub fn file_in(dir: &Path, name: &str) -> String {

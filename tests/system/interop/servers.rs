@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use super::programs::{built, curl, file_in, peer};
+use super::programs::{curl, file_in, peer};
 use crate::support::browser::Process;
 use crate::support::shop::Shop;
-use crate::support::wait_for;
+use crate::support::{agent_program, wait_for};
 
 pub const ANY_PORT: &str = "127.0.0.1:0";
 
@@ -117,7 +117,7 @@ pub struct Sidecar(pub Process);
 
 impl Sidecar {
     pub fn start(console: &str, token: &str, dir: &Path, machine: &str, flags: &[&str]) -> Self {
-        let mut command = Command::new(built("tidegate-agent"));
+        let mut command = Command::new(agent_program());
         command.env_clear().env("TIDEGATE_AGENT_TOKEN", token);
         command.args(["--console", console, "--app", "shop", "--machine", machine]).args(flags);
         Self(Process::start(&mut command, &dir.join(format!("{machine}.log"))))

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use super::browser::Process;
-use super::{TestApp, client, wait_for};
+use super::{TestApp, agent_program, client, wait_for};
 
 /// How many requests [`Sidecar::admits`] sends.
 pub const BURST: usize = 25;
@@ -47,9 +47,7 @@ pub struct Sidecar {
 
 impl Sidecar {
     pub async fn start(app: &TestApp, token: &str, machine: &str, nginx: &Nginx) -> Self {
-        let program = Path::new(env!("CARGO_BIN_EXE_tidegate")).with_file_name("tidegate-agent");
-        assert!(program.exists(), "run `cargo build -p tidegate-agent` first");
-        let mut command = Command::new(program);
+        let mut command = Command::new(agent_program());
         command.env_clear().env("TIDEGATE_AGENT_TOKEN", token);
         command.args(["--console", &app.url, "--app", "shop", "--machine", machine]);
         command.args(["--listen", "127.0.0.1:0", "--upstream", &nginx.url]);

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use tokio::net::TcpListener;
 
-use super::{client, program, wait_for};
+use super::{agent_program, client, wait_for};
 
 /// Dropping it kills the process, as `kill -9` does.
 pub struct Sidecar {
@@ -24,7 +24,7 @@ pub async fn proxy() -> Command {
     tokio::spawn(async {
         axum::serve(listener, axum::Router::new().fallback(async || "ok")).await
     });
-    let mut command = Command::new(program("tidegate-agent"));
+    let mut command = Command::new(agent_program());
     command.env_clear().stdin(Stdio::null());
     command.args(["--listen", "127.0.0.1:0", "--workers", "2", "--upstream", &upstream]);
     command

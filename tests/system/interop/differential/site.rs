@@ -5,10 +5,10 @@ use std::process::Command;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::interop::programs::{built, curl, file_in};
+use crate::interop::programs::{curl, file_in};
 use crate::interop::servers::{ANY_PORT, Server, free_address};
 use crate::support::browser::Process;
-use crate::support::wait_for;
+use crate::support::{agent_program, wait_for};
 
 pub const REFUSAL: &str = "Later, please.";
 
@@ -86,7 +86,7 @@ impl Site {
     }
 
     async fn start_sidecar(&self, number: usize) -> (Process, String) {
-        let mut command = Command::new(built("tidegate-agent"));
+        let mut command = Command::new(agent_program());
         command.env_clear().args(["--rules", &file_in(self.dir.path(), "rules.json")]);
         command.args(["--listen", &self.sidecars[number], "--upstream", &self.service]);
         command.args(["--health-listen", ANY_PORT]);
