@@ -11,7 +11,7 @@ mod console;
 mod convert;
 mod fleet;
 #[cfg(test)]
-#[path = "../../shared/tests/fuzz/fuzzer/mod.rs"]
+#[path = "../../shared/tests/fuzz/fuzzer.rs"]
 mod fuzzer;
 mod http_client;
 mod model;

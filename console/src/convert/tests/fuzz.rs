@@ -26,7 +26,7 @@ const FILES: &[&[u8]] = &[
 
 #[test]
 fn fuzz_imports() {
-    // Without its comments, a file is mutated as a tree.
+    // Otherwise many edits would fall in comments.
     let samples = FILES.iter().map(|file| file::value(file).unwrap().to_string());
     fuzzer::fuzz(100, &Vec::from_iter(samples), |input| {
         let converted = convert(&[("groups", GROUPS), ("input", input)]);
