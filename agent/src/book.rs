@@ -12,6 +12,7 @@ use tidegate_shared::protocol::{
 use tidegate_shared::rule::{Action, Rule};
 
 use crate::clock;
+use crate::logging::log;
 use crate::trial::Trial;
 
 const ENDINGS_REMEMBERED: usize = 64;
@@ -89,7 +90,8 @@ impl Book {
         }
         match read_rule(&canary.rule).and_then(|rule| self.behaviors.complete(rule)) {
             Ok(version) => {
-                tracing::info!(rule_id = ?canary.id, rule = version.rule.name, "canary started");
+                let (rule_id, rule) = (canary.id.clone(), version.rule.name.clone());
+                log!(info, ?rule_id, rule, "canary started");
                 let token = canary.token.clone();
                 let replaced = page.trial.replace(Trial::new(
                     canary,
@@ -185,8 +187,8 @@ impl Book {
         error: Option<String>,
         counts: Option<Counts>,
     ) {
-        let rule = canary.rule["name"].as_str();
-        tracing::info!(rule_id = ?canary.id, rule, reason = in_words(reason), "canary ended");
+        let (rule_id, rule) = (canary.id.clone(), canary.rule["name"].as_str().map(str::to_owned));
+        log!(info, ?rule_id, rule, reason = in_words(reason), "canary ended");
         if self.ended.len() == ENDINGS_REMEMBERED {
             self.ended.pop_front();
         }
@@ -224,8 +226,14 @@ impl Page {
             Ok(version) => (self.stored, self.error) = (Some((revision.to_owned(), version)), None),
             Err(error) if self.error.as_ref() == Some(&error) => {}
             Err(error) => {
-                tracing::warn!(rule_id = ?id, ?error, "cannot run this rule; its last good version, if any, stays");
-                self.error = Some(error);
+                self.error = Some(error.clone());
+                let rule_id = id.to_owned();
+                log!(
+                    warn,
+                    ?rule_id,
+                    ?error,
+                    "cannot run this rule; its last good version, if any, stays"
+                );
             }
         }
     }

@@ -151,18 +151,16 @@ impl Builder {
         let hello = self.hello()?;
         let link = (!self.stands_alone).then(|| self.link(hello.clone())).transpose()?;
         let keeper = self.keeper(&hello.machine)?;
-        let core = Arc::new(Core::new(WebSettings::new(&self)?, keeper));
+        let core = Arc::new(Core::new(WebSettings::new(&self)?));
         if let Some(timeout) = self.cluster_timeout {
             core.engine.load().host().set_keeper_timeout(timeout.into());
         }
         if self.stress_headers.is_empty() && !self.checks_only {
             core.notices.note(BlindSpot::Stress);
         }
-        let mut probes = Probes::new(self.subject, &self.stores)?;
-        probes.is_scraped = self.is_scraped;
-        probes.sample(&core);
+        let probes = Probes::new(&core, self.subject, self.is_scraped, &self.stores)?;
         link.as_ref().and_then(|link| link.cache.as_ref()).inspect(|cache| cache.load(&core));
-        let upkeep = Upkeep::start(core.clone(), link, probes).map_err(|error| {
+        let upkeep = Upkeep::start(core.clone(), link, keeper, probes).map_err(|error| {
             StartError::new("agent", format!("cannot start its thread: {error}"))
         })?;
         Ok(Guard::new(core, upkeep))
@@ -179,8 +177,10 @@ impl Builder {
             Some(file) => Token::File(file.clone()),
             None => Token::Given(required("token", &self.token)?.to_owned()),
         };
+        let process = hello.process.clone();
         let mut link = Link::new(console, app, token, hello)?;
-        link.cache = self.state_dir.as_ref().map(|dir| Cache::open(dir, app)).transpose()?;
+        link.cache =
+            self.state_dir.as_ref().map(|dir| Cache::open(dir, app, &process)).transpose()?;
         Ok(link)
     }
 

@@ -2,25 +2,29 @@
 
 mod console;
 #[cfg(feature = "redis")]
-mod store;
+pub(crate) mod store;
 
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use console::{ConsoleKeeper, Errand};
+pub(crate) use console::ConsoleKeeper;
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt};
 #[cfg(feature = "redis")]
 pub(crate) use store::StoreKeeper;
 use tidegate_shared::engine::SharedMember;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::time::Nanos;
-use tokio::sync::{Notify, oneshot};
-use tokio::task::JoinSet;
+use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::clock;
 use crate::core::Core;
-use crate::upkeep::Stop;
+use crate::logging::log;
+use crate::task::Stop;
 
 /// How much longer than a call the machine waits for a keeper, before it falls back.
 const GRACE: Duration = Duration::from_millis(400);
@@ -44,94 +48,113 @@ impl Keeper {
         }
     }
 
-    async fn ask(&self, request: &Request, patience: Duration) -> Result<Reply, String> {
-        let late = |who: &str| Err(format!("{who} does not answer in time"));
+    pub fn on_grant(&self, id: u64, reply: Reply) {
+        if let Some(console) = self.console() {
+            console.on_grant(id, reply);
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            #[cfg(feature = "redis")]
+            Self::Store(store) => store.name(),
+            _ => "the console",
+        }
+    }
+
+    async fn ask(&self, request: &Request) -> Result<Reply, String> {
         match self {
             Self::Nobody => Err("with --rules, a keeper needs --cluster-store".to_owned()),
-            Self::Console(console) => timeout(patience, console.ask(request))
-                .await
-                .unwrap_or_else(|_| late("the console")),
+            Self::Console(console) => console.ask(request).await,
             #[cfg(feature = "redis")]
-            Self::Store(store) => {
-                timeout(patience, store.ask(request)).await.unwrap_or_else(|_| {
-                    store.hang_up();
-                    late(store.name())
-                })
+            Self::Store(store) => store.ask(request).await,
+        }
+    }
+}
+
+/// Runs a job for each cluster limit that is in force, until the agent stops.
+pub(crate) async fn run(core: &Core, keeper: &Keeper, stop: &Stop) {
+    let (mut changes, mut jobs) = (core.changes.subscribe(), FuturesUnordered::new());
+    // What has each member leave, by the member's address.
+    let mut running: HashMap<usize, Stop> = HashMap::new();
+    let follow_rules = core.supervisor.run("cluster", async || {
+        loop {
+            let mut outdated = running.clone();
+            for member in core.engine.load().members() {
+                let address = Arc::as_ptr(&member).addr();
+                if outdated.remove(&address).is_none() {
+                    let leave = running.entry(address).or_default().clone();
+                    jobs.push(serve(core, keeper, member, leave));
+                }
+            }
+            outdated.keys().filter_map(|it| running.remove(it)).for_each(|leave| leave.request());
+            tokio::select! {
+                _ = changes.changed() => {}
+                _ = jobs.by_ref().chain(stream::pending()).count() => {}
             }
         }
-    }
+    });
+    stop.unless_requested(follow_rules).await;
+    running.values().for_each(Stop::request);
+    let _done_or_late = timeout(FAREWELL, jobs.count()).await;
 }
 
-/// Runs a task for each cluster limit that is in force, until the agent stops.
-pub(crate) async fn run(core: &Arc<Core>, stop: &Stop) {
-    let (mut changes, mut tasks) = (core.changes.subscribe(), JoinSet::new());
-    // By the member's address. Dropping a sender has its member leave.
-    let mut running: HashMap<usize, oneshot::Sender<()>> = HashMap::new();
-    loop {
-        let mut outdated = std::mem::take(&mut running);
-        for member in core.engine.load().members() {
-            let address = Arc::as_ptr(&member).addr();
-            let stays = outdated.remove(&address).unwrap_or_else(|| {
-                let (stays, leaves) = oneshot::channel();
-                tasks.spawn(serve(core.clone(), member, leaves));
-                stays
-            });
-            running.insert(address, stays);
-        }
-        drop(outdated);
-        while tasks.try_join_next().is_some() {}
-        tokio::select! {
-            _ = changes.changed() => {}
-            () = stop.requested() => break,
-        }
-    }
-    drop(running);
-    let _done_or_late = timeout(FAREWELL, tasks.join_all()).await;
-}
-
-async fn serve(core: Arc<Core>, member: SharedMember, mut leaves: oneshot::Receiver<()>) {
+async fn serve(core: &Core, keeper: &Keeper, member: SharedMember, leave: Stop) {
     let work = Arc::new(Notify::new());
     let wake = work.clone();
     member.membership().on_work(move || wake.notify_one());
-    loop {
-        let wait = member.due() - clock::now();
-        let due = async {
-            match wait {
-                Nanos::ZERO => tokio::task::yield_now().await,
-                _ => drop(timeout(wait.into(), work.notified()).await),
+    let due = async || match member.due() - clock::now() {
+        Nanos::ZERO => tokio::task::yield_now().await,
+        wait => drop(timeout(wait.into(), work.notified()).await),
+    };
+    let job = async || {
+        while leave.unless_requested(due()).await.is_some() {
+            if member.due() <= clock::now() {
+                exchange(core, keeper, &member, false).await;
             }
-        };
-        tokio::select! {
-            biased;
-            _ = &mut leaves => return exchange(&core, &member, true).await,
-            () = due => {}
         }
-        if member.due() <= clock::now() {
-            exchange(&core, &member, false).await;
+        exchange(core, keeper, &member, true).await;
+    };
+    core.supervisor.run("cluster", job).await;
+}
+
+async fn exchange(core: &Core, keeper: &Keeper, member: &SharedMember, leaves: bool) {
+    let patience = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
+    let request = member.request(leaves, clock::now());
+    let mut asking = pin!(AssertUnwindSafe(keeper.ask(&request)).catch_unwind());
+    match timeout(patience, &mut asking).await {
+        Ok(Ok(answer)) => settle(core, member, &request, answer),
+        Ok(Err(panic)) => {
+            settle(core, member, &request, Err(format!("asking {} failed", keeper.name())));
+            resume_unwind(panic);
+        }
+        Err(_) => {
+            let why = format!("{} does not answer in time", keeper.name());
+            settle(core, member, &request, Err(why));
+            // A store's own, longer timeout tells a dead connection from a slow one, and ends it.
+            if keeper.console().is_none() {
+                drop(asking.await.map_err(|panic| resume_unwind(panic)));
+            }
         }
     }
 }
 
-async fn exchange(core: &Core, member: &SharedMember, leaves: bool) {
-    let patience = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
-    let request = member.request(leaves, clock::now());
-    let answer = core.keeper.ask(&request, patience).await;
+fn settle(core: &Core, member: &SharedMember, request: &Request, answer: Result<Reply, String>) {
     let was_on_fallback = member.membership().is_on_fallback();
     let is_new_fault = answer.as_ref().is_err_and(|why| core.notices.note_keeper_fault(why));
-    member.settle(&request, answer.as_ref().ok(), clock::now());
+    member.settle(request, answer.as_ref().ok(), clock::now());
     core.grants.send_replace(());
 
-    let rule = || {
-        let engine = core.engine.load();
-        engine.rules().iter().find(|it| it.id() == request.rule).map(|it| it.rule().name.clone())
-    };
+    let rule = || core.engine.load().by_id(&request.rule).map(|it| it.rule().name.clone());
     match answer {
-        _ if leaves => {}
+        _ if request.leaves => {}
         Err(why) if is_new_fault || !was_on_fallback => {
-            tracing::warn!(rule = rule(), "{why}; the cluster limit is on its fallback");
+            let rule = rule();
+            log!(warn, rule, "{why}; the cluster limit is on its fallback");
         }
         Ok(_) if was_on_fallback && !member.membership().is_on_fallback() => {
-            tracing::info!(rule = rule(), "the cluster limit has its keeper again");
+            let rule = rule();
+            log!(info, rule, "the cluster limit has its keeper again");
         }
         _ => {}
     }

@@ -14,8 +14,8 @@ use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 
 use crate::book::Book;
-use crate::cluster::Keeper;
 use crate::notices::Notices;
+use crate::supervisor::Supervisor;
 use crate::traffic::Traffic;
 use crate::web::WebSettings;
 use crate::{Refusal, clock};
@@ -28,9 +28,9 @@ pub(crate) struct Core {
     pub notices: Notices,
     pub holds_rules: AtomicBool,
     pub is_connected: AtomicBool,
+    pub supervisor: Supervisor,
     /// Wakes queued calls when the rules change.
     pub changes: watch::Sender<()>,
-    pub keeper: Keeper,
     /// Wakes the calls that wait for a keeper, whenever an exchange with one ends.
     pub grants: watch::Sender<()>,
     stops_at: OnceLock<Nanos>,
@@ -43,7 +43,7 @@ pub(crate) enum Entry {
 }
 
 impl Core {
-    pub fn new(web: WebSettings, keeper: Keeper) -> Self {
+    pub fn new(web: WebSettings) -> Self {
         Self {
             engine: ArcSwap::default(),
             web,
@@ -52,8 +52,8 @@ impl Core {
             notices: Notices::default(),
             holds_rules: false.into(),
             is_connected: false.into(),
+            supervisor: Supervisor::default(),
             changes: watch::Sender::new(()),
-            keeper,
             grants: watch::Sender::new(()),
             stops_at: OnceLock::new(),
         }
@@ -168,7 +168,6 @@ impl Core {
             report.fallbacks.extend(running.is_on_fallback().then(id));
             report.unheard.extend(running.is_unheard().then(id));
         }
-        report.has_cluster_store = self.keeper.console().is_none();
         report.notices.dedup();
         report
     }

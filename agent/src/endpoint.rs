@@ -1,5 +1,6 @@
 //! Outgoing connections, with or without TLS.
 
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
@@ -111,7 +112,6 @@ impl Endpoint {
     }
 
     /// Connects in order to speak `protocol`, which is named as in ALPN.
-    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
     pub async fn connect(&self, protocol: &str) -> io::Result<Box<dyn Stream>> {
         #[cfg(unix)]
         while let Some(path) = &self.socket {
@@ -123,8 +123,26 @@ impl Endpoint {
                 connected => return Ok(Box::new(connected?)),
             }
         }
-        let socket = TcpStream::connect((self.host.as_str(), self.port)).await?;
+        self.handshake(Self::dial(&self.resolve().await?).await?, protocol).await
+    }
+
+    pub(crate) async fn resolve(&self) -> io::Result<Vec<SocketAddr>> {
+        Ok(tokio::net::lookup_host((self.host.as_str(), self.port)).await?.collect())
+    }
+
+    pub(crate) async fn dial(addresses: &[SocketAddr]) -> io::Result<TcpStream> {
+        let socket = TcpStream::connect(addresses).await?;
         socket.set_nodelay(true)?;
+        Ok(socket)
+    }
+
+    /// Starts TLS, if the URL asks for it.
+    #[cfg_attr(not(feature = "tls"), expect(unused_variables))]
+    pub(crate) async fn handshake(
+        &self,
+        socket: impl Stream + 'static,
+        protocol: &str,
+    ) -> io::Result<Box<dyn Stream>> {
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
             return Ok(Box::new(tls.connect(socket, protocol).await?));

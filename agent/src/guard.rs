@@ -19,6 +19,18 @@ struct Agent {
     _upkeep: Upkeep,
 }
 
+/// How an agent is doing, from [`Guard::health`]. It decides calls whatever this says.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Health {
+    /// Whether it has a connection to the console, and has had its rules over that.
+    pub is_connected: bool,
+    /// The jobs of the agent's thread that have panicked, and have not yet started again.
+    pub restarting: Vec<&'static str>,
+    /// How many times a job has panicked.
+    pub restarts: u64,
+}
+
 impl Guard {
     /// Describes an agent, to [`start`](Builder::start) it.
     pub fn builder() -> Builder {
@@ -46,6 +58,16 @@ impl Guard {
     /// Whether the agent has had its rules, from the console or from its cache.
     pub fn holds_rules(&self) -> bool {
         self.core().holds_rules.load(Relaxed)
+    }
+
+    /// How the agent is doing.
+    pub fn health(&self) -> Health {
+        let Core { is_connected, supervisor, .. } = self.core();
+        Health {
+            is_connected: is_connected.load(Relaxed),
+            restarting: supervisor.down(),
+            restarts: supervisor.restarts(),
+        }
     }
 
     pub(crate) fn new(core: Arc<Core>, upkeep: Upkeep) -> Self {

@@ -43,6 +43,7 @@ mod endpoint;
 mod guard;
 mod layer;
 mod link;
+mod logging;
 mod method;
 mod notices;
 mod permit;
@@ -63,6 +64,8 @@ pub mod sidecar;
 pub mod signals;
 #[cfg(feature = "tls")]
 mod stamp;
+mod supervisor;
+mod task;
 #[cfg(feature = "tls")]
 mod tls;
 mod traffic;
@@ -71,7 +74,7 @@ mod upkeep;
 mod web;
 
 pub use builder::{Builder, StartError};
-pub use guard::Guard;
+pub use guard::{Guard, Health};
 pub use layer::{GuardFuture, GuardLayer, GuardService};
 pub use method::{Method, MethodCall};
 pub use permit::{Permit, Refusal};

@@ -1,20 +1,23 @@
 //! The link to the console: connects, and connects again for ever.
 
 mod cache;
-mod heard;
+mod read_timeout;
+mod replica;
 mod session;
 
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use cache::Cache;
-use heard::Heard;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode, Uri};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use session::{Session, Socket};
+use read_timeout::ReadTimeout;
+use replica::Replica;
+use session::{Connected, Session, Socket};
 use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PUSH_PATH, READ_BUFFER_BYTES};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
@@ -22,14 +25,18 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
 use crate::StartError;
+use crate::cluster::Keeper;
 use crate::core::Core;
 use crate::endpoint::Endpoint;
-use crate::upkeep::Stop;
+use crate::logging::log;
+use crate::task::{Offloaded, Reload, Reloaded, Stop};
 
 /// All but the characters that are plain everywhere in a URL.
 pub(crate) const RESERVED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// For TCP alone. A name may take as long as the resolver allows, and a handshake for as long as its
+/// bytes keep coming, or a slow link would never connect.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// Each pause is random up to a bound, which doubles from the first to the longest. Even the first
 /// is a whole second, so that a restarted console does not meet all of its agents at once.
@@ -40,9 +47,9 @@ pub(crate) struct Link {
     console: Endpoint,
     app: String,
     url: Uri,
-    token: Token,
+    authorization: Reloaded<Result<HeaderValue, String>>,
     hello: Hello,
-    pub cache: Option<Cache>,
+    pub cache: Option<Arc<Cache>>,
 }
 
 pub(crate) enum Token {
@@ -65,50 +72,78 @@ impl Link {
             format!("ws://{host}{base}{PUSH_PATH}/{}", utf8_percent_encode(app, RESERVED)).parse();
         let url = url.map_err(|_| StartError::new("app", "is too long"))?;
         let setting = if matches!(token, Token::File(_)) { "token-file" } else { "token" };
-        token.authorization().map_err(|why| StartError::new(setting, why))?;
+        let first = token.authorization().map_err(|why| StartError::new(setting, why))?;
+        let reload: Reload<_> = Box::new(move || Some(token.authorization()));
+        let authorization = Reloaded::new(Ok(first), Some(reload));
         if console.is_in_the_clear() {
             tracing::warn!(
                 "the token will cross the network in the clear, to {}; use https://",
                 console.url
             );
         }
-        Ok(Self { console, app: app.to_owned(), url, token, hello, cache: None })
+        Ok(Self { console, app: app.to_owned(), url, authorization, hello, cache: None })
     }
 
     /// Runs until the agent stops.
-    pub async fn run(&self, core: &Core, stop: &Stop) {
+    pub async fn run(&self, core: &Arc<Core>, keeper: &Arc<Keeper>, stop: &Stop) {
+        let supervisor = &core.supervisor;
+        let replica = Offloaded::new(Replica::new(core.clone(), keeper.clone()));
+        let (hello, cache) = (&self.hello, self.cache.as_ref());
+        let session =
+            Session { core, keeper, hello, replica: &replica, cache: cache.map(|it| &**it), stop };
+        let saving = async {
+            let cache = cache?;
+            supervisor.run("cache", async || cache.run(core).await).await;
+            Some(())
+        };
+        tokio::select! {
+            () = supervisor.run("link", async || _ = self.stay_connected(&session).await) => {}
+            Some(()) = saving => {}
+        }
+    }
+
+    /// `None` means that the agent stops.
+    async fn stay_connected(&self, session: &Session<'_>) -> Option<()> {
+        let Session { core, stop, .. } = *session;
         let (mut bound, mut last_trouble) = (FIRST_PAUSE, String::new());
         loop {
-            let trouble = match self.connect().await {
+            let connected = Connected(session);
+            let trouble = match stop.unless_requested(self.connect()).await? {
                 Ok(socket) => {
-                    let connected = Instant::now();
-                    core.keeper.console().inspect(|keeper| keeper.set_lost(false));
-                    let Err(why) = Session::new(self, core, socket).run(stop).await else { return };
-                    core.is_connected.store(false, Relaxed);
-                    if connected.elapsed() > FIRST_PAUSE {
+                    let since = Instant::now();
+                    let why =
+                        session.run(socket, connected, |it| self.log_synced(it)).await.err()?;
+                    if since.elapsed() > FIRST_PAUSE {
                         (bound, last_trouble) = (FIRST_PAUSE, String::new());
                     }
                     format!("lost the console: {why}")
                 }
-                Err(trouble) => trouble,
+                Err(trouble) => {
+                    drop(connected);
+                    trouble
+                }
             };
-            core.keeper.console().inspect(|keeper| keeper.set_lost(true));
-            if trouble != last_trouble {
+            if std::mem::replace(&mut last_trouble, trouble.clone()) != trouble {
                 let meanwhile = match core.holds_rules.load(Relaxed) {
                     true => "the rules in force stay",
                     false => "there are no rules yet, so every call is admitted",
                 };
-                tracing::warn!("{trouble}; trying again, and {meanwhile}");
-                last_trouble = trouble;
+                log!(warn, "{trouble}; trying again, and {meanwhile}");
             }
-            sleep(bound.mul_f64(fastrand::f64())).await;
+            stop.unless_requested(sleep(bound.mul_f64(fastrand::f64()))).await?;
             bound = (bound * 2).min(LONGEST_PAUSE);
         }
     }
 
+    fn log_synced(&self, rules: usize) {
+        let (app, machine) = (self.app.clone(), self.hello.machine.clone());
+        let url = self.console.url.clone();
+        log!(info, ?app, ?machine, rules, "connected to {url}");
+    }
+
     async fn connect(&self) -> Result<Socket, String> {
-        let (console, app, authorization) =
-            (&self.console.url, &self.app, self.token.authorization()?);
+        let (console, app) = (&self.console.url, &self.app);
+        let authorization = self.authorization.get().await?;
         let config = WebSocketConfig::default()
             .read_buffer_size(READ_BUFFER_BYTES)
             .max_message_size(Some(MAX_MESSAGE_BYTES))
@@ -116,13 +151,15 @@ impl Link {
         let attempt = async {
             let mut request = (&self.url).into_client_request()?;
             request.headers_mut().insert(AUTHORIZATION, authorization);
-            let stream =
-                Heard { stream: self.console.connect("http/1.1").await?, at: Instant::now() };
+            let addresses = self.console.resolve().await?;
+            let socket = timeout(CONNECT_TIMEOUT, Endpoint::dial(&addresses)).await;
+            let socket = ReadTimeout::new(socket.map_err(io::Error::from)??);
+            let stream = self.console.handshake(socket, "http/1.1").await?;
             tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await
         };
-        match timeout(CONNECT_TIMEOUT, attempt).await {
-            Ok(Ok((socket, _))) => Ok(socket),
-            Ok(Err(tungstenite::Error::Http(response))) => Err(match response.status() {
+        match attempt.await {
+            Ok((socket, _)) => Ok(socket),
+            Err(tungstenite::Error::Http(response)) => Err(match response.status() {
                 StatusCode::UNAUTHORIZED => {
                     format!(
                         "the console refused the token: it is not an agent token of the app {app:?}"
@@ -132,15 +169,15 @@ impl Link {
                     format!("{console} answered {status}; check that it is the console's address")
                 }
             }),
-            Ok(Err(tungstenite::Error::Io(error)))
-                if error.kind() != ErrorKind::ConnectionReset =>
-            {
+            Err(tungstenite::Error::Io(error)) if error.kind() == ErrorKind::TimedOut => {
+                Err(format!("cannot reach the console at {console}: no answer"))
+            }
+            Err(tungstenite::Error::Io(error)) if error.kind() != ErrorKind::ConnectionReset => {
                 Err(format!("cannot reach the console at {console}: {error}"))
             }
-            Ok(Err(error)) => {
+            Err(error) => {
                 Err(format!("{console} gave no valid answer: {error}{}", self.console.tls_advice()))
             }
-            Err(_) => Err(format!("cannot reach the console at {console}: no answer")),
         }
     }
 }

@@ -13,6 +13,8 @@ use process::Process;
 use tidegate_shared::time::Nanos;
 
 use crate::core::Core;
+use crate::logging::log;
+use crate::task::{Offloaded, TICK, every};
 use crate::{StartError, clock};
 
 /// What `heap` and `cpu` limits measure.
@@ -30,13 +32,19 @@ pub(crate) enum Subject {
 }
 
 pub(crate) struct Probes {
+    /// Even `/proc` can block, while the process that it describes waits for a disk.
+    load: Offloaded<LoadProbe>,
+    #[cfg(feature = "redis")]
+    stores: Vec<store::Store>,
+}
+
+struct LoadProbe {
+    core: Arc<Core>,
     /// Whether a scraper records the heap and, if there is no other source, the CPU.
-    pub is_scraped: bool,
+    is_scraped: bool,
     source: Source,
     /// The CPU time used at the last sample, and when that was.
     last_cpu: Option<(Duration, Nanos)>,
-    #[cfg(feature = "redis")]
-    stores: Vec<store::Store>,
 }
 
 enum Source {
@@ -54,18 +62,24 @@ struct CpuUse {
 type Measured<T> = Result<T, String>;
 
 impl Probes {
+    /// Takes the first readings, so that cached rules have them from their first call.
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    pub fn new(subject: Subject, stores: &[(String, String)]) -> Result<Self, StartError> {
+    pub fn new(
+        core: &Arc<Core>,
+        subject: Subject,
+        is_scraped: bool,
+        stores: &[(String, String)],
+    ) -> Result<Self, StartError> {
         let source = match subject {
             Subject::ThisProcess => Source::Process(Box::new(Process::new(std::process::id()))),
             Subject::Process(pid) => Source::Process(Box::new(Process::new(pid))),
             Subject::Cgroup(dir) => Source::Cgroup(dir),
             Subject::Nothing => Source::Nothing,
         };
+        let mut load = LoadProbe { core: core.clone(), is_scraped, source, last_cpu: None };
+        load.sample();
         Ok(Self {
-            is_scraped: false,
-            source,
-            last_cpu: None,
+            load: Offloaded::new(load),
             #[cfg(feature = "redis")]
             stores: stores
                 .iter()
@@ -74,17 +88,28 @@ impl Probes {
         })
     }
 
-    /// Each store gets a task, so that a silent one delays nothing else.
-    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    pub fn watch_stores(&mut self, core: &Arc<Core>) {
+    /// Each probe is a job of its own, so that a silent one delays no other.
+    pub async fn run(&self, core: &Core) {
+        let supervisor = &core.supervisor;
+        let load = supervisor.run("probe", async || {
+            let mut ticks = every(TICK);
+            loop {
+                ticks.tick().await;
+                self.load.run(LoadProbe::sample).await;
+            }
+        });
         #[cfg(feature = "redis")]
-        for store in self.stores.drain(..) {
-            core.notices.faults.lock().stores.insert(store.name.clone(), None);
-            tokio::spawn(store.watch(core.clone()));
-        }
+        let load = {
+            let stores = self.stores.iter();
+            let stores = stores.map(|it| supervisor.run("probe", async || it.watch(core).await));
+            futures_util::future::join(load, futures_util::future::join_all(stores))
+        };
+        load.await;
     }
+}
 
-    pub fn sample(&mut self, core: &Core) {
+impl LoadProbe {
+    fn sample(&mut self) {
         let (heap, cpu) = match &mut self.source {
             Source::Process(process) => process.measure(),
             Source::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
@@ -94,12 +119,14 @@ impl Probes {
                 (Err(why.to_owned()), Err(why.to_owned()))
             }
         };
-        let (engine, now) = (core.engine.load(), clock::now());
+        let (core, now) = (self.core.clone(), clock::now());
+        let engine = core.engine.load();
         engine.host().record_cpu(self.cpu_percent(cpu.as_ref().ok(), now), now);
         let mut faults = core.notices.faults.lock();
         if let (Err(why), None, false) = (&cpu, &faults.cpu, matches!(self.source, Source::Nothing))
         {
-            tracing::warn!("{why}; a limit without readings admits every call");
+            let why = why.clone();
+            log!(warn, "{why}; a limit without readings admits every call");
         }
         faults.cpu = cpu.err();
         if !self.is_scraped {

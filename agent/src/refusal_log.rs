@@ -10,6 +10,7 @@ use tidegate_shared::time::Nanos;
 
 use crate::clock;
 use crate::core::Core;
+use crate::logging::log;
 
 #[derive(Default)]
 pub(crate) struct RefusalLog {
@@ -51,14 +52,8 @@ impl RefusalLog {
         let Counts { admitted, refused, would_refuse } = total - *before;
         if refused > 0 || would_refuse > 0 {
             let seconds = Duration::from(now - *began).as_secs();
-            tracing::warn!(
-                rule = rule.name,
-                refused,
-                would_refuse,
-                admitted,
-                seconds,
-                "over the limit"
-            );
+            let rule = rule.name.clone();
+            log!(warn, rule, refused, would_refuse, admitted, seconds, "over the limit");
         }
         (*began, *before) = (now, total);
     }

@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::StartError;
 use crate::signals::Hangups;
 use crate::stamp::Stamp;
-use crate::upkeep::every;
+use crate::task::every;
 
 /// A change is read once it has stood this long, so that a file is not caught half written.
 const LOOKS: Duration = Duration::from_millis(500);

@@ -1,11 +1,10 @@
 //! TLS, by rustls with its `ring` provider.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use tokio::net::TcpStream;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 use tokio_rustls::rustls::crypto::{CryptoProvider, ring};
@@ -14,20 +13,17 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, RootCertStore};
 
 use crate::StartError;
+use crate::logging::log;
 use crate::stamp::Stamp;
+use crate::task::{Reload, Reloaded};
 
 #[derive(Clone)]
 pub(crate) struct Client {
-    trust: Arc<Mutex<Trust>>,
+    /// The authorities are needed only to connect, so that is when their file is looked at.
+    config: Arc<Reloaded<ClientConfig>>,
     name: ServerName<'static>,
     /// The setting that names other authorities, if there is one.
     ca_setting: Option<&'static str>,
-}
-
-struct Trust {
-    config: ClientConfig,
-    /// The file of authorities, and how it stood when it was last read.
-    file: Option<(PathBuf, Option<Stamp>)>,
 }
 
 impl Client {
@@ -38,36 +34,27 @@ impl Client {
             _ => None,
         };
         let invalid = |why: String| StartError::new(setting, why);
-        let file = ca.map(|file| (file.to_owned(), Stamp::of(file)));
+        let reload = ca.map(reload_if_changed);
         let config = trusting(ca)
             .map_err(|why| StartError::new(ca.and(ca_setting).unwrap_or(setting), why))?;
         let name = host
             .to_owned()
             .try_into()
             .map_err(|_| invalid(format!("{host} cannot be a certificate's name")))?;
-        Ok(Self { trust: Arc::new(Mutex::new(Trust { config, file })), name, ca_setting })
+        Ok(Self { config: Reloaded::new(config, reload).into(), name, ca_setting })
     }
 
-    /// The authorities are needed only to connect, so that is when their file is looked at.
+    #[cfg(feature = "sidecar")]
     pub fn config(&self) -> ClientConfig {
-        let Trust { config, file } = &mut *self.trust.lock();
-        if let Some((path, read)) = file
-            && std::mem::replace(read, Stamp::of(path)) != *read
-        {
-            match trusting(Some(path)) {
-                Ok(newer) => *config = newer,
-                Err(why) => tracing::error!("{why}; the last good authorities stay in use"),
-            }
-        }
-        config.clone()
+        self.config.latest()
     }
 
-    pub async fn connect(
+    pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
-        socket: TcpStream,
+        socket: S,
         protocol: &str,
-    ) -> io::Result<TlsStream<TcpStream>> {
-        let mut config = self.config();
+    ) -> io::Result<TlsStream<S>> {
+        let mut config = self.config.get().await;
         config.alpn_protocols = vec![protocol.into()];
         let connected =
             TlsConnector::from(Arc::new(config)).connect(self.name.clone(), socket).await;
@@ -102,6 +89,15 @@ impl Client {
         };
         Some(format!("its certificate {what}"))
     }
+}
+
+fn reload_if_changed(ca: &Path) -> Reload<ClientConfig> {
+    let (ca, mut read) = (ca.to_owned(), Stamp::of(ca));
+    Box::new(move || {
+        let has_changed = std::mem::replace(&mut read, Stamp::of(&ca)) != read;
+        let newer = has_changed.then(|| trusting(Some(&ca)))?;
+        newer.map_err(|why| log!(error, "{why}; the last good authorities stay in use")).ok()
+    })
 }
 
 /// `ca` replaces the system's authorities.

@@ -1,97 +1,122 @@
-//! The agent's own thread: the link to the console, cluster limits, probes and the log of refusals.
+//! The agent's own thread, and its jobs.
 //!
-//! It has a runtime to itself, so a drowning service cannot starve the push that would save it.
+//! It has a runtime to itself, so an overloaded service cannot starve the push that would save it.
+//! Leases and pings pass through it, so it never blocks: whatever touches the disk, the log or the
+//! lock of the rules is offloaded.
 
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
-use tokio::time::{Interval, MissedTickBehavior};
+use tokio::time::{sleep, timeout};
 
+use crate::cluster::Keeper;
 use crate::core::Core;
 use crate::link::Link;
+use crate::logging::LogQueue;
 use crate::probe::Probes;
 use crate::refusal_log::RefusalLog;
+use crate::task::{Offloaded, Stop, TICK, every};
 use crate::{clock, cluster};
 
-/// How often readings are taken, and changes of state are reported.
-pub(crate) const TICK: Duration = Duration::from_millis(250);
-
-/// How long a stopping agent waits to give back its permits and send its last counts.
-const FAREWELL: Duration = Duration::from_millis(400);
+/// How long a stopping agent waits to give back its permits and send its last counts, and then
+/// how long for its log.
+const STOP_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// Stops the thread when it is dropped.
 pub(crate) struct Upkeep {
-    stop: watch::Sender<bool>,
+    stop: Stop,
     finished: Mutex<mpsc::Receiver<()>>,
 }
 
-pub(crate) struct Stop(watch::Receiver<bool>);
+struct Jobs {
+    core: Arc<Core>,
+    link: Option<Link>,
+    probes: Probes,
+    keeper: Arc<Keeper>,
+    stop: Stop,
+}
 
 impl Upkeep {
-    pub fn start(core: Arc<Core>, link: Option<Link>, mut probes: Probes) -> io::Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let ((stop, requested), (running, finished)) = (watch::channel(false), mpsc::channel());
-        let work = async move {
-            let (stop, mut log, _running) = (Stop(requested), RefusalLog::default(), running);
-            probes.watch_stores(&core);
-            // The link outlasts cluster limits, which give their permits back over it.
-            let (has_left, requested) = watch::channel(false);
-            let stop_link = Stop(requested);
-            let share = async {
-                cluster::run(&core, &stop).await;
-                has_left.send_replace(true);
-                std::future::pending().await
-            };
-            tokio::select! {
-                biased;
-                () = share => {}
-                // Before the next, so that it can send its last counts if it is connected.
-                Some(()) = async { link?.run(&core, &stop_link).await; Some(()) } => {}
-                () = stop_link.requested() => {}
-                () = tick(&core, probes, &mut log) => {}
-            }
-            log.write(&core, true);
-        };
-        std::thread::Builder::new()
-            .name("tidegate".into())
-            .spawn(move || runtime.block_on(work))?;
+    pub fn start(
+        core: Arc<Core>,
+        link: Option<Link>,
+        keeper: Keeper,
+        probes: Probes,
+    ) -> io::Result<Self> {
+        let (log, mut writer) = LogQueue::new();
+        let offloaded_log = log.clone();
+        let runtime = (tokio::runtime::Builder::new_current_thread().enable_all())
+            .thread_name("tidegate-work")
+            .on_thread_start(move || offloaded_log.use_on_this_thread())
+            .build()?;
+        let stop = Stop::default();
+        let jobs = Jobs { core, link, probes, keeper: keeper.into(), stop: stop.clone() };
+        let (running, finished) = mpsc::channel();
+        std::thread::Builder::new().name("tidegate".into()).spawn(move || {
+            log.use_on_this_thread();
+            runtime.block_on(async {
+                tokio::select! {
+                    () = jobs.run(&log) => {}
+                    () = jobs.core.supervisor.run("log", async || writer.run().await) => {}
+                }
+            });
+            drop((jobs, runtime, running));
+        })?;
         Ok(Self { stop, finished: finished.into() })
     }
 }
 
 impl Drop for Upkeep {
     fn drop(&mut self) {
-        self.stop.send_replace(true);
-        let _finished_or_stuck = self.finished.get_mut().recv_timeout(FAREWELL);
+        self.stop.request();
+        let _finished_or_stuck = self.finished.get_mut().recv_timeout(STOP_TIMEOUT * 2);
     }
 }
 
-impl Stop {
-    pub async fn requested(&self) {
-        drop(self.0.clone().wait_for(|requested| *requested).await);
-    }
-}
-
-pub(crate) fn every(period: Duration) -> Interval {
-    let mut interval = tokio::time::interval_at(tokio::time::Instant::now() + period, period);
-    interval.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    interval
-}
-
-async fn tick(core: &Core, mut probes: Probes, log: &mut RefusalLog) {
-    let mut ticks = every(TICK);
-    loop {
-        ticks.tick().await;
-        probes.sample(core);
-        core.traffic.tick();
-        let is_outdated = core.book.lock().review();
-        if is_outdated {
-            core.change(|_| {});
+impl Jobs {
+    /// Runs until the agent stops.
+    async fn run(&self, log: &LogQueue) {
+        let Self { core, link, probes, keeper, stop } = self;
+        let refusals = Offloaded::new((core.clone(), RefusalLog::default()));
+        let ticks = core.supervisor.run("tick", async || {
+            let mut ticks = every(TICK);
+            loop {
+                ticks.tick().await;
+                refusals.run(|(core, refusals)| tick(core, refusals)).await;
+            }
+        });
+        // The link outlasts cluster limits, which give their permits back over it.
+        let stop_link = Stop::default();
+        let cluster = async {
+            cluster::run(core, keeper, stop).await;
+            stop_link.request();
+        };
+        let link = async {
+            if let Some(link) = link {
+                link.run(core, keeper, &stop_link).await;
+            }
+        };
+        tokio::select! {
+            _ = async { tokio::join!(ticks, probes.run(core)) } => {}
+            _ = async { tokio::join!(cluster, link) } => {}
+            () = async { stop.requested().await; sleep(STOP_TIMEOUT).await } => {}
         }
-        core.engine.load_full().maintain(clock::now());
-        log.write(core, false);
+        let last_lines = async {
+            refusals.run(|(core, refusals)| refusals.write(core, true)).await;
+            log.flush().await;
+        };
+        let _written_or_stuck = timeout(STOP_TIMEOUT, last_lines).await;
     }
+}
+
+fn tick(core: &Core, refusals: &mut RefusalLog) {
+    core.traffic.tick();
+    let is_outdated = core.book.lock().review();
+    if is_outdated {
+        core.change(|_| {});
+    }
+    core.engine.load_full().maintain(clock::now());
+    refusals.write(core, false);
 }

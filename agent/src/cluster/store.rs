@@ -19,8 +19,10 @@ use crate::StartError;
 
 /// The script's keys, in its order. Their names share a hash tag, and so a node.
 const KEYS: [&str; 6] = ["pool", "heard", "names", "budgets", "ends", "pauses"];
-/// How long a server may take over a connection or an answer, whoever still waits for it.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// It includes looking up the name, which takes 5 seconds if the first name server is down.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
+/// After this, the server may be back at another address, or behind a dead connection.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct StoreKeeper {
     /// For messages. It has no password.
@@ -92,19 +94,10 @@ impl StoreKeeper {
         }
     }
 
-    /// After a silence, the server may be back at another address, or behind a dead connection.
-    pub(super) fn hang_up(&self) {
-        self.line.lock().take_if(|line| matches!(line.peek(), Some(Ok(Connection::Server(_)))));
-    }
-
     fn to_server(&self) -> Line {
         let address = self.address.clone();
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(PATIENCE))
-            .set_response_timeout(Some(PATIENCE));
         let connect = async move {
-            let client = Client::open(address)?;
-            let mut server = client.get_multiplexed_async_connection_with_config(&config).await?;
+            let mut server = connect(&Client::open(address)?).await?;
             // Without a password, a command as long as ours is only a protocol error.
             match redis::cmd("PING").exec_async(&mut server).await {
                 Err(error) if error.code() == Some("NOAUTH") => Err(error),
@@ -118,8 +111,8 @@ impl StoreKeeper {
     fn to_cluster(&self) -> Line {
         let builder = ClusterClient::builder([self.address.clone()])
             .tcp_settings(self.address.tcp_settings().clone())
-            .connection_timeout(PATIENCE)
-            .response_timeout(PATIENCE)
+            .connection_timeout(CONNECT_TIMEOUT)
+            .response_timeout(ANSWER_TIMEOUT)
             .retries(1);
         let connect =
             async move { Ok(Connection::Cluster(builder.build()?.get_async_connection().await?)) };
@@ -143,6 +136,13 @@ impl StoreKeeper {
         };
         format!("{} {what}", self.name)
     }
+}
+
+pub(crate) async fn connect(client: &Client) -> RedisResult<MultiplexedConnection> {
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(CONNECT_TIMEOUT))
+        .set_response_timeout(Some(ANSWER_TIMEOUT));
+    client.get_multiplexed_async_connection_with_config(&config).await
 }
 
 fn is_moved(error: &RedisError) -> bool {

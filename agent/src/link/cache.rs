@@ -1,36 +1,37 @@
 //! The cache: stored rules on disk, so that a restart needs no console. It never holds a canary.
 
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tempfile::NamedTempFile;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::protocol::cluster::Position;
 use tidegate_shared::rule::{Action, Rule};
-use tokio::task::JoinHandle;
+use tokio::sync::watch;
+use tokio::time::timeout;
 
 use crate::StartError;
 use crate::book::{Book, Page, Version};
 use crate::core::Core;
+use crate::logging::log;
+use crate::task::{DISK_TIMEOUT, offload};
 
 const FILE_NAME: &str = "cache.json";
-/// A report normally follows the write, but a hung disk must not hold up the next push.
-const PATIENCE: Duration = Duration::from_millis(500);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const FORMAT: u32 = 1;
 
 pub(crate) struct Cache {
     dir: PathBuf,
     app: String,
-    /// Only the latest contents wait for the disk.
-    unwritten: Arc<Mutex<Option<Contents>>>,
-    /// Held during a write. It says whether some task is retrying a failed one.
-    writing: Arc<tokio::sync::Mutex<bool>>,
+    /// What is written before it takes the cache's name. It is this process's own.
+    unfinished: PathBuf,
+    /// How many changes there have been, and how many of them have had their write, or its failure.
+    changes: watch::Sender<u64>,
+    tried: watch::Sender<u64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,19 +62,22 @@ struct CachedRule {
 impl Cache {
     /// Proves now that the directory can be written, not at the first push. A full disk is no
     /// mistake in the settings, and must not keep the service from starting.
-    pub fn open(dir: &Path, app: &str) -> Result<Self, StartError> {
-        if let Err(kind) = new_file(dir).map_err(|error| error.kind())
+    pub fn open(dir: &Path, app: &str, process: &str) -> Result<Arc<Self>, StartError> {
+        let cache = Self {
+            dir: dir.to_owned(),
+            app: app.to_owned(),
+            unfinished: dir.join(format!("{FILE_NAME}.{process}")),
+            changes: watch::Sender::default(),
+            tried: watch::Sender::default(),
+        };
+        let proof = cache.create().map(drop).and_then(|()| fs::remove_file(&cache.unfinished));
+        if let Err(kind) = proof.map_err(|error| error.kind())
             && !matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
         {
             let why = format!("cannot write to {}: {kind}", dir.display());
             return Err(StartError::new("state-dir", why));
         }
-        Ok(Self {
-            dir: dir.to_owned(),
-            app: app.to_owned(),
-            unwritten: Arc::default(),
-            writing: Arc::default(),
-        })
+        Ok(Arc::new(cache))
     }
 
     pub fn load(&self, core: &Core) {
@@ -94,35 +98,64 @@ impl Cache {
         }
     }
 
-    /// A failure is logged and tried again: the rules are in force whether or not the disk has them.
-    pub async fn save(&self, core: &Core) {
-        let _written_or_still_going = tokio::time::timeout(PATIENCE, self.begin_saving(core)).await;
+    pub fn mark_dirty(&self) {
+        self.changes.send_modify(|changes| *changes += 1);
     }
 
-    pub fn begin_saving(&self, core: &Core) -> JoinHandle<()> {
+    /// A report normally follows the write, but a hung disk must not hold up the next push.
+    pub async fn save(&self) {
+        self.mark_dirty();
+        let (changes, mut tried) = (*self.changes.borrow(), self.tried.subscribe());
+        drop(timeout(DISK_TIMEOUT, tried.wait_for(|tried| *tried >= changes)).await);
+    }
+
+    /// Writes the rules whenever they are dirty. A failure is logged and tried again: the rules are
+    /// in force whether or not the disk has them.
+    pub async fn run(self: &Arc<Self>, core: &Arc<Core>) {
+        let (mut changes, mut is_failing) = (self.changes.subscribe(), false);
+        loop {
+            let dirty = changes.wait_for(|changes| *changes > *self.tried.borrow());
+            match is_failing {
+                true => drop(timeout(RETRY_AFTER, dirty).await),
+                false => drop(dirty.await),
+            }
+            let (latest, cache, core) = (*changes.borrow(), self.clone(), core.clone());
+            let written = offload(move || cache.write(&core)).await;
+            self.tried.send_replace(latest);
+            let dir = self.dir.display().to_string();
+            match (std::mem::replace(&mut is_failing, written.is_err()), written) {
+                (false, Err(error)) => {
+                    log!(warn, "cannot write the cache in {dir}: {error}; trying again");
+                }
+                (true, Ok(())) => log!(info, "the cache in {dir} is up to date again"),
+                _ => {}
+            }
+        }
+    }
+
+    fn write(&self, core: &Core) -> io::Result<()> {
         let contents = self.contents(&core.book.lock(), core.engine.load().host().position());
-        *self.unwritten.lock() = Some(contents);
-        let (dir, unwritten, writing) =
-            (self.dir.clone(), self.unwritten.clone(), self.writing.clone());
-        tokio::spawn(async move {
-            let mut is_retrying = writing.lock().await;
-            let Err(error) = flush(&dir, &unwritten).await else { return };
-            if std::mem::replace(&mut *is_retrying, true) {
-                return;
-            }
-            tracing::warn!("cannot write the cache in {}: {error}; trying again", dir.display());
-            while *is_retrying {
-                drop(is_retrying);
-                tokio::time::sleep(RETRY_AFTER).await;
-                is_retrying = writing.lock().await;
-                *is_retrying = flush(&dir, &unwritten).await.is_err();
-            }
-            tracing::info!("the cache in {} is up to date again", dir.display());
-        })
+        let json = serde_json::to_vec(&contents)?;
+        let unclosed = json.strip_suffix(b"}").unwrap_or(&json);
+        let written = self.create().and_then(|mut file| {
+            file.write_all(unclosed)?;
+            file.write_all(seal(unclosed).as_bytes())?;
+            file.sync_data()
+        });
+        (written.and_then(|()| fs::rename(&self.unfinished, self.dir.join(FILE_NAME))))
+            .inspect_err(|_| drop(fs::remove_file(&self.unfinished)))
+    }
+
+    fn create(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.dir)?;
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.write(true).create(true).truncate(true).open(&self.unfinished)
     }
 
     fn read(&self, path: &Path) -> io::Result<(Book, Position)> {
-        let bytes = std::fs::read(path)?;
+        let bytes = fs::read(path)?;
         let contents: Contents = serde_json::from_slice(&bytes)?;
         if contents.version != FORMAT {
             return Err(io::Error::other(format!(
@@ -193,22 +226,6 @@ impl CachedRule {
     }
 }
 
-/// Writes the contents that wait, if any. After a failure they wait on, unless newer ones do.
-async fn flush(dir: &Path, unwritten: &Arc<Mutex<Option<Contents>>>) -> io::Result<()> {
-    let (dir, unwritten) = (dir.to_owned(), unwritten.clone());
-    let flush = move || {
-        let Some(contents) = unwritten.lock().take() else { return Ok(()) };
-        write(&dir, &contents).inspect_err(|_| {
-            unwritten.lock().get_or_insert(contents);
-        })
-    };
-    tokio::task::spawn_blocking(flush).await?
-}
-
-fn new_file(dir: &Path) -> io::Result<NamedTempFile> {
-    std::fs::create_dir_all(dir).and_then(|()| NamedTempFile::new_in(dir))
-}
-
 /// The file's last field: the FNV-1a hash of every byte before it. Damage can leave a valid rule,
 /// which no snapshot would mend, since its revision is still the console's.
 fn seal(bytes: &[u8]) -> String {
@@ -220,14 +237,4 @@ fn is_sealed(file: &[u8]) -> bool {
     let file = file.trim_ascii_end();
     let (bytes, end) = file.split_at(file.len().saturating_sub(seal(&[]).len()));
     end == seal(bytes).as_bytes()
-}
-
-fn write(dir: &Path, contents: &Contents) -> io::Result<()> {
-    let (mut file, json) = (new_file(dir)?, serde_json::to_vec(contents)?);
-    let unclosed = json.strip_suffix(b"}").unwrap_or(&json);
-    file.write_all(unclosed)?;
-    file.write_all(seal(unclosed).as_bytes())?;
-    file.as_file().sync_data()?;
-    file.persist(dir.join(FILE_NAME))?;
-    Ok(())
 }

@@ -1,221 +1,199 @@
-//! One connection to the console.
+//! One connection to the console. Reading, writing and applying are three loops, so that none of
+//! them waits for another: a lease waits only for the bytes ahead of it on the wire.
 
-use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures_util::stream::{SplitSink, SplitStream};
 use futures_util::{SinkExt, StreamExt};
-use tidegate_shared::protocol::cluster::Reply;
-use tidegate_shared::protocol::{
-    Body, Counts, DEAD_AFTER, PING_EVERY, Report, Stats, ToAgent, ToConsole,
-};
-use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout};
+use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PING_EVERY, ToAgent, ToConsole};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
 use tokio_tungstenite::WebSocketStream;
-use tokio_tungstenite::tungstenite::Message;
+use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
-use super::Link;
-use super::heard::Heard;
-use crate::clock;
-use crate::cluster::Errand;
+use super::cache::Cache;
+use super::replica::{Applied, Replica, encode};
+use crate::cluster::Keeper;
 use crate::core::Core;
-use crate::upkeep::{Stop, TICK, every};
+use crate::endpoint::Stream;
+use crate::task::{Offloaded, Stop, TICK, every};
 
-pub(super) type Socket = WebSocketStream<Heard>;
+/// A longer message would take too long to parse on the agent's thread.
+const MAX_INLINE_BYTES: usize = 256 << 10;
+/// Reading pauses while this much waits to be applied.
+const MAX_UNAPPLIED_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// Statistics are dropped while about this many seconds of them wait to be sent.
+const MAX_UNSENT: usize = 30;
+
+pub(super) type Socket = WebSocketStream<Box<dyn Stream>>;
+
+/// A message that waits to be applied, and its share of the room for those.
+type Received<'a> = (Utf8Bytes, SemaphorePermit<'a>);
 
 pub(super) struct Session<'a> {
-    link: &'a Link,
-    core: &'a Core,
-    socket: Socket,
-    /// The shared part of the snapshot that comes next.
-    body: Option<Body>,
-    is_synced: bool,
-    reported: Report,
-    /// Each rule's totals when they were last sent.
-    counted: HashMap<String, Counts>,
-    /// By id: where the replies to requests for permits go.
-    awaited: HashMap<u64, oneshot::Sender<Reply>>,
-    last_id: u64,
-    next_census: Instant,
-    /// The number of machines that the cache holds.
-    cached_machines: u32,
+    pub core: &'a Core,
+    pub keeper: &'a Keeper,
+    pub hello: &'a Hello,
+    pub replica: &'a Offloaded<Replica>,
+    pub cache: Option<&'a Cache>,
+    pub stop: &'a Stop,
 }
 
-impl<'a> Session<'a> {
-    pub fn new(link: &'a Link, core: &'a Core, socket: Socket) -> Self {
-        Self {
-            link,
-            core,
-            socket,
-            body: None,
-            is_synced: false,
-            reported: Report::default(),
-            counted: HashMap::new(),
-            awaited: HashMap::new(),
-            last_id: 0,
-            next_census: Instant::now(),
-            cached_machines: core.engine.load().host().position().machines,
+/// Says that the console is lost when it is dropped, as it is in a panic too.
+pub(super) struct Connected<'a>(pub &'a Session<'a>);
+
+impl Session<'_> {
+    /// Runs until the agent stops, or says why the connection ended first. `on_synced` gets the
+    /// number of rules in the first snapshot.
+    pub async fn run(
+        &self,
+        socket: Socket,
+        connected: Connected<'_>,
+        on_synced: impl FnOnce(usize),
+    ) -> Result<(), String> {
+        self.keeper.console().inspect(|keeper| keeper.set_lost(false));
+        let (room, (sink, stream)) = (Semaphore::new(MAX_UNAPPLIED_BYTES), socket.split());
+        let (received, inbox) = mpsc::unbounded_channel();
+        // A newer report replaces one that is still unsent.
+        let (reports, unsent_report) = watch::channel(None);
+        let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
+        // Its end is no error yet, since what has come whole is still to be applied.
+        let wire = async {
+            let _connected = connected;
+            Ok(tokio::select! {
+                why = self.read(stream, &room, received) => Err(why),
+                ended = self.write(sink, unsent_report, unsent) => ended.map_err(explain),
+            })
+        };
+        tokio::try_join!(wire, self.apply(inbox, reports, outbox, on_synced))?.0
+    }
+
+    async fn read<'r>(
+        &self,
+        mut stream: SplitStream<Socket>,
+        room: &'r Semaphore,
+        received: mpsc::UnboundedSender<Received<'r>>,
+    ) -> String {
+        loop {
+            let text = match stream.next().await {
+                Some(Ok(Message::Text(text))) => text,
+                Some(Ok(Message::Close(Some(close)))) if !close.reason.is_empty() => {
+                    return format!("it closed the connection, saying {:?}", close.reason.as_str());
+                }
+                Some(Ok(_)) => continue,
+                Some(Err(error)) => return explain(error),
+                None => return "it closed the connection".to_owned(),
+            };
+            if text.len() <= MAX_INLINE_BYTES
+                && let Ok(ToAgent::Grant { id, reply }) = serde_json::from_str(&text)
+            {
+                self.keeper.on_grant(id, reply);
+            } else if let Ok(share) = room.acquire_many(text.len() as u32).await {
+                let _agent_is_stopping = received.send((text, share));
+            }
         }
     }
 
-    /// Runs until the agent stops, or says why the connection ended first.
-    pub async fn run(mut self, stop: &Stop) -> Result<(), String> {
-        self.send(&ToConsole::Hello(self.link.hello.clone())).await?;
-        self.report(self.core.report()).await?;
-        // What happened while the console was away would look like one second's traffic.
-        self.take_stats();
-        let (mut ticks, mut seconds, mut pings) =
-            (every(TICK), every(Duration::from_secs(1)), every(PING_EVERY));
-        let keeper = self.core.keeper.console();
+    /// A send has no timeout. A console that no longer reads finds us silent, and hangs up.
+    async fn write(
+        &self,
+        mut sink: SplitSink<Socket, Message>,
+        mut report: watch::Receiver<Option<String>>,
+        mut unsent: mpsc::Receiver<String>,
+    ) -> Result<(), Error> {
+        let (mut pings, keeper) = (every(PING_EVERY), self.keeper.console());
+        let mut texts = Vec::from_iter(encode(&ToConsole::Hello(self.hello.clone())));
         loop {
+            for text in texts.drain(..) {
+                sink.feed(Message::text(text)).await?;
+            }
+            sink.flush().await?;
             tokio::select! {
-                biased;
-                frame = self.socket.next() => {
-                    self.receive(frame.ok_or("it closed the connection")?.map_err(|error| error.to_string())?).await?;
+                _ = pings.tick() => sink.feed(Message::Ping(Default::default())).await?,
+                Some(leases) = async { Some(keeper?.take_unsent().await) } => {
+                    texts.extend(leases.iter().filter_map(encode));
                 }
-                () = stop.requested() => {
-                    let stats = self.take_stats();
-                    return self.send(&ToConsole::Stats(stats.into())).await;
-                }
-                _ = pings.tick() => self.send_frame(Message::Ping(Default::default())).await?,
+                Ok(()) = report.changed() => texts.extend(report.borrow_and_update().clone()),
+                text = unsent.recv() => match text {
+                    Some(text) => texts.push(text),
+                    None => return Ok(()),
+                },
+            }
+        }
+    }
+
+    async fn apply(
+        &self,
+        mut inbox: mpsc::UnboundedReceiver<Received<'_>>,
+        reports: watch::Sender<Option<String>>,
+        outbox: mpsc::Sender<String>,
+        on_synced: impl FnOnce(usize),
+    ) -> Result<(), String> {
+        let Self { core, replica, cache, .. } = *self;
+        let send = |text: Option<String>| text.map(|text| outbox.try_send(text));
+        let report = async || {
+            let (census, report) = replica.run(|it| (it.census(), it.report())).await;
+            send(census);
+            if report.is_some() {
+                reports.send_replace(report);
+            }
+        };
+        replica.run(Replica::reset).await;
+        report().await;
+        let (mut ticks, mut seconds) = (every(TICK), every(Duration::from_secs(1)));
+        let machines = || core.engine.load().host().position().machines;
+        let (mut on_synced, mut cached_machines) = (Some(on_synced), machines());
+        loop {
+            let (text, _share) = tokio::select! {
+                received = inbox.recv() => match received {
+                    Some(received) => received,
+                    None => return Ok(()),
+                },
                 _ = ticks.tick() => {
-                    if self.socket.get_ref().at.elapsed() > DEAD_AFTER {
-                        return Err("it stopped answering".to_owned());
-                    }
-                    let report = self.core.report();
-                    if report != self.reported {
-                        self.report(report).await?;
-                    }
-                    self.take_census().await?;
+                    report().await;
+                    continue;
                 }
                 _ = seconds.tick() => {
-                    let stats = self.take_stats();
-                    if stats != Stats::default() {
-                        self.send(&ToConsole::Stats(stats.into())).await?;
+                    send(replica.run(Replica::stats).await);
+                    // A restart that finds no keeper needs the number of machines.
+                    let has_changed = std::mem::replace(&mut cached_machines, machines()) != machines();
+                    cache.filter(|_| has_changed && on_synced.is_none()).map(Cache::mark_dirty);
+                    continue;
+                }
+                () = self.stop.requested() => {
+                    send(replica.run(Replica::stats).await);
+                    return Ok(());
+                }
+            };
+            match replica.run(move |it| it.apply(&text)).await? {
+                Applied::Snapshot { rules } => {
+                    if let Some(on_synced) = on_synced.take().filter(|_| !inbox.is_closed()) {
+                        core.is_connected.store(true, Relaxed);
+                        on_synced(rules);
                     }
-                    self.awaited.retain(|_, reply_to| !reply_to.is_closed());
-                    self.cache_machines();
-                }
-                Some(errands) = async { Some(keeper?.take_errands().await) } => {
-                    for Errand { request, reply_to } in errands {
-                        self.last_id += 1;
-                        self.awaited.insert(self.last_id, reply_to);
-                        self.send(&ToConsole::Lease { id: self.last_id, request }).await?;
+                    if let Some(cache) = cache {
+                        cache.save().await;
                     }
+                    report().await;
                 }
+                Applied::Canary => report().await,
+                Applied::Other => {}
             }
         }
     }
+}
 
-    async fn receive(&mut self, frame: Message) -> Result<(), String> {
-        let text = match frame {
-            Message::Text(text) => text,
-            Message::Close(Some(close)) if !close.reason.is_empty() => {
-                return Err(format!(
-                    "it closed the connection, saying {:?}",
-                    close.reason.as_str()
-                ));
-            }
-            _ => return Ok(()),
-        };
-        // The parser's own message could quote a canary.
-        match serde_json::from_str(&text)
-            .map_err(|_| "it sent a message that this agent cannot read")?
-        {
-            ToAgent::Body(body) => self.body = Some(body),
-            ToAgent::Snapshot(snapshot) => {
-                let body = self.body.take().filter(|body| body.id == snapshot.id);
-                let body = body.ok_or("it sent a snapshot without its body")?;
-                self.core.change(|book| book.apply(&body, &snapshot));
-                if !std::mem::replace(&mut self.is_synced, true) {
-                    let Link { console, app, hello, .. } = self.link;
-                    self.core.is_connected.store(true, Relaxed);
-                    tracing::info!(?app, machine = ?hello.machine, rules = body.rules.len(), "connected to {}", console.url);
-                }
-                self.take_census().await?;
-                if let Some(cache) = &self.link.cache {
-                    cache.save(self.core).await;
-                }
-                self.report(self.core.report()).await?;
-            }
-            ToAgent::Canary(canary) => {
-                self.core.change(|book| book.start_canary(canary));
-                self.take_census().await?;
-                self.report(self.core.report()).await?;
-            }
-            ToAgent::Grant { id, reply } => {
-                let _given_up = self.awaited.remove(&id).map(|reply_to| reply_to.send(reply));
-            }
-            ToAgent::Census(census) => {
-                self.core.engine.load().members().for_each(|it| it.membership().on_census(&census));
-            }
-            ToAgent::Unknown => {}
-        }
-        Ok(())
+impl Drop for Connected<'_> {
+    fn drop(&mut self) {
+        self.0.core.is_connected.store(false, Relaxed);
+        self.0.keeper.console().inspect(|keeper| keeper.set_lost(true));
     }
+}
 
-    /// A store knows nothing of a machine that has never reached it, but the console does.
-    async fn take_census(&mut self) -> Result<(), String> {
-        let engine = self.core.engine.load_full();
-        if self.core.keeper.console().is_some()
-            || Instant::now() < self.next_census
-            || engine.members().next().is_none()
-        {
-            return Ok(());
-        }
-        // Each census costs the console time for every machine.
-        let pause = Duration::from_millis(5) * engine.host().position().machines;
-        self.next_census = Instant::now() + pause.max(Duration::from_secs(1));
-        self.send(&ToConsole::Census).await
-    }
-
-    /// Keeps the number of machines for a restart that finds no keeper.
-    fn cache_machines(&mut self) {
-        let machines = self.core.engine.load().host().position().machines;
-        let has_changed = std::mem::replace(&mut self.cached_machines, machines) != machines;
-        if let Some(cache) = self.link.cache.as_ref().filter(|_| has_changed && self.is_synced) {
-            cache.begin_saving(self.core);
-        }
-    }
-
-    fn take_stats(&mut self) -> Stats {
-        let book = self.core.book.lock();
-        self.counted.retain(|id, _| book.pages.contains_key(id));
-        let mut stats = Stats::default();
-        for (id, page) in &book.pages {
-            let (total, before) =
-                (page.counters.read(), self.counted.get(id).copied().unwrap_or_default());
-            if total != before {
-                self.counted.insert(id.clone(), total);
-                stats.rules.insert(id.clone(), total - before);
-                let keys = page.counters.take_keys();
-                stats.rule_keys.extend((!keys.is_empty()).then(|| (id.clone(), keys)));
-            }
-            let answers = page.counters.take_answers();
-            stats.rule_answers.extend((answers.calls > 0).then(|| (id.clone(), answers)));
-        }
-        self.core.traffic.report(&mut stats);
-        let (engine, now) = (self.core.engine.load(), clock::now());
-        for running in engine.rules() {
-            let usage = Vec::from_iter(running.usage(now).filter(|it| it.own > 0 || it.all > 0));
-            stats.rule_usage.extend((!usage.is_empty()).then(|| (running.id().to_owned(), usage)));
-        }
-        (stats.heap_mb, stats.cpu_percent) = engine.host().latest();
-        stats
-    }
-
-    async fn report(&mut self, report: Report) -> Result<(), String> {
-        self.reported = report.clone();
-        self.send(&ToConsole::Report(report)).await
-    }
-
-    async fn send(&mut self, message: &ToConsole) -> Result<(), String> {
-        let text = serde_json::to_string(message).map_err(|error| error.to_string())?;
-        self.send_frame(Message::text(text)).await
-    }
-
-    async fn send_frame(&mut self, frame: Message) -> Result<(), String> {
-        let sent = timeout(DEAD_AFTER, self.socket.send(frame)).await;
-        sent.map_err(|_| "it stopped reading")?.map_err(|error| error.to_string())
+fn explain(error: Error) -> String {
+    match error {
+        Error::Io(error) if error.kind() == ErrorKind::TimedOut => "it stopped answering".into(),
+        error => error.to_string(),
     }
 }

@@ -1,23 +1,22 @@
 //! Measures how full a Redis server is.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use redis::aio::MultiplexedConnection;
-use redis::{Client, InfoDict};
-use tokio::time::{sleep, timeout};
+use redis::{Client, InfoDict, RedisError};
+use tokio::time::sleep;
 
 use super::Measured;
+use crate::cluster::store::connect;
 use crate::core::Core;
+use crate::logging::log;
 use crate::{StartError, clock};
 
 const PAUSE: Duration = Duration::from_millis(500);
-const PATIENCE: Duration = Duration::from_secs(1);
 
 pub(super) struct Store {
-    pub name: String,
+    name: String,
     client: Client,
-    connection: Option<MultiplexedConnection>,
 }
 
 impl Store {
@@ -26,17 +25,14 @@ impl Store {
         let invalid = |_| {
             StartError::new("store", format!("{name} needs a URL such as redis://127.0.0.1:6379"))
         };
-        Ok(Self {
-            name: name.to_owned(),
-            client: Client::open(url).map_err(invalid)?,
-            connection: None,
-        })
+        Ok(Self { name: name.to_owned(), client: Client::open(url).map_err(invalid)? })
     }
 
-    pub async fn watch(mut self, core: Arc<Core>) {
+    pub async fn watch(&self, core: &Core) {
+        core.notices.faults.lock().stores.insert(self.name.clone(), None);
+        let mut connection = None;
         loop {
-            let silent = |_| Err("does not answer".to_owned());
-            let fullness = timeout(PATIENCE, self.fullness()).await.unwrap_or_else(silent);
+            let fullness = self.fullness(&mut connection).await;
             core.engine.load().host().record_store(
                 &self.name,
                 fullness.as_ref().ok().copied(),
@@ -46,22 +42,25 @@ impl Store {
             let earlier =
                 core.notices.faults.lock().stores.insert(self.name.clone(), fault.clone());
             if let (Some(fault), None) = (fault, earlier.flatten()) {
-                tracing::warn!("{fault}; storage limits on it admit every call");
+                log!(warn, "{fault}; storage limits on it admit every call");
             }
             sleep(PAUSE).await;
         }
     }
 
     /// The connection is kept only after it has answered.
-    async fn fullness(&mut self) -> Measured<f64> {
-        let failed = |error| format!("cannot be read: {error}");
-        let mut connection = match self.connection.take() {
+    async fn fullness(&self, kept: &mut Option<MultiplexedConnection>) -> Measured<f64> {
+        let failed = |error: RedisError| match error.is_timeout() {
+            true => "does not answer".to_owned(),
+            false => format!("cannot be read: {error}"),
+        };
+        let mut connection = match kept.take() {
             Some(connection) => connection,
-            None => self.client.get_multiplexed_async_connection().await.map_err(failed)?,
+            None => connect(&self.client).await.map_err(failed)?,
         };
         let info: InfoDict =
             redis::cmd("INFO").arg("memory").query_async(&mut connection).await.map_err(failed)?;
-        self.connection = Some(connection);
+        *kept = Some(connection);
         match (info.get::<u64>("used_memory"), info.get::<u64>("maxmemory")) {
             (Some(used), Some(most @ 1..)) => Ok(100.0 * used as f64 / most as f64),
             _ => Err("has no maxmemory".to_owned()),

@@ -43,9 +43,7 @@ pub(super) async fn handle(
     let (head, body) = request.into_parts();
     let not_found = |message| Err(Rejection::new(StatusCode::NOT_FOUND, "not_found", message));
     let answer = match (head.uri.path(), &head.method) {
-        ("/healthz", &Method::GET | &Method::HEAD) => {
-            Ok(json_answer(StatusCode::OK, &json!({"status": "ok"})))
-        }
+        ("/healthz", &Method::GET | &Method::HEAD) => Ok(health(&shared)),
         ("/readyz", &Method::GET | &Method::HEAD) => Ok(readiness(&shared)),
         ("/metrics", &Method::GET | &Method::HEAD) => Ok(metrics::page(&shared)),
         ("/healthz" | "/readyz" | "/metrics", _) => Ok(wrong_method("GET, HEAD")),
@@ -73,6 +71,15 @@ pub(super) async fn handle(
         ),
     };
     Ok(answer.unwrap_or_else(Rejection::into_answer))
+}
+
+/// Always 200, since calls are still decided, and a liveness probe that failed would cut them.
+fn health(shared: &Shared) -> Answer {
+    let json = match &shared.guard.health().restarting[..] {
+        [] => json!({"status": "ok"}),
+        jobs => json!({"status": "degraded", "restarting": jobs}),
+    };
+    json_answer(StatusCode::OK, &json)
 }
 
 fn readiness(shared: &Shared) -> Answer {

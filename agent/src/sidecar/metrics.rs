@@ -55,9 +55,17 @@ pub(super) fn page(shared: &Shared) -> Answer {
     }
     page.gauge("tidegate_rules", "Rules in force, canaries included.")
         .sample(&[], engine.rules().len());
+    let health = shared.guard.health();
+    page.gauge(
+        "tidegate_background_up",
+        "0 while a job of the agent waits to restart after a panic.",
+    )
+    .sample(&[], u8::from(health.restarting.is_empty()));
+    page.counter("tidegate_background_restarts_total", "Restarts of those jobs after a panic.")
+        .sample(&[], health.restarts);
     if shared.options.rules.is_none() {
         page.gauge("tidegate_console_connected", "Whether the agent has its console.")
-            .sample(&[], u8::from(core.is_connected.load(Relaxed)));
+            .sample(&[], u8::from(health.is_connected));
     }
     page.gauge("tidegate_tracked_keys", "Keys that have a budget in memory.")
         .sample(&[], engine.host().tracked_keys());

@@ -10,7 +10,7 @@ use tidegate_shared::protocol::Notice;
 
 use crate::book::{Book, Version};
 use crate::reload::Watch;
-use crate::upkeep::every;
+use crate::task::every;
 use crate::{Guard, StartError};
 
 const NOTICE_CHECKS: Duration = Duration::from_secs(1);

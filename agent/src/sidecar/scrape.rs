@@ -11,7 +11,7 @@ use hyper_util::rt::TokioIo;
 use tidegate_shared::time::Nanos;
 
 use crate::endpoint::Endpoint;
-use crate::upkeep::every;
+use crate::task::every;
 use crate::{Guard, clock};
 
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -8,7 +8,7 @@ use tidegate_shared::engine::Permit;
 use tidegate_shared::time::Nanos;
 
 use crate::clock;
-use crate::upkeep::every;
+use crate::task::every;
 
 const SHARDS: usize = 16;
 /// Past this, callers are evidently not reporting their ends, and calls go ahead without a ticket.

@@ -83,7 +83,8 @@ async fn held_bodies_share_a_cap_that_leaves_room_for_other_routes() {
         turned_away += u32::from(answer.subject() == "503" && answer.header("retry-after") == "1");
     }
     drop(answers);
-    assert!((1..=20).contains(&sidecar.metric(WAITING).await));
+    until("some wait", async || sidecar.metric(WAITING).await > 0).await;
+    assert!(sidecar.metric(WAITING).await <= 20);
     assert!(sidecar.metric("tidegate_overloads_total").await >= 10);
     assert_eq!(
         ask(&mut connect(&sidecar.proxy).await, post("/r", "user=b")).await.subject(),

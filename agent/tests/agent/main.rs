@@ -15,6 +15,7 @@ mod mistakes;
 mod odd_peers;
 mod operating;
 mod origins;
+mod panics;
 mod probes;
 mod protocols;
 mod proxy;
@@ -23,4 +24,6 @@ mod push;
 mod reloading;
 mod rules_file;
 mod shaping;
+#[cfg(unix)]
+mod stalls;
 mod support;

@@ -1,16 +1,20 @@
 //! What the tests share.
 
 mod console;
+mod relay;
 mod service;
 mod sidecar;
+mod traps;
 pub mod wire;
 
 use std::time::{Duration, Instant};
 
 pub use console::{Console, TOKEN};
+pub use relay::{FULL_SPEED, Relay};
 use serde_json::{Value, json};
 pub use service::Service;
 pub use sidecar::{Child, Sidecar, command};
+pub use traps::{on_log, on_next_change, slow_queue};
 
 pub fn web_rule(name: &str, path: &str, limit: Value) -> Value {
     json!({"name": name, "type": "web", "targets": [{"path": path}], "limits": [limit]})

@@ -23,7 +23,7 @@ use super::upstream::Upstream;
 use crate::clock;
 use crate::endpoint::Endpoint;
 use crate::sidecar::Shared;
-use crate::upkeep::every;
+use crate::task::every;
 
 /// Shorter than the five seconds after which many servers close an idle connection.
 const IDLE_FOR: Nanos = Nanos::seconds(3);

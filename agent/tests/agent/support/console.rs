@@ -1,6 +1,7 @@
 //! A console that says exactly what a test tells it to, to one agent at a time.
 
 use std::sync::Arc;
+use std::time::UNIX_EPOCH;
 
 use axum::Router;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
@@ -9,6 +10,7 @@ use axum::routing::get;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tidegate_agent::{Builder, Guard};
+use tidegate_shared::keeper::Pool;
 use tokio::sync::mpsc;
 
 use super::until;
@@ -26,6 +28,8 @@ struct State {
     agent: Option<mpsc::UnboundedSender<Value>>,
     received: Vec<Value>,
     snapshots: u32,
+    /// It keeps one cluster limit.
+    keeper: Pool,
 }
 
 impl Console {
@@ -102,6 +106,17 @@ impl Console {
         self.state.lock().agent = None;
     }
 
+    fn receive(&self, message: Value) {
+        let State { agent, received, keeper, .. } = &mut *self.state.lock();
+        if let (Some("lease"), Some(agent)) = (message["type"].as_str(), agent) {
+            let request = serde_json::from_value(message["request"].clone()).unwrap();
+            let reply =
+                keeper.answer("a", &request, UNIX_EPOCH.elapsed().unwrap().as_millis() as u64);
+            drop(agent.send(json!({"type": "grant", "id": message["id"], "reply": reply})));
+        }
+        received.push(message);
+    }
+
     async fn converse(self, mut socket: WebSocket) {
         let (agent, mut outgoing) = mpsc::unbounded_channel();
         self.state.lock().agent = Some(agent);
@@ -112,7 +127,7 @@ impl Console {
                     None => return,
                 },
                 frame = socket.recv() => match frame {
-                    Some(Ok(Message::Text(text))) => self.state.lock().received.push(serde_json::from_str(&text).unwrap()),
+                    Some(Ok(Message::Text(text))) => self.receive(serde_json::from_str(&text).unwrap()),
                     Some(Ok(_)) => {}
                     _ => return,
                 },
