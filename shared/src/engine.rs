@@ -20,7 +20,7 @@ use index::{Candidates, Index};
 pub use permit::Permit;
 pub use running::{Active, Running};
 
-use crate::call::{Call, RuleFilter};
+use crate::call::Call;
 use crate::limit::Limiter;
 pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
@@ -87,29 +87,17 @@ impl Engine {
     /// The strictest mode among the rules at the call's place that need its body or arguments.
     #[inline]
     pub fn reads_body(&self, call: &Call) -> Option<Mode> {
-        let candidates = self.any_reads_body.then(|| self.candidates(call))?;
-        let rules = candidates.0.iter().map(|it| &self.rules[it.rule as usize]);
-        let blocks = rules.filter(|rule| rule.reads_body).map(|rule| rule.blocks).max()?;
+        let mut candidates = self.any_reads_body.then(Candidates::new)?;
+        self.index.find(call, &self.rules, &mut candidates);
+        let rules = candidates.iter().map(|it| &self.rules[it.rule as usize]);
+        let readers = rules.filter(|rule| rule.reads_body && rule.passes(call.filter));
+        let blocks = readers.map(|rule| rule.blocks).max()?;
         Some(if blocks { Mode::Block } else { Mode::Monitor })
     }
 
     /// Where the machine's readings go.
     pub fn host(&self) -> &Arc<Host> {
         &self.host
-    }
-
-    /// The targets at the place that a call goes to.
-    #[inline]
-    fn candidates(&self, call: &Call) -> Candidates {
-        let mut candidates = self.index.candidates(call, &self.rules);
-        if call.filter != RuleFilter::All {
-            let of_body = call.filter == RuleFilter::OfBody;
-            candidates.0.retain(|it| {
-                let rule = &self.rules[it.rule as usize];
-                (rule.reads_body && !rule.blocks) == of_body
-            });
-        }
-        candidates
     }
 
     /// Lets limits follow the latest readings and forget idle keys. Call it several times a second.

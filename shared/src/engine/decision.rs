@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::index::TargetRef;
+use super::index::{Candidates, TargetRef};
 use super::{Engine, Host, Permit, Remaining, Running};
 use crate::call::Call;
 use crate::limit::{Claim, Denied, Limiter, MatchedCall, Reservation, Step};
@@ -86,22 +86,25 @@ struct Evaluation<'e, 'c> {
     watchers: SmallVec<[(Match<'e>, &'e Limiter); 1]>,
 }
 
+/// A call is admitted, must wait, or is refused.
+type Progress<'e> = Result<Option<Waiting>, Refusal<'e>>;
+
 impl Engine {
     /// Decides one call.
+    #[inline]
     pub fn decide(&self, call: &Call, now: Nanos) -> Decision<'_> {
-        let evaluation = Evaluation::new(self, call, now);
-        evaluation.arrive().unwrap_or_else(|refusal| evaluation.refuse(refusal))
+        self.decide_after(None, call, now)
     }
 
     /// Goes on with a call that waited, under this engine's rules, which may be newer than its place.
     pub fn resume(&self, waiting: Waiting, call: &Call, now: Nanos) -> Decision<'_> {
-        let evaluation = Evaluation::new(self, call, now);
-        evaluation.queue(*waiting.state).unwrap_or_else(|refusal| evaluation.refuse(refusal))
+        self.decide_after(Some(waiting.state), call, now)
     }
 
     /// Of the blocking rate limits that a call meets, the one with least left. It spends nothing.
     pub fn tightest_rate(&self, call: &Call, now: Nanos) -> Option<(&Running, Remaining)> {
-        let evaluation = Evaluation::new(self, call, now);
+        let mut evaluation = Evaluation::new(self, call, now);
+        evaluation.find_matches();
         let blocking = evaluation.matches.iter().filter(|found| found.rule.blocks);
         let limiters = blocking
             .flat_map(|found| found.rule.limiters.iter().map(move |limiter| (found, limiter)));
@@ -112,54 +115,83 @@ impl Engine {
             (remaining.remaining, std::cmp::Reverse(remaining.more_after))
         })
     }
+
+    #[inline]
+    fn decide_after(
+        &self,
+        waited: Option<Box<WaitState>>,
+        call: &Call,
+        now: Nanos,
+    ) -> Decision<'_> {
+        // Both are filled where they stand: moving them would take as long as a limit does.
+        let (mut evaluation, mut permit) =
+            (Evaluation::new(self, call, now), Permit::new(call, now));
+        evaluation.find_matches();
+        let progress = match waited {
+            None => evaluation.arrive(&mut permit),
+            Some(state) => evaluation.queue(*state, &mut permit),
+        };
+        match progress {
+            Ok(None) => Decision::Admit(permit),
+            Ok(Some(waiting)) => Decision::Wait(waiting),
+            Err(refusal) => Decision::Refuse(evaluation.refuse(refusal)),
+        }
+    }
 }
 
 impl<'e, 'c> Evaluation<'e, 'c> {
     #[inline]
     fn new(engine: &'e Engine, call: &'c Call, now: Nanos) -> Self {
-        let mut evaluation =
-            Self { engine, call, now, matches: SmallVec::new(), watchers: SmallVec::new() };
-        for candidate in &engine.candidates(call).0 {
+        Self { engine, call, now, matches: SmallVec::new(), watchers: SmallVec::new() }
+    }
+
+    fn find_matches(&mut self) {
+        let (engine, call, mut candidates) = (self.engine, self.call, Candidates::new());
+        engine.index.find(call, &engine.rules, &mut candidates);
+        for candidate in &candidates {
             let rule = &engine.rules[candidate.rule as usize];
-            let counted =
-                evaluation.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
-            let found =
-                || candidate.matched_place(rule.rule(), call).map(|place| Match { rule, place });
-            match candidate.target_ref {
-                TargetRef::Target(_) if counted => {}
-                TargetRef::Target(_) => evaluation.matches.extend(found()),
-                TargetRef::Watch(limit) => {
-                    evaluation
-                        .watchers
-                        .extend(found().map(|found| (found, &rule.limiters[usize::from(limit)])));
+            let is_counted = matches!(candidate.target_ref, TargetRef::Target(_))
+                && self.matches.last().is_some_and(|last| Arc::ptr_eq(last.rule, rule));
+            if !is_counted
+                && rule.passes(call.filter)
+                && let Some(place) = candidate.matched_place(rule.rule(), call)
+            {
+                let found = Match { rule, place };
+                match candidate.target_ref {
+                    TargetRef::Target(_) => self.matches.push(found),
+                    TargetRef::Watch(limit) => {
+                        self.watchers.push((found, &rule.limiters[usize::from(limit)]));
+                    }
                 }
             }
         }
-        evaluation
     }
 
-    fn arrive(&self) -> Result<Decision<'e>, Refusal<'e>> {
-        let blocking = self.matches.iter().map(|found| found.rule).filter(|rule| rule.blocks);
-        let waits = blocking.clone().any(|rule| rule.delays || rule.asks);
+    fn arrive(&self, permit: &mut Permit) -> Progress<'e> {
+        let (mut limits, mut delays, mut asks) = (0, false, false);
+        for Match { rule, .. } in self.matches.iter().filter(|found| found.rule.blocks) {
+            limits += rule.limiters.len();
+            (delays, asks) = (delays || rule.delays, asks || rule.asks);
+        }
         // The check keeps one limit from spending on a call that another refuses.
-        let step = if waits || blocking.map(|rule| rule.limiters.len()).sum::<usize>() > 1 {
+        let step = if limits > 1 || delays || asks {
             self.check_blocking(Step::Check, |_| true)?;
             Step::Take
         } else {
             Step::CheckAndTake
         };
-        if self.matches.iter().any(|found| found.rule.delays) {
-            self.queue(WaitState::default())
-        } else if waits {
-            self.claim(WaitState::default())
+        if delays {
+            self.queue(WaitState::default(), permit)
+        } else if asks {
+            self.claim(WaitState::default(), permit)
         } else {
-            self.admit(step).map(Decision::Admit)
+            self.admit(step, permit).map(|()| None)
         }
     }
 
     /// Finds or takes a place in each queue, and goes on once every turn has come. A place in a
     /// queue that no longer applies is dropped, so a change of rules strands nobody.
-    fn queue(&self, mut state: WaitState) -> Result<Decision<'e>, Refusal<'e>> {
+    fn queue(&self, mut state: WaitState, permit: &mut Permit) -> Progress<'e> {
         let mut earlier = std::mem::take(&mut state.reservations);
         let mut longest = None;
         for found in self.matches.iter().filter(|found| found.rule.delays) {
@@ -190,11 +222,11 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         }
         let is_plain = |limiter: &Limiter| limiter.queue().is_none() && limiter.cluster().is_none();
         self.check_blocking(Step::Recheck, is_plain)?;
-        self.claim(state)
+        self.claim(state, permit)
     }
 
     /// Pays each cluster limit, and goes on once none of them needs its keeper.
-    fn claim(&self, mut state: WaitState) -> Result<Decision<'e>, Refusal<'e>> {
+    fn claim(&self, mut state: WaitState, permit: &mut Permit) -> Progress<'e> {
         let host = &self.engine.host;
         let until = state.asks_until.unwrap_or(self.now + host.keeper_timeout());
         let (mut earlier, mut unpaid) = (std::mem::take(&mut state.claims), None);
@@ -214,17 +246,17 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         if let Some(found) = unpaid {
             // With no room to wait, it is decided as if the keeper were late.
             if !state.take_slot(host) {
-                return self.claim(WaitState { asks_until: Some(self.now), ..state });
+                return self.claim(WaitState { asks_until: Some(self.now), ..state }, permit);
             }
             if state.asks_until.is_none() {
                 host.count_keeper_wait();
             }
             return Ok(found.wait(until - self.now, WaitState { asks_until: Some(until), ..state }));
         }
-        let permit = self.admit(Step::Take)?;
+        self.admit(Step::Take, permit)?;
         state.reservations.into_iter().for_each(Reservation::depart);
         state.claims.into_iter().for_each(Claim::keep);
-        Ok(Decision::Admit(permit))
+        Ok(None)
     }
 
     /// Every rule that would refuse counts the call, and the first gives the action.
@@ -258,11 +290,10 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         })
     }
 
-    fn admit(&self, step: Step) -> Result<Permit, Refusal<'e>> {
-        let mut permit = Permit::new(self.call, self.now);
+    fn admit(&self, step: Step, permit: &mut Permit) -> Result<(), Refusal<'e>> {
         let blocking = || self.matches.iter().filter(|found| found.rule.blocks);
         for (taken, found) in blocking().enumerate() {
-            if let Err(denied) = self.take(found, step, &mut permit) {
+            if let Err(denied) = self.take(found, step, permit) {
                 blocking().take(taken).for_each(|earlier| self.give_back(earlier, usize::MAX));
                 return Err(found.refusal(self.call, denied));
             }
@@ -270,15 +301,15 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         for found in &self.matches {
             let mut monitor = || {
                 self.check(found, Step::Check, |_| true)
-                    .and_then(|()| self.take(found, Step::Take, &mut permit))
+                    .and_then(|()| self.take(found, Step::Take, permit))
             };
             let objects = !found.rule.blocks && monitor().is_err();
-            found.rule.count_passed(objects, self.call, found.place, &mut permit);
+            found.rule.count_passed(objects, self.call, found.place, permit);
         }
         for (found, limiter) in &self.watchers {
             permit.holds.extend(self.matched(found, |matched| limiter.count_watched(matched)));
         }
-        Ok(permit)
+        Ok(())
     }
 
     /// Takes all of one rule's limits or, after a lost race, none.
@@ -286,7 +317,8 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let state = permit.holds.len();
         for (taken, limiter) in found.limiters_to_take().enumerate() {
             match self.matched(found, |matched| limiter.offer(matched, step)) {
-                Ok(hold) => permit.holds.extend(hold),
+                Ok(Some(hold)) => permit.holds.push(hold),
+                Ok(None) => {}
                 Err(denied) => {
                     permit.holds.truncate(state);
                     self.give_back(found, taken);
@@ -304,13 +336,13 @@ impl<'e, 'c> Evaluation<'e, 'c> {
     }
 
     /// Monitors still count what they would have refused, just as they would if they blocked.
-    fn refuse(&self, refusal: Refusal<'e>) -> Decision<'e> {
+    fn refuse(&self, refusal: Refusal<'e>) -> Refusal<'e> {
         for found in self.matches.iter().filter(|found| !found.rule.blocks) {
             if self.check(found, Step::Check, |_| true).is_err() {
                 found.rule.count_refused(Some((self.call, found.place)));
             }
         }
-        Decision::Refuse(refusal)
+        refusal
     }
 
     fn matched<R>(&self, found: &Match, work: impl FnOnce(&MatchedCall) -> R) -> R {
@@ -327,8 +359,8 @@ impl<'e> Match<'e> {
         Refusal { rule: self.rule, retry_after: denied.retry_after }
     }
 
-    fn wait(&self, wait: Nanos, state: WaitState) -> Decision<'e> {
-        Decision::Wait(Waiting { wait, rule: self.rule.clone(), state: Box::new(state) })
+    fn wait(&self, wait: Nanos, state: WaitState) -> Option<Waiting> {
+        Some(Waiting { wait, rule: self.rule.clone(), state: Box::new(state) })
     }
 
     /// A limit that can make a call wait has been taken by then.

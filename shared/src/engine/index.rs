@@ -15,8 +15,7 @@ use crate::call::{Call, Subject};
 use crate::rule::{COMMON_METHODS, Place, Rule, Target, Traffic, split_signature};
 
 /// The targets at one place, in the name order of their rules.
-#[derive(Debug, Default)]
-pub(super) struct Candidates(pub SmallVec<[Candidate; 6]>);
+pub(super) type Candidates = SmallVec<[Candidate; 6]>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Candidate {
@@ -79,26 +78,33 @@ impl Index {
         index
     }
 
-    pub fn candidates(&self, call: &Call, rules: &[Arc<Running>]) -> Candidates {
-        let mut candidates = Candidates::default();
-        for reading in call.request().into_iter().flat_map(|web| web.readings()) {
-            self.paths.collect(path::segments(reading), &mut candidates);
+    /// Fills `found` with the targets at the call's place.
+    #[inline]
+    pub fn find(&self, call: &Call, rules: &[Arc<Running>], found: &mut Candidates) {
+        let method = call.request().map_or(0, |web| method_bit(web.method)) | BY_NAME;
+        let mut add = |list: &CandidateList| {
+            for candidate in list {
+                let target = || candidate.target_ref.target(rules[candidate.rule as usize].rule());
+                if candidate.sure_methods & method != 0
+                    || target().is_some_and(|target| target.place.matches(call))
+                {
+                    found.push(*candidate);
+                }
+            }
+        };
+        if let Some(web) = call.request() {
+            web.readings().for_each(|path| self.paths.collect(path::segments(path), &mut add));
         }
         if let Subject::Method(called) = &call.subject
             && let Some(lists) = self.interfaces.get(called.interface)
         {
-            let named = lists.by_method.get(called.method).into_iter().flatten();
-            named.chain(&lists.any_method).for_each(|candidate| candidates.0.push(*candidate));
+            lists.by_method.get(called.method).map(&mut add);
+            add(&lists.any_method);
         }
-        let method = call.request().map_or(0, |web| method_bit(web.method)) | BY_NAME;
-        candidates.0.retain(|candidate| {
-            let target = || candidate.target_ref.target(rules[candidate.rule as usize].rule());
-            candidate.sure_methods & method != 0
-                || target().is_some_and(|target| target.place.matches(call))
-        });
-        candidates.0.sort_unstable();
-        candidates.0.dedup();
-        candidates
+        if found.len() > 1 {
+            found.sort_unstable();
+            found.dedup();
+        }
     }
 
     fn list_for(&mut self, place: &Place) -> &mut CandidateList {
@@ -130,14 +136,14 @@ impl PathNode {
     fn collect<'a>(
         &self,
         mut segments: impl Iterator<Item = &'a str> + Clone,
-        candidates: &mut Candidates,
+        add: &mut impl FnMut(&CandidateList),
     ) {
-        candidates.0.extend_from_slice(&self.from_here_on);
+        add(&self.from_here_on);
         let Some(segment) = segments.next() else {
-            return candidates.0.extend_from_slice(&self.ending_here);
+            return add(&self.ending_here);
         };
         if let Some(child) = &self.any {
-            child.collect(segments.clone(), candidates);
+            child.collect(segments.clone(), add);
         }
         if self.literal.is_empty() {
             return;
@@ -147,7 +153,7 @@ impl PathNode {
             false => Cow::Borrowed(segment),
         };
         if let Some(child) = self.literal.get(lower.as_bytes()) {
-            child.collect(segments, candidates);
+            child.collect(segments, add);
         }
     }
 }

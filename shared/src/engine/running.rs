@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Counters, Host, Permit};
-use crate::call::Call;
+use crate::call::{Call, RuleFilter};
 use crate::limit::{BuildContext, Limiter};
 use crate::protocol::cluster::Usage;
 use crate::protocol::{BreakerState, Counts};
@@ -122,6 +122,11 @@ impl Running {
             let (own, all) = limiter.cluster()?.usage(now);
             Some(Usage { limit, own, all })
         })
+    }
+
+    pub(super) fn passes(&self, filter: RuleFilter) -> bool {
+        filter == RuleFilter::All
+            || (self.reads_body && !self.blocks) == (filter == RuleFilter::OfBody)
     }
 
     /// Counts a call that goes ahead, whether or not this rule, as a monitor, `objects` to it.

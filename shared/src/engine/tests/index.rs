@@ -46,7 +46,9 @@ proptest! {
             let expected = (0..).zip(engine.rules()).filter_map(|(position, running)| {
                 running.rule().targets[0].place.matches(&call).then_some(position)
             });
-            let found = engine.candidates(&call).0.into_iter().map(|candidate| candidate.rule);
+            let mut found = Candidates::new();
+            engine.index.find(&call, &engine.rules, &mut found);
+            let found = found.into_iter().map(|candidate| candidate.rule);
             prop_assert_eq!(Vec::from_iter(found), Vec::<u32>::from_iter(expected));
         }
     }
