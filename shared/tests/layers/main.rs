@@ -33,12 +33,11 @@ const AGENT: &[&str] = &[
     "net task clock",
 ];
 const SHARED: &[&str] = &[
-    "engine file traffic",
-    "limit",
-    "cluster",
-    "protocol",
-    "call",
+    "engine file description",
+    "limit keeper traffic",
+    "tally",
     "rule",
+    "call protocol",
     "exposition forwarded time",
 ];
 
