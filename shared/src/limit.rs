@@ -91,14 +91,20 @@ impl Limiter {
             Limit::Concurrency(limit) => {
                 Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
             }
-            Limit::Heap(heap) => Self::Load(LoadLimiter::new(heap.into(), inherit!(Load), context)),
-            Limit::Cpu(cpu) => Self::Load(LoadLimiter::new(cpu.into(), inherit!(Load), context)),
-            Limit::Storage(storage) => Self::Load(LoadLimiter::new(storage.into(), None, context)),
+            Limit::Heap(heap) => {
+                Self::Load(LoadLimiter::new((&**heap).into(), inherit!(Load), context))
+            }
+            Limit::Cpu(cpu) => {
+                Self::Load(LoadLimiter::new((&**cpu).into(), inherit!(Load), context))
+            }
+            Limit::Storage(storage) => {
+                Self::Load(LoadLimiter::new((&**storage).into(), None, context))
+            }
             Limit::Breaker(breaker) => {
                 Self::Breaker(BreakerLimiter::new(breaker, inherit!(Breaker)))
             }
             Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), context)),
-            Limit::Dependencies(dependencies) => Self::Dependencies(dependencies.clone()),
+            Limit::Dependencies(dependencies) => Self::Dependencies((**dependencies).clone()),
         }
     }
 

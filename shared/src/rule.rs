@@ -1,8 +1,10 @@
 //! The rule model. One JSON shape serves the API, the database and the wire.
 
 mod action;
+mod call_type;
 mod condition;
 mod explain;
+pub mod fields;
 mod headers;
 mod key;
 mod limit;
@@ -12,6 +14,7 @@ mod sentence;
 mod target;
 #[cfg(test)]
 mod tests;
+mod wording;
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -21,15 +24,18 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 pub use action::{Action, DEFAULT_JSON_BODY, DEFAULT_XML_BODY, check_behavior_name};
+pub use call_type::CallType;
 pub use condition::{Condition, Operator, Relation};
+use fields::value::RuleContext;
+pub use fields::value::{Mentions, Percent};
 pub use headers::{Headers, MAX_HEADERS_BYTES};
 pub use limit::*;
 pub use problem::{Problem, Problems};
-pub use read::nearest_name;
+pub use read::{MAX_ITEMS, MAX_WHOLE, check_name, nearest_name};
 use read::{Object, is_default, words};
-pub use sentence::{duration_in_words, with_commas};
 pub(crate) use target::COMMON_METHODS;
 pub use target::Target;
+pub use wording::{duration_in_words, with_commas};
 
 pub use crate::call::{Key, Place, split_signature};
 
@@ -81,16 +87,6 @@ pub struct Definition {
 }
 
 words! {
-    /// The kind of call that a rule is about.
-    pub enum CallType {
-        /// A web page or HTTP route.
-        Web = "web",
-        /// An interface method.
-        Method = "method",
-    }
-}
-
-words! {
     /// Whether a rule refuses or only counts.
     pub enum Mode {
         /// Refuses.
@@ -136,12 +132,8 @@ impl Rule {
 
     /// Every key that the rule reads.
     pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        let budgets = self.limits.iter().filter_map(Limit::per).flat_map(|per| &per.key);
-        let costs = self.limits.iter().filter_map(|limit| match limit {
-            Limit::Rate(rate) => rate.cost.key(),
-            _ => None,
-        });
-        self.conditions().map(|condition| &condition.key).chain(budgets).chain(costs)
+        let of_limits = self.limits.iter().flat_map(|limit| limit.mentions().keys);
+        self.conditions().map(|condition| &condition.key).chain(of_limits)
     }
 
     /// The memory that the rule's compiled regular expressions take.
@@ -150,8 +142,8 @@ impl Rule {
     }
 
     fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        let watched = self.limits.iter().filter_map(Limit::watch);
-        self.targets.iter().chain(&self.except).chain(watched).flat_map(|target| &target.conditions)
+        let own = self.limits.iter().flat_map(|limit| limit.mentions().targets);
+        self.targets.iter().chain(&self.except).chain(own).flat_map(|target| &target.conditions)
     }
 
     /// The saved action that this rule answers with, if it uses one.
@@ -183,10 +175,9 @@ impl Definition {
         let target = |node: &read::Node| Target::read(node, call_type);
         let targets = object.required("targets", |node| node.list(1..=MAX_TARGETS, target));
         let except = object.or_default("except", |node| node.list(0..=MAX_TARGETS, target));
-        let setting =
-            limit::Setting { call_type, name: name.as_deref(), targets: targets.as_deref() };
+        let context = RuleContext { call_type, name: name.as_deref(), targets: targets.as_deref() };
         let limits = object.required("limits", |node| {
-            node.list(1..=MAX_LIMITS, |node| Limit::read(node, &setting))
+            node.list(1..=MAX_LIMITS, |node| Limit::read(node, context))
         });
         let (name, targets, limits) = (name?, targets?, limits?);
         Some(Self {
@@ -249,16 +240,4 @@ fn check_text(root: &str, json: &impl Serialize) -> Result<(), Problems> {
         return Ok(());
     };
     Err(Problems::one(root, why))
-}
-
-/// Checks the name of a rule, behaviour or machine, and returns it without surrounding spaces.
-pub fn check_name(name: &str) -> Result<&str, &'static str> {
-    let name = name.trim();
-    if !(1..=128).contains(&name.chars().count()) {
-        Err("must be 1 to 128 characters")
-    } else if name.contains(char::is_control) {
-        Err("must be one line, with no control characters")
-    } else {
-        Ok(name)
-    }
 }

@@ -1,6 +1,7 @@
 //! Why a rule does not match a call.
 
-use super::sentence::{condition_in_words, shortened};
+use super::sentence::condition_in_words;
+use super::wording::shortened;
 use super::{CallType, Definition, Place, Relation, Target, Traffic};
 use crate::call::{Call, Subject};
 

@@ -1,119 +1,121 @@
 //! Limits as a rule states them. `crate::limit` holds the code that enforces each kind.
+//!
+//! Only these two files match on a limit, and never with a wildcard, so the compiler asks a new
+//! kind every question. Other code calls the methods here.
 
 mod breaker;
 mod downstream;
+mod kind;
 mod load;
+mod options;
 mod per;
 mod rate;
+
+use std::cell::OnceCell;
+use std::sync::LazyLock;
 
 use serde::Serialize;
 
 pub use breaker::Breaker;
 pub use downstream::{CheckType, Dependencies, Hint, Storage};
+use kind::Describe;
+pub use kind::LimitKind;
 pub use load::{Concurrency, Cpu, Heap, Shed};
+pub use options::Scope;
 pub use per::{Missing, Per};
 pub use rate::{Algorithm, Cost, Rate};
 
-use super::read::{MAX_WHOLE, Node, Object, words};
-use super::{CallType, Key, Target};
+use super::fields::declare::HasFields;
+use super::fields::value::{LimitContext, Mentions, RuleContext};
+use super::read::{Node, Object, words};
+use super::target::Target;
 
-const SECOND: u64 = 1_000;
-const MINUTE: u64 = 60 * SECOND;
-const DAY: u64 = 1_440 * MINUTE;
+/// Declares [`Limit`], and what every kind answers in its own file.
+macro_rules! kinds {
+    ($($kind:ident = $word:literal,)+) => {
+        /// One reason to refuse a call.
+        #[derive(Debug, Clone, PartialEq, Serialize)]
+        #[serde(tag = "kind")]
+        pub enum Limit {$(
+            #[doc = concat!("The `", $word, "` limit.")]
+            #[serde(rename = $word)]
+            $kind(Box<$kind>),
+        )+}
 
-/// One reason to refuse a call.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub enum Limit {
-    /// So many calls in a period.
-    Rate(Box<Rate>),
-    /// So many calls in flight.
-    Concurrency(Box<Concurrency>),
-    /// The service's memory.
-    Heap(Heap),
-    /// The service's CPU.
-    Cpu(Cpu),
-    /// A circuit breaker.
-    Breaker(Breaker),
-    /// A pause that the service asks for.
-    Hint(Hint),
-    /// The health of other rules.
-    Dependencies(Dependencies),
-    /// The memory of a Redis server.
-    Storage(Storage),
-}
+        words! {
+            enum Tag { $($kind = $word,)+ }
+        }
 
-words! {
-    /// The `kind` of a [`Limit`].
-    enum Kind {
-        Rate = "rate",
-        Concurrency = "concurrency",
-        Heap = "heap",
-        Cpu = "cpu",
-        Breaker = "breaker",
-        Hint = "hint",
-        Dependencies = "dependencies",
-        Storage = "storage",
-    }
-}
+        /// Every kind of limit, in the order that the form lists them.
+        pub static LIMIT_KINDS: LazyLock<Vec<LimitKind>> = LazyLock::new(|| vec![$(
+            LimitKind { word: $word, label: $kind::LABEL, hint: $kind::HINT, table: $kind::table() },
+        )+]);
 
-words! {
-    /// Who shares a limit.
-    pub enum Scope {
-        /// Each machine has it to itself.
-        Machine = "machine",
-        /// All machines of the app share it.
-        Cluster = "cluster",
-    }
-}
-
-/// What a limit must know of its rule. A part that has faults of its own is `None`.
-pub(super) struct Setting<'a> {
-    pub call_type: CallType,
-    pub name: Option<&'a str>,
-    pub targets: Option<&'a [Target]>,
-}
-
-impl Limit {
-    pub(super) fn read(node: &Node, setting: &Setting) -> Option<Self> {
-        node.object(|object| {
-            let kind = object.tag("kind")?;
-            if !matches!(kind, Kind::Rate | Kind::Hint) && object.has("scope") {
-                object.optional("scope", |node| match node.word()? {
-                    Scope::Machine => Some(()),
-                    Scope::Cluster => node.fail(kind.why_not_shared()),
-                });
+        impl Limit {
+            pub(super) fn read(node: &Node, rule: RuleContext) -> Option<Self> {
+                node.object(|object| Some(match object.tag("kind")? {
+                    $(Tag::$kind => Self::$kind(read($word, object, rule)),)+
+                }))
             }
-            Some(match kind {
-                Kind::Rate => Self::Rate(Box::new(Rate::read(object, setting)?)),
-                Kind::Concurrency => {
-                    Self::Concurrency(Box::new(Concurrency::read(object, setting)?))
-                }
-                Kind::Heap => Self::Heap(Heap::read(object)?),
-                Kind::Cpu => Self::Cpu(Cpu::read(object)?),
-                Kind::Breaker => Self::Breaker(Breaker::read(object, setting)?),
-                Kind::Hint => Self::Hint(Hint::read(object, setting)),
-                Kind::Dependencies => Self::Dependencies(Dependencies::read(object, setting)?),
-                Kind::Storage => Self::Storage(Storage::read(object)?),
-            })
-        })
-    }
 
-    /// The word that JSON uses for this kind of limit.
-    pub fn kind(&self) -> &'static str {
-        let kind = match self {
-            Self::Rate(_) => Kind::Rate,
-            Self::Concurrency(_) => Kind::Concurrency,
-            Self::Heap(_) => Kind::Heap,
-            Self::Cpu(_) => Kind::Cpu,
-            Self::Breaker(_) => Kind::Breaker,
-            Self::Hint(_) => Kind::Hint,
-            Self::Dependencies(_) => Kind::Dependencies,
-            Self::Storage(_) => Kind::Storage,
-        };
-        kind.as_str()
-    }
+            /// The word that JSON uses for this kind of limit.
+            pub fn kind(&self) -> &'static str {
+                match self { $(Self::$kind(_) => Tag::$kind.as_str(),)+ }
+            }
 
+            /// The keys, targets and rules that the limit's fields refer to.
+            pub fn mentions(&self) -> Mentions<'_> {
+                let mut found = Mentions::default();
+                match self { $(Self::$kind(limit) => limit.mention(&mut found),)+ }
+                found
+            }
+
+            pub(super) fn in_words(&self, counted: &str, them: &str) -> String {
+                match self { $(Self::$kind(limit) => limit.in_words(counted, them),)+ }
+            }
+        }
+    };
+}
+
+kinds! {
+    Rate = "rate",
+    Concurrency = "concurrency",
+    Heap = "heap",
+    Cpu = "cpu",
+    Breaker = "breaker",
+    Hint = "hint",
+    Dependencies = "dependencies",
+    Storage = "storage",
+}
+
+impl LimitKind {
+    /// The kind that JSON calls `word`.
+    pub fn named(word: &str) -> Option<&'static Self> {
+        LIMIT_KINDS.iter().find(|kind| kind.word == word)
+    }
+}
+
+fn read<T: Describe>(word: &str, object: &Object, rule: RuleContext) -> Box<T> {
+    if let Some(why) = T::WHY_NOT_SHARED.filter(|_| object.has("scope")) {
+        object.optional("scope", |node| match node.word()? {
+            Scope::Machine => Some(()),
+            Scope::Cluster => {
+                let shared = LIMIT_KINDS.iter().filter(|kind| kind.table.field("scope").is_some());
+                let shared = Vec::from_iter(shared.map(|kind| kind.word)).join(" and ");
+                node.fail(format!(
+                    "can be cluster only for {shared}, not for {word}: {why}; remove it"
+                ))
+            }
+        });
+    }
+    let limit =
+        T::read(object, &LimitContext { rule, table: T::table(), per_keys: OnceCell::new() });
+    limit.check(object);
+    Box::new(limit)
+}
+
+#[deny(clippy::wildcard_enum_match_arm)]
+impl Limit {
     /// The limit's period, for the kinds that have one.
     pub fn period_ms(&self) -> Option<u64> {
         match self {
@@ -131,7 +133,7 @@ impl Limit {
         match self {
             Self::Rate(rate) => !rate.count_statuses.is_empty(),
             Self::Concurrency(_) | Self::Breaker(_) | Self::Hint(_) => true,
-            _ => false,
+            Self::Heap(_) | Self::Cpu(_) | Self::Dependencies(_) | Self::Storage(_) => false,
         }
     }
 
@@ -140,7 +142,8 @@ impl Limit {
         match self {
             Self::Rate(rate) => rate.scope == Scope::Cluster,
             Self::Hint(hint) => hint.scope == Scope::Cluster,
-            _ => false,
+            Self::Concurrency(_) | Self::Breaker(_) => false,
+            Self::Heap(_) | Self::Cpu(_) | Self::Dependencies(_) | Self::Storage(_) => false,
         }
     }
 
@@ -150,7 +153,8 @@ impl Limit {
             Self::Rate(rate) => rate.per.as_ref(),
             Self::Concurrency(concurrency) => concurrency.per.as_ref(),
             Self::Hint(hint) => hint.per.as_ref(),
-            _ => None,
+            Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
+            Self::Breaker(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -159,92 +163,37 @@ impl Limit {
         match self {
             Self::Rate(rate) => rate.watch.as_ref(),
             Self::Concurrency(concurrency) => concurrency.watch.as_ref(),
-            _ => None,
-        }
-    }
-}
-
-impl Kind {
-    fn why_not_shared(self) -> String {
-        let why = match self {
-            Self::Concurrency => "the places of a machine that died would never come back",
-            Self::Heap | Self::Cpu => "each machine measures its own service",
-            Self::Breaker => "each machine judges the answers that it gets",
-            Self::Storage => "every machine reads the same store already",
-            _ => "it follows other rules, so give their hint that scope",
-        };
-        format!(
-            "can be cluster only for rate and hint, not for {}: {why}; remove it",
-            self.as_str()
-        )
-    }
-}
-
-impl Setting<'_> {
-    /// A key that at least one of the rule's targets has.
-    fn key(&self, node: &Node) -> Option<Key> {
-        let key = Key::read(node, self.call_type)?;
-        let lacking: Option<Vec<String>> = self
-            .targets
-            .unwrap_or_default()
-            .iter()
-            .map(|target| target.place.lacks(&key))
-            .collect();
-        match lacking.and_then(|mut reasons| reasons.pop()) {
-            Some(why) => node.fail(why),
-            None => Some(key),
+            Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
-    fn watch(&self, object: &Object, per: Option<&Per>) -> Option<Target> {
-        object.optional("watch", |node| {
-            let target = Target::read(node, self.call_type)?;
-            match per.and_then(|per| per.key.iter().find_map(|key| target.place.lacks(key))) {
-                Some(why) => node.fail(format!("cannot be counted for each key: per.key {why}")),
-                None => Some(target),
-            }
-        })
-    }
-
-    fn statuses(&self, object: &Object, name: &'static str) -> Vec<u64> {
-        if self.call_type == CallType::Method {
-            object.forbid(name, "is for web rules, since a method has no status; remove it");
-            return Vec::new();
-        }
-        object.or_default(name, |node| node.list(1..=500, |node| node.whole(100..=599)))
-    }
-}
-
-fn threshold(object: &Object) -> Option<u64> {
-    object.required("threshold", |node| node.whole(0..=MAX_WHOLE))
-}
-
-fn period(object: &Object, default: u64) -> u64 {
-    object.optional("period_ms", |node| node.whole(SECOND..=DAY)).unwrap_or(default)
-}
-
-/// A percentage, which may have a fraction.
-#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub struct Percent(pub f64);
-
-impl Percent {
-    fn read(node: &Node) -> Option<Self> {
-        let percent = node.value.as_f64().filter(|percent| (0.0..=100.0).contains(percent));
-        percent.map(Self).or_else(|| node.fail("must be a number from 0 to 100"))
-    }
-}
-
-impl Serialize for Percent {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0.fract() {
-            0.0 => serializer.serialize_u64(self.0 as u64),
-            _ => serializer.serialize_f64(self.0),
+    /// The calls that it allows in a period, which the console previews and charts.
+    pub fn rate(&self) -> Option<&Rate> {
+        match self {
+            Self::Rate(rate) => Some(rate),
+            Self::Concurrency(_) | Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
-}
 
-impl std::fmt::Display for Percent {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(f, "{}%", self.0)
+    /// The line to draw on the chart of readings that has this limit's `kind` as its id.
+    pub fn highest_reading(&self) -> Option<f64> {
+        match self {
+            Self::Heap(heap) => Some(heap.threshold_mb as f64),
+            Self::Cpu(cpu) => Some(cpu.threshold_percent.0),
+            Self::Rate(_) | Self::Concurrency(_) | Self::Storage(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+        }
+    }
+
+    /// Whether its clause is "allow so many", after which a sentence can say "the rest".
+    pub(super) fn allows_a_number(&self) -> bool {
+        match self {
+            Self::Rate(rate) => rate.threshold > 0 && rate.watch.is_none(),
+            Self::Concurrency(limit) => limit.threshold > 0 && limit.watch.is_none(),
+            Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => false,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => false,
+        }
     }
 }

@@ -9,12 +9,13 @@ use std::ops::RangeInclusive;
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
-use super::{Problem, Problems, check_name, with_commas};
+use super::problem::{Problem, Problems};
+use super::wording::with_commas;
 
 /// The largest whole number that every JSON reader keeps exactly.
-pub(super) const MAX_WHOLE: u64 = (1 << 53) - 1;
+pub const MAX_WHOLE: u64 = (1 << 53) - 1;
 /// The most items in a list of values, or overrides in a limit.
-pub(super) const MAX_ITEMS: usize = 1_000;
+pub const MAX_ITEMS: usize = 1_000;
 /// The longest path, key or URL.
 pub(super) const MAX_PARSED_CHARS: usize = 2_048;
 const MAX_PROBLEMS: usize = 50;
@@ -276,6 +277,18 @@ impl Object<'_> {
     }
 }
 
+/// Checks the name of a rule, behaviour or machine, and returns it without surrounding spaces.
+pub fn check_name(name: &str) -> Result<&str, &'static str> {
+    let name = name.trim();
+    if !(1..=128).contains(&name.chars().count()) {
+        Err("must be 1 to 128 characters")
+    } else if name.contains(char::is_control) {
+        Err("must be one line, with no control characters")
+    } else {
+        Ok(name)
+    }
+}
+
 /// The known name that `given` is probably a slip for, once `fold` has made them comparable.
 pub fn nearest_name<'a>(
     given: &str,
@@ -291,13 +304,11 @@ pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-pub(super) fn is<const DEFAULT: u64>(value: &u64) -> bool {
-    *value == DEFAULT
-}
-
 /// An enum that JSON spells as one of a few words.
 pub(crate) trait Word: Copy + 'static {
     const WORDS: &[(&str, Self)];
+
+    fn word(self) -> &'static str;
 }
 
 /// Declares a [`Word`]. The first variant is the default.
@@ -325,6 +336,10 @@ macro_rules! words {
 
         impl $crate::rule::read::Word for $name {
             const WORDS: &[(&str, Self)] = &[($first_word, Self::$first), $(($word, Self::$variant),)*];
+
+            fn word(self) -> &'static str {
+                self.as_str()
+            }
         }
     };
 }

@@ -1,77 +1,111 @@
 //! The `breaker` limit.
 
-use serde::Serialize;
+use super::kind::Describe;
+use crate::rule::fields::declare::*;
+use crate::rule::read::MAX_WHOLE;
+use crate::rule::wording::{duration_in_words, with_commas};
 
-use super::{DAY, Percent, SECOND, Setting, period};
-use crate::rule::read::{MAX_WHOLE, Node, Object, is};
-
-const TEN_SECONDS: u64 = 10 * SECOND;
-
-/// A circuit breaker. It has at least one of its three thresholds.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Breaker {
-    /// Opens above this share of errors.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error_percent: Option<Percent>,
-    /// Opens above this many errors.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub error_count: Option<u64>,
-    /// The statuses that are errors, if not 500 to 599.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub error_statuses: Vec<u64>,
-    /// Opens above this share of slow calls.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub slow_percent: Option<Percent>,
-    /// A call that takes longer is slow.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub slow_ms: Option<u64>,
-    /// The time that the figures cover.
-    #[serde(skip_serializing_if = "is::<TEN_SECONDS>")]
-    pub period_ms: u64,
-    /// Never opens on fewer calls than this.
-    #[serde(skip_serializing_if = "is::<5>")]
-    pub min_calls: u64,
-    /// How long it stays open.
-    #[serde(skip_serializing_if = "is::<TEN_SECONDS>")]
-    pub open_ms: u64,
-    /// The steps of its recovery. With one, a single probe decides.
-    #[serde(skip_serializing_if = "is::<1>")]
-    pub phases: u64,
-    /// The calls that each phase is judged on.
-    #[serde(skip_serializing_if = "is::<5>")]
-    pub phase_calls: u64,
+fields! {
+    /// A circuit breaker.
+    pub struct Breaker {
+        /// Opens above this share of errors.
+        error_percent: Option<Percent> as "Errors above (%)" = percent().optional().threshold()
+            .example("e.g. 50")
+            .hint("The breaker opens, and refuses every call for a while."),
+        /// Opens above this many errors.
+        error_count: Option<u64> as "Errors above (count)" = whole(0..=MAX_WHOLE).optional()
+            .threshold()
+            .example("Off")
+            .topic("a count of errors"),
+        /// The statuses that are errors, if not 500 to 599.
+        error_statuses: Vec<u64> as "Error statuses" = statuses().or_default()
+            .example("500 to 599")
+            .hint("A list, such as 502, 503."),
+        /// Opens above this share of slow calls.
+        slow_percent: Option<Percent> as "Slow calls above (%)" = percent().optional().threshold()
+            .example("Off")
+            .topic("slow calls"),
+        /// A call that takes longer is slow.
+        slow_ms: Option<u64> as "Slow means longer than" = duration(1..=DAY).optional()
+            .example("e.g. 500 ms"),
+        /// The time that the figures cover.
+        period_ms: u64 as "Measured over" = period().or(10 * SECOND)
+            .topic("how much evidence it needs"),
+        /// Never opens on fewer calls.
+        min_calls: u64 as "Fewest calls to judge" = whole(1..=MAX_WHOLE).or(5),
+        /// How long it stays open.
+        open_ms: u64 as "Stay open for" = duration(1..=DAY).or(10 * SECOND),
+        /// The steps of its recovery. With 1, one probe decides.
+        phases: u64 as "Recovery phases" = whole(1..=100).or(1)
+            .hint("1 is a single probe; 3 admits 33%, 67%, then all.")
+            .topic("by one probe or in phases"),
+        /// The calls that each phase is judged on.
+        phase_calls: u64 as "Calls in a phase" = whole(1..=MAX_WHOLE).or(5),
+    }
+    form: [
+        row([error_percent]),
+        fold("triggers", "Other triggers", [slow_percent, slow_ms])
+            .row([error_count, error_statuses]),
+        fold("window", "Window", [period_ms, min_calls]),
+        fold("recovery", "Recovery", [open_ms, phases, phase_calls]),
+    ],
+    constraints: [
+        refuse(
+            !slow_ms.given(),
+            [slow_percent.given()],
+            "is required with slow_percent, to say what slow means",
+        ),
+        refuse(!slow_percent.given(), [slow_ms.given()], "is required with slow_ms"),
+        refuse(
+            !error_percent.given(),
+            [!error_count.given(), !slow_percent.given(), !slow_ms.given()],
+            "is required, unless there is error_count, or slow_percent with slow_ms",
+        ),
+        refuse(
+            error_statuses.given(),
+            [slow_percent.given(), slow_ms.given(), !error_percent.given(), !error_count.given()],
+            "has no use without error_percent or error_count",
+        ),
+    ],
 }
 
-impl Breaker {
-    pub(super) fn read(object: &Object, setting: &Setting) -> Option<Self> {
-        let count = |node: &Node| node.whole(1..=MAX_WHOLE);
-        let breaker = Self {
-            error_percent: object.optional("error_percent", Percent::read),
-            error_count: object.optional("error_count", |node| node.whole(0..=MAX_WHOLE)),
-            error_statuses: setting.statuses(object, "error_statuses"),
-            slow_percent: object.optional("slow_percent", Percent::read),
-            slow_ms: object.optional("slow_ms", |node| node.whole(1..=DAY)),
-            period_ms: period(object, TEN_SECONDS),
-            min_calls: object.optional("min_calls", count).unwrap_or(5),
-            open_ms: object.optional("open_ms", |node| node.whole(1..=DAY)).unwrap_or(TEN_SECONDS),
-            phases: object.optional("phases", |node| node.whole(1..=100)).unwrap_or(1),
-            phase_calls: object.optional("phase_calls", count).unwrap_or(5),
+impl Describe for Breaker {
+    const LABEL: &str = "Circuit breaker";
+    const WHY_NOT_SHARED: Option<&str> = Some("each machine judges the answers that it gets");
+
+    fn in_words(&self, _: &str, them: &str) -> String {
+        let Self {
+            error_percent,
+            error_count,
+            error_statuses: _,
+            slow_percent,
+            slow_ms,
+            period_ms,
+            min_calls: _,
+            open_ms,
+            phases,
+            phase_calls: _,
+        } = *self;
+        let share = |percent: Percent| match percent.0 {
+            100.0 => "all".to_owned(),
+            _ => format!("over {percent}"),
         };
-        let counts_errors = object.has("error_percent") || object.has("error_count");
-        match (object.has("slow_percent"), object.has("slow_ms")) {
-            (true, false) => {
-                object.refuse("slow_ms", "is required with slow_percent, to say what slow means")
-            }
-            (false, true) => object.refuse("slow_percent", "is required with slow_ms"),
-            (false, false) if !counts_errors => object.refuse(
-                "error_percent",
-                "is required, unless there is error_count, or slow_percent with slow_ms",
-            ),
-            (true, true) if !counts_errors => {
-                object.forbid("error_statuses", "has no use without error_percent or error_count");
-            }
-            _ => {}
-        }
-        Some(breaker)
+        let triggers = [
+            error_percent.map(|percent| format!("{} fail", share(percent))),
+            error_count.map(|count| format!("more than {} fail", with_commas(count))),
+            slow_percent.zip(slow_ms).map(|(percent, ms)| {
+                format!("{} take longer than {}", share(percent), duration_in_words(ms))
+            }),
+        ];
+        let recovery = match phases {
+            1 => "try one call".to_owned(),
+            phases => format!("recover in {phases} phases"),
+        };
+        format!(
+            "stop {them} for {} when {} within {}, then {recovery}",
+            duration_in_words(open_ms),
+            triggers.into_iter().flatten().collect::<Vec<_>>().join(" or "),
+            duration_in_words(period_ms)
+        )
     }
 }

@@ -3,33 +3,35 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use serde::{Serialize, Serializer};
+use super::options::Scope;
+use crate::call::{Key, client_of};
+use crate::rule::fields::declare::*;
+use crate::rule::read::{MAX_WHOLE, Node, words};
+use crate::rule::wording::some_of;
 
-use super::Setting;
-use crate::call::client_of;
-use crate::rule::Key;
-use crate::rule::read::{MAX_WHOLE, Node, Object, is, is_default, words};
-
-const DEFAULT_MAX_KEYS: u64 = 100_000;
-
-/// A budget for each value of a key, or for each combination of several.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Per {
-    /// One or more keys.
-    #[serde(serialize_with = "one_or_many")]
-    pub key: Vec<Key>,
-    /// Thresholds for chosen values. A combination is joined by `|`; `sha256:HEX` hides a value.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub overrides: BTreeMap<String, u64>,
-    /// What becomes of a call without the key.
-    #[serde(skip_serializing_if = "is_default")]
-    pub missing: Missing,
-    /// The most values that are tracked at once.
-    #[serde(skip_serializing_if = "is::<DEFAULT_MAX_KEYS>")]
-    pub max_keys: u64,
-    /// Whether the console may see the busiest values even if they could be secrets.
-    #[serde(skip_serializing_if = "is_default")]
-    pub show_values: bool,
+fields! {
+    /// A budget for each value of a key.
+    pub struct Per {
+        /// One key, or several for a budget for each combination.
+        key: Vec<Key> as "Separately for each" = one_or_list(8, key()).then(remember).required()
+            .hint("Several keys count each combination."),
+        /// Thresholds for chosen values. | joins a combination, and sha256:HEX hides a value.
+        overrides: BTreeMap<String, u64> as "Overrides" =
+            ValueReader::new(ValueType::Overrides, overrides).or_default()
+                .example("e.g. 10.0.0.9 = 500")
+                .hint("One VALUE = NUMBER a line. Join a combination with |. Write sha256:HEX to \
+                       keep a secret out of the rule."),
+        /// What becomes of a call without the key.
+        missing: Missing as "Calls without the key" = word(Missing::in_form).or_default(),
+        /// The most values that are tracked at once.
+        max_keys: u64 as "Most values tracked" = whole(1..=1_000_000).or(100_000),
+        /// Whether the console may see values that could be secrets.
+        show_values: bool as "Show the busiest values unmasked" = flag().or(false)
+            .hint("Values of headers, cookies, queries and arguments can be secrets, so agents \
+                   mask them otherwise."),
+    }
+    form: [row([key, missing, max_keys, overrides, show_values])],
+    read_first: [key, overrides, missing, show_values],
 }
 
 words! {
@@ -44,39 +46,59 @@ words! {
     }
 }
 
-impl Per {
-    pub(super) fn read(limit: &Object, setting: &Setting, has_threshold: bool) -> Option<Self> {
-        limit.optional("per", |node| {
-            node.object(|object| {
-                let key = object.required("key", |node| match node.value.is_array() {
-                    true => node.list(1..=8, |node| setting.key(node)),
-                    false => setting.key(node).map(|key| vec![key]),
-                });
-                let overrides = if has_threshold {
-                    object.or_default("overrides", |node| overrides(node, key.as_deref()?))
-                } else {
-                    object.forbid(
-                        "overrides",
-                        "has no use in a limit without a threshold; remove it",
-                    );
-                    BTreeMap::new()
-                };
-                let missing = object.or_default("missing", |node| node.word());
-                let show_values = object.or_default("show_values", |node| node.flag());
-                let max_keys = object.optional("max_keys", |node| node.whole(1..=1_000_000));
-                Some(Self {
-                    key: key?,
-                    overrides,
-                    missing,
-                    max_keys: max_keys.unwrap_or(DEFAULT_MAX_KEYS),
-                    show_values,
-                })
-            })
+impl Missing {
+    fn in_form(self) -> Alternative {
+        label(match self {
+            Self::Shared => "Share one budget",
+            Self::Skip => "Skip this limit",
+            Self::Refuse => "Are refused",
         })
     }
 }
 
-fn overrides(node: &Node, keys: &[Key]) -> Option<BTreeMap<String, u64>> {
+pub(super) fn per() -> TypedField<Option<Per>> {
+    object().optional().topic("by address, API key, caller or any other key")
+}
+
+impl Per {
+    pub(super) fn in_words(&self) -> String {
+        let Self { key, overrides, missing, max_keys: _, show_values: _ } = self;
+        let keys = key.iter().map(|key| match key {
+            Key::Ip => "client IP".to_owned(),
+            key => key.to_string(),
+        });
+        let notes = [
+            match overrides.len() {
+                0 => None,
+                1 => Some("1 override".to_owned()),
+                count => Some(format!("{count} overrides")),
+            },
+            match missing {
+                Missing::Shared => None,
+                Missing::Skip => Some("calls without it are exempt".to_owned()),
+                Missing::Refuse => Some("calls without it are refused".to_owned()),
+            },
+        ];
+        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
+        let notes = if notes.is_empty() { notes } else { format!(" ({notes})") };
+        format!(" for each {}{notes}", some_of(keys, "and"))
+    }
+}
+
+pub(super) fn budget_in_words(per: Option<&Per>, scope: Scope) -> String {
+    let each = per.map(Per::in_words).unwrap_or_default();
+    match scope {
+        Scope::Machine => each + " on each machine",
+        Scope::Cluster => each + " across all machines",
+    }
+}
+
+fn remember(keys: Vec<Key>, _: &Node, context: &LimitContext) -> Option<Vec<Key>> {
+    Some(context.per_keys.get_or_init(|| keys).clone())
+}
+
+fn overrides(node: &Node, context: &LimitContext) -> Option<BTreeMap<String, u64>> {
+    let keys = context.per_keys.get()?;
     let entries = node.map(|value, node| {
         let value = spell(value, keys).map_or_else(|why| node.fail(why), Some)?;
         Some((value, node.whole(0..=MAX_WHOLE)?))
@@ -114,11 +136,4 @@ fn spell(value: &str, keys: &[Key]) -> Result<String, &'static str> {
         _ => Ok(part.to_owned()),
     });
     Ok(spelt.collect::<Result<Vec<_>, _>>()?.join("|"))
-}
-
-fn one_or_many<S: Serializer>(keys: &[Key], serializer: S) -> Result<S::Ok, S::Error> {
-    match keys {
-        [key] => key.serialize(serializer),
-        keys => keys.serialize(serializer),
-    }
 }

@@ -2,54 +2,125 @@
 
 use serde::Serialize;
 
-use super::{DAY, MINUTE, Per, SECOND, Scope, Setting, period, threshold};
+use super::kind::Describe;
+use super::options::{Scope, calls, scope, watch};
+use super::per::{Per, budget_in_words, per};
+use crate::call::Key;
 use crate::protocol::cluster::PoolConfig;
-use crate::rule::read::{MAX_WHOLE, Node, Object, is, is_default, words};
-use crate::rule::{Key, Target};
+use crate::rule::fields::declare::*;
+use crate::rule::read::{MAX_WHOLE, Object, words};
+use crate::rule::target::Target;
+use crate::rule::wording::{count_of, duration_in_words, every, some_of, with_commas};
 
-const DEFAULT_WAIT: u64 = 500;
-
-/// `threshold` calls in `period_ms`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Rate {
-    /// How many calls. Zero refuses every call.
-    pub threshold: u64,
-    /// In how long.
-    #[serde(skip_serializing_if = "is::<SECOND>")]
-    pub period_ms: u64,
-    /// How calls are counted.
-    #[serde(skip_serializing_if = "is_default")]
-    pub algorithm: Algorithm,
-    /// What a token bucket holds, if not `threshold`.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub burst: Option<u64>,
-    /// The longest wait in a queue.
-    #[serde(skip_serializing_if = "is::<DEFAULT_WAIT>")]
-    pub max_wait_ms: u64,
-    /// How long a cold limit takes to reach its full numbers. Zero means no warm-up.
-    #[serde(skip_serializing_if = "is_default")]
-    pub warmup_ms: u64,
-    /// A budget for each value of a key.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub per: Option<Per>,
-    /// How much a call spends.
-    #[serde(skip_serializing_if = "is_default")]
-    pub cost: Cost,
-    /// If any, only calls answered with one of these spend.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub count_statuses: Vec<u64>,
-    /// How long a refused key stays refused. Zero means no ban.
-    #[serde(skip_serializing_if = "is_default")]
-    pub ban_ms: u64,
-    /// Another target, whose calls are counted in place of the rule's own.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub watch: Option<Target>,
-    /// Whether each machine has a budget, or all share one.
-    #[serde(skip_serializing_if = "is_default")]
-    pub scope: Scope,
-    /// Whether a machine that cannot hear the keeper of a cluster budget refuses every call.
-    #[serde(skip_serializing_if = "is_default")]
-    pub strict: bool,
+fields! {
+    /// So many calls in a period.
+    pub struct Rate {
+        /// How many calls. 0 refuses every call.
+        threshold: u64 as "Calls allowed" = calls().example("e.g. 100").hint("0 refuses all."),
+        /// In how long.
+        period_ms: u64 as "Period" = period().or(SECOND).hint("Such as 10 s, 5 min or 1 day."),
+        /// How calls are counted.
+        algorithm: Algorithm as "Algorithm" = word(Algorithm::in_form).or_default()
+            .topic("bursts, queueing"),
+        /// What a token bucket holds, if not the threshold.
+        burst: Option<u64> as "Burst" = whole(1..=MAX_WHOLE).optional()
+            .example("Same as calls allowed")
+            .hint("The most that the bucket holds."),
+        /// The longest wait in a queue.
+        max_wait_ms: u64 as "Longest wait" = duration(0..=5 * MINUTE).or(500)
+            .hint("A call that would wait longer is refused."),
+        /// How long a cold limit takes to reach its numbers. 0 means no warm-up.
+        warmup_ms: u64 as "Warm-up" = duration(0..=DAY).or(0)
+            .example("None")
+            .hint("Starts at a third, and rises over this long.")
+            .topic("warm-up"),
+        /// A budget for each value of a key.
+        per: Option<Per> as "For each client" = per(),
+        /// How much a call spends: a number, or a key that holds one.
+        cost: Cost as "Cost of a call" = cost().or(Cost::Fixed(1))
+            .hint("A number, or a key that holds one.")
+            .topic("cost"),
+        /// Only calls that are answered with one of these spend.
+        count_statuses: Vec<u64> as "Count only these statuses" = statuses().or_default()
+            .example("Any")
+            .hint("401, 403 counts failed logins only.")
+            .topic("count only failures"),
+        /// How long a refused key stays refused. 0 means no ban.
+        ban_ms: u64 as "Ban once refused" = duration(0..=30 * DAY).or(0)
+            .example("No ban")
+            .hint("Stays refused this long, such as 10 min.")
+            .topic("ban for a while"),
+        /// Another target, whose calls are counted in place of the rule's own.
+        watch: Option<Target> as "Give way" = watch(),
+        /// With cluster, all machines share one budget.
+        scope: Scope as "Counted on" = scope(),
+        /// Whether a machine that cannot hear the keeper refuses every call.
+        strict: bool as "Strict: a machine that is cut off refuses every call" = flag().or(false)
+            .hint("Otherwise it allows its share of the budget until it hears the keeper again."),
+    }
+    form: [
+        row([threshold, period_ms, scope, strict]),
+        own_fold(per),
+        fold("shaping", "Shaping", [algorithm, burst, max_wait_ms, warmup_ms, cost]),
+        fold("abuse", "Abuse", [count_statuses, ban_ms]),
+        own_fold(watch),
+    ],
+    constraints: {
+        let (cluster, queue) = (scope.is(Scope::Cluster), algorithm.is(Algorithm::Queue));
+        let on_one_machine = |subject, why| {
+            refuse(subject, [cluster], &format!("cannot work with scope cluster, since {why}"))
+        };
+        [
+            on_one_machine(queue, "a queue spaces the calls of one machine; choose another"),
+            on_one_machine(
+                warmup_ms.changed(),
+                "each machine warms up by itself; use a second limit for that",
+            ),
+            on_one_machine(
+                count_statuses.changed(),
+                "permits are leased before calls are answered; remove it",
+            ),
+            on_one_machine(ban_ms.changed(), "a ban would hold on one machine only; remove it"),
+            on_one_machine(watch.changed(), "watched calls lease no permits; remove it"),
+            refuse(
+                strict.changed(),
+                [!cluster],
+                "needs scope cluster, as a machine always keeps to its own budget; choose that, \
+                 or remove it",
+            )
+            .set_aside(),
+            refuse(
+                burst.given(),
+                [!algorithm.is(Algorithm::TokenBucket)],
+                "needs the token_bucket algorithm; choose that, or remove it",
+            )
+            .set_aside(),
+            refuse(
+                count_statuses.given(),
+                [queue],
+                "cannot work with a queue, which spaces calls before they are answered",
+            )
+            .set_aside(),
+            refuse(
+                watch.given(),
+                [queue],
+                "cannot work with a queue, which spaces only the rule's own calls",
+            )
+            .set_aside(),
+            refuse(
+                max_wait_ms.given(),
+                [!queue],
+                "needs the queue algorithm; choose that, or remove it",
+            )
+            .set_aside(),
+            refuse(
+                warmup_ms.changed(),
+                [count_statuses.changed()],
+                "cannot work with count_statuses, since most calls would not warm it",
+            ),
+        ]
+    },
+    read_first: [threshold, algorithm, per, scope],
 }
 
 words! {
@@ -66,6 +137,21 @@ words! {
     }
 }
 
+impl Algorithm {
+    fn in_form(self) -> Alternative {
+        match self {
+            Self::SlidingWindow => {
+                label("Sliding window").hint("No span of one period holds more.")
+            }
+            Self::FixedWindow => {
+                label("Fixed window").hint("Starts afresh each period, so two can bunch.")
+            }
+            Self::TokenBucket => label("Token bucket").hint("Refills evenly, and allows a burst."),
+            Self::Queue => label("Queue").hint("Calls wait, and leave evenly spaced."),
+        }
+    }
+}
+
 /// How much a call spends.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -76,66 +162,96 @@ pub enum Cost {
     Read(Key),
 }
 
-impl Default for Cost {
-    fn default() -> Self {
-        Self::Fixed(1)
+impl Cost {
+    pub(crate) fn key(&self) -> Option<&Key> {
+        match self {
+            Self::Read(key) => Some(key),
+            Self::Fixed(_) => None,
+        }
     }
 }
 
-impl Rate {
-    pub(super) fn read(object: &Object, setting: &Setting) -> Option<Self> {
-        let threshold = threshold(object);
-        let algorithm = object.optional("algorithm", |node| node.word());
-        let per = Per::read(object, setting, true);
-        let scope = object.optional("scope", |node| node.word());
-        let rate = Self {
-            threshold: threshold.unwrap_or_default(),
-            period_ms: period(object, SECOND),
-            algorithm: algorithm.unwrap_or_default(),
-            burst: object.optional("burst", |node| node.whole(1..=MAX_WHOLE)),
-            max_wait_ms: (object.optional("max_wait_ms", |node| node.whole(0..=5 * MINUTE)))
-                .unwrap_or(DEFAULT_WAIT),
-            warmup_ms: object.or_default("warmup_ms", |node| node.whole(0..=DAY)),
-            cost: object.or_default("cost", |node| Cost::read(node, setting)),
-            count_statuses: setting.statuses(object, "count_statuses"),
-            ban_ms: object.or_default("ban_ms", |node| node.whole(0..=30 * DAY)),
-            watch: setting.watch(object, per.as_ref()),
-            scope: scope.unwrap_or_default(),
-            strict: object.or_default("strict", |node| node.flag()),
-            per,
+fn cost() -> ValueReader<Cost> {
+    let (range, key) = (1..=MAX_WHOLE, key());
+    let reader = ValueReader::new(ValueType::WholeOrKey(range.clone()), move |node, context| {
+        match node.value.is_string() {
+            true => (key.read)(node, context).map(Cost::Read),
+            false => node.whole(range.clone()).map(Cost::Fixed),
+        }
+    });
+    reader.mentioning(|cost, found| found.keys.extend(cost.key()))
+}
+
+impl Describe for Rate {
+    const LABEL: &str = "Rate of calls";
+    const WHY_NOT_SHARED: Option<&str> = None;
+
+    fn in_words(&self, counted: &str, them: &str) -> String {
+        let Self {
+            threshold,
+            period_ms,
+            algorithm,
+            burst: _,
+            max_wait_ms,
+            warmup_ms,
+            ref per,
+            ref cost,
+            ref count_statuses,
+            ban_ms,
+            ref watch,
+            scope,
+            strict,
+        } = *self;
+        if threshold == 0 && per.is_none() {
+            return format!("refuse all {counted}");
+        }
+        let answered = match &count_statuses[..] {
+            [] => String::new(),
+            statuses => format!(" answered {}", some_of(statuses.iter().map(u64::to_string), "or")),
         };
-        if rate.scope == Scope::Cluster {
-            rate.refuse_what_needs_one_machine(object);
-        } else if rate.strict && (scope.is_some() || !object.has("scope")) {
-            object.refuse("strict", "needs scope cluster, as a machine always keeps to its own budget; choose that, or remove it");
+        let pace =
+            format!("{answered} {}{}", every(period_ms), budget_in_words(per.as_ref(), scope));
+        let mut text = match watch {
+            Some(watch) => {
+                let watched = count_of(threshold, &watch.in_words());
+                format!("refuse {them} while there are {watched}{pace}")
+            }
+            None => format!("allow {}{pace}", count_of(threshold, counted)),
+        };
+        match algorithm {
+            Algorithm::SlidingWindow => {}
+            Algorithm::FixedWindow => text += ", in fixed windows",
+            Algorithm::TokenBucket => {
+                text += &format!(", in bursts of up to {}", with_commas(self.capacity(threshold)))
+            }
+            Algorithm::Queue => {
+                text +=
+                    &format!(", evenly spaced, waiting up to {}", duration_in_words(max_wait_ms))
+            }
         }
-        if algorithm.is_some() || !object.has("algorithm") {
-            rate.refuse_what_cannot_work(object);
+        match cost {
+            Cost::Fixed(1) => {}
+            Cost::Fixed(cost) => text += &format!(", each counting as {}", with_commas(*cost)),
+            Cost::Read(key) => text += &format!(", each counting as its {key}"),
         }
-        threshold.map(|_| rate)
+        if strict {
+            text += ", and none on a machine that is cut off";
+        }
+        if warmup_ms > 0 {
+            text += &format!(", after warming up for {}", duration_in_words(warmup_ms));
+        }
+        if ban_ms > 0 {
+            text += &format!(", then ban for {}", duration_in_words(ban_ms));
+        }
+        text
     }
 
-    fn refuse_what_cannot_work(&self, object: &Object) {
-        if self.algorithm != Algorithm::TokenBucket {
-            object.forbid("burst", "needs the token_bucket algorithm; choose that, or remove it");
-        }
-        if self.algorithm == Algorithm::Queue {
-            object.forbid(
-                "count_statuses",
-                "cannot work with a queue, which spaces calls before they are answered",
-            );
-            object.forbid(
-                "watch",
-                "cannot work with a queue, which spaces only the rule's own calls",
-            );
-        } else {
-            object.forbid("max_wait_ms", "needs the queue algorithm; choose that, or remove it");
-        }
-        if self.warmup_ms > 0 && !self.count_statuses.is_empty() {
-            object.refuse(
-                "warmup_ms",
-                "cannot work with count_statuses, since most calls would not warm it",
-            );
+    fn check(&self, object: &Object) {
+        let pool = PoolConfig { period_ms: self.period_ms, ..PoolConfig::default() };
+        let least = 2 * pool.refill_in_a_lease(self.threshold);
+        let is_strict = self.scope == Scope::Cluster && self.strict;
+        if is_strict && self.burst.is_some_and(|burst| burst < least) {
+            object.refuse("burst", format!("is too small to lease from without ever passing it; raise it to {least}, or remove strict"));
         }
         let overrides = self.per.iter().flat_map(|per| per.overrides.values().copied());
         let most =
@@ -147,38 +263,9 @@ impl Rate {
             );
         }
     }
+}
 
-    fn refuse_what_needs_one_machine(&self, object: &Object) {
-        for (is_used, field, why) in [
-            (
-                self.algorithm == Algorithm::Queue,
-                "algorithm",
-                "a queue spaces the calls of one machine; choose another",
-            ),
-            (
-                self.warmup_ms > 0,
-                "warmup_ms",
-                "each machine warms up by itself; use a second limit for that",
-            ),
-            (
-                !self.count_statuses.is_empty(),
-                "count_statuses",
-                "permits are leased before calls are answered; remove it",
-            ),
-            (self.ban_ms > 0, "ban_ms", "a ban would hold on one machine only; remove it"),
-            (self.watch.is_some(), "watch", "watched calls lease no permits; remove it"),
-        ] {
-            if is_used {
-                object.refuse(field, format!("cannot work with scope cluster, since {why}"));
-            }
-        }
-        let terms = PoolConfig { period_ms: self.period_ms, ..PoolConfig::default() };
-        let least = 2 * terms.refill_in_a_lease(self.threshold);
-        if self.strict && self.burst.is_some_and(|burst| burst < least) {
-            object.refuse("burst", format!("is too small to lease from without ever passing it; raise it to {least}, or remove strict"));
-        }
-    }
-
+impl Rate {
     /// The most that a key with this threshold can spend at once. A burst scales with an override.
     pub(crate) fn capacity(&self, threshold: u64) -> u64 {
         match self.burst {
@@ -189,23 +276,6 @@ impl Rate {
                 scaled.clamp(1, MAX_WHOLE.into()) as u64
             }
             None => threshold,
-        }
-    }
-}
-
-impl Cost {
-    pub(crate) fn key(&self) -> Option<&Key> {
-        match self {
-            Self::Read(key) => Some(key),
-            Self::Fixed(_) => None,
-        }
-    }
-
-    fn read(node: &Node, setting: &Setting) -> Option<Self> {
-        if node.value.is_string() {
-            setting.key(node).map(Self::Read)
-        } else {
-            node.whole(1..=MAX_WHOLE).map(Self::Fixed)
         }
     }
 }

@@ -1,0 +1,13 @@
+//! The two types of rule.
+
+use super::read::words;
+
+words! {
+    /// The kind of call that a rule is about.
+    pub enum CallType {
+        /// A web page or HTTP route.
+        Web = "web",
+        /// An interface method.
+        Method = "method",
+    }
+}
