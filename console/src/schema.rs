@@ -1,7 +1,7 @@
 //! The JSON Schema of rules, which the OpenAPI document and the schema of a rules file share.
 //!
 //! It keeps to keywords that mean the same in draft 7, which editors know best, and in OpenAPI 3.1.
-//! Tests hold its fields, words and bounds to those of the reader in `tidegate_shared::rule`.
+//! Limits come from the tables that the reader uses. Tests hold the rest to the reader.
 
 mod actions;
 mod calls;
@@ -12,9 +12,6 @@ mod rules;
 mod tests;
 
 use serde_json::{Map, Value, json};
-
-/// Where a definition refers to another.
-const IN_OPENAPI: &str = "#/components/schemas/";
 
 /// Declares names for `#[schema(value_type = …)]`. [`define_in`] gives them their meaning.
 macro_rules! names {
@@ -48,13 +45,14 @@ pub(crate) fn define_in(document: &mut Value) {
 }
 
 fn of_rules() -> Map<String, Value> {
-    let all = [rules::definitions(), limits::definitions(), actions::definitions()];
-    all.into_iter().flatten().map(|(name, schema)| (name.to_owned(), schema)).collect()
+    let owned = |all: parts::Definitions| all.into_iter().map(|(name, it)| (name.to_owned(), it));
+    let limits = limits::definitions();
+    owned(rules::definitions()).chain(limits).chain(owned(actions::definitions())).collect()
 }
 
 fn move_references(schema: &mut Value) {
     match schema {
-        Value::String(text) => *text = text.replace(IN_OPENAPI, "#/definitions/"),
+        Value::String(text) => *text = text.replace(parts::IN_OPENAPI, "#/definitions/"),
         Value::Array(items) => items.iter_mut().for_each(move_references),
         Value::Object(fields) => fields.values_mut().for_each(move_references),
         _ => {}

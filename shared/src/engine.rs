@@ -26,7 +26,7 @@ pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
     Remaining, SharedMember, Trouble,
 };
-use crate::rule::{Limit, Mode};
+use crate::rule::Mode;
 use crate::time::Nanos;
 
 /// The rules in force on one machine.
@@ -118,15 +118,11 @@ impl Engine {
         running: &'a Running,
         now: Nanos,
     ) -> impl Iterator<Item = Trouble> + 'a {
-        let named = running.rule().limits.iter().flat_map(|limit| match limit {
-            Limit::Dependencies(limit) => [&limit.resources[..], &limit.key_resources[..]],
-            _ => [&[][..]; 2],
-        });
-        let never_broken = named
-            .flatten()
-            .filter(|name| !self.resource(running, name).iter().any(Limiter::can_break));
+        let named = running.rule().limits.iter().flat_map(|limit| limit.mentions().rules);
+        let never_broken =
+            named.filter(|name| !self.resource(running, name).iter().any(Limiter::can_break));
         let own = running.limiters.iter().filter_map(move |limiter| limiter.trouble(now));
-        own.chain(never_broken.cloned().map(Trouble::NeverBroken))
+        own.chain(never_broken.map(|name| Trouble::NeverBroken(name.to_owned())))
     }
 
     fn is_broken(&self, asking: &Running, name: &str, now: Nanos) -> bool {

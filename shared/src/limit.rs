@@ -2,6 +2,8 @@
 //!
 //! A limiter is a limit's numbers, which never change, and an `Arc` of what it has counted. An edit
 //! makes a new limiter around the same `Arc`, so the counts stay and the new numbers apply at once.
+//!
+//! Each limiter's constructor names every field of its limit, so that a new one is not ignored.
 
 mod breaker;
 mod cluster;
@@ -26,7 +28,7 @@ use concurrency::ConcurrencyLimiter;
 pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
-use load::LoadLimiter;
+use load::{Gate, LoadLimiter};
 pub(crate) use offer::{BuildContext, Denied, MatchedCall, Step, Verdict};
 pub use offer::{Outcome, Remaining, Trouble};
 pub(crate) use rate::{RateLimiter, Reservation};
@@ -43,7 +45,7 @@ pub(crate) enum Limiter {
     Load(LoadLimiter),
     Breaker(Arc<BreakerLimiter>),
     Hint(Arc<HintLimiter>),
-    Dependencies(Dependencies),
+    Dependencies(Box<Dependencies>),
 }
 
 /// What an admitted call keeps until it ends. Dropping it gives back whatever it holds.
@@ -54,6 +56,7 @@ pub(crate) enum Hold {
     PauseHook(hint::PauseHook),
 }
 
+#[deny(clippy::wildcard_enum_match_arm)]
 impl Limiter {
     /// A limiter for one of a rule's `limits`. It takes over the counts of the first of `earlier`
     /// that counted the same thing, and removes that one from the list.
@@ -72,12 +75,10 @@ impl Limiter {
         let alike =
             same.or_else(|| earlier.iter().position(|(earlier, _)| counts_alike(earlier, limit)));
         let earlier = alike.map(|index| earlier.remove(index).1);
+        // Limits that count alike have the same kind of limiter.
         macro_rules! inherit {
             ($variant:ident) => {
-                match earlier {
-                    Some(Self::$variant(limiter)) => Some(limiter),
-                    _ => None,
-                }
+                if let Some(Self::$variant(limiter)) = earlier { Some(limiter) } else { None }
             };
         }
         match limit {
@@ -92,19 +93,19 @@ impl Limiter {
                 Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
             }
             Limit::Heap(heap) => {
-                Self::Load(LoadLimiter::new((&**heap).into(), inherit!(Load), context))
+                Self::Load(LoadLimiter::new(Gate::heap(heap), inherit!(Load), context))
             }
             Limit::Cpu(cpu) => {
-                Self::Load(LoadLimiter::new((&**cpu).into(), inherit!(Load), context))
+                Self::Load(LoadLimiter::new(Gate::cpu(cpu), inherit!(Load), context))
             }
             Limit::Storage(storage) => {
-                Self::Load(LoadLimiter::new((&**storage).into(), None, context))
+                Self::Load(LoadLimiter::new(Gate::storage(storage), None, context))
             }
             Limit::Breaker(breaker) => {
                 Self::Breaker(BreakerLimiter::new(breaker, inherit!(Breaker)))
             }
             Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), context)),
-            Limit::Dependencies(dependencies) => Self::Dependencies((**dependencies).clone()),
+            Limit::Dependencies(dependencies) => Self::Dependencies(dependencies.clone()),
         }
     }
 
@@ -123,8 +124,10 @@ impl Limiter {
 
     /// Undoes a take that left no [`Hold`], after another limit was lost in a race.
     pub fn give_back(&self, matched: &MatchedCall) {
-        if let Self::Rate(limiter) = self {
-            limiter.give_back(matched);
+        match self {
+            Self::Rate(limiter) => limiter.give_back(matched),
+            Self::Cluster(_) | Self::Concurrency(_) | Self::Load(_) => {}
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => {}
         }
     }
 
@@ -133,21 +136,24 @@ impl Limiter {
         match self {
             Self::Rate(limiter) => limiter.count_watched(matched).map(Hold::DeferredCharge),
             Self::Concurrency(limiter) => limiter.count_watched(matched).map(Hold::InFlight),
-            _ => None,
+            Self::Cluster(_) | Self::Load(_) | Self::Breaker(_) => None,
+            Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
     pub fn queue(&self) -> Option<&Arc<RateLimiter>> {
         match self {
-            Self::Rate(limiter) if limiter.is_queue() => Some(limiter),
-            _ => None,
+            Self::Rate(limiter) => limiter.is_queue().then_some(limiter),
+            Self::Cluster(_) | Self::Concurrency(_) | Self::Load(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
     pub fn cluster(&self) -> Option<&ClusterLimiter> {
         match self {
             Self::Cluster(limiter) => Some(limiter),
-            _ => None,
+            Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -155,7 +161,8 @@ impl Limiter {
         match self {
             Self::Cluster(limiter) => Some(limiter.member()),
             Self::Hint(limiter) => limiter.member(),
-            _ => None,
+            Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
+            Self::Breaker(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -163,12 +170,17 @@ impl Limiter {
         match self {
             Self::Rate(limiter) => limiter.remaining(matched),
             Self::Cluster(limiter) => limiter.remaining(matched),
-            _ => None,
+            Self::Concurrency(_) | Self::Load(_) | Self::Breaker(_) => None,
+            Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
     pub fn can_break(&self) -> bool {
-        matches!(self, Self::Breaker(_) | Self::Hint(_))
+        match self {
+            Self::Breaker(_) | Self::Hint(_) => true,
+            Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => false,
+            Self::Load(_) | Self::Dependencies(_) => false,
+        }
     }
 
     /// Whether a breaker is open, or a hint has paused every call.
@@ -176,14 +188,16 @@ impl Limiter {
         match self {
             Self::Breaker(limiter) => limiter.state(now) == BreakerState::Open,
             Self::Hint(limiter) => limiter.pauses_all(now),
-            _ => false,
+            Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => false,
+            Self::Load(_) | Self::Dependencies(_) => false,
         }
     }
 
     pub fn breaker_state(&self, now: Nanos) -> Option<BreakerState> {
         match self {
             Self::Breaker(limiter) => Some(limiter.state(now)),
-            _ => None,
+            Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => None,
+            Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -213,17 +227,20 @@ impl Limiter {
 }
 
 /// Whether the counts of one limit mean the same under the other.
+#[deny(clippy::wildcard_enum_match_arm)]
 fn counts_alike(a: &Limit, b: &Limit) -> bool {
-    let same_measure = match (a, b) {
-        (Limit::Rate(a), Limit::Rate(b)) => {
+    let same_measure = match a {
+        Limit::Rate(a) => b.rate().is_some_and(|b| {
             // Two shared limits may differ in nothing else, and their pools must not be mixed up.
             let is_same_cost = a.scope == Scope::Machine || a.cost == b.cost;
             a.algorithm == b.algorithm && a.period_ms == b.period_ms && is_same_cost
-        }
-        (Limit::Breaker(a), Limit::Breaker(b)) => a.period_ms == b.period_ms,
-        _ => a.kind() == b.kind(),
+        }),
+        Limit::Breaker(_) => a.period_ms() == b.period_ms(),
+        Limit::Concurrency(_) | Limit::Heap(_) | Limit::Cpu(_) | Limit::Storage(_) => true,
+        Limit::Hint(_) | Limit::Dependencies(_) => true,
     };
-    same_measure
+    a.kind() == b.kind()
+        && same_measure
         && a.is_shared() == b.is_shared()
         && a.per().map(|per| &per.key) == b.per().map(|per| &per.key)
 }

@@ -1,5 +1,6 @@
 //! The rule model. One JSON shape serves the API, the database and the wire.
 
+mod accepts;
 mod action;
 mod call_type;
 mod condition;
@@ -31,16 +32,14 @@ pub use fields::value::{Mentions, Percent};
 pub use headers::{Headers, MAX_HEADERS_BYTES};
 pub use limit::*;
 pub use problem::{Problem, Problems};
-pub use read::{MAX_ITEMS, MAX_WHOLE, check_name, nearest_name};
-use read::{Object, is_default, words};
+pub use read::{MAX_ITEMS, MAX_RULE_BYTES, MAX_WHOLE, check_name, nearest_name};
+use read::{Object, check_text, is_default, words};
 pub(crate) use target::COMMON_METHODS;
 pub use target::Target;
 pub use wording::{duration_in_words, with_commas};
 
 pub use crate::call::{Key, Place, split_signature};
 
-/// The most JSON that one rule may take.
-pub const MAX_RULE_BYTES: usize = 64 * 1024;
 /// The most rules that an app may hold.
 pub const MAX_RULES: usize = 10_000;
 /// The most behaviours that an app may hold.
@@ -224,20 +223,4 @@ impl<'de> Deserialize<'de> for Rule {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Self::from_json(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
-}
-
-/// Checks a rule or action as text: before it is read, and again as it will be stored, which can
-/// be longer.
-fn check_text(root: &str, json: &impl Serialize) -> Result<(), Problems> {
-    /// serde_json takes an object that starts with this field for a marker of its own.
-    const RESERVED: &str = "\"$serde_json::private::RawValue\"";
-    let text = serde_json::to_string(json).unwrap_or_default();
-    let why = if text.len() > MAX_RULE_BYTES {
-        format!("takes {} KiB, and the most is 64; split or shorten it", text.len().div_ceil(1024))
-    } else if text.split(RESERVED).skip(1).any(|rest| rest.starts_with(':')) {
-        format!("has a field called {RESERVED}, which is reserved; rename it")
-    } else {
-        return Ok(());
-    };
-    Err(Problems::one(root, why))
 }

@@ -5,7 +5,7 @@ mod accounts;
 mod basics;
 mod bounds;
 mod canaries;
-mod contract;
+pub mod contract;
 mod expiry;
 mod explain;
 mod history;

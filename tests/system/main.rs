@@ -9,6 +9,7 @@ mod drills;
 mod figures;
 mod fixtures;
 mod interop;
+mod limits;
 mod pages;
 mod push;
 mod server;

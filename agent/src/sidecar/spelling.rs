@@ -2,7 +2,7 @@
 //! otherwise match nothing, or give all calls one budget, without a word.
 
 use prost_reflect::{DescriptorPool, Kind, MessageDescriptor};
-use tidegate_shared::rule::{Cost, Key, Limit, Place, Rule, Target, nearest_name, split_signature};
+use tidegate_shared::rule::{Key, Limit, Place, Rule, Target, nearest_name, split_signature};
 
 const MAX_NOTICES: usize = 5;
 const MAX_LISTED: usize = 12;
@@ -17,9 +17,10 @@ pub(super) fn slips(pool: &DescriptorPool, rule: &Rule) -> Vec<String> {
         let conditions = target.conditions.iter().map(|condition| &condition.key);
         let found = match requests(pool, &target.place) {
             Err(slip) => vec![slip],
-            Ok(requests) => (conditions.chain(limits.iter().flat_map(keys)))
-                .filter_map(|key| missing(&requests, key))
-                .collect(),
+            Ok(requests) => (conditions
+                .chain(limits.iter().flat_map(|limit| limit.mentions().keys)))
+            .filter_map(|key| missing(&requests, key))
+            .collect(),
         };
         for slip in found {
             if slips.len() < MAX_NOTICES && !slips.contains(&slip) {
@@ -30,17 +31,11 @@ pub(super) fn slips(pool: &DescriptorPool, rule: &Rule) -> Vec<String> {
     rule.targets.iter().for_each(|target| check(target, &rule.limits));
     rule.except.iter().for_each(|target| check(target, &[]));
     for limit in &rule.limits {
-        limit.watch().into_iter().for_each(|target| check(target, std::slice::from_ref(limit)));
+        for target in limit.mentions().targets {
+            check(target, std::slice::from_ref(limit));
+        }
     }
     slips
-}
-
-fn keys(limit: &Limit) -> impl Iterator<Item = &Key> {
-    let cost = match limit {
-        Limit::Rate(rate) if let Cost::Read(key) = &rate.cost => Some(key),
-        _ => None,
-    };
-    limit.per().into_iter().flat_map(|per| &per.key).chain(cost)
 }
 
 /// The request of each method that `place` covers. There are none for an interface that the

@@ -1,174 +1,129 @@
-//! Each kind of limit.
+//! Each kind of limit, from its table of fields.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use tidegate_shared::rule::fields::{FieldSpec, FieldState, FieldTable, Premise, ValueType};
+use tidegate_shared::rule::{CallType, LIMIT_KINDS};
 
 use super::parts::*;
 
-pub fn definitions() -> Definitions {
-    let mut all = vec![
-        ("RateLimit", rate()),
-        ("ConcurrencyLimit", concurrency()),
-        ("HeapLimit", heap()),
-        ("CpuLimit", cpu()),
-        ("BreakerLimit", breaker()),
-        ("HintLimit", hint()),
-        ("DependenciesLimit", dependencies()),
-        ("StorageLimit", storage()),
-    ];
-    let kinds = Vec::from_iter(all.iter().map(|(name, _)| *name));
-    all.extend([("Limit", one_of("One reason to refuse a call.", &kinds)), ("Per", per())]);
-    all
+pub fn definitions() -> Map<String, Value> {
+    let (mut all, mut inner) = (Map::new(), Map::new());
+    for kind in LIMIT_KINDS.iter() {
+        let tag = vec![("kind", words(kind.table.about, &[kind.word]))];
+        all.insert(format!("{}Limit", kind.table.name), of_table(kind.table, tag, &mut inner));
+    }
+    let kinds = Vec::from_iter(all.keys().map(String::as_str));
+    all.insert("Limit".into(), one_of("One reason to refuse a call.", &kinds));
+    all.into_iter().chain(inner).collect()
 }
 
-fn rate() -> Value {
-    let algorithms = ["sliding_window", "fixed_window", "token_bucket", "queue"];
-    let cost = json!({
-        "description": "How much a call spends: a number, or a key that holds one.",
-        "default": 1,
-        "anyOf": [whole("The same for every call.", 1..=MAX_WHOLE), named("Key")],
+/// What more this type of rule asks of a limit.
+pub fn in_rule(call_type: CallType) -> Value {
+    let each = LIMIT_KINDS.iter().filter_map(|kind| {
+        let narrowed = narrow(&ValueType::Object(kind.table), kind.table, call_type)?;
+        Some(when(says("kind", &[kind.word]), narrowed))
     });
-    let optional = [
-        period("In how long.", 1_000),
-        ("algorithm", choice("How calls are counted.", &algorithms)),
-        ("burst", whole("What a token bucket holds, if not the threshold.", 1..=MAX_WHOLE)),
-        ("max_wait_ms", whole("The longest wait in a queue.", 0..=300_000).or(500)),
-        ("warmup_ms", whole("How long a cold limit takes to reach its numbers.", 0..=DAY).or(0)),
-        ("per", named("Per")),
-        ("cost", cost),
-        ("count_statuses", statuses("Only calls that are answered with one of these spend.")),
-        ("ban_ms", whole("How long a refused key stays refused.", 0..=30 * DAY).or(0)),
-        watch(),
-        scope("With cluster, all machines share one budget."),
-        ("strict", flag("Whether a machine that cannot hear the keeper refuses every call.")),
-    ];
-    kind("rate", "So many calls in a period.", &[threshold()], &optional).with(json!({"allOf": [
-        when(has("burst"), says("algorithm", &["token_bucket"])),
-        when(has("max_wait_ms"), says("algorithm", &["queue"])),
-        when(says("algorithm", &["queue"]), json!({"allOf": [lacks("count_statuses"), lacks("watch")]})),
-        when(json!({"required": ["strict"], "properties": {"strict": {"const": true}}}), says("scope", &["cluster"])),
-        when(says("scope", &["cluster"]), json!({"allOf": [{"not": says("algorithm", &["queue"])}, lacks("count_statuses"), lacks("watch")]})),
-    ]}))
+    json!({"allOf": Vec::from_iter(each)})
 }
 
-fn concurrency() -> Value {
-    let optional = [period("How often to log.", 1_000), ("per", named("Per")), watch()];
-    kind("concurrency", "So many calls in flight.", &[threshold()], &optional)
+/// `inner` gets the definitions that the schema refers to.
+fn of_table(
+    table: &FieldTable,
+    mut required: Definitions,
+    inner: &mut Map<String, Value>,
+) -> Value {
+    let mut optional = Vec::new();
+    for field in &table.fields {
+        let schema = of_type(field.about, &field.value_type, inner);
+        match &field.default {
+            None => required.push((field.name, schema)),
+            Some(Value::Null | Value::Array(_) | Value::Object(_)) => {
+                optional.push((field.name, schema));
+            }
+            Some(default) => optional.push((field.name, schema.or(default.clone()))),
+        }
+    }
+    let constraints = Vec::from_iter(table.constraints.iter().filter_map(|it| {
+        let about = format!("{} {}.", it.subject.field.name, it.why.as_ref()?);
+        let premises = Vec::from_iter(it.when.iter().copied().map(of_premise));
+        let schema = when(json!({"allOf": premises}), of_premise(!it.subject));
+        Some(json!({"description": about}).with(schema))
+    }));
+    let schema = object(table.about, &required, &optional);
+    if constraints.is_empty() { schema } else { schema.with(json!({"allOf": constraints})) }
 }
 
-fn heap() -> Value {
-    let threshold = ("threshold_mb", whole("In MiB.", 0..=1_000_000_000));
-    let about = "Refuses while the service uses too much memory.";
-    kind("heap", about, &[threshold], &[period("How often to log.", 1_000), shed()])
+fn of_type(about: &str, value_type: &ValueType, inner: &mut Map<String, Value>) -> Value {
+    let either = |a, b| json!({"description": about, "anyOf": [a, b]});
+    let count =
+        |length: &std::ops::RangeInclusive<_>| *length.start() as u64..=*length.end() as u64;
+    match value_type {
+        ValueType::Whole(range) | ValueType::Duration(range) => whole(about, range.clone()),
+        ValueType::Percent => {
+            json!({"description": about, "type": "number", "minimum": 0, "maximum": 100})
+        }
+        ValueType::Flag => flag(about),
+        ValueType::Word(all) => words(about, &Vec::from_iter(all.iter().map(|it| it.word))),
+        ValueType::Name => name(about),
+        ValueType::RuleName => name("The name of another rule."),
+        ValueType::Status(range) => whole("An HTTP status.", range.clone()),
+        ValueType::Key => named("Key"),
+        ValueType::WholeOrKey(range) => {
+            either(whole("The same for every call.", range.clone()), named("Key"))
+        }
+        ValueType::Overrides => json!({
+            "description": about,
+            "type": "object",
+            "maxProperties": MAX_ITEMS,
+            "additionalProperties": whole("This value's threshold.", 0..=MAX_WHOLE),
+        }),
+        ValueType::Target(_) => either(named("WebTarget"), named("MethodTarget")),
+        ValueType::List(length, item) => list(about, count(length), of_type(about, item, inner)),
+        ValueType::OneOrList(length, item) => {
+            let item = of_type(about, item, inner);
+            either(item.clone(), list(about, count(length), item))
+        }
+        ValueType::Object(table) => {
+            let schema = of_table(table, Vec::new(), inner);
+            inner.insert(table.name.into(), schema);
+            named(table.name)
+        }
+    }
 }
 
-fn cpu() -> Value {
-    let threshold = ("threshold_percent", percent("Of the CPU that the service may use."));
-    let optional = [period("The time that the average covers.", 60_000), shed()];
-    kind("cpu", "Refuses while the service uses too much CPU.", &[threshold], &optional)
+fn of_premise(Premise { field, state, holds }: Premise) -> Value {
+    let FieldSpec { name, default, .. } = field;
+    let is_default = || json!({"properties": {*name: {"enum": [default, null]}}});
+    let (schema, is_opposite) = match state {
+        FieldState::Changed if default.as_ref().is_some_and(|it| !it.is_null()) => {
+            (is_default(), true)
+        }
+        FieldState::Given | FieldState::Changed => {
+            return if holds { has(name) } else { lacks(name) };
+        }
+        FieldState::Is(word) if default.as_ref().is_some_and(|it| it == word) => {
+            (is_default(), false)
+        }
+        FieldState::Is(word) => (says(name, &[word]), false),
+    };
+    if holds == is_opposite { json!({"not": schema}) } else { schema }
 }
 
-fn breaker() -> Value {
-    let optional = [
-        ("error_percent", percent("Opens above this share of errors.")),
-        ("error_count", whole("Opens above this many errors.", 0..=MAX_WHOLE)),
-        ("error_statuses", statuses("The statuses that are errors, if not 500 to 599.")),
-        ("slow_percent", percent("Opens above this share of slow calls.")),
-        ("slow_ms", whole("A call that takes longer is slow.", 1..=DAY)),
-        period("The time that the figures cover.", 10_000),
-        ("min_calls", whole("Never opens on fewer calls.", 1..=MAX_WHOLE).or(5)),
-        ("open_ms", whole("How long it stays open.", 1..=DAY).or(10_000)),
-        ("phases", whole("The steps of its recovery. With 1, one probe decides.", 1..=100).or(1)),
-        ("phase_calls", whole("The calls that each phase is judged on.", 1..=MAX_WHOLE).or(5)),
-    ];
-    kind("breaker", "A circuit breaker.", &[], &optional).with(json!({"allOf": [
-        {"anyOf": [has("error_percent"), has("error_count"), has("slow_percent")]},
-        when(has("slow_percent"), has("slow_ms")),
-        when(has("slow_ms"), has("slow_percent")),
-    ]}))
-}
-
-fn hint() -> Value {
-    let optional = [
-        ("max_ms", whole("The longest pause.", 1..=DAY).or(300_000)),
-        ("on_429", flag("Whether a 429 answer can ask for a pause.")),
-        ("per", named("Per")),
-        scope("With cluster, one machine's hint pauses all."),
-    ];
-    kind("hint", "Pauses when the service asks for it.", &[], &optional)
-        .with(json!({"allOf": [{"properties": {"per": lacks("overrides")}}]}))
-}
-
-fn dependencies() -> Value {
-    let rules = |about| list(about, 0..=MAX_ITEMS, name("The name of another rule."));
-    let checks = ["short_board", "long_board", "key_resource", "skip"];
-    let optional = [
-        ("resources", rules("The rules whose breakers and hints it looks at.")),
-        (
-            "check_type",
-            choice("Refuses when any, all, or all key resources are broken, or never.", &checks),
-        ),
-        ("key_resources", rules("The resources that key_resource looks at.")),
-        ("allow_override", flag("Whether a call's resource_check takes priority.")),
-    ];
-    kind("dependencies", "Refuses work that would only fail further on.", &[], &optional)
-}
-
-fn storage() -> Value {
-    let store = ("store", name("A name that agents map to an address."));
-    let fullness = percent("Of the server's maxmemory. 0 and 100 turn the limit off.").or(90);
-    let about = "Refuses while a Redis server is nearly full.";
-    kind("storage", about, &[store], &[("threshold_percent", fullness)])
-}
-
-fn per() -> Value {
-    let keys = list("A budget for each combination.", 1..=8, named("Key"));
-    let overrides = json!({
-        "description": "Thresholds for chosen values. | joins a combination, and sha256:HEX hides a value.",
-        "type": "object",
-        "maxProperties": MAX_ITEMS,
-        "additionalProperties": whole("This value's threshold.", 0..=MAX_WHOLE),
-    });
-    object(
-        "A budget for each value of a key.",
-        &[("key", json!({"anyOf": [named("Key"), keys]}))],
-        &[
-            ("overrides", overrides),
-            (
-                "missing",
-                choice("What becomes of a call without the key.", &["shared", "skip", "refuse"]),
-            ),
-            (
-                "max_keys",
-                whole("The most values that are tracked at once.", 1..=1_000_000).or(100_000),
-            ),
-            ("show_values", flag("Whether the console may see values that could be secrets.")),
-        ],
-    )
-}
-
-type Field = (&'static str, Value);
-
-fn threshold() -> Field {
-    ("threshold", whole("How many calls. 0 refuses every call.", 0..=MAX_WHOLE))
-}
-
-fn period(about: &str, default: u64) -> Field {
-    ("period_ms", whole(about, 1_000..=DAY).or(default))
-}
-
-fn watch() -> Field {
-    let about = "Another target, whose calls are counted in place of the rule's own.";
-    ("watch", json!({"description": about, "anyOf": [named("WebTarget"), named("MethodTarget")]}))
-}
-
-fn scope(about: &str) -> Field {
-    ("scope", choice(about, &["machine", "cluster"]))
-}
-
-fn shed() -> Field {
-    ("shed", choice("Refuses every call, or a share that grows.", &["all", "gradual"]))
-}
-
-fn statuses(about: &str) -> Value {
-    list(about, 1..=500, whole("An HTTP status.", 100..=599))
+/// None if `limit` and `call_type` make no difference to the value.
+fn narrow(value_type: &ValueType, limit: &FieldTable, call_type: CallType) -> Option<Value> {
+    match value_type {
+        _ if value_type.why_unfit(limit, call_type).is_some() => Some(json!({"type": "null"})),
+        ValueType::Target(_) => Some(or_null(named(match call_type {
+            CallType::Web => "WebTarget",
+            CallType::Method => "MethodTarget",
+        }))),
+        ValueType::List(_, item) => Some(json!({"items": narrow(item, limit, call_type)?})),
+        ValueType::Object(table) => {
+            let fields = Map::from_iter(table.fields.iter().filter_map(|field| {
+                Some((field.name.to_owned(), narrow(&field.value_type, limit, call_type)?))
+            }));
+            (!fields.is_empty()).then(|| json!({"properties": fields}))
+        }
+        _ => None,
+    }
 }

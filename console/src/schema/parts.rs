@@ -3,12 +3,12 @@
 use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value, json};
+use tidegate_shared::rule;
+pub use tidegate_shared::rule::MAX_WHOLE;
 
-use super::IN_OPENAPI;
-
-/// The largest whole number that every JSON reader keeps exactly.
-pub const MAX_WHOLE: u64 = (1 << 53) - 1;
-pub const MAX_ITEMS: u64 = 1_000;
+/// Where a definition refers to another.
+pub const IN_OPENAPI: &str = "#/components/schemas/";
+pub const MAX_ITEMS: u64 = rule::MAX_ITEMS as u64;
 pub const DAY: u64 = 86_400_000;
 
 pub type Fields<'a> = &'a [(&'a str, Value)];
@@ -33,7 +33,7 @@ pub fn kind(word: &str, about: &str, required: Fields, optional: Fields) -> Valu
     object(about, &[&[("kind", words(about, &[word]))], required].concat(), optional)
 }
 
-fn or_null(mut schema: Value) -> Value {
+pub fn or_null(mut schema: Value) -> Value {
     if let Some(single) = schema["type"].as_str() {
         schema["type"] = json!([single, "null"]);
         if let Some(words) = schema.get_mut("enum").and_then(Value::as_array_mut) {
@@ -77,10 +77,6 @@ pub fn choice(about: &str, choices: &[&str]) -> Value {
 
 pub fn whole(about: &str, range: RangeInclusive<u64>) -> Value {
     json!({"description": about, "type": "integer", "minimum": range.start(), "maximum": range.end()})
-}
-
-pub fn percent(about: &str) -> Value {
-    json!({"description": about, "type": "number", "minimum": 0, "maximum": 100})
 }
 
 pub fn flag(about: &str) -> Value {

@@ -1,7 +1,9 @@
 //! A rules file, a rule, its targets and their conditions.
 
 use serde_json::{Value, json};
+use tidegate_shared::rule::CallType;
 
+use super::limits;
 use super::parts::*;
 
 const ONE_VALUE: [&str; 9] = ["eq", "ne", "prefix", "contains", "regex", "gt", "ge", "lt", "le"];
@@ -20,11 +22,16 @@ pub fn definitions() -> Definitions {
         ),
         (
             "WebRule",
-            rule("web", "A rule about web pages or HTTP routes.", "WebTarget", "WebAction"),
+            rule(CallType::Web, "A rule about web pages or HTTP routes.", "WebTarget", "WebAction"),
         ),
         (
             "MethodRule",
-            rule("method", "A rule about interface methods.", "MethodTarget", "MethodAction"),
+            rule(
+                CallType::Method,
+                "A rule about interface methods.",
+                "MethodTarget",
+                "MethodAction",
+            ),
         ),
         ("WebTarget", web_target()),
         ("MethodTarget", method_target()),
@@ -58,18 +65,19 @@ fn rules_file() -> Value {
     )
 }
 
-fn rule(call_type: &str, about: &str, target: &str, action: &str) -> Value {
+fn rule(call_type: CallType, about: &str, target: &str, action: &str) -> Value {
     let expiry =
         text("The time after which the rule is off, as in 2030-01-31T18:00:00Z.", 1..=2_048);
     object(
         about,
         &[
             ("name", name("Unique in its app.")),
-            ("type", words("The kind of call that the rule is about.", &[call_type])),
+            ("type", words("The kind of call that the rule is about.", &[call_type.as_str()])),
             ("targets", list("A call matches if any of these does.", 1..=100, named(target))),
             (
                 "limits",
-                list("A call is refused if any of these refuses it.", 1..=16, named("Limit")),
+                list("A call is refused if any of these refuses it.", 1..=16, named("Limit"))
+                    .with(json!({"allOf": [{"items": limits::in_rule(call_type)}]})),
             ),
         ],
         &[

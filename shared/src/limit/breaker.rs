@@ -60,6 +60,19 @@ struct CallCounts {
 
 impl BreakerLimiter {
     pub fn new(limit: &Breaker, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+        // Each is read from `self.limit` as calls come and end.
+        let Breaker {
+            error_percent: _,
+            error_count: _,
+            error_statuses: _,
+            slow_percent: _,
+            slow_ms: _,
+            period_ms: _,
+            min_calls: _,
+            open_ms: _,
+            phases: _,
+            phase_calls: _,
+        } = *limit;
         let fresh =
             || Arc::new(Mutex::new(Circuit { epoch: 0, state: State::Closed(Box::default()) }));
         let circuit = earlier.map_or_else(fresh, |earlier| earlier.circuit.clone());

@@ -28,14 +28,15 @@ pub(crate) struct InFlight {
 
 impl ConcurrencyLimiter {
     pub fn new(limit: &Concurrency, earlier: Option<&Self>, context: &BuildContext) -> Self {
+        let Concurrency { threshold, period_ms: _, ref per, ref watch } = *limit;
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
-            Arc::new(match limit.per {
+            Arc::new(match per {
                 Some(_) => Counted::Many(Box::new(Table::new(context.host))),
                 None => Counted::One(Gauge::default()),
             })
         });
-        let resolver = KeyResolver::new(limit.per.as_ref(), counted.table(), context.place);
-        Self { threshold: limit.threshold, watches: limit.watch.is_some(), resolver, counted }
+        let resolver = KeyResolver::new(per.as_ref(), counted.table(), context.place);
+        Self { threshold, watches: watch.is_some(), resolver, counted }
     }
 
     pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict<InFlight> {

@@ -118,23 +118,18 @@ impl LoadLimiter {
     }
 }
 
-impl From<&Heap> for Gate {
-    fn from(heap: &Heap) -> Self {
-        Self { measure: Measure::Heap, threshold: heap.threshold_mb as f64, shed: heap.shed }
+impl Gate {
+    pub fn heap(&Heap { threshold_mb, period_ms: _, shed }: &Heap) -> Self {
+        Self { measure: Measure::Heap, threshold: threshold_mb as f64, shed }
     }
-}
 
-impl From<&Cpu> for Gate {
-    fn from(cpu: &Cpu) -> Self {
-        let measure = Measure::Cpu { period: Nanos::millis(cpu.period_ms) };
-        Self { measure, threshold: cpu.threshold_percent.0, shed: cpu.shed }
+    pub fn cpu(&Cpu { threshold_percent, period_ms, shed }: &Cpu) -> Self {
+        let measure = Measure::Cpu { period: Nanos::millis(period_ms) };
+        Self { measure, threshold: threshold_percent.0, shed }
     }
-}
 
-impl From<&Storage> for Gate {
-    fn from(storage: &Storage) -> Self {
-        let measure =
-            if storage.is_on() { Measure::Store(storage.store.clone()) } else { Measure::Nothing };
-        Self { measure, threshold: storage.threshold_percent.0, shed: Shed::All }
+    pub fn storage(limit @ Storage { store, threshold_percent }: &Storage) -> Self {
+        let measure = if limit.is_on() { Measure::Store(store.clone()) } else { Measure::Nothing };
+        Self { measure, threshold: threshold_percent.0, shed: Shed::All }
     }
 }

@@ -56,15 +56,30 @@ pub(crate) struct DeferredCharge {
 
 impl RateLimiter {
     pub fn new(limit: &Rate, earlier: Option<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
+        // The others are read from `self.limit` as calls come.
+        let Rate {
+            threshold: _,
+            period_ms: _,
+            algorithm,
+            burst: _,
+            max_wait_ms: _,
+            warmup_ms: _,
+            ref per,
+            cost: _,
+            count_statuses: _,
+            ban_ms: _,
+            watch: _,
+            scope: _,
+            strict: _,
+        } = *limit;
         if let Some(earlier) = earlier {
             earlier.advance_all(context.now);
         }
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
-            let budgets =
-                KeyedState::new(limit.per.is_some(), context.host, Budget::new(limit.algorithm));
+            let budgets = KeyedState::new(per.is_some(), context.host, Budget::new(algorithm));
             Arc::new(Counted { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
-        let resolver = KeyResolver::new(limit.per.as_ref(), counted.budgets.table(), context.place);
+        let resolver = KeyResolver::new(per.as_ref(), counted.budgets.table(), context.place);
         let limiter = Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, context.now),

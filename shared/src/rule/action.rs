@@ -1,13 +1,12 @@
 //! Actions: what a refused call gets.
 
-use http::{HeaderMap, Uri};
+use http::Uri;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::headers::{self, Headers};
-use super::read::{self, MAX_PARSED_CHARS, Node, Object, words};
-use super::{CallType, Definition, Key, MAX_RULE_BYTES, Place, Problems, Target, check_text};
-use crate::call::{Call, WebCall};
+use super::problem::Problems;
+use super::read::{self, MAX_PARSED_CHARS, MAX_RULE_BYTES, Node, Object, check_text, words};
 
 /// The body of a `json` action that has none of its own.
 pub const DEFAULT_JSON_BODY: &str = r#"{"success": false, "error": "MAX_VISIT_LIMIT"}"#;
@@ -17,7 +16,7 @@ pub const DEFAULT_XML_BODY: &str = concat!(
     "<response><is_success>F</is_success><error>MAX_VISIT_LIMIT</error></response>"
 );
 
-const REFUSED: u16 = 429;
+pub(super) const REFUSED: u16 = 429;
 const FOUND: u16 = 302;
 /// The XML parser recurses, so depth is checked before it runs.
 const MAX_XML_ELEMENTS: usize = 200;
@@ -263,67 +262,6 @@ impl Action {
     }
 }
 
-impl Definition {
-    /// Checks that this rule can answer with `action`: its own, or the behaviour that it names.
-    pub fn accepts(&self, action: &Action) -> Result<(), Problems> {
-        use Action::*;
-        let (field, why) = match (self.call_type, action) {
-            (CallType::Web, Exception { .. } | Value { .. }) => (
-                "kind",
-                "is for method rules; a web rule can answer with text, json, xml or a redirect",
-            ),
-            (CallType::Method, Text { .. } | Json { .. } | Xml { .. } | Redirect { .. }) => {
-                ("kind", "is for web rules; a method rule can answer with an exception or a value")
-            }
-            (CallType::Method, _) if action.status() != REFUSED => {
-                ("status", "is for web rules; remove it")
-            }
-            (CallType::Method, _) if action.headers().next().is_some() => {
-                ("headers", "is for web rules; remove it")
-            }
-            (_, Redirect { url, status, .. }) if self.would_match_again(url, *status) => (
-                "url",
-                "leads back to this rule, so clients would loop; add it as an exception, or choose another",
-            ),
-            _ => return Ok(()),
-        };
-        Err(match self.action {
-            Behavior { .. } => Problems::one(
-                "action.name",
-                format!("is a behaviour that cannot work here: its {field} {why}"),
-            ),
-            _ => Problems::one(format!("action.{field}"), why),
-        })
-    }
-
-    /// The same client follows the redirect, so conditions on anything but the URL may hold again.
-    fn would_match_again(&self, url: &str, status: u16) -> bool {
-        let Ok(uri) = url.parse::<Uri>() else { return false };
-        let headers = HeaderMap::new();
-        let matches = |target: &Target, unknown: bool| {
-            let Place::Web { methods, .. } = &target.place else { return false };
-            let kept_method = methods.first().filter(|_| unknown && matches!(status, 307 | 308));
-            let call =
-                Call::web(WebCall::new(kept_method.map_or("GET", String::as_str), &uri, &headers));
-            target.place.matches(&call)
-                && target.joins(|condition| match condition.key {
-                    Key::Path | Key::Segment(_) | Key::Query(_) | Key::Method => {
-                        condition.holds(&call, &target.place)
-                    }
-                    Key::Host if uri.host().is_some() => condition.holds(&call, &target.place),
-                    _ => unknown,
-                })
-        };
-        // Another host is taken to be another service, unless the target is about that host.
-        let same_service = |target: &&Target| {
-            uri.host().is_none()
-                || target.conditions.iter().any(|condition| condition.key == Key::Host)
-        };
-        self.targets.iter().filter(same_service).any(|target| matches(target, true))
-            && !self.except.iter().any(|target| matches(target, false))
-    }
-}
-
 fn status(object: &Object, has_body: bool) -> u16 {
     let read = |node: &Node| match node.whole(200..=599)? {
         204 | 205 | 304 if has_body => node.fail("allows no body; use the empty action with it"),
@@ -389,7 +327,7 @@ fn check_xml(body: &str) -> Result<(), String> {
 
 /// Says what is wrong with a behaviour's name, which is also part of its URL.
 pub fn check_behavior_name(name: &str) -> Result<(), &'static str> {
-    match super::check_name(name)? {
+    match read::check_name(name)? {
         trimmed if trimmed != name => Err("must not start or end with a space"),
         "." | ".." => Err("cannot be part of a URL; choose another"),
         _ => Ok(()),

@@ -11,6 +11,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::read::{MAX_ITEMS, Node, words};
+use super::wording::{shortened, some_of};
 use super::{CallType, Key, Place};
 use crate::call::{Call, Field, text_of};
 
@@ -133,6 +134,36 @@ impl Condition {
             };
             Some(Self { key, op, value, test })
         })
+    }
+
+    pub(super) fn in_words(&self) -> String {
+        let verb = match self.op {
+            Operator::Eq | Operator::In => "is",
+            Operator::NotIn if self.value.get(2).is_some() => "is none of",
+            Operator::Ne | Operator::NotIn => "is not",
+            Operator::Prefix => "starts with",
+            Operator::Contains => "contains",
+            Operator::Regex => "matches",
+            Operator::Gt => "is over",
+            Operator::Ge => "is at least",
+            Operator::Lt => "is under",
+            Operator::Le => "is at most",
+            Operator::Cidr => "is in",
+            Operator::NotCidr => "is not in",
+            Operator::Present => "is present",
+            Operator::Absent => "is absent",
+        };
+        let shown = |value: &Value| match text_of(value) {
+            text if text.is_empty() => "empty".to_owned(),
+            text => shortened(&text),
+        };
+        match &self.value {
+            Value::Null => format!("{} {verb}", self.key),
+            Value::Array(items) => {
+                format!("{} {verb} {}", self.key, some_of(items.iter().map(shown), "or"))
+            }
+            value => format!("{} {verb} {}", self.key, shown(value)),
+        }
     }
 
     pub(super) fn regex_bytes(&self) -> usize {

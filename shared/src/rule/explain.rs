@@ -1,8 +1,7 @@
 //! Why a rule does not match a call.
 
-use super::sentence::condition_in_words;
 use super::wording::shortened;
-use super::{CallType, Definition, Place, Relation, Target, Traffic};
+use super::{CallType, Condition, Definition, Place, Relation, Target, Traffic};
 use crate::call::{Call, Subject};
 
 impl Definition {
@@ -42,7 +41,7 @@ impl Target {
         if self.place.matches(call) {
             let failed =
                 self.conditions.iter().filter(|condition| !condition.holds(call, &self.place));
-            let failed: Vec<String> = failed.take(3).map(condition_in_words).collect();
+            let failed: Vec<String> = failed.take(3).map(Condition::in_words).collect();
             let joint = if self.relation == Relation::And { " and " } else { " or " };
             return (0, format!("It applies only where {}.", failed.join(joint)));
         }

@@ -7,11 +7,14 @@ use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 
 use indexmap::IndexSet;
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::problem::{Problem, Problems};
 use super::wording::with_commas;
 
+/// The most JSON that one rule may take.
+pub const MAX_RULE_BYTES: usize = 64 * 1024;
 /// The largest whole number that every JSON reader keeps exactly.
 pub const MAX_WHOLE: u64 = (1 << 53) - 1;
 /// The most items in a list of values, or overrides in a limit.
@@ -275,6 +278,22 @@ impl Object<'_> {
             parent => format!("{parent}.{name}"),
         }
     }
+}
+
+/// Checks a rule or action as text: before it is read, and again as it will be stored, which can
+/// be longer.
+pub(super) fn check_text(root: &str, json: &impl Serialize) -> Result<(), Problems> {
+    /// serde_json takes an object that starts with this field for a marker of its own.
+    const RESERVED: &str = "\"$serde_json::private::RawValue\"";
+    let text = serde_json::to_string(json).unwrap_or_default();
+    let why = if text.len() > MAX_RULE_BYTES {
+        format!("takes {} KiB, and the most is 64; split or shorten it", text.len().div_ceil(1024))
+    } else if text.split(RESERVED).skip(1).any(|rest| rest.starts_with(':')) {
+        format!("has a field called {RESERVED}, which is reserved; rename it")
+    } else {
+        return Ok(());
+    };
+    Err(Problems::one(root, why))
 }
 
 /// Checks the name of a rule, behaviour or machine, and returns it without surrounding spaces.

@@ -1,10 +1,7 @@
 //! A rule as plain sentences.
 
-use serde_json::Value;
-
 use super::wording::{shortened, some_of};
-use super::*;
-use crate::call::text_of;
+use super::{Action, CallType, Definition, Mode, Target, Traffic};
 
 impl Definition {
     /// The rule in plain words, such as "Allow 100 POST /checkout a second on each machine;
@@ -44,55 +41,6 @@ impl Definition {
             Traffic::Normal => " Load-test traffic is exempt.",
             Traffic::Stress => " Applies to load-test traffic only.",
         }
-    }
-}
-
-impl Target {
-    /// Such as "POST /checkout where query.plan is free".
-    pub fn in_words(&self) -> String {
-        let place = match &self.place {
-            Place::Web { path, methods, .. } if methods.is_empty() => {
-                format!("requests to {}", path.as_str())
-            }
-            Place::Web { path, methods, .. } => format!("{} {}", methods.join("/"), path.as_str()),
-            Place::Method { interface, method } => format!("calls to {interface}.{method}"),
-        };
-        if self.conditions.is_empty() {
-            return place;
-        }
-        let conditions =
-            some_of(self.conditions.iter().map(condition_in_words), self.relation.as_str());
-        format!("{place} (where {conditions})")
-    }
-}
-
-pub(super) fn condition_in_words(condition: &Condition) -> String {
-    let verb = match condition.op {
-        Operator::Eq | Operator::In => "is",
-        Operator::NotIn if condition.value.get(2).is_some() => "is none of",
-        Operator::Ne | Operator::NotIn => "is not",
-        Operator::Prefix => "starts with",
-        Operator::Contains => "contains",
-        Operator::Regex => "matches",
-        Operator::Gt => "is over",
-        Operator::Ge => "is at least",
-        Operator::Lt => "is under",
-        Operator::Le => "is at most",
-        Operator::Cidr => "is in",
-        Operator::NotCidr => "is not in",
-        Operator::Present => "is present",
-        Operator::Absent => "is absent",
-    };
-    let shown = |value: &Value| match text_of(value) {
-        text if text.is_empty() => "empty".to_owned(),
-        text => shortened(&text),
-    };
-    match &condition.value {
-        Value::Null => format!("{} {verb}", condition.key),
-        Value::Array(items) => {
-            format!("{} {verb} {}", condition.key, some_of(items.iter().map(shown), "or"))
-        }
-        value => format!("{} {verb} {}", condition.key, shown(value)),
     }
 }
 

@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::read::{Node, Object, is_default};
+use super::wording::some_of;
 use super::{CallType, Condition, Key, Relation};
 use crate::call::path::Pattern;
 use crate::call::{Call, Place, Subject, split_signature, without_spaces};
@@ -40,6 +41,23 @@ impl Target {
             });
             Some(Self { place: place?, relation, conditions })
         })
+    }
+
+    /// Such as "POST /checkout where query.plan is free".
+    pub fn in_words(&self) -> String {
+        let place = match &self.place {
+            Place::Web { path, methods, .. } if methods.is_empty() => {
+                format!("requests to {}", path.as_str())
+            }
+            Place::Web { path, methods, .. } => format!("{} {}", methods.join("/"), path.as_str()),
+            Place::Method { interface, method } => format!("calls to {interface}.{method}"),
+        };
+        if self.conditions.is_empty() {
+            return place;
+        }
+        let conditions =
+            some_of(self.conditions.iter().map(Condition::in_words), self.relation.as_str());
+        format!("{place} (where {conditions})")
     }
 
     pub(crate) fn matches(&self, call: &Call) -> bool {

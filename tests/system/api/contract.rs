@@ -1,7 +1,7 @@
 //! The OpenAPI document and the JSON Schema of a rules file.
 
 mod fuzzing;
-mod samples;
+pub mod samples;
 
 use std::path::{Path, PathBuf};
 

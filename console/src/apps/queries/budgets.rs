@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_shared::rule::{Algorithm, Limit, Rate, Rule, Scope};
+use tidegate_shared::rule::{Algorithm, Rate, Rule, Scope};
 
 use super::{LiveCanary, RuleOnMachine, RuleView, Runs};
 
@@ -43,9 +43,7 @@ impl RuleView {
         for (canary, machines) in sharing {
             let limits = self.version(canary).into_iter().flat_map(|rule| &rule.limits);
             for (index, limit) in limits.enumerate() {
-                if let Limit::Rate(rate) = limit
-                    && rate.scope == Scope::Cluster
-                {
+                if let Some(rate) = limit.rate().filter(|rate| rate.scope == Scope::Cluster) {
                     budgets.push(Budget::of(canary, index, rate, &machines));
                 }
             }

@@ -1,16 +1,7 @@
 //! Changing the one number that a limit is about.
 
 use serde_json::{Number, Value};
-
-/// Every kind of limit has one of these, but a breaker may have several and a hint has none.
-const FIELDS: [&str; 6] = [
-    "threshold",
-    "threshold_mb",
-    "threshold_percent",
-    "error_percent",
-    "error_count",
-    "slow_percent",
-];
+use tidegate_shared::rule::LimitKind;
 
 /// Sets a rule's threshold. `limit`, a kind or a position from 1, chooses among several.
 pub(super) fn set(rule: &mut Value, limit: Option<&str>, threshold: &Number) -> Result<(), String> {
@@ -20,12 +11,13 @@ pub(super) fn set(rule: &mut Value, limit: Option<&str>, threshold: &Number) -> 
         limit.is_none_or(|it| it.eq_ignore_ascii_case(kind(*index)) || it.parse() == Ok(index + 1))
     };
     let fields = |index: usize| {
-        // A storage limit at its default does not spell its threshold out.
-        let has = move |field: &&str| match kind(index) {
-            "storage" => *field == "threshold_percent",
-            _ => limits[index].get(field).is_some(),
-        };
-        FIELDS.into_iter().filter(has).map(move |field| (index, field))
+        let all = LimitKind::named(kind(index)).into_iter().flat_map(|kind| &kind.table.fields);
+        // A threshold at its default is not spelt out.
+        let in_force = all.filter(move |field| {
+            let value = limits[index].get(field.name).or(field.default.as_ref());
+            field.is_threshold && value.is_some_and(|value| !value.is_null())
+        });
+        in_force.map(move |field| (index, field.name))
     };
     let found = Vec::from_iter((0..limits.len()).filter(is_chosen).flat_map(fields));
     let listed = (0..limits.len()).map(|index| format!("{} ({})", index + 1, kind(index)));
@@ -36,9 +28,10 @@ pub(super) fn set(rule: &mut Value, limit: Option<&str>, threshold: &Number) -> 
             Ok(())
         }
         [] => Err(format!("there is no such threshold to change; the rule's limits are {listed}")),
-        [(first, _), .., (last, _)] if first == last => {
-            Err("the breaker has several thresholds; give the whole rule with --file".to_owned())
-        }
+        [(first, _), .., (last, _)] if first == last => Err(format!(
+            "the {} has several thresholds; give the whole rule with --file",
+            kind(first)
+        )),
         _ => Err(format!("the rule has several thresholds; choose with --limit among {listed}")),
     }
 }

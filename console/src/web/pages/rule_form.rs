@@ -8,8 +8,9 @@ mod fault;
 mod format;
 mod json;
 mod lifetime;
+mod limit;
+mod offer;
 mod part;
-mod schema;
 mod starters;
 #[cfg(test)]
 mod tests;
@@ -18,7 +19,7 @@ use std::collections::BTreeMap;
 use std::ops::Bound;
 
 use axum::http::StatusCode;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tidegate_shared::rule::{Action, Problem, Problems, Rule, check_name};
 
 use crate::model::error::Error;
@@ -27,8 +28,7 @@ pub use difference::Difference;
 pub use draft::Draft;
 use fault::Fault;
 pub use format::Format;
-use part::Part;
-use schema::Field;
+use offer::{FormField, Offer};
 pub use starters::{STARTERS, blank_rule};
 
 /// The names in an app that a form can offer.
@@ -41,7 +41,7 @@ pub struct Catalog {
 /// A form, ready to be judged and shown.
 pub struct Form {
     draft: Draft,
-    fields: Vec<Field>,
+    offer: Offer,
     positions: BTreeMap<String, usize>,
     catalog: Catalog,
     pub faults: Vec<Fault>,
@@ -50,18 +50,6 @@ pub struct Form {
 }
 
 impl Form {
-    pub fn draft_of_rule(rule: &Value) -> Draft {
-        let mut draft = json::to_draft(&lifetime::add(rule), schema::rule);
-        if draft.get("action.kind").is_empty() {
-            draft.set("action.kind", "default");
-        }
-        draft
-    }
-
-    pub fn draft_of_behavior(name: &str, action: &Action) -> Draft {
-        json::to_draft(&json!({"name": name, "action": action}), schema::behavior)
-    }
-
     /// `command` is the button that was pressed, which may add or remove a row.
     pub fn for_rule(mut draft: Draft, command: &str, catalog: Catalog) -> Self {
         let (mut added, mut focus) = (None, String::new());
@@ -73,21 +61,21 @@ impl Form {
             Some(("start", slug)) => starters::apply(slug, &mut draft),
             _ => {}
         }
-        let fields = schema::rule(&draft);
+        let offer = Offer::for_rule(&draft);
         let first_added =
-            added.and_then(|row| fields.iter().find(|field| field.path.starts_with(&row)));
+            added.and_then(|row| offer.fields.iter().find(|field| field.path.starts_with(&row)));
         let focus = first_added.map_or(focus, |field| field.path.clone());
-        Self { focus, ..Self::new(draft, fields, catalog) }
+        Self { focus, ..Self::new(draft, offer, catalog) }
     }
 
     pub fn for_behavior(draft: Draft) -> Self {
-        let fields = schema::behavior(&draft);
-        Self::new(draft, fields, Catalog::default())
+        let offer = Offer::for_behavior(&draft);
+        Self::new(draft, offer, Catalog::default())
     }
 
-    fn new(draft: Draft, fields: Vec<Field>, catalog: Catalog) -> Self {
-        let positions = fields.iter().map(|field| field.path.clone()).zip(0..).collect();
-        Self { draft, fields, positions, catalog, faults: Vec::new(), focus: String::new() }
+    fn new(draft: Draft, offer: Offer, catalog: Catalog) -> Self {
+        let positions = offer.fields.iter().map(|field| field.path.clone()).zip(0..).collect();
+        Self { draft, offer, positions, catalog, faults: Vec::new(), focus: String::new() }
     }
 
     /// The rule that the form spells. If there is none, `faults` says why.
@@ -98,7 +86,7 @@ impl Form {
 
     /// The behaviour that the form spells. If there is none, `faults` says why.
     pub fn behavior(&mut self) -> Option<(String, Action)> {
-        let (json, mut problems) = json::from_draft(&self.draft, &self.fields);
+        let (json, mut problems) = json::from_draft(&self.draft, &self.offer.fields);
         let name = check_name(self.draft.get("name")).map(str::to_owned);
         if let Err(why) = name {
             problems.insert(0, Problem { field: "name".into(), message: why.into() });
@@ -124,7 +112,7 @@ impl Form {
     /// What stands in the way of a sentence.
     pub fn next_step(&self) -> String {
         let Err(problem) = self.nameless_rule() else { return String::new() };
-        let Fault { rows, message, .. } = Fault::new(&problem, &self.fields);
+        let Fault { rows, message, .. } = Fault::new(&problem, &self.offer.fields);
         let place = if rows.is_empty() { rows } else { rows + ": " };
         format!("The rule will appear here as a sentence. {place}{message}")
     }
@@ -137,7 +125,7 @@ impl Form {
     }
 
     fn spell_rule(&self) -> (Value, Vec<Problem>) {
-        let (mut json, mut unreadable) = json::from_draft(&self.draft, &self.fields);
+        let (mut json, mut unreadable) = json::from_draft(&self.draft, &self.offer.fields);
         unreadable.extend(lifetime::resolve(&mut json, jiff::Timestamp::now()));
         (json, unreadable)
     }
@@ -169,16 +157,12 @@ impl Form {
     /// Marks fields as wrong. Each keeps the first reason that it was given.
     fn report(&mut self, problems: &[Problem]) {
         for problem in problems.iter().take(50) {
-            let fault = Fault::new(problem, &self.fields);
+            let fault = Fault::new(problem, &self.offer.fields);
             if fault.field.is_empty() || self.fault_in(&fault.field).is_none() {
                 self.faults.push(fault);
             }
         }
         self.faults.sort_by_key(|fault| self.positions.get(&fault.field).copied());
-    }
-
-    pub fn root(&self) -> Part<'_> {
-        Part { form: self, prefix: String::new() }
     }
 
     pub fn is_web(&self) -> bool {
@@ -192,14 +176,14 @@ impl Form {
         self.draft.starting_with("").filter(is_set_aside).collect()
     }
 
-    fn field(&self, path: &str) -> Option<&Field> {
-        self.fields.get(*self.positions.get(path)?)
+    fn field(&self, path: &str) -> Option<&FormField> {
+        self.offer.fields.get(*self.positions.get(path)?)
     }
 
-    fn fields_under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Field> {
+    fn fields_under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a FormField> {
         (self.positions.range::<str, _>((Bound::Included(prefix), Bound::Unbounded)))
             .take_while(move |(path, _)| path.starts_with(prefix))
-            .filter_map(|(_, position)| self.fields.get(*position))
+            .filter_map(|(_, position)| self.offer.fields.get(*position))
     }
 
     pub fn fault_in(&self, path: &str) -> Option<&Fault> {

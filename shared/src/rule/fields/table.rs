@@ -68,8 +68,8 @@ pub enum ValueType {
     WholeOrKey(RangeInclusive<u64>),
     /// A threshold for each of some values.
     Overrides,
-    /// A target of the rule's type.
-    Target,
+    /// A target of the rule's type, and what the form calls it.
+    Target(&'static str),
     /// So many items.
     List(RangeInclusive<usize>, Box<ValueType>),
     /// The same, but a lone item needs no brackets.
@@ -153,6 +153,13 @@ impl ValueType {
             Self::List(_, item) | Self::OneOrList(_, item) => item.why_unfit(limit, call_type),
             _ => None,
         }
+    }
+}
+
+impl FieldState {
+    /// The word, if it is about one.
+    pub fn word(self) -> Option<&'static str> {
+        if let Self::Is(word) = self { Some(word) } else { None }
     }
 }
 

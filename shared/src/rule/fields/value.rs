@@ -145,9 +145,10 @@ pub fn key() -> ValueReader<Key> {
     reader.mentioning(|key, found| found.keys.push(key))
 }
 
-pub fn target() -> ValueReader<Target> {
-    ValueReader::new(ValueType::Target, |node, context| Target::read(node, context.rule.call_type))
-        .mentioning(|target, found| found.targets.push(target))
+pub fn target(noun: &'static str) -> ValueReader<Target> {
+    let read = |node: &Node, context: &LimitContext| Target::read(node, context.rule.call_type);
+    let reader = ValueReader::new(ValueType::Target(noun), read);
+    reader.mentioning(|target, found| found.targets.push(target))
 }
 
 pub fn list<T: 'static>(

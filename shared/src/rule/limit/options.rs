@@ -28,7 +28,7 @@ pub(super) fn scope() -> TypedField<Scope> {
 
 /// It comes after `per`, whose keys the watched calls must have.
 pub(super) fn watch() -> TypedField<Option<Target>> {
-    let countable = target().then(|target, node, context| {
+    let countable = target("watched target").then(|target, node, context| {
         match context.per_keys.get().into_iter().flatten().find_map(|key| target.place.lacks(key)) {
             Some(why) => node.fail(format!("cannot be counted for each key: per.key {why}")),
             None => Some(target),

@@ -7,14 +7,14 @@ use tidegate_shared::rule::Rule;
 use super::{in_repository, printed_schema};
 use crate::support::shop::blocking;
 
-fn validator() -> impl Fn(&Value) -> Result<(), String> {
+pub fn validator() -> impl Fn(&Value) -> Result<(), String> {
     let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
     compiler.add_resource("urn:tidegate:rules", printed_schema()).unwrap();
     let index = compiler.compile("urn:tidegate:rules", &mut schemas).unwrap();
     move |file| schemas.validate(file, index).map_err(|error| format!("{error:#}"))
 }
 
-fn file_of(rule: Value) -> Value {
+pub fn file_of(rule: Value) -> Value {
     json!({"version": 1, "rules": [{"rule": rule}]})
 }
 

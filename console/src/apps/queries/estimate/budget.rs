@@ -55,7 +55,7 @@ fn bucket(calls: impl Iterator<Item = f64>, refill: f64, capacity: f64) -> f64 {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tidegate_shared::rule::{Limit, Rule};
+    use tidegate_shared::rule::Rule;
 
     use super::*;
 
@@ -74,7 +74,7 @@ mod tests {
             let rule =
                 json!({"name": "r", "type": "web", "targets": [{"path": "/"}], "limits": [limit]});
             let rule = Rule::from_json(&rule).unwrap();
-            let Limit::Rate(rate) = &rule.limits[0] else { unreachable!() };
+            let rate = rule.limits[0].rate().unwrap();
             assert_eq!(refusals(rate, &[0, 30, 30, 5]), expected, "{rate:?}");
         }
     }

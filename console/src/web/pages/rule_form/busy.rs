@@ -48,7 +48,7 @@ pub fn rule_for_busy(
     let mut json =
         json!({"name": rule_name(name), "type": kind, "targets": [target], "limits": limits});
     if let Ok(rule) = Rule::from_json(&json)
-        && let Some(Limit::Rate(rate)) = rule.limits.first()
+        && let Some(rate) = rule.limits.first().and_then(Limit::rate)
         && let Some(estimate) = console.estimate(app, &rule, rate)?
         && let Some(peak @ 1..) = estimate.busiest.iter().rev().take(RECENT_SECONDS).max()
     {

@@ -37,33 +37,6 @@ pub const OPERATORS: Choices = &[
     ("absent", "is absent"),
 ];
 
-pub const LIMITS: Choices = &[
-    ("rate", "Rate of calls"),
-    ("concurrency", "Calls in flight"),
-    ("heap", "Memory"),
-    ("cpu", "CPU"),
-    ("breaker", "Circuit breaker"),
-    ("hint", "Pause on the service's hint"),
-    ("dependencies", "Health of other rules"),
-    ("storage", "Redis memory"),
-];
-pub const ALGORITHMS: Choices = &[
-    ("", "Sliding window"),
-    ("fixed_window", "Fixed window"),
-    ("token_bucket", "Token bucket"),
-    ("queue", "Queue"),
-];
-pub const SCOPES: Choices = &[("", "Each machine"), ("cluster", "All machines together")];
-pub const MISSING: Choices =
-    &[("", "Share one budget"), ("skip", "Skip this limit"), ("refuse", "Are refused")];
-pub const SHED: Choices = &[("", "Refuse every call"), ("gradual", "Refuse a growing share")];
-pub const CHECK_TYPES: Choices = &[
-    ("", "Any of them is broken"),
-    ("long_board", "All of them are broken"),
-    ("key_resource", "All key rules are broken"),
-    ("skip", "Never"),
-];
-
 const EMPTY: (&str, &str) = ("empty", "Nothing (empty)");
 const TEXT: (&str, &str) = ("text", "Text");
 const JSON: (&str, &str) = ("json", "JSON");

@@ -7,9 +7,8 @@ use askama::filters::HtmlSafe;
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
 
-use super::fault::rows_in_words;
 use super::format::Format;
-use super::{Catalog, Form, json};
+use super::{Catalog, Draft, Form, json};
 
 /// A table of the fields that differ.
 #[derive(Template)]
@@ -46,10 +45,10 @@ impl Difference {
     pub fn between(old: &Rule, new: &Rule, headings: [&'static str; 2]) -> Self {
         let sides = [old, new].map(|rule| {
             let json = rule.to_json();
-            (Form::for_rule(Form::draft_of_rule(&json), "", Catalog::default()), json)
+            (Form::for_rule(Draft::of_rule(&json), "", Catalog::default()), json)
         });
         let mut seen = BTreeSet::new();
-        let fields = sides.iter().rev().flat_map(|(form, _)| &form.fields);
+        let fields = sides.iter().rev().flat_map(|(form, _)| &form.offer.fields);
         let changes = fields.filter(|field| seen.insert(&field.path)).filter_map(|field| {
             let values = sides.each_ref().map(|(_, json)| json::at(json, &field.path));
             let mut texts = sides.each_ref().map(|(form, _)| in_words(form, &field.path));
@@ -59,7 +58,7 @@ impl Difference {
                 // The difference is one that a field cannot show, such as a line ending.
                 texts = values.map(Value::to_string);
             }
-            Some(Change { rows: rows_in_words(&field.path), label: field.label, texts })
+            Some(Change { rows: field.rows.clone(), label: field.label, texts })
         });
         Self { headings, changes: changes.collect() }
     }
@@ -69,8 +68,8 @@ impl Difference {
 fn in_words(form: &Form, path: &str) -> String {
     let Some(field) = form.field(path) else { return String::new() };
     match (field.format, form.draft.get(path)) {
-        (Format::Choice(choices), text) => {
-            choices.iter().find(|(value, _)| *value == text).map_or(text, |(_, label)| label)
+        (Format::Choice, text) => {
+            field.choices.iter().find(|(value, _)| *value == text).map_or(text, |(_, label)| label)
         }
         (Format::Flag, "") => "No",
         (Format::Flag, _) => "Yes",

@@ -48,6 +48,14 @@ impl Draft {
             .map(|(name, text)| (name.as_str(), text.as_str()))
     }
 
+    /// Whether there is text in the field at `path`, or in one inside it.
+    pub fn has_text_in(&self, path: &str) -> bool {
+        self.starting_with(path).any(|(name, text)| {
+            let rest = &name[path.len()..];
+            !text.trim().is_empty() && (rest.is_empty() || rest.starts_with(['.', '[']))
+        })
+    }
+
     /// Replaces every field that starts with `prefix`.
     pub fn copy_from(&mut self, other: &Self, prefix: &str) {
         self.0.retain(|name, _| !name.starts_with(prefix));
@@ -68,6 +76,8 @@ impl Draft {
             "targets" | "except" => ("path", ""),
             "conditions" => ("op", "eq"),
             "limits" => ("kind", "rate"),
+            // A limit's only other lists are of targets.
+            _ if list.starts_with("limits[") => ("path", ""),
             _ => return None,
         };
         let index = Some(self.rows(list).len()).filter(|index| *index < MAX_ROWS)?;

@@ -3,7 +3,7 @@
 use tidegate_shared::rule::{Problem, duration_in_words};
 
 use super::format::Format;
-use super::schema::Field;
+use super::offer::FormField;
 
 /// A problem, tied to the field that can mend it.
 #[derive(Debug, PartialEq)]
@@ -21,7 +21,7 @@ impl Fault {
         Self { field: field.to_owned(), rows: String::new(), message: message.into() }
     }
 
-    pub fn new(problem: &Problem, fields: &[Field]) -> Self {
+    pub fn new(problem: &Problem, fields: &[FormField]) -> Self {
         let Some(field) = field_of(&problem.field, fields) else {
             let subject = match problem.field.as_str() {
                 "rule" => "The rule",
@@ -50,14 +50,14 @@ impl Fault {
             .map_or_else(String::new, |index| format!(": item {}", index + 1));
         Self {
             field: field.path.clone(),
-            rows: rows_in_words(&field.path),
+            rows: field.rows.clone(),
             message: format!("“{}”{item} {message}.", field.label),
         }
     }
 }
 
 /// The field at `path`, the list that holds it, or the first field inside it.
-fn field_of<'a>(path: &str, fields: &'a [Field]) -> Option<&'a Field> {
+fn field_of<'a>(path: &str, fields: &'a [FormField]) -> Option<&'a FormField> {
     let holds = |outer: &str, inner: &str| {
         inner
             .strip_prefix(outer)
@@ -71,21 +71,4 @@ fn range_in_words(message: &str) -> Option<String> {
     let (low, high) = message.strip_prefix("must be a whole number from ")?.split_once(" to ")?;
     let in_words = |ms: &str| ms.replace(',', "").parse().ok().map(duration_in_words);
     Some(format!("must be from {} to {}", in_words(low)?, in_words(high)?))
-}
-
-pub fn rows_in_words(path: &str) -> String {
-    let rows = path.split('.').filter_map(|step| {
-        if step == "watch" {
-            return Some("watched target".to_owned());
-        }
-        let (list, index) = step.strip_suffix(']')?.split_once('[')?;
-        let noun = match list {
-            "targets" => "Target",
-            "except" => "Exception",
-            "limits" => "Limit",
-            _ => "condition",
-        };
-        Some(format!("{noun} {}", index.parse::<usize>().ok()? + 1))
-    });
-    rows.collect::<Vec<_>>().join(", ")
 }

@@ -5,8 +5,6 @@ use jiff::{Timestamp, civil};
 use serde_json::{Map, Value, json};
 use tidegate_shared::rule::{duration_in_words, with_commas};
 
-use super::choices::Choices;
-
 /// The kind of value that a field holds.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Format {
@@ -25,13 +23,14 @@ pub enum Format {
     Item,
     /// Values between commas or spaces. Quotes keep those inside a value.
     List,
-    Statuses,
+    /// Whole numbers, as a list.
+    Numbers,
     /// Lines of `VALUE = THRESHOLD`.
     Overrides,
     /// Lines of `NAME: VALUE`.
     Headers,
     Flag,
-    Choice(Choices),
+    Choice,
     /// One of the app's behaviours.
     Behavior,
     /// Some of the app's rules, one a line.
@@ -56,7 +55,7 @@ impl Format {
             (Self::Moment, _) => moment(&plain(value))
                 .map_or_else(|_| plain(value), |at| at.strftime("%F %T UTC").to_string()),
             (Self::Item, _) => quoted_if(&plain(value), |text| text.trim() != text),
-            (Self::List | Self::Statuses, _) => each(list_item).join(", "),
+            (Self::List | Self::Numbers, _) => each(list_item).join(", "),
             (Self::Overrides, Value::Object(overrides)) => {
                 let lines = overrides.iter().map(|(value, threshold)| {
                     format!("{} = {threshold}", quoted_if(value, |text| text.trim() != text))
@@ -97,8 +96,8 @@ impl Format {
             Self::Cost if text.starts_with(|c: char| c.is_ascii_digit()) => whole(text)?.into(),
             Self::Item => unquoted(text).into(),
             Self::List => list(text)?.into(),
-            Self::Statuses => {
-                list(text)?.iter().map(|status| whole(status)).collect::<Reading<_>>()?
+            Self::Numbers => {
+                list(text)?.iter().map(|number| whole(number)).collect::<Reading<_>>()?
             }
             Self::Overrides => overrides(text)?.into(),
             Self::Headers => headers(text)?.into(),

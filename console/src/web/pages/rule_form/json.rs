@@ -5,18 +5,33 @@
 //! visible text is left alone. So saving an untouched form never changes a rule.
 
 use serde_json::{Value, json};
-use tidegate_shared::rule::Problem;
+use tidegate_shared::rule::{Action, Problem};
 
 use super::draft::Draft;
 use super::format::{Format, plain};
-use super::schema::{Field, Schema};
+use super::lifetime;
+use super::offer::{FormField, Offer};
 
-pub fn to_draft(json: &Value, schema: Schema) -> Draft {
-    // The schema needs the rows and choices before it can say how to show anything.
+impl Draft {
+    pub fn of_rule(rule: &Value) -> Self {
+        let mut draft = to_draft(&lifetime::add(rule), Offer::for_rule);
+        if draft.get("action.kind").is_empty() {
+            draft.set("action.kind", "default");
+        }
+        draft
+    }
+
+    pub fn of_behavior(name: &str, action: &Action) -> Self {
+        to_draft(&json!({"name": name, "action": action}), Offer::for_behavior)
+    }
+}
+
+fn to_draft(json: &Value, offer: fn(&Draft) -> Offer) -> Draft {
+    // The offer needs the rows and choices before it can say how to show anything.
     let mut outline = Draft::default();
     flatten(json, String::new(), &mut outline);
     let mut draft = Draft::default();
-    for field in schema(&outline) {
+    for field in offer(&outline).fields {
         let value = at(json, &field.path);
         let text = field.format.show(value);
         if field.format.read(&text).as_ref() != Ok(value) {
@@ -28,7 +43,7 @@ pub fn to_draft(json: &Value, schema: Schema) -> Draft {
 }
 
 /// The JSON that the fields spell, and the fields whose text could not be read.
-pub fn from_draft(draft: &Draft, fields: &[Field]) -> (Value, Vec<Problem>) {
+pub fn from_draft(draft: &Draft, fields: &[FormField]) -> (Value, Vec<Problem>) {
     let mut json = json!({});
     let mut problems = Vec::new();
     for field in fields {
@@ -54,7 +69,7 @@ pub fn from_draft(draft: &Draft, fields: &[Field]) -> (Value, Vec<Problem>) {
 }
 
 /// A condition's value changes shape with its operator, and must not come back in the wrong one.
-fn exact_name(field: &Field) -> String {
+fn exact_name(field: &FormField) -> String {
     let shape = if field.format == Format::List { "list" } else { "value" };
     format!("{}~{shape}", field.path)
 }
@@ -71,7 +86,7 @@ fn steps(path: &str) -> impl Iterator<Item = &str> {
     path.split(['.', '[', ']']).filter(|step| !step.is_empty())
 }
 
-/// Paths come from the schema, never from a request, so they agree on every container's shape.
+/// Paths come from the offer, never from a request, so they agree on every container's shape.
 fn slot<'a>(json: &'a mut Value, path: &str) -> &'a mut Value {
     steps(path).fold(json, |parent, step| match step.parse::<usize>() {
         Ok(index) => {

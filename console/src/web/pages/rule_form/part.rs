@@ -7,13 +7,19 @@ use askama::filters::HtmlSafe;
 
 use super::Form;
 use super::format::Format;
-use super::schema::Field;
+use super::offer::{FormField, Section};
 
 /// The fields under one prefix, such as `limits[0].`.
 #[derive(Clone)]
 pub struct Part<'a> {
-    pub(super) form: &'a Form,
+    form: &'a Form,
     pub prefix: String,
+}
+
+impl Form {
+    pub fn root(&self) -> Part<'_> {
+        Part { form: self, prefix: String::new() }
+    }
 }
 
 impl<'a> Part<'a> {
@@ -34,26 +40,40 @@ impl<'a> Part<'a> {
         self.form.draft.get(&self.path(name))
     }
 
-    pub fn offers(&self, name: &str) -> bool {
-        self.form.fields_under(&self.path(name)).next().is_some()
+    /// The sections of this limit.
+    pub fn sections(&self) -> &'a [Section] {
+        self.form.offer.sections.get(&self.prefix).map_or(&[], Vec::as_slice)
     }
 
     /// Whether a fold must be open: a field under one of these names holds a value or a fault.
     pub fn uses(&self, names: &str) -> bool {
-        names.split(' ').any(|name| {
-            self.form.fields_under(&self.path(name)).any(|field| {
-                let text = self.form.draft.get(&field.path).trim();
-                let is_default =
-                    text.is_empty() || (field.path == "action.kind" && text == "default");
-                !is_default || self.form.fault_in(&field.path).is_some()
-            })
-        })
+        (names.split(' '))
+            .any(|name| self.form.fields_under(&self.path(name)).any(|it| self.is_used(it)))
+    }
+
+    /// The same for a limit's fold, which even a blank row of a list keeps open.
+    pub fn uses_section(&self, section: &Section) -> bool {
+        let mut lists = section.rows.iter().flat_map(|row| &row.targets);
+        lists.any(|list| !self.form.draft.rows(&list.path).is_empty())
+            || self.form.offer.fields[section.fields.clone()].iter().any(|it| self.is_used(it))
+    }
+
+    fn is_used(&self, field: &FormField) -> bool {
+        let text = self.form.draft.get(&field.path).trim();
+        let is_default = text.is_empty() || (field.path == "action.kind" && text == "default");
+        !is_default || self.form.fault_in(&field.path).is_some()
     }
 
     /// Renders as nothing if the form does not offer this field now.
     pub fn field(&self, name: &str) -> Control<'a> {
         let field = self.form.field(&self.path(name));
-        Control { form: self.form, field, example: "", hint: "", suggestions: "" }
+        Control {
+            form: self.form,
+            field,
+            example: field.map_or("", |field| &field.example),
+            hint: field.map_or("", |field| field.hint),
+            suggests_keys: field.is_some_and(|field| field.suggests_keys),
+        }
     }
 }
 
@@ -62,10 +82,10 @@ impl<'a> Part<'a> {
 #[template(path = "form/control.html")]
 pub struct Control<'a> {
     form: &'a Form,
-    field: Option<&'a Field>,
-    example: &'static str,
+    field: Option<&'a FormField>,
+    example: &'a str,
     hint: &'static str,
-    suggestions: &'static str,
+    suggests_keys: bool,
 }
 
 impl HtmlSafe for Control<'_> {}
@@ -88,7 +108,7 @@ impl<'a> Control<'a> {
     }
 
     pub fn suggest_keys(self) -> Self {
-        Self { suggestions: "keys", ..self }
+        Self { suggests_keys: true, ..self }
     }
 
     fn text(&self) -> &'a str {
@@ -100,7 +120,7 @@ impl<'a> Control<'a> {
         let named = |names: &'a [String]| names.iter().map(|name| (name.as_str(), name.as_str()));
         let format = self.field.map(|field| field.format);
         let mut options: Vec<(&str, &str)> = match format {
-            Some(Format::Choice(choices)) => choices.to_vec(),
+            Some(Format::Choice) => self.field.iter().flat_map(|it| it.choices.clone()).collect(),
             Some(Format::Behavior) => {
                 [("", "Choose…")].into_iter().chain(named(&self.form.catalog.behaviors)).collect()
             }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Draft, Form};
+use super::draft::Draft;
 
 pub struct Starter {
     pub slug: &'static str,
@@ -72,8 +72,8 @@ pub(super) fn apply(slug: &str, draft: &mut Draft) {
         Vec::from_iter(filled.map(|(name, text)| (name.to_owned(), text.to_owned())))
     };
     let last = STARTERS.iter().find(|starter| starter.slug == draft.get("name"));
-    let last = last.map(|starter| Form::draft_of_rule(&starter.rule()));
-    let chosen = Form::draft_of_rule(&chosen.rule());
+    let last = last.map(|starter| Draft::of_rule(&starter.rule()));
+    let chosen = Draft::of_rule(&chosen.rule());
     for prefix in ["name", "targets[", "limits["] {
         let own = given(draft, prefix);
         let is_left_over = last.as_ref().is_some_and(|last| given(last, prefix) == own);

@@ -51,7 +51,7 @@ fn text_as_people_type_it_reads_as_clean_text_does() {
         (Format::Duration, &["1.1 s", "1100ms"], json!(1_100)),
         (Format::List, &["a,b", "a b", " a ,\tb, ", r#""a" b"#], json!(["a", "b"])),
         (Format::List, &[r#""a, b" """#], json!(["a, b", ""])),
-        (Format::Statuses, &["401,403", "401 403"], json!([401, 403])),
+        (Format::Numbers, &["401,403", "401 403"], json!([401, 403])),
         (
             Format::Overrides,
             &["a==1000\nb=0", "a= = 1,000\r\n\r\n b = 0"],
@@ -99,7 +99,7 @@ fn text_that_could_mean_two_things_is_refused() {
 #[test]
 fn every_starter_is_a_valid_rule() {
     for starter in STARTERS {
-        let mut form = Form::for_rule(Form::draft_of_rule(&starter.rule()), "", Catalog::default());
+        let mut form = Form::for_rule(Draft::of_rule(&starter.rule()), "", Catalog::default());
         assert_eq!(form.rule(), Some(Rule::from_json(&starter.rule()).unwrap()));
     }
 }
@@ -132,6 +132,35 @@ fn a_field_that_no_longer_fits_is_kept_but_not_saved() {
 }
 
 #[test]
+fn a_choice_hides_the_empty_fields_that_it_rules_out_and_faults_the_filled_ones() {
+    let cluster = ("limits[0].scope", "cluster");
+    let blank = form(&[cluster], "");
+    for name in ["ban_ms", "warmup_ms", "count_statuses", "watch.path"] {
+        let path = format!("limits[0].{name}");
+        assert!(blank.field(&path).is_none() && form(&[], "").field(&path).is_some(), "{name}");
+    }
+    let algorithms = &blank.field("limits[0].algorithm").unwrap().choices;
+    assert_eq!(
+        Vec::from_iter(algorithms.iter().map(|it| it.0)),
+        ["", "fixed_window", "token_bucket"]
+    );
+
+    for (path, text) in [("limits[0].ban_ms", "1 min"), ("limits[0].algorithm", "queue")] {
+        let found = faults(&[cluster, (path, text)]);
+        assert!(found[0].0 == path && found[0].1.contains("scope cluster"), "{found:?}");
+    }
+}
+
+#[test]
+fn a_fault_says_which_rows_it_is_in() {
+    let condition = ("limits[0].watch.conditions[0].op", "present");
+    let mut form = form(&[("limits[0].watch.path", "/b"), condition, ("except[0].path", "")], "");
+    assert_eq!(form.rule(), None);
+    let rows = Vec::from_iter(form.faults.iter().map(|fault| fault.rows.as_str()));
+    assert_eq!(rows, ["Limit 1, watched target, condition 1", "Exception 1"]);
+}
+
+#[test]
 fn removing_a_row_moves_the_later_ones_up_with_all_that_they_hold() {
     let more = [
         ("targets[1].path", "/b"),
@@ -148,7 +177,7 @@ fn editing_a_field_drops_the_exact_value_that_it_could_not_show() {
     let rule = json!({"name": "a", "type": "web", "limits": [{"kind": "hint"}],
         "targets": [{"path": "/", "conditions": [{"key": "query.n", "op": "eq", "value": 42}]}]});
     let value_after = |field: &str, text: &str| {
-        let mut draft = Form::draft_of_rule(&rule);
+        let mut draft = Draft::of_rule(&rule);
         draft.set(format!("targets[0].conditions[0].{field}"), text);
         let rule = Form::for_rule(draft, "", Catalog::default()).rule().unwrap();
         rule.targets[0].conditions[0].value.clone()

@@ -62,7 +62,7 @@ pub async fn open(
         "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
         name => visit.console.behavior(&app, name)?.action,
     };
-    let form = Form::for_behavior(Form::draft_of_behavior(&name, &action));
+    let form = Form::for_behavior(Draft::of_behavior(&name, &action));
     render(&EditorPage::new(&visit, &app, &name, form)?)
 }
 

@@ -82,7 +82,7 @@ pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Sta
             rule.map_or(only_named, Rule::to_json)
         }
     };
-    let page = EditorPage::new(&visit, &at.app, existing, Form::draft_of_rule(&json), "")?;
+    let page = EditorPage::new(&visit, &at.app, existing, Draft::of_rule(&json), "")?;
     render(&EditorPage { trial, ..page })
 }
 

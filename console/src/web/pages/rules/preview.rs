@@ -51,13 +51,13 @@ pub async fn estimate(
     let Ok(rule) = Form::for_rule(draft, "", Catalog::default()).nameless_rule() else {
         return Ok(Json(Preview::says("No preview yet", "It needs a valid target and limit.")));
     };
-    let Some(Limit::Rate(rate)) = rule.limits.get(index).cloned() else {
+    let Some(rate) = rule.limits.get(index).and_then(Limit::rate).cloned() else {
         return Ok(Json(Preview::default()));
     };
     // A large fleet's traffic takes a while to replay.
     let replay = move || {
         Ok::<_, Error>(match visit.console.estimate(&app, &rule, &rate)? {
-            Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&*rate), rate.scope),
+            Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&rate), rate.scope),
             None => Preview::says(
                 "No data for this target",
                 "It was not among any machine's busiest in the last 5 minutes. Try the rule as a \

@@ -94,15 +94,14 @@ impl Limits {
     /// What the reader must know of the newest version's rate limit, drawn or not.
     pub fn note(&self) -> String {
         let limits = self.versions().take(1).flat_map(|rule| &rule.limits);
-        let notes = limits.filter_map(|limit| match limit {
-            Limit::Rate(rate) if rate.per.is_some() => {
+        let notes = limits.filter_map(Limit::rate).filter_map(|rate| match rate.per {
+            Some(_) => {
                 Some("The limit is for each key, so it has no line among these totals.".to_owned())
             }
-            Limit::Rate(rate) if calls_a_second(rate).is_none() => {
+            None if calls_a_second(rate).is_none() => {
                 Some("The limit does not simply count these calls, so it has no line.".to_owned())
             }
-            Limit::Rate(rate) => average_note(rate),
-            _ => None,
+            None => average_note(rate),
         });
         notes.take(1).collect()
     }
@@ -132,12 +131,10 @@ fn calls_a_second(rate: &Rate) -> Option<f64> {
 
 fn lowest<'a>(chart: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<f64> {
     let limits = rules.into_iter().flat_map(|rule| &rule.limits);
-    let thresholds = limits.filter_map(|limit| match (chart, limit) {
-        ("rate", Limit::Rate(rate)) if rate.scope == Sharing::Machine => calls_a_second(rate),
-        ("calls", Limit::Rate(rate)) if rate.scope == Sharing::Cluster => calls_a_second(rate),
-        ("heap", Limit::Heap(heap)) => Some(heap.threshold_mb as f64),
-        ("cpu", Limit::Cpu(cpu)) => Some(cpu.threshold_percent.0),
-        _ => None,
+    let thresholds = limits.filter_map(|limit| match (chart, limit.rate()) {
+        ("rate", Some(rate)) => calls_a_second(rate).filter(|_| rate.scope == Sharing::Machine),
+        ("calls", Some(rate)) => calls_a_second(rate).filter(|_| rate.scope == Sharing::Cluster),
+        _ => limit.highest_reading().filter(|_| limit.kind() == chart),
     });
     thresholds.reduce(f64::min)
 }
