@@ -4,3 +4,6 @@ pub(crate) mod commands;
 pub(crate) mod history;
 pub(crate) mod jobs;
 pub(crate) mod queries;
+mod registry;
+
+pub(crate) use self::registry::Apps;

@@ -1,19 +1,19 @@
-//! The state that every request shares.
+//! The parts of a running console, as handlers reach them.
 
 use std::sync::Arc;
 
-use crate::accounts::sessions::Auth;
+use crate::accounts::Accounts;
+use crate::accounts::sessions::Sessions;
+use crate::apps::Apps;
 use crate::apps::history::History;
-use crate::fleet::Fleet;
 use crate::store::Store;
-use crate::webhooks::Webhooks;
 
-/// A running console, cheap to clone. Its operations are in `rollout`, `view` and `auth`.
+/// Cheap to clone.
 #[derive(Clone)]
 pub(crate) struct Console {
-    pub store: Store,
-    pub fleet: Arc<Fleet>,
+    pub apps: Arc<Apps>,
+    pub accounts: Arc<Accounts>,
+    pub sessions: Arc<Sessions>,
     pub history: Arc<History>,
-    pub auth: Arc<Auth>,
-    pub webhooks: Arc<Webhooks>,
+    pub store: Store,
 }

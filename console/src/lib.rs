@@ -1,7 +1,7 @@
 //! Tidegate's console. This library exists only for the `tidegate` binary.
 //!
-//! `pages` and `api` are thin: they write through `rollout` and read through `view`, both of which
-//! are methods of `Console`. Below those, `fleet` talks to agents and `store` holds the only SQL.
+//! The handlers in `web` are thin: they find an app's hub, and pass it to `apps::commands` or
+//! `apps::queries`. The hub, in `fleet`, owns the app's state, and `store` holds the only SQL.
 
 mod accounts;
 mod apps;

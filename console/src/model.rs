@@ -13,6 +13,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidegate_shared::file::Entry;
+use tidegate_shared::keeper::Saved;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Action, Rule};
 
@@ -21,13 +22,15 @@ pub(crate) use self::canary::{CanaryKey, CanaryRecord, Ending, Judged, Weight};
 pub(crate) use self::canary_limits::{Guard, Terms};
 use self::error::{Error, Result};
 pub(crate) use self::event::{ChangeMark, Deed, Event};
-use self::secret::random_id;
+use self::secret::{NewToken, digest, random_id, random_secret};
 
 /// An app's stored state at one moment. A write edits a copy, stores the difference and then
 /// publishes the copy, so reads and pushes never wait for the database, nor fail with it.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct App {
     pub name: String,
+    /// Random for each write. A write is stored only over the version that it began from.
+    pub version: String,
     /// By id.
     pub rules: BTreeMap<String, Arc<StoredRule>>,
     /// Saved actions by name.
@@ -96,7 +99,23 @@ pub(crate) struct MachineRecord {
     pub last_seen: Timestamp,
 }
 
+/// A budget, with what names its pool.
+pub(crate) struct SavedBudget {
+    pub rule: String,
+    pub pool: String,
+    pub budget: Saved,
+}
+
 impl App {
+    /// Adds an agent token. The others stay valid, so that rotation has no gap.
+    pub fn add_token(&mut self, author: &str) -> NewToken {
+        let (id, token) = (random_id(), random_secret());
+        let (author, created_at) = (author.to_owned(), Timestamp::now());
+        let stored = AgentToken { id: id.clone(), digest: digest(&token), author, created_at };
+        self.tokens.insert(id.clone(), stored);
+        NewToken { id, token }
+    }
+
     pub fn rule(&self, id: &str) -> Result<&Arc<StoredRule>> {
         self.rules.get(id).ok_or_else(|| Error::not_found("rule", id))
     }

@@ -1,5 +1,8 @@
 //! Starting, serving and draining a console.
 
+#[cfg(test)]
+mod tests;
+
 use std::io;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -24,14 +27,17 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use crate::Console;
-use crate::accounts::sessions::Auth;
-use crate::apps::history::{self, History};
-use crate::apps::jobs::{absent, budgets, records};
-use crate::fleet::{self, Fleet};
+use crate::accounts::Accounts;
+use crate::accounts::sessions::Sessions;
+use crate::apps::Apps;
+use crate::apps::history::History;
+use crate::fleet::{self};
+use crate::model::Scope;
 use crate::store::{FileError, Store};
 use crate::web::body;
 use crate::web::body::Trouble;
 use crate::web::client_ip::Front;
+use crate::web::push;
 use crate::web::{api, pages};
 use crate::webhooks::Webhooks;
 
@@ -81,28 +87,22 @@ impl Server {
     pub async fn start(listener: TcpListener, settings: Settings<'_>) -> Result<Self, StartError> {
         let unusable = |cause| StartError::Database { path: settings.database.to_owned(), cause };
         let store = Store::open(settings.database, settings.keep_events).await.map_err(unusable)?;
-        let fleet = Arc::new(Fleet::default());
-        for (app, machines) in store.apps().await.map_err(|error| unusable(error.into()))? {
-            fleet.add(app, machines);
-        }
-        budgets::restore(&store, &fleet).await.map_err(|error| unusable(error.into()))?;
         let webhooks = Arc::new(Webhooks::default());
         for hook in store.webhooks().await.map_err(|error| unusable(error.into()))? {
             webhooks.start(hook);
         }
         let history = Arc::new(History::beside(settings.database, settings.history_mb).await);
-        let console = Console {
-            store,
-            history,
-            webhooks,
-            fleet,
-            auth: Arc::new(Auth::new(settings.admin_token)),
-        };
-        let generated_password =
-            console.add_first_user(settings.admin_password).await.or(Err(StartError::FirstUser))?;
+        let apps =
+            Apps::start(store.clone(), webhooks.clone(), history.clone(), settings.forget_after);
+        let apps = apps.await.map_err(|error| unusable(error.into()))?;
+        let accounts = Arc::new(Accounts::new(store.clone(), apps.clone(), webhooks));
+        let sessions = Arc::new(Sessions::new(store.clone(), settings.admin_token));
+        let generated_password = accounts
+            .add_first_user(settings.admin_password)
+            .await
+            .or(Err(StartError::FirstUser))?;
+        let console = Console { apps, accounts, sessions, history, store };
         let stop = CancellationToken::new();
-        let sweep = absent::keep_forgetting(console.clone(), settings.forget_after);
-        tokio::spawn(stop.clone().run_until_cancelled_owned(sweep));
         let task = tokio::spawn(run(console.clone(), listener, settings.front, stop.clone()));
         Ok(Self { console, generated_password, stop, task })
     }
@@ -126,29 +126,28 @@ fn router(console: Console) -> Router {
     Router::new()
         .route("/healthz", get(async || "ok\n"))
         .merge(api::router(&console))
-        .merge(fleet::router())
+        .merge(push::router())
         .merge(pages::router(&console))
         .with_state(console)
 }
 
 async fn run(console: Console, listener: TcpListener, front: Front, stop: CancellationToken) {
     let (front, drained) = (Arc::new(front), CancellationToken::new());
-    let records = tokio::spawn(records::keep_records(console.clone(), drained.clone()));
-    let history = tokio::spawn(history::keep(console.clone(), drained.clone()));
-    let budgets = tokio::spawn(budgets::keep(console.clone(), drained.clone()));
     let (router, server) =
         (router(console.clone()), server::Server::new(CONNECTIONS, Budget::new(None, OWN_FILES)));
     let accepting = Listener::new(&server, "console", Cap::Connections(usize::MAX));
     tokio::spawn(accepting.run(listener, move |arrival| {
         tokio::spawn(serve(arrival, front.clone(), router.clone()));
     }));
-    stop.cancelled().await;
-    server.finish_open_calls().await;
-    server.close().await;
-    // Agents stay connected until now, so that the last writes still reach them.
-    console.fleet.close();
-    drained.cancel();
-    let _ = tokio::join!(records, history, budgets);
+    let drain = async {
+        stop.cancelled().await;
+        server.finish_open_calls().await;
+        server.close().await;
+        // Agents stay connected until now, so that the last writes still reach them.
+        console.apps.stop().await;
+        drained.cancel();
+    };
+    tokio::join!(drain, console.history.run(|| console.apps.hubs(&Scope::default()), &drained));
 }
 
 async fn serve(arrival: Arrival, front: Arc<Front>, router: Router) {

@@ -1,7 +1,8 @@
-//! The database. This is the only SQL, and all but this file's is portable to PostgreSQL.
+//! The database. This is the only SQL.
 
 mod access;
 mod audit;
+mod batch;
 mod budgets;
 pub(crate) mod history;
 mod load;
@@ -32,10 +33,9 @@ pub(crate) struct Store {
     _lock: Arc<File>,
 }
 
-/// The right to write. Writers queue for it fairly, and keep it until their change is published.
+/// SQLite has one writer at a time. Writers queue here, since its own waiting is not fair.
 pub(crate) struct Turn {
     pool: SqlitePool,
-    keep_events: Option<NonZeroU32>,
     _held: OwnedMutexGuard<()>,
 }
 
@@ -65,6 +65,9 @@ impl Store {
             .filename(&path)
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
+            // In KiB. A large transaction holds up other writers less if it does not spill to files.
+            .pragma("cache_size", "-16384")
+            .pragma("temp_store", "memory")
             .foreign_keys(true);
         let pool = SqlitePoolOptions::new().max_connections(4).connect_with(options).await?;
         sqlx::migrate!().run(&pool).await?;
@@ -73,7 +76,7 @@ impl Store {
 
     pub async fn turn(&self) -> Turn {
         let _held = self.turns.clone().lock_owned().await;
-        Turn { pool: self.pool.clone(), keep_events: self.keep_events, _held }
+        Turn { pool: self.pool.clone(), _held }
     }
 
     /// Waits for writes in progress, and folds the write-ahead log into the database file.

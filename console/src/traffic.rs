@@ -45,8 +45,7 @@ pub(crate) struct Scope<'a> {
 
 /// One app's traffic.
 pub(crate) struct Traffic {
-    /// Memory knows nothing of the time before this.
-    pub started: i64,
+    started: i64,
     machines: Mutex<HashMap<String, Arc<Mutex<MachineTraffic>>>>,
     sums: Mutex<Sums>,
 }
@@ -70,6 +69,11 @@ impl Default for Traffic {
 }
 
 impl Traffic {
+    /// Memory knows nothing of the time before this.
+    pub fn started(&self) -> i64 {
+        self.started
+    }
+
     /// Takes in an agent's message, and returns the second that it counts for. Of the message, only
     /// the app's own rules and a bounded number of short names are kept. Its lists are left empty.
     pub fn hear(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
@@ -114,12 +118,24 @@ impl Traffic {
         sums.lists.sweep(now);
     }
 
-    pub fn machine(&self, name: &str) -> Option<Arc<Mutex<MachineTraffic>>> {
-        self.machines.lock().get(name).cloned()
+    pub fn with_machine<T>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&MachineTraffic) -> T,
+    ) -> Option<T> {
+        self.machine(name).map(|machine| read(&machine.lock()))
     }
 
     /// Each has its own lock, so a reader of a large fleet holds up one agent at a time.
-    pub fn machines(&self) -> Vec<(String, Arc<Mutex<MachineTraffic>>)> {
+    pub fn each_machine(&self, mut read: impl FnMut(&MachineTraffic)) {
+        self.machines().iter().for_each(|(_, machine)| read(&machine.lock()));
+    }
+
+    fn machine(&self, name: &str) -> Option<Arc<Mutex<MachineTraffic>>> {
+        self.machines.lock().get(name).cloned()
+    }
+
+    fn machines(&self) -> Vec<(String, Arc<Mutex<MachineTraffic>>)> {
         self.machines.lock().iter().map(|(name, it)| (name.clone(), it.clone())).collect()
     }
 
@@ -132,7 +148,7 @@ impl Traffic {
             }
         };
         if let Some(name) = scope.machine {
-            self.machine(name).inspect(|machine| machine.lock().each(scope.rule, &mut add));
+            self.with_machine(name, |machine| machine.each(scope.rule, &mut add));
         } else if let Some(series) = self.sums.lock().totals.get(scope.rule.unwrap_or_default()) {
             series.steps().for_each(|(at, sample)| add(*at, sample));
         }
@@ -142,7 +158,7 @@ impl Traffic {
     /// From when memory lacks nothing, in steps of `step`.
     pub fn complete_since(&self, scope: Scope, step: i64, now: i64) -> i64 {
         let since = match scope.machine {
-            Some(name) => self.machine(name).map(|it| it.lock().complete_since(scope.rule, step)),
+            Some(name) => self.with_machine(name, |it| it.complete_since(scope.rule, step)),
             None => (self.sums.lock().totals.get(scope.rule.unwrap_or_default()))
                 .map(|series| series.complete_since(step)),
         };
@@ -165,7 +181,7 @@ impl Traffic {
     /// Reads the busiest names of one machine, or of them all.
     pub fn with_lists<T>(&self, machine: Option<&str>, read: impl Fn(&Lists) -> T) -> Option<T> {
         match machine {
-            Some(name) => self.machine(name).map(|machine| read(&machine.lock().lists)),
+            Some(name) => self.with_machine(name, |machine| read(&machine.lists)),
             None => Some(read(&self.sums.lock().lists)),
         }
     }

@@ -5,3 +5,4 @@ pub(crate) mod body;
 pub(crate) mod client_ip;
 pub(crate) mod pages;
 pub(crate) mod policy;
+pub(crate) mod push;

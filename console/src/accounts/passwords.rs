@@ -23,3 +23,10 @@ pub(crate) async fn verify(password: &str, stored: Option<String>) -> Result<boo
     let password = password.to_owned();
     HASHES.run(move || Argon2::default().verify_password(password.as_bytes(), &hash).is_ok()).await
 }
+
+pub(super) fn check(password: &str) -> Result<()> {
+    if (8..=1_024).contains(&password.chars().count()) {
+        return Ok(());
+    }
+    Err(Error::invalid("password", "must be 8 to 1,024 characters"))
+}

@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::passwords;
 use super::throttle::Throttle;
-use crate::Console;
-use crate::model::Access;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{digest, random_secret};
+use crate::model::{Access, Deed, Event};
+use crate::store::Store;
 
 /// The first user.
 pub(crate) const ADMIN: &str = "admin";
@@ -28,18 +28,17 @@ pub(crate) struct User {
     pub access: Access,
 }
 
-pub(crate) struct Auth {
+pub(crate) struct Sessions {
+    store: Store,
     admin_token_digest: Option<String>,
     throttle: Throttle,
 }
 
-impl Auth {
-    pub fn new(admin_token: Option<&str>) -> Self {
-        Self { admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
+impl Sessions {
+    pub fn new(store: Store, admin_token: Option<&str>) -> Self {
+        Self { store, admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
     }
-}
 
-impl Console {
     /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes
     /// from the request's `ConnectInfo<SocketAddr>`. After failures from there, this takes longer.
     pub(crate) async fn log_in(
@@ -54,14 +53,30 @@ impl Console {
         added.then_some(key).ok_or(Error::WrongLogin)
     }
 
-    /// The user's stored hash, if the password matches it.
-    pub(crate) async fn verify(
+    /// Ends the user's sessions, but for the one with the key `session`.
+    pub(crate) async fn change_own_password(
         &self,
-        name: &str,
+        (name, session): (&str, &str),
+        current: &str,
         password: &str,
         client: IpAddr,
-    ) -> Result<Option<String>> {
-        let attempt = self.auth.throttle.wait_for_turn(client).await?;
+    ) -> Result<()> {
+        passwords::check(password)?;
+        let wrong = || Error::invalid("current", "is not your password; type it again");
+        let checked = self.verify(name, current, client).await?.ok_or_else(wrong)?;
+        let hash = passwords::hash(password).await?;
+        let turn = self.store.turn().await;
+        // An admin's reset in the meantime must stand.
+        if self.store.password_hash(name).await? != Some(checked) {
+            return Err(wrong());
+        }
+        let event = Event::new(name, Deed::UserPassword, name);
+        Ok(turn.set_password(&hash, &digest(session), &event).await.map(drop)?)
+    }
+
+    /// The user's stored hash, if the password matches it.
+    async fn verify(&self, name: &str, password: &str, client: IpAddr) -> Result<Option<String>> {
+        let attempt = self.throttle.wait_for_turn(client).await?;
         let hash = self.store.password_hash(name).await?;
         if !passwords::verify(password, hash.clone()).await? {
             // The name is left out, since people type their password there by mistake.
@@ -74,7 +89,7 @@ impl Console {
 
     /// The user whose session has this key, unless it has ended. Nothing is cached, here or for
     /// tokens, so a change of access takes effect at the next request.
-    pub(crate) async fn session(&self, key: &str) -> Result<Option<User>> {
+    pub(crate) async fn user(&self, key: &str) -> Result<Option<User>> {
         let user = self.store.session_user(&digest(key), Timestamp::now()).await?;
         Ok(user.map(|user| User { name: user.name, access: user.access }))
     }
@@ -86,7 +101,7 @@ impl Console {
     /// The user that an API token stands for.
     pub(crate) async fn token_user(&self, token: &str) -> Result<Option<User>> {
         let digest = digest(token);
-        if self.auth.admin_token_digest.as_ref() == Some(&digest) {
+        if self.admin_token_digest.as_ref() == Some(&digest) {
             return Ok(Some(User { name: ADMIN_TOKEN_ACTOR.to_owned(), access: Access::FULL }));
         }
         let token = self.store.api_token(&digest).await?;

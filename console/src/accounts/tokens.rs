@@ -3,15 +3,13 @@
 use serde_json::{Value, json};
 use tidegate_shared::rule::check_name;
 
+use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account, within_reach};
 use super::sessions::User;
-use super::{MAX_ACCOUNTS, check_room, new_account, within_reach};
-use crate::Console;
-use crate::apps::commands::NewToken;
 use crate::model::error::{Error, Result};
-use crate::model::secret::{digest, random_secret};
+use crate::model::secret::{NewToken, digest, random_secret};
 use crate::model::{Access, Account, Deed, Event};
 
-impl Console {
+impl Accounts {
     /// The tokens whose apps are all among the admin's, in name order.
     pub(crate) async fn api_tokens(&self, admin: &User) -> Result<Vec<Account>> {
         Ok(within_reach(admin, self.store.api_tokens().await?))

@@ -1,18 +1,18 @@
 //! Users and their passwords.
 
-use std::net::IpAddr;
 use std::path::Path;
 
 use serde_json::json;
 
+use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account, within_reach};
+use super::passwords;
 use super::sessions::{ADMIN, OWN_ACTORS, User};
-use super::{MAX_ACCOUNTS, check_room, new_account, passwords, within_reach};
 use crate::model::error::{Error, Result};
-use crate::model::secret::{digest, random_password};
+use crate::model::secret::random_password;
 use crate::model::{Access, Account, Deed, Event};
-use crate::{Console, store};
+use crate::store;
 
-impl Console {
+impl Accounts {
     /// The users whose apps are all among the admin's, in name order.
     pub(crate) async fn users(&self, admin: &User) -> Result<Vec<Account>> {
         Ok(within_reach(admin, self.store.users().await?))
@@ -31,7 +31,7 @@ impl Console {
         access: Access,
     ) -> Result<Account> {
         check_user_name(name)?;
-        check_password(password)?;
+        passwords::check(password)?;
         let hash = passwords::hash(password).await?;
         let turn = self.store.turn().await;
         self.check_grant(admin, &access.apps)?;
@@ -94,33 +94,12 @@ impl Console {
         name: &str,
         password: &str,
     ) -> Result<()> {
-        check_password(password)?;
+        passwords::check(password)?;
         let hash = passwords::hash(password).await?;
         let turn = self.store.turn().await;
         self.user(admin, name).await?;
         turn.set_password(&hash, "", &Event::new(&admin.name, Deed::UserPassword, name)).await?;
         Ok(())
-    }
-
-    /// Ends the user's sessions, but for the one with the key `session`.
-    pub(crate) async fn change_own_password(
-        &self,
-        (name, session): (&str, &str),
-        current: &str,
-        password: &str,
-        client: IpAddr,
-    ) -> Result<()> {
-        check_password(password)?;
-        let wrong = || Error::invalid("current", "is not your password; type it again");
-        let checked = self.verify(name, current, client).await?.ok_or_else(wrong)?;
-        let hash = passwords::hash(password).await?;
-        let turn = self.store.turn().await;
-        // An admin's reset in the meantime must stand.
-        if self.store.password_hash(name).await? != Some(checked) {
-            return Err(wrong());
-        }
-        let event = Event::new(name, Deed::UserPassword, name);
-        Ok(turn.set_password(&hash, &digest(session), &event).await.map(drop)?)
     }
 
     /// Tokens do not count, since nobody can log in with one.
@@ -167,11 +146,4 @@ fn check_user_name(name: &str) -> Result<()> {
         ));
     }
     Ok(())
-}
-
-fn check_password(password: &str) -> Result<()> {
-    if (8..=1_024).contains(&password.chars().count()) {
-        return Ok(());
-    }
-    Err(Error::invalid("password", "must be 8 to 1,024 characters"))
 }

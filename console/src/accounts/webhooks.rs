@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use tidegate_shared::rule::check_name;
 use url::Url;
 
-use super::check_room;
+use super::admin::{Accounts, check_room};
 use super::sessions::User;
-use crate::Console;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{random_id, random_secret};
 use crate::model::{Deed, Event, Scope, Topic, Webhook};
@@ -26,7 +25,7 @@ pub(crate) struct NewWebhook<'a> {
     pub apps: Scope,
 }
 
-impl Console {
+impl Accounts {
     /// The webhooks whose apps are all among the admin's, in name order.
     pub(crate) fn webhooks(&self, admin: &User) -> Vec<WebhookView> {
         let mut hooks = self.webhooks.views();

@@ -10,8 +10,7 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::Console;
-use crate::fleet::{Fleet, Hub};
+use crate::fleet::Hub;
 use crate::store::FileError;
 use crate::store::history::{HistoryFile, beside};
 use crate::traffic::{Points, Step, floor};
@@ -41,7 +40,7 @@ impl History {
         let (path, cap_bytes) = (beside(database, "-history"), u64::from(cap_mb) << 20);
         let history =
             Self { path, cap_bytes, state: Mutex::default(), removed_apps: <_>::default() };
-        history.save(&Fleet::default()).await;
+        history.save(Vec::new).await;
         history
     }
 
@@ -59,12 +58,11 @@ impl History {
         seconds: Range<i64>,
         step: i64,
     ) -> Option<Points> {
-        let app = hub.app();
         let mut state = timeout(PATIENCE, self.state.lock()).await.ok()?;
         let file = state.file.as_mut()?;
         let mut points = Points::new();
-        if !self.removed_apps.lock().contains(&app.name) {
-            match file.read(&app.name, id, seconds.clone(), step).await {
+        if !self.removed_apps.lock().contains(hub.name()) {
+            match file.read(hub.name(), id, seconds.clone(), step).await {
                 Ok(saved) => points = saved,
                 Err(error) => {
                     self.give_up(&mut state, error.into()).await;
@@ -72,25 +70,40 @@ impl History {
                 }
             }
         }
-        for (at, sample) in hub.traffic.unsaved(id).iter().filter(|it| seconds.contains(it.0)) {
+        for (at, sample) in hub.traffic().unsaved(id).iter().filter(|it| seconds.contains(it.0)) {
             points.entry(floor(*at, step)).or_default().merge(sample);
         }
         Some(points)
     }
 
-    async fn save(&self, fleet: &Fleet) {
+    /// Saves the traffic of all `hubs` in one transaction each time, until `stop`, and once more.
+    pub async fn run(&self, hubs: impl Fn() -> Vec<Hub>, stop: &CancellationToken) {
+        while stop.run_until_cancelled(tokio::time::sleep(SAVE_EVERY)).await.is_some() {
+            self.save(&hubs).await;
+        }
+        self.save(&hubs).await;
+        if let Some(file) = self.state.lock().await.file.take() {
+            file.close().await;
+        }
+    }
+
+    async fn save(&self, hubs: impl FnOnce() -> Vec<Hub>) {
         let mut state = self.state.lock().await;
-        match self.write(&mut state, fleet).await {
+        match self.write(&mut state, hubs).await {
             Ok(()) => state.is_failing = false,
             Err(error) => self.give_up(&mut state, error).await,
         }
     }
 
-    async fn write(&self, state: &mut State, fleet: &Fleet) -> Result<(), FileError> {
+    async fn write(
+        &self,
+        state: &mut State,
+        hubs: impl FnOnce() -> Vec<Hub>,
+    ) -> Result<(), FileError> {
         let (removed, now) = (self.removed_apps.lock().clone(), Timestamp::now().as_second());
         // Taken even if it cannot be written, or a lasting fault would fill memory.
         let batch = Vec::from_iter(
-            fleet.hubs().iter().map(|hub| (hub.app().name.clone(), hub.traffic.take_unsaved())),
+            hubs().iter().map(|hub| (hub.name().to_owned(), hub.traffic().take_unsaved())),
         );
         if let Some(deleted) = state.file.take_if(|_| !self.path.exists()) {
             deleted.close().await;
@@ -118,20 +131,5 @@ impl History {
         } else if !std::mem::replace(&mut state.is_failing, true) {
             tracing::warn!("history is kept only in memory until {path} can be used: {error}");
         }
-    }
-}
-
-/// Saves history and tidies the series in memory, until `stop`, and then saves once more.
-pub(crate) async fn keep(console: Console, stop: CancellationToken) {
-    while stop.run_until_cancelled(tokio::time::sleep(SAVE_EVERY)).await.is_some() {
-        for hub in console.fleet.hubs() {
-            let exists = |machine: &str| hub.lock().machines.contains_key(machine);
-            hub.traffic.sweep(&hub.app(), exists, Timestamp::now().as_second());
-        }
-        console.history.save(&console.fleet).await;
-    }
-    console.history.save(&console.fleet).await;
-    if let Some(file) = console.history.state.lock().await.file.take() {
-        file.close().await;
     }
 }

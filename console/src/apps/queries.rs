@@ -1,6 +1,6 @@
 //! What pages and the API show. Whatever is said of a machine's state comes from its reports.
 
-mod audit;
+mod apps;
 mod budgets;
 mod busiest;
 mod canaries;
@@ -16,123 +16,22 @@ mod rules;
 mod search;
 mod stats;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use jiff::Timestamp;
-use tidegate_shared::protocol::Switch;
-use tidegate_shared::rule::Action;
-
-pub(crate) use self::audit::EventFilter;
+pub(crate) use self::apps::{
+    AppSummary, BehaviorView, TokenView, agent_tokens, app, behavior, behaviors,
+};
 pub(crate) use self::budgets::Budget;
-pub(crate) use self::busiest::{Busiest, Ranked, Values};
+pub(crate) use self::busiest::{Busiest, Ranked, Values, busiest, values};
 pub(crate) use self::canaries::{EndedCanary, LiveCanary};
-pub(crate) use self::comparison::Comparison;
-pub(crate) use self::estimate::{Estimate, Lean};
-pub(crate) use self::explain::Explanation;
+pub(crate) use self::comparison::{Comparison, compare};
+pub(crate) use self::estimate::{Estimate, Lean, estimate};
+pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
-pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs};
+pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs, machines, machines_with_rules};
 pub(crate) use self::range::{TimeRange, timestamp};
+pub(crate) use self::revisions::{revision, revisions, revisions_at};
 pub(crate) use self::rule_status::Standing;
-pub(crate) use self::rules::{RuleSummary, RuleView};
+pub(crate) use self::rules::{
+    RuleSummary, RuleView, rule, rule_with_canaries, stored_rule, stored_rules, summaries,
+};
 pub(crate) use self::search::Search;
-pub(crate) use self::stats::Moment;
-use crate::Console;
-use crate::model::Scope;
-use crate::model::error::{Error, Result};
-
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
-pub(crate) struct AppSummary {
-    pub name: String,
-    /// How many machines the console knows.
-    pub machines: usize,
-    /// How many of them are connected.
-    pub online: usize,
-    pub rules: usize,
-    /// How many rules are enabled on any machine, and have not expired.
-    pub enabled: usize,
-    /// `on`, `monitor` or `off`.
-    #[schema(value_type = crate::schema::SwitchState)]
-    pub switch: Switch,
-}
-
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
-pub(crate) struct TokenView {
-    pub id: String,
-    pub author: String,
-    #[schema(value_type = String, format = DateTime)]
-    pub created_at: Timestamp,
-    /// How many agents are connected with it.
-    pub agents: usize,
-}
-
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
-pub(crate) struct BehaviorView {
-    pub name: String,
-    #[schema(value_type = crate::schema::Action)]
-    pub action: Action,
-    /// The names of the stored rules that answer with it.
-    pub used_by: Vec<String>,
-}
-
-impl Console {
-    /// The apps in `scope`, in name order.
-    pub(crate) fn apps(&self, scope: &Scope) -> Vec<AppSummary> {
-        let apps = self.fleet.hubs().into_iter().map(|hub| hub.app());
-        apps.filter(|app| scope.has(&app.name)).filter_map(|app| self.app(&app.name).ok()).collect()
-    }
-
-    pub(crate) fn app(&self, name: &str) -> Result<AppSummary> {
-        let hub = self.fleet.hub(name)?;
-        let live = hub.lock();
-        let rules = &live.app().rules;
-        Ok(AppSummary {
-            name: name.to_owned(),
-            machines: live.machines.len(),
-            online: live.machines.values().filter(|machine| machine.is_online()).count(),
-            rules: rules.len(),
-            switch: live.app().switch,
-            enabled: rules.values().filter(|stored| stored.is_in_force()).count(),
-        })
-    }
-
-    /// An app's agent tokens, oldest first.
-    pub(crate) fn agent_tokens(&self, app: &str) -> Result<Vec<TokenView>> {
-        let hub = self.fleet.hub(app)?;
-        let live = hub.lock();
-        let mut agents = BTreeMap::<&str, usize>::new();
-        for process in live.machines.values().flat_map(|machine| &machine.processes) {
-            *agents.entry(&process.token_id).or_default() += 1;
-        }
-        let mut tokens = Vec::from_iter(live.app().tokens.values().map(|token| TokenView {
-            id: token.id.clone(),
-            author: token.author.clone(),
-            created_at: token.created_at,
-            agents: agents.get(token.id.as_str()).copied().unwrap_or(0),
-        }));
-        tokens.sort_by_key(|token| token.created_at);
-        Ok(tokens)
-    }
-
-    /// An app's behaviours, in name order.
-    pub(crate) fn behaviors(&self, app: &str) -> Result<Vec<BehaviorView>> {
-        let app = self.fleet.hub(app)?.app();
-        let mut users = BTreeMap::<&str, Vec<String>>::new();
-        for rule in app.rules.values().filter_map(|stored| stored.rule.as_ref()) {
-            if let Some(name) = rule.behavior() {
-                users.entry(name).or_default().push(rule.name.clone());
-            }
-        }
-        let view = |(name, action): (&String, &Arc<Action>)| BehaviorView {
-            name: name.clone(),
-            action: Action::clone(action),
-            used_by: users.remove(name.as_str()).unwrap_or_default(),
-        };
-        Ok(app.behaviors.iter().map(view).collect())
-    }
-
-    pub(crate) fn behavior(&self, app: &str, name: &str) -> Result<BehaviorView> {
-        let found = self.behaviors(app)?.into_iter().find(|behavior| behavior.name == name);
-        found.ok_or_else(|| Error::not_found("behaviour", name))
-    }
-}
+pub(crate) use self::stats::{Moment, moments, steps};

@@ -14,7 +14,7 @@ use tidegate_shared::rule::Rule;
 
 use super::{Failure, listen, secret};
 use crate::accounts::sessions::ADMIN;
-use crate::apps::commands::Subject;
+use crate::apps::commands::{self, Subject};
 use crate::server::{Server, Settings};
 
 const APP: &str = "shop";
@@ -48,9 +48,16 @@ impl Demo {
             front: crate::web::client_ip::Front::default(),
         };
         let server = Server::start(listener, settings).await?;
-        let agent_token = server.console.add_app(ADMIN, APP).await?.token;
+        let agent_token = server.console.apps.add(ADMIN, APP).await?.token;
         for rule in serde_json::from_str::<Vec<Value>>(include_str!("demo/rules.json"))? {
-            server.console.submit(ADMIN, APP, Subject::New, Rule::from_json(&rule)?, true).await?;
+            commands::submit(
+                &server.console.apps.hub(APP)?,
+                ADMIN,
+                Subject::New,
+                Rule::from_json(&rule)?,
+                true,
+            )
+            .await?;
         }
         let mut sidecars = Vec::new();
         for (machine, zone) in MACHINES {

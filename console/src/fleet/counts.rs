@@ -1,6 +1,6 @@
 //! What each rule has decided on each machine: a total and a present rate, in 80 bytes a pair.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use tidegate_shared::protocol::Counts;
@@ -50,7 +50,7 @@ struct Meter {
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, machine: &str, by_rule: Vec<(String, Counts)>, second: i64) {
+    pub(super) fn add(&mut self, machine: &str, by_rule: BTreeMap<String, Counts>, second: i64) {
         if by_rule.is_empty() {
             return;
         }
@@ -140,14 +140,14 @@ mod tests {
     #[test]
     fn machines_that_decide_nothing_take_no_room_in_a_rule() {
         let mut tally = Tally::default();
-        (0..100).for_each(|machine| tally.add(&machine.to_string(), Vec::new(), 1));
-        tally.add("busy", vec![("rule".to_owned(), TEN)], 1);
+        (0..100).for_each(|machine| tally.add(&machine.to_string(), BTreeMap::new(), 1));
+        tally.add("busy", BTreeMap::from([("rule".to_owned(), TEN)]), 1);
         assert_eq!(tally.rules["rule"].meters.len(), 1);
     }
 
     #[test]
     fn a_new_machine_inherits_no_counts_from_a_forgotten_one() {
-        let (mut tally, ten) = (Tally::default(), || vec![("rule".to_owned(), TEN)]);
+        let (mut tally, ten) = (Tally::default(), || BTreeMap::from([("rule".to_owned(), TEN)]));
         ["old", "kept"].iter().for_each(|machine| tally.add(machine, ten(), 1));
         tally.forget_machine("old");
         ["new", "newer"].iter().for_each(|machine| tally.add(machine, ten(), 2));

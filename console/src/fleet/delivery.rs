@@ -6,7 +6,7 @@ use std::time::Duration;
 use tidegate_shared::protocol::EndReason;
 use tokio::time::{Instant, timeout_at};
 
-use super::{CanaryPush, Hub, Machine, Process};
+use super::{CanaryPush, Hub, Live, Machine, Process};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 /// How often every machine is asked, so that an answer is noted before later events replace it.
@@ -28,13 +28,13 @@ pub(crate) enum Delivery {
 }
 
 /// What a report must hold for a change to count as applied.
-pub(crate) enum Expected {
+pub(super) enum Expected<'a> {
     /// This snapshot or a later one, with none of these rules rejected.
     Snapshot {
         sequence: u64,
-        rules: Vec<String>,
+        rules: BTreeSet<&'a str>,
     },
-    Canary(CanaryPush),
+    Canary(&'a CanaryPush),
 }
 
 impl Delivery {
@@ -48,55 +48,52 @@ impl Delivery {
     }
 }
 
-impl Hub {
-    /// The answers of `machines`, or of all, once each has answered or the time is up.
-    pub async fn deliveries(
-        &self,
-        machines: Option<BTreeSet<String>>,
-        expected: &Expected,
-    ) -> Deliveries {
-        let (deadline, mut heard) = (Instant::now() + PATIENCE, self.heard.subscribe());
-        let pending = |name: &String| (name.clone(), Delivery::Pending);
-        let mut answers: Vec<_> = match machines {
-            Some(machines) => machines.iter().map(pending).collect(),
-            None => self.lock().machines.keys().map(pending).collect(),
-        };
-        let (mut answered, mut next_round) = (0, Instant::now() + ROUND);
-        loop {
-            // Between rounds only the first machine that is pending is asked, so that each report
-            // costs one look-up, however large the fleet.
-            let now = Instant::now();
-            let is_round = now >= next_round;
-            answered += self.collect(&mut answers[answered..], expected, is_round);
-            if answered == answers.len() || (is_round && now >= deadline) {
-                return answers.into_iter().collect();
-            }
-            if is_round {
-                next_round = deadline.min(now + ROUND);
-            }
-            let _heard_or_due = timeout_at(next_round, heard.changed()).await;
+/// The answers of `machines`, or of all, once each has answered or the time is up.
+pub(super) async fn wait(
+    hub: &Hub,
+    machines: Option<BTreeSet<String>>,
+    expected: &Expected<'_>,
+) -> Deliveries {
+    let (deadline, mut heard) = (Instant::now() + PATIENCE, hub.answers());
+    let pending = |name: &String| (name.clone(), Delivery::Pending);
+    let mut answers: Vec<_> = match machines {
+        Some(machines) => machines.iter().map(pending).collect(),
+        None => hub.read(|live| live.machines().keys().map(pending).collect()),
+    };
+    let (mut answered, mut next_round) = (0, Instant::now() + ROUND);
+    loop {
+        // Between rounds only the first machine that is pending is asked, so that each report
+        // costs one look-up, however large the fleet.
+        let now = Instant::now();
+        let is_round = now >= next_round;
+        answered += hub.read(|live| collect(live, &mut answers[answered..], expected, is_round));
+        if answered == answers.len() || (is_round && now >= deadline) {
+            return answers.into_iter().collect();
         }
-    }
-
-    /// Fills in answers that have come, and returns how many at the front now have one.
-    fn collect(
-        &self,
-        answers: &mut [(String, Delivery)],
-        expected: &Expected,
-        of_all: bool,
-    ) -> usize {
-        let live = self.lock();
-        for (name, answer) in answers.iter_mut().filter(|(_, it)| *it == Delivery::Pending) {
-            *answer = live.machines.get(name).map_or(Delivery::Offline, |it| expected.on(it));
-            if *answer == Delivery::Pending && !of_all {
-                break;
-            }
+        if is_round {
+            next_round = deadline.min(now + ROUND);
         }
-        answers.iter().take_while(|(_, answer)| *answer != Delivery::Pending).count()
+        let _heard_or_due = timeout_at(next_round, heard.changed()).await;
     }
 }
 
-impl Expected {
+/// Fills in answers that have come, and returns how many at the front now have one.
+fn collect(
+    live: &Live,
+    answers: &mut [(String, Delivery)],
+    expected: &Expected,
+    of_all: bool,
+) -> usize {
+    for (name, answer) in answers.iter_mut().filter(|(_, it)| *it == Delivery::Pending) {
+        *answer = live.machines().get(name).map_or(Delivery::Offline, |it| expected.on(it));
+        if *answer == Delivery::Pending && !of_all {
+            break;
+        }
+    }
+    answers.iter().take_while(|(_, answer)| *answer != Delivery::Pending).count()
+}
+
+impl Expected<'_> {
     /// The worst answer among the machine's processes.
     fn on(&self, machine: &Machine) -> Delivery {
         let answers = machine.processes.iter().filter_map(|it| self.of(&machine.record.name, it));
@@ -112,11 +109,11 @@ impl Expected {
     fn of(&self, machine: &str, process: &Process) -> Option<Delivery> {
         Some(match self {
             Self::Snapshot { sequence, .. } if !process.has_applied(*sequence) => Delivery::Pending,
-            Self::Snapshot { rules, .. } => match rules.iter().find_map(|id| process.rejection(id))
-            {
-                Some(rejection) => Delivery::Rejected(rejection.error.clone()),
-                None => Delivery::Applied,
-            },
+            Self::Snapshot { rules, .. } => {
+                let mut rejected = process.report.iter().flat_map(|it| it.rejected.values());
+                let rejection = rejected.find(|it| rules.contains(it.id.as_str()));
+                rejection.map_or(Delivery::Applied, |it| Delivery::Rejected(it.error.clone()))
+            }
             Self::Canary(push) if !push.is_for(machine, &process.id) => return None,
             Self::Canary(CanaryPush { id, token, .. }) => {
                 match process.report.as_ref().and_then(|report| report.ending_of(token)) {

@@ -1,318 +1,231 @@
-//! One app's live state: what is published, and who is connected.
+//! The owner of one app's state. Others read it through [`Hub::read`], and change it through
+//! [`Hub::edit`].
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Bound;
+use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use jiff::Timestamp;
-use parking_lot::{Mutex, MutexGuard};
-use tidegate_shared::protocol::cluster::Census;
+use parking_lot::Mutex;
+use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::protocol::{self, Canary, Stats};
-use tidegate_shared::rule::Rule;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::contents::Contents;
-use super::counts::Tally;
 use super::keeper::Keeper;
-use super::machine::{Line, Machine, Process};
-use super::report::{HeldCanary, Report};
+use super::live::{CanaryPush, Live};
+use super::machine::Line;
+use super::report::Report;
 use super::snapshot::Publication;
-use crate::model::{App, MachineRecord, Terms};
+use crate::model::{App, MachineRecord};
+use crate::store::Store;
 use crate::traffic::Traffic;
+use crate::webhooks::Webhooks;
 
-pub(super) const MAX_MACHINES: usize = 10_000;
-const MAX_PROCESSES_OF_ONE_NAME: usize = 64;
+/// So that a rule's change never queues long behind one write of budgets.
+const BUDGETS_AT_ONCE: usize = 2_000;
 
-pub(crate) struct Hub {
-    pub traffic: Traffic,
-    pub keeper: Arc<Keeper>,
-    live: Mutex<Live>,
-    /// Signals each report and each lost connection, to writes that wait for answers.
-    pub(super) heard: watch::Sender<()>,
-    pub(super) closing: CancellationToken,
-    contents: Contents,
-    has_news: AtomicBool,
-    fleet_news: Arc<Notify>,
-}
-
-/// What a [`Hub`]'s lock guards. It is never held across I/O.
-pub(crate) struct Live {
-    /// By name, online or not.
-    pub machines: BTreeMap<String, Machine>,
-    pub counts: Tally,
-    app: Arc<App>,
-    publication: Arc<Publication>,
-    keeper: Arc<Keeper>,
-}
-
-/// A canary for some connected processes.
+/// A handle, cheap to clone.
 #[derive(Clone)]
-pub(crate) struct CanaryPush {
-    pub id: String,
-    pub token: String,
-    pub rule: Rule,
-    pub terms: Terms,
-    /// Machine names, with process ids.
-    pub recipients: BTreeSet<(String, String)>,
-}
+pub(crate) struct Hub(Arc<State>);
 
-impl CanaryPush {
-    pub(super) fn is_for(&self, machine: &str, process: &str) -> bool {
-        self.recipients.contains(&(machine.to_owned(), process.to_owned()))
-    }
+struct State {
+    name: String,
+    /// Never held across I/O, so neither an agent nor a reader waits for a write.
+    live: Mutex<Live>,
+    /// Held from the start of an edit until it is published. It says whether the app still exists.
+    editing: Arc<tokio::sync::Mutex<bool>>,
+    traffic: Traffic,
+    keeper: Keeper,
+    contents: Contents,
+    /// Signals each report and each lost connection, to writes that wait for answers.
+    answers: watch::Sender<()>,
+    dirty: Notify,
+    closing: CancellationToken,
+    store: Store,
+    webhooks: Arc<Webhooks>,
 }
 
 impl Hub {
-    pub(super) fn new(
+    pub fn new(
         app: App,
         machines: Vec<MachineRecord>,
-        fleet_news: Arc<Notify>,
-        closing: CancellationToken,
+        store: Store,
+        webhooks: Arc<Webhooks>,
     ) -> Self {
-        let app = Arc::new(app);
-        let machines = machines.into_iter().map(|it| (it.name.clone(), Machine::new(it))).collect();
-        let publication = Publication::new(app.clone(), 0);
-        let keeper = Arc::new(Keeper::default());
-        let live = Mutex::new(Live {
-            machines,
-            counts: Tally::default(),
-            app,
-            publication,
-            keeper: keeper.clone(),
-        });
-        Self {
+        Self(Arc::new(State {
+            name: app.name.clone(),
+            live: Mutex::new(Live::new(app, machines)),
+            editing: Arc::new(true.into()),
             traffic: Traffic::default(),
-            keeper,
-            live,
-            heard: watch::Sender::new(()),
-            closing,
+            keeper: Keeper::default(),
             contents: Contents::default(),
-            has_news: false.into(),
-            fleet_news,
-        }
+            answers: watch::Sender::new(()),
+            dirty: Notify::new(),
+            closing: CancellationToken::new(),
+            store,
+            webhooks,
+        }))
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Live> {
-        self.live.lock()
+    pub fn name(&self) -> &str {
+        &self.0.name
     }
 
+    /// What is stored, as of the last commit.
     pub fn app(&self) -> Arc<App> {
-        self.lock().app.clone()
+        self.read(|live| live.app().clone())
+    }
+
+    /// Pushes wait meanwhile, so `read` must be brief, and must not call the hub.
+    pub fn read<T>(&self, read: impl FnOnce(&Live) -> T) -> T {
+        read(&self.0.live.lock())
+    }
+
+    pub fn traffic(&self) -> &Traffic {
+        &self.0.traffic
+    }
+
+    /// Disconnects the agents, and tells the app's jobs to end.
+    pub fn close(&self) {
+        self.0.closing.cancel();
+    }
+
+    /// None if the hub closes first, or is closed already.
+    pub async fn until_closed<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.0.closing.run_until_cancelled(work).await
+    }
+
+    /// Completes once agents have done something that the database may have to record.
+    pub async fn dirty(&self) {
+        self.0.dirty.notified().await;
+    }
+
+    /// Has the next commits store when each machine was last seen.
+    pub fn queue_last_seen(&self) {
+        self.0.live.lock().queue_last_seen();
+    }
+
+    pub fn sweep_traffic(&self) {
+        let exists = |machine: &str| self.read(|live| live.machines().contains_key(machine));
+        self.0.traffic.sweep(&self.app(), exists, Timestamp::now().as_second());
+    }
+
+    pub fn sweep_budgets(&self) {
+        self.0.keeper.sweep(&self.app());
+    }
+
+    pub async fn restore_budgets(&self) -> sqlx::Result<()> {
+        let budgets = self.0.store.budgets(self.name(), Keeper::now()).await?;
+        budgets.into_iter().for_each(|budget| self.0.keeper.restore(budget));
+        Ok(())
+    }
+
+    pub async fn save_budgets(&self) -> sqlx::Result<()> {
+        let unsaved = self.0.keeper.take_unsaved();
+        for budgets in unsaved.chunks(BUDGETS_AT_ONCE) {
+            let saved = self.0.store.save_budgets(budgets, Keeper::now()).await;
+            saved.inspect_err(|_| self.0.keeper.mark_unsaved(&unsaved))?;
+        }
+        Ok(())
+    }
+}
+
+/// For an edit.
+impl Hub {
+    pub(super) async fn lock_for_edit(&self) -> OwnedMutexGuard<bool> {
+        self.0.editing.clone().lock_owned().await
+    }
+
+    pub(super) fn store(&self) -> &Store {
+        &self.0.store
+    }
+
+    pub(super) fn webhooks(&self) -> &Webhooks {
+        &self.0.webhooks
+    }
+
+    pub(super) fn take_unsaved_machines(&self) -> Vec<MachineRecord> {
+        self.0.live.lock().take_unsaved_machines()
     }
 
     /// Puts a committed change in force, and returns the sequence of the snapshot that holds it.
-    pub fn publish(&self, app: Arc<App>, canary: Option<CanaryPush>, forget: Option<&str>) -> u64 {
-        let live = &mut *self.lock();
-        if !app.pushes_the_same_as(&live.app) {
-            live.publication = Publication::new(app.clone(), live.sequence() + 1);
-            live.counts.retain_rules(|id| app.rules.contains_key(id));
-        }
-        live.app = app;
+    pub(super) fn publish(
+        &self,
+        app: Arc<App>,
+        canary: Option<&CanaryPush>,
+        forget: &BTreeSet<String>,
+    ) -> u64 {
+        let mut live = self.0.live.lock();
+        live.publish(app);
         if let Some(push) = canary {
-            live.enqueue(&push, &self.contents);
+            live.enqueue(push, &self.0.contents);
             // A recipient may have left while the change was being stored.
-            self.tell_news();
+            self.mark_dirty();
         }
-        if let Some(name) = forget {
-            live.forget(name);
-        }
-        for machine in live.machines.values_mut() {
-            machine.disconnect(|process| !live.app.tokens.contains_key(&process.token_id));
-            machine.processes.iter().for_each(|process| process.line.has_work.notify_one());
-        }
+        forget.iter().filter(|name| live.forget(name)).for_each(|it| self.0.keeper.forget(it));
         live.sequence()
     }
 
-    /// Whether anything that bears on canaries' records has happened since the last call.
-    pub fn take_news(&self) -> bool {
-        self.has_news.swap(false, Ordering::AcqRel)
+    pub(super) fn answers(&self) -> watch::Receiver<()> {
+        self.0.answers.subscribe()
     }
 
-    fn tell_news(&self) {
-        self.has_news.store(true, Ordering::Release);
-        self.fleet_news.notify_one();
+    fn mark_dirty(&self) {
+        self.0.dirty.notify_one();
     }
+}
 
-    /// Adds a connection, in place of any older one of the same process.
+/// For an agent's connection.
+impl Hub {
+    /// It gets the latest snapshot at once, and a job stores its machine afterwards.
     pub(super) fn join(
         &self,
         record: MachineRecord,
         process: String,
         token_id: String,
     ) -> Result<Arc<Line>, &'static str> {
-        let mut live = self.lock();
-        if !live.app.tokens.contains_key(&token_id) {
-            return Err("the token was deleted");
+        if self.0.closing.is_cancelled() {
+            return Err("the app was removed, or the console is stopping");
         }
-        if live.machines.len() >= MAX_MACHINES && !live.machines.contains_key(&record.name) {
-            return Err("the app has 10,000 machines already; forget some");
-        }
-        let name = record.name.clone();
-        let machine = live.machines.entry(name.clone()).or_insert(Machine::new(record.clone()));
-        machine.disconnect(|old| old.id == process);
-        if machine.processes.len() >= MAX_PROCESSES_OF_ONE_NAME {
-            return Err("too many agents use this machine name; give each its own");
-        }
-        let closing = self.closing.child_token();
-        let line = Arc::new(Line { machine: name, has_work: Notify::new(), closing });
-        machine.processes.reserve_exact(1);
-        machine.processes.push(Process::new(process, token_id, line.clone()));
-        (machine.record, machine.unsaved) = (record, true);
-        self.tell_news();
+        let line = Arc::new(Line::new(&record.name, self.0.closing.child_token()));
+        self.0.live.lock().join(record, process, token_id, line.clone())?;
+        self.mark_dirty();
         Ok(line)
     }
 
     pub(super) fn leave(&self, line: &Arc<Line>) {
-        if let Some(machine) = self.lock().machines.get_mut(&line.machine) {
-            machine.disconnect(|process| Arc::ptr_eq(&process.line, line));
-        }
-        self.heard.send_replace(());
-        self.tell_news();
+        self.0.live.lock().leave(line);
+        self.0.answers.send_replace(());
+        self.mark_dirty();
     }
 
-    /// What a connection has to send, in this order: the latest snapshot, if it lacks that, and
-    /// canaries. There is no queue of snapshots, so a stalled agent costs only the one in hand.
     pub(super) fn take_work(&self, line: &Arc<Line>) -> (Option<Arc<Publication>>, Vec<Canary>) {
-        let mut live = self.lock();
-        let latest = live.publication.clone();
-        let Some(process) = live.process(line) else { return (None, Vec::new()) };
-        let canaries = std::mem::take(&mut process.unsent).into_values().collect();
-        (process.needs(&latest.snapshot).then_some(latest), canaries)
+        self.0.live.lock().take_work(line)
     }
 
-    pub(super) fn hear_report(&self, line: &Arc<Line>, mut report: protocol::Report) {
+    pub(super) fn on_report(&self, line: &Arc<Line>, mut report: protocol::Report) {
         let snapshot = report.snapshot.take();
-        let report = Report::new(report, &self.app(), &self.contents);
-        let mut live = self.lock();
-        let Some(machine) = live.machines.get_mut(&line.machine) else { return };
-        let Some(process) = machine.process(line) else { return };
-        let is_news = process.hear(snapshot.as_deref(), report);
-        machine.parting_canaries.clear();
-        // Whoever is woken takes the lock first.
-        drop(live);
-        if is_news {
-            self.tell_news();
+        let report = Report::new(report, &self.app(), &self.0.contents);
+        let canaries_changed = self.0.live.lock().on_report(line, snapshot.as_deref(), report);
+        if canaries_changed {
+            self.mark_dirty();
         }
-        self.heard.send_replace(());
+        self.0.answers.send_replace(());
     }
 
-    pub(super) fn hear_stats(&self, line: &Arc<Line>, mut stats: Stats) {
+    pub(super) fn on_stats(&self, line: &Arc<Line>, mut stats: Stats) {
         let app = self.app();
-        let second = self.traffic.hear(&app, &line.machine, &mut stats, Timestamp::now());
-        let known: Vec<_> =
-            stats.rules.into_iter().filter(|it| app.rules.contains_key(&it.0)).collect();
-        let mut live = self.lock();
-        live.counts.add(&line.machine, known, second);
-        if let Some(process) = live.process(line) {
-            process.hear_usage(stats.rule_usage, &app);
-        }
+        let second = self.0.traffic.hear(&app, &line.machine, &mut stats, Timestamp::now());
+        stats.rules.retain(|id, _| app.rules.contains_key(id));
+        self.0.live.lock().on_stats(line, stats, second);
     }
 
-    pub(super) fn census(&self, asker: &str) -> Census {
-        let (live, mut census) = (self.lock(), Census::default());
-        for (name, machine) in live.machines.iter().filter(|(_, machine)| machine.is_online()) {
-            census.position.machines += 1;
-            census.position.rank += u32::from(name.as_str() < asker);
-            let reports = machine.processes.iter().filter_map(|process| process.report.as_ref());
-            for id in reports.flat_map(|report| &report.unheard) {
-                *census.unheard.entry(id.clone()).or_default() += 1;
-            }
-        }
-        census
+    pub(super) fn on_lease(&self, line: &Line, request: Request) -> Option<Reply> {
+        self.0.keeper.answer(&self.app(), &line.machine, request)
     }
 
     pub(super) fn mark_seen(&self, line: &Line) {
-        if let Some(machine) = self.lock().machines.get_mut(&line.machine) {
-            (machine.record.last_seen, machine.unsaved) = (Timestamp::now(), true);
-        }
-    }
-}
-
-impl Live {
-    pub fn app(&self) -> &App {
-        &self.app
-    }
-
-    /// That of the latest snapshot.
-    pub fn sequence(&self) -> u64 {
-        self.publication.snapshot.sequence
-    }
-
-    /// The machine name and id of each process that is connected under one of these names.
-    pub fn processes_of(&self, names: &BTreeSet<String>) -> BTreeSet<(String, String)> {
-        let machines = names.iter().filter_map(|name| self.machines.get_key_value(name));
-        machines
-            .flat_map(|(name, it)| it.processes.iter().map(|it| (name.clone(), it.id.clone())))
-            .collect()
-    }
-
-    /// The content of every canary that may be running, as far as the console has seen it.
-    pub fn canary_contents(&self) -> Vec<Rule> {
-        let mut contents = BTreeMap::new();
-        for (name, machine) in &self.machines {
-            let reports = machine.processes.iter().filter_map(|process| process.report.as_ref());
-            let held = (reports.flat_map(|report| &report.canaries))
-                .chain(machine.processes.iter().flat_map(|process| &process.awaited))
-                .chain(&machine.parting_canaries);
-            for (id, canary) in held {
-                if self.app.rules.get(id).is_some_and(|it| it.base_on(name) == canary.base) {
-                    contents.extend(canary.rule.clone().map(|rule| (&canary.token, rule)));
-                }
-            }
-        }
-        contents.into_values().collect()
-    }
-
-    /// The next records, in name order, of machines that were heard from since they were last taken.
-    pub fn take_seen(&mut self, after: &str, most: usize) -> Vec<MachineRecord> {
-        let machines =
-            self.machines.range_mut::<str, _>((Bound::Excluded(after), Bound::Unbounded));
-        machines
-            .filter_map(|(_, it)| std::mem::take(&mut it.unsaved).then(|| it.record.clone()))
-            .take(most)
-            .collect()
-    }
-
-    /// Drops a machine, unless it has come back meanwhile.
-    pub fn forget(&mut self, name: &str) {
-        if self.machines.get(name).is_some_and(|machine| !machine.is_online()) {
-            self.machines.remove(name);
-            self.counts.forget_machine(name);
-            self.keeper.forget(name);
-        }
-    }
-
-    fn process(&mut self, line: &Arc<Line>) -> Option<&mut Process> {
-        self.machines.get_mut(&line.machine)?.process(line)
-    }
-
-    fn enqueue(&mut self, push: &CanaryPush, contents: &Contents) {
-        let Some(stored) = self.app.rules.get(&push.id) else { return };
-        let content = contents.add(&push.id, &push.token, &push.rule);
-        for (name, machine) in &mut self.machines {
-            for process in machine.processes.iter_mut().filter(|it| push.is_for(name, &it.id)) {
-                let (token, base) = (push.token.clone(), stored.base_on(name).to_owned());
-                let rule = Some(push.rule.clone());
-                let held = HeldCanary {
-                    token: token.clone(),
-                    base: base.clone(),
-                    rule,
-                    terms: push.terms,
-                    _content: content.clone(),
-                };
-                let canary = Canary {
-                    id: push.id.clone(),
-                    token,
-                    base,
-                    rule: push.rule.to_json(),
-                    ttl_ms: push.terms.ttl_ms,
-                    guard: push.terms.guard.map(Into::into),
-                };
-                process.awaited.insert(push.id.clone(), held);
-                process.unsent.insert(push.id.clone(), canary);
-            }
-        }
+        self.0.live.lock().mark_seen(line);
     }
 }

@@ -7,30 +7,23 @@ use std::time::Instant;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidegate_shared::engine::MAX_TRACKED_KEYS;
-use tidegate_shared::keeper::{Pool, Saved};
+use tidegate_shared::keeper::Pool;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 
-use super::hub::MAX_MACHINES;
-use crate::model::App;
+use super::machine::MAX_MACHINES;
+use crate::model::{App, SavedBudget};
 
 /// Each limit of a rule has a pool, as has each of its canaries and, for a while, of its edits.
 const MAX_POOLS_OF_A_RULE: usize = 256;
 
 #[derive(Default)]
-pub(crate) struct Keeper(Mutex<Pools>);
+pub(super) struct Keeper(Mutex<Pools>);
 
 #[derive(Default)]
 struct Pools {
     /// By rule id, and then by name.
     rules: HashMap<String, HashMap<String, Pool>>,
     keys: usize,
-}
-
-/// A budget, with what names its pool.
-pub(crate) struct SavedBudget {
-    pub rule: String,
-    pub pool: String,
-    pub budget: Saved,
 }
 
 impl Keeper {

@@ -13,6 +13,7 @@ use super::report::{HeldCanary, MAX_FOR_ONE_RULE, Report};
 use super::snapshot::Snapshot;
 use crate::model::{App, MachineRecord, StoredRule};
 
+pub(super) const MAX_MACHINES: usize = 10_000;
 /// How many snapshots a slow agent can be behind and still have its report understood.
 const MAX_UNANSWERED: usize = 16;
 /// An agent with nothing to count sends no figures, so the last ones lapse.
@@ -24,8 +25,8 @@ pub(crate) struct Machine {
     pub processes: Vec<Process>,
     /// By rule id: the canaries that it had when its connection ended.
     pub parting_canaries: BTreeMap<String, HeldCanary>,
-    /// Whether the database lacks the latest `record`.
-    pub(super) unsaved: bool,
+    /// Whether `last_seen` has moved since it was last queued to be stored.
+    pub(super) was_seen: bool,
     /// When its last connection ended or, if that is later, when this console started.
     left_at: Instant,
 }
@@ -57,13 +58,19 @@ pub(super) struct Line {
     pub closing: CancellationToken,
 }
 
+impl Line {
+    pub fn new(machine: &str, closing: CancellationToken) -> Self {
+        Self { machine: machine.to_owned(), has_work: Notify::new(), closing }
+    }
+}
+
 impl Machine {
     pub(super) fn new(record: MachineRecord) -> Self {
         Self {
             record,
             processes: Vec::new(),
             parting_canaries: BTreeMap::new(),
-            unsaved: false,
+            was_seen: false,
             left_at: Instant::now(),
         }
     }

@@ -4,20 +4,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Body;
-use axum::extract::{Path, Request, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::routing::get;
-use axum::{Extension, Router};
 use futures_util::StreamExt;
 use hyper::upgrade::OnUpgrade;
 use jiff::Timestamp;
-use tidegate_shared::protocol::{DEAD_AFTER, Hello, PING_EVERY, PUSH_PATH, ToAgent, ToConsole};
+use tidegate_shared::protocol::{DEAD_AFTER, Hello, PING_EVERY, ToAgent, ToConsole};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 use tokio_tungstenite::tungstenite::Message;
-use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::Hub;
@@ -26,9 +19,7 @@ use super::machine::Line;
 use super::replies::Replies;
 use super::report::{MAX_HELLO_BYTES, check_hello};
 use super::wire::{self, Reader, Writer, frame};
-use crate::Console;
 use crate::model::MachineRecord;
-use crate::model::secret::{bearer, digest};
 use crate::webhooks::Listener;
 
 const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);
@@ -36,50 +27,15 @@ const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);
 /// Why a connection ended.
 type Reason = &'static str;
 
-pub(crate) fn router() -> Router<Console> {
-    Router::new().route(&format!("{PUSH_PATH}/{{app}}"), get(open))
-}
-
-async fn open(
-    State(console): State<Console>,
-    Path(app): Path<String>,
-    Extension(pulses): Extension<Arc<Pulses>>,
-    request: Request,
-) -> Response {
-    let Some((hub, token_id)) = authenticate(&console, &app, request.headers()) else {
-        let why = "The agent token is wrong, or there is no such app.\n";
-        let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
-        return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
-    };
-    match create_response_with_body(&request, Body::empty) {
-        Err(error) => (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
-        Ok(response) => {
-            tokio::spawn(serve(console, app, hub, token_id, hyper::upgrade::on(request), pulses));
-            response
-        }
-    }
-}
-
-fn authenticate(console: &Console, app: &str, headers: &HeaderMap) -> Option<(Arc<Hub>, String)> {
-    let digest = digest(bearer(headers)?);
-    let hub = console.fleet.hub(app).ok()?;
-    let token_id = hub.app().tokens.values().find(|token| token.digest == digest)?.id.clone();
-    Some((hub, token_id))
-}
-
-async fn serve(
-    console: Console,
-    app: String,
-    hub: Arc<Hub>,
-    token_id: String,
-    upgrade: OnUpgrade,
-    pulses: Arc<Pulses>,
-) {
+pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, pulses: Arc<Pulses>) {
     let Ok(socket) = upgrade.await else { return };
-    let replies = Arc::<Replies>::default();
+    let (app, replies) = (hub.name(), Arc::<Replies>::default());
     let (mut reader, writer) = wire::split(socket, replies.clone(), pulses.clone()).await;
     let joined = match timeout(DEAD_AFTER, read_hello(&mut reader)).await {
-        Ok(Ok(hello)) => Box::pin(join(&console, &hub, hello, token_id)).await,
+        Ok(Ok(Hello { machine: name, process, version, labels, .. })) => {
+            let record = MachineRecord { name, labels, version, last_seen: Timestamp::now() };
+            hub.join(record, process, token_id)
+        }
         Ok(Err(reason)) => Err(reason),
         Err(_) => Err("no hello came"),
     };
@@ -91,7 +47,8 @@ async fn serve(
         }
     };
     tracing::info!(app, machine = line.machine, "agent connected");
-    if hub.lock().machines.get(&line.machine).is_some_and(|machine| machine.processes.len() > 1) {
+    if hub.read(|live| live.machines().get(&line.machine).is_some_and(|it| it.processes.len() > 1))
+    {
         tracing::warn!(app, machine = line.machine, "several live processes use this name");
     }
     // A task of its own, so that a push does not poll the reader, nor a report the writer.
@@ -102,7 +59,7 @@ async fn serve(
         biased;
         () = line.closing.cancelled() => "the console closed the connection",
         reason = writing => reason.unwrap_or("the console failed"),
-        reason = read(&console, &hub, &line, &mut reader, &replies, &pulses.read) => reason,
+        reason = read(&hub, &line, &mut reader, &replies, &pulses.read) => reason,
     };
     hub.leave(&line);
     tracing::info!(app, machine = line.machine, reason, "agent disconnected");
@@ -123,43 +80,14 @@ async fn read_hello(reader: &mut Reader) -> Result<Hello, Reason> {
     Err("the connection ended before a hello")
 }
 
-/// A new or changed machine is stored before it gets its first snapshot. A known one costs no
-/// write, so a fleet that reconnects all at once does not queue for the disk.
-async fn join(
-    console: &Console,
-    hub: &Hub,
-    hello: Hello,
-    token_id: String,
-) -> Result<Arc<Line>, Reason> {
-    let Hello { machine: name, process, version, labels, .. } = hello;
-    let record = MachineRecord { name, labels, version, last_seen: Timestamp::now() };
-    let known = hub.lock().machines.get(&record.name).is_some_and(|machine| {
-        machine.record.labels == record.labels && machine.record.version == record.version
-    });
-    if known {
-        return hub.join(record, process, token_id);
-    }
-    let turn = console.store.turn().await;
-    if hub.closing.is_cancelled() {
-        return Err("the app was removed, or the console is stopping");
-    }
-    let line = hub.join(record.clone(), process, token_id)?;
-    // The agent needs its rules even so, and the record is saved again later.
-    if let Err(error) = turn.save_machines(&hub.app().name, &[record]).await {
-        tracing::error!("cannot store a machine: {error}");
-    }
-    Ok(line)
-}
-
 async fn read(
-    console: &Console,
     hub: &Hub,
     line: &Arc<Line>,
     reader: &mut Reader,
     replies: &Replies,
     pulse: &Pulse,
 ) -> Reason {
-    let mut listener = Listener::new(&console.webhooks, &line.machine);
+    let mut listener = Listener::new(hub.webhooks(), &line.machine);
     let mut marked = Instant::now();
     loop {
         let message = match pulse.while_beating(DEAD_AFTER, reader.next()).await {
@@ -174,15 +102,15 @@ async fn read(
         }
         let Message::Text(text) = message else { continue };
         match wire::parse(&text).inspect(|message| listener.hear(&hub.app(), message)) {
-            Ok(ToConsole::Report(report)) => hub.hear_report(line, report),
-            Ok(ToConsole::Stats(stats)) => hub.hear_stats(line, *stats),
+            Ok(ToConsole::Report(report)) => hub.on_report(line, report),
+            Ok(ToConsole::Stats(stats)) => hub.on_stats(line, *stats),
             Ok(ToConsole::Lease { id, request }) => {
-                if let Some(reply) = hub.keeper.answer(&hub.app(), &line.machine, *request) {
+                if let Some(reply) = hub.on_lease(line, *request) {
                     replies.push(frame(&ToAgent::Grant { id, reply }));
                 }
             }
             Ok(ToConsole::Census) => {
-                replies.push(frame(&ToAgent::Census(hub.census(&line.machine))));
+                replies.push(frame(&ToAgent::Census(hub.read(|live| live.census(&line.machine)))));
             }
             Ok(_) => {}
             Err(_) => return "the agent sent a malformed message",
@@ -193,7 +121,7 @@ async fn read(
 /// Says goodbye with the reason that `ended` brings, or with its own.
 async fn write_until(
     ended: oneshot::Receiver<Reason>,
-    hub: Arc<Hub>,
+    hub: Hub,
     line: Arc<Line>,
     mut writer: Writer,
     replies: Arc<Replies>,

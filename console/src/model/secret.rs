@@ -2,6 +2,12 @@
 
 use sha2::{Digest, Sha256};
 
+/// A token, at the one moment that the console knows it.
+pub(crate) struct NewToken {
+    pub id: String,
+    pub token: String,
+}
+
 /// An id, revision or base: unique, but no secret.
 pub(crate) fn random_id() -> String {
     hex::encode(rand::random::<[u8; 8]>())

@@ -3,10 +3,11 @@
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 use sqlx::sqlite::SqliteRow;
 use sqlx::{QueryBuilder, Result, Row, Sqlite, SqliteConnection, query, query_as, query_scalar};
 
+use super::batch::{Batch, ROWS_IN_A_STATEMENT};
 use super::{Store, time};
 use crate::model::{ChangeMark, Event};
 
@@ -28,24 +29,30 @@ pub(crate) struct EventFilter<'a> {
 }
 
 pub(super) async fn record(db: &mut SqliteConnection, event: &Event) -> Result<()> {
-    let sql = "INSERT INTO audit (id, at, actor, action, app, present_app, rule_id, subject, \
-               before_json, after_json, sentence, words) \
-               SELECT COALESCE(MAX(id), 0) + 1, $1, $2, $3, $4, $4, $5, $6, $7, $8, $9, $10 \
-               FROM audit";
-    let sentence = event.sentence();
-    // Lowered here, since SQLite can only do that for ASCII.
-    let words = format!("{sentence} {}", event.action.name()).to_lowercase();
-    (query(sql).bind(event.at.as_microsecond()).bind(&event.actor).bind(event.action.name()))
-        .bind(&event.app)
-        .bind(&event.rule_id)
-        .bind(&event.subject)
-        .bind(event.before.as_ref().map(Value::to_string))
-        .bind(event.after.as_ref().map(Value::to_string))
-        .bind(sentence)
-        .bind(words)
-        .execute(db)
-        .await
-        .map(drop)
+    let mut batch = Batch::default();
+    add(&mut batch, std::slice::from_ref(event));
+    batch.prepare().run(db).await
+}
+
+pub(super) fn add(batch: &mut Batch, events: &[Event]) {
+    let insert = "INSERT INTO audit (id, at, actor, action, app, present_app, rule_id, subject, \
+                  before_json, after_json, sentence, words) \
+                  SELECT (SELECT COALESCE(MAX(id), 0) FROM audit) + column1, column2, column3, \
+                  column4, column5, column5, column6, column7, column8, column9, column10, \
+                  column11 FROM ROWS";
+    for (index, event) in events.iter().enumerate() {
+        let Event { at, actor, action, app, rule_id, subject, before, after } = event;
+        // Each statement counts on from the last id that the one before it stored.
+        let number = index % ROWS_IN_A_STATEMENT + 1;
+        let (at, action, sentence) = (at.as_microsecond(), action.name(), event.sentence());
+        let [before, after] = [before, after].map(|json| json.as_ref().map(Value::to_string));
+        // Lowered here, since SQLite can only do that for ASCII.
+        let words = format!("{sentence} {action}").to_lowercase();
+        let row = json!([
+            number, at, actor, action, app, rule_id, subject, before, after, sentence, words
+        ]);
+        batch.add(insert, row);
+    }
 }
 
 /// Removes an app's events beyond the latest `kept`, after a write that `added` some. A revision
@@ -60,17 +67,13 @@ pub(super) async fn trim(
     let sql = "SELECT id FROM audit WHERE present_app = $1 ORDER BY id DESC LIMIT 1 OFFSET $2";
     let newest = query_scalar(sql).bind(app).bind(kept.get()).fetch_optional(&mut *db);
     let Some::<i64>(newest) = newest.await? else { return Ok(()) };
-    let sql = "SELECT id, before_json FROM audit WHERE present_app = $1 AND id <= $2 \
-               ORDER BY id LIMIT $3";
-    let oldest = query_as(sql).bind(app).bind(newest).bind((added + BACKLOG_AT_ONCE) as i64);
-    let oldest: Vec<(i64, Option<String>)> = oldest.fetch_all(&mut *db).await?;
-    for (id, before) in oldest {
-        query("DELETE FROM audit WHERE id = $1").bind(id).execute(&mut *db).await?;
-        let before: Option<Value> = before.and_then(|json| serde_json::from_str(&json).ok());
-        if let Some(replaced) = before.as_ref().and_then(|it| it["revision"].as_str()) {
-            let delete = query("DELETE FROM revisions WHERE revision = $1");
-            delete.bind(replaced).execute(&mut *db).await?;
-        }
+    let revisions = "DELETE FROM revisions WHERE revision IN (SELECT before_json ->> 'revision' \
+                     FROM audit WHERE present_app = $1 AND id <= $2 ORDER BY id LIMIT $3)";
+    let events = "DELETE FROM audit WHERE id IN \
+                  (SELECT id FROM audit WHERE present_app = $1 AND id <= $2 ORDER BY id LIMIT $3)";
+    for sql in [revisions, events] {
+        let delete = query(sql).bind(app).bind(newest).bind((added + BACKLOG_AT_ONCE) as i64);
+        delete.execute(&mut *db).await?;
     }
     Ok(())
 }

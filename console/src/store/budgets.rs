@@ -6,8 +6,9 @@ use sqlx::{Result, Row, query};
 use tidegate_shared::keeper::Saved;
 use tidegate_shared::protocol::cluster::KeyDigest;
 
-use super::{Store, Turn};
-use crate::fleet::SavedBudget;
+use super::Store;
+use super::batch::Batch;
+use crate::model::SavedBudget;
 
 impl Store {
     /// An app's budgets that still count at `now`.
@@ -17,22 +18,22 @@ impl Store {
         let rows = query(sql).bind(app).bind(now.cast_signed()).fetch_all(&self.pool).await?;
         rows.iter().map(budget).collect()
     }
-}
 
-impl Turn {
     /// Skips the budgets of rules that are gone, and removes all that have run out.
     pub async fn save_budgets(&self, budgets: &[SavedBudget], now: u64) -> Result<()> {
-        let sql = "INSERT INTO budgets (rule_id, pool, digest, spent, expires_at) \
-                   SELECT id, $2, $3, $4, $5 FROM rules WHERE id = $1 \
-                   ON CONFLICT (rule_id, pool, digest) DO UPDATE SET spent = $4, expires_at = $5";
-        let mut tx = self.begin().await?;
-        for SavedBudget { rule, pool, budget } in budgets {
-            (query(sql).bind(rule).bind(pool).bind(budget.key.0.cast_signed()))
-                .bind(json!(budget.spent).to_string())
-                .bind(budget.expires_at.cast_signed())
-                .execute(&mut *tx)
-                .await?;
+        let upsert = "INSERT INTO budgets (rule_id, pool, digest, spent, expires_at) \
+                      SELECT * FROM ROWS WHERE EXISTS (SELECT 1 FROM rules WHERE id = column1) \
+                      ON CONFLICT (rule_id, pool, digest) \
+                      DO UPDATE SET spent = excluded.spent, expires_at = excluded.expires_at";
+        let mut batch = Batch::default();
+        for SavedBudget { rule, pool, budget: Saved { key, spent, expires_at } } in budgets {
+            let (key, spent) = (key.0.cast_signed(), json!(spent).to_string());
+            batch.add(upsert, json!([rule, pool, key, spent, expires_at.cast_signed()]));
         }
+        let mut statements = batch.prepare();
+        let turn = self.turn().await;
+        let mut tx = turn.begin().await?;
+        statements.run(&mut tx).await?;
         let expired = query("DELETE FROM budgets WHERE expires_at <= $1").bind(now.cast_signed());
         expired.execute(&mut *tx).await?;
         tx.commit().await

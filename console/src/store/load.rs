@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 use sqlx::sqlite::SqliteRow;
-use sqlx::{Result, Row, query, query_as};
+use sqlx::{Result, Row, SqliteConnection, query};
 use tidegate_shared::rule::{Action, Rule};
 
 use super::{Store, time};
@@ -28,17 +28,23 @@ impl Store {
     /// Every app, with its machines. Anything unreadable is an error: leaving a rule out would
     /// switch it off on every machine.
     pub async fn apps(&self) -> Result<Vec<(App, Vec<MachineRecord>)>> {
-        let rows: Vec<(String, String, String)> =
-            query_as("SELECT name, switch, applied FROM apps").fetch_all(&self.pool).await?;
+        let mut db = self.pool.begin().await?;
         let mut apps = Vec::new();
-        for (name, switch, applied) in rows {
-            let applied = serde_json::from_str(&applied).map_err(sqlx::Error::decode)?;
-            let switch = serde_json::from_value(switch.into()).map_err(sqlx::Error::decode)?;
-            let (rules, machines) = (self.rules(&name).await?, self.machines(&name).await?);
-            let (behaviors, tokens) = (self.behaviors(&name).await?, self.tokens(&name).await?);
-            apps.push((App { name, rules, behaviors, tokens, switch, applied }, machines));
+        for row in query("SELECT * FROM apps").fetch_all(&mut *db).await? {
+            let app = app(&mut db, &row).await?;
+            let machines = machines(&mut db, &app.name).await?;
+            apps.push((app, machines));
         }
         Ok(apps)
+    }
+
+    /// One app, as of one moment.
+    pub async fn app(&self, name: &str) -> Result<Option<App>> {
+        let mut db = self.pool.begin().await?;
+        match rows(&mut db, "SELECT * FROM apps WHERE name = $1", name).await?.pop() {
+            Some(row) => app(&mut db, &row).await.map(Some),
+            None => Ok(None),
+        }
     }
 
     /// A rule's latest revisions, newest first.
@@ -87,83 +93,88 @@ impl Store {
         let row = query(sql).bind(app).bind(id).bind(wanted).fetch_optional(&self.pool).await?;
         row.as_ref().map(revision).transpose()
     }
+}
 
-    async fn rules(&self, app: &str) -> Result<BTreeMap<String, Arc<StoredRule>>> {
-        let mut rules = BTreeMap::new();
-        for row in self.rows(RULES, app).await? {
-            let name = row.try_get("name")?;
-            let content: Option<&str> = row.try_get("content")?;
-            let stored = StoredRule {
-                id: row.try_get("id")?,
-                revision: row.try_get("revision")?,
-                rule: content.map(|content| parse(name, content)).transpose()?,
-                bytes: content.map_or(0, str::len),
-                enabled: row.try_get("enabled")?,
-                base: row.try_get("base")?,
-                ..StoredRule::named(name)
-            };
-            rules.insert(stored.id.clone(), stored);
-        }
-        for row in self.rows(SWITCHES, app).await? {
-            let (machine, enabled) = (row.try_get("machine")?, row.try_get("enabled")?);
-            owner(&mut rules, &row)?.machines.insert(machine, enabled);
-        }
-        for row in self.rows(BASES, app).await? {
-            owner(&mut rules, &row)?.bases.insert(row.try_get("machine")?, row.try_get("base")?);
-        }
-        for row in self.rows(CANARIES, app).await? {
-            let (key, record) = canary(&row)?;
-            owner(&mut rules, &row)?.canaries.insert(key, record);
-        }
-        Ok(rules.into_iter().map(|(id, stored)| (id, Arc::new(stored))).collect())
-    }
+async fn app(db: &mut SqliteConnection, row: &SqliteRow) -> Result<App> {
+    let (name, switch): (String, &str) = (row.try_get("name")?, row.try_get("switch")?);
+    Ok(App {
+        version: row.try_get("version")?,
+        rules: rules(db, &name).await?,
+        behaviors: behaviors(db, &name).await?,
+        tokens: tokens(db, &name).await?,
+        switch: serde_json::from_value(switch.into()).map_err(sqlx::Error::decode)?,
+        applied: parse(&name, row.try_get("applied")?)?,
+        name,
+    })
+}
 
-    async fn behaviors(&self, app: &str) -> Result<BTreeMap<String, Arc<Action>>> {
-        let behavior = |row: &SqliteRow| {
-            let name: String = row.try_get("name")?;
-            let action = Action::from_json(&parse(&name, row.try_get("action")?)?);
-            let action = action.map_err(|problems| unreadable(&name, problems))?;
-            Ok((name, Arc::new(action)))
+async fn rules(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, Arc<StoredRule>>> {
+    let mut rules = BTreeMap::new();
+    for row in rows(db, RULES, app).await? {
+        let name = row.try_get("name")?;
+        let content: Option<&str> = row.try_get("content")?;
+        let stored = StoredRule {
+            id: row.try_get("id")?,
+            revision: row.try_get("revision")?,
+            rule: content.map(|content| parse(name, content)).transpose()?,
+            bytes: content.map_or(0, str::len),
+            enabled: row.try_get("enabled")?,
+            base: row.try_get("base")?,
+            ..StoredRule::named(name)
         };
-        self.rows("SELECT * FROM behaviors WHERE app = $1", app)
-            .await?
-            .iter()
-            .map(behavior)
-            .collect()
+        rules.insert(stored.id.clone(), stored);
     }
+    for row in rows(db, SWITCHES, app).await? {
+        let (machine, enabled) = (row.try_get("machine")?, row.try_get("enabled")?);
+        owner(&mut rules, &row)?.machines.insert(machine, enabled);
+    }
+    for row in rows(db, BASES, app).await? {
+        owner(&mut rules, &row)?.bases.insert(row.try_get("machine")?, row.try_get("base")?);
+    }
+    for row in rows(db, CANARIES, app).await? {
+        let (key, record) = canary(&row)?;
+        owner(&mut rules, &row)?.canaries.insert(key, record);
+    }
+    Ok(rules.into_iter().map(|(id, stored)| (id, Arc::new(stored))).collect())
+}
 
-    async fn tokens(&self, app: &str) -> Result<BTreeMap<String, AgentToken>> {
-        let token = |row: &SqliteRow| {
-            let token = AgentToken {
-                id: row.try_get("id")?,
-                digest: row.try_get("digest")?,
-                author: row.try_get("author")?,
-                created_at: time(row.try_get("created_at")?)?,
-            };
-            Ok((token.id.clone(), token))
+async fn behaviors(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, Arc<Action>>> {
+    let behavior = |row: &SqliteRow| {
+        let name: String = row.try_get("name")?;
+        let action = Action::from_json(&parse(&name, row.try_get("action")?)?);
+        let action = action.map_err(|problems| unreadable(&name, problems))?;
+        Ok((name, Arc::new(action)))
+    };
+    rows(db, "SELECT * FROM behaviors WHERE app = $1", app).await?.iter().map(behavior).collect()
+}
+
+async fn tokens(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, AgentToken>> {
+    let token = |row: &SqliteRow| {
+        let token = AgentToken {
+            id: row.try_get("id")?,
+            digest: row.try_get("digest")?,
+            author: row.try_get("author")?,
+            created_at: time(row.try_get("created_at")?)?,
         };
-        self.rows("SELECT * FROM agent_tokens WHERE app = $1", app)
-            .await?
-            .iter()
-            .map(token)
-            .collect()
-    }
+        Ok((token.id.clone(), token))
+    };
+    rows(db, "SELECT * FROM agent_tokens WHERE app = $1", app).await?.iter().map(token).collect()
+}
 
-    async fn machines(&self, app: &str) -> Result<Vec<MachineRecord>> {
-        let machine = |row: &SqliteRow| {
-            Ok(MachineRecord {
-                name: row.try_get("name")?,
-                labels: parse("labels", row.try_get("labels")?)?,
-                version: row.try_get("version")?,
-                last_seen: time(row.try_get("last_seen")?)?,
-            })
-        };
-        self.rows("SELECT * FROM machines WHERE app = $1", app).await?.iter().map(machine).collect()
-    }
+async fn machines(db: &mut SqliteConnection, app: &str) -> Result<Vec<MachineRecord>> {
+    let machine = |row: &SqliteRow| {
+        Ok(MachineRecord {
+            name: row.try_get("name")?,
+            labels: parse("labels", row.try_get("labels")?)?,
+            version: row.try_get("version")?,
+            last_seen: time(row.try_get("last_seen")?)?,
+        })
+    };
+    rows(db, "SELECT * FROM machines WHERE app = $1", app).await?.iter().map(machine).collect()
+}
 
-    async fn rows(&self, sql: &'static str, app: &str) -> Result<Vec<SqliteRow>> {
-        query(sql).bind(app).fetch_all(&self.pool).await
-    }
+async fn rows(db: &mut SqliteConnection, sql: &'static str, app: &str) -> Result<Vec<SqliteRow>> {
+    query(sql).bind(app).fetch_all(db).await
 }
 
 fn revision(row: &SqliteRow) -> Result<Revision> {

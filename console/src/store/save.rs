@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use sqlx::{Result, SqliteConnection, query};
+use sqlx::{Result, query};
 
-use super::{Turn, audit};
-use crate::model::{App, Deed, Event, MachineRecord, StoredRule};
+use super::batch::Batch;
+use super::{Store, Turn, audit};
+use crate::model::{App, Event, MachineRecord, StoredRule};
 
 /// One write.
 pub(crate) struct Change<'a> {
@@ -18,192 +19,176 @@ pub(crate) struct Change<'a> {
     pub now: Timestamp,
     /// For the audit trail.
     pub events: &'a [Event],
-    /// A machine to forget.
-    pub forget: Option<&'a str>,
+    /// Machines to add or update.
+    pub machines: &'a [MachineRecord],
+    /// Machines to forget.
+    pub forget: &'a BTreeSet<String>,
+}
+
+impl Store {
+    /// Stores nothing, and says so, if the app's stored version is not that of `before`. All rows
+    /// are encoded first, so that other writers wait only for SQLite.
+    pub async fn save(&self, change: &Change<'_>) -> Result<bool> {
+        let Change { before, after, .. } = change;
+        let mut statements = change.rows().prepare();
+        let applied = (before.applied != after.applied).then(|| json!(after.applied).to_string());
+        let sql = "UPDATE apps SET version = $1, switch = $2, applied = COALESCE($3, applied) \
+                   WHERE name = $4 AND version = $5";
+        let update = (query(sql).bind(&after.version).bind(json!(after.switch).as_str()))
+            .bind(applied)
+            .bind(&before.name)
+            .bind(&before.version);
+
+        let turn = self.turn().await;
+        let mut tx = turn.begin().await?;
+        if update.execute(&mut *tx).await?.rows_affected() == 0 {
+            return tx.rollback().await.map(|()| false);
+        }
+        statements.run(&mut tx).await?;
+        audit::trim(&mut tx, &after.name, self.keep_events, change.events.len()).await?;
+        tx.commit().await.map(|()| true)
+    }
 }
 
 impl Turn {
-    pub async fn add_app(&self, app: &App, event: &Event) -> Result<()> {
+    pub async fn add_app(&self, app: &App, event: Event) -> Result<()> {
         let mut tx = self.begin().await?;
-        query("INSERT INTO apps (name) VALUES ($1)").bind(&app.name).execute(&mut *tx).await?;
-        let (before, actor, now) = (&App::default(), &event.actor, event.at);
-        let events = std::slice::from_ref(event);
-        Change { before, after: app, actor, now, events, forget: None }.write(&mut tx).await?;
+        let insert = query("INSERT INTO apps (name, version) VALUES ($1, $2)");
+        insert.bind(&app.name).bind(&app.version).execute(&mut *tx).await?;
+        let change = Change {
+            before: &App::default(),
+            after: app,
+            actor: &event.actor,
+            now: event.at,
+            events: std::slice::from_ref(&event),
+            machines: &[],
+            forget: &BTreeSet::new(),
+        };
+        change.rows().prepare().run(&mut tx).await?;
         tx.commit().await
     }
 
-    pub async fn remove_app(&self, name: &str, event: &Event) -> Result<()> {
-        let mut tx = self.begin_recording(event).await?;
-        query("DELETE FROM apps WHERE name = $1").bind(name).execute(&mut *tx).await?;
-        tx.commit().await
-    }
-
-    pub async fn save(&self, change: &Change<'_>) -> Result<()> {
+    /// Removes nothing, and says so, if the stored version is another.
+    pub async fn remove_app(&self, app: &App, event: &Event) -> Result<bool> {
         let mut tx = self.begin().await?;
-        change.write(&mut tx).await?;
-        audit::trim(&mut tx, &change.after.name, self.keep_events, change.events.len()).await?;
-        tx.commit().await
-    }
-
-    pub async fn forget_machines(&self, app: &str, names: &BTreeSet<String>) -> Result<()> {
-        let mut tx = self.begin().await?;
-        for name in names {
-            let event = Event::new("console", Deed::MachineForget, name);
-            audit::record(&mut tx, &Event { app: Some(app.to_owned()), ..event }).await?;
-            let delete = query("DELETE FROM machines WHERE app = $1 AND name = $2");
-            delete.bind(app).bind(name).execute(&mut *tx).await?;
+        let claim = query("SELECT 1 FROM apps WHERE name = $1 AND version = $2");
+        if claim.bind(&app.name).bind(&app.version).fetch_optional(&mut *tx).await?.is_none() {
+            return tx.rollback().await.map(|()| false);
         }
-        audit::trim(&mut tx, app, self.keep_events, names.len()).await?;
-        tx.commit().await
-    }
-
-    pub async fn save_machines(&self, app: &str, machines: &[MachineRecord]) -> Result<()> {
-        let sql = "INSERT INTO machines (app, name, labels, version, last_seen) \
-                   VALUES ($1, $2, $3, $4, $5) ON CONFLICT (app, name) \
-                   DO UPDATE SET labels = $3, version = $4, last_seen = $5";
-        let mut tx = self.begin().await?;
-        for machine in machines {
-            (query(sql).bind(app).bind(&machine.name))
-                .bind(json!(machine.labels).to_string())
-                .bind(&machine.version)
-                .bind(machine.last_seen.as_microsecond())
-                .execute(&mut *tx)
-                .await?;
-        }
-        tx.commit().await
+        audit::record(&mut tx, event).await?;
+        query("DELETE FROM apps WHERE name = $1").bind(&app.name).execute(&mut *tx).await?;
+        tx.commit().await.map(|()| true)
     }
 }
 
 impl Change<'_> {
-    async fn write(&self, db: &mut SqliteConnection) -> Result<()> {
-        let Self { before, after, .. } = self;
-        for event in self.events {
-            audit::record(db, event).await?;
-        }
-        if before.switch != after.switch {
-            let update = query("UPDATE apps SET switch = $1 WHERE name = $2");
-            update.bind(json!(after.switch).as_str()).bind(&after.name).execute(&mut *db).await?;
-        }
-        if before.applied != after.applied {
-            let update = query("UPDATE apps SET applied = $1 WHERE name = $2");
-            update
-                .bind(json!(after.applied).to_string())
-                .bind(&after.name)
-                .execute(&mut *db)
-                .await?;
-        }
+    fn rows(&self) -> Batch {
+        let (Self { before, after, .. }, mut batch) = (self, Batch::default());
+        let app = &after.name;
+        audit::add(&mut batch, self.events);
         for (id, stored) in differences_by(&before.rules, &after.rules, Arc::ptr_eq) {
             match stored {
-                Some(stored) => self.write_rule(db, stored).await?,
+                Some(stored) => self.add_rule(&mut batch, stored),
                 None => {
-                    query("DELETE FROM rules WHERE id = $1").bind(id).execute(&mut *db).await?;
+                    batch.add("DELETE FROM rules WHERE id IN (SELECT * FROM ROWS)", json!([id]))
                 }
             }
         }
         for (name, action) in differences(&before.behaviors, &after.behaviors) {
-            let delete = query("DELETE FROM behaviors WHERE app = $1 AND name = $2");
-            delete.bind(&after.name).bind(name).execute(&mut *db).await?;
+            let delete = "DELETE FROM behaviors WHERE (app, name) IN (SELECT * FROM ROWS)";
+            batch.add(delete, json!([app, name]));
             let Some(action) = action else { continue };
-            let insert = query("INSERT INTO behaviors (app, name, action) VALUES ($1, $2, $3)");
-            let action = json!(**action).to_string();
-            insert.bind(&after.name).bind(name).bind(action).execute(&mut *db).await?;
+            let insert = "INSERT INTO behaviors (app, name, action) SELECT * FROM ROWS";
+            batch.add(insert, json!([app, name, json!(**action).to_string()]));
         }
         for (id, token) in differences(&before.tokens, &after.tokens) {
-            query("DELETE FROM agent_tokens WHERE id = $1").bind(id).execute(&mut *db).await?;
+            batch.add("DELETE FROM agent_tokens WHERE id IN (SELECT * FROM ROWS)", json!([id]));
             let Some(token) = token else { continue };
-            let sql = "INSERT INTO agent_tokens (id, app, digest, author, created_at) \
-                       VALUES ($1, $2, $3, $4, $5)";
-            (query(sql).bind(id).bind(&after.name).bind(&token.digest).bind(&token.author))
-                .bind(token.created_at.as_microsecond())
-                .execute(&mut *db)
-                .await?;
+            let insert = "INSERT INTO agent_tokens (id, app, digest, author, created_at) \
+                          SELECT * FROM ROWS";
+            let created_at = token.created_at.as_microsecond();
+            batch.add(insert, json!([id, app, token.digest, token.author, created_at]));
         }
-        if let Some(machine) = self.forget {
-            let delete = query("DELETE FROM machines WHERE app = $1 AND name = $2");
-            delete.bind(&after.name).bind(machine).execute(db).await?;
+        for MachineRecord { name, labels, version, last_seen } in self.machines {
+            let upsert = "INSERT INTO machines (app, name, labels, version, last_seen) \
+                          SELECT * FROM ROWS WHERE true ON CONFLICT (app, name) DO UPDATE SET \
+                          labels = excluded.labels, version = excluded.version, \
+                          last_seen = excluded.last_seen";
+            let labels = json!(labels).to_string();
+            batch.add(upsert, json!([app, name, labels, version, last_seen.as_microsecond()]));
         }
-        Ok(())
+        for name in self.forget {
+            let delete = "DELETE FROM machines WHERE (app, name) IN (SELECT * FROM ROWS)";
+            batch.add(delete, json!([app, name]));
+        }
+        batch
     }
 
-    async fn write_rule(&self, db: &mut SqliteConnection, new: &StoredRule) -> Result<()> {
-        let blank = StoredRule::named("");
-        let old = self.before.rules.get(&new.id).map_or(&blank, |old| old);
-        let sql = "INSERT INTO rules (id, app, name, revision, enabled, base) \
-                   VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (id) \
-                   DO UPDATE SET name = $3, revision = $4, enabled = $5, base = $6";
-        (query(sql).bind(&new.id).bind(&self.after.name).bind(&new.name).bind(&new.revision))
-            .bind(new.enabled)
-            .bind(&new.base)
-            .execute(&mut *db)
-            .await?;
+    fn add_rule(&self, batch: &mut Batch, new: &StoredRule) {
+        let (app, id, blank) = (&self.after.name, &new.id, StoredRule::named(""));
+        let old = self.before.rules.get(id).map_or(&blank, |old| old);
+        let upsert = "INSERT INTO rules (id, app, name, revision, enabled, base) \
+                      SELECT * FROM ROWS WHERE true ON CONFLICT (id) DO UPDATE SET \
+                      name = excluded.name, revision = excluded.revision, \
+                      enabled = excluded.enabled, base = excluded.base";
+        batch.add(upsert, json!([id, app, new.name, new.revision, new.enabled, new.base]));
         if let Some(rule) = new.rule.as_ref().filter(|_| new.revision != old.revision) {
-            let sql = "INSERT INTO revisions \
-                       (app, rule_id, position, revision, content, author, created_at) \
-                       SELECT $1, $2, COALESCE(MAX(position), 0) + 1, $3, $4, $5, $6 \
-                       FROM revisions WHERE rule_id = $2";
-            (query(sql).bind(&self.after.name).bind(&new.id).bind(&new.revision))
-                .bind(rule.to_json().to_string())
-                .bind(self.actor)
-                .bind(self.now.as_microsecond())
-                .execute(&mut *db)
-                .await?;
+            let insert = "INSERT INTO revisions \
+                          (rule_id, app, revision, content, author, created_at, position) \
+                          SELECT *, (SELECT COALESCE(MAX(position), 0) + 1 FROM revisions \
+                          WHERE rule_id = column1) FROM ROWS";
+            let (content, now) = (rule.to_json().to_string(), self.now.as_microsecond());
+            batch.add(insert, json!([id, app, new.revision, content, self.actor, now]));
         }
-        write_machine_settings(db, old, new).await?;
-        write_canaries(db, old, new).await
+        add_machine_settings(batch, old, new);
+        add_canaries(batch, old, new);
     }
 }
 
-async fn write_machine_settings(
-    db: &mut SqliteConnection,
-    old: &StoredRule,
-    new: &StoredRule,
-) -> Result<()> {
+fn add_machine_settings(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
     for (machine, enabled) in differences(&old.machines, &new.machines) {
-        let delete = query("DELETE FROM machine_switches WHERE rule_id = $1 AND machine = $2");
-        delete.bind(&new.id).bind(machine).execute(&mut *db).await?;
+        let delete =
+            "DELETE FROM machine_switches WHERE (rule_id, machine) IN (SELECT * FROM ROWS)";
+        batch.add(delete, json!([new.id, machine]));
         let Some(enabled) = enabled else { continue };
-        let sql = "INSERT INTO machine_switches (rule_id, machine, enabled) VALUES ($1, $2, $3)";
-        query(sql).bind(&new.id).bind(machine).bind(enabled).execute(&mut *db).await?;
+        let insert = "INSERT INTO machine_switches (rule_id, machine, enabled) SELECT * FROM ROWS";
+        batch.add(insert, json!([new.id, machine, enabled]));
     }
     for (machine, base) in differences(&old.bases, &new.bases) {
-        let delete = query("DELETE FROM machine_bases WHERE rule_id = $1 AND machine = $2");
-        delete.bind(&new.id).bind(machine).execute(&mut *db).await?;
+        let delete = "DELETE FROM machine_bases WHERE (rule_id, machine) IN (SELECT * FROM ROWS)";
+        batch.add(delete, json!([new.id, machine]));
         let Some(base) = base else { continue };
-        let sql = "INSERT INTO machine_bases (rule_id, machine, base) VALUES ($1, $2, $3)";
-        query(sql).bind(&new.id).bind(machine).bind(base).execute(&mut *db).await?;
+        let insert = "INSERT INTO machine_bases (rule_id, machine, base) SELECT * FROM ROWS";
+        batch.add(insert, json!([new.id, machine, base]));
     }
-    Ok(())
 }
 
-async fn write_canaries(
-    db: &mut SqliteConnection,
-    old: &StoredRule,
-    new: &StoredRule,
-) -> Result<()> {
+fn add_canaries(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
     for (key, record) in differences(&old.canaries, &new.canaries) {
-        let keyed = |sql: &'static str| {
-            query(sql).bind(&new.id).bind(&key.token).bind(&key.machine).bind(&key.process)
-        };
-        let delete = "DELETE FROM canaries \
-                      WHERE rule_id = $1 AND token = $2 AND machine = $3 AND process = $4";
-        keyed(delete).execute(&mut *db).await?;
+        let delete =
+            "DELETE FROM canaries WHERE (rule_id, token, machine, process) IN (SELECT * FROM ROWS)";
+        batch.add(delete, json!([new.id, key.token, key.machine, key.process]));
         let Some(record) = record else { continue };
         let insert = "INSERT INTO canaries \
                       (rule_id, token, machine, process, author, started_at, ending, ended_at, \
-                      terms, judged, json_bytes, regex_bytes) \
-                      VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)";
+                      terms, judged, json_bytes, regex_bytes) SELECT * FROM ROWS";
         let (ending, ended_at) = record.ended.unzip();
-        (keyed(insert).bind(&record.author).bind(record.started_at.as_microsecond()))
-            .bind(json!(ending).as_str().map(str::to_owned))
-            .bind(ended_at.map(Timestamp::as_microsecond))
-            .bind(json!(record.terms).to_string())
-            .bind(record.judged.map(|judged| json!(judged).to_string()))
-            .bind(record.weight.json as i64)
-            .bind(record.weight.regexes as i64)
-            .execute(&mut *db)
-            .await?;
+        let row = json!([
+            new.id,
+            key.token,
+            key.machine,
+            key.process,
+            record.author,
+            record.started_at.as_microsecond(),
+            ending,
+            ended_at.map(Timestamp::as_microsecond),
+            json!(record.terms).to_string(),
+            record.judged.map(|judged| json!(judged).to_string()),
+            record.weight.json,
+            record.weight.regexes,
+        ]);
+        batch.add(insert, row);
     }
-    Ok(())
 }
 
 /// The keys that were removed, and then those that were added or changed, with their new values.

@@ -1,4 +1,4 @@
-//! The JSON API. Handlers only translate: the decisions are in `rollout` and `view`.
+//! The JSON API. Handlers only translate: the decisions are in `apps` and `accounts`.
 
 mod accounts;
 mod apps;
@@ -88,7 +88,7 @@ async fn admit(
     let mut is_whole = body.is_end_stream();
     loop {
         let user = match bearer(&parts.headers) {
-            Some(token) => console.token_user(token).await?,
+            Some(token) => console.sessions.token_user(token).await?,
             None => None,
         };
         let (Some(user), Some(route)) = (user, Route::of(&mut parts).await) else {

@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Console;
-use crate::fleet::Hub;
+use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
 
 /// Some of an app's machines. A choice of none is an error, and never means all.
@@ -15,16 +14,14 @@ pub(crate) enum Choice {
     Selector { labels: BTreeMap<String, String>, percent: Option<f64> },
 }
 
-impl Console {
-    /// The machines that a choice means now, for a page to show before it acts.
-    pub(crate) fn choose(&self, app: &str, choice: &Choice) -> Result<BTreeSet<String>> {
-        choice.resolve(&*self.fleet.hub(app)?)
-    }
-}
-
 impl Choice {
-    pub(super) fn resolve(&self, hub: &Hub) -> Result<BTreeSet<String>> {
-        let machines = &hub.lock().machines;
+    /// The machines that it means now.
+    pub fn resolve(&self, hub: &Hub) -> Result<BTreeSet<String>> {
+        hub.read(|live| self.among(live))
+    }
+
+    fn among(&self, live: &Live) -> Result<BTreeSet<String>> {
+        let machines = live.machines();
         let refuse = |why: &str| Err(Error::invalid("machines", why));
         match self {
             Self::Names(names) if names.is_empty() => refuse("must name at least one machine"),

@@ -11,8 +11,7 @@ use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
 
 use super::plan::{ApplyOptions, Plan, Step, Verb, fingerprint};
 use super::{Deliveries, size};
-use crate::Console;
-use crate::fleet::{Expected, Hub};
+use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::{App, Ending, Marks, StoredRule};
 
@@ -26,52 +25,48 @@ pub(crate) struct Applied {
     pub delivery: Deliveries,
 }
 
-impl Console {
-    /// An app's stored rules and behaviours, without canaries and machines' own settings.
-    pub(crate) fn export(&self, app: &str) -> Result<RulesFile> {
-        let app = self.fleet.hub(app)?.app();
-        let behaviors = app.behaviors.iter().map(|(name, it)| (name.clone(), (**it).clone()));
-        let rules = app.rules.values().filter_map(|stored| stored.entry());
-        Ok(RulesFile { behaviors: behaviors.collect(), rules: rules.collect() })
-    }
+/// An app's stored rules and behaviours, without canaries and machines' own settings.
+pub(crate) fn export(hub: &Hub) -> RulesFile {
+    let app = hub.app();
+    let behaviors = app.behaviors.iter().map(|(name, it)| (name.clone(), (**it).clone()));
+    let rules = app.rules.values().filter_map(|stored| stored.entry());
+    RulesFile { behaviors: behaviors.collect(), rules: rules.collect() }
+}
 
-    /// What `apply` would do now. It stores nothing.
-    pub(crate) fn plan(&self, app: &str, file: &RulesFile, options: ApplyOptions) -> Result<Plan> {
-        let hub = self.fleet.hub(app)?;
-        rehearse(&mut App::clone(&hub.app()), &hub, file, options.prune, Timestamp::now())
-    }
+/// What `apply` would do now. It stores nothing.
+pub(crate) fn plan(hub: &Hub, file: &RulesFile, options: ApplyOptions) -> Result<Plan> {
+    rehearse(&mut App::clone(&hub.app()), hub, file, options.prune, Timestamp::now())
+}
 
-    /// Makes the app hold what the file says, in one transaction and one push.
-    pub(crate) async fn apply(
-        &self,
-        actor: &str,
-        app: &str,
-        file: &RulesFile,
-        options: ApplyOptions,
-    ) -> Result<Applied> {
-        let (mut draft, file, prune) = (self.draft(actor, app).await?, file.clone(), options.prune);
-        let marks = draft.app.applied.clone();
-        let work = move || {
-            rehearse(&mut draft.app, &draft.hub, &file, prune, draft.now).map(|plan| (draft, plan))
-        };
-        let (mut draft, plan) = tokio::task::spawn_blocking(work).await??;
+/// Makes the app hold what the file says, in one transaction and one push.
+pub(crate) async fn apply(
+    hub: &Hub,
+    actor: &str,
+    file: RulesFile,
+    options: ApplyOptions,
+) -> Result<Applied> {
+    let (mut edit, hub) = (hub.edit(actor).await?, hub.clone());
+    let work = move || {
+        let marks = edit.app.applied.clone();
+        let plan = rehearse(&mut edit.app, &hub, &file, options.prune, edit.now)?;
         check_consent(&plan, &options)?;
         if options.by_hand {
-            draft.app.applied = marks;
+            edit.app.applied = marks;
         }
-        draft.summary = plan.changes_anything().then(|| {
+        edit.summary = plan.changes_anything().then(|| {
             let [added, changed, removed] =
                 [Verb::Add, Verb::Change, Verb::Remove].map(|verb| plan.count(verb));
             let forced = plan.conflicts().len();
             json!({"added": added, "changed": changed, "removed": removed, "forced": forced})
         });
-        let committed = draft.commit().await?;
-        // Also those that did not change, so that running it again never hides a rejection.
-        let running = committed.app.rules.values().filter(|stored| stored.enabled_anywhere());
-        let rules = running.map(|stored| stored.id.clone()).collect();
-        let expected = Expected::Snapshot { sequence: committed.sequence, rules };
-        Ok(Applied { delivery: committed.hub.deliveries(None, &expected).await, plan })
-    }
+        Ok::<_, Error>((edit, plan))
+    };
+    let (edit, plan) = tokio::task::spawn_blocking(work).await??;
+    let committed = edit.commit().await?;
+    // Also those that did not change, so that running it again never hides a rejection.
+    let running = committed.app.rules.values().filter(|stored| stored.enabled_anywhere());
+    let running = Vec::from_iter(running.map(|stored| stored.id.as_str()));
+    Ok(Applied { delivery: committed.deliveries(None, &running).await, plan })
 }
 
 fn check_consent(plan: &Plan, options: &ApplyOptions) -> Result<()> {
@@ -104,7 +99,7 @@ fn rehearse(
     prune: bool,
     now: Timestamp,
 ) -> Result<Plan> {
-    let canaries = hub.lock().canary_contents();
+    let canaries = hub.read(Live::canary_contents);
     let plan = Plan::new(app, &canaries, file, prune)?;
     let held = app.rules.values().map(|stored| (stored.name.clone(), stored.id.clone()));
     let ids: BTreeMap<String, String> = held.collect();

@@ -3,50 +3,42 @@
 use tidegate_shared::protocol::Switch;
 
 use super::{Deliveries, Outcome, Subject};
-use crate::Console;
-use crate::fleet::Expected;
+use crate::apps::queries;
+use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::{Deed, Ending, StoredRule};
+use crate::store::Store;
 
-impl Console {
-    /// Submits the content of the revision `to` as a new one. `revision` is the current one, as the
-    /// user saw it. A deleted rule has none, and returns disabled under its old id.
-    pub(crate) async fn roll_back(
-        &self,
-        actor: &str,
-        app: &str,
-        id: &str,
-        to: &str,
-        revision: Option<&str>,
-    ) -> Result<Outcome> {
-        let mut draft = self.draft(actor, app).await?;
-        let rule = self.revision(app, id, to).await?.rule;
-        let (deed, revision) = match revision {
-            _ if !draft.app.rules.contains_key(id) => {
-                let stored = StoredRule { id: id.to_owned(), ..StoredRule::named(&rule.name) };
-                let revision = stored.revision.clone();
-                draft.add(stored)?;
-                (Deed::RuleRestore, revision)
-            }
-            Some(revision) => (Deed::RuleRollback, revision.to_owned()),
-            None => return Err(Error::invalid("revision", "is required, since the rule exists")),
-        };
-        draft.submit(Subject::Existing { id, revision: &revision }, rule, |_| Ending::Submitted)?;
-        draft.deed = Some(deed);
-        draft.commit().await?.outcome(id, None, true).await
-    }
+/// Submits the content of the revision `to` as a new one. `revision` is the current one, as the
+/// user saw it. A deleted rule has none, and returns disabled under its old id.
+pub(crate) async fn roll_back(
+    hub: &Hub,
+    store: &Store,
+    actor: &str,
+    id: &str,
+    to: &str,
+    revision: Option<&str>,
+) -> Result<Outcome> {
+    let mut edit = hub.edit(actor).await?;
+    let rule = queries::revision(hub, store, id, to).await?.rule;
+    let (deed, revision) = match revision {
+        _ if !edit.app.rules.contains_key(id) => {
+            let stored = StoredRule { id: id.to_owned(), ..StoredRule::named(&rule.name) };
+            let revision = stored.revision.clone();
+            edit.add(stored)?;
+            (Deed::RuleRestore, revision)
+        }
+        Some(revision) => (Deed::RuleRollback, revision.to_owned()),
+        None => return Err(Error::invalid("revision", "is required, since the rule exists")),
+    };
+    edit.submit(Subject::Existing { id, revision: &revision }, rule, |_| Ending::Submitted)?;
+    edit.deed = Some(deed);
+    edit.commit_rule(id, None, true).await
+}
 
-    /// Sets the switch over all of an app's rules and canaries. It changes none of them.
-    pub(crate) async fn set_switch(
-        &self,
-        actor: &str,
-        app: &str,
-        to: Switch,
-    ) -> Result<Deliveries> {
-        let mut draft = self.draft(actor, app).await?;
-        draft.app.switch = to;
-        let committed = draft.commit().await?;
-        let expected = Expected::Snapshot { sequence: committed.sequence, rules: Vec::new() };
-        Ok(committed.hub.deliveries(None, &expected).await)
-    }
+/// Sets the switch over all of an app's rules and canaries. It changes none of them.
+pub(crate) async fn set_switch(hub: &Hub, actor: &str, to: Switch) -> Result<Deliveries> {
+    let mut edit = hub.edit(actor).await?;
+    edit.app.switch = to;
+    Ok(edit.commit().await?.deliveries(None, &[]).await)
 }

@@ -1,84 +1,74 @@
 //! Writing down what agents' reports reveal: how canaries ended, and when machines were seen.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use tidegate_shared::protocol::{Counts, EndReason};
-use tokio_util::sync::CancellationToken;
 
-use crate::Console;
-use crate::fleet::Machine;
+use crate::fleet::{Hub, Live, Machine};
 use crate::model::error::Result;
 use crate::model::{CanaryKey, CanaryRecord, Ending, Judged, StoredRule};
 
 /// How stale a machine's `last_seen` can be after a crash, and how soon a failure is retried.
 const SAVE_EVERY: Duration = Duration::from_secs(30);
-/// So that a submit never waits for a whole fleet's records.
-const MACHINES_IN_A_TURN: usize = 250;
 
-/// Runs until `stop`, and then saves once more.
-pub(crate) async fn keep_records(console: Console, stop: CancellationToken) {
+/// Runs until the hub closes, and then saves once more.
+pub(super) async fn run(hub: &Hub) {
     let mut timer = tokio::time::interval(SAVE_EVERY);
-    while !stop.is_cancelled() {
-        let periodic = tokio::select! {
-            () = console.fleet.has_news() => false,
-            _ = timer.tick() => true,
-            () = stop.cancelled() => true,
-        };
+    loop {
+        let is_periodic = hub.until_closed(async {
+            tokio::select! {
+                () = hub.dirty() => false,
+                _ = timer.tick() => true,
+            }
+        });
+        let is_periodic = is_periodic.await;
+        if is_periodic != Some(false) {
+            hub.queue_last_seen();
+        }
         // A failure has been logged, and the next round tries again.
-        for hub in console.fleet.hubs() {
-            if hub.take_news() || periodic {
-                let _ = console.record_canaries(&hub.app().name).await;
-            }
-            if periodic {
-                let _ = console.record_machines(&hub.app().name).await;
-            }
+        let _ = save(hub).await;
+        if is_periodic.is_none() {
+            return;
         }
     }
 }
 
-impl Console {
-    async fn record_machines(&self, app: &str) -> Result<()> {
-        let mut after = String::new();
-        loop {
-            let turn = self.store.turn().await;
-            let seen = self.fleet.hub(app)?.lock().take_seen(&after, MACHINES_IN_A_TURN);
-            let Some(last) = seen.last() else { return Ok(()) };
-            after.clone_from(&last.name);
-            turn.save_machines(app, &seen).await?;
+/// Each commit takes along some of the machines that are unsaved.
+async fn save(hub: &Hub) -> Result<()> {
+    let mut is_due = !corrections(hub, Timestamp::now()).is_empty();
+    while std::mem::take(&mut is_due) || hub.read(Live::has_unsaved_machines) {
+        let mut edit = hub.edit("agent").await?;
+        // Found anew, since another edit may have come first.
+        for (id, key, found) in corrections(hub, edit.now) {
+            if let Some(record) = edit.app.rule_mut(&id)?.canaries.get_mut(&key) {
+                found.write(record, edit.now);
+            }
         }
+        edit.commit().await?;
     }
+    Ok(())
+}
 
-    async fn record_canaries(&self, app: &str) -> Result<()> {
-        let mut draft = self.draft("agent", app).await?;
-        let mut changed = false;
-        for stored in draft.app.rules.values_mut().filter(|stored| !stored.canaries.is_empty()) {
-            let live = draft.hub.lock();
-            let mut corrections = Vec::new();
+/// Where the records of canaries differ from what machines report, with the id of each one's rule.
+fn corrections(hub: &Hub, now: Timestamp) -> Vec<(String, CanaryKey, Finding)> {
+    let mut corrections = Vec::new();
+    for stored in hub.app().rules.values().filter(|stored| !stored.canaries.is_empty()) {
+        hub.read(|live| {
             for (key, record) in &stored.canaries {
                 let recorded = record.ended.map(|(why, _)| why);
                 if recorded.is_none_or(Ending::is_inferred)
-                    && let Some(machine) = live.machines.get(&key.machine)
+                    && let Some(machine) = live.machines().get(&key.machine)
                     && let Some(found) =
-                        finding(stored, key, machine).or_else(|| lapse(record, machine, draft.now))
+                        finding(stored, key, machine).or_else(|| lapse(record, machine, now))
                     && found.corrects(recorded)
                 {
-                    corrections.push((key.clone(), found));
+                    corrections.push((stored.id.clone(), key.clone(), found));
                 }
             }
-            for (key, found) in corrections {
-                if let Some(record) = Arc::make_mut(stored).canaries.get_mut(&key) {
-                    found.write(record, draft.now);
-                    changed = true;
-                }
-            }
-        }
-        if changed {
-            draft.commit().await?;
-        }
-        Ok(())
+        });
     }
+    corrections
 }
 
 #[derive(Clone, Copy)]

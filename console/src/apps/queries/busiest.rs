@@ -5,7 +5,8 @@ use serde::Serialize;
 use tidegate_shared::protocol::Busy;
 use utoipa::ToSchema;
 
-use crate::Console;
+use super::stats::check_scope;
+use crate::fleet::Hub;
 use crate::model::error::Result;
 use crate::traffic::{Lists, Ranking, Scope, VALUE_SECONDS};
 
@@ -39,39 +40,37 @@ pub(crate) struct Ranked {
     pub calls_per_second: f64,
 }
 
-impl Console {
-    /// Over the last 10 seconds, on one machine or all.
-    pub(crate) fn busiest(&self, app: &str, machine: Option<&str>) -> Result<Busiest> {
-        let hub = self.hub_with(app, Scope { rule: None, machine })?;
-        let now = Timestamp::now();
-        let start = (now.as_second() - WINDOW_SECONDS).max(hub.traffic.started);
-        let rank = |steps: Vec<&(i64, [Ranking; 2])>, since: i64| {
-            let from = start.max(since);
-            [0, 1].map(|list| {
-                let recent = steps.iter().filter(|(at, _)| *at >= from);
-                let sum = Ranking::sum(recent.map(|(_, lists)| &lists[list]));
-                ranked(&sum, |busy| busy.calls, from, now)
-            })
-        };
-        let read = |lists: &Lists| {
-            let [routes, methods] = rank(lists.places().collect(), lists.places_since());
-            let [callers, clients] = rank(lists.sources().collect(), lists.sources_since());
-            Busiest { routes, methods, callers, clients }
-        };
-        Ok(hub.traffic.with_lists(machine, read).unwrap_or_default())
-    }
-
-    /// Over the last minute, on all machines.
-    pub(crate) fn values(&self, app: &str, id: &str) -> Result<Values> {
-        let hub = self.hub_with(app, Scope { rule: Some(id), machine: None })?;
-        let now = Timestamp::now();
-        let start = (now.as_second() - VALUE_SECONDS).max(hub.traffic.started);
-        let (values, from) = hub.traffic.values(id, start);
-        Ok(Values {
-            busiest: ranked(&values, |busy| busy.calls, from, now),
-            most_refused: ranked(&values, |busy| busy.refused, from, now),
+/// Over the last 10 seconds, on one machine or all.
+pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
+    check_scope(hub, Scope { rule: None, machine })?;
+    let now = Timestamp::now();
+    let start = (now.as_second() - WINDOW_SECONDS).max(hub.traffic().started());
+    let rank = |steps: Vec<&(i64, [Ranking; 2])>, since: i64| {
+        let from = start.max(since);
+        [0, 1].map(|list| {
+            let recent = steps.iter().filter(|(at, _)| *at >= from);
+            let sum = Ranking::sum(recent.map(|(_, lists)| &lists[list]));
+            ranked(&sum, |busy| busy.calls, from, now)
         })
-    }
+    };
+    let read = |lists: &Lists| {
+        let [routes, methods] = rank(lists.places().collect(), lists.places_since());
+        let [callers, clients] = rank(lists.sources().collect(), lists.sources_since());
+        Busiest { routes, methods, callers, clients }
+    };
+    Ok(hub.traffic().with_lists(machine, read).unwrap_or_default())
+}
+
+/// Over the last minute, on all machines.
+pub(crate) fn values(hub: &Hub, id: &str) -> Result<Values> {
+    check_scope(hub, Scope { rule: Some(id), machine: None })?;
+    let now = Timestamp::now();
+    let start = (now.as_second() - VALUE_SECONDS).max(hub.traffic().started());
+    let (values, from) = hub.traffic().values(id, start);
+    Ok(Values {
+        busiest: ranked(&values, |busy| busy.calls, from, now),
+        most_refused: ranked(&values, |busy| busy.refused, from, now),
+    })
 }
 
 fn ranked(ranking: &Ranking, by: fn(&Busy) -> u64, from: i64, now: Timestamp) -> Vec<Ranked> {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::LiveCanary;
-use crate::Console;
+use crate::fleet::Hub;
 use crate::model::error::Result;
 use crate::traffic::{Sample, Step};
 
@@ -30,20 +30,20 @@ pub(crate) struct Group {
     pub whole: Sample,
 }
 
-impl Console {
-    pub(crate) fn compare(&self, app: &str, id: &str, canary: &LiveCanary) -> Result<Comparison> {
-        let hub = self.fleet.hub(app)?;
-        let stored = hub.app().rule(id)?.clone();
-        let now = Timestamp::now().as_second();
-        // The first messages after a push still hold calls from before it.
-        let settled = canary.started_at.map_or(0, |at| at.as_second() + 2);
-        let from = settled.max(now - WINDOW_SECONDS).max(hub.traffic.started);
-        // A machine that has only just left a canary would bring its refusals along.
-        let just_left: BTreeSet<&String> = (stored.canaries.iter())
-            .filter(|(_, record)| record.ended.is_some_and(|(_, at)| at.as_second() + 2 > from))
-            .map(|(key, _)| &key.machine)
-            .collect();
-        let rest: Vec<(String, bool)> = (hub.lock().machines.iter())
+pub(crate) fn compare(hub: &Hub, id: &str, canary: &LiveCanary) -> Result<Comparison> {
+    let stored = hub.app().rule(id)?.clone();
+    let now = Timestamp::now().as_second();
+    // The first messages after a push still hold calls from before it.
+    let settled = canary.started_at.map_or(0, |at| at.as_second() + 2);
+    let from = settled.max(now - WINDOW_SECONDS).max(hub.traffic().started());
+    // A machine that has only just left a canary would bring its refusals along.
+    let just_left: BTreeSet<&String> = (stored.canaries.iter())
+        .filter(|(_, record)| record.ended.is_some_and(|(_, at)| at.as_second() + 2 > from))
+        .map(|(key, _)| &key.machine)
+        .collect();
+    let rest: Vec<(String, bool)> = hub.read(|live| {
+        live.machines()
+            .iter()
             .filter(|(name, it)| {
                 !just_left.contains(name)
                     && it.is_online()
@@ -53,24 +53,23 @@ impl Console {
                 let has_expired = machine.processes.iter().any(|it| it.has_expired(id));
                 (name.clone(), stored.rule.is_some() && stored.enabled_on(name) && !has_expired)
             })
-            .collect();
-        let group = |machines: &mut dyn Iterator<Item = (&String, bool)>| {
-            let mut group = Group::default();
-            for (name, runs) in machines {
-                group.machines += 1;
-                group.running += usize::from(runs);
-                if let Some(machine) = hub.traffic.machine(name) {
-                    let machine = machine.lock();
-                    group.matched.merge(&machine.sum_from(Some(id), from));
-                    group.whole.merge(&machine.sum_from(None, from));
-                }
-            }
-            group
-        };
-        Ok(Comparison {
-            seconds: usize::try_from(now - from).unwrap_or(0),
-            canary: group(&mut canary.machines.iter().map(|name| (name, true))),
-            rest: group(&mut rest.iter().map(|(name, runs)| (name, *runs))),
-        })
-    }
+            .collect()
+    });
+    let group = |machines: &mut dyn Iterator<Item = (&String, bool)>| {
+        let mut group = Group::default();
+        for (name, runs) in machines {
+            group.machines += 1;
+            group.running += usize::from(runs);
+            hub.traffic().with_machine(name, |machine| {
+                group.matched.merge(&machine.sum_from(Some(id), from));
+                group.whole.merge(&machine.sum_from(None, from));
+            });
+        }
+        group
+    };
+    Ok(Comparison {
+        seconds: usize::try_from(now - from).unwrap_or(0),
+        canary: group(&mut canary.machines.iter().map(|name| (name, true))),
+        rest: group(&mut rest.iter().map(|(name, runs)| (name, *runs))),
+    })
 }

@@ -11,8 +11,7 @@ use tidegate_shared::traffic::Coverage;
 
 use self::budget::refusals;
 pub(crate) use self::caveats::{Doubt, Lean};
-use crate::Console;
-use crate::model::error::Result;
+use crate::fleet::Hub;
 use crate::traffic::{LONGEST_FROM_AN_AGENT, Lists, Ranking};
 
 const WINDOW_SECONDS: i64 = 300;
@@ -42,45 +41,40 @@ struct Sieve<'a> {
     is_cut_short: bool,
 }
 
-impl Console {
-    /// None if no machine has reported a call to the rule's targets.
-    pub(crate) fn estimate(&self, app: &str, rule: &Rule, rate: &Rate) -> Result<Option<Estimate>> {
-        let hub = self.fleet.hub(app)?;
-        // Messages for later seconds are still on their way.
-        let to = (Timestamp::now().as_millisecond() - 500).div_euclid(1_000);
-        let (mut from, mut sieve) = (to - WINDOW_SECONDS, Sieve::new(rule));
-        let mut machines = Vec::new();
-        for (_, machine) in hub.traffic.machines() {
-            let lists = &machine.lock().lists;
-            let calls = sieve.calls(lists, to);
-            if calls.iter().any(|calls| *calls > 0) {
-                let sources_since = sieve.source.as_ref().map_or(0, |_| lists.sources_since());
-                from = from.max(lists.places_since()).max(sources_since);
-                machines.push(calls);
-            }
+/// None if no machine has reported a call to the rule's targets.
+pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> {
+    // Messages for later seconds are still on their way.
+    let to = (Timestamp::now().as_millisecond() - 500).div_euclid(1_000);
+    let (mut from, mut sieve) = (to - WINDOW_SECONDS, Sieve::new(rule));
+    let mut machines = Vec::new();
+    hub.traffic().each_machine(|machine| {
+        let lists = &machine.lists;
+        let calls = sieve.calls(lists, to);
+        if calls.iter().any(|calls| *calls > 0) {
+            let sources_since = sieve.source.as_ref().map_or(0, |_| lists.sources_since());
+            from = from.max(lists.places_since()).max(sources_since);
+            machines.push(calls);
         }
-        let known = (from - (to - WINDOW_SECONDS)) as usize..WINDOW_SECONDS as usize;
-        let Some(first) = known.into_iter().find(|at| machines.iter().any(|it| it[*at] > 0)) else {
-            return Ok(None);
-        };
-        let each_second = |fold: fn(u64, u64) -> u64| {
-            let sum = |at: usize| machines.iter().map(|calls| calls[at]).fold(0, fold);
-            Vec::from_iter((first..WINDOW_SECONDS as usize).map(sum))
-        };
-        let total = each_second(u64::saturating_add);
-        Ok(Some(Estimate {
-            from: to - total.len() as i64,
-            busiest: each_second(u64::max),
-            machines: machines.len(),
-            refused: match rate.scope {
-                Scope::Cluster => refusals(rate, &total),
-                Scope::Machine => (machines.iter().map(|calls| refusals(rate, &calls[first..])))
-                    .fold(0, u64::saturating_add),
-            },
-            doubts: caveats::about(&sieve, rate, total.len()),
-            total,
-        }))
-    }
+    });
+    let known = (from - (to - WINDOW_SECONDS)) as usize..WINDOW_SECONDS as usize;
+    let first = known.into_iter().find(|at| machines.iter().any(|it| it[*at] > 0))?;
+    let each_second = |fold: fn(u64, u64) -> u64| {
+        let sum = |at: usize| machines.iter().map(|calls| calls[at]).fold(0, fold);
+        Vec::from_iter((first..WINDOW_SECONDS as usize).map(sum))
+    };
+    let total = each_second(u64::saturating_add);
+    Some(Estimate {
+        from: to - total.len() as i64,
+        busiest: each_second(u64::max),
+        machines: machines.len(),
+        refused: match rate.scope {
+            Scope::Cluster => refusals(rate, &total),
+            Scope::Machine => (machines.iter().map(|calls| refusals(rate, &calls[first..])))
+                .fold(0, u64::saturating_add),
+        },
+        doubts: caveats::about(&sieve, rate, total.len()),
+        total,
+    })
 }
 
 impl<'a> Sieve<'a> {

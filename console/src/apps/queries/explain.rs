@@ -9,11 +9,13 @@ use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Mode, Rule};
 use utoipa::ToSchema;
 
+use super::revisions::revision;
+use super::stats::check_scope;
 use super::{RuleOnMachine, Runs};
-use crate::Console;
-use crate::fleet::Hub;
+use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::{App, StoredRule};
+use crate::store::Store;
 use crate::traffic::Scope;
 
 /// Both lists are in name order.
@@ -57,31 +59,28 @@ struct Candidate {
 
 const EXPIRED: &str = "It has expired.";
 
-impl Console {
-    /// By the stored rules or, for a machine, by what it reports that it runs.
-    pub(crate) async fn explain(
-        &self,
-        app: &str,
-        call: &Description,
-        machine: Option<&str>,
-    ) -> Result<Explanation> {
-        let hub = self.hub_with(app, Scope { rule: None, machine })?;
-        let (switch, mut candidates) = match machine {
-            Some(name) => as_reported(&hub, name)?,
-            None => as_stored(&hub.app()),
-        };
-        candidates.sort_by(|a, b| a.name.cmp(&b.name));
-        let mut explanation = Explanation::default();
-        for mut candidate in candidates {
-            if let Some(revision) = &candidate.older {
-                let older = self.revision(app, &candidate.id, revision).await.map(|it| it.rule);
-                candidate.rule =
-                    older.or(Err("This machine runs a version that the console lacks."));
-            }
-            explanation.judge(candidate, switch, call);
+/// By the stored rules or, for a machine, by what it reports that it runs.
+pub(crate) async fn explain(
+    hub: &Hub,
+    store: &Store,
+    call: &Description,
+    machine: Option<&str>,
+) -> Result<Explanation> {
+    check_scope(hub, Scope { rule: None, machine })?;
+    let (switch, mut candidates) = match machine {
+        Some(name) => hub.read(|live| as_reported(live, name))?,
+        None => as_stored(&hub.app()),
+    };
+    candidates.sort_by(|a, b| a.name.cmp(&b.name));
+    let mut explanation = Explanation::default();
+    for mut candidate in candidates {
+        if let Some(older) = &candidate.older {
+            let older = revision(hub, store, &candidate.id, older).await.map(|it| it.rule);
+            candidate.rule = older.or(Err("This machine runs a version that the console lacks."));
         }
-        Ok(explanation)
+        explanation.judge(candidate, switch, call);
     }
+    Ok(explanation)
 }
 
 impl Explanation {
@@ -142,16 +141,15 @@ fn as_stored(app: &App) -> (Switch, Vec<Candidate>) {
     (app.switch, candidates.collect())
 }
 
-fn as_reported(hub: &Hub, name: &str) -> Result<(Switch, Vec<Candidate>)> {
-    let live = hub.lock();
+fn as_reported(live: &Live, name: &str) -> Result<(Switch, Vec<Candidate>)> {
     let silent =
         || Error::Conflict(format!("{name} is not reporting, so what it runs is unknown."));
-    let machine = live.machines.get(name).ok_or_else(silent)?;
+    let machine = live.machines().get(name).ok_or_else(silent)?;
     let applied = machine.processes.iter().find_map(|it| it.applied.as_ref()).ok_or_else(silent)?;
     // A machine that lags may still run a rule that has been deleted.
     let deleted = applied.app.rules.values().filter(|it| !live.app().rules.contains_key(&it.id));
     let candidates = live.app().rules.values().chain(deleted).map(|stored| {
-        let state = RuleOnMachine::of(&live, machine, stored);
+        let state = RuleOnMachine::of(live, machine, stored);
         let idle = match (state.expired, state.active) {
             (true, _) => Some(EXPIRED),
             (false, active) => (!active).then_some("It is disabled on this machine."),

@@ -2,9 +2,8 @@
 
 use tidegate_shared::protocol::{Counts, Switch};
 
-use crate::Console;
 use crate::fleet::Live;
-use crate::model::{Scope, StoredRule};
+use crate::model::StoredRule;
 
 pub(crate) struct AppFigures {
     pub name: String,
@@ -23,23 +22,15 @@ pub(crate) struct RuleFigures {
     pub totals: Counts,
 }
 
-impl Console {
-    /// For the apps in `scope`, in name order.
-    pub(crate) fn figures(&self, scope: &Scope) -> Vec<AppFigures> {
-        let hubs = self.fleet.hubs().into_iter().filter(|hub| scope.has(&hub.app().name));
-        hubs.map(|hub| AppFigures::of(&hub.lock())).collect()
-    }
-}
-
 impl AppFigures {
-    fn of(live: &Live) -> Self {
-        let online = || live.machines.values().filter(|machine| machine.is_online());
+    pub fn of(live: &Live) -> Self {
+        let online = || live.machines().values().filter(|machine| machine.is_online());
         let in_sync = online().filter(|machine| machine.is_in_sync(live.sequence())).count();
         let rule = |stored: &StoredRule| {
             Some(RuleFigures {
                 name: stored.rule.as_ref()?.name.clone(),
                 enabled: stored.is_in_force(),
-                totals: live.counts.of_rule(&stored.id).totals,
+                totals: live.counts().of_rule(&stored.id).totals,
             })
         };
         Self {
@@ -47,7 +38,7 @@ impl AppFigures {
             enforcing: live.app().switch == Switch::On,
             in_sync,
             out_of_sync: online().count() - in_sync,
-            offline: live.machines.len() - online().count(),
+            offline: live.machines().len() - online().count(),
             rules: live.app().rules.values().filter_map(|stored| rule(stored)).collect(),
         }
     }

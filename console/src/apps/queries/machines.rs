@@ -6,10 +6,8 @@ use jiff::Timestamp;
 use tidegate_shared::protocol::cluster::Usage;
 use tidegate_shared::protocol::{BreakerReport, Switch};
 
-use crate::Console;
-use crate::fleet::{Activity, Live, Machine, Process};
+use crate::fleet::{Activity, Hub, Live, Machine, Process};
 use crate::model::StoredRule;
-use crate::model::error::Result;
 
 #[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
 pub(crate) struct MachineView {
@@ -79,36 +77,29 @@ pub(crate) enum Runs {
     },
 }
 
-impl Console {
-    /// An app's machines, in name order.
-    pub(crate) fn machines(&self, app: &str) -> Result<Vec<MachineView>> {
-        let hub = self.fleet.hub(app)?;
-        let live = hub.lock();
-        Ok(live.machines.values().map(|machine| MachineView::of(&live, machine)).collect())
-    }
+/// An app's machines, in name order.
+pub(crate) fn machines(hub: &Hub) -> Vec<MachineView> {
+    hub.read(|live| {
+        live.machines().values().map(|machine| MachineView::of(live, machine)).collect()
+    })
+}
 
-    /// Some of an app's machines, each with the rules that it holds or has rejected, in name order.
-    pub(crate) fn machines_with_rules(
-        &self,
-        app: &str,
-        machines: Vec<MachineView>,
-    ) -> Result<Vec<(MachineView, Vec<RuleOnMachine>)>> {
-        let hub = self.fleet.hub(app)?;
-        let with_rules = |listed: MachineView| {
-            // Locked for one machine at a time, so that a large fleet holds up no push.
-            let live = hub.lock();
-            let machine = live.machines.get(&listed.name)?;
-            let mut rules: Vec<_> = (live.app().rules.values())
-                .map(|stored| RuleOnMachine::of(&live, machine, stored))
-                .filter(|it| {
-                    it.error.is_some() || !matches!(it.runs, Runs::Unknown | Runs::Nothing)
-                })
-                .collect();
-            rules.sort_by(|a, b| a.name.cmp(&b.name));
-            Some((MachineView::of(&live, machine), rules))
-        };
-        Ok(machines.into_iter().filter_map(with_rules).collect())
-    }
+/// Some of an app's machines, each with the rules that it holds or has rejected, in name order.
+pub(crate) fn machines_with_rules(
+    hub: &Hub,
+    machines: Vec<MachineView>,
+) -> Vec<(MachineView, Vec<RuleOnMachine>)> {
+    let with_rules = |listed: MachineView, live: &Live| {
+        let machine = live.machines().get(&listed.name)?;
+        let mut rules: Vec<_> = (live.app().rules.values())
+            .map(|stored| RuleOnMachine::of(live, machine, stored))
+            .filter(|it| it.error.is_some() || !matches!(it.runs, Runs::Unknown | Runs::Nothing))
+            .collect();
+        rules.sort_by(|a, b| a.name.cmp(&b.name));
+        Some((MachineView::of(live, machine), rules))
+    };
+    // One machine at a time, so that a large fleet holds up no push.
+    machines.into_iter().filter_map(|it| hub.read(|live| with_rules(it, live))).collect()
 }
 
 impl MachineView {
@@ -167,7 +158,7 @@ impl RuleOnMachine {
             breakers: report.and_then(|it| it.breakers.get(id)).cloned().unwrap_or_default(),
             is_on_fallback: report.is_some_and(|it| it.fallbacks.contains(id)),
             usage: process.map_or(Vec::new(), |process| process.usage(id).to_vec()),
-            activity: live.counts.on_machine(id, name),
+            activity: live.counts().on_machine(id, name),
         }
     }
 

@@ -1,34 +1,41 @@
-//! Searching all of a rule's revisions, and reading only those that are shown.
+//! A rule's revisions, which outlive it.
 
 use tidegate_shared::rule::Rule;
 
-use super::Search;
-use crate::Console;
+use crate::fleet::Hub;
 use crate::model::Revision;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
+use crate::store::Store;
 
-impl Console {
-    /// The positions of the revisions whose token, author or JSON match, newest first.
-    pub(crate) async fn find_revisions(
-        &self,
-        app: &str,
-        id: &str,
-        search: &Search,
-    ) -> Result<Vec<i64>> {
-        Ok(self.store.find_revisions(app, id, |text| search.matches(text)).await?)
+/// The latest 100, newest first.
+pub(crate) async fn revisions(hub: &Hub, store: &Store, id: &str) -> Result<Vec<Revision>> {
+    let revisions = store.revisions(hub.name(), id).await?;
+    if revisions.is_empty() {
+        hub.app().rule(id)?;
     }
+    Ok(revisions)
+}
 
-    /// The revisions at these positions, each with the content that it replaced.
-    pub(crate) async fn revisions_at(
-        &self,
-        app: &str,
-        id: &str,
-        positions: &[i64],
-    ) -> Result<Vec<(Revision, Option<Rule>)>> {
-        let mut revisions = Vec::new();
-        for &position in positions {
-            revisions.extend(self.store.revision_at(app, id, position).await?);
-        }
-        Ok(revisions)
+/// Any revision, however old.
+pub(crate) async fn revision(hub: &Hub, store: &Store, id: &str, wanted: &str) -> Result<Revision> {
+    if let Some(found) = store.revision(hub.name(), id, wanted).await? {
+        return Ok(found);
     }
+    // An unknown rule is the graver fault, so it is the one to report.
+    revisions(hub, store, id).await?;
+    Err(Error::invalid("to", "is not a revision of this rule; its history lists them"))
+}
+
+/// The revisions at these positions, each with the content that it replaced.
+pub(crate) async fn revisions_at(
+    hub: &Hub,
+    store: &Store,
+    id: &str,
+    positions: &[i64],
+) -> Result<Vec<(Revision, Option<Rule>)>> {
+    let mut revisions = Vec::new();
+    for &position in positions {
+        revisions.extend(store.revision_at(hub.name(), id, position).await?);
+    }
+    Ok(revisions)
 }

@@ -28,7 +28,7 @@ impl Standing {
     pub(super) fn of(live: &Live, stored: &StoredRule) -> Self {
         let expires = stored.rule.as_ref().is_some_and(|rule| rule.expires_at.is_some());
         let (mut standing, sequence) = (Self::default(), live.sequence());
-        for (name, machine) in live.machines.iter().filter(|(_, machine)| machine.is_online()) {
+        for (name, machine) in live.machines().iter().filter(|(_, machine)| machine.is_online()) {
             // Most machines hold the latest snapshot, which spares looking into it.
             if !machine.is_in_sync(sequence) && !machine.holds(stored) {
                 standing.out_of_sync += 1;

@@ -6,10 +6,9 @@ use tidegate_shared::rule::Mode;
 
 use super::canaries::{ended_canaries, live_canaries};
 use super::{EndedCanary, LiveCanary, MachineView, RuleOnMachine, Standing};
-use crate::Console;
-use crate::fleet::Activity;
+use crate::fleet::{Activity, Hub, Live};
+use crate::model::StoredRule;
 use crate::model::error::Result;
-use crate::model::{Revision, StoredRule};
 
 /// A row of an app's rule list.
 #[derive(Debug, Clone)]
@@ -37,77 +36,58 @@ pub(crate) struct RuleView {
     pub activity: Activity,
 }
 
-impl Console {
-    /// An app's rules as stored, in name order.
-    pub(crate) fn stored_rules(&self, app: &str) -> Result<Vec<Arc<StoredRule>>> {
-        let mut rules = Vec::from_iter(self.fleet.hub(app)?.app().rules.values().cloned());
-        rules.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(rules)
-    }
+/// An app's rules as stored, in name order.
+pub(crate) fn stored_rules(hub: &Hub) -> Vec<Arc<StoredRule>> {
+    let mut rules = Vec::from_iter(hub.app().rules.values().cloned());
+    rules.sort_by(|a, b| a.name.cmp(&b.name));
+    rules
+}
 
-    pub(crate) fn stored_rule(&self, app: &str, id: &str) -> Result<Arc<StoredRule>> {
-        self.fleet.hub(app)?.app().rule(id).cloned()
-    }
+pub(crate) fn stored_rule(hub: &Hub, id: &str) -> Result<Arc<StoredRule>> {
+    hub.app().rule(id).cloned()
+}
 
-    /// Some of an app's rules, such as one page of them, with their live state.
-    pub(crate) fn summaries(
-        &self,
-        app: &str,
-        rules: &[Arc<StoredRule>],
-    ) -> Result<Vec<RuleSummary>> {
-        let hub = self.fleet.hub(app)?;
-        let summary = |listed: &Arc<StoredRule>| {
-            // Locked for one rule at a time, so that a long list holds up no push.
-            let live = hub.lock();
-            let stored = live.app().rules.get(&listed.id)?.clone();
-            Some(RuleSummary {
-                canaries: live_canaries(&live, &stored),
-                standing: Standing::of(&live, &stored),
-                activity: live.counts.of_rule(&stored.id),
-                stored,
-            })
-        };
-        Ok(rules.iter().filter_map(summary).collect())
-    }
+/// Some of an app's rules, such as one page of them, with their live state.
+pub(crate) fn summaries(hub: &Hub, rules: &[Arc<StoredRule>]) -> Vec<RuleSummary> {
+    let summary = |listed: &Arc<StoredRule>, live: &Live| {
+        let stored = live.app().rules.get(&listed.id)?.clone();
+        Some(RuleSummary {
+            canaries: live_canaries(live, &stored),
+            standing: Standing::of(live, &stored),
+            activity: live.counts().of_rule(&stored.id),
+            stored,
+        })
+    };
+    // One rule at a time, so that a long list holds up no push.
+    rules.iter().filter_map(|it| hub.read(|live| summary(it, live))).collect()
+}
 
-    pub(crate) fn rule(&self, app: &str, id: &str) -> Result<RuleView> {
-        let hub = self.fleet.hub(app)?;
-        let live = hub.lock();
+pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
+    hub.read(|live| {
         let stored = live.app().rule(id)?.clone();
-        let machines = live.machines.values().map(|machine| {
-            (MachineView::of(&live, machine), RuleOnMachine::of(&live, machine, &stored))
+        let machines = live.machines().values().map(|machine| {
+            (MachineView::of(live, machine), RuleOnMachine::of(live, machine, &stored))
         });
         Ok(RuleView {
             machines: machines.collect(),
-            canaries: live_canaries(&live, &stored),
-            ended: ended_canaries(&live, &stored),
-            standing: Standing::of(&live, &stored),
-            activity: live.counts.of_rule(id),
+            canaries: live_canaries(live, &stored),
+            ended: ended_canaries(live, &stored),
+            standing: Standing::of(live, &stored),
+            activity: live.counts().of_rule(id),
             stored,
         })
-    }
+    })
+}
 
-    /// A rule and its canaries, newest first, without the cost of listing its machines.
-    pub(crate) fn rule_with_canaries(
-        &self,
-        app: &str,
-        id: &str,
-    ) -> Result<(Arc<StoredRule>, Vec<LiveCanary>)> {
-        let hub = self.fleet.hub(app)?;
-        let live = hub.lock();
+/// A rule and its canaries, newest first, without the cost of listing its machines.
+pub(crate) fn rule_with_canaries(
+    hub: &Hub,
+    id: &str,
+) -> Result<(Arc<StoredRule>, Vec<LiveCanary>)> {
+    hub.read(|live| {
         let stored = live.app().rule(id)?;
-        Ok((stored.clone(), live_canaries(&live, stored)))
-    }
-
-    /// A rule's latest 100 revisions, newest first, also after it was deleted.
-    pub(crate) async fn revisions(&self, app: &str, id: &str) -> Result<Vec<Revision>> {
-        let current = self.fleet.hub(app)?.app();
-        let revisions = self.store.revisions(app, id).await?;
-        if revisions.is_empty() {
-            current.rule(id)?;
-        }
-        Ok(revisions)
-    }
+        Ok((stored.clone(), live_canaries(live, stored)))
+    })
 }
 
 impl StoredRule {

@@ -1,10 +1,9 @@
 //! Series of an app, a rule or a machine, from memory where it has them and from history if not.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use super::TimeRange;
-use crate::Console;
+use crate::apps::history::History;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::traffic::{COARSE_STEP, FINE_SECONDS, Points, Sample, Scope, floor};
@@ -29,96 +28,98 @@ pub(crate) struct Moment {
     pub whole: Option<Sample>,
 }
 
-impl Console {
-    pub(crate) async fn steps(
-        &self,
-        app: &str,
-        scope: Scope<'_>,
-        range: TimeRange,
-    ) -> Result<Steps> {
-        let hub = self.hub_with(app, scope)?;
-        let fine_since = hub.traffic.complete_since(scope, 1, range.now.as_second());
-        let step = if range.from >= fine_since { 1 } else { range.saved_step() };
-        Ok(self.read(&hub, scope, range, step).await)
-    }
+pub(crate) async fn steps(
+    hub: &Hub,
+    history: &History,
+    scope: Scope<'_>,
+    range: TimeRange,
+) -> Result<Steps> {
+    check_scope(hub, scope)?;
+    let fine_since = hub.traffic().complete_since(scope, 1, range.now.as_second());
+    let step = if range.from >= fine_since { 1 } else { range.saved_step() };
+    Ok(read(hub, history, scope, range, step).await)
+}
 
-    /// Every step of a range, as fine as each part of it is known, and ending with the present.
-    pub(crate) async fn moments(
-        &self,
-        app: &str,
-        scope: Scope<'_>,
-        range: TimeRange,
-    ) -> Result<Vec<Moment>> {
-        let (hub, whole) = (self.hub_with(app, scope)?, Scope { rule: None, ..scope });
-        let (now, traffic) = (range.now.as_second(), &hub.traffic);
-        let since = |scope| traffic.complete_since(scope, 1, now);
-        let (coarse_to, fine_from) = match since(scope).max(since(whole)) {
-            since if since <= range.from => (range.from, range.from),
-            _ if now - range.from > FINE_SECONDS => (range.to, range.to),
-            // The step in which the console started is part empty, so it would read too low.
-            since if since == traffic.started => (floor(since, COARSE_STEP), since),
-            since => [floor(since + COARSE_STEP - 1, COARSE_STEP); 2].into(),
+/// Every step of a range, as fine as each part of it is known, and ending with the present.
+pub(crate) async fn moments(
+    hub: &Hub,
+    history: &History,
+    scope: Scope<'_>,
+    range: TimeRange,
+) -> Result<Vec<Moment>> {
+    check_scope(hub, scope)?;
+    let whole = Scope { rule: None, ..scope };
+    let (now, traffic) = (range.now.as_second(), hub.traffic());
+    let since = |scope| traffic.complete_since(scope, 1, now);
+    let (coarse_to, fine_from) = match since(scope).max(since(whole)) {
+        since if since <= range.from => (range.from, range.from),
+        _ if now - range.from > FINE_SECONDS => (range.to, range.to),
+        // The step in which the console started is part empty, so it would read too low.
+        since if since == traffic.started() => (floor(since, COARSE_STEP), since),
+        since => [floor(since + COARSE_STEP - 1, COARSE_STEP); 2].into(),
+    };
+    // Messages for later seconds are still on their way.
+    let heard = (range.now.as_millisecond() - 500).div_euclid(1_000);
+    let parts = [
+        (TimeRange { to: coarse_to.min(range.to), ..range }, range.saved_step()),
+        (TimeRange { from: fine_from, ..range }, 1),
+    ];
+    let mut moments = Vec::new();
+    for (part, step) in parts.into_iter().filter(|(part, _)| part.from < part.to) {
+        let all = read(hub, history, whole, part, step).await;
+        let own = match scope.rule {
+            Some(_) => Some(read(hub, history, scope, part, step).await),
+            None => None,
         };
-        // Messages for later seconds are still on their way.
-        let heard = (range.now.as_millisecond() - 500).div_euclid(1_000);
-        let parts = [
-            (TimeRange { to: coarse_to.min(range.to), ..range }, range.saved_step()),
-            (TimeRange { from: fine_from, ..range }, 1),
-        ];
-        let mut moments = Vec::new();
-        for (part, step) in parts.into_iter().filter(|(part, _)| part.from < part.to) {
-            let all = self.read(&hub, whole, part, step).await;
-            let own = match scope.rule {
-                Some(_) => Some(self.read(&hub, scope, part, step).await),
-                None => None,
-            };
-            let own = own.as_ref().unwrap_or(&all);
-            for at in (floor(part.from, step)..part.to.min(heard)).step_by(step as usize) {
-                let seconds = step.min(heard - at);
-                // A step that has only just begun would mostly show which agents were quickest.
-                if seconds < step.min(COARSE_STEP) {
-                    continue;
-                }
-                let whole = all.points.get(&at).copied();
-                let was_heard =
-                    at >= own.seconds.start && (whole.is_some() || at >= traffic.started);
-                let calls = own.points.get(&at).copied().or(was_heard.then(Sample::default));
-                let middle = at as f64 + (seconds - 1) as f64 / 2.0;
-                moments.push(Moment { at: middle, seconds: seconds as f64, calls, whole });
+        let own = own.as_ref().unwrap_or(&all);
+        for at in (floor(part.from, step)..part.to.min(heard)).step_by(step as usize) {
+            let seconds = step.min(heard - at);
+            // A step that has only just begun would mostly show which agents were quickest.
+            if seconds < step.min(COARSE_STEP) {
+                continue;
             }
+            let whole = all.points.get(&at).copied();
+            let was_heard = at >= own.seconds.start && (whole.is_some() || at >= traffic.started());
+            let calls = own.points.get(&at).copied().or(was_heard.then(Sample::default));
+            let middle = at as f64 + (seconds - 1) as f64 / 2.0;
+            moments.push(Moment { at: middle, seconds: seconds as f64, calls, whole });
         }
-        if range.is_live() && range.saved_step() == COARSE_STEP {
-            let latest = |scope| traffic.latest(scope, range.now);
-            let at = range.now.as_millisecond() as f64 / 1e3;
-            moments.push(Moment { at, seconds: 1.0, calls: latest(scope), whole: latest(whole) });
-        }
-        Ok(moments)
     }
-
-    async fn read(&self, hub: &Hub, scope: Scope<'_>, range: TimeRange, step: i64) -> Steps {
-        let from = floor(range.from, step);
-        let to = if range.from < range.to { floor(range.to + step - 1, step) } else { from };
-        let since = hub.traffic.complete_since(scope, step, range.now.as_second());
-        if from < since && scope.machine.is_none() && step >= COARSE_STEP {
-            let id = scope.rule.unwrap_or_default();
-            if let Some(points) = self.history.read(hub, id, from..to, step).await {
-                return Steps { seconds: from..to, step, points };
-            }
-        }
-        let points = hub.traffic.points(scope, from..to, step);
-        Steps { seconds: floor(since, step).clamp(from, to)..to, step, points }
+    if range.is_live() && range.saved_step() == COARSE_STEP {
+        let latest = |scope| traffic.latest(scope, range.now);
+        let at = range.now.as_millisecond() as f64 / 1e3;
+        moments.push(Moment { at, seconds: 1.0, calls: latest(scope), whole: latest(whole) });
     }
+    Ok(moments)
+}
 
-    /// An app's hub, if it has the scope's rule and machine.
-    pub(super) fn hub_with(&self, app: &str, scope: Scope) -> Result<Arc<Hub>> {
-        let hub = self.fleet.hub(app)?;
-        scope.rule.map(|id| hub.app().rule(id).map(drop)).transpose()?;
-        match scope.machine {
-            Some(name) if !hub.lock().machines.contains_key(name) => Err(Error::invalid(
-                "machine",
-                format!("names {name:?}, which this app does not have"),
-            )),
-            _ => Ok(hub),
+async fn read(
+    hub: &Hub,
+    history: &History,
+    scope: Scope<'_>,
+    range: TimeRange,
+    step: i64,
+) -> Steps {
+    let from = floor(range.from, step);
+    let to = if range.from < range.to { floor(range.to + step - 1, step) } else { from };
+    let since = hub.traffic().complete_since(scope, step, range.now.as_second());
+    if from < since && scope.machine.is_none() && step >= COARSE_STEP {
+        let id = scope.rule.unwrap_or_default();
+        if let Some(points) = history.read(hub, id, from..to, step).await {
+            return Steps { seconds: from..to, step, points };
         }
+    }
+    let points = hub.traffic().points(scope, from..to, step);
+    Steps { seconds: floor(since, step).clamp(from, to)..to, step, points }
+}
+
+/// Fails unless the app has the scope's rule and machine.
+pub(super) fn check_scope(hub: &Hub, scope: Scope) -> Result<()> {
+    scope.rule.map(|id| hub.app().rule(id).map(drop)).transpose()?;
+    match scope.machine {
+        Some(name) if !hub.read(|live| live.machines().contains_key(name)) => {
+            Err(Error::invalid("machine", format!("names {name:?}, which this app does not have")))
+        }
+        _ => Ok(()),
     }
 }

@@ -13,7 +13,7 @@ use super::extract::{Body, NoQuery, Nothing, Path};
 use super::shapes::Deleted;
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::NewToken;
+use crate::model::secret::NewToken;
 use crate::model::{Access, Account, Role, Scope};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -37,7 +37,7 @@ async fn list_users(
     Extension(admin): Extension<User>,
     _: NoQuery,
 ) -> Result<Json<UserList>> {
-    Ok(Json(UserList { users: console.users(&admin).await? }))
+    Ok(Json(UserList { users: console.accounts.users(&admin).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -59,7 +59,7 @@ async fn add_user(
     _: NoQuery,
     Body(NewUser { name, password, role, apps }): Body<NewUser>,
 ) -> Result<(StatusCode, Json<Account>)> {
-    let user = console.add_user(&admin, &name, &password, Access { role, apps }).await?;
+    let user = console.accounts.add_user(&admin, &name, &password, Access { role, apps }).await?;
     Ok((StatusCode::CREATED, Json(user)))
 }
 
@@ -93,8 +93,8 @@ async fn change_user(
     Path(name): Path<String>,
     Body(new): Body<NewAccess>,
 ) -> Result<Json<Account>> {
-    let access = new.over(console.user(&admin, &name).await?);
-    Ok(Json(console.change_user(&admin, &name, access).await?))
+    let access = new.over(console.accounts.user(&admin, &name).await?);
+    Ok(Json(console.accounts.change_user(&admin, &name, access).await?))
 }
 
 /// Remove a user, and end the user's sessions
@@ -106,7 +106,7 @@ async fn remove_user(
     Path(name): Path<String>,
     _: Body<Nothing>,
 ) -> Result<Json<Deleted>> {
-    console.remove_user(&admin, &name).await?;
+    console.accounts.remove_user(&admin, &name).await?;
     Ok(Json(Deleted { deleted: name }))
 }
 
@@ -125,8 +125,8 @@ async fn set_password(
     Path(name): Path<String>,
     Body(NewPassword { password }): Body<NewPassword>,
 ) -> Result<Json<Account>> {
-    console.set_password(&admin, &name, &password).await?;
-    Ok(Json(console.user(&admin, &name).await?))
+    console.accounts.set_password(&admin, &name, &password).await?;
+    Ok(Json(console.accounts.user(&admin, &name).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -141,7 +141,7 @@ async fn list_api_tokens(
     Extension(admin): Extension<User>,
     _: NoQuery,
 ) -> Result<Json<ApiTokenList>> {
-    Ok(Json(ApiTokenList { tokens: console.api_tokens(&admin).await? }))
+    Ok(Json(ApiTokenList { tokens: console.accounts.api_tokens(&admin).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -170,7 +170,7 @@ async fn add_api_token(
     Body(NewApiToken { name, role, apps }): Body<NewApiToken>,
 ) -> Result<(StatusCode, Json<AddedApiToken>)> {
     let NewToken { id, token } =
-        console.add_api_token(&admin, &name, Access { role, apps }).await?;
+        console.accounts.add_api_token(&admin, &name, Access { role, apps }).await?;
     Ok((StatusCode::CREATED, Json(AddedApiToken { id, token })))
 }
 
@@ -183,8 +183,8 @@ async fn change_api_token(
     Path(id): Path<String>,
     Body(new): Body<NewAccess>,
 ) -> Result<Json<Account>> {
-    let access = new.over(console.api_token(&admin, &id).await?);
-    Ok(Json(console.change_api_token(&admin, &id, access).await?))
+    let access = new.over(console.accounts.api_token(&admin, &id).await?);
+    Ok(Json(console.accounts.change_api_token(&admin, &id, access).await?))
 }
 
 /// Revoke an API token
@@ -196,6 +196,6 @@ async fn remove_api_token(
     Path(id): Path<String>,
     _: Body<Nothing>,
 ) -> Result<Json<Deleted>> {
-    console.remove_api_token(&admin, &id).await?;
+    console.accounts.remove_api_token(&admin, &id).await?;
     Ok(Json(Deleted { deleted: id }))
 }

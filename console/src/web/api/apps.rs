@@ -13,8 +13,9 @@ use super::extract::{Body, NoQuery, Nothing, Path};
 use super::shapes::Deleted;
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::NewToken;
-use crate::apps::queries::{AppSummary, TokenView};
+use crate::apps::commands;
+use crate::apps::queries::{self, AppSummary, TokenView};
+use crate::model::secret::NewToken;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -36,7 +37,7 @@ async fn list_apps(
     Extension(user): Extension<User>,
     _: NoQuery,
 ) -> Json<AppList> {
-    Json(AppList { apps: console.apps(&user.access.apps) })
+    Json(AppList { apps: console.apps.hubs(&user.access.apps).iter().map(queries::app).collect() })
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -62,7 +63,7 @@ async fn add_app(
     _: NoQuery,
     Body(NewApp { name }): Body<NewApp>,
 ) -> Result<(StatusCode, Json<AddedApp>)> {
-    let NewToken { id, token } = console.add_app(&user.name, &name).await?;
+    let NewToken { id, token } = console.apps.add(&user.name, &name).await?;
     Ok((StatusCode::CREATED, Json(AddedApp { name, agent_token: token, agent_token_id: id })))
 }
 
@@ -73,7 +74,7 @@ async fn get_app(
     State(console): State<Console>,
     Path(app): Path<String>,
 ) -> Result<Json<AppSummary>> {
-    Ok(Json(console.app(&app)?))
+    Ok(Json(queries::app(&console.apps.hub(&app)?)))
 }
 
 /// Remove an app that has no enabled rule and no canary
@@ -85,7 +86,7 @@ async fn remove_app(
     Path(app): Path<String>,
     _: Body<Nothing>,
 ) -> Result<Json<Deleted>> {
-    console.remove_app(&user.name, &app).await?;
+    console.apps.remove(&user.name, &app).await?;
     Ok(Json(Deleted { deleted: app }))
 }
 
@@ -101,7 +102,7 @@ async fn list_agent_tokens(
     State(console): State<Console>,
     Path(app): Path<String>,
 ) -> Result<Json<TokenList>> {
-    Ok(Json(TokenList { tokens: console.agent_tokens(&app)? }))
+    Ok(Json(TokenList { tokens: queries::agent_tokens(&console.apps.hub(&app)?) }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -120,7 +121,8 @@ async fn add_agent_token(
     Path(app): Path<String>,
     _: Body<Nothing>,
 ) -> Result<(StatusCode, Json<AddedToken>)> {
-    let NewToken { id, token } = console.add_agent_token(&user.name, &app).await?;
+    let NewToken { id, token } =
+        commands::add_agent_token(&console.apps.hub(&app)?, &user.name).await?;
     Ok((StatusCode::CREATED, Json(AddedToken { id, token })))
 }
 
@@ -134,6 +136,6 @@ async fn delete_agent_token(
     Path((app, id)): Path<(String, String)>,
     _: Body<Nothing>,
 ) -> Result<Json<Deleted>> {
-    console.delete_agent_token(&user.name, &app, &id).await?;
+    commands::delete_agent_token(&console.apps.hub(&app)?, &user.name, &id).await?;
     Ok(Json(Deleted { deleted: id }))
 }

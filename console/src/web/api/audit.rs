@@ -10,8 +10,9 @@ use utoipa_axum::routes;
 use super::error::{ApiError, Result};
 use super::extract::OnlyPath;
 use crate::Console;
-use crate::apps::queries::EventFilter;
 use crate::model::Event;
+use crate::model::error::Error;
+use crate::store::EventFilter;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new().routes(routes!(list_app_events)).routes(routes!(list_account_events))
@@ -87,10 +88,11 @@ impl Wanted {
     }
 
     async fn list(self, console: &Console, app: Option<&str>) -> Result<Json<EventList>> {
+        app.map(|app| console.apps.hub(app)).transpose()?;
         let (rule_id, search) = (self.rule_id.as_deref(), self.q.as_deref().unwrap_or_default());
         let filter = EventFilter { app, rule_id, search, before: self.before };
         let limit = self.limit.unwrap_or(100);
-        let mut events = console.events(&filter, 0, limit + 1).await?;
+        let mut events = console.store.events(&filter, 0, limit + 1).await.map_err(Error::from)?;
         let has_more = events.len() > limit as usize;
         events.truncate(limit as usize);
         let next = events.last().filter(|_| has_more).map(|(id, _)| *id);

@@ -14,7 +14,8 @@ use super::extract::{Body, Nothing, Path};
 use super::shapes::Answers;
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::queries::BehaviorView;
+use crate::apps::commands;
+use crate::apps::queries::{self, BehaviorView};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new().routes(routes!(list_behaviors)).routes(routes!(
@@ -36,7 +37,7 @@ async fn list_behaviors(
     State(console): State<Console>,
     Path(app): Path<String>,
 ) -> Result<Json<BehaviorList>> {
-    Ok(Json(BehaviorList { behaviors: console.behaviors(&app)? }))
+    Ok(Json(BehaviorList { behaviors: queries::behaviors(&console.apps.hub(&app)?) }))
 }
 
 /// Get a behaviour
@@ -47,7 +48,7 @@ async fn get_behavior(
     State(console): State<Console>,
     Path((app, name)): Path<(String, String)>,
 ) -> Result<Json<BehaviorView>> {
-    Ok(Json(console.behavior(&app, &name)?))
+    Ok(Json(queries::behavior(&console.apps.hub(&app)?, &name)?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -77,7 +78,10 @@ async fn put_behavior(
     Body(new): Body<NewBehavior>,
 ) -> Result<Json<WrittenBehavior>> {
     let action = Action::from_json(&new.action)?;
-    let answers = console.put_behavior(&user.name, &app, &name, action.clone()).await?.into();
+    let answers =
+        commands::put_behavior(&console.apps.hub(&app)?, &user.name, &name, action.clone())
+            .await?
+            .into();
     Ok(Json(WrittenBehavior { name, action, answers }))
 }
 
@@ -91,5 +95,5 @@ async fn delete_behavior(
     Path((app, name)): Path<(String, String)>,
     _: Body<Nothing>,
 ) -> Result<Json<Answers>> {
-    Ok(Json(console.delete_behavior(&user.name, &app, &name).await?.into()))
+    Ok(Json(commands::delete_behavior(&console.apps.hub(&app)?, &user.name, &name).await?.into()))
 }

@@ -14,8 +14,8 @@ use super::extract::{Body, Nothing, Path, PathAndMachines};
 use super::shapes::{Machines, Written};
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::{Choice, Subject};
-use crate::apps::queries::{EndedCanary, LiveCanary, RuleView};
+use crate::apps::commands::{self, Choice, Subject};
+use crate::apps::queries::{self, EndedCanary, LiveCanary, RuleView};
 use crate::model::{Guard, Terms};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -45,7 +45,10 @@ async fn list_app_canaries(
     Path(app): Path<String>,
 ) -> Result<Json<AppCanaries>> {
     let mut canaries = Vec::new();
-    for summary in console.summaries(&app, &console.stored_rules(&app)?)? {
+    for summary in queries::summaries(
+        &console.apps.hub(&app)?,
+        &queries::stored_rules(&console.apps.hub(&app)?),
+    ) {
         let of_rule = |canary| CanaryOfRule { rule_id: summary.stored.id.clone(), canary };
         canaries.extend(summary.canaries.into_iter().map(of_rule));
     }
@@ -66,7 +69,7 @@ async fn list_canaries(
     State(console): State<Console>,
     Path((app, id)): Path<(String, String)>,
 ) -> Result<Json<CanaryList>> {
-    let RuleView { canaries, ended, .. } = console.rule(&app, &id)?;
+    let RuleView { canaries, ended, .. } = queries::rule(&console.apps.hub(&app)?, &id)?;
     Ok(Json(CanaryList { canaries, ended }))
 }
 
@@ -97,7 +100,11 @@ async fn push_canary(
     let subject = Subject::Existing { id: &id, revision: &new.revision };
     let (rule, choice) = (Rule::from_json(&new.rule)?, Machines::choice(new.machines)?);
     let terms = Terms { ttl_ms: new.ttl_ms, guard: new.guard };
-    Ok(Json(console.push_canary(&user.name, &app, subject, rule, &choice, terms).await?.into()))
+    Ok(Json(
+        commands::push_canary(&console.apps.hub(&app)?, &user.name, subject, rule, &choice, terms)
+            .await?
+            .into(),
+    ))
 }
 
 /// End a rule's canaries
@@ -112,7 +119,11 @@ async fn withdraw_canary(
     _: Body<Nothing>,
 ) -> Result<Json<Written>> {
     let choice = (!machines.is_empty()).then_some(Choice::Names(machines));
-    Ok(Json(console.withdraw(&user.name, &app, &id, choice.as_ref()).await?.into()))
+    Ok(Json(
+        commands::withdraw(&console.apps.hub(&app)?, &user.name, &id, choice.as_ref())
+            .await?
+            .into(),
+    ))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -134,5 +145,9 @@ async fn promote_canary(
     Path((app, id)): Path<(String, String)>,
     Body(Promotion { revision, canary }): Body<Promotion>,
 ) -> Result<Json<Written>> {
-    Ok(Json(console.promote(&user.name, &app, &id, &revision, canary.as_deref()).await?.into()))
+    Ok(Json(
+        commands::promote(&console.apps.hub(&app)?, &user.name, &id, &revision, canary.as_deref())
+            .await?
+            .into(),
+    ))
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -19,7 +19,7 @@ use super::extract::{PathAndQuery, whole_body};
 use super::shapes::Answers;
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::{ApplyOptions, Plan, Step, Verb};
+use crate::apps::commands::{self, ApplyOptions, Plan, Step, Verb};
 use crate::blocking::FILES;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -60,7 +60,8 @@ async fn export_file(
         FileFormat::Json => (Format::Json, "application/json"),
         FileFormat::Yaml => (Format::Yaml, "application/yaml"),
     };
-    let text = FILES.run(move || console.export(&app).map(|file| file.write(format))).await??;
+    let hub = console.apps.hub(&app)?;
+    let text = FILES.run(move || commands::export(&hub).write(format)).await?;
     Ok(([(header::CONTENT_TYPE, media_type)], text))
 }
 
@@ -90,10 +91,12 @@ async fn diff_file(
     State(console): State<Console>,
     PathAndQuery(app, query): PathAndQuery<String, DiffQuery>,
     request: Request,
-) -> Result<Json<FilePlan>> {
+) -> Result<Response> {
     let options = ApplyOptions { prune: query.prune == Flag::True, ..ApplyOptions::default() };
     let file = read(request).await?;
-    FILES.run(move || Ok(Json(console.plan(&app, &file, options)?.into()))).await?
+    let hub = console.apps.hub(&app)?;
+    let diff = move || commands::plan(&hub, &file, options).map(|plan| Json(FilePlan::from(plan)));
+    Ok(FILES.run(|| diff().map(Json::into_response)).await??)
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -128,7 +131,7 @@ async fn apply_file(
     Extension(user): Extension<User>,
     PathAndQuery(app, query): PathAndQuery<String, ApplyQuery>,
     request: Request,
-) -> Result<Json<AppliedFile>> {
+) -> Result<Response> {
     let ApplyQuery { prune, force, seen } = query;
     let options = ApplyOptions {
         prune: prune == Flag::True,
@@ -136,8 +139,10 @@ async fn apply_file(
         by_hand: false,
         seen,
     };
-    let applied = console.apply(&user.name, &app, &read(request).await?, options).await?;
-    Ok(Json(AppliedFile { plan: applied.plan.into(), answers: applied.delivery.into() }))
+    let file = read(request).await?;
+    let applied = commands::apply(&console.apps.hub(&app)?, &user.name, file, options).await?;
+    let answer = || AppliedFile { plan: applied.plan.into(), answers: applied.delivery.into() };
+    Ok(FILES.run(|| Json(answer()).into_response()).await?)
 }
 
 async fn read(request: Request) -> Result<RulesFile> {

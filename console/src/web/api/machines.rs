@@ -15,7 +15,8 @@ use super::shapes::Deleted;
 use super::window::{PathAndWindow, Window};
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::queries::{MachineView, RuleOnMachine, Runs};
+use crate::apps::commands;
+use crate::apps::queries::{self, MachineView, RuleOnMachine, Runs};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new().routes(routes!(list_machines)).routes(routes!(forget_machine))
@@ -114,10 +115,13 @@ async fn list_machines(
     PathAndWindow(app, window): PathAndWindow<String>,
 ) -> Result<Response> {
     let list = move || {
-        let (machines, total) = window.cut(console.machines(&app)?, MachineView::words);
-        let machines =
-            console.machines_with_rules(&app, machines)?.into_iter().map(|(machine, rules)| {
-                Machine { machine, rules: rules.into_iter().map(HeldRule::from).collect() }
+        let (machines, total) =
+            window.cut(queries::machines(&console.apps.hub(&app)?), MachineView::words);
+        let machines = queries::machines_with_rules(&console.apps.hub(&app)?, machines)
+            .into_iter()
+            .map(|(machine, rules)| Machine {
+                machine,
+                rules: rules.into_iter().map(HeldRule::from).collect(),
             });
         Ok(Json(MachineList { machines: machines.collect(), total }).into_response())
     };
@@ -135,6 +139,6 @@ async fn forget_machine(
     Path((app, name)): Path<(String, String)>,
     _: Body<Nothing>,
 ) -> Result<Json<Deleted>> {
-    console.forget_machine(&user.name, &app, &name).await?;
+    commands::forget_machine(&console.apps.hub(&app)?, &user.name, &name).await?;
     Ok(Json(Deleted { deleted: name }))
 }

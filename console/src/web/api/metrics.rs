@@ -15,7 +15,8 @@ pub(super) async fn page(
     State(console): State<Console>,
     Extension(user): Extension<User>,
 ) -> impl IntoResponse {
-    let text = write(&console.figures(&user.access.apps));
+    let hubs = console.apps.hubs(&user.access.apps);
+    let text = write(&Vec::from_iter(hubs.iter().map(|hub| hub.read(AppFigures::of))));
     ([(header::CONTENT_TYPE, Exposition::CONTENT_TYPE)], text)
 }
 

@@ -11,6 +11,7 @@ use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::Path;
+use crate::apps::queries;
 use crate::{Console, model};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -40,8 +41,9 @@ async fn list_revisions(
     State(console): State<Console>,
     Path((app, id)): Path<(String, String)>,
 ) -> Result<Json<RevisionList>> {
-    let revisions = (console.revisions(&app, &id).await?.into_iter()).map(
-        |model::Revision { revision, rule, author, at }| Revision { revision, author, at, rule },
-    );
+    let revisions = (queries::revisions(&console.apps.hub(&app)?, &console.store, &id)
+        .await?
+        .into_iter())
+    .map(|model::Revision { revision, rule, author, at }| Revision { revision, author, at, rule });
     Ok(Json(RevisionList { revisions: revisions.collect() }))
 }

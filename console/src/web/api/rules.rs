@@ -16,7 +16,8 @@ use super::shapes::{Machines, Stored, Written};
 use super::window::{PathAndWindow, Window};
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::Subject;
+use crate::apps::commands::{self, Subject};
+use crate::apps::queries;
 use crate::model::{Guard, Terms};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -42,7 +43,8 @@ async fn list_rules(
     State(console): State<Console>,
     PathAndWindow(app, window): PathAndWindow<String>,
 ) -> Result<Json<RuleList>> {
-    let (rules, total) = window.cut(console.stored_rules(&app)?, |stored| stored.words());
+    let (rules, total) =
+        window.cut(queries::stored_rules(&console.apps.hub(&app)?), |stored| stored.words());
     Ok(Json(RuleList { rules: rules.iter().map(|it| Stored::from(&**it)).collect(), total }))
 }
 
@@ -78,13 +80,24 @@ async fn add_rule(
             let field = if terms.ttl_ms.is_some() { "ttl_ms" } else { "guard" };
             return Err(ApiError::invalid(field, "is only for a canary; give machines too"));
         }
-        None => console.submit(&user.name, &app, Subject::New, rule, new.enabled).await?,
+        None => {
+            commands::submit(&console.apps.hub(&app)?, &user.name, Subject::New, rule, new.enabled)
+                .await?
+        }
         Some(_) if new.enabled => {
             let why = "cannot go with machines: a canary runs whether or not it is enabled";
             return Err(ApiError::invalid("enabled", why));
         }
         Some(choice) => {
-            console.push_canary(&user.name, &app, Subject::New, rule, &choice, terms).await?
+            commands::push_canary(
+                &console.apps.hub(&app)?,
+                &user.name,
+                Subject::New,
+                rule,
+                &choice,
+                terms,
+            )
+            .await?
         }
     };
     Ok((StatusCode::CREATED, Json(outcome.into())))
@@ -98,7 +111,7 @@ async fn get_rule(
     State(console): State<Console>,
     Path((app, id)): Path<(String, String)>,
 ) -> Result<Json<Stored>> {
-    Ok(Json(Stored::from(&*console.stored_rule(&app, &id)?)))
+    Ok(Json(Stored::from(&*queries::stored_rule(&console.apps.hub(&app)?, &id)?)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -125,7 +138,11 @@ async fn submit_rule(
 ) -> Result<Json<Written>> {
     let subject = Subject::Existing { id: &id, revision: &edit.revision };
     let rule = Rule::from_json(&edit.rule)?;
-    Ok(Json(console.submit(&user.name, &app, subject, rule, edit.enable).await?.into()))
+    Ok(Json(
+        commands::submit(&console.apps.hub(&app)?, &user.name, subject, rule, edit.enable)
+            .await?
+            .into(),
+    ))
 }
 
 /// Delete a rule that is enabled nowhere
@@ -138,7 +155,7 @@ async fn delete_rule(
     Path((app, id)): Path<(String, String)>,
     _: Body<Nothing>,
 ) -> Result<Json<Written>> {
-    Ok(Json(console.delete_rule(&user.name, &app, &id).await?.into()))
+    Ok(Json(commands::delete_rule(&console.apps.hub(&app)?, &user.name, &id).await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -161,7 +178,11 @@ async fn enable_rule(
     Body(switch): Body<Switch>,
 ) -> Result<Json<Written>> {
     let choice = switch.machines.map(Machines::choice).transpose()?;
-    Ok(Json(console.set_enabled(&user.name, &app, &id, true, choice.as_ref()).await?.into()))
+    Ok(Json(
+        commands::set_enabled(&console.apps.hub(&app)?, &user.name, &id, true, choice.as_ref())
+            .await?
+            .into(),
+    ))
 }
 
 /// Disable a rule, and end its canaries there
@@ -175,5 +196,9 @@ async fn disable_rule(
     Body(switch): Body<Switch>,
 ) -> Result<Json<Written>> {
     let choice = switch.machines.map(Machines::choice).transpose()?;
-    Ok(Json(console.set_enabled(&user.name, &app, &id, false, choice.as_ref()).await?.into()))
+    Ok(Json(
+        commands::set_enabled(&console.apps.hub(&app)?, &user.name, &id, false, choice.as_ref())
+            .await?
+            .into(),
+    ))
 }

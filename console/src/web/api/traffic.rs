@@ -13,7 +13,7 @@ use utoipa_axum::routes;
 use super::error::Result;
 use super::extract::{Body, Path, PathAndQuery, parse};
 use crate::Console;
-use crate::apps::queries::{Busiest, Explanation, TimeRange, Values, timestamp};
+use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
 use crate::traffic::{Sample, Scope, Step as _};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -130,8 +130,13 @@ async fn stats(
     which: Which,
 ) -> Result<Json<Stats>> {
     let range = TimeRange::parse(which.from.as_deref(), which.to.as_deref())?;
-    let steps =
-        console.steps(app, Scope { rule, machine: which.machine.as_deref() }, range).await?;
+    let steps = queries::steps(
+        &console.apps.hub(app)?,
+        &console.history,
+        Scope { rule, machine: which.machine.as_deref() },
+        range,
+    )
+    .await?;
     let mut totals = Sample::default();
     steps.points.values().for_each(|sample| totals.merge(sample));
     let step = |(at, sample): (&i64, &Sample)| Step { at: timestamp(*at), measures: sample.into() };
@@ -151,7 +156,7 @@ async fn get_busiest(
     State(console): State<Console>,
     PathAndQuery(app, Where { machine }): PathAndQuery<String, Where>,
 ) -> Result<Json<Busiest>> {
-    Ok(Json(console.busiest(&app, machine.as_deref())?))
+    Ok(Json(queries::busiest(&console.apps.hub(&app)?, machine.as_deref())?))
 }
 
 /// List a per-key rule's busiest and most refused values of the last minute
@@ -162,7 +167,7 @@ async fn get_values(
     State(console): State<Console>,
     Path((app, id)): Path<(String, String)>,
 ) -> Result<Json<Values>> {
-    Ok(Json(console.values(&app, &id)?))
+    Ok(Json(queries::values(&console.apps.hub(&app)?, &id)?))
 }
 
 /// Say which rules match a described call, and why the others do not
@@ -176,5 +181,8 @@ async fn explain(
 ) -> Result<Json<Explanation>> {
     let machine: Option<String> = parse(call.remove("machine").unwrap_or_default(), "machine")?;
     let call = Description::from_json(&call.into())?;
-    Ok(Json(console.explain(&app, &call, machine.as_deref()).await?))
+    Ok(Json(
+        queries::explain(&console.apps.hub(&app)?, &console.store, &call, machine.as_deref())
+            .await?,
+    ))
 }

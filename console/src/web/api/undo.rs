@@ -13,6 +13,7 @@ use super::extract::{Body, Path};
 use super::shapes::{Answers, Written};
 use crate::Console;
 use crate::accounts::sessions::User;
+use crate::apps::commands;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new().routes(routes!(roll_back)).routes(routes!(set_switch))
@@ -37,7 +38,18 @@ async fn roll_back(
     Path((app, id)): Path<(String, String)>,
     Body(Rollback { to, revision }): Body<Rollback>,
 ) -> Result<Json<Written>> {
-    Ok(Json(console.roll_back(&user.name, &app, &id, &to, revision.as_deref()).await?.into()))
+    Ok(Json(
+        commands::roll_back(
+            &console.apps.hub(&app)?,
+            &console.store,
+            &user.name,
+            &id,
+            &to,
+            revision.as_deref(),
+        )
+        .await?
+        .into(),
+    ))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -65,6 +77,7 @@ async fn set_switch(
     Path(app): Path<String>,
     Body(switch): Body<AppSwitch>,
 ) -> Result<Json<Switched>> {
-    let answers = console.set_switch(&user.name, &app, switch.state).await?.into();
+    let answers =
+        commands::set_switch(&console.apps.hub(&app)?, &user.name, switch.state).await?.into();
     Ok(Json(Switched { state: switch.state, answers }))
 }

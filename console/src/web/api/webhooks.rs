@@ -37,7 +37,7 @@ async fn list_webhooks(
     Extension(admin): Extension<User>,
     _: NoQuery,
 ) -> Json<WebhookList> {
-    Json(WebhookList { webhooks: console.webhooks(&admin) })
+    Json(WebhookList { webhooks: console.accounts.webhooks(&admin) })
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -70,7 +70,7 @@ async fn add_webhook(
 ) -> Result<(StatusCode, Json<AddedWebhook>)> {
     let topics = events.unwrap_or_else(|| Topic::ALL.into());
     let new = accounts::NewWebhook { name: name.as_deref(), url: &url, topics, apps };
-    let hook = console.add_webhook(&admin, new).await?;
+    let hook = console.accounts.add_webhook(&admin, new).await?;
     Ok((StatusCode::CREATED, Json(AddedWebhook { id: hook.id, secret: hook.secret })))
 }
 
@@ -83,7 +83,7 @@ async fn remove_webhook(
     Path(id): Path<String>,
     _: Body<Nothing>,
 ) -> Result<Json<Deleted>> {
-    console.remove_webhook(&admin, &id).await?;
+    console.accounts.remove_webhook(&admin, &id).await?;
     Ok(Json(Deleted { deleted: id }))
 }
 
@@ -96,5 +96,5 @@ async fn test_webhook(
     Path(id): Path<String>,
     _: Body<Nothing>,
 ) -> Result<Json<WebhookView>> {
-    Ok(Json(console.test_webhook(&admin, &id)?))
+    Ok(Json(console.accounts.test_webhook(&admin, &id)?))
 }

@@ -12,7 +12,7 @@ use super::layout::frame::{Frame, Page, Tab, render, render_as};
 use super::layout::paging::Pager;
 use super::layout::widgets::{Badge, count};
 use super::machines::{agent_command, states};
-use crate::apps::queries::AppSummary;
+use crate::apps::queries::{self, AppSummary};
 use crate::model::error::Error;
 
 #[derive(Template)]
@@ -33,7 +33,9 @@ pub struct NewApp {
 
 impl AppsPage {
     fn new(visit: &Visit) -> Self {
-        let (frame, apps) = (visit.frame("", Tab::Rules), visit.console.apps(&visit.access.apps));
+        let (frame, hubs) =
+            (visit.frame("", Tab::Rules), visit.console.apps.hubs(&visit.access.apps));
+        let apps = Vec::from_iter(hubs.iter().map(queries::app));
         let mut pager = Pager::new(&frame.live_url, "app");
         let apps = pager.cut(apps, |app| app.name.clone());
         Self { frame, apps, pager, name: String::new(), fault: None }
@@ -46,7 +48,7 @@ pub async fn list(visit: Visit) -> Page {
 
 pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
     let app = name.trim();
-    match visit.console.add_app(&visit.user, app).await {
+    match visit.console.apps.add(&visit.user, app).await {
         Ok(new) => {
             let command = Some(agent_command(&visit, app, &new.token));
             let flash = Flash::done(format!("Added {app}. Now connect its first agent."));
@@ -63,7 +65,7 @@ pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
 }
 
 pub async fn ask_to_remove(visit: Visit, Path(app): Path<String>) -> Page {
-    let rules = count(visit.console.app(&app)?.rules, "rule");
+    let rules = count(queries::app(&visit.hub(&app)?).rules, "rule");
     Confirm {
         frame: visit.frame(&app, Tab::Rules),
         question: format!("Remove the app {app}?"),
@@ -71,7 +73,7 @@ pub async fn ask_to_remove(visit: Visit, Path(app): Path<String>) -> Page {
             "This deletes its {rules} with every revision, its behaviours and its agent tokens, \
              and disconnects its agents. It cannot be undone."
         ),
-        machines: states(&visit.console.machines(&app)?),
+        machines: states(&queries::machines(&visit.hub(&app)?)),
         button: format!("Remove {app}"),
         is_destructive: true,
         back: "/".to_owned(),
@@ -81,7 +83,7 @@ pub async fn ask_to_remove(visit: Visit, Path(app): Path<String>) -> Page {
 }
 
 pub async fn remove(visit: Visit, Path(app): Path<String>) -> Page {
-    let flash = match visit.console.remove_app(&visit.user, &app).await {
+    let flash = match visit.console.apps.remove(&visit.user, &app).await {
         Ok(()) => Flash::done(format!("Removed {app}.")),
         Err(error) => Flash::failed(&error),
     };

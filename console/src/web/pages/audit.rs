@@ -12,8 +12,9 @@ use super::layout::paging::Pager;
 use super::layout::widgets::{Ago, names};
 use super::rule_form::Difference;
 use super::rules::rollback;
-use crate::apps::queries::EventFilter;
+use crate::apps::queries;
 use crate::model::{Deed, Ending, Event, StoredRule};
+use crate::store::EventFilter;
 
 const HEADINGS: [&str; 2] = ["Before", "After"];
 /// The fields of an event's two sides that are shown besides a rule.
@@ -55,6 +56,7 @@ pub struct Searched {
 }
 
 pub async fn of_app(visit: Visit, Path(app): Path<String>, Query(search): Query<Searched>) -> Page {
+    visit.hub(&app)?;
     show(&visit, visit.frame(&app, Tab::History), Some(&app), &search.q).await
 }
 
@@ -65,8 +67,9 @@ pub async fn of_accounts(visit: Visit, Query(search): Query<Searched>) -> Page {
 async fn show(visit: &Visit, frame: Frame, app: Option<&str>, search: &str) -> Page {
     let filter = EventFilter { app, search, ..EventFilter::default() };
     let mut pager = Pager::new(&frame.live_url, "change").sized(25);
-    let range = pager.settle(visit.console.count_events(&filter).await? as usize);
-    let events = visit.console.events(&filter, range.start as u32, range.len() as u32).await?;
+    let range = pager.settle(visit.console.store.count_events(&filter).await? as usize);
+    let events =
+        visit.console.store.events(&filter, range.start as u32, range.len() as u32).await?;
     let rows = events.into_iter().map(|(id, event)| Row::new(visit, app, id, event)).collect();
     render(&HistoryPage { frame, rows, pager })
 }
@@ -75,7 +78,8 @@ impl Row {
     fn new(visit: &Visit, app: Option<&str>, id: i64, event: Event) -> Self {
         let sides = [&event.before, &event.after].map(|it| it.as_ref().unwrap_or(&Value::Null));
         let rule = app.zip(event.rule_id.as_deref());
-        let stored = rule.and_then(|(app, id)| visit.console.stored_rule(app, id).ok());
+        let stored =
+            rule.and_then(|(app, id)| queries::stored_rule(&visit.hub(app).ok()?, id).ok());
         let (detail, difference) = describe(sides);
         let way_back = rule.and_then(|(app, id)| {
             // The version before such a change was off, so going back to it would not undo it.

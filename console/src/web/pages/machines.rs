@@ -10,7 +10,8 @@ use super::layout::flash::Flash;
 use super::layout::frame::{Frame, Page, Tab, query_value, render};
 use super::layout::paging::Pager;
 use super::layout::widgets::{Ago, Badge, count};
-use crate::apps::queries::{MachineView, TokenView};
+use crate::apps::commands;
+use crate::apps::queries::{self, MachineView, TokenView};
 use crate::model::error::{Error, Result};
 
 #[derive(Template)]
@@ -29,7 +30,8 @@ pub struct Named {
 }
 
 pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
-    let (machines, tokens) = (visit.console.machines(&app)?, visit.console.agent_tokens(&app)?);
+    let (machines, tokens) =
+        (queries::machines(&visit.hub(&app)?), queries::agent_tokens(&visit.hub(&app)?));
     let frame = visit.frame(&app, Tab::Machines);
     let mut pager = Pager::new(&frame.live_url, "machine");
     let machines = pager.cut(machines, MachineView::words);
@@ -37,7 +39,7 @@ pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
 }
 
 pub async fn add_token(visit: Visit, Path(app): Path<String>) -> Page {
-    let added = visit.console.add_agent_token(&visit.user, &app).await.map(|new| Flash {
+    let added = commands::add_agent_token(&visit.hub(&app)?, &visit.user).await.map(|new| Flash {
         command: Some(agent_command(&visit, &app, &new.token)),
         ..Flash::done(format!("Added the agent token {}.", new.id))
     });
@@ -45,7 +47,7 @@ pub async fn add_token(visit: Visit, Path(app): Path<String>) -> Page {
 }
 
 pub async fn ask_to_delete_token(visit: Visit, Path((app, id)): Path<(String, String)>) -> Page {
-    let token = visit.console.agent_tokens(&app)?.into_iter().find(|token| token.id == id);
+    let token = queries::agent_tokens(&visit.hub(&app)?).into_iter().find(|token| token.id == id);
     let consequence = match token.ok_or_else(|| Error::not_found("agent token", &id))?.agents {
         0 => "No agent is connected with it now. One that still has it will be refused.".to_owned(),
         agents => format!(
@@ -67,7 +69,7 @@ pub async fn ask_to_delete_token(visit: Visit, Path((app, id)): Path<(String, St
 }
 
 pub async fn delete_token(visit: Visit, Path((app, id)): Path<(String, String)>) -> Page {
-    let deleted = visit.console.delete_agent_token(&visit.user, &app, &id).await;
+    let deleted = commands::delete_agent_token(&visit.hub(&app)?, &visit.user, &id).await;
     finish(&visit, &app, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
 }
 
@@ -76,7 +78,8 @@ pub async fn ask_to_forget(
     Path(app): Path<String>,
     Query(Named { name }): Query<Named>,
 ) -> Page {
-    let machine = visit.console.machines(&app)?.into_iter().find(|machine| machine.name == name);
+    let machine =
+        queries::machines(&visit.hub(&app)?).into_iter().find(|machine| machine.name == name);
     Confirm {
         machines: states(&[machine.ok_or_else(|| Error::not_found("machine", &name))?]),
         frame: visit.frame(&app, Tab::Machines),
@@ -97,12 +100,12 @@ pub async fn forget(
     Path(app): Path<String>,
     Query(Named { name }): Query<Named>,
 ) -> Page {
-    let forgotten = visit.console.forget_machine(&visit.user, &app, &name).await;
+    let forgotten = commands::forget_machine(&visit.hub(&app)?, &visit.user, &name).await;
     finish(&visit, &app, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
 }
 
 fn finish(visit: &Visit, app: &str, result: Result<Flash>) -> Page {
-    visit.console.app(app)?;
+    visit.hub(app)?;
     visit.redirect(&Tab::Machines.url(app), result.unwrap_or_else(|error| Flash::failed(&error)))
 }
 

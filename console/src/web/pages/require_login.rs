@@ -23,7 +23,7 @@ pub async fn admit(
     let (mut parts, mut body) = request.into_parts();
     if let Some(route) = Route::of(&mut parts).await.filter(|route| !route.is_open()) {
         let key = session::key(&parts.headers);
-        let (mut user, mut form) = (console.session(&key).await?, Bytes::new());
+        let (mut user, mut form) = (console.sessions.user(&key).await?, Bytes::new());
         let may_post = |user: &User| route.allows(&user.access, Intent::Change).is_ok();
         if route.takes_a_file() && user.as_ref().is_some_and(may_post) {
             parts = allow_body(parts, import::MAX_FORM_BYTES);
@@ -35,7 +35,7 @@ pub async fn admit(
                 Ok(form) => form,
                 Err(rejection) => return Ok(rejection.into_response()),
             };
-            (user, body) = (console.session(&key).await?, Body::from(form.clone()));
+            (user, body) = (console.sessions.user(&key).await?, Body::from(form.clone()));
         }
         let Some(user) = user else {
             if parts.headers.contains_key(BACKGROUND) {

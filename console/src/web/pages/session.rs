@@ -17,6 +17,7 @@ use super::layout::flash::{Flash, Flashes};
 use super::layout::frame::{Failure, Frame, Page, Tab, render, render_as};
 use crate::Console;
 use crate::accounts::sessions::User;
+use crate::fleet::Hub;
 use crate::model::Access;
 use crate::model::error::Error;
 use crate::web::policy::{Intent, Route};
@@ -62,6 +63,10 @@ impl FromRequestParts<Console> for Visit {
 }
 
 impl Visit {
+    pub fn hub(&self, app: &str) -> Result<Hub, Error> {
+        self.console.apps.hub(app)
+    }
+
     /// The frame of a page that keeps itself up to date.
     pub fn frame(&self, app: &str, tab: Tab) -> Frame {
         let take_flash = || self.flashes.take(&self.session, self.uri.path());
@@ -69,7 +74,7 @@ impl Visit {
             user: self.user.clone(),
             access: self.access.clone(),
             may_post: self.route.allows(&self.access, Intent::Change).is_ok(),
-            switch: self.console.fleet.hub(app).map(|hub| hub.app().switch).unwrap_or_default(),
+            switch: self.hub(app).map(|hub| hub.app().switch).unwrap_or_default(),
             section: "/",
             app: app.to_owned(),
             tab,
@@ -125,7 +130,7 @@ pub async fn log_in(
     headers: HeaderMap,
     Form(Credentials { name, password }): Form<Credentials>,
 ) -> Page {
-    match console.log_in(name.trim(), &password, client.ip()).await {
+    match console.sessions.log_in(name.trim(), &password, client.ip()).await {
         Ok(key) => {
             // Lax, so that a link in an alert opens its page without another login.
             let cookie =
@@ -144,7 +149,7 @@ pub async fn log_in(
 pub async fn log_out(State(console): State<Console>, headers: HeaderMap) -> Page {
     let (jar, name) = (CookieJar::from_headers(&headers), cookie_name(&headers));
     if let Some(cookie) = jar.get(&name) {
-        console.log_out(cookie.value()).await?;
+        console.sessions.log_out(cookie.value()).await?;
     }
     Ok((jar.remove(Cookie::build(name).path("/")), Redirect::to("/login")).into_response())
 }

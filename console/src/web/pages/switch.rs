@@ -10,7 +10,8 @@ use super::Visit;
 use super::layout::flash::Flash;
 use super::layout::frame::{Frame, Page, Tab, render};
 use super::layout::widgets::{Badge, Tone, count, machine_names};
-use crate::apps::queries::MachineView;
+use crate::apps::commands;
+use crate::apps::queries::{self, MachineView};
 
 /// Each state, with its value in the form, its button and its effect.
 const POSITIONS: [(Switch, &str, &str, &str); 3] = [
@@ -37,7 +38,7 @@ pub struct Chosen {
 }
 
 pub async fn show(visit: Visit, Path(app): Path<String>) -> Page {
-    let machines = visit.console.machines(&app)?;
+    let machines = queries::machines(&visit.hub(&app)?);
     render(&SwitchPage { frame: visit.frame(&app, Tab::Elsewhere), machines })
 }
 
@@ -46,7 +47,7 @@ pub async fn set(
     Path(app): Path<String>,
     Form(Chosen { state }): Form<Chosen>,
 ) -> Page {
-    let answers = visit.console.set_switch(&visit.user, &app, state).await?;
+    let answers = commands::set_switch(&visit.hub(&app)?, &visit.user, state).await?;
     let message = format!("Set {app} to “{}”.", Badge::of_switch(&state).word);
     visit.redirect(&format!("/apps/{app}/switch"), Flash::delivered(message, answers))
 }

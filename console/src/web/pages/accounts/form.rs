@@ -36,7 +36,8 @@ impl Entry {
     }
 
     fn of(visit: &Visit, draft: Draft) -> Self {
-        let apps = visit.console.apps(&visit.access.apps).into_iter().map(|app| app.name).collect();
+        let apps = visit.console.apps.hubs(&visit.access.apps);
+        let apps = apps.iter().map(|hub| hub.name().to_owned()).collect();
         Self { status: StatusCode::OK, apps, draft, fault: None }
     }
 

@@ -34,7 +34,7 @@ pub async fn change(
     let [current, password, again] = ["current", "password", "again"].map(|it| entry.get(it));
     let changed = if password == again {
         let session = (&*visit.user, &*visit.session);
-        visit.console.change_own_password(session, current, password, client.ip()).await
+        visit.console.sessions.change_own_password(session, current, password, client.ip()).await
     } else {
         Err(Error::invalid("again", "differs from the first; type both again"))
     };

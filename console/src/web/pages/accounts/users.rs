@@ -78,7 +78,8 @@ async fn change(
 ) -> Page {
     let (account, mut entry) = (kind.find(&visit, &key).await?, Entry::read(&visit, &body)?);
     let changed = if kind == Kind::User && entry.get("do") == "password" {
-        let set = visit.console.set_password(&visit.caller(), &key, entry.get("password")).await;
+        let set =
+            visit.console.accounts.set_password(&visit.caller(), &key, entry.get("password")).await;
         entry = Entry::showing(&visit, &account.access);
         set.map(|()| format!("Set the password of {key}, who is now logged out everywhere."))
     } else {
@@ -119,8 +120,10 @@ async fn ask_to_remove(
 async fn remove(visit: Visit, Extension(kind): Extension<Kind>, Path(key): Path<String>) -> Page {
     let name = kind.find(&visit, &key).await?.name;
     let (done, removed) = match kind {
-        Kind::User => ("Removed", visit.console.remove_user(&visit.caller(), &key).await),
-        Kind::Token => ("Revoked", visit.console.remove_api_token(&visit.caller(), &key).await),
+        Kind::User => ("Removed", visit.console.accounts.remove_user(&visit.caller(), &key).await),
+        Kind::Token => {
+            ("Revoked", visit.console.accounts.remove_api_token(&visit.caller(), &key).await)
+        }
     };
     let flash = removed.map(|()| Flash::done(format!("{done} “{name}”.")));
     visit.redirect(kind.url(), flash.unwrap_or_else(|error| Flash::failed(&error)))
@@ -145,8 +148,8 @@ impl Kind {
 
     async fn find(self, visit: &Visit, key: &str) -> Result<Account> {
         match self {
-            Self::User => visit.console.user(&visit.caller(), key).await,
-            Self::Token => visit.console.api_token(&visit.caller(), key).await,
+            Self::User => visit.console.accounts.user(&visit.caller(), key).await,
+            Self::Token => visit.console.accounts.api_token(&visit.caller(), key).await,
         }
     }
 
@@ -154,10 +157,10 @@ impl Kind {
         let (admin, name, access) = (visit.caller(), entry.get("name").trim(), entry.access()?);
         let added = format!("Added the {} “{name}”.", self.noun());
         if self == Self::User {
-            visit.console.add_user(&admin, name, entry.get("password"), access).await?;
+            visit.console.accounts.add_user(&admin, name, entry.get("password"), access).await?;
             return Ok(Flash::done(added));
         }
-        let token = visit.console.add_api_token(&admin, name, access).await?.token;
+        let token = visit.console.accounts.add_api_token(&admin, name, access).await?.token;
         let secret = Some(("Send it as “Authorization: Bearer TOKEN”.", token));
         Ok(Flash { secret, ..Flash::done(added) })
     }
@@ -165,15 +168,15 @@ impl Kind {
     async fn change(self, visit: &Visit, key: &str, entry: &Entry) -> Result<Account> {
         let (admin, access) = (visit.caller(), entry.access()?);
         match self {
-            Self::User => visit.console.change_user(&admin, key, access).await,
-            Self::Token => visit.console.change_api_token(&admin, key, access).await,
+            Self::User => visit.console.accounts.change_user(&admin, key, access).await,
+            Self::Token => visit.console.accounts.change_api_token(&admin, key, access).await,
         }
     }
 
     async fn show_list(self, visit: &Visit, entry: Entry) -> Page {
         let accounts = match self {
-            Self::User => visit.console.users(&visit.caller()).await?,
-            Self::Token => visit.console.api_tokens(&visit.caller()).await?,
+            Self::User => visit.console.accounts.users(&visit.caller()).await?,
+            Self::Token => visit.console.accounts.api_tokens(&visit.caller()).await?,
         };
         let frame = visit.section(self.url());
         let mut pager = Pager::new(&frame.live_url, self.noun());

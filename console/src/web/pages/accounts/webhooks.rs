@@ -33,7 +33,7 @@ pub async fn list(visit: Visit) -> Page {
 pub async fn post(visit: Visit, body: Bytes) -> Page {
     let entry = Entry::read(&visit, &body)?;
     if !entry.get("test").is_empty() {
-        let hook = visit.console.test_webhook(&visit.caller(), entry.get("test"))?;
+        let hook = visit.console.accounts.test_webhook(&visit.caller(), entry.get("test"))?;
         let message = format!("Queued a test for “{}”. Its result appears below.", hook.name);
         return visit.redirect(URL, Flash::done(message));
     }
@@ -43,7 +43,7 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
         topics: Topic::ALL.into_iter().filter(|it| entry.has("events", it.name())).collect(),
         apps: entry.scope(),
     };
-    match visit.console.add_webhook(&visit.caller(), new).await {
+    match visit.console.accounts.add_webhook(&visit.caller(), new).await {
         Ok(hook) => {
             let secret = Some(("The receiver checks signatures with this key.", hook.secret));
             let flash = Flash::done(format!("Added the webhook “{}”.", hook.name));
@@ -54,7 +54,7 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
 }
 
 pub async fn ask_to_remove(visit: Visit, Path(id): Path<String>) -> Page {
-    let hook = visit.console.webhook(&visit.caller(), &id)?;
+    let hook = visit.console.accounts.webhook(&visit.caller(), &id)?;
     Confirm {
         frame: visit.section(URL),
         question: format!("Delete the webhook “{}”?", hook.name),
@@ -68,14 +68,14 @@ pub async fn ask_to_remove(visit: Visit, Path(id): Path<String>) -> Page {
 }
 
 pub async fn remove(visit: Visit, Path(id): Path<String>) -> Page {
-    visit.console.remove_webhook(&visit.caller(), &id).await?;
+    visit.console.accounts.remove_webhook(&visit.caller(), &id).await?;
     visit.redirect(URL, Flash::done("Deleted the webhook."))
 }
 
 fn show(visit: &Visit, entry: Entry) -> Page {
     let frame = visit.section(URL);
     let mut pager = Pager::new(&frame.live_url, "webhook");
-    let hooks = visit.console.webhooks(&visit.caller());
+    let hooks = visit.console.accounts.webhooks(&visit.caller());
     let hooks = pager.cut(hooks, |hook| format!("{} {} {}", hook.name, hook.origin, hook.apps));
     render_as(entry.status, &WebhooksPage { frame, hooks, pager, entry })
 }

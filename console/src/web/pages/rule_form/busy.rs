@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use tidegate_shared::rule::{Limit, Rule};
 
 use crate::Console;
+use crate::apps::queries;
 use crate::model::error::Result;
 
 /// The recent seconds that the suggested threshold is taken from.
@@ -26,8 +27,10 @@ pub fn rule_for_busy(
         ("clients", _) if name.contains('/') => ("web", everywhere("ip", "cidr", json!([name]))),
         ("clients", _) => ("web", everywhere("ip", "eq", name.into())),
         ("callers", _) => {
-            let (busiest, mut target) =
-                (console.busiest(app, None)?, everywhere("caller", "eq", name.into()));
+            let (busiest, mut target) = (
+                queries::busiest(&console.apps.hub(app)?, None)?,
+                everywhere("caller", "eq", name.into()),
+            );
             let calls =
                 |list: &[crate::apps::queries::Ranked]| list.first().map_or(0, |it| it.calls);
             // No method target covers every interface, so this offers the busiest.
@@ -49,7 +52,7 @@ pub fn rule_for_busy(
         json!({"name": rule_name(name), "type": kind, "targets": [target], "limits": limits});
     if let Ok(rule) = Rule::from_json(&json)
         && let Some(rate) = rule.limits.first().and_then(Limit::rate)
-        && let Some(estimate) = console.estimate(app, &rule, rate)?
+        && let Some(estimate) = queries::estimate(&console.apps.hub(app)?, &rule, rate)
         && let Some(peak @ 1..) = estimate.busiest.iter().rev().take(RECENT_SECONDS).max()
     {
         json["limits"][0]["threshold"] = round(peak / 2).into();

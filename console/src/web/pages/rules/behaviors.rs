@@ -7,7 +7,8 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use tidegate_shared::rule::{Action, CallType};
 
-use crate::apps::queries::{BehaviorView, MachineView};
+use crate::apps::commands;
+use crate::apps::queries::{self, BehaviorView, MachineView};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
@@ -44,7 +45,7 @@ pub struct Named {
 }
 
 pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
-    let behaviors = visit.console.behaviors(&app)?;
+    let behaviors = queries::behaviors(&visit.hub(&app)?);
     let frame = visit.frame(&app, Tab::Behaviors);
     let mut pager = Pager::new(&frame.live_url, "behaviour");
     let behaviors = pager.cut(behaviors, |it| {
@@ -60,7 +61,7 @@ pub async fn open(
 ) -> Page {
     let action = match name.as_str() {
         "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
-        name => visit.console.behavior(&app, name)?.action,
+        name => queries::behavior(&visit.hub(&app)?, name)?.action,
     };
     let form = Form::for_behavior(Draft::of_behavior(&name, &action));
     render(&EditorPage::new(&visit, &app, &name, form)?)
@@ -84,10 +85,10 @@ pub async fn post(
         return render_as(page.form.status(), &page);
     };
     // Saving overwrites, which nobody who adds a behaviour means to do.
-    let saved = if edited.is_empty() && visit.console.behavior(&app, &name).is_ok() {
+    let saved = if edited.is_empty() && queries::behavior(&visit.hub(&app)?, &name).is_ok() {
         Err(Error::NameTaken { kind: "behaviour", name: name.clone() })
     } else {
-        visit.console.put_behavior(&visit.user, &app, &name, action).await
+        commands::put_behavior(&visit.hub(&app)?, &visit.user, &name, action).await
     };
     match saved {
         Ok(answers) => {
@@ -106,7 +107,7 @@ pub async fn ask_to_delete(
     Path(app): Path<String>,
     Query(Named { name }): Query<Named>,
 ) -> Page {
-    let behavior = visit.console.behavior(&app, &name)?;
+    let behavior = queries::behavior(&visit.hub(&app)?, &name)?;
     if !behavior.used_by.is_empty() {
         let why =
             format!("“{name}” cannot be deleted while in use by {}.", names(&behavior.used_by));
@@ -130,8 +131,8 @@ pub async fn delete(
     Path(app): Path<String>,
     Query(Named { name }): Query<Named>,
 ) -> Page {
-    visit.console.app(&app)?;
-    let flash = match visit.console.delete_behavior(&visit.user, &app, &name).await {
+    visit.hub(&app)?;
+    let flash = match commands::delete_behavior(&visit.hub(&app)?, &visit.user, &name).await {
         Ok(answers) => Flash::delivered(format!("Deleted “{name}”."), answers),
         Err(error) => Flash::failed(&error),
     };
@@ -141,8 +142,8 @@ pub async fn delete(
 impl EditorPage {
     fn new(visit: &Visit, app: &str, name: &str, form: Form) -> Result<Self> {
         Ok(Self {
-            machines: visit.console.machines(app)?,
-            existing: visit.console.behavior(app, name).ok(),
+            machines: queries::machines(&visit.hub(app)?),
+            existing: queries::behavior(&visit.hub(app)?, name).ok(),
             frame: visit.frame(app, Tab::Behaviors),
             form,
             checked: false,

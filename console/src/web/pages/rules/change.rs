@@ -9,8 +9,8 @@ use axum::response::{IntoResponse, Redirect};
 
 use super::overview::sentence;
 use super::selector::Selector;
-use crate::apps::commands::Choice;
-use crate::apps::queries::{LiveCanary, RuleView};
+use crate::apps::commands::{self, Choice};
+use crate::apps::queries::{self, LiveCanary, RuleView};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
@@ -39,7 +39,7 @@ struct Change {
 }
 
 pub async fn ask(visit: Visit, Path((app, id)): Path<(String, String)>, query: RawQuery) -> Page {
-    let view = visit.console.rule(&app, &id)?;
+    let view = queries::rule(&visit.hub(&app)?, &id)?;
     let back = rule_url(&app, &id);
     let query = parse(query)?;
     let (selector, mut selected) = (Selector::read(&query), None);
@@ -93,7 +93,7 @@ pub async fn act(
     query: RawQuery,
     body: Bytes,
 ) -> Page {
-    let view = visit.console.rule(&app, &id)?;
+    let view = queries::rule(&visit.hub(&app)?, &id)?;
     let (query, body) = (parse(query)?, Draft::parse(&body).ok_or_else(Failure::unreadable_form)?);
     let selected = Selector::read(&query).pinned(body.get("shown"));
     let done = match Change::read(&query, selected, &view) {
@@ -197,19 +197,29 @@ impl Change {
         let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
         let choice = choice.as_ref();
         let (done, outcome) = match self.verb {
-            Verb::Enable => ("Enabled", console.set_enabled(user, app, id, true, choice).await?),
-            Verb::Disable => ("Disabled", console.set_enabled(user, app, id, false, choice).await?),
-            Verb::Withdraw => {
-                ("Withdrew the canary of", console.withdraw(user, app, id, choice).await?)
-            }
+            Verb::Enable => (
+                "Enabled",
+                commands::set_enabled(&console.apps.hub(app)?, user, id, true, choice).await?,
+            ),
+            Verb::Disable => (
+                "Disabled",
+                commands::set_enabled(&console.apps.hub(app)?, user, id, false, choice).await?,
+            ),
+            Verb::Withdraw => (
+                "Withdrew the canary of",
+                commands::withdraw(&console.apps.hub(app)?, user, id, choice).await?,
+            ),
             Verb::Promote => {
                 let token = self.canary.as_ref().map(|canary| canary.token.as_str());
                 (
                     "Promoted the canary of",
-                    console.promote(user, app, id, &self.revision, token).await?,
+                    commands::promote(&console.apps.hub(app)?, user, id, &self.revision, token)
+                        .await?,
                 )
             }
-            Verb::Delete => ("Deleted", console.delete_rule(user, app, id).await?),
+            Verb::Delete => {
+                ("Deleted", commands::delete_rule(&console.apps.hub(app)?, user, id).await?)
+            }
         };
         let place = self
             .machines

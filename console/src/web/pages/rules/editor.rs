@@ -8,8 +8,8 @@ use serde::Deserialize;
 use tidegate_shared::rule::Rule;
 
 use super::canary_form::Trial;
-use crate::apps::commands::{Choice, Subject};
-use crate::apps::queries::{MachineView, RuleView};
+use crate::apps::commands::{self, Choice, Subject};
+use crate::apps::queries::{self, MachineView, RuleView};
 use crate::model::Terms;
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
@@ -60,7 +60,7 @@ pub struct Start {
 }
 
 pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Start>) -> Page {
-    let existing = at.id.map(|id| visit.console.rule(&at.app, &id)).transpose()?;
+    let existing = at.id.map(|id| queries::rule(&visit.hub(&at.app)?, &id)).transpose()?;
     let mut trial = Trial::default();
     let json = match &existing {
         None => {
@@ -91,7 +91,7 @@ pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
     let [command, revision, checked] = ["do", "revision", "checked"].map(|name| draft.take(name));
     let trial = Trial::take(&mut draft, &visit.console, &at.app);
     let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
-    let existing = at.id.as_ref().and_then(|id| visit.console.rule(&at.app, id).ok());
+    let existing = at.id.as_ref().and_then(|id| queries::rule(&visit.hub(&at.app).ok()?, id).ok());
     let was_deleted = at.id.is_some() && existing.is_none();
     let mut page = EditorPage {
         revision,
@@ -132,11 +132,11 @@ impl EditorPage {
         command: &str,
     ) -> Result<Self> {
         let stored = existing.as_ref().map(|view| &view.stored);
-        let mut others = visit.console.stored_rules(app)?;
+        let mut others = queries::stored_rules(&visit.hub(app)?);
         others.retain(|other| stored.is_none_or(|stored| stored.id != other.id));
         let catalog = Catalog {
             rules: others.iter().map(|other| other.name.clone()).collect(),
-            behaviors: visit.console.behaviors(app)?.into_iter().map(|it| it.name).collect(),
+            behaviors: queries::behaviors(&visit.hub(app)?).into_iter().map(|it| it.name).collect(),
         };
         let live_url = match stored {
             Some(stored) => rule_url(app, &stored.id) + "/edit",
@@ -146,7 +146,7 @@ impl EditorPage {
             frame: Frame { live_url, ..visit.frame(app, Tab::Rules) },
             form: Form::for_rule(draft, command, catalog),
             revision: stored.map(|stored| stored.revision.clone()).unwrap_or_default(),
-            machines: visit.console.machines(app)?,
+            machines: queries::machines(&visit.hub(app)?),
             existing,
             trial: Trial::default(),
             checked: false,
@@ -168,9 +168,24 @@ impl EditorPage {
             None => Subject::New,
         };
         let outcome = if let Some((names, terms)) = canary {
-            console.push_canary(user, app, subject, rule, &Choice::Names(names), terms).await?
+            commands::push_canary(
+                &console.apps.hub(app)?,
+                user,
+                subject,
+                rule,
+                &Choice::Names(names),
+                terms,
+            )
+            .await?
         } else {
-            console.submit(user, app, subject, rule, command == "submit-and-enable").await?
+            commands::submit(
+                &console.apps.hub(app)?,
+                user,
+                subject,
+                rule,
+                command == "submit-and-enable",
+            )
+            .await?
         };
         let name = &outcome.stored.name;
         let message = match command {

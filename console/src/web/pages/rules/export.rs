@@ -6,6 +6,7 @@ use axum::response::IntoResponse;
 use serde::Deserialize;
 use tidegate_shared::file::Format;
 
+use crate::apps::commands;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Failure, Page};
 
@@ -23,7 +24,7 @@ pub async fn download(visit: Visit, Path(app): Path<String>, Query(wanted): Quer
             return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json."));
         }
     };
-    let text = visit.console.export(&app)?.write(format);
+    let text = commands::export(&visit.hub(&app)?).write(format);
     // The app exists, so its name needs no escaping.
     let disposition = format!("attachment; filename=\"{app}-rules.{extension}\"");
     let headers =

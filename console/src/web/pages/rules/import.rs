@@ -17,8 +17,8 @@ use self::merge::Merged;
 use self::review::{Review, outcome};
 pub use self::submission::MAX_FORM_BYTES;
 use self::submission::Submission;
-use crate::apps::commands::ApplyOptions;
-use crate::apps::queries::MachineView;
+use crate::apps::commands::{self, ApplyOptions};
+use crate::apps::queries::{self, MachineView};
 use crate::blocking::FILES;
 use crate::convert::{Effect, Note};
 use crate::model::error::{Error, Result};
@@ -52,7 +52,7 @@ pub async fn open(visit: Visit, Path(app): Path<String>) -> Page {
 
 /// Where a login returns to, if the session ended before "Apply".
 pub async fn reopen(visit: Visit, Path(app): Path<String>) -> Result<Redirect, Failure> {
-    Ok(Redirect::to(&url(&visit.console.app(&app)?.name)))
+    Ok(Redirect::to(&url(visit.hub(&app)?.name())))
 }
 
 pub async fn preview(visit: Visit, Path(app): Path<String>, form: Multipart) -> Page {
@@ -66,7 +66,7 @@ pub async fn apply(visit: Visit, Path(app): Path<String>, form: Multipart) -> Pa
         let Submission { prune, force, seen, .. } = &page.sent;
         let options =
             ApplyOptions { prune: *prune, force: *force, by_hand: true, seen: Some(seen.clone()) };
-        match visit.console.apply(&visit.user, &app, file, options).await {
+        match commands::apply(&visit.hub(&app)?, &visit.user, file.clone(), options).await {
             Ok(applied) => {
                 let message = outcome(&applied.plan, page.left_out);
                 let flash = Flash::delivered(message, applied.delivery);
@@ -85,7 +85,7 @@ fn url(app: &str) -> String {
 impl ImportPage {
     fn new(visit: &Visit, app: &str, sent: Submission) -> Result<Self> {
         Ok(Self {
-            machines: visit.console.machines(app)?,
+            machines: queries::machines(&visit.hub(app)?),
             frame: Frame { live_url: url(app), ..visit.frame(app, Tab::Rules) },
             status: StatusCode::OK,
             sent,
@@ -116,7 +116,8 @@ impl ImportPage {
         let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
         FILES
             .run(move || {
-                match file.map(|file| visit.console.plan(&self.frame.app, &file, options)) {
+                match file.map(|file| commands::plan(&visit.hub(&self.frame.app)?, &file, options))
+                {
                     None => {}
                     Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
                     Some(Err(Error::Invalid(problems))) => {

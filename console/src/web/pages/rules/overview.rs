@@ -10,7 +10,7 @@ use super::canary_limits;
 use super::selector::{Flaw, Selector, suggestions};
 use super::traffic::RuleTraffic;
 use crate::apps::queries::{
-    AppSummary, LiveCanary, MachineView, RuleOnMachine, RuleSummary, RuleView, Runs,
+    self, AppSummary, LiveCanary, MachineView, RuleOnMachine, RuleSummary, RuleView, Runs,
 };
 use crate::model::error::Result;
 use crate::model::{Revision, StoredRule};
@@ -68,12 +68,15 @@ pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
         badges.extend(Badge::of_standing(&rule.stored, &rule.standing));
         (rule, badges)
     };
-    let (stored, frame) = (visit.console.stored_rules(&app)?, visit.frame(&app, Tab::Rules));
+    let (stored, frame) = (queries::stored_rules(&visit.hub(&app)?), visit.frame(&app, Tab::Rules));
     let mut pager = Pager::new(&frame.live_url, "rule");
     let listed = pager.cut(stored, |stored| stored.words());
     render(&RulesPage {
-        rules: visit.console.summaries(&app, &listed)?.into_iter().map(with_badges).collect(),
-        app: visit.console.app(&app)?,
+        rules: queries::summaries(&visit.hub(&app)?, &listed)
+            .into_iter()
+            .map(with_badges)
+            .collect(),
+        app: queries::app(&visit.hub(&app)?),
         frame,
         pager,
     })
@@ -84,7 +87,7 @@ pub async fn show(
     Path((app, id)): Path<(String, String)>,
     Query(shown): Query<Shown>,
 ) -> Page {
-    let view = visit.console.rule(&app, &id)?;
+    let view = queries::rule(&visit.hub(&app)?, &id)?;
     let frame = visit.frame(&app, Tab::Rules);
     let address = with_parameter(&frame.live_url, "revision", "");
     let revisions = if visit.is_background && shown.revision.as_ref() == Some(&view.stored.revision)
@@ -167,8 +170,15 @@ async fn revisions(
     address: &str,
 ) -> Result<(Vec<Revised>, Pager)> {
     let mut pager = Pager::within(address, "revision", "revisions").sized(10);
-    let found = visit.console.find_revisions(app, id, &pager.search()).await?;
-    let listed = visit.console.revisions_at(app, id, &found[pager.settle(found.len())]).await?;
+    let search = pager.search();
+    let found = visit.console.store.find_revisions(app, id, |text| search.matches(text)).await?;
+    let listed = queries::revisions_at(
+        &visit.hub(app)?,
+        &visit.console.store,
+        id,
+        &found[pager.settle(found.len())],
+    )
+    .await?;
     let with_change = |(revision, old): (Revision, Option<Rule>)| {
         let change = old.map(|old| Difference::between(&old, &revision.rule, ["Before", "After"]));
         (revision, change)

@@ -6,7 +6,7 @@ use axum::extract::Path;
 use serde::Serialize;
 use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 
-use crate::apps::queries::{Estimate, Lean};
+use crate::apps::queries::{self, Estimate, Lean};
 use crate::model::error::Error;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::Failure;
@@ -34,7 +34,7 @@ pub async fn estimate(
     Path(app): Path<String>,
     body: Bytes,
 ) -> Result<Json<Preview>, Failure> {
-    visit.console.app(&app)?;
+    visit.hub(&app)?;
     let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (wanted, rows) = (draft.take("previewed"), draft.rows("limits"));
     let rates =
@@ -56,7 +56,7 @@ pub async fn estimate(
     };
     // A large fleet's traffic takes a while to replay.
     let replay = move || {
-        Ok::<_, Error>(match visit.console.estimate(&app, &rule, &rate)? {
+        Ok::<_, Error>(match queries::estimate(&visit.hub(&app)?, &rule, &rate) {
             Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&rate), rate.scope),
             None => Preview::says(
                 "No data for this target",

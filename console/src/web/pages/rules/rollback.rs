@@ -3,6 +3,8 @@
 use axum::extract::{Path, Query};
 use serde::Deserialize;
 
+use crate::apps::commands;
+use crate::apps::queries;
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::flash::Flash;
@@ -29,8 +31,8 @@ pub async fn ask(
     Path((app, id)): Path<(String, String)>,
     Query(wanted): Query<Wanted>,
 ) -> Page {
-    let old = visit.console.revision(&app, &id, &wanted.to).await?;
-    let stored = visit.console.stored_rule(&app, &id).ok();
+    let old = queries::revision(&visit.hub(&app)?, &visit.console.store, &id, &wanted.to).await?;
+    let stored = queries::stored_rule(&visit.hub(&app)?, &id).ok();
     let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
     let (verb, effect) = match &stored {
         None => ("Restore", "The rule returns disabled, with its history."),
@@ -46,7 +48,7 @@ pub async fn ask(
         consequence: format!("What {when} becomes a new revision. {effect}"),
         sentence: Some(old.rule.sentence()),
         difference: current.map(|now| Difference::between(now, &old.rule, ["Now", "Afterwards"])),
-        machines: states(&visit.console.machines(&app)?),
+        machines: states(&queries::machines(&visit.hub(&app)?)),
         button: format!("{verb} on all machines"),
         back: back(&visit, &app, &id),
         ..Confirm::default()
@@ -59,7 +61,16 @@ pub async fn act(
     Path((app, id)): Path<(String, String)>,
     Query(Wanted { to, revision }): Query<Wanted>,
 ) -> Page {
-    let flash = match visit.console.roll_back(&visit.user, &app, &id, &to, Some(&revision)).await {
+    let flash = match commands::roll_back(
+        &visit.hub(&app)?,
+        &visit.console.store,
+        &visit.user,
+        &id,
+        &to,
+        Some(&revision),
+    )
+    .await
+    {
         Ok(outcome) => {
             let done = if revision.is_empty() { "Restored" } else { "Rolled back" };
             let idle = " It does nothing until you enable it.";
@@ -72,5 +83,8 @@ pub async fn act(
 }
 
 fn back(visit: &Visit, app: &str, id: &str) -> String {
-    visit.console.stored_rule(app, id).map_or_else(|_| Tab::History.url(app), |_| rule_url(app, id))
+    visit
+        .hub(app)
+        .and_then(|hub| queries::stored_rule(&hub, id))
+        .map_or_else(|_| Tab::History.url(app), |_| rule_url(app, id))
 }

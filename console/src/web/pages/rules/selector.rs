@@ -51,7 +51,8 @@ impl Selector {
         if labels.is_empty() && percent.is_none() {
             return Err(("labels", "Give labels, a percentage or both.".to_owned()));
         }
-        console.choose(app, &Choice::Selector { labels, percent }).map_err(|error| match &error {
+        let choice = Choice::Selector { labels, percent };
+        console.apps.hub(app).and_then(|hub| choice.resolve(&hub)).map_err(|error| match &error {
             Error::Invalid(problems) => match problems.first() {
                 it if it.field == "machines.percent" => in_percent(it.message.clone()),
                 it => ("labels", format!("This choice {}.", it.message)),

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use tidegate_shared::description::Description;
 use tidegate_shared::rule::Problem;
 
-use crate::apps::queries::Explanation;
+use crate::apps::queries::{self, Explanation};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Frame, Page, Tab, render_as};
@@ -67,7 +67,10 @@ pub async fn open(visit: Visit, Path(app): Path<String>, Query(typed): Query<Typ
 
 pub async fn explain(visit: Visit, Path(app): Path<String>, Form(typed): Form<Typed>) -> Page {
     let machine = Some(typed.machine.as_str()).filter(|name| !name.is_empty());
-    let outcome = async { visit.console.explain(&app, &typed.call()?, machine).await }.await;
+    let outcome = async {
+        queries::explain(&visit.hub(&app)?, &visit.console.store, &typed.call()?, machine).await
+    }
+    .await;
     show(&visit, &app, typed, Some(outcome))
 }
 
@@ -81,7 +84,7 @@ fn show(visit: &Visit, app: &str, typed: Typed, outcome: Option<Result<Explanati
         Err(error) => return Err(error.into()),
     };
     explanation.iter_mut().for_each(|it| it.misses.sort_by_key(|miss| !miss.would_match));
-    let machines = visit.console.machines(app)?.into_iter();
+    let machines = queries::machines(&visit.hub(app)?).into_iter();
     let machines =
         machines.filter(|it| it.online || it.name == typed.machine).map(|it| it.name).collect();
     let frame = Frame { live_url: String::new(), ..visit.frame(app, Tab::Tester) };

@@ -5,7 +5,7 @@ use askama::filters::HtmlSafe;
 use tidegate_shared::rule::{Mode, with_commas};
 
 use crate::Console;
-use crate::apps::queries::{Comparison, LiveCanary, Ranked};
+use crate::apps::queries::{self, Comparison, LiveCanary, Ranked};
 use crate::model::error::Result;
 use crate::traffic::{Sample, Scope};
 use crate::web::pages::layout::widgets::count;
@@ -43,8 +43,8 @@ impl HtmlSafe for SideBySide {}
 
 impl RuleTraffic {
     pub fn new(console: &Console, app: &str, id: &str, canaries: &[LiveCanary]) -> Result<Self> {
-        let values = console.values(app, id)?;
-        let rule = console.stored_rule(app, id)?.rule.clone();
+        let values = queries::values(&console.apps.hub(app)?, id)?;
+        let rule = queries::stored_rule(&console.apps.hub(app)?, id)?.rule.clone();
         let is_monitor = rule.is_some_and(|it| it.mode == Mode::Monitor);
         let refused = if is_monitor { "Would refuse" } else { "Refused" };
         let list = |(id, title, names): (_, _, Vec<Ranked>)| {
@@ -57,7 +57,10 @@ impl RuleTraffic {
             ("refused-values", "Most refused values", values.most_refused),
         ];
         let compare = |canary: &LiveCanary| {
-            Ok((canary.token.clone(), SideBySide::of(console.compare(app, id, canary)?)))
+            Ok((
+                canary.token.clone(),
+                SideBySide::of(queries::compare(&console.apps.hub(app)?, id, canary)?),
+            ))
         };
         Ok(Self {
             charts_url: charts::url(app, Scope { rule: Some(id), machine: None }),

@@ -9,7 +9,7 @@ use tidegate_shared::protocol::Counts;
 use tidegate_shared::rule::duration_in_words;
 
 use self::limits::Limits;
-use crate::apps::queries::{Moment, TimeRange, timestamp};
+use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::traffic::{FINE_SECONDS, Sample, Scope};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Failure, query_value};
@@ -88,9 +88,12 @@ pub async fn data(
         None => TimeRange::parse(wanted.from.as_deref(), wanted.to.as_deref())?,
     };
     let console = &visit.console;
-    let moments = console.moments(&app, scope, range).await?;
-    let marks =
-        console.change_marks(&app, scope.rule, timestamp(range.from), timestamp(range.to)).await?;
+    let moments =
+        queries::moments(&console.apps.hub(&app)?, &console.history, scope, range).await?;
+    let marks = console
+        .store
+        .change_marks(&app, scope.rule, timestamp(range.from), timestamp(range.to))
+        .await?;
     let is_unchanged = marks.is_empty() && range.is_live();
     let limits = Limits::find(console, &app, scope, is_unchanged).await?;
     let seconds = |ms: i64| ms as f64 / 1e3;

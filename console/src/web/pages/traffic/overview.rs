@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tidegate_shared::rule::with_commas;
 
 use super::charts;
-use crate::apps::queries::{AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
+use crate::apps::queries::{self, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
 use crate::model::error::Error;
 use crate::traffic::Scope;
 use crate::web::pages::Visit;
@@ -68,9 +68,9 @@ pub struct Named {
 pub async fn of_app(visit: Visit, Path(app): Path<String>) -> Page {
     let frame = visit.frame(&app, Tab::Traffic);
     render(&TrafficPage {
-        lists: lists(&frame, visit.console.busiest(&app, None)?),
+        lists: lists(&frame, queries::busiest(&visit.hub(&app)?, None)?),
         charts_url: charts::url(&app, Scope::default()),
-        app: visit.console.app(&app)?,
+        app: queries::app(&visit.hub(&app)?),
         frame,
     })
 }
@@ -80,18 +80,19 @@ pub async fn of_machine(
     Path(app): Path<String>,
     Query(Named { name, rule }): Query<Named>,
 ) -> Page {
-    let mut named = visit.console.machines(&app)?;
+    let mut named = queries::machines(&visit.hub(&app)?);
     named.retain(|machine| machine.name == name);
-    let found = visit.console.machines_with_rules(&app, named)?.pop();
+    let found = queries::machines_with_rules(&visit.hub(&app)?, named).pop();
     let (machine, rules) = found.ok_or_else(|| Error::not_found("machine", &name))?;
-    let charted = rule.as_ref().map(|id| visit.console.stored_rule(&app, id)).transpose()?;
+    let charted =
+        rule.as_ref().map(|id| queries::stored_rule(&visit.hub(&app)?, id)).transpose()?;
     let frame = visit.frame(&app, Tab::Machines);
     let mut pager = Pager::within(&frame.live_url, "rule", "rules");
     render(&MachinePage {
         rules: pager.cut(rules, |rule| rule.name.clone()),
         charted: charted.map(|stored| stored.name.clone()),
         charts_url: charts::url(&app, Scope { rule: rule.as_deref(), machine: Some(&name) }),
-        lists: lists(&frame, visit.console.busiest(&app, Some(&name))?),
+        lists: lists(&frame, queries::busiest(&visit.hub(&app)?, Some(&name))?),
         machine,
         pager,
         frame,

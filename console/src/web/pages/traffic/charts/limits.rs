@@ -9,7 +9,7 @@ use tidegate_shared::rule::{
 
 use super::{Line, Shape};
 use crate::Console;
-use crate::apps::queries::{LiveCanary, Moment};
+use crate::apps::queries::{self, LiveCanary, Moment};
 use crate::model::error::Result;
 use crate::traffic::Scope;
 
@@ -34,14 +34,15 @@ impl Limits {
         is_unchanged: bool,
     ) -> Result<Self> {
         let Some(id) = scope.rule else {
-            let rules = console.stored_rules(app)?.into_iter().filter(|stored| {
-                scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
-            });
+            let rules =
+                queries::stored_rules(&console.apps.hub(app)?).into_iter().filter(|stored| {
+                    scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
+                });
             let rules = rules.filter_map(|stored| stored.rule.clone());
             let enabled = rules.filter(|rule| !rule.has_expired(std::time::SystemTime::now()));
             return Ok(Self { enabled: enabled.collect(), ..Self::default() });
         };
-        let (stored, canaries) = console.rule_with_canaries(app, id)?;
+        let (stored, canaries) = queries::rule_with_canaries(&console.apps.hub(app)?, id)?;
         let is_here =
             |canary: &&LiveCanary| scope.machine.is_none_or(|it| canary.machines.contains(it));
         let records =
@@ -49,9 +50,11 @@ impl Limits {
         Ok(Self {
             stored: match is_unchanged {
                 true => Vec::from_iter(stored.rule.clone().map(|rule| (0.0, rule))),
-                false => (console.revisions(app, id).await?.into_iter())
-                    .map(|revision| (seconds(revision.at), revision.rule))
-                    .collect(),
+                false => (queries::revisions(&console.apps.hub(app)?, &console.store, id)
+                    .await?
+                    .into_iter())
+                .map(|revision| (seconds(revision.at), revision.rule))
+                .collect(),
             },
             canary: (canaries.iter().find(is_here))
                 .and_then(|it| Some((it.started_at.map_or(0.0, seconds), it.rule.clone()?))),

@@ -15,7 +15,7 @@ pub(super) struct Trail<'a> {
     pub now: Timestamp,
     /// What to call a new revision, if it is more than an edit.
     pub deed: Option<Deed>,
-    pub forget: Option<&'a str>,
+    pub forget: &'a BTreeSet<String>,
     /// Of a rules file's changes.
     pub summary: Option<Value>,
 }
@@ -54,7 +54,7 @@ impl Trail<'_> {
             let [old, new] = [self.before, self.after].map(|it| Some(json!({"state": it.switch})));
             events.push(self.event(Deed::AppSwitch, &self.after.name).between(old, new));
         }
-        events.extend(self.forget.map(|machine| self.of_forgetting(machine)));
+        events.extend(self.of_forgetting());
         if self.summary.is_some() {
             let applied = self.event(Deed::AppApply, &self.after.name);
             events.push(applied.between(None, self.summary.clone()));
@@ -78,7 +78,7 @@ impl Trail<'_> {
         let [before, mut after] =
             [old, new].map(|it| json!({"enabled": it.enabled, "machines": it.machines}));
         // A forgotten machine's settings are in its own event.
-        if before == after || self.forget.is_some() {
+        if before == after || !self.forget.is_empty() {
             return None;
         }
         let set: BTreeMap<_, _> =
@@ -122,12 +122,18 @@ impl Trail<'_> {
         groups.into_iter().map(event).collect()
     }
 
-    fn of_forgetting(&self, machine: &str) -> Event {
-        let rules = self.before.rules.values();
-        let own: BTreeMap<_, _> =
-            rules.filter_map(|it| Some((&it.name, it.machines.get(machine)?))).collect();
-        let before = (!own.is_empty()).then(|| json!({"rules": own}));
-        self.event(Deed::MachineForget, machine).between(before, None)
+    fn of_forgetting(&self) -> Vec<Event> {
+        let mut settings = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for stored in self.before.rules.values().filter(|_| !self.forget.is_empty()) {
+            for (machine, enabled) in &stored.machines {
+                settings.entry(machine).or_default().insert(&stored.name, enabled);
+            }
+        }
+        let event = |machine: &String| {
+            let before = settings.get(machine).map(|own| json!({"rules": own}));
+            self.event(Deed::MachineForget, machine).between(before, None)
+        };
+        self.forget.iter().map(event).collect()
     }
 
     fn event(&self, deed: Deed, subject: &str) -> Event {

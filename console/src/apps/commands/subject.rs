@@ -1,0 +1,94 @@
+//! The rule that a command is about, and how the command went.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tidegate_shared::rule::{MAX_RULES, Rule};
+
+use super::size;
+use crate::fleet::{Deliveries, Edit};
+use crate::model::error::{Error, Result};
+use crate::model::{CanaryKey, Ending, StoredRule};
+
+/// The result of a change to a rule.
+#[derive(Debug)]
+pub(crate) struct Outcome {
+    /// The rule after the change or, if it was deleted, before.
+    pub stored: Arc<StoredRule>,
+    /// The answer of each machine that the change was for.
+    pub delivery: Deliveries,
+    /// The token of the canary, if one was pushed.
+    pub canary: Option<String>,
+}
+
+/// Which rule a submit or a canary push is about.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Subject<'a> {
+    New,
+    /// `revision` is the one that the user started from.
+    Existing {
+        id: &'a str,
+        revision: &'a str,
+    },
+}
+
+impl Edit {
+    /// Checks that `rule` may become the subject's content, and returns the subject's id. A new
+    /// subject is added, with a name and no content.
+    pub(super) fn admit(&mut self, subject: Subject, rule: &Rule) -> Result<String> {
+        let id = match subject {
+            Subject::Existing { id, revision } => self.at_revision(id, revision)?.id.clone(),
+            Subject::New => self.add(StoredRule::named(&rule.name))?,
+        };
+        if self.app.rules.values().any(|other| other.id != id && other.name == rule.name) {
+            return Err(Error::NameTaken { kind: "rule", name: rule.name.clone() });
+        }
+        if let Some(name) = rule.behavior() {
+            let missing = || Error::invalid("action.name", "is not a behaviour of this app");
+            rule.accepts(self.app.behaviors.get(name).ok_or_else(missing)?)?;
+        }
+        Ok(id)
+    }
+
+    /// Adds a rule if there is room, and returns its id.
+    pub(super) fn add(&mut self, stored: StoredRule) -> Result<String> {
+        if self.app.rules.len() >= MAX_RULES {
+            let why = "would be one too many: an app holds at most 10,000; delete some";
+            return Err(Error::invalid("rule", why));
+        }
+        let id = stored.id.clone();
+        self.app.rules.insert(id.clone(), Arc::new(stored));
+        Ok(id)
+    }
+
+    pub(super) fn at_revision(&self, id: &str, revision: &str) -> Result<&Arc<StoredRule>> {
+        let stored = self.app.rule(id)?;
+        if stored.revision == revision { Ok(stored) } else { Err(Error::Stale(stored.clone())) }
+    }
+
+    /// Makes `rule` the subject's new revision, and returns the subject's id.
+    pub(super) fn submit(
+        &mut self,
+        subject: Subject,
+        rule: Rule,
+        why: impl Fn(&CanaryKey) -> Ending,
+    ) -> Result<String> {
+        let id = self.admit(subject, &rule)?;
+        self.app.rule_mut(&id)?.revise(rule, self.now, why);
+        size::check(&self.app, "rule")?;
+        Ok(id)
+    }
+
+    /// Commits, and waits for the answers of `machines`, or of all. An agent that cannot run the
+    /// rule has rejected the change only if it was `to_run` it.
+    pub(super) async fn commit_rule(
+        self,
+        id: &str,
+        machines: Option<BTreeSet<String>>,
+        to_run: bool,
+    ) -> Result<Outcome> {
+        let committed = self.commit().await?;
+        let delivery = committed.deliveries(machines, to_run.then_some(id).as_slice()).await;
+        Ok(Outcome { stored: committed.app.rule(id)?.clone(), delivery, canary: None })
+    }
+}

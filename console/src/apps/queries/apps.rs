@@ -1,0 +1,99 @@
+//! An app as a whole, its agent tokens and its behaviours.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use tidegate_shared::protocol::Switch;
+use tidegate_shared::rule::Action;
+
+use crate::fleet::Hub;
+use crate::model::error::{Error, Result};
+
+#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+pub(crate) struct AppSummary {
+    pub name: String,
+    /// How many machines the console knows.
+    pub machines: usize,
+    /// How many of them are connected.
+    pub online: usize,
+    pub rules: usize,
+    /// How many rules are enabled on any machine, and have not expired.
+    pub enabled: usize,
+    /// `on`, `monitor` or `off`.
+    #[schema(value_type = crate::schema::SwitchState)]
+    pub switch: Switch,
+}
+
+#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+pub(crate) struct TokenView {
+    pub id: String,
+    pub author: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub created_at: Timestamp,
+    /// How many agents are connected with it.
+    pub agents: usize,
+}
+
+#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+pub(crate) struct BehaviorView {
+    pub name: String,
+    #[schema(value_type = crate::schema::Action)]
+    pub action: Action,
+    /// The names of the stored rules that answer with it.
+    pub used_by: Vec<String>,
+}
+
+pub(crate) fn app(hub: &Hub) -> AppSummary {
+    hub.read(|live| {
+        let rules = &live.app().rules;
+        AppSummary {
+            name: hub.name().to_owned(),
+            machines: live.machines().len(),
+            online: live.machines().values().filter(|machine| machine.is_online()).count(),
+            rules: rules.len(),
+            switch: live.app().switch,
+            enabled: rules.values().filter(|stored| stored.is_in_force()).count(),
+        }
+    })
+}
+
+/// An app's agent tokens, oldest first.
+pub(crate) fn agent_tokens(hub: &Hub) -> Vec<TokenView> {
+    hub.read(|live| {
+        let mut agents = BTreeMap::<&str, usize>::new();
+        for process in live.machines().values().flat_map(|machine| &machine.processes) {
+            *agents.entry(&process.token_id).or_default() += 1;
+        }
+        let mut tokens = Vec::from_iter(live.app().tokens.values().map(|token| TokenView {
+            id: token.id.clone(),
+            author: token.author.clone(),
+            created_at: token.created_at,
+            agents: agents.get(token.id.as_str()).copied().unwrap_or(0),
+        }));
+        tokens.sort_by_key(|token| token.created_at);
+        tokens
+    })
+}
+
+/// An app's behaviours, in name order.
+pub(crate) fn behaviors(hub: &Hub) -> Vec<BehaviorView> {
+    let app = hub.app();
+    let mut users = BTreeMap::<&str, Vec<String>>::new();
+    for rule in app.rules.values().filter_map(|stored| stored.rule.as_ref()) {
+        if let Some(name) = rule.behavior() {
+            users.entry(name).or_default().push(rule.name.clone());
+        }
+    }
+    let view = |(name, action): (&String, &Arc<Action>)| BehaviorView {
+        name: name.clone(),
+        action: Action::clone(action),
+        used_by: users.remove(name.as_str()).unwrap_or_default(),
+    };
+    app.behaviors.iter().map(view).collect()
+}
+
+pub(crate) fn behavior(hub: &Hub, name: &str) -> Result<BehaviorView> {
+    let found = behaviors(hub).into_iter().find(|behavior| behavior.name == name);
+    found.ok_or_else(|| Error::not_found("behaviour", name))
+}

@@ -1,0 +1,135 @@
+//! Which apps there are. An app's hub and its jobs start and stop together.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+use tokio_util::task::TaskTracker;
+
+use super::history::History;
+use super::jobs;
+use crate::fleet::Hub;
+use crate::model::error::{Error, Result};
+use crate::model::secret::{NewToken, random_id};
+use crate::model::{App, Deed, Event, MachineRecord, Scope};
+use crate::store::Store;
+use crate::webhooks::Webhooks;
+
+pub(crate) struct Apps {
+    /// By name: each hub, with the task that runs its jobs.
+    running: RwLock<BTreeMap<String, (Hub, TaskTracker)>>,
+    store: Store,
+    webhooks: Arc<Webhooks>,
+    history: Arc<History>,
+    /// How long a machine with no setting of its own may stay offline.
+    forget_after: Duration,
+}
+
+impl Apps {
+    /// Starts every app that is stored.
+    pub async fn start(
+        store: Store,
+        webhooks: Arc<Webhooks>,
+        history: Arc<History>,
+        forget_after: Duration,
+    ) -> sqlx::Result<Arc<Self>> {
+        let apps = Self { running: RwLock::default(), store, webhooks, history, forget_after };
+        for (app, machines) in apps.store.apps().await? {
+            apps.start_one(app, machines).restore_budgets().await?;
+        }
+        Ok(Arc::new(apps))
+    }
+
+    fn start_one(&self, app: App, machines: Vec<MachineRecord>) -> Hub {
+        let hub = Hub::new(app, machines, self.store.clone(), self.webhooks.clone());
+        let jobs = TaskTracker::new();
+        jobs.spawn(jobs::run(hub.clone(), self.forget_after));
+        jobs.close();
+        self.running.write().insert(hub.name().to_owned(), (hub.clone(), jobs));
+        hub
+    }
+
+    /// Disconnects every agent, and waits until each app's jobs have saved what they hold.
+    pub async fn stop(&self) {
+        let running = Vec::from_iter(self.running.read().values().cloned());
+        running.iter().for_each(|(hub, _)| hub.close());
+        for (_, jobs) in running {
+            jobs.wait().await;
+        }
+    }
+
+    pub fn hub(&self, app: &str) -> Result<Hub> {
+        let hub = self.running.read().get(app).map(|(hub, _)| hub.clone());
+        hub.ok_or_else(|| Error::not_found("app", app))
+    }
+
+    /// Those in `scope`, in name order.
+    pub fn hubs(&self, scope: &Scope) -> Vec<Hub> {
+        let running = self.running.read();
+        running.values().map(|(hub, _)| hub).filter(|hub| scope.has(hub.name())).cloned().collect()
+    }
+
+    /// Adds an app, and returns its first agent token.
+    pub async fn add(self: &Arc<Self>, actor: &str, name: &str) -> Result<NewToken> {
+        check_app_name(name)?;
+        let turn = self.store.turn().await;
+        if self.hub(name).is_ok() {
+            return Err(Error::NameTaken { kind: "app", name: name.to_owned() });
+        }
+        let mut app = App { name: name.to_owned(), version: random_id(), ..App::default() };
+        let (token, apps) = (app.add_token(actor), self.clone());
+        let event =
+            Event { app: Some(app.name.clone()), ..Event::new(actor, Deed::AppCreate, name) };
+        // In a task, so that a caller who hangs up cannot leave it stored but not started.
+        let finish = async move {
+            turn.add_app(&app, event).await?;
+            apps.start_one(app, Vec::new());
+            Ok(token)
+        };
+        tokio::spawn(finish).await?
+    }
+
+    /// Removes an app with all that it holds, and disconnects its agents. This is refused while a
+    /// rule is enabled or has a canary, since agents would enforce it with no way to stop them.
+    pub async fn remove(self: &Arc<Self>, actor: &str, name: &str) -> Result<()> {
+        let edit = self.hub(name)?.edit(actor).await?;
+        let mut rules = edit.app.rules.values();
+        if let Some(rule) = rules.find(|it| it.enabled_anywhere() || it.open_canaries().count() > 0)
+        {
+            return Err(Error::InUse(format!(
+                "The rule {:?} is enabled or has a canary, and agents would go on enforcing it. \
+                 Disable every rule first.",
+                rule.name
+            )));
+        }
+        let (apps, app, actor) = (self.clone(), name.to_owned(), actor.to_owned());
+        let finish = async move {
+            // Held until the name is free, so that no grant or new app comes in between.
+            let turn = apps.store.turn().await;
+            edit.remove_app(&turn).await?;
+            let removed = apps.running.write().remove(&app);
+            apps.webhooks.forget_app(&app);
+            apps.history.remove_app(&app);
+            drop(turn);
+            tracing::info!(app, actor, "app removed");
+            if let Some((_, jobs)) = removed {
+                jobs.wait().await;
+            }
+            Ok(())
+        };
+        tokio::spawn(finish).await?
+    }
+}
+
+/// An app's name goes into URLs and command lines as it is.
+fn check_app_name(name: &str) -> Result<()> {
+    let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '_' | '.');
+    let starts_well = name.starts_with(|c: char| c.is_ascii_alphanumeric());
+    if starts_well && name.len() <= 64 && name.chars().all(plain) {
+        return Ok(());
+    }
+    let why = "must be 1 to 64 ASCII letters, digits, dashes, underscores or dots, \
+               and start with a letter or digit";
+    Err(Error::invalid("name", why))
+}

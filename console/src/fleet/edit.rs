@@ -1,0 +1,148 @@
+//! One change in the making: the only way that an app's state is written.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+use tokio::runtime::Handle;
+use tokio::sync::OwnedMutexGuard;
+
+use super::audit::Trail;
+use super::delivery::{self, Deliveries, Expected};
+use super::hub::Hub;
+use super::live::CanaryPush;
+use crate::model::error::{Error, Result};
+use crate::model::secret::random_id;
+use crate::model::{App, Deed, Ending, Event};
+use crate::store::{Change, Turn};
+
+/// A copy of an app to edit. No other edit of that app starts until it is committed or dropped.
+pub(crate) struct Edit {
+    pub app: App,
+    pub actor: String,
+    pub now: Timestamp,
+    /// A canary to send once the change is published.
+    pub canary: Option<CanaryPush>,
+    /// What the audit trail calls a new revision, if it is more than an edit.
+    pub deed: Option<Deed>,
+    /// For the audit trail: how much a rules file changes.
+    pub summary: Option<Value>,
+    forget: BTreeSet<String>,
+    before: Arc<App>,
+    hub: Hub,
+    exists: OwnedMutexGuard<bool>,
+}
+
+/// A change that is stored and on its way to the agents.
+pub(crate) struct Committed {
+    pub app: Arc<App>,
+    hub: Hub,
+    sequence: u64,
+    canary: Option<CanaryPush>,
+}
+
+impl Hub {
+    pub async fn edit(&self, actor: &str) -> Result<Edit> {
+        let exists = self.lock_for_edit().await;
+        if !*exists {
+            return Err(Error::not_found("app", self.name()));
+        }
+        let before = self.app();
+        Ok(Edit {
+            app: App { version: random_id(), ..App::clone(&before) },
+            actor: actor.to_owned(),
+            now: Timestamp::now(),
+            canary: None,
+            forget: BTreeSet::new(),
+            deed: None,
+            summary: None,
+            before,
+            hub: self.clone(),
+            exists,
+        })
+    }
+}
+
+impl Edit {
+    /// Also drops their own settings, and ends their canaries, which one that returns then drops.
+    pub fn forget_machines(&mut self, names: BTreeSet<String>) {
+        for stored in self.app.rules.values_mut() {
+            if stored.machines.keys().any(|name| names.contains(name)) {
+                Arc::make_mut(stored).machines.retain(|name, _| !names.contains(name));
+            }
+            let trying = stored.open_canaries().map(|(key, _)| &key.machine);
+            let gone: BTreeSet<_> = trying.filter(|name| names.contains(*name)).cloned().collect();
+            if !gone.is_empty() {
+                Arc::make_mut(stored).end_canaries_on(&gone, self.now, Ending::Forgotten);
+            }
+        }
+        self.forget = names;
+    }
+
+    /// Stores the change and publishes it, on a thread of its own: encoding a large one would hold
+    /// up pushes, and a caller who hangs up must not leave it stored but not pushed.
+    pub async fn commit(self) -> Result<Committed> {
+        let runtime = Handle::current();
+        tokio::task::spawn_blocking(move || runtime.block_on(self.store_and_publish())).await?
+    }
+
+    /// The app stays locked to the end, so agents get changes in the order of their commits.
+    async fn store_and_publish(self) -> Result<Committed> {
+        let Self { app, actor, now, canary, forget, deed, summary, before, hub, exists: _lock } =
+            self;
+        let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
+        let events = &Trail { before, after, actor, now, deed, forget, summary }.events();
+        // They go with any commit, so that no stored setting names a machine that is not stored.
+        let machines = &hub.take_unsaved_machines();
+        let change = Change { before, after, actor, now, events, machines, forget };
+        if !hub.store().save(&change).await? {
+            return catch_up(&hub).await;
+        }
+        let app = Arc::new(app);
+        let sequence = hub.publish(app.clone(), canary.as_ref(), forget);
+        hub.webhooks().changed(before, events);
+        Ok(Committed { app, hub, sequence, canary })
+    }
+
+    /// Removes the app from the database, and closes its hub. Edits that are waiting then fail.
+    pub async fn remove_app(mut self, turn: &Turn) -> Result<()> {
+        let event = Event::new(&self.actor, Deed::AppDelete, self.hub.name());
+        let event = Event { app: Some(self.hub.name().to_owned()), ..event };
+        if !turn.remove_app(&self.before, &event).await? {
+            return catch_up(&self.hub).await;
+        }
+        *self.exists = false;
+        self.hub.close();
+        Ok(())
+    }
+}
+
+/// Fails a write that began from a version which the database no longer has. The hub takes up what
+/// is stored, or no later write could succeed either.
+async fn catch_up<T>(hub: &Hub) -> Result<T> {
+    let stored = hub.store().app(hub.name()).await?;
+    let stored = stored.ok_or_else(|| Error::not_found("app", hub.name()))?;
+    tracing::warn!(app = hub.name(), "the database held another version, which is now in force");
+    hub.publish(Arc::new(stored), None, &BTreeSet::new());
+    let why = "Nothing was changed, because the database held a version of this app that the \
+               console had not seen. Review the app, and try again.";
+    Err(Error::Conflict(why.to_owned()))
+}
+
+impl Committed {
+    /// Waits for the answers of `machines`, or of all: to the canary if there is one, and else to
+    /// the snapshot. An agent has rejected a snapshot only if it cannot run one of `rules`.
+    pub async fn deliveries(
+        &self,
+        machines: Option<BTreeSet<String>>,
+        rules: &[&str],
+    ) -> Deliveries {
+        let rules = rules.iter().copied().collect();
+        let expected = match &self.canary {
+            Some(push) => Expected::Canary(push),
+            None => Expected::Snapshot { sequence: self.sequence, rules },
+        };
+        delivery::wait(&self.hub, machines, &expected).await
+    }
+}

@@ -1,0 +1,58 @@
+//! What a write stores: all of a large one, and nothing of one from a stale console.
+
+use serde_json::{Value, json};
+
+use crate::support::TestApp;
+use crate::support::shop::{Shop, blocking, named, path};
+
+#[tokio::test]
+async fn a_console_whose_memory_is_stale_changes_nothing_and_then_catches_up() {
+    let mut shop = Shop::start().await;
+    let stored = shop.add(blocking("first")).await;
+    shop.add_app("blog").await;
+    // Without the lock's file, a second console starts on the same database.
+    std::fs::remove_file(shop.dir().join("tidegate.db-lock")).unwrap();
+    let database = shop.database();
+    let standby = TestApp::start_with(|serve| _ = serve.arg("--database").arg(database)).await;
+    let latest = shop.submit(&stored, blocking("second")).await.ok();
+    shop.post("/apps/blog/rules", json!({"rule": blocking("post"), "enabled": true})).await.ok();
+    let events = shop.get("/apps/shop/audit").await.ok();
+
+    let edit = |from: &Value| json!({"rule": blocking("third"), "revision": from["revision"]});
+    assert_eq!(standby.put(&path(&stored, ""), edit(&stored)).await.error(), (409, "conflict", ""));
+    assert_eq!(standby.delete("/apps/blog").await.error(), (409, "conflict", ""));
+    assert_eq!(shop.get("/apps/shop/audit").await.ok(), events);
+    assert_eq!(standby.get(&path(&stored, "")).await.ok()["rule"], blocking("second"));
+
+    standby.put(&path(&stored, ""), edit(&latest)).await.ok();
+    drop(standby);
+    shop.restart().await;
+    assert_eq!(shop.get(&path(&stored, "")).await.ok()["rule"], blocking("third"));
+    assert_eq!(shop.get("/apps/blog").await.ok()["enabled"], 1);
+}
+
+#[tokio::test]
+async fn a_write_of_many_statements_stores_every_rule_revision_and_event() {
+    const RULES: usize = 1_100;
+    let mut shop = Shop::start().await;
+    for method in ["first", "second"] {
+        let rule = |number| json!({"rule": named(&format!("rule-{number}"), blocking(method))});
+        let rules = Value::from_iter((0..RULES).map(rule));
+        shop.post("/apps/shop/apply", json!({"version": 1, "rules": rules})).await.ok();
+    }
+    let before = shop.get("/apps/shop/export").await.ok();
+    shop.restart().await;
+    assert_eq!(shop.get("/apps/shop/export").await.ok(), before);
+
+    let database = sqlx::SqlitePool::connect(shop.database().to_str().unwrap()).await.unwrap();
+    for (rows, count) in [
+        ("revisions WHERE position = 1 AND content LIKE '%first%'", RULES),
+        ("revisions WHERE position = 2 AND content LIKE '%second%'", RULES),
+        ("audit WHERE action = 'rule.update'", RULES),
+        ("audit WHERE id > (SELECT id FROM audit WHERE action = 'app.apply')", RULES + 1),
+    ] {
+        let sql = sqlx::AssertSqlSafe(format!("SELECT count(*) FROM {rows}"));
+        let found: u64 = sqlx::query_scalar(sql).fetch_one(&database).await.unwrap();
+        assert_eq!(found, count as u64, "{rows}");
+    }
+}
