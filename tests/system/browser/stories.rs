@@ -47,7 +47,7 @@ async fn a_new_user_writes_a_rule_tries_it_on_one_machine_and_submits_it_to_all(
     browser.press("Push canary").await;
     assert!(!browser.sees("#flash", "web-1 applied").await.contains("web-2"));
     assert_eq!(admitted(&web_1, &web_2).await, (2, 10));
-    browser.sees(".trial .difference", "Calls allowed Limit 1 10 2").await;
+    browser.sees(".canary-card .difference", "Calls allowed Limit 1 10 2").await;
     browser.sees("#machine-web-1 .badge", "canary").await;
     browser.sees("#machine-web-2", "The stored rule").await;
 

@@ -7,7 +7,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::layout::frame::{Failure, query_value};
-use super::rule_form::Draft;
+use super::rule_form::FormInput;
 use super::rules::import;
 use super::session::{self, BACKGROUND};
 use crate::Console;
@@ -58,8 +58,8 @@ pub async fn admit(
 
 /// An editor's previews and its saves post to one address. This reads the form as the editor will.
 fn only_redraws(form: &[u8]) -> bool {
-    Draft::parse(form).is_some_and(|draft| {
-        let command = draft.get("do");
+    FormInput::parse(form).is_some_and(|input| {
+        let command = input.get("do");
         let verb = command.split_once(' ').map(|(verb, _)| verb);
         matches!(command, "refresh" | "check") || matches!(verb, Some("add" | "remove" | "start"))
     })

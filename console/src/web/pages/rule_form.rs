@@ -3,9 +3,9 @@
 mod busy;
 mod choices;
 mod difference;
-mod draft;
 mod fault;
 mod format;
+mod input;
 mod json;
 mod lifetime;
 mod limit;
@@ -25,9 +25,9 @@ use tidegate_shared::rule::{Action, Problem, Problems, Rule, check_name};
 use crate::model::error::Error;
 pub use busy::rule_for_busy;
 pub use difference::Difference;
-pub use draft::Draft;
-use fault::Fault;
-pub use format::Format;
+use fault::FormFault;
+pub use format::InputFormat;
+pub use input::FormInput;
 use offer::{FormField, Offer};
 pub use starters::{STARTERS, blank_rule};
 
@@ -40,42 +40,42 @@ pub struct Catalog {
 
 /// A form, ready to be judged and shown.
 pub struct Form {
-    draft: Draft,
+    input: FormInput,
     offer: Offer,
     positions: BTreeMap<String, usize>,
     catalog: Catalog,
-    pub faults: Vec<Fault>,
+    pub faults: Vec<FormFault>,
     /// The id of the element that should get the keyboard next.
     pub focus: String,
 }
 
 impl Form {
     /// `command` is the button that was pressed, which may add or remove a row.
-    pub fn for_rule(mut draft: Draft, command: &str, catalog: Catalog) -> Self {
+    pub fn for_rule(mut input: FormInput, command: &str, catalog: Catalog) -> Self {
         let (mut added, mut focus) = (None, String::new());
         match command.split_once(' ') {
-            Some(("add", list)) => added = draft.add_row(list),
+            Some(("add", list)) => added = input.add_row(list),
             Some(("remove", row)) => {
-                focus.extend(draft.remove_row(row).map(|list| format!("add-{list}")))
+                focus.extend(input.remove_row(row).map(|list| format!("add-{list}")))
             }
-            Some(("start", slug)) => starters::apply(slug, &mut draft),
+            Some(("start", slug)) => starters::apply(slug, &mut input),
             _ => {}
         }
-        let offer = Offer::for_rule(&draft);
+        let offer = Offer::for_rule(&input);
         let first_added =
             added.and_then(|row| offer.fields.iter().find(|field| field.path.starts_with(&row)));
         let focus = first_added.map_or(focus, |field| field.path.clone());
-        Self { focus, ..Self::new(draft, offer, catalog) }
+        Self { focus, ..Self::new(input, offer, catalog) }
     }
 
-    pub fn for_behavior(draft: Draft) -> Self {
-        let offer = Offer::for_behavior(&draft);
-        Self::new(draft, offer, Catalog::default())
+    pub fn for_behavior(input: FormInput) -> Self {
+        let offer = Offer::for_behavior(&input);
+        Self::new(input, offer, Catalog::default())
     }
 
-    fn new(draft: Draft, offer: Offer, catalog: Catalog) -> Self {
+    fn new(input: FormInput, offer: Offer, catalog: Catalog) -> Self {
         let positions = offer.fields.iter().map(|field| field.path.clone()).zip(0..).collect();
-        Self { draft, offer, positions, catalog, faults: Vec::new(), focus: String::new() }
+        Self { input, offer, positions, catalog, faults: Vec::new(), focus: String::new() }
     }
 
     /// The rule that the form spells. If there is none, `faults` says why.
@@ -86,8 +86,8 @@ impl Form {
 
     /// The behaviour that the form spells. If there is none, `faults` says why.
     pub fn behavior(&mut self) -> Option<(String, Action)> {
-        let (json, mut problems) = json::from_draft(&self.draft, &self.offer.fields);
-        let name = check_name(self.draft.get("name")).map(str::to_owned);
+        let (json, mut problems) = json::from_input(&self.input, &self.offer.fields);
+        let name = check_name(self.input.get("name")).map(str::to_owned);
         if let Err(why) = name {
             problems.insert(0, Problem { field: "name".into(), message: why.into() });
         }
@@ -97,8 +97,8 @@ impl Form {
 
     /// Whether it has a limit of this kind for all machines together.
     pub fn shares(&self, kind: &str) -> bool {
-        let is = |row: &str, name, value| self.draft.get(&format!("{row}{name}")) == value;
-        self.draft
+        let is = |row: &str, name, value| self.input.get(&format!("{row}{name}")) == value;
+        self.input
             .rows("limits")
             .iter()
             .any(|row| is(row, "kind", kind) && is(row, "scope", "cluster"))
@@ -112,7 +112,7 @@ impl Form {
     /// What stands in the way of a sentence.
     pub fn next_step(&self) -> String {
         let Err(problem) = self.nameless_rule() else { return String::new() };
-        let Fault { rows, message, .. } = Fault::new(&problem, &self.offer.fields);
+        let FormFault { rows, message, .. } = FormFault::new(&problem, &self.offer.fields);
         let place = if rows.is_empty() { rows } else { rows + ": " };
         format!("The rule will appear here as a sentence. {place}{message}")
     }
@@ -125,7 +125,7 @@ impl Form {
     }
 
     fn spell_rule(&self) -> (Value, Vec<Problem>) {
-        let (mut json, mut unreadable) = json::from_draft(&self.draft, &self.offer.fields);
+        let (mut json, mut unreadable) = json::from_input(&self.input, &self.offer.fields);
         unreadable.extend(lifetime::resolve(&mut json, jiff::Timestamp::now()));
         (json, unreadable)
     }
@@ -140,14 +140,16 @@ impl Form {
     pub fn refuse(&mut self, error: &Error) {
         match error {
             Error::Invalid(problems) => self.report(problems.all()),
-            Error::NameTaken { .. } => self.faults.push(Fault::worded("name", error.to_string())),
-            _ => self.faults.push(Fault::worded("", error.to_string())),
+            Error::NameTaken { .. } => {
+                self.faults.push(FormFault::worded("name", error.to_string()))
+            }
+            _ => self.faults.push(FormFault::worded("", error.to_string())),
         }
     }
 
     /// Shows a fault that the rule model cannot see, such as one in the choice of machines.
     pub fn refuse_field(&mut self, field: &str, why: &str) {
-        self.faults.push(Fault::worded(field, why));
+        self.faults.push(FormFault::worded(field, why));
     }
 
     pub fn status(&self) -> StatusCode {
@@ -157,7 +159,7 @@ impl Form {
     /// Marks fields as wrong. Each keeps the first reason that it was given.
     fn report(&mut self, problems: &[Problem]) {
         for problem in problems.iter().take(50) {
-            let fault = Fault::new(problem, &self.offer.fields);
+            let fault = FormFault::new(problem, &self.offer.fields);
             if fault.field.is_empty() || self.fault_in(&fault.field).is_none() {
                 self.faults.push(fault);
             }
@@ -166,14 +168,14 @@ impl Form {
     }
 
     pub fn is_web(&self) -> bool {
-        self.draft.get("type") != "method"
+        self.input.get("type") != "method"
     }
 
     /// Text with no field on offer. It rides along unseen, so undoing a choice brings it back.
     pub fn set_aside(&self) -> Vec<(&str, &str)> {
         let is_set_aside =
             |(name, text): &(&str, &str)| !text.is_empty() && self.field(name).is_none();
-        self.draft.starting_with("").filter(is_set_aside).collect()
+        self.input.starting_with("").filter(is_set_aside).collect()
     }
 
     fn field(&self, path: &str) -> Option<&FormField> {
@@ -186,7 +188,7 @@ impl Form {
             .filter_map(|(_, position)| self.offer.fields.get(*position))
     }
 
-    pub fn fault_in(&self, path: &str) -> Option<&Fault> {
+    pub fn fault_in(&self, path: &str) -> Option<&FormFault> {
         self.faults.iter().find(|fault| fault.field == path)
     }
 }

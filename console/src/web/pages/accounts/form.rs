@@ -6,13 +6,13 @@ use crate::model::error::{Error, Result};
 use crate::model::{Access, Role, Scope};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::Failure;
-use crate::web::pages::rule_form::Draft;
+use crate::web::pages::rule_form::FormInput;
 
 pub struct Entry {
     pub status: StatusCode,
     /// The apps that the user may hand out.
     pub apps: Vec<String>,
-    draft: Draft,
+    input: FormInput,
     /// The field at fault, if one is, and a sentence.
     fault: Option<(String, String)>,
 }
@@ -25,29 +25,29 @@ impl Entry {
 
     pub fn showing(visit: &Visit, access: &Access) -> Self {
         let apps = Vec::from_iter(access.apps.0.iter().flatten().map(String::as_str));
-        Self::of(visit, Draft::default())
+        Self::of(visit, FormInput::default())
             .with("role", access.role.name())
             .with("reach", if access.apps.is_all() { "all" } else { "some" })
             .with("apps", &apps.join("\n"))
     }
 
     pub fn read(visit: &Visit, body: &[u8]) -> Result<Self, Failure> {
-        Ok(Self::of(visit, Draft::parse(body).ok_or_else(Failure::unreadable_form)?))
+        Ok(Self::of(visit, FormInput::parse(body).ok_or_else(Failure::unreadable_form)?))
     }
 
-    fn of(visit: &Visit, draft: Draft) -> Self {
+    fn of(visit: &Visit, input: FormInput) -> Self {
         let apps = visit.console.apps.hubs(&visit.access.apps);
         let apps = apps.iter().map(|hub| hub.name().to_owned()).collect();
-        Self { status: StatusCode::OK, apps, draft, fault: None }
+        Self { status: StatusCode::OK, apps, input, fault: None }
     }
 
     pub fn with(mut self, field: &str, text: &str) -> Self {
-        self.draft.set(field, text);
+        self.input.set(field, text);
         self
     }
 
     pub fn get(&self, field: &str) -> &str {
-        self.draft.get(field)
+        self.input.get(field)
     }
 
     pub fn has(&self, field: &str, value: &str) -> bool {

@@ -7,8 +7,8 @@ use askama::filters::HtmlSafe;
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
 
-use super::format::Format;
-use super::{Catalog, Draft, Form, json};
+use super::format::InputFormat;
+use super::{Catalog, Form, FormInput, json};
 
 /// A table of the fields that differ.
 #[derive(Template)]
@@ -45,7 +45,7 @@ impl Difference {
     pub fn between(old: &Rule, new: &Rule, headings: [&'static str; 2]) -> Self {
         let sides = [old, new].map(|rule| {
             let json = rule.to_json();
-            (Form::for_rule(Draft::of_rule(&json), "", Catalog::default()), json)
+            (Form::for_rule(FormInput::of_rule(&json), "", Catalog::default()), json)
         });
         let mut seen = BTreeSet::new();
         let fields = sides.iter().rev().flat_map(|(form, _)| &form.offer.fields);
@@ -67,12 +67,12 @@ impl Difference {
 /// Empty if this version has no such field.
 fn in_words(form: &Form, path: &str) -> String {
     let Some(field) = form.field(path) else { return String::new() };
-    match (field.format, form.draft.get(path)) {
-        (Format::Choice, text) => {
+    match (field.format, form.input.get(path)) {
+        (InputFormat::Choice, text) => {
             field.choices.iter().find(|(value, _)| *value == text).map_or(text, |(_, label)| label)
         }
-        (Format::Flag, "") => "No",
-        (Format::Flag, _) => "Yes",
+        (InputFormat::Flag, "") => "No",
+        (InputFormat::Flag, _) => "Yes",
         (_, "") => "(default)",
         (_, text) => text,
     }

@@ -2,12 +2,12 @@
 
 use tidegate_shared::rule::{Problem, duration_in_words};
 
-use super::format::Format;
+use super::format::InputFormat;
 use super::offer::FormField;
 
 /// A problem, tied to the field that can mend it.
 #[derive(Debug, PartialEq)]
-pub struct Fault {
+pub struct FormFault {
     /// The field's name. Empty if the problem is with no one field.
     pub field: String,
     /// The rows that the field is in, such as "Target 2, condition 1".
@@ -15,7 +15,7 @@ pub struct Fault {
     pub message: String,
 }
 
-impl Fault {
+impl FormFault {
     /// A fault in words that are already the user's.
     pub fn worded(field: &str, message: impl Into<String>) -> Self {
         Self { field: field.to_owned(), rows: String::new(), message: message.into() }
@@ -34,7 +34,7 @@ impl Fault {
             return Self::worded("", format!("{subject} {}.", problem.message));
         };
         let mut message = match field.format {
-            Format::Duration => range_in_words(&problem.message),
+            InputFormat::Duration => range_in_words(&problem.message),
             _ => None,
         }
         .unwrap_or_else(|| problem.message.clone());

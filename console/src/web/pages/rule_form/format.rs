@@ -7,7 +7,7 @@ use tidegate_shared::rule::{duration_in_words, with_commas};
 
 /// The kind of value that a field holds.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Format {
+pub enum InputFormat {
     Line,
     Paragraphs,
     Json,
@@ -40,7 +40,7 @@ pub enum Format {
 /// The error is worded to follow the field's label.
 type Reading<T> = Result<T, String>;
 
-impl Format {
+impl InputFormat {
     /// Text that a browser sends back unchanged.
     pub fn show(self, value: &Value) -> String {
         let each = |show: fn(&Value) -> String| match value {

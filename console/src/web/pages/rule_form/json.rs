@@ -7,48 +7,48 @@
 use serde_json::{Value, json};
 use tidegate_shared::rule::{Action, Problem};
 
-use super::draft::Draft;
-use super::format::{Format, plain};
+use super::format::{InputFormat, plain};
+use super::input::FormInput;
 use super::lifetime;
 use super::offer::{FormField, Offer};
 
-impl Draft {
+impl FormInput {
     pub fn of_rule(rule: &Value) -> Self {
-        let mut draft = to_draft(&lifetime::add(rule), Offer::for_rule);
-        if draft.get("action.kind").is_empty() {
-            draft.set("action.kind", "default");
+        let mut input = to_input(&lifetime::add(rule), Offer::for_rule);
+        if input.get("action.kind").is_empty() {
+            input.set("action.kind", "default");
         }
-        draft
+        input
     }
 
     pub fn of_behavior(name: &str, action: &Action) -> Self {
-        to_draft(&json!({"name": name, "action": action}), Offer::for_behavior)
+        to_input(&json!({"name": name, "action": action}), Offer::for_behavior)
     }
 }
 
-fn to_draft(json: &Value, offer: fn(&Draft) -> Offer) -> Draft {
+fn to_input(json: &Value, offer: fn(&FormInput) -> Offer) -> FormInput {
     // The offer needs the rows and choices before it can say how to show anything.
-    let mut outline = Draft::default();
+    let mut outline = FormInput::default();
     flatten(json, String::new(), &mut outline);
-    let mut draft = Draft::default();
+    let mut input = FormInput::default();
     for field in offer(&outline).fields {
         let value = at(json, &field.path);
         let text = field.format.show(value);
         if field.format.read(&text).as_ref() != Ok(value) {
-            draft.set(exact_name(&field), value.to_string());
+            input.set(exact_name(&field), value.to_string());
         }
-        draft.set(field.path, text);
+        input.set(field.path, text);
     }
-    draft
+    input
 }
 
 /// The JSON that the fields spell, and the fields whose text could not be read.
-pub fn from_draft(draft: &Draft, fields: &[FormField]) -> (Value, Vec<Problem>) {
+pub fn from_input(input: &FormInput, fields: &[FormField]) -> (Value, Vec<Problem>) {
     let mut json = json!({});
     let mut problems = Vec::new();
     for field in fields {
-        let text = draft.get(&field.path).trim();
-        let exact = serde_json::from_str(draft.get(&exact_name(field))).ok();
+        let text = input.get(&field.path).trim();
+        let exact = serde_json::from_str(input.get(&exact_name(field))).ok();
         let untouched = exact.filter(|exact| field.format.show(exact) == text);
         let value = untouched.map_or_else(|| field.format.read(text), Ok).unwrap_or_else(|why| {
             problems.push(Problem { field: field.path.clone(), message: why });
@@ -70,7 +70,7 @@ pub fn from_draft(draft: &Draft, fields: &[FormField]) -> (Value, Vec<Problem>) 
 
 /// A condition's value changes shape with its operator, and must not come back in the wrong one.
 fn exact_name(field: &FormField) -> String {
-    let shape = if field.format == Format::List { "list" } else { "value" };
+    let shape = if field.format == InputFormat::List { "list" } else { "value" };
     format!("{}~{shape}", field.path)
 }
 
@@ -99,17 +99,17 @@ fn slot<'a>(json: &'a mut Value, path: &str) -> &'a mut Value {
     })
 }
 
-fn flatten(value: &Value, path: String, draft: &mut Draft) {
+fn flatten(value: &Value, path: String, input: &mut FormInput) {
     match value {
         Value::Object(fields) => {
             let dot = if path.is_empty() { "" } else { "." };
             fields.iter().for_each(|(name, value)| {
-                flatten(value, format!("{path}{dot}{name}"), draft);
+                flatten(value, format!("{path}{dot}{name}"), input);
             });
         }
         Value::Array(items) => items.iter().enumerate().for_each(|(index, value)| {
-            flatten(value, format!("{path}[{index}]"), draft);
+            flatten(value, format!("{path}[{index}]"), input);
         }),
-        _ => draft.set(path, plain(value)),
+        _ => input.set(path, plain(value)),
     }
 }

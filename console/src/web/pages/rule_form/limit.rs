@@ -6,12 +6,12 @@ use tidegate_shared::rule::fields::{
 };
 use tidegate_shared::rule::{CallType, LIMIT_KINDS, LimitKind};
 
-use super::format::Format;
+use super::format::InputFormat;
 use super::offer::{OfferBuilder, Section, SectionRow, TargetSlot};
 
 /// A limit or an object inside it, and the prefix of its fields.
 #[derive(Clone, Copy)]
-struct Owner<'a> {
+struct FieldOwner<'a> {
     limit: &'static FieldTable,
     table: &'static FieldTable,
     at: &'a str,
@@ -20,7 +20,7 @@ struct Owner<'a> {
 impl OfferBuilder<'_> {
     pub fn limit(&mut self, at: &str) {
         let kind = LimitKind::named(self.text(at, "kind"));
-        let field = self.one(at, "kind", "Limit on", Format::Choice);
+        let field = self.one(at, "kind", "Limit on", InputFormat::Choice);
         field.choices = LIMIT_KINDS.iter().map(|kind| (kind.word, kind.label)).collect();
         field.hint = kind.map_or("", |kind| kind.hint);
         let controls = vec![field.path.clone()];
@@ -36,7 +36,7 @@ impl OfferBuilder<'_> {
     }
 
     fn sections(&mut self, at: &str, table: &'static FieldTable) -> Vec<Section> {
-        let owner = Owner { limit: table, table, at };
+        let owner = FieldOwner { limit: table, table, at };
         let sections = table.form.iter().filter_map(|group| {
             let (first, mut topics, mut rows) = (self.built.fields.len(), Vec::new(), Vec::new());
             for fields in &group.rows {
@@ -53,10 +53,10 @@ impl OfferBuilder<'_> {
         sections.collect()
     }
 
-    fn offered(&self, owner: Owner, fields: &[&'static FieldSpec]) -> Vec<&'static FieldSpec> {
+    fn offered(&self, owner: FieldOwner, fields: &[&'static FieldSpec]) -> Vec<&'static FieldSpec> {
         let call_type = if self.web { CallType::Web } else { CallType::Method };
         let is_offered = |field: &&FieldSpec| {
-            let is_filled = self.draft.has_text_in(&format!("{}{}", owner.at, field.name));
+            let is_filled = self.input.has_text_in(&format!("{}{}", owner.at, field.name));
             let mut against =
                 self.against(owner, field).filter(|it| it.subject.state.word().is_none());
             field.value_type.why_unfit(owner.limit, call_type).is_none()
@@ -70,7 +70,7 @@ impl OfferBuilder<'_> {
     /// part in this, or fields would come and go under the keyboard.
     fn against(
         &self,
-        owner: Owner,
+        owner: FieldOwner,
         field: &FieldSpec,
     ) -> impl Iterator<Item = &'static Constraint> {
         let is_chosen = move |premise: &Premise| {
@@ -82,14 +82,14 @@ impl OfferBuilder<'_> {
         })
     }
 
-    fn word<'a>(&'a self, owner: Owner, field: &'a FieldSpec) -> &'a str {
+    fn word<'a>(&'a self, owner: FieldOwner, field: &'a FieldSpec) -> &'a str {
         match self.text(owner.at, field.name) {
             "" => field.default.as_ref().and_then(Value::as_str).unwrap_or_default(),
             text => text,
         }
     }
 
-    fn field(&mut self, owner: Owner, field: &'static FieldSpec, row: &mut SectionRow) {
+    fn field(&mut self, owner: FieldOwner, field: &'static FieldSpec, row: &mut SectionRow) {
         let (path, mut hint) = (format!("{}{}", owner.at, field.name), field.hint);
         let (item, is_list) = match &field.value_type {
             ValueType::List(_, item) | ValueType::OneOrList(_, item) => (&**item, true),
@@ -98,7 +98,7 @@ impl OfferBuilder<'_> {
         let mut choices = Vec::new();
         let format = match item {
             ValueType::Object(table) => {
-                let inner = Owner { table, at: &format!("{path}."), ..owner };
+                let inner = FieldOwner { table, at: &format!("{path}."), ..owner };
                 for fields in table.form.iter().flat_map(|group| &group.rows) {
                     self.offered(inner, fields).iter().for_each(|it| self.field(inner, it, row));
                 }
@@ -112,17 +112,17 @@ impl OfferBuilder<'_> {
                 let list = is_list.then_some((field.label, noun));
                 return row.targets.push(TargetSlot { path, hint, list });
             }
-            ValueType::RuleName if is_list => Format::Rules,
-            ValueType::Whole(_) | ValueType::Status(_) if is_list => Format::Numbers,
-            _ if is_list => Format::List,
-            ValueType::Whole(_) | ValueType::Status(_) => Format::Whole,
-            ValueType::Duration(_) => Format::Duration,
-            ValueType::Percent => Format::Decimal,
-            ValueType::Flag => Format::Flag,
-            ValueType::Name | ValueType::RuleName | ValueType::Key => Format::Line,
-            ValueType::WholeOrKey(_) => Format::Cost,
-            ValueType::Overrides => Format::Overrides,
-            ValueType::List(..) | ValueType::OneOrList(..) => Format::Json,
+            ValueType::RuleName if is_list => InputFormat::Rules,
+            ValueType::Whole(_) | ValueType::Status(_) if is_list => InputFormat::Numbers,
+            _ if is_list => InputFormat::List,
+            ValueType::Whole(_) | ValueType::Status(_) => InputFormat::Whole,
+            ValueType::Duration(_) => InputFormat::Duration,
+            ValueType::Percent => InputFormat::Decimal,
+            ValueType::Flag => InputFormat::Flag,
+            ValueType::Name | ValueType::RuleName | ValueType::Key => InputFormat::Line,
+            ValueType::WholeOrKey(_) => InputFormat::Cost,
+            ValueType::Overrides => InputFormat::Overrides,
+            ValueType::List(..) | ValueType::OneOrList(..) => InputFormat::Json,
             ValueType::Word(all) => {
                 for it in all {
                     let state = FieldState::Is(it.word);
@@ -135,7 +135,7 @@ impl OfferBuilder<'_> {
                     let is_default = field.default.as_ref().is_some_and(|word| word == it.word);
                     choices.push((if is_default { "" } else { it.word }, it.label));
                 }
-                Format::Choice
+                InputFormat::Choice
             }
         };
         let suggests_keys = matches!(item, ValueType::Key);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::choices::{self, Choices};
-use super::draft::Draft;
-use super::format::Format::{self, *};
+use super::format::InputFormat::{self, *};
+use super::input::FormInput;
 
 /// One field on offer.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub struct FormField {
     /// The rows that it is in, such as "Target 2, condition 1".
     pub rows: String,
     pub label: &'static str,
-    pub format: Format,
+    pub format: InputFormat,
     /// The values and labels of a drop-down list.
     pub choices: Vec<(&'static str, &'static str)>,
     /// These three come from a limit's table. The templates give them to other fields.
@@ -61,8 +61,8 @@ pub struct Offer {
 }
 
 impl Offer {
-    pub fn for_rule(draft: &Draft) -> Self {
-        let mut offer = OfferBuilder::new(draft, draft.get("type") != "method");
+    pub fn for_rule(input: &FormInput) -> Self {
+        let mut offer = OfferBuilder::new(input, input.get("type") != "method");
         offer.one("", "name", "Name", Line);
         offer.choice("", "type", "Type", choices::TYPES);
         offer.each("targets", "Target", OfferBuilder::target);
@@ -70,7 +70,7 @@ impl Offer {
         offer.action(if offer.web { choices::WEB_ACTIONS } else { choices::METHOD_ACTIONS });
         offer.each("except", "Exception", OfferBuilder::target);
         offer.choice("", "lifetime", "The rule applies", choices::LIFETIMES);
-        if draft.get("lifetime") == "until" {
+        if input.get("lifetime") == "until" {
             offer.one("", "expires_at", "Ends at", Moment);
         }
         offer.choice("", "mode", "Mode", choices::MODES);
@@ -79,8 +79,8 @@ impl Offer {
         offer.built
     }
 
-    pub fn for_behavior(draft: &Draft) -> Self {
-        let mut offer = OfferBuilder::new(draft, true);
+    pub fn for_behavior(input: &FormInput) -> Self {
+        let mut offer = OfferBuilder::new(input, true);
         offer.one("", "name", "Name", Line);
         offer.action(choices::SAVED_ACTIONS);
         offer.built
@@ -88,7 +88,7 @@ impl Offer {
 }
 
 pub(super) struct OfferBuilder<'a> {
-    pub draft: &'a Draft,
+    pub input: &'a FormInput,
     pub web: bool,
     pub built: Offer,
     /// The rows that the next field is in.
@@ -96,8 +96,8 @@ pub(super) struct OfferBuilder<'a> {
 }
 
 impl<'a> OfferBuilder<'a> {
-    fn new(draft: &'a Draft, web: bool) -> Self {
-        Self { draft, web, built: Offer::default(), rows: Vec::new() }
+    fn new(input: &'a FormInput, web: bool) -> Self {
+        Self { input, web, built: Offer::default(), rows: Vec::new() }
     }
 
     pub fn one(
@@ -105,7 +105,7 @@ impl<'a> OfferBuilder<'a> {
         at: &str,
         name: &str,
         label: &'static str,
-        format: Format,
+        format: InputFormat,
     ) -> &mut FormField {
         self.built.fields.push_mut(FormField {
             path: format!("{at}{name}"),
@@ -124,12 +124,12 @@ impl<'a> OfferBuilder<'a> {
     }
 
     pub fn text(&self, at: &str, name: &str) -> &'a str {
-        self.draft.get(&format!("{at}{name}"))
+        self.input.get(&format!("{at}{name}"))
     }
 
     /// Adds the fields of each row of a list.
     pub fn each(&mut self, list: &str, noun: &str, add: fn(&mut Self, &str)) {
-        for (at, number) in self.draft.rows(list).iter().zip(1..) {
+        for (at, number) in self.input.rows(list).iter().zip(1..) {
             self.within(format!("{noun} {number}"), at, add);
         }
     }
@@ -150,7 +150,7 @@ impl<'a> OfferBuilder<'a> {
             self.one(at, "method", "Method", Line);
         }
         let conditions = format!("{at}conditions");
-        if self.draft.rows(&conditions).len() > 1 || !self.text(at, "relation").is_empty() {
+        if self.input.rows(&conditions).len() > 1 || !self.text(at, "relation").is_empty() {
             self.choice(at, "relation", "A call must meet", choices::RELATIONS);
         }
         self.each(&conditions, "condition", Self::condition);

@@ -6,23 +6,23 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 
 use super::Form;
-use super::format::Format;
+use super::format::InputFormat;
 use super::offer::{FormField, Section};
 
 /// The fields under one prefix, such as `limits[0].`.
 #[derive(Clone)]
-pub struct Part<'a> {
+pub struct FormPart<'a> {
     form: &'a Form,
     pub prefix: String,
 }
 
 impl Form {
-    pub fn root(&self) -> Part<'_> {
-        Part { form: self, prefix: String::new() }
+    pub fn root(&self) -> FormPart<'_> {
+        FormPart { form: self, prefix: String::new() }
     }
 }
 
-impl<'a> Part<'a> {
+impl<'a> FormPart<'a> {
     pub fn path(&self, name: &str) -> String {
         format!("{}{name}", self.prefix)
     }
@@ -32,12 +32,12 @@ impl<'a> Part<'a> {
     }
 
     pub fn rows(&self, list: &str) -> Vec<Self> {
-        let rows = self.form.draft.rows(&self.path(list));
+        let rows = self.form.input.rows(&self.path(list));
         rows.into_iter().map(|prefix| Self { form: self.form, prefix }).collect()
     }
 
     pub fn text(&self, name: &str) -> &'a str {
-        self.form.draft.get(&self.path(name))
+        self.form.input.get(&self.path(name))
     }
 
     /// The sections of this limit.
@@ -54,12 +54,12 @@ impl<'a> Part<'a> {
     /// The same for a limit's fold, which even a blank row of a list keeps open.
     pub fn uses_section(&self, section: &Section) -> bool {
         let mut lists = section.rows.iter().flat_map(|row| &row.targets);
-        lists.any(|list| !self.form.draft.rows(&list.path).is_empty())
+        lists.any(|list| !self.form.input.rows(&list.path).is_empty())
             || self.form.offer.fields[section.fields.clone()].iter().any(|it| self.is_used(it))
     }
 
     fn is_used(&self, field: &FormField) -> bool {
-        let text = self.form.draft.get(&field.path).trim();
+        let text = self.form.input.get(&field.path).trim();
         let is_default = text.is_empty() || (field.path == "action.kind" && text == "default");
         !is_default || self.form.fault_in(&field.path).is_some()
     }
@@ -91,7 +91,7 @@ pub struct Control<'a> {
 impl HtmlSafe for Control<'_> {}
 
 /// An option of a drop-down list, or a checkbox in a list of them.
-struct Choice<'a> {
+struct SelectOption<'a> {
     value: &'a str,
     label: &'a str,
     chosen: bool,
@@ -112,16 +112,18 @@ impl<'a> Control<'a> {
     }
 
     fn text(&self) -> &'a str {
-        self.field.map_or("", |field| self.form.draft.get(&field.path))
+        self.field.map_or("", |field| self.form.input.get(&field.path))
     }
 
     /// A value that is not on offer is listed too, so that showing a form never changes it.
-    fn choices(&self) -> Vec<Choice<'a>> {
+    fn choices(&self) -> Vec<SelectOption<'a>> {
         let named = |names: &'a [String]| names.iter().map(|name| (name.as_str(), name.as_str()));
         let format = self.field.map(|field| field.format);
         let mut options: Vec<(&str, &str)> = match format {
-            Some(Format::Choice) => self.field.iter().flat_map(|it| it.choices.clone()).collect(),
-            Some(Format::Behavior) => {
+            Some(InputFormat::Choice) => {
+                self.field.iter().flat_map(|it| it.choices.clone()).collect()
+            }
+            Some(InputFormat::Behavior) => {
                 [("", "Choose…")].into_iter().chain(named(&self.form.catalog.behaviors)).collect()
             }
             _ => named(&self.form.catalog.rules).collect(),
@@ -129,11 +131,11 @@ impl<'a> Control<'a> {
         let chosen: BTreeSet<&str> = self.text().lines().collect();
         let offered: BTreeSet<&str> = options.iter().map(|(value, _)| *value).collect();
         options.extend(chosen.difference(&offered).map(|value| (*value, *value)));
-        if format == Some(Format::Rules) {
+        if format == Some(InputFormat::Rules) {
             options.sort_unstable();
         }
         (options.into_iter())
-            .map(|(value, label)| Choice { value, label, chosen: chosen.contains(value) })
+            .map(|(value, label)| SelectOption { value, label, chosen: chosen.contains(value) })
             .collect()
     }
 }

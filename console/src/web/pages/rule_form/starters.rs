@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::draft::Draft;
+use super::input::FormInput;
 
 pub struct Starter {
     pub slug: &'static str,
@@ -65,20 +65,20 @@ impl Starter {
 }
 
 /// Replaces a form's limits with a starter's. A name and targets that the user gave stay.
-pub(super) fn apply(slug: &str, draft: &mut Draft) {
+pub(super) fn apply(slug: &str, input: &mut FormInput) {
     let Some(chosen) = STARTERS.iter().find(|starter| starter.slug == slug) else { return };
-    let given = |draft: &Draft, prefix| {
-        let filled = draft.starting_with(prefix).filter(|(_, text)| !text.trim().is_empty());
+    let given = |input: &FormInput, prefix| {
+        let filled = input.starting_with(prefix).filter(|(_, text)| !text.trim().is_empty());
         Vec::from_iter(filled.map(|(name, text)| (name.to_owned(), text.to_owned())))
     };
-    let last = STARTERS.iter().find(|starter| starter.slug == draft.get("name"));
-    let last = last.map(|starter| Draft::of_rule(&starter.rule()));
-    let chosen = Draft::of_rule(&chosen.rule());
+    let last = STARTERS.iter().find(|starter| starter.slug == input.get("name"));
+    let last = last.map(|starter| FormInput::of_rule(&starter.rule()));
+    let chosen = FormInput::of_rule(&chosen.rule());
     for prefix in ["name", "targets[", "limits["] {
-        let own = given(draft, prefix);
+        let own = given(input, prefix);
         let is_left_over = last.as_ref().is_some_and(|last| given(last, prefix) == own);
         if own.is_empty() || is_left_over || prefix == "limits[" {
-            draft.copy_from(&chosen, prefix);
+            input.copy_from(&chosen, prefix);
         }
     }
 }

@@ -5,14 +5,14 @@ use tidegate_shared::time::Nanos;
 
 use super::*;
 
-fn draft(fields: &[(&str, &str)]) -> Draft {
+fn input(fields: &[(&str, &str)]) -> FormInput {
     let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    Draft::parse(body.as_bytes()).unwrap()
+    FormInput::parse(body.as_bytes()).unwrap()
 }
 
 /// A valid form, with `changes` typed over it.
 fn form(changes: &[(&str, &str)], command: &str) -> Form {
-    let mut draft = draft(&[
+    let mut input = input(&[
         ("name", "checkout"),
         ("type", "web"),
         ("targets[0].path", "/checkout"),
@@ -20,8 +20,8 @@ fn form(changes: &[(&str, &str)], command: &str) -> Form {
         ("limits[0].threshold", "10"),
         ("action.kind", "default"),
     ]);
-    changes.iter().for_each(|(name, text)| draft.set(*name, *text));
-    Form::for_rule(draft, command, Catalog::default())
+    changes.iter().for_each(|(name, text)| input.set(*name, *text));
+    Form::for_rule(input, command, Catalog::default())
 }
 
 fn faults(changes: &[(&str, &str)]) -> Vec<(String, String)> {
@@ -32,9 +32,9 @@ fn faults(changes: &[(&str, &str)]) -> Vec<(String, String)> {
 
 #[test]
 fn text_as_people_type_it_reads_as_clean_text_does() {
-    let cases: [(Format, &[&str], Value); 13] = [
+    let cases: [(InputFormat, &[&str], Value); 13] = [
         (
-            Format::Moment,
+            InputFormat::Moment,
             &[
                 "2030-01-31 18:00",
                 "2030-01-31 18:00:00 utc",
@@ -43,26 +43,26 @@ fn text_as_people_type_it_reads_as_clean_text_does() {
             ],
             json!("2030-01-31T18:00:00Z"),
         ),
-        (Format::Whole, &["1000", " 1,000 ", "1 000", "1_000", "1\u{a0}000"], json!(1000)),
-        (Format::Decimal, &["99.5", "99.5%", " 99.5 % "], json!(99.5)),
-        (Format::Decimal, &["-1,000", "-1000"], json!(-1000)),
-        (Format::Duration, &["90s", "1.5 min", "90,000 ms", "90 Seconds"], json!(90_000)),
-        (Format::Duration, &["minute", "1m", "1 minute"], json!(60_000)),
-        (Format::Duration, &["1.1 s", "1100ms"], json!(1_100)),
-        (Format::List, &["a,b", "a b", " a ,\tb, ", r#""a" b"#], json!(["a", "b"])),
-        (Format::List, &[r#""a, b" """#], json!(["a, b", ""])),
-        (Format::Numbers, &["401,403", "401 403"], json!([401, 403])),
+        (InputFormat::Whole, &["1000", " 1,000 ", "1 000", "1_000", "1\u{a0}000"], json!(1000)),
+        (InputFormat::Decimal, &["99.5", "99.5%", " 99.5 % "], json!(99.5)),
+        (InputFormat::Decimal, &["-1,000", "-1000"], json!(-1000)),
+        (InputFormat::Duration, &["90s", "1.5 min", "90,000 ms", "90 Seconds"], json!(90_000)),
+        (InputFormat::Duration, &["minute", "1m", "1 minute"], json!(60_000)),
+        (InputFormat::Duration, &["1.1 s", "1100ms"], json!(1_100)),
+        (InputFormat::List, &["a,b", "a b", " a ,\tb, ", r#""a" b"#], json!(["a", "b"])),
+        (InputFormat::List, &[r#""a, b" """#], json!(["a, b", ""])),
+        (InputFormat::Numbers, &["401,403", "401 403"], json!([401, 403])),
         (
-            Format::Overrides,
+            InputFormat::Overrides,
             &["a==1000\nb=0", "a= = 1,000\r\n\r\n b = 0"],
             json!({"a=": 1000, "b": 0}),
         ),
         (
-            Format::Headers,
+            InputFormat::Headers,
             &["A:*\nLink: <https://a>", " A : * \r\n\r\nLink: <https://a>"],
             json!({"A": "*", "Link": "<https://a>"}),
         ),
-        (Format::Cost, &[" query.n "], json!("query.n")),
+        (InputFormat::Cost, &[" query.n "], json!("query.n")),
     ];
     for (format, spellings, value) in cases {
         for text in spellings {
@@ -74,22 +74,22 @@ fn text_as_people_type_it_reads_as_clean_text_does() {
 #[test]
 fn text_that_could_mean_two_things_is_refused() {
     for (format, text, reason) in [
-        (Format::Whole, "1,5", "ambiguous"),
-        (Format::Whole, "1.000", "whole number"),
-        (Format::Whole, "-1", "whole number"),
-        (Format::Whole, "99999999999999999999", "whole number"),
-        (Format::Decimal, "0,500", "ambiguous"),
-        (Format::Decimal, "NaN", "must be a number"),
-        (Format::Duration, "10", "a number and a unit"),
-        (Format::Duration, "1,5 s", "ambiguous"),
-        (Format::Duration, "0.5 ms", "whole number of milliseconds"),
-        (Format::Moment, "01/02/2030", "a date and time"),
-        (Format::Moment, "2030-01-31 18:00[Asia/Tokyo]", "a date and time"),
-        (Format::List, "\"open", "not closed"),
-        (Format::Overrides, "a = 1\nb", "line 2"),
-        (Format::Overrides, "a = 1\na = 2", "second number"),
-        (Format::Headers, "A: 1\nB", "line 2"),
-        (Format::Headers, "A: 1\nA: 2", "repeats a name"),
+        (InputFormat::Whole, "1,5", "ambiguous"),
+        (InputFormat::Whole, "1.000", "whole number"),
+        (InputFormat::Whole, "-1", "whole number"),
+        (InputFormat::Whole, "99999999999999999999", "whole number"),
+        (InputFormat::Decimal, "0,500", "ambiguous"),
+        (InputFormat::Decimal, "NaN", "must be a number"),
+        (InputFormat::Duration, "10", "a number and a unit"),
+        (InputFormat::Duration, "1,5 s", "ambiguous"),
+        (InputFormat::Duration, "0.5 ms", "whole number of milliseconds"),
+        (InputFormat::Moment, "01/02/2030", "a date and time"),
+        (InputFormat::Moment, "2030-01-31 18:00[Asia/Tokyo]", "a date and time"),
+        (InputFormat::List, "\"open", "not closed"),
+        (InputFormat::Overrides, "a = 1\nb", "line 2"),
+        (InputFormat::Overrides, "a = 1\na = 2", "second number"),
+        (InputFormat::Headers, "A: 1\nB", "line 2"),
+        (InputFormat::Headers, "A: 1\nA: 2", "repeats a name"),
     ] {
         let why = format.read(text).unwrap_err();
         assert!(why.contains(reason), "{text:?}: {why}");
@@ -99,7 +99,7 @@ fn text_that_could_mean_two_things_is_refused() {
 #[test]
 fn every_starter_is_a_valid_rule() {
     for starter in STARTERS {
-        let mut form = Form::for_rule(Draft::of_rule(&starter.rule()), "", Catalog::default());
+        let mut form = Form::for_rule(FormInput::of_rule(&starter.rule()), "", Catalog::default());
         assert_eq!(form.rule(), Some(Rule::from_json(&starter.rule()).unwrap()));
     }
 }
@@ -177,9 +177,9 @@ fn editing_a_field_drops_the_exact_value_that_it_could_not_show() {
     let rule = json!({"name": "a", "type": "web", "limits": [{"kind": "hint"}],
         "targets": [{"path": "/", "conditions": [{"key": "query.n", "op": "eq", "value": 42}]}]});
     let value_after = |field: &str, text: &str| {
-        let mut draft = Draft::of_rule(&rule);
-        draft.set(format!("targets[0].conditions[0].{field}"), text);
-        let rule = Form::for_rule(draft, "", Catalog::default()).rule().unwrap();
+        let mut input = FormInput::of_rule(&rule);
+        input.set(format!("targets[0].conditions[0].{field}"), text);
+        let rule = Form::for_rule(input, "", Catalog::default()).rule().unwrap();
         rule.targets[0].conditions[0].value.clone()
     };
     assert_eq!(value_after("op", "ne"), json!(42));
@@ -189,9 +189,9 @@ fn editing_a_field_drops_the_exact_value_that_it_could_not_show() {
 
 #[test]
 fn rows_and_fields_are_bounded() {
-    assert!(Draft::parse(b"targets[99].path=/").is_some());
+    assert!(FormInput::parse(b"targets[99].path=/").is_some());
     for body in ["targets[100].path=/", "targets[-1].path=/", "targets[", &"a=&".repeat(20_001)] {
-        assert_eq!(Draft::parse(body.as_bytes()), None);
+        assert_eq!(FormInput::parse(body.as_bytes()), None);
     }
 }
 

@@ -16,7 +16,7 @@ use crate::web::pages::layout::flash::Flash;
 use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, query_value, render, render_as};
 use crate::web::pages::layout::paging::Pager;
 use crate::web::pages::layout::widgets::{count, machine_names, names};
-use crate::web::pages::rule_form::{Draft, Form};
+use crate::web::pages::rule_form::{Form, FormInput};
 
 #[derive(Template)]
 #[template(path = "behaviors.html")]
@@ -63,7 +63,7 @@ pub async fn open(
         "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
         name => queries::behavior(&visit.hub(&app)?, name)?.action,
     };
-    let form = Form::for_behavior(Draft::of_behavior(&name, &action));
+    let form = Form::for_behavior(FormInput::of_behavior(&name, &action));
     render(&EditorPage::new(&visit, &app, &name, form)?)
 }
 
@@ -73,12 +73,12 @@ pub async fn post(
     Query(Named { name: edited }): Query<Named>,
     body: Bytes,
 ) -> Page {
-    let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
-    let (command, was_checked) = (draft.take("do"), !draft.take("checked").is_empty());
+    let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
+    let (command, was_checked) = (input.take("do"), !input.take("checked").is_empty());
     if !edited.is_empty() {
-        draft.set("name", &edited);
+        input.set("name", &edited);
     }
-    let mut page = EditorPage::new(&visit, &app, &edited, Form::for_behavior(draft))?;
+    let mut page = EditorPage::new(&visit, &app, &edited, Form::for_behavior(input))?;
     page.checked = was_checked || command != "refresh";
     let behavior = if page.checked { page.form.behavior() } else { None };
     let Some((name, action)) = behavior.filter(|_| command == "save") else {

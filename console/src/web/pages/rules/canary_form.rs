@@ -9,24 +9,25 @@ use crate::Console;
 use crate::apps::queries::{LiveCanary, MachineView, Search};
 use crate::model::error::Error;
 use crate::model::{Guard, Terms};
-use crate::web::pages::rule_form::{Draft, Form, Format};
+use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
 
 /// A fleet of this size is listed whole, with no search.
 const SMALL_FLEET: usize = 12;
 /// Of machines that are not ticked. The list is sent again at every keystroke.
 const MAX_OFFERED: usize = 50;
 
-const TTL: TermField = TermField("ttl_ms", "Time limit", Format::Duration);
-const PERCENT: TermField =
-    TermField("guard.max_refused_percent", "End if it refuses over (%)", Format::Decimal);
-const CALLS: TermField = TermField("guard.min_calls", "Fewest calls to judge", Format::Whole);
+const TTL: LimitInput = LimitInput("ttl_ms", "Time limit", InputFormat::Duration);
+const PERCENT: LimitInput =
+    LimitInput("guard.max_refused_percent", "End if it refuses over (%)", InputFormat::Decimal);
+const CALLS: LimitInput =
+    LimitInput("guard.min_calls", "Fewest calls to judge", InputFormat::Whole);
 
 /// A field's name, which is its path in the API, its label and its format.
-struct TermField(&'static str, &'static str, Format);
+struct LimitInput(&'static str, &'static str, InputFormat);
 
 /// What the panel holds, as typed.
 #[derive(Default)]
-pub struct Trial {
+pub struct CanaryForm {
     pub by_selector: bool,
     pub ticked: BTreeSet<String>,
     /// Narrows the list of names.
@@ -36,13 +37,13 @@ pub struct Trial {
     pub meaning: Option<Result<BTreeSet<String>, Flaw>>,
     /// What the page said it meant, when the user pressed the button.
     shown: Option<BTreeSet<String>>,
-    terms: Draft,
+    terms: FormInput,
 }
 
-impl Trial {
+impl CanaryForm {
     /// To push a live canary again, edited.
     pub fn of(canary: &LiveCanary) -> Self {
-        let (Terms { ttl_ms, guard }, mut terms) = (canary.terms, Draft::default());
+        let (Terms { ttl_ms, guard }, mut terms) = (canary.terms, FormInput::default());
         let percent = guard.map(|it| it.max_refused_percent.to_string());
         let calls = guard.map(|it| it.min_calls);
         for (field, value) in
@@ -54,9 +55,9 @@ impl Trial {
     }
 
     /// Takes its own fields out of a posted form.
-    pub fn take(posted: &mut Draft, console: &Console, app: &str) -> Self {
-        let mut terms = Draft::default();
-        for TermField(name, ..) in [TTL, PERCENT, CALLS] {
+    pub fn take(posted: &mut FormInput, console: &Console, app: &str) -> Self {
+        let mut terms = FormInput::default();
+        for LimitInput(name, ..) in [TTL, PERCENT, CALLS] {
             terms.set(name, posted.take(name));
         }
         let by_selector = posted.take("by") == "selector";
@@ -99,8 +100,8 @@ impl Trial {
     }
 
     fn terms(&self) -> Result<Terms, Flaw> {
-        let flaw = |field: &TermField, why: &str| (field.0, format!("“{}” {why}.", field.1));
-        let read = |it: &TermField| it.2.read(self.terms.get(it.0)).map_err(|why| flaw(it, &why));
+        let flaw = |field: &LimitInput, why: &str| (field.0, format!("“{}” {why}.", field.1));
+        let read = |it: &LimitInput| it.2.read(self.terms.get(it.0)).map_err(|why| flaw(it, &why));
         let guard = match (read(&PERCENT)?.as_f64(), read(&CALLS)?.as_u64()) {
             (None, None) => None,
             (None, Some(_)) => return Err(flaw(&PERCENT, "is required for a guard")),
@@ -116,13 +117,13 @@ impl Trial {
     }
 
     /// The name, label, text and example of each field of the terms.
-    pub fn term_fields(&self) -> [(&str, &str, &str, &str); 3] {
+    pub fn limit_inputs(&self) -> [(&str, &str, &str, &str); 3] {
         [(TTL, "e.g. 10 min"), (PERCENT, "e.g. 20"), (CALLS, "100")].map(
-            |(TermField(name, label, _), example)| (name, label, self.terms.get(name), example),
+            |(LimitInput(name, label, _), example)| (name, label, self.terms.get(name), example),
         )
     }
 
-    pub fn has_terms(&self) -> bool {
+    pub fn has_limits(&self) -> bool {
         self.terms.starting_with("").any(|(_, text)| !text.trim().is_empty())
     }
 

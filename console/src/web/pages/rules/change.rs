@@ -18,7 +18,7 @@ use crate::web::pages::layout::flash::Flash;
 use crate::web::pages::layout::frame::{Failure, Page, Tab, rule_url};
 use crate::web::pages::layout::paging::with_parameter;
 use crate::web::pages::layout::widgets::{Badge, count, is_past, names};
-use crate::web::pages::rule_form::{Difference, Draft};
+use crate::web::pages::rule_form::{Difference, FormInput};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Verb {
@@ -94,7 +94,8 @@ pub async fn act(
     body: Bytes,
 ) -> Page {
     let view = queries::rule(&visit.hub(&app)?, &id)?;
-    let (query, body) = (parse(query)?, Draft::parse(&body).ok_or_else(Failure::unreadable_form)?);
+    let (query, body) =
+        (parse(query)?, FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?);
     let selected = Selector::read(&query).pinned(body.get("shown"));
     let done = match Change::read(&query, selected, &view) {
         Ok(change) => change.apply(&visit, &app, &id).await.map(|flash| (change.verb, flash)),
@@ -107,14 +108,18 @@ pub async fn act(
     }
 }
 
-fn parse(RawQuery(query): RawQuery) -> Result<Draft, Failure> {
-    Draft::parse(query.unwrap_or_default().as_bytes())
+fn parse(RawQuery(query): RawQuery) -> Result<FormInput, Failure> {
+    FormInput::parse(query.unwrap_or_default().as_bytes())
         .ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "This address is too long."))
 }
 
 impl Change {
     /// `selected` holds the machines that the query's selector stands for.
-    fn read(query: &Draft, selected: Option<BTreeSet<String>>, view: &RuleView) -> Result<Self> {
+    fn read(
+        query: &FormInput,
+        selected: Option<BTreeSet<String>>,
+        view: &RuleView,
+    ) -> Result<Self> {
         let refuse = |why: &str| Error::Conflict(why.to_owned());
         let chosen = || {
             let names: BTreeSet<_> = query.get("machine").lines().map(str::to_owned).collect();

@@ -7,7 +7,7 @@ use axum::http::StatusCode;
 use serde::Deserialize;
 use tidegate_shared::rule::Rule;
 
-use super::canary_form::Trial;
+use super::canary_form::CanaryForm;
 use crate::apps::commands::{self, Choice, Subject};
 use crate::apps::queries::{self, MachineView, RuleView};
 use crate::model::Terms;
@@ -17,7 +17,7 @@ use crate::web::pages::layout::flash::Flash;
 use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, render, render_as, rule_url};
 use crate::web::pages::layout::widgets::{count, is_past, machine_names, names};
 use crate::web::pages::rule_form::{
-    Catalog, Difference, Draft, Form, STARTERS, blank_rule, rule_for_busy,
+    Catalog, Difference, Form, FormInput, STARTERS, blank_rule, rule_for_busy,
 };
 
 #[derive(Template)]
@@ -30,7 +30,7 @@ struct EditorPage {
     /// The revision that the user started from.
     revision: String,
     machines: Vec<MachineView>,
-    trial: Trial,
+    canary_form: CanaryForm,
     /// Whether the form has been judged, so that its faults follow what is typed.
     checked: bool,
     clash: Option<Clash>,
@@ -61,7 +61,7 @@ pub struct Start {
 
 pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Start>) -> Page {
     let existing = at.id.map(|id| queries::rule(&visit.hub(&at.app)?, &id)).transpose()?;
-    let mut trial = Trial::default();
+    let mut canary_form = CanaryForm::default();
     let json = match &existing {
         None => {
             let starter = STARTERS.iter().find(|starter| starter.slug == start.template);
@@ -75,36 +75,37 @@ pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Sta
                 return visit.redirect(&rule_url(&at.app, &view.stored.id), Flash::failed(&ended));
             }
             let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
-            trial = canary.map(Trial::of).unwrap_or_default();
+            canary_form = canary.map(CanaryForm::of).unwrap_or_default();
             let rule = canary.and_then(|canary| canary.rule.as_ref()).or(view.stored.rule.as_ref());
             let mut only_named = blank_rule();
             only_named["name"] = view.stored.name.as_str().into();
             rule.map_or(only_named, Rule::to_json)
         }
     };
-    let page = EditorPage::new(&visit, &at.app, existing, Draft::of_rule(&json), "")?;
-    render(&EditorPage { trial, ..page })
+    let page = EditorPage::new(&visit, &at.app, existing, FormInput::of_rule(&json), "")?;
+    render(&EditorPage { canary_form, ..page })
 }
 
 pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
-    let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
-    let [command, revision, checked] = ["do", "revision", "checked"].map(|name| draft.take(name));
-    let trial = Trial::take(&mut draft, &visit.console, &at.app);
+    let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
+    let [command, revision, checked] = ["do", "revision", "checked"].map(|name| input.take(name));
+    let canary_form = CanaryForm::take(&mut input, &visit.console, &at.app);
     let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
     let existing = at.id.as_ref().and_then(|id| queries::rule(&visit.hub(&at.app).ok()?, id).ok());
     let was_deleted = at.id.is_some() && existing.is_none();
     let mut page = EditorPage {
         revision,
-        trial,
+        canary_form,
         checked: rolls_out || command == "check" || !checked.is_empty(),
-        ..EditorPage::new(&visit, &at.app, existing, draft, &command)?
+        ..EditorPage::new(&visit, &at.app, existing, input, &command)?
     };
     let rule = if page.checked { page.form.rule() } else { None };
     if rule.as_ref().is_some_and(|rule| page.is_newly_expired(rule)) {
         page.form.refuse_field("expires_at", "“Ends at” has passed already. Give a later time.");
     }
-    let canary =
-        (command == "canary").then(|| page.trial.judge(&page.machines, &mut page.form)).flatten();
+    let canary = (command == "canary")
+        .then(|| page.canary_form.judge(&page.machines, &mut page.form))
+        .flatten();
     if was_deleted {
         return render_as(
             StatusCode::CONFLICT,
@@ -128,7 +129,7 @@ impl EditorPage {
         visit: &Visit,
         app: &str,
         existing: Option<RuleView>,
-        draft: Draft,
+        input: FormInput,
         command: &str,
     ) -> Result<Self> {
         let stored = existing.as_ref().map(|view| &view.stored);
@@ -144,11 +145,11 @@ impl EditorPage {
         };
         Ok(Self {
             frame: Frame { live_url, ..visit.frame(app, Tab::Rules) },
-            form: Form::for_rule(draft, command, catalog),
+            form: Form::for_rule(input, command, catalog),
             revision: stored.map(|stored| stored.revision.clone()).unwrap_or_default(),
             machines: queries::machines(&visit.hub(app)?),
             existing,
-            trial: Trial::default(),
+            canary_form: CanaryForm::default(),
             checked: false,
             clash: None,
         })
@@ -222,7 +223,7 @@ impl EditorPage {
     }
 
     fn flaw_in(&self, field: &str) -> Option<&str> {
-        self.trial.flaw_in(field).or_else(|| Some(&self.form.fault_in(field)?.message))
+        self.canary_form.flaw_in(field).or_else(|| Some(&self.form.fault_in(field)?.message))
     }
 
     /// The machines where a plain submit leaves the rule disabled.

@@ -11,7 +11,7 @@ use crate::model::error::Error;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::Failure;
 use crate::web::pages::layout::widgets::count;
-use crate::web::pages::rule_form::{Catalog, Draft, Form};
+use crate::web::pages::rule_form::{Catalog, Form, FormInput};
 use crate::web::pages::traffic::charts::limits::{average, average_note};
 use crate::web::pages::traffic::charts::{Board, Chart, Line, Shape};
 use crate::web::pages::traffic::overview::percent;
@@ -35,20 +35,20 @@ pub async fn estimate(
     body: Bytes,
 ) -> Result<Json<Preview>, Failure> {
     visit.hub(&app)?;
-    let mut draft = Draft::parse(&body).ok_or_else(Failure::unreadable_form)?;
-    let (wanted, rows) = (draft.take("previewed"), draft.rows("limits"));
+    let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
+    let (wanted, rows) = (input.take("previewed"), input.rows("limits"));
     let rates =
-        rows.iter().enumerate().filter(|(_, row)| draft.get(&format!("{row}kind")) == "rate");
+        rows.iter().enumerate().filter(|(_, row)| input.get(&format!("{row}kind")) == "rate");
     let Some((index, row)) = rates.min_by_key(|(_, row)| **row != wanted) else {
         return Ok(Json(Preview::default()));
     };
     // The traffic helps to choose a number, so it is drawn before there is one.
     let field = format!("{row}threshold");
-    let has_threshold = !draft.get(&field).trim().is_empty();
+    let has_threshold = !input.get(&field).trim().is_empty();
     if !has_threshold {
-        draft.set(field, "1000000");
+        input.set(field, "1000000");
     }
-    let Ok(rule) = Form::for_rule(draft, "", Catalog::default()).nameless_rule() else {
+    let Ok(rule) = Form::for_rule(input, "", Catalog::default()).nameless_rule() else {
         return Ok(Json(Preview::says("No preview yet", "It needs a valid target and limit.")));
     };
     let Some(rate) = rule.limits.get(index).and_then(Limit::rate).cloned() else {

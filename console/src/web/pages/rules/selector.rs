@@ -12,7 +12,7 @@ use crate::Console;
 use crate::apps::commands::Choice;
 use crate::apps::queries::MachineView;
 use crate::model::error::Error;
-use crate::web::pages::rule_form::{Draft, Format};
+use crate::web::pages::rule_form::{FormInput, InputFormat};
 
 const MAX_SUGGESTIONS: usize = 50;
 
@@ -33,7 +33,7 @@ struct Shown {
 }
 
 impl Selector {
-    pub fn read(fields: &Draft) -> Self {
+    pub fn read(fields: &FormInput) -> Self {
         let text = |name| fields.get(name).to_owned();
         Self { labels: text("labels"), percent: text("percent") }
     }
@@ -47,7 +47,7 @@ impl Selector {
         let in_labels = |why| ("labels", format!("“Labels” {why}."));
         let in_percent = |why| ("percent", format!("“Percentage” {why}."));
         let labels = labels(&self.labels).map_err(in_labels)?;
-        let percent = Format::Decimal.read(&self.percent).map_err(in_percent)?.as_f64();
+        let percent = InputFormat::Decimal.read(&self.percent).map_err(in_percent)?.as_f64();
         if labels.is_empty() && percent.is_none() {
             return Err(("labels", "Give labels, a percentage or both.".to_owned()));
         }
@@ -74,7 +74,7 @@ impl Selector {
 }
 
 fn labels(text: &str) -> Result<BTreeMap<String, String>, String> {
-    let (items, mut labels) = (Format::List.read(text)?, BTreeMap::new());
+    let (items, mut labels) = (InputFormat::List.read(text)?, BTreeMap::new());
     for item in items.as_array().into_iter().flatten().filter_map(Value::as_str) {
         let (key, value) = (item.split_once('=').filter(|(key, _)| !key.is_empty()))
             .ok_or_else(|| format!("needs KEY=VALUE, as in zone=east, in place of “{item}”"))?;
@@ -93,6 +93,6 @@ pub fn suggestions<'a>(machines: impl IntoIterator<Item = &'a MachineView>) -> V
     }
     let mut uses = Vec::from_iter(uses);
     uses.sort_by_key(|(_, machines)| std::cmp::Reverse(*machines));
-    let spell = |((key, value), _)| Format::List.show(&json!([format!("{key}={value}")]));
+    let spell = |((key, value), _)| InputFormat::List.show(&json!([format!("{key}={value}")]));
     uses.into_iter().take(MAX_SUGGESTIONS).map(spell).collect()
 }

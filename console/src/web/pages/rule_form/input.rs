@@ -11,9 +11,9 @@ pub const MAX_ROWS: usize = 100;
 
 /// A form's fields by name, such as `limits[0].period_ms`.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Draft(BTreeMap<String, String>);
+pub struct FormInput(BTreeMap<String, String>);
 
-impl Draft {
+impl FormInput {
     /// Reads a posted form, unless it is larger than any that the console serves. The values of
     /// a repeated name, as a list of checkboxes sends them, become the lines of one value.
     pub fn parse(body: &[u8]) -> Option<Self> {
