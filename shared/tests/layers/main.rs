@@ -22,7 +22,7 @@ const CONSOLE: &[&str] = &[
     "apps accounts",
     "fleet traffic webhooks",
     "store",
-    "model http_client",
+    "model http_client schema",
 ];
 const AGENT: &[&str] = &[
     "sidecar",
