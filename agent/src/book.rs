@@ -80,6 +80,21 @@ impl Book {
         self.snapshot = Some(snapshot.id.clone());
     }
 
+    /// Runs a file's rules. A rule's name is its id, so one that keeps its name keeps its counts.
+    #[cfg(feature = "sidecar")]
+    pub fn replace(&mut self, file: tidegate_shared::file::RulesFile) {
+        let mut earlier = std::mem::take(&mut self.pages);
+        for entry in file.rules {
+            let (rule, name) = (entry.rule.clone(), entry.rule.name.clone());
+            let saved = rule.behavior().and_then(|behavior| file.behaviors.get(behavior));
+            let action = saved.unwrap_or(&rule.action).clone();
+            let mut page = earlier.remove(&name).unwrap_or_default();
+            page.enabled = entry.enabled;
+            page.stored = Some((String::new(), Version { rule, action }));
+            self.pages.insert(name, page);
+        }
+    }
+
     /// Only its id and name are logged. Its content, and errors that may quote it, stay in memory.
     pub fn start_canary(&mut self, canary: Canary) {
         let Some(page) = self.pages.get_mut(&canary.id) else {

@@ -8,15 +8,15 @@ use std::time::Duration;
 use tidegate_shared::protocol::{self, Hello};
 use tidegate_shared::rule::check_name;
 
-use crate::Guard;
 use crate::cluster::{ConsoleKeeper, Keeper};
-use crate::core::Core;
+use crate::core::{Core, Supplied};
 use crate::endpoint::Endpoint;
 use crate::link::{Cache, Link, Token};
 use crate::notices::BlindSpot;
 use crate::probe::{Probes, Subject};
 use crate::upkeep::Upkeep;
-use crate::web::WebSettings;
+use crate::web::{WebOptions, WebSettings};
+use crate::{Guard, StartError};
 
 /// Describes an agent. `console`, `app` and `token` are required.
 #[derive(Default)]
@@ -34,26 +34,20 @@ pub struct Builder {
     cluster_store: Option<String>,
     cluster_timeout: Option<Duration>,
     pub(crate) subject: Subject,
-    pub(crate) is_scraped: bool,
+    pub(crate) supplied: Supplied,
     pub(crate) stores: Vec<(String, String)>,
-    pub(crate) trusted_proxies: Vec<String>,
-    pub(crate) stress_headers: Vec<(String, String)>,
-    pub(crate) caller_header: Option<String>,
-    pub(crate) entry_header: Option<String>,
-    pub(crate) hide_rule_header: bool,
+    pub(crate) web: WebOptions,
     /// Whether web calls reach the agent only through the check API, which marks stress itself.
     pub(crate) checks_only: bool,
     /// Whether its rules come from a file, so that it has no console.
     pub(crate) stands_alone: bool,
 }
 
-/// Why an agent could not start. A console that is down, or refuses the token, is not a reason:
-/// the agent logs that, and keeps trying.
-#[derive(Debug, thiserror::Error)]
-#[error("{setting}: {message}")]
-pub struct StartError {
-    pub(crate) setting: &'static str,
-    pub(crate) message: String,
+impl Guard {
+    /// Describes an agent, to [`start`](Builder::start) it.
+    pub fn builder() -> Builder {
+        Builder::default()
+    }
 }
 
 impl Builder {
@@ -101,30 +95,45 @@ impl Builder {
 
     /// Believes the `X-Forwarded-For` of peers in this network, such as `10.0.0.0/8`.
     pub fn trusted_proxy(mut self, network: impl Into<String>) -> Self {
-        self.trusted_proxies.push(network.into());
+        self.web.trusted_proxies.push(network.into());
         self
     }
 
     /// Takes requests with this header for load-test traffic. Any client can send a header, so
     /// choose a secret value.
     pub fn stress_header(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.stress_headers.push((name.into(), value.into()));
+        self.web.stress_headers.push((name.into(), value.into()));
         self
     }
 
     /// The header that names a request's `caller`, if not `x-caller`. Clients can forge it.
-    pub fn caller_header(self, name: impl Into<String>) -> Self {
-        Self { caller_header: Some(name.into()), ..self }
+    pub fn caller_header(mut self, name: impl Into<String>) -> Self {
+        self.web.caller_header = Some(name.into());
+        self
     }
 
     /// The header that names a request's `entry`, if not `x-entry`. Clients can forge it.
-    pub fn entry_header(self, name: impl Into<String>) -> Self {
-        Self { entry_header: Some(name.into()), ..self }
+    pub fn entry_header(mut self, name: impl Into<String>) -> Self {
+        self.web.entry_header = Some(name.into());
+        self
     }
 
     /// Keeps the rule's name out of web refusals.
-    pub fn hide_rule_header(self) -> Self {
-        Self { hide_rule_header: true, ..self }
+    pub fn hide_rule_header(mut self) -> Self {
+        self.web.hide_rule_header = true;
+        self
+    }
+
+    /// Has `heap` limits go by [`Guard::record_heap`], not by this process's resident memory.
+    pub fn supplies_heap(mut self) -> Self {
+        self.supplied.heap = true;
+        self
+    }
+
+    /// Has `cpu` limits go by [`Guard::record_cpu`], not by the agent's measure of this process.
+    pub fn supplies_cpu(mut self) -> Self {
+        self.supplied.cpu = true;
+        self
     }
 
     /// Gives `storage` limits the Redis server at `url`, under `name`.
@@ -151,19 +160,19 @@ impl Builder {
         let hello = self.hello()?;
         let link = (!self.stands_alone).then(|| self.link(hello.clone())).transpose()?;
         let keeper = self.keeper(&hello.machine)?;
-        let core = Arc::new(Core::new(WebSettings::new(&self)?));
+        let (web, core) = (WebSettings::new(&self.web)?, Arc::new(Core::new(self.supplied)));
         if let Some(timeout) = self.cluster_timeout {
             core.engine.load().host().set_keeper_timeout(timeout.into());
         }
-        if self.stress_headers.is_empty() && !self.checks_only {
+        if self.web.stress_headers.is_empty() && !self.checks_only {
             core.notices.note(BlindSpot::Stress);
         }
-        let probes = Probes::new(&core, self.subject, self.is_scraped, &self.stores)?;
+        let probes = Probes::new(&core, self.subject, &self.stores)?;
         link.as_ref().and_then(|link| link.cache.as_ref()).inspect(|cache| cache.load(&core));
         let upkeep = Upkeep::start(core.clone(), link, keeper, probes).map_err(|error| {
             StartError::new("agent", format!("cannot start its thread: {error}"))
         })?;
-        Ok(Guard::new(core, upkeep))
+        Ok(Guard::new(core, web, upkeep))
     }
 
     fn link(&self, hello: Hello) -> Result<Link, StartError> {
@@ -213,12 +222,6 @@ impl Builder {
             labels: self.labels.clone(),
         };
         Ok(hello)
-    }
-}
-
-impl StartError {
-    pub(crate) fn new(setting: &'static str, message: impl Into<String>) -> Self {
-        Self { setting, message: message.into() }
     }
 }
 

@@ -2,61 +2,51 @@
 //!
 //! Calls read only the published engine. The locks here are for changes and reports.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Release};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
-use tidegate_shared::call::Call;
-use tidegate_shared::engine::{self, Decision, Engine, Waiting};
+use tidegate_shared::engine::Engine;
 use tidegate_shared::protocol::{BreakerReport, Notice, Report};
 use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 
 use crate::book::Book;
+use crate::clock;
 use crate::notices::Notices;
 use crate::supervisor::Supervisor;
 use crate::traffic::Traffic;
-use crate::web::WebSettings;
-use crate::{Refusal, clock};
 
+#[derive(Default)]
 pub(crate) struct Core {
     pub engine: ArcSwap<Engine>,
-    pub web: WebSettings,
+    pub supplied: Supplied,
     pub traffic: Traffic,
     pub book: Mutex<Book>,
     pub notices: Notices,
-    pub holds_rules: AtomicBool,
+    /// How many times the rules have changed.
+    pub version: AtomicU64,
     pub is_connected: AtomicBool,
     pub supervisor: Supervisor,
     /// Wakes queued calls when the rules change.
     pub changes: watch::Sender<()>,
     /// Wakes the calls that wait for a keeper, whenever an exchange with one ends.
     pub grants: watch::Sender<()>,
-    stops_at: OnceLock<Nanos>,
+    /// When the process will stop, once that is known. No call waits longer.
+    pub stops_at: OnceLock<Nanos>,
 }
 
-/// A decision that no longer borrows its engine.
-pub(crate) enum Entry {
-    Decided(Result<engine::Permit, Refusal>),
-    Queued(Waiting),
+/// The readings that the host program takes, and the agent does not.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Supplied {
+    pub heap: bool,
+    pub cpu: bool,
 }
 
 impl Core {
-    pub fn new(web: WebSettings) -> Self {
-        Self {
-            engine: ArcSwap::default(),
-            web,
-            traffic: Traffic::default(),
-            book: Mutex::default(),
-            notices: Notices::default(),
-            holds_rules: false.into(),
-            is_connected: false.into(),
-            supervisor: Supervisor::default(),
-            changes: watch::Sender::new(()),
-            grants: watch::Sender::new(()),
-            stops_at: OnceLock::new(),
-        }
+    pub fn new(supplied: Supplied) -> Self {
+        Self { supplied, ..Self::default() }
     }
 
     /// Changes the book. Every call that starts after this returns meets the result.
@@ -68,85 +58,8 @@ impl Core {
         let earlier = self.engine.swap(engine.clone());
         let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());
         book.stopped.extend(stopped.map(|running| running.active().clone()));
-        self.holds_rules.store(true, Relaxed);
+        self.version.fetch_add(1, Release);
         self.changes.send_replace(());
-    }
-
-    #[inline]
-    pub fn decide(&self, call: &mut Call) -> Entry {
-        let now = clock::now();
-        call.weight = self.traffic.draw(now);
-        self.enter(call, self.engine.load().decide(call, now))
-    }
-
-    /// Counts a call once it is decided.
-    #[inline]
-    fn enter(&self, call: &Call, decision: Decision) -> Entry {
-        let mut decided = match decision {
-            Decision::Admit(permit) => Ok(permit),
-            Decision::Refuse(refusal) => {
-                Err(Refusal::new(refusal.rule.active(), refusal.retry_after))
-            }
-            Decision::Wait(waiting) => return Entry::Queued(waiting),
-        };
-        self.traffic.count(call, &mut decided);
-        Entry::Decided(decided)
-    }
-
-    /// Waits for a queued call's turn, or for a keeper. Dropping the future frees its place. A call
-    /// whose turn would come after `deadline` is refused at once.
-    pub async fn wait(
-        &self,
-        mut waiting: Waiting,
-        call: &Call<'_>,
-        deadline: Option<Nanos>,
-    ) -> Result<engine::Permit, Refusal> {
-        let (mut changes, mut grants) = (self.changes.subscribe(), self.grants.subscribe());
-        loop {
-            // The first pass catches a change that came before the subscription.
-            let entry = self.enter(call, self.engine.load().resume(waiting, call, clock::now()));
-            waiting = match entry {
-                Entry::Decided(result) => return result,
-                Entry::Queued(waiting) => waiting,
-            };
-            let until = [deadline, self.stops_at.get().copied()].into_iter().flatten().min();
-            let left = until.map_or(waiting.wait, |until| until - clock::now());
-            if left < waiting.wait && (left == Nanos::ZERO || !waiting.awaits_keeper()) {
-                return self.hurry(waiting, call);
-            }
-            call.drop_trees();
-            tokio::select! {
-                () = tokio::time::sleep(waiting.wait.min(left).into()) => {}
-                _ = changes.changed() => {}
-                _ = grants.changed(), if waiting.awaits_keeper() => {}
-            }
-        }
-    }
-
-    /// Has the calls refused that would still be waiting when the process stops.
-    #[cfg(feature = "sidecar")]
-    pub fn stop_waiting_after(&self, time: Nanos) {
-        self.stops_at.get_or_init(|| clock::now() + time);
-        self.changes.send_replace(());
-    }
-
-    /// Decides a call that cannot wait.
-    #[cold]
-    pub fn hurry(&self, waiting: Waiting, call: &Call) -> Result<engine::Permit, Refusal> {
-        let waiting = match waiting.awaits_keeper() {
-            false => waiting,
-            true => {
-                let engine = self.engine.load();
-                match self.enter(call, engine.resume(waiting.hurry(), call, clock::now())) {
-                    Entry::Decided(result) => return result,
-                    Entry::Queued(waiting) => waiting,
-                }
-            }
-        };
-        let wait = waiting.wait;
-        let mut refused = Err(Refusal::new(waiting.give_up().active(), Some(wait)));
-        self.traffic.count(call, &mut refused);
-        refused
     }
 
     pub fn report(&self) -> Report {

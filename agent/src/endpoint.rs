@@ -5,12 +5,17 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use http::Uri;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::StartError;
 #[cfg(feature = "tls")]
 use crate::tls;
+
+/// All but the characters that are plain everywhere in a URL.
+pub(crate) const RESERVED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 

@@ -1,12 +1,26 @@
-//! The library's main handle.
+//! The library's main handle. Only this module and its children can reach an agent's state, so the
+//! layer, methods, the proxy, the check API and gateways all decide through [`Call`].
+
+mod call;
+mod readings;
+#[cfg(feature = "sidecar")]
+mod sidecar;
+mod wait;
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
+use bytes::Bytes;
+pub(crate) use call::split_method;
+pub use call::{Call, Decision, Waiting};
+use http::Response;
+
+use crate::Refusal;
 use crate::core::Core;
+use crate::notices::BlindSpot;
 use crate::upkeep::Upkeep;
-use crate::{Builder, GuardLayer, Method, MethodCall};
+use crate::web::WebSettings;
 
 /// An agent inside this process. Clones are cheap and share it.
 ///
@@ -16,7 +30,8 @@ pub struct Guard(Arc<Agent>);
 
 struct Agent {
     core: Arc<Core>,
-    _upkeep: Upkeep,
+    web: WebSettings,
+    upkeep: Upkeep,
 }
 
 /// How an agent is doing, from [`Guard::health`]. It decides calls whatever this says.
@@ -32,37 +47,20 @@ pub struct Health {
 }
 
 impl Guard {
-    /// Describes an agent, to [`start`](Builder::start) it.
-    pub fn builder() -> Builder {
-        Builder::default()
-    }
-
-    /// A tower layer that applies web rules to each request.
-    pub fn layer(&self) -> GuardLayer {
-        GuardLayer::new(self.clone())
-    }
-
-    /// A handle that applies method rules. Keep it: it follows rule changes.
-    ///
-    /// `method` may carry a signature, as in `place(java.lang.String,int)`.
-    pub fn method(&self, interface: &str, method: &str) -> Method {
-        Method::new(self.clone(), interface, method)
-    }
-
-    /// One call of a method that is named only now, such as by a request.
-    #[inline]
-    pub fn call<'a>(&'a self, interface: &'a str, method: &'a str) -> MethodCall<'a> {
-        MethodCall::new(self.core(), interface, method)
-    }
-
     /// Whether the agent has had its rules, from the console or from its cache.
     pub fn holds_rules(&self) -> bool {
-        self.core().holds_rules.load(Relaxed)
+        self.rules_version() > 0
+    }
+
+    /// Grows whenever the rules may have changed. What [`Call::keys`] said holds until then.
+    #[inline]
+    pub fn rules_version(&self) -> u64 {
+        self.0.core.version.load(Acquire)
     }
 
     /// How the agent is doing.
     pub fn health(&self) -> Health {
-        let Core { is_connected, supervisor, .. } = self.core();
+        let Core { is_connected, supervisor, .. } = &*self.0.core;
         Health {
             is_connected: is_connected.load(Relaxed),
             restarting: supervisor.down(),
@@ -70,13 +68,24 @@ impl Guard {
         }
     }
 
-    pub(crate) fn new(core: Arc<Core>, upkeep: Upkeep) -> Self {
-        Self(Arc::new(Agent { core, _upkeep: upkeep }))
+    /// What the client of a refused [`request`](Self::request) is to get.
+    pub fn response<B: From<Bytes>>(&self, refusal: &Refusal) -> Response<B> {
+        self.0.web.refuse(&refusal.rule, refusal.retry_after(), refusal.dialect)
     }
 
+    pub(crate) fn new(core: Arc<Core>, web: WebSettings, upkeep: Upkeep) -> Self {
+        Self(Arc::new(Agent { core, web, upkeep }))
+    }
+
+    /// Whether any rule is about a method of this interface.
+    pub(crate) fn has_interface(&self, interface: &str) -> bool {
+        self.0.core.engine.load().has_interface(interface)
+    }
+
+    /// Has the console warn of the rules that need what some calls lack.
     #[inline]
-    pub(crate) fn core(&self) -> &Core {
-        &self.0.core
+    pub(crate) fn note(&self, spot: BlindSpot) {
+        self.0.core.notices.note(spot);
     }
 }
 

@@ -6,14 +6,13 @@ use std::task::{Context, Poll, ready};
 
 use http::{Extensions, Request, Response};
 use pin_project_lite::pin_project;
-use tidegate_shared::call::Call;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::core::Entry;
 use crate::notices::BlindSpot;
+use crate::permit::FAILURE;
 use crate::web::{Dialect, Exchange};
-use crate::{Guard, GuardBody};
+use crate::{Decision, Guard, GuardBody};
 
 /// Applies web rules to each request, and method rules to gRPC calls. From [`Guard::layer`].
 ///
@@ -48,9 +47,10 @@ pin_project! {
 
 type Answer<B, E> = Result<Response<GuardBody<B>>, E>;
 
-impl GuardLayer {
-    pub(crate) fn new(guard: Guard) -> Self {
-        Self(guard)
+impl Guard {
+    /// A tower layer that applies web rules to each request.
+    pub fn layer(&self) -> GuardLayer {
+        GuardLayer(self.clone())
     }
 }
 
@@ -78,38 +78,32 @@ where
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
-        let (core, peer) = (self.guard.core(), peer(&head.extensions));
-        let dialect = Dialect::in_process(&head, core);
-        let unread = if dialect.is_grpc() { BlindSpot::GrpcMessages } else { BlindSpot::Bodies };
-        core.notices.note(unread);
-        if peer.is_none() {
-            core.notices.note(BlindSpot::Addresses);
-        }
-        let mut call = core.web.describe(&head, peer, dialect, head.uri.path());
-        let (entry, weight) = (core.decide(&mut call), call.weight);
+        let peer = peer(&head.extensions);
+        let mut call = self.guard.request(&head, peer);
+        let dialect = call.dialect;
+        self.guard.note(if dialect.is_grpc() {
+            BlindSpot::GrpcMessages
+        } else {
+            BlindSpot::Bodies
+        });
+        let decision = call.decide();
         drop(call);
-        let stage = match entry {
-            Entry::Decided(Ok(permit)) => Stage::Admitted {
-                exchange: Exchange(permit),
+        let stage = match decision {
+            Decision::Admit(permit) => Stage::Admitted {
+                exchange: permit.into_exchange(),
                 dialect,
                 response: self.inner.call(Request::from_parts(head, body)),
             },
-            Entry::Decided(Err(refusal)) => {
-                Stage::Refused { response: core.web.refuse(&refusal, dialect) }
-            }
-            Entry::Queued(waiting) => {
+            Decision::Refuse(refusal) => Stage::Refused { response: self.guard.response(&refusal) },
+            Decision::Wait(waiting) => {
                 // The service that was polled ready goes with the call, and its clone stays.
                 let clone = self.clone();
                 let Self { guard, mut inner } = std::mem::replace(self, clone);
                 let response = async move {
-                    let core = guard.core();
-                    let call =
-                        Call { weight, ..core.web.describe(&head, peer, dialect, head.uri.path()) };
-                    let exchange = match core.wait(waiting, &call, None).await {
-                        Ok(permit) => Exchange(permit),
-                        Err(refusal) => return Ok(core.web.refuse(&refusal, dialect)),
+                    let exchange = match guard.request(&head, peer).wait(waiting).await {
+                        Ok(permit) => permit.into_exchange(),
+                        Err(refusal) => return Ok(guard.response(&refusal)),
                     };
-                    drop(call);
                     finish(exchange, dialect, inner.call(Request::from_parts(head, body)).await)
                 };
                 Stage::Queued { response: Box::pin(response) }
@@ -142,7 +136,7 @@ fn finish<B, E>(
     match result {
         Ok(response) => Ok(exchange.answer(response, dialect)),
         Err(error) => {
-            exchange.fail(None);
+            exchange.finish(FAILURE);
             Err(error)
         }
     }

@@ -27,6 +27,8 @@
 //! # }
 //! ```
 //!
+//! Both are clients of [`Call`], which any other framework or language can use too, with no Tokio.
+//!
 //! | Feature | Adds |
 //! |---|---|
 //! | `axum` (default) | The client's address from axum 0.8's `ConnectInfo<SocketAddr>` |
@@ -40,6 +42,7 @@ mod clock;
 mod cluster;
 mod core;
 mod endpoint;
+mod error;
 mod guard;
 mod layer;
 mod link;
@@ -73,10 +76,13 @@ mod trial;
 mod upkeep;
 mod web;
 
-pub use builder::{Builder, StartError};
-pub use guard::{Guard, Health};
+pub use builder::Builder;
+pub use error::StartError;
+pub use guard::{Call, Decision, Guard, Health, Waiting};
 pub use layer::{GuardFuture, GuardLayer, GuardService};
 pub use method::{Method, MethodCall};
 pub use permit::{Permit, Refusal};
+pub use tidegate_shared::call::Key;
+pub use tidegate_shared::engine::Outcome;
 pub use tidegate_shared::rule::Action;
 pub use web::GuardBody;

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub(crate) use cache::Cache;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode, Uri};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::utf8_percent_encode;
 use read_timeout::ReadTimeout;
 use replica::Replica;
 use session::{Connected, Session, Socket};
@@ -27,13 +27,9 @@ use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use crate::StartError;
 use crate::cluster::Keeper;
 use crate::core::Core;
-use crate::endpoint::Endpoint;
+use crate::endpoint::{Endpoint, RESERVED};
 use crate::logging::log;
 use crate::task::{Offloaded, Reload, Reloaded, Stop};
-
-/// All but the characters that are plain everywhere in a URL.
-pub(crate) const RESERVED: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// For TCP alone. A name may take as long as the resolver allows, and a handshake for as long as its
 /// bytes keep coming, or a slow link would never connect.
@@ -124,9 +120,9 @@ impl Link {
                 }
             };
             if std::mem::replace(&mut last_trouble, trouble.clone()) != trouble {
-                let meanwhile = match core.holds_rules.load(Relaxed) {
-                    true => "the rules in force stay",
-                    false => "there are no rules yet, so every call is admitted",
+                let meanwhile = match core.version.load(Relaxed) {
+                    0 => "there are no rules yet, so every call is admitted",
+                    _ => "the rules in force stay",
                 };
                 log!(warn, "{trouble}; trying again, and {meanwhile}");
             }

@@ -12,11 +12,11 @@ use tidegate_shared::rule::{CallType, Key, Limit, Rule, Traffic};
 pub(crate) struct Notices {
     pub faults: Mutex<Faults>,
     blind_spots: AtomicU8,
-    proofreader: OnceLock<Box<Proofreader>>,
+    pub rule_check: OnceLock<Box<RuleCheck>>,
 }
 
 /// Finds the names in a rule that none of this agent's calls can have.
-type Proofreader = dyn Fn(&Rule) -> Vec<String> + Send + Sync;
+type RuleCheck = dyn Fn(&Rule) -> Vec<String> + Send + Sync;
 
 /// Why something that limits rely on is not there.
 #[derive(Default)]
@@ -47,9 +47,19 @@ impl Notices {
         }
     }
 
-    #[cfg(feature = "sidecar")]
-    pub fn proofread_with(&self, find: impl Fn(&Rule) -> Vec<String> + Send + Sync + 'static) {
-        self.proofreader.get_or_init(|| Box::new(find));
+    /// Logs a fault when it begins, and once only if both readings have it.
+    pub fn note_supplier_fault(
+        &self,
+        reading: fn(&mut Faults) -> &mut Option<String>,
+        fault: Option<String>,
+    ) {
+        let mut faults = self.faults.lock();
+        let is_known = faults.heap == fault || faults.cpu == fault;
+        let earlier = std::mem::replace(reading(&mut faults), fault.clone());
+        drop(faults);
+        if let (Some(why), None, false) = (fault, earlier, is_known) {
+            tracing::warn!("{why}");
+        }
     }
 
     /// Returns whether this reason differs from the last.
@@ -93,7 +103,7 @@ impl Notices {
             .filter(affects)
             .map(message)
             .map(str::to_owned)
-            .chain(self.proofreader.get().into_iter().flat_map(|find| find(rule)))
+            .chain(self.rule_check.get().into_iter().flat_map(|find| find(rule)))
     }
 
     pub fn explain(&self, trouble: &Trouble) -> String {

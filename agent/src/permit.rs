@@ -1,14 +1,17 @@
-//! The two answers that a method call can get.
+//! The two answers that a call can get.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tidegate_shared::engine::{self, Active, Outcome};
-use tidegate_shared::rule::CallType;
 use tidegate_shared::time::Nanos;
 
+use crate::web::{Dialect, Exchange};
 use crate::{Action, clock};
+
+/// A failure that has no HTTP status.
+pub(crate) const FAILURE: Outcome = Outcome { status: None, failed: true };
 
 /// An admitted call. Dropping it ends the call well, or as a failure during a panic.
 #[must_use = "dropping a permit ends the call at once"]
@@ -17,20 +20,31 @@ pub struct Permit(engine::Permit);
 /// A refused call.
 #[derive(Clone)]
 pub struct Refusal {
-    rule: Arc<Active>,
-    retry_after: Option<Nanos>,
+    pub(crate) rule: Arc<Active>,
+    pub(crate) retry_after: Option<Nanos>,
+    pub(crate) dialect: Dialect,
 }
 
 impl Permit {
+    /// Ends the call. Breakers and `count_statuses` go by its outcome.
+    pub fn finish(mut self, outcome: Outcome) {
+        std::mem::take(&mut self.0).answer(outcome, clock::now());
+    }
+
+    /// Ends the call, and passes on the service's request for a pause to `hint` limits.
+    pub fn finish_and_pause(self, outcome: Outcome, pause: Duration) {
+        self.0.pause(pause.into(), outcome.status, clock::now());
+        self.finish(outcome);
+    }
+
     /// Ends the call as a failure, which breakers count.
-    pub fn fail(mut self) {
-        self.end(true);
+    pub fn fail(self) {
+        self.finish(FAILURE);
     }
 
     /// Ends the call as a failure that asks `hint` limits for a pause.
     pub fn fail_and_pause(self, pause: Duration) {
-        self.0.pause(pause.into(), None, clock::now());
-        self.fail();
+        self.finish_and_pause(FAILURE, pause);
     }
 
     /// Ends a call that was cancelled, so that breakers take it for neither success nor failure.
@@ -38,12 +52,20 @@ impl Permit {
         std::mem::take(&mut self.0).abandon(clock::now());
     }
 
+    /// Whether a limit counts the call until it ends, or goes by its outcome. If not, only the
+    /// console's latencies miss an end that is never reported.
+    pub fn needs_end(&self) -> bool {
+        self.0.needs_end()
+    }
+
+    #[inline]
     pub(crate) fn new(permit: engine::Permit) -> Self {
         Self(permit)
     }
 
-    fn end(&mut self, failed: bool) {
-        std::mem::take(&mut self.0).answer(Outcome { status: None, failed }, clock::now());
+    /// For a call that ends with its HTTP response.
+    pub(crate) fn into_exchange(mut self) -> Exchange {
+        Exchange::new(std::mem::take(&mut self.0))
     }
 }
 
@@ -51,7 +73,8 @@ impl Drop for Permit {
     #[inline]
     fn drop(&mut self) {
         if !self.0.is_empty() {
-            self.end(std::thread::panicking());
+            let failed = std::thread::panicking();
+            self.0.answer(Outcome { status: None, failed }, clock::now());
         }
     }
 }
@@ -70,19 +93,6 @@ impl Refusal {
     /// When the call could pass, if the limit can tell.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after.map(Duration::from)
-    }
-
-    pub(crate) fn call_type(&self) -> CallType {
-        self.rule.rule.call_type
-    }
-
-    #[cfg(feature = "sidecar")]
-    pub(crate) fn rule_id(&self) -> &str {
-        &self.rule.id
-    }
-
-    pub(crate) fn new(rule: &Arc<Active>, retry_after: Option<Nanos>) -> Self {
-        Self { rule: rule.clone(), retry_after }
     }
 }
 

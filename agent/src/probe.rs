@@ -40,8 +40,6 @@ pub(crate) struct Probes {
 
 struct LoadProbe {
     core: Arc<Core>,
-    /// Whether a scraper records the heap and, if there is no other source, the CPU.
-    is_scraped: bool,
     source: Source,
     /// The CPU time used at the last sample, and when that was.
     last_cpu: Option<(Duration, Nanos)>,
@@ -67,7 +65,6 @@ impl Probes {
     pub fn new(
         core: &Arc<Core>,
         subject: Subject,
-        is_scraped: bool,
         stores: &[(String, String)],
     ) -> Result<Self, StartError> {
         let source = match subject {
@@ -76,7 +73,7 @@ impl Probes {
             Subject::Cgroup(dir) => Source::Cgroup(dir),
             Subject::Nothing => Source::Nothing,
         };
-        let mut load = LoadProbe { core: core.clone(), is_scraped, source, last_cpu: None };
+        let mut load = LoadProbe { core: core.clone(), source, last_cpu: None };
         load.sample();
         Ok(Self {
             load: Offloaded::new(load),
@@ -110,10 +107,13 @@ impl Probes {
 
 impl LoadProbe {
     fn sample(&mut self) {
+        let supplied = self.core.supplied;
+        if supplied.heap && supplied.cpu {
+            return;
+        }
         let (heap, cpu) = match &mut self.source {
             Source::Process(process) => process.measure(),
             Source::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
-            Source::Nothing if self.is_scraped => return,
             Source::Nothing => {
                 let why = "this agent has nothing to measure; start it with --watch-pid, --watch-cgroup or --watch-metrics";
                 (Err(why.to_owned()), Err(why.to_owned()))
@@ -121,18 +121,21 @@ impl LoadProbe {
         };
         let (core, now) = (self.core.clone(), clock::now());
         let engine = core.engine.load();
-        engine.host().record_cpu(self.cpu_percent(cpu.as_ref().ok(), now), now);
         let mut faults = core.notices.faults.lock();
+        if !supplied.heap {
+            engine.host().record_heap(heap.as_ref().ok().copied(), now);
+            faults.heap = heap.err();
+        }
+        if supplied.cpu {
+            return;
+        }
+        engine.host().record_cpu(self.cpu_percent(cpu.as_ref().ok(), now), now);
         if let (Err(why), None, false) = (&cpu, &faults.cpu, matches!(self.source, Source::Nothing))
         {
             let why = why.clone();
             log!(warn, "{why}; a limit without readings admits every call");
         }
         faults.cpu = cpu.err();
-        if !self.is_scraped {
-            engine.host().record_heap(heap.as_ref().ok().copied(), now);
-            faults.heap = heap.err();
-        }
     }
 
     fn cpu_percent(&mut self, cpu: Option<&CpuUse>, now: Nanos) -> Option<f64> {

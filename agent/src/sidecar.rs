@@ -142,16 +142,15 @@ impl Sidecar {
             started: Instant::now(),
             stopped,
         });
-        let (core, descriptors) = (shared.guard.core(), shared.descriptors.clone());
-        core.notices.proofread_with(move |rule| spelling::slips(&descriptors, rule));
+        let descriptors = shared.descriptors.clone();
+        shared.guard.check_rules(move |rule| spelling::slips(&descriptors, rule));
         // A queue on one route must leave connections for the others.
         let connections = shared.options.max_connections.get();
         let allowed = connections.min(shared.server.budget.files().1 / 2);
-        core.engine.load().host().cap_waiting_calls(allowed.div_ceil(2) as u64);
+        shared.guard.cap_waiting_calls(allowed.div_ceil(2) as u64);
         shared.spawn(file.map(|file| file.run(shared.guard.clone())));
         shared.spawn(renewals);
-        shared
-            .spawn(metrics_page.map(|(page, cpu)| scrape::watch(shared.guard.clone(), page, cpu)));
+        shared.spawn(metrics_page.map(|page| scrape::watch(shared.guard.clone(), page)));
         let workers = Workers::start(&shared);
         let workers = Arc::new(workers.map_err(|it| StartError::new("workers", it.to_string()))?);
         for (door, address, socket) in doors {
@@ -173,7 +172,7 @@ impl Sidecar {
         let Shared { server, guard, stopped, .. } = &*self.shared;
         // The connections of calls that did not end are about to be cut, so those get no last turn.
         let have_ended = server.finish_open_calls().await;
-        guard.core().stop_waiting_after(if have_ended { LAST_TURNS } else { Nanos::ZERO });
+        guard.stop_waiting_after(if have_ended { LAST_TURNS } else { Nanos::ZERO });
         server.close().await;
         stopped.cancel();
         self.workers.finished().await;

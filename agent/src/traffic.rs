@@ -13,8 +13,6 @@ use tidegate_shared::protocol::Stats;
 use tidegate_shared::time::Nanos;
 use tidegate_shared::traffic::CallRankings;
 
-use crate::Refusal;
-
 const SHARDS: usize = 16;
 /// The calls that are watched in one tick, which is a quarter of a second.
 const WATCHED_IN_A_TICK: u64 = 1_000;
@@ -53,10 +51,11 @@ impl Traffic {
         if lot <= highest { weight_at(highest) } else { 0 }
     }
 
+    /// A refused call has no permit.
     #[inline]
-    pub fn count(&self, call: &Call, decided: &mut Result<Permit, Refusal>) {
+    pub fn count(&self, call: &Call, permit: Option<&mut Permit>) {
         if call.weight > 0 {
-            self.count_watched(call, decided.as_mut().ok());
+            self.count_watched(call, permit);
         }
     }
 
@@ -123,7 +122,7 @@ mod tests {
                 let weight = traffic.draw(Nanos(number * gap));
                 watched += u64::from(weight > 0);
                 let call = Call { weight, ..Call::method(MethodCall::NOWHERE) };
-                traffic.count(&call, &mut Ok(Permit::default()));
+                traffic.count(&call, Some(&mut Permit::default()));
             }
             let mut stats = Stats::default();
             traffic.report(&mut stats);

@@ -9,6 +9,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tidegate_shared::time::Nanos;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::Keeper;
@@ -26,8 +29,17 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// Stops the thread when it is dropped.
 pub(crate) struct Upkeep {
+    runtime: Handle,
     stop: Stop,
     finished: Mutex<mpsc::Receiver<()>>,
+}
+
+/// Wakes one waiting call from the agent's thread, so that the caller needs no timer of its own.
+///
+/// It is a task, since Tokio's timers would run the caller's waker where a panic ends the runtime.
+pub(crate) struct Timer<'a> {
+    runtime: &'a Handle,
+    running: Option<(Nanos, JoinHandle<()>)>,
 }
 
 struct Jobs {
@@ -53,7 +65,7 @@ impl Upkeep {
             .build()?;
         let stop = Stop::default();
         let jobs = Jobs { core, link, probes, keeper: keeper.into(), stop: stop.clone() };
-        let (running, finished) = mpsc::channel();
+        let ((running, finished), handle) = (mpsc::channel(), runtime.handle().clone());
         std::thread::Builder::new().name("tidegate".into()).spawn(move || {
             log.use_on_this_thread();
             runtime.block_on(async {
@@ -64,7 +76,7 @@ impl Upkeep {
             });
             drop((jobs, runtime, running));
         })?;
-        Ok(Self { stop, finished: finished.into() })
+        Ok(Self { runtime: handle, stop, finished: finished.into() })
     }
 }
 
@@ -72,6 +84,29 @@ impl Drop for Upkeep {
     fn drop(&mut self) {
         self.stop.request();
         let _finished_or_stuck = self.finished.get_mut().recv_timeout(STOP_TIMEOUT * 2);
+    }
+}
+
+impl<'a> Timer<'a> {
+    pub fn new(upkeep: &'a Upkeep) -> Self {
+        Self { runtime: &upkeep.runtime, running: None }
+    }
+
+    /// An earlier sleep that was dropped goes on if it ends soon enough. Every answer from a keeper
+    /// wakes every call that waits for one, and each would otherwise start a task again.
+    pub async fn sleep_at_most(&mut self, time: Nanos) {
+        let until = clock::now() + time;
+        let too_late = self.running.take_if(|(ends, _)| *ends > until + Nanos::millis(1));
+        too_late.inspect(|(_, task)| task.abort());
+        let start = || (until, self.runtime.spawn(async move { sleep(time.into()).await }));
+        drop((&mut self.running.get_or_insert_with(start).1).await);
+        self.running = None;
+    }
+}
+
+impl Drop for Timer<'_> {
+    fn drop(&mut self) {
+        self.running.take().inspect(|(_, task)| task.abort());
     }
 }
 

@@ -20,7 +20,7 @@ use index::{Candidates, Index};
 pub use permit::Permit;
 pub use running::{Active, Running};
 
-use crate::call::Call;
+use crate::call::{Call, Key};
 use crate::limit::Limiter;
 pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
@@ -93,6 +93,13 @@ impl Engine {
         let readers = rules.filter(|rule| rule.reads_body && rule.passes(call.filter));
         let blocks = readers.map(|rule| rule.blocks).max()?;
         Some(if blocks { Mode::Block } else { Mode::Monitor })
+    }
+
+    /// What the rules at the call's place read from calls. A key can come more than once.
+    pub fn keys(&self, call: &Call) -> impl Iterator<Item = &Key> {
+        let mut candidates = Candidates::new();
+        self.index.find(call, &self.rules, &mut candidates);
+        candidates.into_iter().flat_map(|it| self.rules[it.rule as usize].rule().keys())
     }
 
     /// Where the machine's readings go.

@@ -125,7 +125,7 @@ impl Replica {
             let usage = Vec::from_iter(running.usage(now).filter(|it| it.own > 0 || it.all > 0));
             stats.rule_usage.extend((!usage.is_empty()).then(|| (running.id().to_owned(), usage)));
         }
-        (stats.heap_mb, stats.cpu_percent) = engine.host().latest();
+        (stats.heap_mb, stats.cpu_percent) = engine.host().latest(now);
         stats
     }
 }

@@ -8,22 +8,21 @@ use bytes::Bytes;
 use http::header::{ALLOW, RETRY_AFTER};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::{BodyExt, Full};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::door::Door;
 use super::{Shared, check, forward_auth, metrics};
-use crate::GuardBody;
 use crate::server::{OpenCall, RequestBody};
-use crate::web::own_answer;
+use crate::web::response::own_answer;
 
 /// After this long an agent is ready without rules, so that a dead console never blocks a deploy.
 const WAIT_FOR_RULES: Duration = Duration::from_secs(5);
 const MAX_BODY_BYTES: u64 = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) type Answer = Response<GuardBody<Empty<Bytes>>>;
+pub(super) type Answer = Response<Full<Bytes>>;
 
 /// A request that cannot be served, in the same shape as the console's errors.
 pub(super) struct Rejection {

@@ -7,13 +7,12 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use tidegate_shared::description::Description;
-use tidegate_shared::engine::Outcome;
 use tidegate_shared::time::Nanos;
 
 use super::Shared;
 use super::admin::{Answer, Rejection, json_answer};
 use super::decision::{self, Unserved};
-use crate::clock;
+use crate::Outcome;
 use crate::server::OpenCall;
 use crate::web::seconds;
 
@@ -39,9 +38,8 @@ pub(super) async fn check(
     };
     // It can be many times the size of its text, and the call may wait.
     drop(json);
-    let (core, call) = (shared.guard.core(), description.call());
-    let mut call = core.web.complete(call, description.headers());
-    let decided = match decision::decide(core, &mut call, open, None, pending()).await {
+    let mut call = shared.guard.described(&description);
+    let decided = match decision::decide(&mut call, open, pending()).await {
         Ok(decided) => decided,
         Err(Unserved::Full) => return Ok(Err(Rejection::overloaded(shared))),
         Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
@@ -75,10 +73,9 @@ pub(super) fn done(shared: &Shared, done: Done) -> Result<Answer, Rejection> {
     let negative = || Rejection::invalid("retry_interval_seconds", "must be 0 or more");
     let pause =
         done.retry_interval_seconds.map(|asked| seconds(asked).ok_or_else(negative)).transpose()?;
-    if let Some(mut permit) = shared.tickets.redeem(&ticket) {
-        let now = clock::now();
-        permit.answer(Outcome { status: done.status, failed: done.error.unwrap_or(false) }, now);
-        permit.pause(pause.unwrap_or_default(), done.status, now);
+    if let Some(permit) = shared.tickets.redeem(&ticket) {
+        let outcome = Outcome { status: done.status, failed: done.error.unwrap_or(false) };
+        permit.finish_and_pause(outcome, pause.unwrap_or_default().into());
     }
     let mut answer = Answer::default();
     *answer.status_mut() = StatusCode::NO_CONTENT;

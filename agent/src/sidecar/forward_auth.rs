@@ -10,7 +10,8 @@ use tidegate_shared::time::Nanos;
 use super::admin::{Answer, Rejection};
 use super::{Shared, gateway, quota};
 use crate::server::OpenCall;
-use crate::web::{Dialect, TEXT, own_answer, web_answer};
+use crate::web::response::{TEXT, own_answer};
+use crate::web::{Dialect, web_answer};
 use crate::{Action, Refusal};
 
 /// The wait in milliseconds, the position of the call's dialect, and the rule's id, between spaces.
@@ -32,39 +33,36 @@ pub(super) async fn decide(
         }
         (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
     };
-    let core = shared.guard.core();
-    let dialect = Dialect::at_gateway(&original, core, shared.options.triple);
+    let dialect = gateway::dialect(shared, &original);
     let path = dialect.method_path(&original);
     let call = gateway::describe(shared, &original, dialect, &path);
     let (refusal, quota) = gateway::decide(shared, call, open, None).await?;
-    let mut answer = own_answer(StatusCode::OK, None, "");
+    let mut answer: Answer = own_answer(StatusCode::OK, None, "");
     if let Some(refusal) = refusal {
-        answer = core.web.refuse(&refusal, dialect);
+        answer = shared.guard.response(&refusal);
         // A gateway would take any 2xx for permission.
         let status = deny_status.or(Some(answer.status()).filter(|status| !status.is_success()));
         *answer.status_mut() = status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
-        let reference = deny_status.and_then(|_| reference(&refusal, dialect));
+        let reference = deny_status.and_then(|_| reference(&refusal));
         answer.headers_mut().extend(reference.map(|reference| (X_TIDEGATE_REFUSAL, reference)));
     }
     quota::add(answer.headers_mut(), &quota);
     Ok(Ok(answer))
 }
 
-fn reference(refusal: &Refusal, dialect: Dialect) -> Option<HeaderValue> {
+fn reference(refusal: &Refusal) -> Option<HeaderValue> {
     let wait = refusal.retry_after().unwrap_or_default().as_nanos().div_ceil(1_000_000);
-    let dialect = DIALECTS.iter().position(|known| *known == dialect).unwrap_or(0);
-    format!("{wait} {dialect} {}", refusal.rule_id()).try_into().ok()
+    let dialect = DIALECTS.iter().position(|known| *known == refusal.dialect).unwrap_or(0);
+    format!("{wait} {dialect} {}", refusal.rule.id).try_into().ok()
 }
 
 /// `/v1/refusal`: the answer that a `deny_status` stood for. nginx throws the first one's body away.
 pub(super) fn refusal(shared: &Shared, asked: &Parts) -> Answer {
-    let core = shared.guard.core();
     let answer = asked.headers.get(X_TIDEGATE_REFUSAL).and_then(|reference| {
         let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(3, ' ');
         let wait = Some(Nanos::millis(parts.next()?.parse().ok()?)).filter(|it| *it > Nanos::ZERO);
         let dialect = DIALECTS.get(parts.next()?.parse::<usize>().ok()?)?;
-        let refusal = Refusal::new(core.engine.load().by_id(parts.next()?)?.active(), wait);
-        Some(core.web.refuse(&refusal, *dialect))
+        Some(shared.guard.response(&shared.guard.refusal(parts.next()?, wait, *dialect)?))
     });
     answer.unwrap_or_else(|| web_answer(&Action::default()))
 }

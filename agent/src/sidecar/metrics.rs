@@ -11,11 +11,10 @@ use tidegate_shared::rule::Limit;
 use super::Shared;
 use super::admin::Answer;
 use crate::clock;
-use crate::web::own_answer;
+use crate::web::response::own_answer;
 
 pub(super) fn page(shared: &Shared) -> Answer {
-    let (core, now) = (shared.guard.core(), clock::now());
-    let engine = core.engine.load_full();
+    let (engine, now) = (shared.guard.engine_for_metrics(), clock::now());
     // A canary may have taken another rule's name, and a series must not appear twice.
     let mut rules: BTreeMap<&str, (Counts, Option<bool>)> = BTreeMap::new();
     for running in engine.rules() {

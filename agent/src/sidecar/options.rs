@@ -311,14 +311,8 @@ impl Options {
         Ok(upstream)
     }
 
-    /// The page to scrape, and whether it is the only source of CPU readings.
-    pub(super) fn metrics_page(&self) -> Result<Option<(Endpoint, bool)>, StartError> {
-        let page = self
-            .watch_metrics
-            .as_ref()
-            .map(|url| Endpoint::new("watch-metrics", url, None))
-            .transpose()?;
-        Ok(page.map(|page| (page, self.watch_pid.is_none() && self.watch_cgroup.is_none())))
+    pub(super) fn metrics_page(&self) -> Result<Option<Endpoint>, StartError> {
+        self.watch_metrics.as_ref().map(|url| Endpoint::new("watch-metrics", url, None)).transpose()
     }
 
     pub(super) fn agent(&self) -> Result<Builder, StartError> {
@@ -338,21 +332,22 @@ impl Options {
         builder = self.token.iter().fold(builder, Builder::token);
         builder = self.token_file.iter().fold(builder, Builder::token_file);
         builder = self.console_ca.iter().fold(builder, Builder::console_ca);
-        builder.is_scraped = self.watch_metrics.is_some();
         builder = self.machine.iter().fold(builder, Builder::machine);
         builder = self.state_dir.iter().fold(builder, Builder::state_dir);
         builder =
             self.label.iter().fold(builder, |builder, (key, value)| builder.label(key, value));
-        builder.trusted_proxies = self.trusted_proxy.clone();
-        builder.stress_headers = self.stress_header.clone();
+        builder.web.trusted_proxies = self.trusted_proxy.clone();
+        builder.web.stress_headers = self.stress_header.clone();
         builder.stores = self.store.clone();
-        builder.hide_rule_header = self.hide_rule_header;
+        builder.web.hide_rule_header = self.hide_rule_header;
         builder.checks_only = self.upstream.is_none();
         builder.subject = match (self.watch_pid, &self.watch_cgroup) {
             (Some(pid), _) => Subject::Process(pid),
             (None, Some(dir)) => Subject::Cgroup(dir.clone()),
             (None, None) => Subject::Nothing,
         };
+        builder.supplied.heap = self.watch_metrics.is_some();
+        builder.supplied.cpu = builder.supplied.heap && matches!(builder.subject, Subject::Nothing);
         Ok(builder)
     }
 }

@@ -31,7 +31,6 @@ use hyper::upgrade::OnUpgrade;
 use inspect::Plan;
 pub(super) use origins::Origins;
 use pool::{Failure, Pool};
-use tidegate_shared::call::RuleFilter;
 use tidegate_shared::rule::Mode;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
@@ -39,9 +38,10 @@ pub(super) use upstream::Upstream;
 
 use super::decision::{self, Unserved};
 use super::{Shared, quota};
-use crate::GuardBody;
 use crate::server::{OpenCall, RequestBody, Seldom};
-use crate::web::{Dialect, TEXT, own_answer};
+use crate::web::Dialect;
+use crate::web::response::{TEXT, own_answer};
+use crate::{GuardBody, Permit, clock};
 
 const DEADLINE_EXCEEDED: u16 = 4;
 const INTERNAL: u16 = 13;
@@ -105,7 +105,8 @@ impl Proxy {
 
     fn overloaded(&self, dialect: Dialect) -> OwnAnswer {
         let text = self.shared.note_overload();
-        let mut answer = dialect.error(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, text);
+        let mut answer: OwnAnswer =
+            dialect.error(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, text);
         answer.headers_mut().insert(RETRY_AFTER, 1.into());
         answer
     }
@@ -114,7 +115,7 @@ impl Proxy {
 impl Client {
     pub fn new(proxy: Rc<Proxy>, ip: IpAddr) -> Rc<Self> {
         let Shared { guard, certificate, .. } = &*proxy.shared;
-        let peer = Peer::new(ip, guard.core().web.proxies.contains(ip), certificate.is_some());
+        let peer = Peer::new(ip, guard.proxies().contains(ip), certificate.is_some());
         Rc::new(Self { proxy, peer, private_pool: RefCell::default(), timer: Cell::default() })
     }
 
@@ -148,8 +149,9 @@ impl Client {
         open: Arc<OpenCall>,
     ) -> io::Result<Answer> {
         let shared = &self.proxy.shared;
-        let (core, options) = (shared.guard.core(), &shared.options);
-        let dialect = Dialect::at_proxy(&head, core, options.triple, options.upstream_http2);
+        let Shared { guard, options, .. } = &**shared;
+        let has_rules = |interface: &str| guard.has_interface(interface);
+        let dialect = Dialect::at_proxy(&head, has_rules, options.triple, options.upstream_http2);
         let overloaded = || Ok(Answer::Own(self.proxy.overloaded(dialect)));
         if !open.admit().await {
             return overloaded();
@@ -157,41 +159,41 @@ impl Client {
         let (upload, deadline) = (Upload::new(body, &open), Deadline::of(&head, dialect));
         let (decided, quota, monitors) = {
             let (inspection, path) = (std::cell::OnceCell::new(), dialect.method_path(&head));
-            let mut call = core.web.describe(&head, Some(self.peer.ip), dialect, &path);
-            let reader = core.engine.load().reads_body(&call);
+            let mut call = guard.request_as(dialect, &head, Some(self.peer.ip), &path);
+            let reader = call.body_is_read_in();
             let reading = reader.map(|_| Plan::new(shared, &head, dialect, &upload));
             let mut copy = None;
             match reading {
                 Some(plan) if reader == Some(Mode::Monitor) && plan.must_wait() => {
-                    (call.filter, copy) = (RuleFilter::OfHead, Some(plan));
+                    call.defer_body_monitors();
+                    copy = Some(plan);
                 }
                 Some(plan) => match Box::pin(plan.read_ahead(&upload)).await {
-                    Some(read) => inspection.get_or_init(|| read).complete(&mut call),
+                    Some(read) => call = inspection.get_or_init(|| read).complete(call),
                     None => return overloaded(),
                 },
                 None => {}
             }
-            let until = deadline.map(|deadline| deadline.at);
-            let decided =
-                match decision::decide(core, &mut call, &open, until, upload.absorb()).await {
-                    Ok(decided) => decided,
-                    Err(Unserved::Full) => return overloaded(),
-                    Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
-                };
+            call.max_wait = deadline.map(|deadline| deadline.at - clock::now());
+            let decided = match decision::decide(&mut call, &open, upload.absorb()).await {
+                Ok(decided) => decided.map(Permit::into_exchange),
+                Err(Unserved::Full) => return overloaded(),
+                Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
+            };
             let monitors = copy.filter(|_| decided.is_ok()).map(|plan| {
-                plan.judge_later(shared, head.clone(), self.peer.ip, call.weight, &upload)
+                plan.judge_later(shared, head.clone(), self.peer.ip, call.facts.weight, &upload)
             });
             (decided, quota::headers(shared, &call).map(Box::new), monitors)
         };
         let mut answer = match decided {
-            Err(refusal) => Answer::Own(core.web.refuse(&refusal, dialect)),
-            Ok(permit) => {
+            Err(refusal) => Answer::Own(guard.response(&refusal)),
+            Ok(exchange) => {
                 // Closing an HTTP/1.1 connection does not stop the service's work on its request.
-                let outlives = permit.holds_place() && !self.uses_http2(&head, dialect);
+                let outlives = exchange.holds_place() && !self.uses_http2(&head, dialect);
                 deadline.inspect(|deadline| deadline.shorten(&mut head.headers));
                 // Any web service can be sent gRPC-Web's type, and would not stop at the deadline.
                 let deadline = deadline.filter(|_| dialect == Dialect::Grpc);
-                let attempt = Attempt::new(permit, monitors, upload, deadline);
+                let attempt = Attempt::new(exchange, monitors, upload, deadline);
                 if outlives {
                     let client = self.clone();
                     Outliving::new(async move |has_left| {
@@ -277,8 +279,7 @@ impl Client {
         let logs_in = headers::logs_in_its_connection(&head.headers);
         if logs_in || private.is_some() {
             // A load balancer can send many clients' requests over one connection.
-            let client =
-                self.proxy.shared.guard.core().web.proxies.client(self.peer.ip, &head.headers);
+            let client = self.proxy.shared.guard.proxies().client(self.peer.ip, &head.headers);
             match &*private {
                 Some((owner, pool)) if *owner == client => return pool.clone(),
                 _ if logs_in => {

@@ -1,11 +1,10 @@
 //! The `RateLimit` and `RateLimit-Policy` headers of draft-ietf-httpapi-ratelimit-headers-09.
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tidegate_shared::call::Call;
 use tidegate_shared::time::Nanos;
 
 use super::Shared;
-use crate::clock;
+use crate::Call;
 
 /// The largest integer that a structured header can hold.
 const MAX_INTEGER: u64 = 999_999_999_999_999;
@@ -15,15 +14,13 @@ pub(super) fn headers(shared: &Shared, call: &Call) -> Option<HeaderMap> {
     if !shared.options.rate_limit_headers {
         return None;
     }
-    let core = shared.guard.core();
-    let engine = core.engine.load();
-    let (rule, standing) = engine.tightest_rate(call, clock::now())?;
-    let name = core.web.rule_name(&rule.rule().name).unwrap_or("default".into());
+    let (name, rate) = call.tightest_rate()?;
+    let name = name.as_deref().unwrap_or("default");
     let seconds = |time: Nanos| time.0.div_ceil(1_000_000_000);
-    let (quota, left) = (standing.threshold.min(MAX_INTEGER), standing.remaining.min(MAX_INTEGER));
+    let (quota, left) = (rate.threshold.min(MAX_INTEGER), rate.remaining.min(MAX_INTEGER));
     let values = [
-        ("ratelimit-policy", format!("\"{name}\";q={quota};w={}", seconds(standing.period))),
-        ("ratelimit", format!("\"{name}\";r={left};t={}", seconds(standing.more_after))),
+        ("ratelimit-policy", format!("\"{name}\";q={quota};w={}", seconds(rate.period))),
+        ("ratelimit", format!("\"{name}\";r={left};t={}", seconds(rate.more_after))),
     ];
     let header =
         |(name, value)| Some((HeaderName::from_static(name), HeaderValue::try_from(value).ok()?));

@@ -11,14 +11,15 @@ use http::header::{CONTENT_TYPE, COOKIE, HOST};
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Empty, Full};
+use http_body_util::{BodyExt, Full};
 use percent_encoding::{CONTROLS, percent_decode, percent_encode};
 use prost::Message;
-use tidegate_shared::call::{Call, MethodCall};
+use tidegate_shared::call::MethodCall;
 use tidegate_shared::forwarded::X_FORWARDED_FOR;
 
 use super::{Shared, admin, gateway, grpc, quota};
-use crate::link::RESERVED;
+use crate::Call;
+use crate::endpoint::RESERVED;
 use crate::server::{OpenCall, RequestBody};
 use crate::web::Dialect;
 
@@ -82,7 +83,7 @@ pub(super) async fn handle(
     let message = match answer(&shared, request, &open).await {
         Ok(answer) => answer.encode_to_vec(),
         Err((code, why)) => {
-            let error = Dialect::Grpc.error::<Empty<Bytes>>(StatusCode::OK, code, &why);
+            let error = Dialect::Grpc.error::<Full<Bytes>>(StatusCode::OK, code, &why);
             return Ok(error.map(BodyExt::boxed_unsync));
         }
     };
@@ -127,20 +128,20 @@ async fn answer(
     let Some(head) = asked.as_request() else {
         return Ok(RateLimitResponse::too_large(descriptors));
     };
-    let (core, names) = (shared.guard.core(), Names::of(&asked));
+    let names = Names::of(&asked);
     let dialect = match names.method {
         Some(_) => Dialect::Triple,
-        None => Dialect::at_gateway(&head, core, shared.options.triple),
+        None => gateway::dialect(shared, &head),
     };
     let path = dialect.method_path(&head);
-    let call = Call { hits: asked.hits(), ..names.describe(shared, &head, dialect, &path) };
+    let mut call = names.describe(shared, &head, dialect, &path);
+    call.facts.hits = asked.hits();
     let decided = gateway::decide(shared, call, open, timeout).await;
     let (refusal, quota) = decided.map_err(|error| (UNAVAILABLE, error.to_string()))?;
     let (mut code, mut headers, mut raw_body) = (OK, HeaderMap::new(), Bytes::new());
     if let Some(refusal) = refusal {
-        let (head, body) = core.web.refuse::<Empty<Bytes>>(&refusal, dialect).into_parts();
-        let Ok(body) = body.collect().await;
-        (code, headers, raw_body) = (OVER_LIMIT, head.headers, body.to_bytes());
+        let (head, body) = shared.guard.response(&refusal).into_parts();
+        (code, headers, raw_body) = (OVER_LIMIT, head.headers, body);
     }
     // Envoy writes a gRPC refusal itself, and takes its message from the body.
     if let (Dialect::Grpc, Some(message)) = (dialect, headers.get("grpc-message")) {
@@ -245,17 +246,17 @@ impl Names {
 
     fn describe<'a>(
         &'a self,
-        shared: &Shared,
+        shared: &'a Shared,
         head: &'a Parts,
         dialect: Dialect,
         method_path: &'a str,
     ) -> Call<'a> {
         let mut call = gateway::describe(shared, head, dialect, method_path);
         if let Some((interface, method)) = &self.method {
-            call = call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });
+            call.facts =
+                call.facts.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });
         }
-        call.caller = self.caller.as_deref().or(call.caller);
-        call.entry = self.entry.as_deref().or(call.entry);
-        call
+        call = self.caller.as_deref().into_iter().fold(call, Call::caller);
+        self.entry.as_deref().into_iter().fold(call, Call::entry)
     }
 }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use tidegate_shared::file::{self, RulesFile};
 use tidegate_shared::protocol::Notice;
 
-use crate::book::{Book, Version};
 use crate::reload::Watch;
 use crate::task::every;
 use crate::{Guard, StartError};
@@ -71,27 +70,13 @@ fn reload(guard: &Guard, path: &Path) {
 fn enforce(guard: &Guard, path: &Path, file: RulesFile) {
     let enabled = file.rules.iter().filter(|entry| entry.enabled).count();
     let disabled = file.rules.len() - enabled;
-    guard.core().change(|book| replace(book, file));
+    guard.run_file(file);
     tracing::info!(enabled, disabled, "running the rules of {}", path.display());
-}
-
-/// A rule's name is its id, so one that keeps its name keeps what it has counted.
-fn replace(book: &mut Book, file: RulesFile) {
-    let mut earlier = std::mem::take(&mut book.pages);
-    for entry in file.rules {
-        let (rule, name) = (entry.rule.clone(), entry.rule.name.clone());
-        let saved = rule.behavior().and_then(|behavior| file.behaviors.get(behavior));
-        let action = saved.unwrap_or(&rule.action).clone();
-        let mut page = earlier.remove(&name).unwrap_or_default();
-        page.enabled = entry.enabled;
-        page.stored = Some((String::new(), Version { rule, action }));
-        book.pages.insert(name, page);
-    }
 }
 
 /// Logs, once, what a console would show on a rule's page.
 fn log_notices(guard: &Guard, told: &mut HashSet<(String, String)>) {
-    let notices = guard.core().report().notices.into_iter();
+    let notices = guard.notices().into_iter();
     let current: HashSet<_> = notices.map(|Notice { id, message }| (id, message)).collect();
     for (rule, message) in current.difference(told) {
         tracing::warn!(rule, "{message}");

@@ -19,33 +19,21 @@ const MAX_PAGE_BYTES: usize = 16 << 20;
 
 /// Runs for ever. After a failure the last reading stands until it is stale, since a service is
 /// slowest to answer just when it most needs the limit.
-pub(super) async fn watch(guard: Guard, page: Endpoint, reads_cpu: bool) {
-    let (core, mut seconds, mut last_cpu) = (guard.core(), every(Duration::from_secs(1)), None);
+pub(super) async fn watch(guard: Guard, page: Endpoint) {
+    let (mut seconds, mut last_cpu) = (every(Duration::from_secs(1)), None);
     loop {
         let fetched = tokio::time::timeout(PATIENCE, fetch(&page))
             .await
             .unwrap_or_else(|_| Err("no answer".into()));
         let text = fetched.map_err(|error| format!("cannot read {page}: {error}"));
-        let (host, now) = (core.engine.load().host().clone(), clock::now());
         let read = |what: &str, value: Option<f64>| {
             value.ok_or_else(|| format!("{page} has no {what} that the agent knows"))
         };
         let heap = text.clone().and_then(|text| read("heap metric", heap_bytes(&text)));
-        let heap_fault = heap.map(|bytes| host.record_heap(Some(bytes as u64), now)).err();
-        let cpu = reads_cpu.then(|| {
-            text.and_then(|text| read("CPU metric", cpu_percent(&text, &mut last_cpu, now)))
-        });
-        let cpu_fault = cpu.map(|cpu| cpu.map(|percent| host.record_cpu(Some(percent), now)).err());
-        {
-            let mut faults = core.notices.faults.lock();
-            if let (Some(why), None) = (&heap_fault, &faults.heap) {
-                tracing::warn!("{why}");
-            }
-            faults.heap = heap_fault;
-            if let Some(fault) = cpu_fault {
-                faults.cpu = fault;
-            }
-        }
+        guard.record_heap(heap.map(|bytes| bytes as u64));
+        let cpu =
+            |text: String| read("CPU metric", cpu_percent(&text, &mut last_cpu, clock::now()));
+        guard.record_cpu(text.and_then(cpu));
         seconds.tick().await;
     }
 }

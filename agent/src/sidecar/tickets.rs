@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidegate_shared::engine::Permit;
 use tidegate_shared::time::Nanos;
 
-use crate::clock;
 use crate::task::every;
+use crate::{Permit, clock};
 
 const SHARDS: usize = 16;
 /// Past this, callers are evidently not reporting their ends, and calls go ahead without a ticket.
@@ -22,15 +21,16 @@ pub(super) struct Tickets([Mutex<BTreeMap<(Nanos, u64), Permit>>; SHARDS]);
 impl Tickets {
     /// A ticket, if any limit needs the call's end.
     pub fn issue(&self, permit: Permit, ttl: Nanos) -> Option<String> {
-        if !permit.needs_end() {
-            return None;
+        if permit.needs_end() {
+            let (deadline, number) = (clock::now() + ttl, fastrand::u64(..));
+            let mut open = self.0[number as usize % SHARDS].lock();
+            if open.len() < MAX_OPEN / SHARDS {
+                open.insert((deadline, number), permit);
+                return Some(format!("{:016x}{number:016x}", deadline.0));
+            }
         }
-        let (deadline, number) = (clock::now() + ttl, fastrand::u64(..));
-        let mut open = self.0[number as usize % SHARDS].lock();
-        (open.len() < MAX_OPEN / SHARDS).then(|| {
-            open.insert((deadline, number), permit);
-            format!("{:016x}{number:016x}", deadline.0)
-        })
+        permit.abandon();
+        None
     }
 
     pub fn redeem(&self, ticket: &str) -> Option<Permit> {
@@ -48,7 +48,7 @@ impl Tickets {
             for shard in &self.0 {
                 let mut open = shard.lock();
                 while let Some(lapsed) = open.first_entry().filter(|first| first.key().0 <= now) {
-                    lapsed.remove().abandon(now);
+                    lapsed.remove().abandon();
                 }
             }
         }

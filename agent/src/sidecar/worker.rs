@@ -67,7 +67,7 @@ async fn work(shared: Arc<Shared>, mut arrivals: mpsc::UnboundedReceiver<(Door, 
         // Each handler's future is built where it will stay, or hyper would copy its kilobytes.
         match (door, proxy.clone()) {
             (Door::Proxy, Some(proxy)) => {
-                let is_trusted = shared.guard.core().web.proxies.contains(arrival.peer.ip());
+                let is_trusted = shared.guard.proxies().contains(arrival.peer.ip());
                 let preamble = Preamble {
                     has_proxy_header: shared.options.proxy_protocol && is_trusted,
                     certificate: shared.certificate.clone(),

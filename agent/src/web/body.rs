@@ -22,7 +22,7 @@ const MAX_HINT_BYTES: usize = 16 * 1024;
 
 /// An admitted request that has no answer yet. Dropping it says that the client left.
 #[derive(Default)]
-pub(crate) struct Exchange(pub Permit);
+pub(crate) struct Exchange(Permit);
 
 pin_project! {
     /// The body of a guarded response: the service's, which holds the call's places until it ends,
@@ -45,6 +45,10 @@ struct Ending {
 }
 
 impl Exchange {
+    pub fn new(permit: Permit) -> Self {
+        Self(permit)
+    }
+
     /// A call is timed to the start of its answer, so a long download is not a slow call.
     pub fn answer<B>(self, response: Response<B>, dialect: Dialect) -> Response<GuardBody<B>> {
         let mut ending = Ending { exchange: self, began: None, error: None };
@@ -62,9 +66,32 @@ impl Exchange {
         response.map(|body| GuardBody { service: Some(body), own: Bytes::new(), ending })
     }
 
-    /// The service gave no answer. `status` is what the client gets in its place.
-    pub fn fail(mut self, status: Option<u16>) {
-        self.0.answer(Outcome { status, failed: true }, clock::now());
+    /// Ends the call with no answer to follow.
+    pub fn finish(mut self, outcome: Outcome) {
+        self.0.answer(outcome, clock::now());
+    }
+}
+
+#[cfg(feature = "sidecar")]
+impl Exchange {
+    /// Whether a `concurrency` limit counts the call.
+    pub fn holds_place(&self) -> bool {
+        self.0.holds_place()
+    }
+
+    /// Takes over what a second decision gave the same call.
+    pub fn join(&mut self, mut other: Self) {
+        self.0.join(std::mem::take(&mut other.0));
+    }
+
+    /// Takes time that was the client's doing off the call's duration.
+    pub fn excuse(&mut self, time: Nanos) {
+        self.0.excuse(time);
+    }
+
+    /// Has the answer count as neither success nor failure. The call keeps its places.
+    pub fn abandon(&mut self) {
+        self.0.abandon(clock::now());
     }
 }
 
@@ -95,8 +122,11 @@ impl<B> GuardBody<B> {
     pub(crate) fn fail(&mut self) {
         std::mem::take(&mut self.ending).finish(true);
     }
+}
 
-    pub(crate) fn own(bytes: Bytes) -> Self {
+/// A body that is not the service's.
+impl<B> From<Bytes> for GuardBody<B> {
+    fn from(bytes: Bytes) -> Self {
         Self { service: None, own: bytes, ending: Ending::default() }
     }
 }
@@ -104,7 +134,7 @@ impl<B> GuardBody<B> {
 /// An empty body. Outer layers that answer by themselves, such as CORS, need one.
 impl<B> Default for GuardBody<B> {
     fn default() -> Self {
-        Self::own(Bytes::new())
+        Bytes::new().into()
     }
 }
 

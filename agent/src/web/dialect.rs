@@ -1,13 +1,12 @@
 //! Method calls that travel over HTTP: gRPC, gRPC-Web, and the Triple style of Dubbo and SOFA.
 
+use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode, Version};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::GuardBody;
-use super::refusal::{TEXT, own_answer};
-use crate::core::Core;
+use super::response::{TEXT, own_answer};
 
 const GRPC_STATUS: HeaderName = HeaderName::from_static("grpc-status");
 const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
@@ -29,29 +28,35 @@ pub(crate) enum Dialect {
 }
 
 impl Dialect {
-    pub fn in_process(head: &Parts, core: &Core) -> Self {
+    /// `has_rules` says whether any rule is about an interface.
+    pub fn in_process(head: &Parts, has_rules: impl Fn(&str) -> bool) -> Self {
         let is_http2 = head.version == Version::HTTP_2;
-        Self::of(head, core, false, is_http2, is_http2)
+        Self::of(head, has_rules, false, is_http2, is_http2)
     }
 
     #[cfg(feature = "sidecar")]
-    pub fn at_proxy(head: &Parts, core: &Core, speaks_triple: bool, sends_http2: bool) -> Self {
+    pub fn at_proxy(
+        head: &Parts,
+        has_rules: impl Fn(&str) -> bool,
+        speaks_triple: bool,
+        sends_http2: bool,
+    ) -> Self {
         let is_http2 = head.version == Version::HTTP_2 || sends_http2;
-        Self::of(head, core, speaks_triple, is_http2, sends_http2)
+        Self::of(head, has_rules, speaks_triple, is_http2, sends_http2)
     }
 
     /// A gateway does not say which version its client speaks, and Envoy may not pass the type on.
     /// Nor does it say what the service speaks, but a package's dot tells a gRPC path from a form's.
     #[cfg(feature = "sidecar")]
-    pub fn at_gateway(head: &Parts, core: &Core, speaks_triple: bool) -> Self {
+    pub fn at_gateway(head: &Parts, has_rules: impl Fn(&str) -> bool, speaks_triple: bool) -> Self {
         let has_package = method_of(head.uri.path()).is_some_and(|(name, _)| name.contains('.'));
         let can_be_untyped = has_package || !head.headers.contains_key(CONTENT_TYPE);
-        Self::of(head, core, speaks_triple, true, can_be_untyped)
+        Self::of(head, has_rules, speaks_triple, true, can_be_untyped)
     }
 
     fn of(
         head: &Parts,
-        core: &Core,
+        has_rules: impl Fn(&str) -> bool,
         speaks_triple: bool,
         can_be_grpc: bool,
         can_be_untyped: bool,
@@ -60,12 +65,11 @@ impl Dialect {
             return Self::Web;
         }
         let named = Self::named_in(&head.headers);
-        let has_rules = |(interface, _)| core.engine.load().has_interface(interface);
         match named {
             Some(named) if named != Self::Grpc || can_be_grpc => named,
             _ if speaks_triple => Self::Triple,
             _ if (can_be_untyped || named.is_some())
-                && method_of(head.uri.path()).is_some_and(has_rules) =>
+                && method_of(head.uri.path()).is_some_and(|(it, _)| has_rules(it)) =>
             {
                 Self::Untyped
             }
@@ -107,7 +111,7 @@ impl Dialect {
     }
 
     /// An answer that is only an error. gRPC sends its `code` as a head with no body.
-    pub fn error<B>(self, status: StatusCode, code: u16, text: &str) -> Response<GuardBody<B>> {
+    pub fn error<B: From<Bytes>>(self, status: StatusCode, code: u16, text: &str) -> Response<B> {
         if !self.is_grpc() {
             return own_answer(status, TEXT, text.to_owned());
         }

@@ -4,29 +4,33 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, LOCATION, RETRY_AFTER};
+use http::header::{LOCATION, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use percent_encoding::utf8_percent_encode;
 use serde_json::json;
-use tidegate_shared::rule::{CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
+use tidegate_shared::engine::Active;
+use tidegate_shared::rule::{Action, CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
 
-use super::{Dialect, GuardBody, WebSettings};
-use crate::link::RESERVED;
-use crate::{Action, Refusal};
+use super::response::{TEXT, own_answer};
+use super::{Dialect, WebSettings};
+use crate::endpoint::RESERVED;
 
 const X_TIDEGATE_RULE: HeaderName = HeaderName::from_static("x-tidegate-rule");
 const GRPC_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
 const RESOURCE_EXHAUSTED: u16 = 8;
 const DEFAULT_TEXT: &str = "Too many requests. Please try again shortly.\n";
-pub(crate) const TEXT: Option<&str> = Some("text/plain; charset=utf-8");
 const JSON: Option<&str> = Some("application/json; charset=utf-8");
 const XML: Option<&str> = Some("application/xml; charset=utf-8");
 
 impl WebSettings {
-    pub fn refuse<B>(&self, refusal: &Refusal, dialect: Dialect) -> Response<GuardBody<B>> {
-        let wait = refusal.retry_after().unwrap_or(Duration::from_secs(1));
-        let action = refusal.action();
-        let mut response = match refusal.call_type() {
+    pub fn refuse<B: From<Bytes>>(
+        &self,
+        Active { rule, action, .. }: &Active,
+        retry_after: Option<Duration>,
+        dialect: Dialect,
+    ) -> Response<B> {
+        let wait = retry_after.unwrap_or(Duration::from_secs(1));
+        let mut response: Response<B> = match rule.call_type {
             CallType::Web if !dialect.is_grpc() => web_answer(action),
             CallType::Method if dialect == Dialect::Triple => triple_answer(action),
             _ => dialect.error(StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED, message(action)),
@@ -38,7 +42,7 @@ impl WebSettings {
         let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
         headers.entry(RETRY_AFTER).or_insert(seconds.into());
         headers.extend(
-            self.rule_name(refusal.rule())
+            self.rule_name(&rule.name)
                 .and_then(|name| HeaderValue::from_str(&name).ok())
                 .map(|name| (X_TIDEGATE_RULE, name)),
         );
@@ -51,30 +55,15 @@ impl WebSettings {
     }
 }
 
-/// An answer from the agent itself.
-pub(crate) fn own_answer<B>(
-    status: StatusCode,
-    content_type: Option<&'static str>,
-    body: impl Into<Bytes>,
-) -> Response<GuardBody<B>> {
-    let mut response = Response::new(GuardBody::own(body.into()));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
-        .headers_mut()
-        .extend(content_type.map(|value| (CONTENT_TYPE, HeaderValue::from_static(value))));
-    response
-}
-
-pub(crate) fn web_answer<B>(action: &Action) -> Response<GuardBody<B>> {
+pub(crate) fn web_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
     let status = StatusCode::from_u16(action.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
     let own = |body: &Option<String>, default: &'static str| {
         body.clone().map_or(default.into(), Bytes::from)
     };
-    let mut response = match action {
+    let mut response: Response<B> = match action {
         Action::Empty { .. } => own_answer(status, None, ""),
         Action::Redirect { url, .. } => {
-            let mut response = own_answer(status, None, "");
+            let mut response: Response<B> = own_answer(status, None, "");
             response.headers_mut().extend(HeaderValue::from_str(url).map(|url| (LOCATION, url)));
             response
         }
@@ -91,7 +80,7 @@ pub(crate) fn web_answer<B>(action: &Action) -> Response<GuardBody<B>> {
     response
 }
 
-fn triple_answer<B>(action: &Action) -> Response<GuardBody<B>> {
+fn triple_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
     match action {
         Action::Value { value, .. } => own_answer(StatusCode::OK, JSON, value.to_string()),
         Action::Empty { .. } => own_answer(StatusCode::OK, JSON, "null"),

@@ -7,6 +7,7 @@ mod bodies;
 #[cfg(unix)]
 mod budgets;
 mod check;
+mod embedding;
 mod endings;
 mod gateways;
 mod keeper;

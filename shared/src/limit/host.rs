@@ -17,6 +17,8 @@ pub const MAX_WAITING_CALLS: u64 = 10_000;
 /// The longest that a call waits for the keeper of a cluster limit, unless the agent says otherwise.
 pub const KEEPER_TIMEOUT: Nanos = Nanos::millis(100);
 
+/// An older reading counts as none.
+pub(super) const STALE_AFTER: Nanos = Nanos::seconds(30);
 /// Recent CPU use is kept for every sample, and older use once in `COARSE_STEP`.
 const FINE_SPAN: Nanos = Nanos::seconds(600);
 const COARSE_STEP: Nanos = Nanos::seconds(10);
@@ -88,10 +90,11 @@ impl Host {
         };
     }
 
-    /// The service's latest memory in MiB, and its CPU over the last second.
-    pub fn latest(&self) -> (Option<f64>, Option<f64>) {
+    /// The service's latest memory in MiB, and its CPU over the last second, unless they are stale.
+    pub fn latest(&self, now: Nanos) -> (Option<f64>, Option<f64>) {
         let value = |reading: Reading| (reading.value * 10.0).round() / 10.0;
-        (self.heap_mb().map(value), self.cpu_percent(Nanos::seconds(1)).map(value))
+        let fresh = |it: Option<Reading>| it.filter(|it| now <= it.at + STALE_AFTER).map(value);
+        (fresh(self.heap_mb()), fresh(self.cpu_percent(Nanos::seconds(1))))
     }
 
     /// Lowers the cap on waiting calls, once, for a process in which each takes a connection.

@@ -4,12 +4,11 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use super::host::Reading;
+use super::host::{Reading, STALE_AFTER};
 use super::{BuildContext, Denied, Host, Step, Trouble};
 use crate::rule::{Cpu, Heap, Shed, Storage};
 use crate::time::Nanos;
 
-const STALE_AFTER: Nanos = Nanos::seconds(30);
 const MOST_SHED: f64 = 0.95;
 /// Gradual shedding follows the CPU of the last second, but starts only when this longer average
 /// is over the threshold too, so that a short spike refuses nothing.

@@ -10,16 +10,16 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use http::request::Parts;
 use http::{HeaderMap, Response};
-use tidegate_shared::engine::{Outcome, Permit};
 use tidegate_shared::time::Nanos;
 use tokio::task::spawn_local;
 use tokio::time::{Sleep, sleep};
 
 use super::pool::Failure;
 use super::upload::Upload;
+use crate::permit::FAILURE;
 use crate::sidecar::grpc;
 use crate::web::{Dialect, Exchange};
-use crate::{GuardBody, clock};
+use crate::{GuardBody, Outcome, clock};
 
 /// A service that misses a deadline is at fault only if it had this long. Otherwise one client
 /// could open a breaker for everyone, by allowing no time.
@@ -50,7 +50,7 @@ pub(super) struct Attempt {
     exchange: Exchange,
     blame: Blame,
     /// Those that judge the call once its body has gone by.
-    monitors: Option<LocalBoxFuture<'static, Permit>>,
+    monitors: Option<LocalBoxFuture<'static, Exchange>>,
 }
 
 /// A future that goes on by itself if it is dropped, as it is when its client hangs up.
@@ -88,13 +88,13 @@ impl Blame {
 
 impl Attempt {
     pub fn new(
-        permit: Permit,
-        monitors: Option<LocalBoxFuture<'static, Permit>>,
+        exchange: Exchange,
+        monitors: Option<LocalBoxFuture<'static, Exchange>>,
         upload: Upload,
         deadline: Option<Deadline>,
     ) -> Self {
         let sent = deadline.map_or(Nanos::ZERO, |_| clock::now());
-        Self { exchange: Exchange(permit), blame: Blame { upload, deadline, sent }, monitors }
+        Self { exchange, blame: Blame { upload, deadline, sent }, monitors }
     }
 
     pub fn upload(&self) -> &Upload {
@@ -111,7 +111,7 @@ impl Attempt {
         let Self { exchange, blame, monitors } = self;
         let monitors = poll_fn(|cx| {
             if let Some(judging) = monitors {
-                exchange.0.join(ready!(judging.as_mut().poll(cx)));
+                exchange.join(ready!(judging.as_mut().poll(cx)));
                 *monitors = None;
             }
             Poll::Pending
@@ -141,7 +141,7 @@ impl Attempt {
         let outcome = Outcome { status: Some(failure.status().as_u16()), failed: true };
         let exchange = self.finish(is_error.then_some(outcome));
         if is_error {
-            exchange.fail(outcome.status);
+            exchange.finish(outcome);
         }
     }
 
@@ -160,7 +160,7 @@ impl Attempt {
         let counts = blame.fault() != Some(Fault::Client);
         let mut exchange = self.finish(counts.then_some(outcome));
         if !counts {
-            exchange.0.abandon(clock::now());
+            exchange.abandon();
         }
         (exchange.answer(response, dialect), blame)
     }
@@ -170,13 +170,13 @@ impl Attempt {
     fn finish(&mut self, outcome: Option<Outcome>) -> Exchange {
         if let Some(monitors) = self.monitors.take() {
             spawn_local(async move {
-                let mut late = Exchange(monitors.await);
-                outcome.inspect(|outcome| late.0.answer(*outcome, clock::now()));
+                let late = monitors.await;
+                outcome.inspect(|outcome| late.finish(*outcome));
             });
         }
         let upload = std::mem::take(&mut self.blame).upload;
         upload.settle();
-        self.exchange.0.excuse(upload.waited_for_client());
+        self.exchange.excuse(upload.waited_for_client());
         std::mem::take(&mut self.exchange)
     }
 }
@@ -185,9 +185,9 @@ impl Drop for Attempt {
     /// The client has left, which is no error unless it had waited out a fair deadline.
     fn drop(&mut self) {
         let is_overdue = self.blame.fault() == Some(Fault::Service);
-        let exchange = self.finish(is_overdue.then_some(Outcome { status: None, failed: true }));
+        let exchange = self.finish(is_overdue.then_some(FAILURE));
         if is_overdue {
-            exchange.fail(None);
+            exchange.finish(FAILURE);
         }
     }
 }

@@ -14,14 +14,13 @@ use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::Value;
-use tidegate_shared::call::{Args, Call, Content, EncodedArgs, RuleFilter, Subject};
-use tidegate_shared::engine::{Decision, Permit};
+use tidegate_shared::call::{Args, EncodedArgs, Subject};
 
 use super::upload::Upload;
 use crate::notices::BlindSpot;
 use crate::sidecar::{Shared, grpc};
-use crate::web::Dialect;
-use crate::{StartError, clock};
+use crate::web::{Dialect, Exchange};
+use crate::{Call, StartError};
 
 const BODY_PATIENCE: Duration = Duration::from_secs(10);
 /// The client of a stream may be waiting for the service to speak first.
@@ -65,7 +64,7 @@ impl Plan {
                 && !header(CONTENT_TYPE).any(|kind| kind.starts_with(b"multipart/"))
         };
         if dialect.is_grpc() && !is_readable {
-            shared.guard.core().notices.note(BlindSpot::GrpcMessages);
+            shared.guard.note(BlindSpot::GrpcMessages);
         }
         Self {
             dialect,
@@ -97,19 +96,14 @@ impl Plan {
         peer: IpAddr,
         weight: u32,
         upload: &Upload,
-    ) -> LocalBoxFuture<'static, Permit> {
+    ) -> LocalBoxFuture<'static, Exchange> {
         let ((patience, is_enough), shared) = (self.bounds(), shared.clone());
         let copy = upload.copy(self.most.unwrap_or(0), patience, is_enough);
         Box::pin(async move {
-            let (core, dialect) = (shared.guard.core(), self.dialect);
+            let dialect = self.dialect;
             let (inspection, path) = (self.inspection(copy.await), dialect.method_path(&head));
-            let described = core.web.describe(&head, Some(peer), dialect, &path);
-            let mut call = Call { weight, filter: RuleFilter::OfBody, ..described };
-            inspection.complete(&mut call);
-            match core.engine.load().decide(&call, clock::now()) {
-                Decision::Admit(permit) => permit,
-                Decision::Wait(_) | Decision::Refuse(_) => Permit::default(),
-            }
+            let call = shared.guard.request_as(dialect, &head, Some(peer), &path);
+            inspection.complete(call).run_body_monitors(weight)
         })
     }
 
@@ -140,17 +134,11 @@ impl Plan {
 }
 
 impl Inspection {
-    pub fn complete<'a>(&'a self, call: &mut Call<'a>) {
-        let web = match &mut call.subject {
-            Subject::Web(web) => Some(web),
-            Subject::Method(method) => {
-                method.args = self.args.as_ref().map_or(method.args, Args::Encoded);
-                call.carrier.as_deref_mut()
-            }
-        };
-        if let Some(web) = web {
-            web.body = self.body.as_deref().map_or(Content::Opaque, Content::of);
+    pub fn complete<'a>(&'a self, mut call: Call<'a>) -> Call<'a> {
+        if let (Subject::Method(method), Some(args)) = (&mut call.facts.subject, &self.args) {
+            method.args = Args::Encoded(args);
         }
+        call.body(self.body.as_deref())
     }
 }
 

@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 
-use crate::web::own_answer;
+use crate::web::response::own_answer;
 use crate::{GuardBody, clock};
 
 const MAX_GRANTS: usize = 1_024;

@@ -1,0 +1,211 @@
+//! Describes a call, and decides it.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use http::request::Parts;
+use serde_json::Value;
+use tidegate_shared::call::{self, Args, Content, Key, MethodCall, Subject, split_signature};
+use tidegate_shared::engine;
+use tidegate_shared::time::Nanos;
+
+use super::{Agent, Guard};
+use crate::notices::BlindSpot;
+use crate::web::Dialect;
+use crate::{Permit, Refusal, clock};
+
+/// One web request or method call, with what conditions and `per` may read from it.
+#[must_use]
+pub struct Call<'a> {
+    pub(super) agent: &'a Agent,
+    /// What rules read.
+    pub(crate) facts: call::Call<'a>,
+    pub(crate) dialect: Dialect,
+    pub(crate) max_wait: Option<Nanos>,
+}
+
+/// What becomes of a call, from [`Call::decide`].
+#[derive(Debug)]
+#[must_use]
+pub enum Decision {
+    /// It goes ahead.
+    Admit(Permit),
+    /// It is refused.
+    Refuse(Refusal),
+    /// It must [`wait`](Call::wait) in a queue, or for a cluster limit's keeper.
+    Wait(Waiting),
+}
+
+/// A waiting call's turn. It borrows nothing, and dropping it gives the turn up.
+pub struct Waiting {
+    pub(super) inner: engine::Waiting,
+    pub(super) weight: u32,
+}
+
+impl Guard {
+    /// One call of a method that is named only now, such as by a request.
+    ///
+    /// `method` may carry a signature, as in `place(java.lang.String,int)`.
+    #[inline]
+    pub fn call<'a>(&'a self, interface: &'a str, method: &'a str) -> Call<'a> {
+        let (method, signature) = split_method(method);
+        self.method_call(interface, method, signature)
+    }
+
+    /// One web request, from the connection's `peer`. A gRPC request is a method call too.
+    pub fn request<'a>(&'a self, head: &'a Parts, peer: Option<IpAddr>) -> Call<'a> {
+        let dialect = Dialect::in_process(head, |it| self.has_interface(it));
+        self.request_as(dialect, head, peer, head.uri.path())
+    }
+
+    #[inline]
+    pub(crate) fn method_call<'a>(
+        &'a self,
+        interface: &'a str,
+        method: &'a str,
+        signature: Option<&'a str>,
+    ) -> Call<'a> {
+        let method = MethodCall { interface, method, signature, ..MethodCall::NOWHERE };
+        Call::new(self, call::Call::method(method), Dialect::Web)
+    }
+
+    /// `method_path` names the method, unless it is a plain web request.
+    pub(crate) fn request_as<'a>(
+        &'a self,
+        dialect: Dialect,
+        head: &'a Parts,
+        peer: Option<IpAddr>,
+        method_path: &'a str,
+    ) -> Call<'a> {
+        if peer.is_none() {
+            self.note(BlindSpot::Addresses);
+        }
+        Call::new(self, self.0.web.describe(head, peer, dialect, method_path), dialect)
+    }
+}
+
+impl<'a> Call<'a> {
+    /// A method's arguments, for `args.N` keys.
+    #[inline]
+    pub fn args(mut self, args: &'a [Value]) -> Self {
+        if let Subject::Method(method) = &mut self.facts.subject {
+            method.args = Args::Values(args);
+        }
+        self
+    }
+
+    /// A request's whole body, for `form.NAME` and `json.FIELD` keys. `None` is one that is too
+    /// large or cannot be read, whose keys could hold anything.
+    pub fn body(mut self, body: Option<&'a [u8]>) -> Self {
+        let request = match &mut self.facts.subject {
+            Subject::Web(request) => Some(request),
+            Subject::Method(_) => self.facts.carrier.as_deref_mut(),
+        };
+        if let Some(request) = request {
+            request.body = body.map_or(Content::Opaque, Content::of);
+        }
+        self
+    }
+
+    /// The calling service.
+    #[inline]
+    pub fn caller(mut self, caller: &'a str) -> Self {
+        self.facts.caller = Some(caller);
+        self
+    }
+
+    /// The entry point of the call chain.
+    #[inline]
+    pub fn entry(mut self, entry: &'a str) -> Self {
+        self.facts.entry = Some(entry);
+        self
+    }
+
+    /// Whether this is load-test traffic.
+    #[inline]
+    pub fn stress(mut self, stress: bool) -> Self {
+        self.facts.stress = stress;
+        self
+    }
+
+    /// A method call's own `check_type` and `key_resources`, for a `dependencies` limit that
+    /// allows it.
+    pub fn resource_check(mut self, check: &'a Value) -> Self {
+        if let Subject::Method(method) = &mut self.facts.subject {
+            method.resource_check = Some(check);
+        }
+        self
+    }
+
+    /// Has the call refused at once if its turn in a queue would come later than this. It waits no
+    /// longer for a keeper either.
+    pub fn max_wait(self, time: Duration) -> Self {
+        Self { max_wait: Some(time.into()), ..self }
+    }
+
+    /// The keys that the rules for this method or route read, each once. Other arguments, headers
+    /// and fields need not be extracted. The answer depends on none of them.
+    pub fn keys(&self) -> Vec<Key> {
+        let (engine, mut seen) = (self.agent.core.engine.load(), foldhash::HashSet::default());
+        engine.keys(&self.facts).filter(|key| seen.insert(*key)).cloned().collect()
+    }
+
+    /// Decides the call, or finds that it must wait. It never blocks.
+    #[inline]
+    pub fn decide(&mut self) -> Decision {
+        let (core, now) = (&*self.agent.core, clock::now());
+        self.facts.weight = core.traffic.draw(now);
+        self.count(core.engine.load().decide(&self.facts, now))
+    }
+
+    #[inline]
+    pub(super) fn new(guard: &'a Guard, facts: call::Call<'a>, dialect: Dialect) -> Self {
+        Self { agent: &guard.0, facts, dialect, max_wait: None }
+    }
+
+    /// Counts a call once it is decided.
+    #[inline]
+    pub(super) fn count(&self, decision: engine::Decision) -> Decision {
+        match decision {
+            engine::Decision::Admit(mut permit) => {
+                self.agent.core.traffic.count(&self.facts, Some(&mut permit));
+                Decision::Admit(Permit::new(permit))
+            }
+            engine::Decision::Refuse(refusal) => {
+                Decision::Refuse(self.refuse(refusal.rule, refusal.retry_after))
+            }
+            engine::Decision::Wait(inner) => {
+                Decision::Wait(Waiting { inner, weight: self.facts.weight })
+            }
+        }
+    }
+
+    #[inline]
+    pub(super) fn refuse(&self, rule: &engine::Running, retry_after: Option<Nanos>) -> Refusal {
+        self.agent.core.traffic.count(&self.facts, None);
+        Refusal { rule: rule.active().clone(), retry_after, dialect: self.dialect }
+    }
+}
+
+/// A method's name, and its signature if it has one.
+pub(crate) fn split_method(method: &str) -> (&str, Option<&str>) {
+    let (method, signature) = split_signature(method.trim_ascii());
+    (method.trim_ascii_end(), signature)
+}
+
+/// Without the rest, which can be secret.
+impl fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match &self.facts.subject {
+            Subject::Method(it) => write!(f, "MethodCall({}.{})", it.interface, it.method),
+            Subject::Web(it) => write!(f, "WebCall({} {})", it.method, it.path()),
+        }
+    }
+}
+
+impl fmt::Debug for Waiting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Waiting").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,102 @@
+//! What the sidecar needs of a guard, and the library does not offer.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use tidegate_shared::call::RuleFilter;
+use tidegate_shared::description::Description;
+use tidegate_shared::engine::{self, Engine, Remaining};
+use tidegate_shared::file::RulesFile;
+use tidegate_shared::forwarded::TrustedProxies;
+use tidegate_shared::protocol::Notice;
+use tidegate_shared::rule::{Mode, Rule};
+use tidegate_shared::time::Nanos;
+
+use super::Guard;
+use super::call::{Call, Waiting};
+use crate::web::{Dialect, Exchange};
+use crate::{Refusal, clock};
+
+impl Guard {
+    /// A call that the check API was told of.
+    pub(crate) fn described<'a>(&'a self, description: &'a Description) -> Call<'a> {
+        let facts = self.0.web.complete(description.call(), description.headers());
+        Call::new(self, facts, Dialect::Web)
+    }
+
+    /// An earlier refusal, if its rule is still in force.
+    pub(crate) fn refusal(
+        &self,
+        rule_id: &str,
+        retry_after: Option<Nanos>,
+        dialect: Dialect,
+    ) -> Option<Refusal> {
+        let rule = self.0.core.engine.load().by_id(rule_id)?.active().clone();
+        Some(Refusal { rule, retry_after, dialect })
+    }
+
+    pub(crate) fn proxies(&self) -> &TrustedProxies {
+        &self.0.web.proxies
+    }
+
+    pub(crate) fn run_file(&self, file: RulesFile) {
+        self.0.core.change(|book| book.replace(file));
+    }
+
+    pub(crate) fn notices(&self) -> Vec<Notice> {
+        self.0.core.report().notices
+    }
+
+    /// `check` gives further notices for a rule.
+    pub(crate) fn check_rules(&self, check: impl Fn(&Rule) -> Vec<String> + Send + Sync + 'static) {
+        self.0.core.notices.rule_check.get_or_init(|| Box::new(check));
+    }
+
+    pub(crate) fn cap_waiting_calls(&self, most: u64) {
+        self.0.core.engine.load().host().cap_waiting_calls(most);
+    }
+
+    /// Has the calls refused that would still be waiting when the process stops.
+    pub(crate) fn stop_waiting_after(&self, time: Nanos) {
+        self.0.core.stops_at.get_or_init(|| clock::now() + time);
+        self.0.core.changes.send_replace(());
+    }
+
+    pub(crate) fn engine_for_metrics(&self) -> Arc<Engine> {
+        self.0.core.engine.load_full()
+    }
+}
+
+impl Call<'_> {
+    /// [`keys`](Self::keys) in short: the strictest mode among the rules that read the body.
+    pub(crate) fn body_is_read_in(&self) -> Option<Mode> {
+        self.agent.core.engine.load().reads_body(&self.facts)
+    }
+
+    /// Leaves out the monitors that read the body.
+    pub(crate) fn defer_body_monitors(&mut self) {
+        self.facts.filter = RuleFilter::OfHead;
+    }
+
+    /// Has only those monitors judge the call. `weight` is what its first decision gave it.
+    pub(crate) fn run_body_monitors(mut self, weight: u32) -> Exchange {
+        (self.facts.filter, self.facts.weight) = (RuleFilter::OfBody, weight);
+        match self.agent.core.engine.load().decide(&self.facts, clock::now()) {
+            engine::Decision::Admit(permit) => Exchange::new(permit),
+            engine::Decision::Wait(_) | engine::Decision::Refuse(_) => Exchange::default(),
+        }
+    }
+
+    /// The rate limit that has least left for this call, and its rule's name as a header may show it.
+    pub(crate) fn tightest_rate(&self) -> Option<(Option<String>, Remaining)> {
+        let engine = self.agent.core.engine.load();
+        let (running, remaining) = engine.tightest_rate(&self.facts, clock::now())?;
+        Some((self.agent.web.rule_name(&running.rule().name).map(Cow::into_owned), remaining))
+    }
+}
+
+impl Waiting {
+    pub(crate) fn awaits_keeper(&self) -> bool {
+        self.inner.awaits_keeper()
+    }
+}

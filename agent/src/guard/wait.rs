@@ -1,0 +1,113 @@
+//! Takes a call to its final decision: as a future, on a plain thread, or with no wait at all.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake};
+use std::thread::{self, Thread};
+
+use tidegate_shared::engine;
+use tidegate_shared::time::Nanos;
+
+use super::call::{Call, Decision, Waiting};
+use crate::upkeep::Timer;
+use crate::{Permit, Refusal, clock};
+
+struct Unpark(Thread);
+
+impl Call<'_> {
+    /// Decides the call, after any wait in a queue or for a keeper. It runs on any executor.
+    pub async fn enter(mut self) -> Result<Permit, Refusal> {
+        match self.decide().or_waiting() {
+            Ok(decided) => decided,
+            Err(waiting) => self.wait(waiting).await,
+        }
+    }
+
+    /// The same, but it blocks the thread while the call waits.
+    pub fn enter_blocking(mut self) -> Result<Permit, Refusal> {
+        self.decide().or_waiting().unwrap_or_else(|waiting| block_on(self.wait(waiting)))
+    }
+
+    /// Decides the call without waiting. One that would have to queue is refused, and one that
+    /// would ask a cluster limit's keeper is decided from what the keeper last said.
+    #[inline]
+    pub fn try_enter(mut self) -> Result<Permit, Refusal> {
+        self.decide().or_waiting().unwrap_or_else(|waiting| self.hurry(waiting.inner))
+    }
+
+    /// Waits for the turn that [`decide`](Self::decide) gave this call, or an earlier description
+    /// of it. It runs on any executor, and dropping the future gives the turn up.
+    pub async fn wait(&mut self, waiting: Waiting) -> Result<Permit, Refusal> {
+        let (core, Waiting { inner: mut waiting, weight }) = (&*self.agent.core, waiting);
+        self.facts.weight = weight;
+        let deadline = self.max_wait.map(|time| clock::now() + time);
+        let (mut changes, mut grants) = (core.changes.subscribe(), core.grants.subscribe());
+        let mut timer = Timer::new(&self.agent.upkeep);
+        loop {
+            // The first pass catches a change that came before the subscription.
+            waiting = match self.resume(waiting) {
+                Ok(decided) => return decided,
+                Err(waiting) => waiting.inner,
+            };
+            let until = [deadline, core.stops_at.get().copied()].into_iter().flatten().min();
+            let left = until.map_or(waiting.wait, |until| until - clock::now());
+            if left < waiting.wait && (left == Nanos::ZERO || !waiting.awaits_keeper()) {
+                return self.hurry(waiting);
+            }
+            self.facts.drop_trees();
+            tokio::select! {
+                () = timer.sleep_at_most(waiting.wait.min(left)) => {}
+                _ = changes.changed() => {}
+                _ = grants.changed(), if waiting.awaits_keeper() => {}
+            }
+        }
+    }
+
+    fn resume(&self, waiting: engine::Waiting) -> Result<Result<Permit, Refusal>, Waiting> {
+        let engine = self.agent.core.engine.load();
+        self.count(engine.resume(waiting, &self.facts, clock::now())).or_waiting()
+    }
+
+    /// Decides a call that cannot wait.
+    #[cold]
+    fn hurry(&self, mut waiting: engine::Waiting) -> Result<Permit, Refusal> {
+        if waiting.awaits_keeper() {
+            waiting = match self.resume(waiting.hurry()) {
+                Ok(decided) => return decided,
+                Err(waiting) => waiting.inner,
+            };
+        }
+        let wait = waiting.wait;
+        Err(self.refuse(&waiting.give_up(), Some(wait)))
+    }
+}
+
+impl Decision {
+    #[inline]
+    pub(crate) fn or_waiting(self) -> Result<Result<Permit, Refusal>, Waiting> {
+        match self {
+            Self::Admit(permit) => Ok(Ok(permit)),
+            Self::Refuse(refusal) => Ok(Err(refusal)),
+            Self::Wait(waiting) => Err(waiting),
+        }
+    }
+}
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+#[cold]
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    // Inside a Tokio task that has used up its budget, the future would never be woken.
+    let mut future = pin!(tokio::task::unconstrained(future));
+    let waker = Arc::new(Unpark(thread::current())).into();
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
