@@ -1,5 +1,6 @@
 //! How long a submit to one app takes while another gets a file of 10,000 rules, and while 1,000
-//! machines join that other app all at once. A join lasts until the machine has all of its rules.
+//! machines join that other app all at once. A submit includes the answer of its app's one agent,
+//! and a join lasts until the machine has all of its rules.
 //!
 //! The machines are a process of their own. It needs `ulimit -n` above 1,200. An argument sets the
 //! number of rounds.
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use reqwest::Method;
 use serde_json::{Value, json};
+use tidegate_agent::Guard;
 use tidegate_benches::{APP, Console, Process, Spread, TOKEN, machine, table};
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::task::JoinSet;
@@ -54,7 +56,12 @@ async fn main() {
 /// of an apply's usual time has passed.
 async fn measure(applies: bool, machines: usize, part: f64) -> (Vec<f64>, Vec<f64>) {
     let console = Console::start().await;
-    console.post("/apps", json!({"name": "blog"})).await;
+    let blog = console.post("/apps", json!({"name": "blog"})).await;
+    let guard = Guard::builder().console(&console.url).app("blog");
+    let guard = guard.token(blog["agent_token"].as_str().unwrap()).start().unwrap();
+    while !guard.holds_rules() {
+        tokio::time::sleep(PAUSE).await;
+    }
     let mut stored = console.post("/apps/blog/rules", json!({"rule": rule(0, 1)})).await;
     let (first, second, started) = (file(100), file(200), Instant::now());
     apply(&console, first).await;

@@ -6,15 +6,17 @@
 
 use std::io;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use futures_util::FutureExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToAgent, ToConsole};
 use tokio::io::{AsyncWrite, AsyncWriteExt, Join, ReadHalf, WriteHalf};
+use tokio::sync::Semaphore;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
@@ -27,7 +29,14 @@ use super::replies::Replies;
 /// makes room only once a good part of its buffer has drained, which a slow link does rarely.
 const SEND_TIMEOUT: Duration = Duration::from_secs(300);
 const GOODBYE_TIMEOUT: Duration = Duration::from_secs(1);
+const SMALL_WRITE_BYTES: usize = 64 << 10;
+const LARGE_WRITE_BYTES: usize = 1 << 20;
 const STATS_TAG: &str = r#"{"type":"stats","#;
+
+/// A large write keeps a worker for about a millisecond. A fleet's worth of them waits here, since
+/// in the workers' own queue every request and every small push would be behind them all.
+static LARGE_WRITES: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 pub(super) type Reader = WebSocketStream<Join<ReadHalf<TokioIo<Upgraded>>, Pongs>>;
 
@@ -84,8 +93,17 @@ impl Writer {
     pub async fn send(&mut self, mut frames: impl Buf) -> Result<(), &'static str> {
         self.is_mid_frame = true;
         let sending = async {
-            self.half.write_all_buf(&mut frames).await?;
-            self.half.flush().await
+            loop {
+                // Only this write waits for the agent, so a stalled one holds no permit.
+                self.half.write_all_buf(&mut (&mut frames).take(SMALL_WRITE_BYTES)).await?;
+                if !frames.has_remaining() {
+                    return self.half.flush().await;
+                }
+                let _permit = LARGE_WRITES.acquire().await;
+                tokio::task::yield_now().await;
+                let piece = &mut (&mut frames).take(LARGE_WRITE_BYTES);
+                self.half.write_buf(piece).now_or_never().transpose()?;
+            }
         };
         let sent = self.pulses.written.while_beating(SEND_TIMEOUT, sending).await;
         sent.ok_or("the agent stopped reading")?.or(Err("the connection broke"))?;
