@@ -5,6 +5,7 @@ mod completions;
 mod convert;
 mod database;
 mod demo;
+mod exit;
 mod input;
 mod logging;
 mod output;
@@ -17,26 +18,11 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use tidegate_agent::sidecar::hush;
 
-use self::client::answers::Answers;
-use self::client::app::{App, OnApp};
-use self::client::http::{Client, ClientError, Remote};
+use self::client::app::OnApp;
 use self::client::{apps, machines, rules};
 use self::demo::Demo;
-use self::output::{Output, plain, print, print_json, read, warn};
-pub(crate) use self::process::{listen, secret};
-use self::table::Table;
-
-/// What went wrong, with a line for each fault.
-pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
-
-/// A command's exit code.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Exit {
-    Done = 0,
-    /// It ran, and found something that a script should act on.
-    Notice = 1,
-    Trouble = 2,
-}
+use self::exit::{Exit, Failure};
+use self::output::warn;
 
 /// Write a throttling rule, try it on one machine, and roll it out.
 #[derive(Parser)]
@@ -108,7 +94,7 @@ impl Command {
             Self::Convert(convert) => convert.run(),
             Self::Backup(backup) => backup.run().await.map(done),
             Self::ResetPassword(reset) => reset.run().await.map(done),
-            Self::Completions(completions) => completions.run(),
+            Self::Completions(completions) => completions.run(Cli::command()),
         }
     }
 }

@@ -15,6 +15,7 @@ mod tests;
 use std::collections::HashSet;
 
 use collection::{Collection, Draft};
+use fields::Fields;
 use kind::Kind;
 pub(crate) use note::{Effect, Note};
 use sentinel::Sentinel;
@@ -48,8 +49,8 @@ pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<Note>> 
     let mut collection = Collection::default();
     for source in &sources {
         let drafts = match source.kind {
-            Some(Kind::Guardian) => guardian::convert(&source.fields()).into_iter().collect(),
-            Some(kind) => sentinel.convert(kind, &source.fields()),
+            Some(Kind::Guardian) => guardian::convert(&Fields::of(source)).into_iter().collect(),
+            Some(kind) => sentinel.convert(kind, &Fields::of(source)),
             None => Vec::new(),
         };
         collection.add(source, drafts).map_err(|why| vec![Note::unreadable(source.file, why)])?;

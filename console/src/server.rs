@@ -11,8 +11,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request};
-use axum::http::request::Parts;
+use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
@@ -113,13 +112,6 @@ impl Server {
         let _ = self.task.await;
         self.console.store.close().await;
     }
-}
-
-/// Raises one request's limit on the size of its body.
-pub(crate) fn allow_body(head: Parts, bytes: usize) -> Parts {
-    let mut request = Request::from_parts(head, ());
-    DefaultBodyLimit::max(bytes).apply(&mut request);
-    request.into_parts().0
 }
 
 fn router(console: Console) -> Router {

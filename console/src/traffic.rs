@@ -3,10 +3,9 @@
 
 mod machine;
 mod ranking;
-mod sample;
 mod series;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -15,25 +14,12 @@ use tidegate_shared::protocol::Stats;
 
 pub(crate) use self::machine::{Lists, MachineTraffic};
 pub(crate) use self::ranking::{LONGEST_FROM_AN_AGENT, Ranking};
-pub(crate) use self::sample::Sample;
-pub(crate) use self::series::{COARSE_STEP, FINE_SECONDS, Step, floor};
-use self::series::{HOUR, Pool, Series};
-use crate::model::App;
+pub(crate) use self::series::FINE_SECONDS;
+use self::series::{APP_LISTS, HOUR, Series, TOTALS, VALUES};
+use crate::model::{App, COARSE_STEP, Points, Sample, floor};
 
 /// How long a per-key rule's values are kept.
 pub(crate) const VALUE_SECONDS: i64 = 60;
-
-// Every series in the process belongs to one of these, so together they bound it: 320 MiB.
-static TOTALS: Pool = Pool::of_mib(48);
-static VALUES: Pool = Pool::of_mib(16);
-static APP_LISTS: Pool = Pool::of_mib(8);
-static MACHINES: Pool = Pool::of_mib(48);
-static MACHINE_RULES: Pool = Pool::of_mib(128);
-static MACHINE_PLACES: Pool = Pool::of_mib(48);
-static MACHINE_SOURCES: Pool = Pool::of_mib(24);
-
-/// Samples by the second at which their step begins.
-pub(crate) type Points = BTreeMap<i64, Sample>;
 
 /// Which of an app's calls.
 #[derive(Debug, Clone, Copy, Default)]

@@ -11,9 +11,9 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::fleet::Hub;
+use crate::model::{Points, floor};
 use crate::store::FileError;
 use crate::store::history::{HistoryFile, beside};
-use crate::traffic::{Points, Step, floor};
 
 pub(crate) const DEFAULT_CAP_MB: u32 = 256;
 const SAVE_EVERY: Duration = Duration::from_secs(2);

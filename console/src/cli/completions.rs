@@ -1,9 +1,10 @@
 //! `tidegate completions`.
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::{Cli, Exit, Failure, print};
+use super::exit::{Exit, Failure};
+use super::output::print;
 
 #[derive(Args)]
 pub(super) struct Completions {
@@ -11,10 +12,10 @@ pub(super) struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<Exit, Failure> {
+    pub fn run(self, mut command: Command) -> Result<Exit, Failure> {
         // The generator panics if it cannot write, so it never sees the pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Cli::command(), "tidegate", &mut script);
+        clap_complete::generate(self.shell, &mut command, "tidegate", &mut script);
         print(&String::from_utf8(script)?)?;
         Ok(Exit::Done)
     }

@@ -7,8 +7,9 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tidegate_shared::file::MAX_FILE_BYTES;
 
+use super::exit::{Exit, Failure};
 use super::input::{FileFormat, load};
-use super::{Exit, Failure, print, warn};
+use super::output::{print, warn};
 use crate::convert::convert;
 
 #[derive(Args)]

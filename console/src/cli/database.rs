@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::Failure;
+use super::exit::Failure;
 use crate::accounts::sessions::ADMIN;
 use crate::store;
 

@@ -12,7 +12,8 @@ use tidegate_agent::sidecar::{Options, Sidecar};
 use tidegate_agent::signals::stop_signal;
 use tidegate_shared::rule::Rule;
 
-use super::{Failure, listen, secret};
+use super::exit::Failure;
+use super::process::{listen, secret};
 use crate::accounts::sessions::ADMIN;
 use crate::apps::commands::{self, Subject};
 use crate::server::{Server, Settings};

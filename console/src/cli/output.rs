@@ -7,7 +7,7 @@ use clap::builder::FalseyValueParser;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Failure;
+use super::exit::Failure;
 
 #[derive(Args)]
 pub(crate) struct Output {

@@ -10,7 +10,8 @@ use tidegate_agent::server::Certificate;
 use tidegate_agent::signals::{ignore_hangups, stop_signal};
 use tidegate_shared::forwarded::TrustedProxies;
 
-use super::{Failure, listen, secret};
+use super::exit::Failure;
+use super::process::{listen, secret};
 use crate::accounts::sessions::ADMIN;
 use crate::server::{Server, Settings};
 use crate::web::client_ip::{Front, network};

@@ -4,7 +4,7 @@ use std::fmt;
 
 use unicode_width::UnicodeWidthStr;
 
-use super::plain;
+use super::output::plain;
 
 const GAP: usize = 2;
 

@@ -7,6 +7,7 @@ use tidegate_shared::file::{Entry, MAX_FILE_BYTES, RulesFile};
 use tidegate_shared::rule::{MAX_APP_REGEX_BYTES, MAX_RULES, Rule};
 
 use super::Source;
+use super::fields::Fields;
 
 /// Repeats are dropped, but each has been converted by then.
 const MAX_REPEATED_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -73,7 +74,7 @@ impl<'a> Collection<'a> {
                 let why = format!(
                     "was a rule of {some} of {all} machines, and now applies on all, beside the others' rules"
                 );
-                source.fields().differs("ip", why);
+                Fields::of(source).differs("ip", why);
             }
         }
     }

@@ -2,28 +2,22 @@
 
 mod authority;
 mod cluster;
+mod common;
 mod degrade;
 mod flow;
 mod gateway;
 mod group;
 mod parameter;
+mod paths;
 mod resource;
 mod system;
 
 use std::collections::{BTreeSet, HashMap};
 
 use group::Groups;
-use resource::Resource;
 
 use super::fields::Fields;
 use super::{Draft, Kind, Source};
-
-/// What the dashboard and config servers add to a rule, besides `gmt*`.
-const BOOKKEEPING: &[&str] = &["id", "app", "ip", "port"];
-/// What every kind of rule on a resource may have.
-const COMMON: &[&str] = &["resource", "limitApp", "regex"];
-const DAY_SECONDS: u64 = 86_400;
-const MAX_WAIT_MS: u64 = 300_000;
 
 #[derive(Default)]
 pub(super) struct Sentinel<'a> {
@@ -40,7 +34,7 @@ impl<'a> Sentinel<'a> {
     pub fn survey(sources: &'a [Source<'a>]) -> Self {
         let mut sentinel = Self::default();
         for source in sources {
-            let rule = source.fields();
+            let rule = Fields::of(source);
             match source.kind {
                 Some(Kind::ApiGroup) => sentinel.groups.define(rule),
                 Some(Kind::Flow) => {
@@ -85,24 +79,4 @@ impl<'a> Sentinel<'a> {
 /// The caller in `limitApp`, unless that is one of its two keywords.
 fn named(rule: &Fields) -> Option<String> {
     rule.text("limitApp").filter(|name| name != "default" && name != "other")
-}
-
-/// Only flow and authority rules heed `limitApp`, though every kind has the field.
-fn note_ignored_caller(rule: &Fields) {
-    if rule.text("limitApp").is_some_and(|name| name != "default") {
-        let why = "has no effect on this kind of rule in Sentinel, so it applies to every caller";
-        rule.differs("limitApp", why);
-    }
-}
-
-/// Sentinel compares whole calls with a decimal, which comes to rounding it down.
-fn round_down(rule: &Fields, name: &str, count: f64) -> u64 {
-    let whole = count as u64;
-    if count.fract() != 0.0 {
-        rule.differs(
-            name,
-            format!("is {count}, and becomes {whole}, which is what Sentinel admits"),
-        );
-    }
-    whole
 }

@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 
 use serde_json::{Map, Value};
 
-use super::fields::Fields;
 use super::{Effect, Kind, Note};
 
 const MAX_NOTES: usize = 20;
@@ -15,7 +14,7 @@ pub(super) struct Source<'a> {
     /// `None` for an item that is no object.
     pub kind: Option<Kind>,
     position: usize,
-    object: Map<String, Value>,
+    pub object: Map<String, Value>,
     notes: RefCell<Vec<(Effect, String, String)>>,
     is_left_out: Cell<bool>,
 }
@@ -38,10 +37,6 @@ impl<'a> Source<'a> {
             }
             source
         })
-    }
-
-    pub fn fields(&self) -> Fields<'_> {
-        Fields::new(self, &self.object)
     }
 
     /// Whose rule it was, in a dashboard's export.

@@ -1,16 +1,10 @@
 //! What is stored about canaries, which is everything but their content.
 
-use std::collections::BTreeSet;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidegate_shared::rule::Rule;
 
-use super::secret::random_id;
-use super::{StoredRule, Terms};
-
-/// How many of a rule's latest pushes keep their records after they end.
-const REMEMBERED_PUSHES: usize = 10;
+use super::Terms;
 
 /// One push to one agent process.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,39 +87,5 @@ impl Ending {
     /// Whether the console may only have inferred this, so that a later report can prove it wrong.
     pub fn is_inferred(self) -> bool {
         matches!(self, Self::Restarted | Self::Lost | Self::Expired)
-    }
-}
-
-impl StoredRule {
-    /// The canaries that have not ended, as far as the console knows.
-    pub fn open_canaries(&self) -> impl Iterator<Item = (&CanaryKey, &CanaryRecord)> {
-        self.canaries.iter().filter(|(_, record)| record.ended.is_none())
-    }
-
-    /// Ends the rule's canaries on every machine, even on those that are away.
-    pub fn end_canaries(&mut self, now: Timestamp, why: impl Fn(&CanaryKey) -> Ending) {
-        self.base = random_id();
-        self.bases.clear();
-        for (key, record) in &mut self.canaries {
-            record.ended.get_or_insert((why(key), now));
-        }
-    }
-
-    /// Ends the rule's canaries on the given machines alone.
-    pub fn end_canaries_on(&mut self, machines: &BTreeSet<String>, now: Timestamp, why: Ending) {
-        self.bases.extend(machines.iter().map(|machine| (machine.clone(), random_id())));
-        for (key, record) in &mut self.canaries {
-            if machines.contains(&key.machine) {
-                record.ended.get_or_insert((why, now));
-            }
-        }
-    }
-
-    /// Drops the records of old pushes that have ended.
-    pub fn prune_canaries(&mut self) {
-        let pushes: BTreeSet<_> = self.canaries.values().map(|record| record.started_at).collect();
-        if let Some(&oldest) = pushes.iter().rev().nth(REMEMBERED_PUSHES - 1) {
-            self.canaries.retain(|_, record| record.ended.is_none() || record.started_at >= oldest);
-        }
     }
 }

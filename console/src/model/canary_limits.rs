@@ -3,9 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use tidegate_shared::protocol::CanaryGuard;
+use tidegate_shared::rule::Problems;
 use utoipa::ToSchema;
-
-use super::error::{Error, Result};
 
 const MAX_TTL_MS: u64 = 30 * 86_400_000;
 
@@ -29,16 +28,16 @@ pub(crate) struct Guard {
 }
 
 impl Terms {
-    pub fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<(), Problems> {
         if self.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
-            return Err(Error::invalid("ttl_ms", "must be above 0, and at most 30 days"));
+            return Err(Problems::one("ttl_ms", "must be above 0, and at most 30 days"));
         }
         match self.guard {
             Some(guard) if !(0.0..=100.0).contains(&guard.max_refused_percent) => {
-                Err(Error::invalid("guard.max_refused_percent", "must be from 0 to 100"))
+                Err(Problems::one("guard.max_refused_percent", "must be from 0 to 100"))
             }
             Some(Guard { min_calls: 0, .. }) => {
-                Err(Error::invalid("guard.min_calls", "must be at least 1"))
+                Err(Problems::one("guard.min_calls", "must be at least 1"))
             }
             _ => Ok(()),
         }

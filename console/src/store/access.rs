@@ -3,7 +3,8 @@
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, SqliteConnection, query};
 
-use super::{Turn, time};
+use super::Turn;
+use super::database::time;
 use crate::model::{Access, Account, Event, Role, Scope};
 
 impl Turn {

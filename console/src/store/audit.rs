@@ -5,10 +5,13 @@ use std::num::NonZeroU32;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteRow;
-use sqlx::{QueryBuilder, Result, Row, Sqlite, SqliteConnection, query, query_as, query_scalar};
+use sqlx::{
+    QueryBuilder, Result, Row, Sqlite, SqliteConnection, Transaction, query, query_as, query_scalar,
+};
 
 use super::batch::{Batch, ROWS_IN_A_STATEMENT};
-use super::{Store, time};
+use super::database::time;
+use super::{Store, Turn};
 use crate::model::{ChangeMark, Event};
 
 const MAX_SEARCH_WORDS: usize = 16;
@@ -76,6 +79,16 @@ pub(super) async fn trim(
         delete.execute(&mut *db).await?;
     }
     Ok(())
+}
+
+impl Turn {
+    pub(super) async fn begin_recording(
+        &self,
+        event: &Event,
+    ) -> Result<Transaction<'static, Sqlite>> {
+        let mut tx = self.begin().await?;
+        record(&mut tx, event).await.map(|()| tx)
+    }
 }
 
 impl Store {

@@ -12,8 +12,9 @@ use sqlx::sqlite::{
 use sqlx::{ConnectOptions, Connection, Row, SqliteConnection, query, query_scalar};
 use tidegate_shared::protocol::{Answers, Counts};
 
-use super::{FileError, create_private};
-use crate::traffic::{COARSE_STEP, Points, Sample, floor};
+use super::FileError;
+use super::database::create_private;
+use crate::model::{COARSE_STEP, Points, Sample, floor};
 
 /// Each length of step, finest first, and how long such steps are kept, both in seconds.
 pub(crate) const TIERS: [(i64, i64); 3] =

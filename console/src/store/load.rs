@@ -10,7 +10,8 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, SqliteConnection, query};
 use tidegate_shared::rule::{Action, Rule};
 
-use super::{Store, time};
+use super::Store;
+use super::database::time;
 use crate::model::{
     AgentToken, App, CanaryKey, CanaryRecord, MachineRecord, Revision, StoredRule, Weight,
 };

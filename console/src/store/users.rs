@@ -1,10 +1,13 @@
 //! Users and their sessions.
 
+use std::path::Path;
+
 use jiff::Timestamp;
-use sqlx::{Result, SqliteConnection, query, query_scalar};
+use sqlx::sqlite::SqliteConnectOptions;
+use sqlx::{ConnectOptions, Connection, Result, SqliteConnection, query, query_scalar};
 
 use super::access::{self, account};
-use super::{Store, Turn, audit};
+use super::{FileError, Store, Turn, audit};
 use crate::model::{Access, Account, Event};
 
 impl Store {
@@ -85,7 +88,7 @@ impl Turn {
 }
 
 /// For the user that is the event's subject. Says whether there is one.
-pub(super) async fn set_password(
+async fn set_password(
     db: &mut SqliteConnection,
     hash: &str,
     spared: &str,
@@ -98,4 +101,20 @@ pub(super) async fn set_password(
     let delete = query("DELETE FROM sessions WHERE user_name = $1 AND digest <> $2");
     delete.bind(&event.subject).bind(spared).execute(&mut *db).await?;
     audit::record(db, event).await.map(|()| true)
+}
+
+/// Sets the password of the event's subject, and says whether there is such a user. This needs no
+/// lock: a running console reads passwords and sessions from the database at every request.
+pub(crate) async fn reset_password(
+    path: &Path,
+    hash: &str,
+    event: &Event,
+) -> Result<bool, FileError> {
+    path.metadata()?;
+    let mut connection = SqliteConnectOptions::new().filename(path).connect().await?;
+    let mut tx = connection.begin_with("BEGIN IMMEDIATE").await?;
+    let found = set_password(&mut tx, hash, "", event).await?;
+    tx.commit().await?;
+    connection.close().await?;
+    Ok(found)
 }

@@ -4,7 +4,8 @@ use serde_json::json;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, query};
 
-use super::{Store, Turn, access, time};
+use super::database::time;
+use super::{Store, Turn, access};
 use crate::model::{Event, Webhook};
 
 impl Store {

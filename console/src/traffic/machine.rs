@@ -5,8 +5,12 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use jiff::Timestamp;
 use tidegate_shared::protocol::{Answers, Counts};
 
-use super::series::{FINE_SECONDS, HOUR, Pool, Series};
-use super::{MACHINE_PLACES, MACHINE_RULES, MACHINE_SOURCES, MACHINES, Ranking, Sample, Step};
+use super::Ranking;
+use super::series::{
+    FINE_SECONDS, HOUR, MACHINE_PLACES, MACHINE_RULES, MACHINE_SOURCES, MACHINES, Pool, Series,
+    Step,
+};
+use crate::model::Sample;
 
 /// How late an agent's once-a-second message may be.
 const JITTER_MS: i64 = 500;

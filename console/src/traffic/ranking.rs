@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use tidegate_shared::protocol::Busy;
 
-use super::Step;
+use super::series::Step;
 
 /// An agent names its 20 busiest, and then its 10 most refused.
 pub(crate) const LONGEST_FROM_AN_AGENT: usize = 20;

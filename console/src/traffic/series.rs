@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::model::{COARSE_STEP, Sample, floor};
+
 /// How long single seconds are kept: five minutes, and some slack.
 pub(crate) const FINE_SECONDS: i64 = 310;
-pub(crate) const COARSE_STEP: i64 = 10;
 pub(super) const HOUR: i64 = 3_600 + COARSE_STEP;
 /// Queues grow by this many steps. Doubling would waste up to half of a share.
 const GROWTH: usize = 8;
@@ -18,6 +19,21 @@ pub(crate) trait Step: Default {
         0
     }
 }
+
+impl Step for Sample {
+    fn merge(&mut self, other: &Self) {
+        Sample::merge(self, other);
+    }
+}
+
+// Every series in the process belongs to one of these, so together they bound it: 320 MiB.
+pub(super) static TOTALS: Pool = Pool::of_mib(48);
+pub(super) static VALUES: Pool = Pool::of_mib(16);
+pub(super) static APP_LISTS: Pool = Pool::of_mib(8);
+pub(super) static MACHINES: Pool = Pool::of_mib(48);
+pub(super) static MACHINE_RULES: Pool = Pool::of_mib(128);
+pub(super) static MACHINE_PLACES: Pool = Pool::of_mib(48);
+pub(super) static MACHINE_SOURCES: Pool = Pool::of_mib(24);
 
 /// Memory that its series divide evenly, so more of them means a shorter past for each.
 pub(super) struct Pool {
@@ -121,11 +137,6 @@ impl<T: Step> Tier<T> {
         }
         Some((at, step))
     }
-}
-
-/// The start of the step that holds `second`.
-pub(crate) fn floor(second: i64, step: i64) -> i64 {
-    second - second.rem_euclid(step)
 }
 
 #[cfg(test)]

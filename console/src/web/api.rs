@@ -33,10 +33,10 @@ use utoipa_axum::router::OpenApiRouter;
 
 use self::document::Document;
 use self::error::ApiError;
+use super::body::allow_body;
 use super::policy::{Intent, Route};
 use crate::Console;
 use crate::model::secret::bearer;
-use crate::server::allow_body;
 
 const PREFIX: &str = "/api/v1";
 

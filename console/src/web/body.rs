@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use axum::BoxError;
 use axum::body::{Body, HttpBody};
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::request::Parts;
 use futures_util::stream::try_unfold;
 use http_body_util::BodyExt;
 use tidegate_agent::server::{OpenCall, RequestBody};
@@ -30,6 +32,13 @@ struct Reader {
     held: usize,
     until: Instant,
     trouble: Arc<OnceLock<Trouble>>,
+}
+
+/// Raises one request's limit on the size of its body.
+pub(crate) fn allow_body(head: Parts, bytes: usize) -> Parts {
+    let mut request = Request::from_parts(head, ());
+    DefaultBodyLimit::max(bytes).apply(&mut request);
+    request.into_parts().0
 }
 
 /// A body that breaks off, and sets `trouble`, once it is late or has no room.

@@ -18,11 +18,11 @@ const CONSOLE: &[&str] = &[
     "cli",
     "server",
     "web",
-    "convert",
+    "console convert",
     "apps accounts",
     "fleet traffic webhooks",
     "store",
-    "model http_client schema",
+    "model blocking http_client schema",
 ];
 const AGENT: &[&str] = &[
     "sidecar",
@@ -42,7 +42,6 @@ const SHARED: &[&str] = &[
 ];
 
 #[test]
-#[ignore = "its circles are not all broken yet"]
 fn the_console_is_layered() {
     assert_layered("console", CONSOLE);
 }

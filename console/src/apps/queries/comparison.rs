@@ -6,8 +6,8 @@ use jiff::Timestamp;
 
 use super::LiveCanary;
 use crate::fleet::Hub;
+use crate::model::Sample;
 use crate::model::error::Result;
-use crate::traffic::{Sample, Step};
 
 const WINDOW_SECONDS: i64 = 30;
 

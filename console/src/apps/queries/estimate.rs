@@ -2,19 +2,15 @@
 
 mod budget;
 mod caveats;
-
-use std::collections::HashMap;
+mod sieve;
 
 use jiff::Timestamp;
-use tidegate_shared::rule::{CallType, Key, Operator, Rate, Rule, Scope};
-use tidegate_shared::traffic::Coverage;
+use tidegate_shared::rule::{Rate, Rule, Scope};
 
 use self::budget::refusals;
 pub(crate) use self::caveats::{Doubt, Lean};
+use self::sieve::{Sieve, WINDOW_SECONDS};
 use crate::fleet::Hub;
-use crate::traffic::{LONGEST_FROM_AN_AGENT, Lists, Ranking};
-
-const WINDOW_SECONDS: i64 = 300;
 
 pub(crate) struct Estimate {
     /// The second at which the lists begin, which is the first with a call.
@@ -28,17 +24,6 @@ pub(crate) struct Estimate {
     pub refused: u64,
     /// What the traffic cannot tell.
     pub doubts: Vec<Doubt>,
-}
-
-/// Picks a rule's calls out of the busiest lists.
-struct Sieve<'a> {
-    rule: &'a Rule,
-    /// The one caller or client that the rule is about: the index of its list, and its name.
-    source: Option<(usize, String)>,
-    /// Whether a route or method counts. Machines mostly share names, so each is judged once.
-    judged: HashMap<String, bool>,
-    is_partial: bool,
-    is_cut_short: bool,
 }
 
 /// None if no machine has reported a call to the rule's targets.
@@ -75,80 +60,4 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
         doubts: caveats::about(&sieve, rate, total.len()),
         total,
     })
-}
-
-impl<'a> Sieve<'a> {
-    fn new(rule: &'a Rule) -> Self {
-        let source = match &rule.targets[..] {
-            [target] => match &target.conditions[..] {
-                [only] => {
-                    let value = match only.value.as_array().map(Vec::as_slice) {
-                        Some([one]) => one.as_str(),
-                        _ => only.value.as_str(),
-                    };
-                    match (&only.key, only.op, value) {
-                        (Key::Caller, Operator::Eq, Some(name)) => Some((0, name.to_owned())),
-                        (Key::Ip, Operator::Eq, Some(ip)) if !ip.contains(':') => {
-                            Some((1, ip.to_owned()))
-                        }
-                        (Key::Ip, Operator::Cidr, Some(net)) if net.ends_with("::/64") => {
-                            Some((1, net.to_owned()))
-                        }
-                        _ => None,
-                    }
-                }
-                _ => None,
-            },
-            _ => None,
-        };
-        Self { rule, source, judged: HashMap::new(), is_partial: false, is_cut_short: false }
-    }
-
-    /// One machine's calls in each second of the window that ends before `to`.
-    fn calls(&mut self, lists: &Lists, to: i64) -> Vec<u64> {
-        let slot = |at: i64| usize::try_from(at - (to - WINDOW_SECONDS)).ok().filter(|_| at < to);
-        let mut calls = vec![0; WINDOW_SECONDS as usize];
-        let mut sourced = calls.clone();
-        if let Some((list, name)) = &self.source {
-            for (slot, sources) in lists.sources().filter_map(|(at, it)| Some((slot(*at)?, it))) {
-                let own = sources[*list].all().iter().find(|busy| busy.name == *name);
-                sourced[slot] = own.map_or(0, |busy| busy.calls);
-            }
-        }
-        for (slot, places) in lists.places().filter_map(|(at, it)| Some((slot(*at)?, it))) {
-            let (covered, is_all) =
-                self.covered(&places[usize::from(self.rule.call_type == CallType::Method)]);
-            calls[slot] = if self.source.is_some() { covered.min(sourced[slot]) } else { covered };
-            // The lists do not say which of a client's calls went where.
-            self.is_partial |= self.source.is_some() && calls[slot] > 0 && !is_all;
-        }
-        calls
-    }
-
-    /// The calls to the rule's places, and whether those are all the calls.
-    fn covered(&mut self, places: &Ranking) -> (u64, bool) {
-        self.is_cut_short |= places.all().len() >= LONGEST_FROM_AN_AGENT;
-        let (mut calls, mut is_all) = (0u64, true);
-        for busy in places.all() {
-            let counts =
-                self.judged.get(&busy.name).copied().unwrap_or_else(|| self.judge(&busy.name));
-            calls = calls.saturating_add(if counts { busy.calls } else { 0 });
-            is_all &= counts;
-        }
-        (calls, is_all)
-    }
-
-    fn judge(&mut self, name: &str) -> bool {
-        let targeted = self.rule.targets.iter().map(|it| it.place.covers(name)).max();
-        let excepted = self.rule.except.iter().map(|it| match it.place.covers(name) {
-            coverage if it.conditions.is_empty() => coverage,
-            coverage => coverage.min(Coverage::Part),
-        });
-        let excepted = excepted.max().unwrap_or(Coverage::Nothing);
-        let counts = targeted > Some(Coverage::Nothing) && excepted < Coverage::Whole;
-        self.is_partial |=
-            counts && (targeted == Some(Coverage::Part) || excepted == Coverage::Part);
-        self.judged.insert(name.to_owned(), counts);
-        counts
-    }
 }

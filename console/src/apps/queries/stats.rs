@@ -6,7 +6,8 @@ use super::TimeRange;
 use crate::apps::history::History;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::traffic::{COARSE_STEP, FINE_SECONDS, Points, Sample, Scope, floor};
+use crate::model::{COARSE_STEP, Points, Sample, floor};
+use crate::traffic::{FINE_SECONDS, Scope};
 
 /// Steps of one length, without those in which nothing was reported.
 pub(crate) struct Steps {

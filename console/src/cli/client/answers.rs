@@ -5,7 +5,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
-use crate::cli::{Exit, Table};
+use crate::cli::exit::Exit;
+use crate::cli::table::Table;
 
 #[derive(Deserialize)]
 pub(crate) struct Answers {

@@ -9,7 +9,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
 
-use crate::cli::{Client, ClientError, Failure, Output, Remote, read, warn};
+use super::http::{Client, ClientError, Remote};
+use crate::cli::exit::Failure;
+use crate::cli::output::{Output, read, warn};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -123,4 +125,24 @@ pub(super) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) ->
     };
     let scored = names.map(|name| (likeness(name), name)).filter(|(score, _)| *score >= 0.8);
     scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+#[derive(Args)]
+pub(crate) struct OneRule {
+    /// The rule's name or id
+    rule: String,
+    #[command(flatten)]
+    pub app: App,
+    #[command(flatten)]
+    pub output: Output,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+impl OneRule {
+    pub async fn find(&self) -> Result<(Client, Stored), Failure> {
+        let client = self.remote.client()?;
+        let stored = self.app.rule(&client, &self.rule).await?;
+        Ok((client, stored))
+    }
 }

@@ -6,7 +6,12 @@ use clap::builder::PossibleValuesParser;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::cli::{Answers, Exit, Failure, OnApp, Output, Remote, Table, plain, read};
+use super::answers::Answers;
+use super::app::OnApp;
+use super::http::Remote;
+use crate::cli::exit::{Exit, Failure};
+use crate::cli::output::{Output, plain, read};
+use crate::cli::table::Table;
 
 #[derive(Args)]
 pub(crate) struct ListApps {

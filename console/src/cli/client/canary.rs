@@ -9,11 +9,14 @@ use serde_json::{Number, Value, json};
 use tidegate_shared::file::{self, RulesFile};
 use tidegate_shared::rule::{Limit, Rule, duration_in_words};
 
-use super::app::{Stored, nearest, sentence};
+use super::answers::Answers;
+use super::app::{App, Stored, nearest, sentence};
 use super::choice::{Choice, percent};
+use super::http::{Client, Remote};
 use super::threshold;
+use crate::cli::exit::{Exit, Failure};
 use crate::cli::input::load_file;
-use crate::cli::{Answers, App, Client, Exit, Failure, Output, Remote, plain, read, warn};
+use crate::cli::output::{Output, plain, read, warn};
 use crate::model::Guard;
 
 #[derive(Args)]

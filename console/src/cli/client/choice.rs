@@ -6,7 +6,7 @@
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::cli::Failure;
+use crate::cli::exit::Failure;
 
 #[derive(Args)]
 pub(super) struct Choice {

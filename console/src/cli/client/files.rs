@@ -9,10 +9,12 @@ use serde_json::{Value, json};
 use tidegate_shared::file::{Format, MAX_FILE_BYTES, RulesFile};
 
 use self::report::Report;
+use super::answers::Answers;
+use super::app::App;
+use super::http::{ClientError, Remote};
+use crate::cli::exit::{Exit, Failure};
 use crate::cli::input::{FileFormat, load};
-use crate::cli::{
-    Answers, App, ClientError, Exit, Failure, Output, Remote, plain, print, print_json, read, warn,
-};
+use crate::cli::output::{Output, plain, print, print_json, read, warn};
 use crate::web::pages::count;
 
 #[derive(Subcommand)]

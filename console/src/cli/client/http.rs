@@ -11,7 +11,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidegate_agent::sidecar::Endpoint;
 
-use crate::cli::{Failure, warn};
+use crate::cli::exit::Failure;
+use crate::cli::output::warn;
 use crate::http_client::{self, root_cause};
 
 /// Room for 1,000 machines that each report 1,000 rules.

@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidegate_shared::rule::Mode;
 
-use super::app::{Stored, sentence};
-use super::rules::OneRule;
-use crate::cli::{Exit, Failure, OnApp, Table, plain, read};
+use super::app::{OnApp, OneRule, Stored, sentence};
+use crate::cli::exit::{Exit, Failure};
+use crate::cli::output::{plain, read};
+use crate::cli::table::Table;
 
 #[derive(Deserialize)]
 struct Live {

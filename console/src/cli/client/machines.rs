@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::Deserialize;
 
+use super::app::OnApp;
 use super::listing::moment;
-use crate::cli::{Exit, Failure, OnApp, Table, read, warn};
+use crate::cli::exit::{Exit, Failure};
+use crate::cli::output::{read, warn};
+use crate::cli::table::Table;
 
 #[derive(Deserialize)]
 struct Machine {

@@ -4,14 +4,14 @@ use axum::http::Method;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 
-use super::app::Stored;
+use super::answers::Answers;
+use super::app::{OnApp, OneRule, Stored};
 use super::canary::Canary;
 use super::choice::Choice;
 use super::files::FileCommand;
 use super::listing;
-use crate::cli::{
-    Answers, App, Client, Exit, Failure, OnApp, Output, Remote, plain, print_json, read, warn,
-};
+use crate::cli::exit::{Exit, Failure};
+use crate::cli::output::{plain, print_json, read, warn};
 
 #[derive(Subcommand)]
 pub(crate) enum Rules {
@@ -33,18 +33,6 @@ pub(crate) enum Rules {
     File(FileCommand),
     /// Print the JSON Schema of a rules file, for editors
     Schema,
-}
-
-#[derive(Args)]
-pub(crate) struct OneRule {
-    /// The rule's name or id
-    rule: String,
-    #[command(flatten)]
-    pub app: App,
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    remote: Remote,
 }
 
 #[derive(Args)]
@@ -90,12 +78,6 @@ impl Rules {
 }
 
 impl OneRule {
-    pub async fn find(&self) -> Result<(Client, Stored), Failure> {
-        let client = self.remote.client()?;
-        let stored = self.app.rule(&client, &self.rule).await?;
-        Ok((client, stored))
-    }
-
     /// Prints what was `done`, and each machine's answer.
     fn report(&self, done: &str, answer: &Value) -> Result<Exit, Failure> {
         let answers: Answers = read(answer)?;

@@ -4,7 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_json::json;
 
-use super::{BOOKKEEPING, COMMON, Groups, Resource};
+use super::common::{BOOKKEEPING, COMMON};
+use super::group::Groups;
+use super::resource::Resource;
 use crate::convert::Draft;
 use crate::convert::fields::Fields;
 

@@ -2,7 +2,9 @@
 
 use serde_json::json;
 
-use super::{BOOKKEEPING, COMMON, DAY_SECONDS, Groups, Resource, note_ignored_caller};
+use super::common::{BOOKKEEPING, COMMON, DAY_SECONDS, note_ignored_caller};
+use super::group::Groups;
+use super::resource::Resource;
 use crate::convert::Draft;
 use crate::convert::fields::{Fields, MAX_COUNT};
 

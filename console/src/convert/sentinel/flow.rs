@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use serde_json::{Value, json};
 
 use super::cluster::{self, Sharing};
-use super::{BOOKKEEPING, COMMON, DAY_SECONDS, Groups, MAX_WAIT_MS, Resource, round_down};
+use super::common::{BOOKKEEPING, COMMON, DAY_SECONDS, MAX_WAIT_MS, round_down};
+use super::group::Groups;
+use super::resource::Resource;
 use crate::convert::Draft;
 use crate::convert::fields::{Fields, MAX_COUNT};
 

@@ -2,9 +2,12 @@
 
 use serde_json::json;
 
+use super::cluster;
+use super::common::{BOOKKEEPING, DAY_SECONDS};
+use super::group::Groups;
 use super::parameter::Budget;
-use super::resource::whole_match;
-use super::{BOOKKEEPING, DAY_SECONDS, Groups, Resource, cluster};
+use super::paths::whole_match;
+use super::resource::Resource;
 use crate::convert::Draft;
 use crate::convert::fields::Fields;
 
@@ -58,7 +61,7 @@ fn resource(rule: &Fields, groups: &Groups) -> Option<Resource> {
             "is a route's id, and takes the paths of the API group of that name",
         );
     }
-    groups.resource(rule, "resource", name)
+    Resource::of_group(rule, "resource", name, groups)
 }
 
 /// The dashboard writes a number and a unit, and clients write seconds.

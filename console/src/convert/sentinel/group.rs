@@ -5,8 +5,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::resource::{path_test, whole_match};
-use super::{BOOKKEEPING, Resource};
+use super::common::BOOKKEEPING;
+use super::paths::{note_final_slash, path_test, whole_match};
 use crate::convert::fields::Fields;
 
 #[derive(Default)]
@@ -50,16 +50,16 @@ impl<'a> Groups<'a> {
         self.0.contains_key(name)
     }
 
-    /// The group that `field` of `rule` names.
-    pub fn resource(&self, rule: &Fields, field: &str, name: String) -> Option<Resource> {
-        let Some(group) = self.0.get(&name) else {
+    /// Those of the group that `field` of `rule` names.
+    pub fn targets(&self, rule: &Fields, field: &str, name: &str) -> Option<Vec<Value>> {
+        let Some(group) = self.0.get(name) else {
             return rule.fail(field, "is not an API group in these files; add the groups' file");
         };
         group.is_used.set(true);
         if group.definition.is_left_out() {
             return rule.fail(field, "is an API group that was left out");
         }
-        Some(Resource { name, is_web: true, is_pattern: false, targets: group.targets.clone() })
+        Some(group.targets.clone())
     }
 
     pub fn note_unused(&self) {
@@ -75,7 +75,7 @@ fn target(item: &Fields) -> Option<Value> {
     item.require(&["pattern"]);
     let strategy = item.code("matchStrategy", &[Strategy::Exact, Strategy::Ant, Strategy::Regex]);
     let pattern = item.text("pattern")?;
-    super::resource::note_final_slash(item, "pattern", &pattern);
+    note_final_slash(item, "pattern", &pattern);
     let is_wild = pattern.contains(['*', '?', '{', '}']);
     let plain = || json!({"path": pattern, "case_sensitive": true});
     match strategy.unwrap_or(Strategy::Exact) {

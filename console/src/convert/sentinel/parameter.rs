@@ -3,10 +3,11 @@
 use serde_json::{Map, Value, json};
 
 use super::cluster::{self, Sharing};
-use super::{
-    BOOKKEEPING, COMMON, DAY_SECONDS, Groups, MAX_WAIT_MS, Resource, note_ignored_caller,
-    round_down,
+use super::common::{
+    BOOKKEEPING, COMMON, DAY_SECONDS, MAX_WAIT_MS, note_ignored_caller, round_down,
 };
+use super::group::Groups;
+use super::resource::Resource;
 use crate::convert::Draft;
 use crate::convert::fields::{Fields, MAX_COUNT};
 

@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::Groups;
+use super::group::Groups;
+use super::paths::{note_final_slash, path_test, whole_match};
 use crate::convert::Draft;
 use crate::convert::fields::Fields;
 
@@ -26,11 +27,16 @@ impl Resource {
         }
     }
 
+    pub fn of_group(rule: &Fields, field: &str, name: String, groups: &Groups) -> Option<Self> {
+        let targets = groups.targets(rule, field, &name)?;
+        Some(Self { name, is_web: true, is_pattern: false, targets })
+    }
+
     pub fn named(rule: &Fields, field: &str, groups: &Groups) -> Option<Self> {
         rule.require(&[field]);
         let name = rule.text(field)?;
         if groups.has(&name) {
-            return groups.resource(rule, field, name);
+            return Self::of_group(rule, field, name, groups);
         }
         if name.trim() != name {
             rule.differs(field, "has spaces around it, which Sentinel keeps; they are dropped");
@@ -93,23 +99,6 @@ impl Resource {
             targets_from: "resource",
         }
     }
-}
-
-pub(super) fn note_final_slash(rule: &Fields, field: &str, path: &str) {
-    if path.len() > 1 && path.ends_with('/') {
-        rule.differs(field, "ends in /, which is dropped from every path before it is matched");
-    }
-}
-
-/// A target for the paths that no path pattern can describe.
-pub(super) fn path_test(op: &str, value: &str) -> Value {
-    let condition = json!({"key": "path", "op": op, "value": value});
-    json!({"path": "/**", "case_sensitive": true, "conditions": [condition]})
-}
-
-/// Sentinel's patterns must match all of a value, and a condition's may match any part.
-pub(super) fn whole_match(regex: &str) -> String {
-    format!("^(?:{regex})$")
 }
 
 /// What follows each `|` that is in no group.

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::common::{BOOKKEEPING, COMMON, round_down};
 use super::degrade::percent;
-use super::{BOOKKEEPING, COMMON, round_down};
 use crate::convert::Draft;
 use crate::convert::fields::{Fields, MAX_COUNT};
 

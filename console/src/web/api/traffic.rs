@@ -14,7 +14,8 @@ use super::error::Result;
 use super::extract::{Body, Path, PathAndQuery, parse};
 use crate::Console;
 use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
-use crate::traffic::{Sample, Scope, Step as _};
+use crate::model::Sample;
+use crate::traffic::Scope;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()

@@ -12,7 +12,7 @@ use super::rules::import;
 use super::session::{self, BACKGROUND};
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::server::allow_body;
+use crate::web::body::allow_body;
 use crate::web::policy::{Intent, Route};
 
 pub async fn admit(

@@ -2,7 +2,7 @@
 
 use tidegate_shared::rule::{Cost, Missing, Rate, Traffic};
 
-use super::Sieve;
+use super::sieve::Sieve;
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Doubt {

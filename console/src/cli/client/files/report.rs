@@ -7,7 +7,7 @@ use serde_json::Value;
 use tidegate_shared::rule::with_commas;
 
 use crate::apps::commands::Verb;
-use crate::cli::plain;
+use crate::cli::output::plain;
 
 /// The console's answer to a diff or an apply.
 #[derive(Deserialize)]

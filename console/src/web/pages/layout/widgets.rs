@@ -218,3 +218,8 @@ pub fn names<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
         more => format!("{} and {} more", shown.join(", "), with_commas(more as u64)),
     }
 }
+
+/// Enough of a random token to tell it from the few others on a page.
+pub fn short(token: &str) -> String {
+    token.chars().take(7).collect()
+}

@@ -4,9 +4,8 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use tidegate_shared::rule::{Algorithm, duration_in_words, with_commas};
 
-use super::overview::short;
 use crate::apps::queries::{Budget, RuleView};
-use crate::web::pages::layout::widgets::count;
+use crate::web::pages::layout::widgets::{count, short};
 use crate::web::pages::traffic::overview::percent;
 
 const SHOWN_MACHINES: usize = 12;

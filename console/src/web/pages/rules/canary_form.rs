@@ -7,7 +7,6 @@ use serde_json::json;
 use super::selector::{Flaw, Selector};
 use crate::Console;
 use crate::apps::queries::{LiveCanary, MachineView, Search};
-use crate::model::error::Error;
 use crate::model::{Guard, Terms};
 use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
 
@@ -111,7 +110,7 @@ impl CanaryForm {
             }),
         };
         let terms = Terms { ttl_ms: read(&TTL)?.as_u64(), guard };
-        let Err(Error::Invalid(problems)) = terms.check() else { return Ok(terms) };
+        let Err(problems) = terms.check() else { return Ok(terms) };
         let field = [PERCENT, CALLS].into_iter().find(|it| it.0 == problems.first().field);
         Err(flaw(&field.unwrap_or(TTL), &problems.first().message))
     }

@@ -17,7 +17,7 @@ use crate::model::{Revision, StoredRule};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Frame, Page, Tab, render, rule_url};
 use crate::web::pages::layout::paging::{Pager, with_parameter};
-use crate::web::pages::layout::widgets::{Ago, Badge, Meter, count, is_past, names};
+use crate::web::pages::layout::widgets::{Ago, Badge, Meter, count, is_past, names, short};
 use crate::web::pages::rule_form::{Difference, STARTERS};
 use crate::web::pages::traffic::overview::machine_url;
 
@@ -197,9 +197,4 @@ pub fn sentence(stored: &StoredRule, canaries: &[LiveCanary]) -> String {
     let rule = stored.rule.as_ref().or_else(|| canaries.iter().find_map(|it| it.rule.as_ref()));
     let lost = "Only its name is stored: it was a canary, and no agent reports it now.";
     rule.map_or_else(|| lost.to_owned(), |rule| rule.sentence())
-}
-
-/// Enough of a random token to tell it from the few others on a page.
-pub fn short(token: &str) -> String {
-    token.chars().take(7).collect()
 }

@@ -6,8 +6,9 @@ use tidegate_shared::rule::{Mode, with_commas};
 
 use crate::Console;
 use crate::apps::queries::{self, Comparison, LiveCanary, Ranked};
+use crate::model::Sample;
 use crate::model::error::Result;
-use crate::traffic::{Sample, Scope};
+use crate::traffic::Scope;
 use crate::web::pages::layout::widgets::count;
 use crate::web::pages::traffic::charts;
 use crate::web::pages::traffic::overview::{List, Row, figure, percent};

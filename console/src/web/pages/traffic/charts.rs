@@ -1,64 +1,22 @@
 //! What `static/charts.js` draws. The console decides every line and word, and the script only draws.
 
+mod board;
 pub mod limits;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use tidegate_shared::protocol::Counts;
 use tidegate_shared::rule::duration_in_words;
 
+use self::board::Mark;
+pub use self::board::{Board, Chart, Line, Shape};
 use self::limits::Limits;
 use crate::apps::queries::{self, Moment, TimeRange, timestamp};
-use crate::traffic::{FINE_SECONDS, Sample, Scope};
+use crate::model::Sample;
+use crate::traffic::{FINE_SECONDS, Scope};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Failure, query_value};
-
-/// Charts that share their times.
-#[derive(Default, Serialize)]
-pub struct Board {
-    /// In seconds since 1970, as are the other times.
-    pub from: f64,
-    pub to: f64,
-    pub times: Vec<f64>,
-    pub charts: Vec<Chart>,
-    pub marks: Vec<Mark>,
-    pub note: String,
-}
-
-#[derive(Serialize)]
-pub struct Chart {
-    pub id: &'static str,
-    pub title: &'static str,
-    pub unit: &'static str,
-    pub note: String,
-    /// Shown in place of lines that have no values.
-    pub empty: &'static str,
-    pub lines: Vec<Line>,
-}
-
-#[derive(Serialize)]
-pub struct Line {
-    pub label: String,
-    /// One of the stylesheet's colours.
-    pub tone: &'static str,
-    pub shape: Shape,
-    pub values: Vec<Option<f64>>,
-}
-
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Shape {
-    Area,
-    Line,
-    Limit,
-}
-
-#[derive(Serialize)]
-pub struct Mark {
-    at: f64,
-    text: String,
-}
 
 #[derive(Deserialize)]
 pub struct Wanted {

@@ -1,8 +1,13 @@
 //! What was measured in one step of time, on one machine or many.
 
+use std::collections::BTreeMap;
+
 use tidegate_shared::protocol::{Answers, Counts, Stats};
 
-use super::Step;
+pub(crate) const COARSE_STEP: i64 = 10;
+
+/// Samples by the second at which their step begins.
+pub(crate) type Points = BTreeMap<i64, Sample>;
 
 /// Counts add up, and of the other fields the highest wins, so samples merge in any order.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -18,14 +23,14 @@ pub(crate) struct Sample {
 }
 
 impl Sample {
-    pub(super) fn new(counts: Counts, answers: Answers) -> Self {
+    pub fn new(counts: Counts, answers: Answers) -> Self {
         let peak = |calls| u32::try_from(calls).unwrap_or(u32::MAX);
         let (peak_calls, peak_admitted) = (peak(matched(counts)), peak(counts.admitted));
         Self { counts, answers, peak_calls, peak_admitted, ..Self::default() }
     }
 
     /// One for each known rule that decided a call or saw one answered, with its id.
-    pub(super) fn of_rules(stats: &Stats, known: impl Fn(&str) -> bool) -> Vec<(&str, Self)> {
+    pub fn of_rules(stats: &Stats, known: impl Fn(&str) -> bool) -> Vec<(&str, Self)> {
         let mut samples = Vec::new();
         let mut keep = |id, counts, answers| {
             if known(id) {
@@ -47,7 +52,7 @@ impl Sample {
     }
 
     /// A machine admits what its monitors would refuse, so that count comes from their samples.
-    pub(super) fn of_machine<'a>(stats: &Stats, rules: impl Iterator<Item = &'a Self>) -> Self {
+    pub fn of_machine<'a>(stats: &Stats, rules: impl Iterator<Item = &'a Self>) -> Self {
         let reading =
             |it: Option<f64>| it.map(|it| it as f32).filter(|it| (0.0..1e12).contains(it));
         let mut sample = Self::new(Counts { would_refuse: 0, ..stats.calls }, stats.answers);
@@ -65,10 +70,8 @@ impl Sample {
         let Answers { calls, errors, .. } = self.answers;
         (calls > 0).then(|| errors.min(calls) as f64 * 100.0 / calls as f64)
     }
-}
 
-impl Step for Sample {
-    fn merge(&mut self, other: &Self) {
+    pub fn merge(&mut self, other: &Self) {
         let highest = |a: Option<f32>, b: Option<f32>| a.into_iter().chain(b).reduce(f32::max);
         self.counts += other.counts;
         self.answers += other.answers;
@@ -77,6 +80,11 @@ impl Step for Sample {
         self.heap_mb = highest(self.heap_mb, other.heap_mb);
         self.cpu_percent = highest(self.cpu_percent, other.cpu_percent);
     }
+}
+
+/// The start of the step that holds `second`.
+pub(crate) fn floor(second: i64, step: i64) -> i64 {
+    second - second.rem_euclid(step)
 }
 
 fn matched(counts: Counts) -> u64 {

@@ -1,0 +1,101 @@
+//! An app as it is stored.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use tidegate_shared::keeper::Saved;
+use tidegate_shared::protocol::Switch;
+use tidegate_shared::rule::{Action, Rule};
+
+use super::error::{Error, Result};
+use super::rule::StoredRule;
+use super::secret::{NewToken, digest, random_id, random_secret};
+
+/// An app's stored state at one moment. A write edits a copy, stores the difference and then
+/// publishes the copy, so reads and pushes never wait for the database, nor fail with it.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct App {
+    pub name: String,
+    /// Random for each write. A write is stored only over the version that it began from.
+    pub version: String,
+    /// By id.
+    pub rules: BTreeMap<String, Arc<StoredRule>>,
+    /// Saved actions by name.
+    pub behaviors: BTreeMap<String, Arc<Action>>,
+    /// By id.
+    pub tokens: BTreeMap<String, AgentToken>,
+    /// Over all its rules and canaries.
+    pub switch: Switch,
+    pub applied: Arc<Marks>,
+}
+
+/// By name: a fingerprint of what a rules file last said. Anything else was done by hand.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Marks {
+    pub rules: BTreeMap<String, String>,
+    pub behaviors: BTreeMap<String, String>,
+}
+
+/// A token that opens an app's push channel.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct AgentToken {
+    pub id: String,
+    pub digest: String,
+    pub author: String,
+    pub created_at: Timestamp,
+}
+
+/// What is remembered of a machine while it is away.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct MachineRecord {
+    pub name: String,
+    pub labels: BTreeMap<String, String>,
+    pub version: String,
+    pub last_seen: Timestamp,
+}
+
+/// A budget, with what names its pool.
+pub(crate) struct SavedBudget {
+    pub rule: String,
+    pub pool: String,
+    pub budget: Saved,
+}
+
+impl App {
+    /// Adds an agent token. The others stay valid, so that rotation has no gap.
+    pub fn add_token(&mut self, author: &str) -> NewToken {
+        let (id, token) = (random_id(), random_secret());
+        let (author, created_at) = (author.to_owned(), Timestamp::now());
+        let stored = AgentToken { id: id.clone(), digest: digest(&token), author, created_at };
+        self.tokens.insert(id.clone(), stored);
+        NewToken { id, token }
+    }
+
+    pub fn rule(&self, id: &str) -> Result<&Arc<StoredRule>> {
+        self.rules.get(id).ok_or_else(|| Error::not_found("rule", id))
+    }
+
+    pub fn rule_mut(&mut self, id: &str) -> Result<&mut StoredRule> {
+        self.rules.get_mut(id).map(Arc::make_mut).ok_or_else(|| Error::not_found("rule", id))
+    }
+
+    /// The stored rules that answer with a behaviour, with their ids.
+    pub fn users_of(&self, behavior: &str) -> impl Iterator<Item = (&String, &Rule)> {
+        let rules = self.rules.iter().filter_map(|(id, stored)| Some((id, stored.rule.as_ref()?)));
+        rules.filter(move |(_, rule)| rule.behavior() == Some(behavior))
+    }
+
+    /// Whether agents would get the same snapshots from both.
+    pub fn pushes_the_same_as(&self, other: &Self) -> bool {
+        let same = |(a, b): (&Arc<StoredRule>, &Arc<StoredRule>)| {
+            Arc::ptr_eq(a, b) || (a.runs_the_same_as(b) && a.bases == b.bases)
+        };
+        self.behaviors == other.behaviors
+            && self.switch == other.switch
+            && self.rules.len() == other.rules.len()
+            && self.rules.values().zip(other.rules.values()).all(same)
+    }
+}

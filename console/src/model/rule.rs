@@ -1,0 +1,137 @@
+//! A rule as it is stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use tidegate_shared::file::Entry;
+use tidegate_shared::rule::Rule;
+
+use super::canary::{CanaryKey, CanaryRecord, Ending};
+use super::secret::random_id;
+
+/// How many of a rule's latest pushes keep their records after they end.
+const REMEMBERED_PUSHES: usize = 10;
+
+/// A rule, with where it is switched on.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct StoredRule {
+    pub id: String,
+    pub name: String,
+    pub revision: String,
+    /// None for a rule that is only a canary.
+    pub rule: Option<Rule>,
+    /// The size of `rule` as JSON.
+    pub bytes: usize,
+    /// The setting of machines that have none of their own.
+    pub enabled: bool,
+    /// Machines' own settings.
+    pub machines: BTreeMap<String, bool>,
+    /// A canary runs only while its machine's base stays the one that it was made against.
+    pub base: String,
+    /// Machines' own bases. Only a new `base` may clear one: falling back to the old `base` would
+    /// revive an ended canary on an agent that was away.
+    pub bases: BTreeMap<String, String>,
+    pub canaries: BTreeMap<CanaryKey, CanaryRecord>,
+}
+
+/// A version of a rule that was once submitted.
+#[derive(Debug, Clone)]
+pub(crate) struct Revision {
+    pub revision: String,
+    pub rule: Rule,
+    pub author: String,
+    pub at: Timestamp,
+}
+
+impl StoredRule {
+    /// A new rule: disabled, and with no content yet.
+    pub fn named(name: &str) -> Self {
+        Self {
+            id: random_id(),
+            name: name.to_owned(),
+            revision: random_id(),
+            rule: None,
+            bytes: 0,
+            enabled: false,
+            machines: BTreeMap::new(),
+            base: random_id(),
+            bases: BTreeMap::new(),
+            canaries: BTreeMap::new(),
+        }
+    }
+
+    /// The rule as a rules file has it, unless it is only a canary.
+    pub fn entry(&self) -> Option<Entry> {
+        Some(Entry { enabled: self.enabled, rule: self.rule.clone()? })
+    }
+
+    /// Makes `rule` the new revision, which ends every canary.
+    pub fn revise(&mut self, rule: Rule, now: Timestamp, why: impl Fn(&CanaryKey) -> Ending) {
+        self.name = rule.name.clone();
+        self.revision = random_id();
+        self.bytes = rule.to_json().to_string().len();
+        self.rule = Some(rule);
+        self.end_canaries(now, why);
+    }
+
+    pub fn enabled_on(&self, machine: &str) -> bool {
+        self.machines.get(machine).copied().unwrap_or(self.enabled)
+    }
+
+    pub fn enabled_anywhere(&self) -> bool {
+        self.enabled || self.machines.values().any(|&enabled| enabled)
+    }
+
+    /// Whether it is enabled anywhere, and not past its time.
+    pub fn is_in_force(&self) -> bool {
+        let now = std::time::SystemTime::now();
+        self.enabled_anywhere() && !self.rule.as_ref().is_some_and(|rule| rule.has_expired(now))
+    }
+
+    pub fn base_on(&self, machine: &str) -> &str {
+        self.bases.get(machine).unwrap_or(&self.base)
+    }
+
+    /// Sets the switch for all machines, which clears their own settings.
+    pub fn switch_all(&mut self, enabled: bool) {
+        self.enabled = enabled;
+        self.machines.clear();
+    }
+
+    pub(super) fn runs_the_same_as(&self, other: &Self) -> bool {
+        (&self.id, &self.revision, &self.base, self.enabled, &self.machines)
+            == (&other.id, &other.revision, &other.base, other.enabled, &other.machines)
+    }
+
+    /// The canaries that have not ended, as far as the console knows.
+    pub fn open_canaries(&self) -> impl Iterator<Item = (&CanaryKey, &CanaryRecord)> {
+        self.canaries.iter().filter(|(_, record)| record.ended.is_none())
+    }
+
+    /// Ends the rule's canaries on every machine, even on those that are away.
+    pub fn end_canaries(&mut self, now: Timestamp, why: impl Fn(&CanaryKey) -> Ending) {
+        self.base = random_id();
+        self.bases.clear();
+        for (key, record) in &mut self.canaries {
+            record.ended.get_or_insert((why(key), now));
+        }
+    }
+
+    /// Ends the rule's canaries on the given machines alone.
+    pub fn end_canaries_on(&mut self, machines: &BTreeSet<String>, now: Timestamp, why: Ending) {
+        self.bases.extend(machines.iter().map(|machine| (machine.clone(), random_id())));
+        for (key, record) in &mut self.canaries {
+            if machines.contains(&key.machine) {
+                record.ended.get_or_insert((why, now));
+            }
+        }
+    }
+
+    /// Drops the records of old pushes that have ended.
+    pub fn prune_canaries(&mut self) {
+        let pushes: BTreeSet<_> = self.canaries.values().map(|record| record.started_at).collect();
+        if let Some(&oldest) = pushes.iter().rev().nth(REMEMBERED_PUSHES - 1) {
+            self.canaries.retain(|_, record| record.ended.is_none() || record.started_at >= oldest);
+        }
+    }
+}
