@@ -23,7 +23,6 @@ use serde_json::Value;
 /// One request or method call.
 #[derive(Debug)]
 pub struct Call<'a> {
-    /// What is called.
     pub subject: Subject<'a>,
     /// The request that brought a method call. Web rules apply to it too, or a client could dodge
     /// them by claiming to speak gRPC.
@@ -47,7 +46,6 @@ pub struct Call<'a> {
 /// copy that was made as the body went by.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum RuleFilter {
-    /// Every rule.
     All,
     /// All but those monitors.
     OfHead,
@@ -55,21 +53,15 @@ pub enum RuleFilter {
     OfBody,
 }
 
-/// What is called.
 #[derive(Debug)]
 pub enum Subject<'a> {
-    /// An HTTP route.
     Web(WebCall<'a>),
-    /// An interface method.
     Method(MethodCall<'a>),
 }
 
-/// An HTTP request.
 #[derive(Debug)]
 pub struct WebCall<'a> {
-    /// The HTTP method.
     pub method: &'a str,
-    /// The client's address.
     pub ip: Option<IpAddr>,
     /// The body, if a rule needs it.
     pub body: Content<'a>,
@@ -79,16 +71,13 @@ pub struct WebCall<'a> {
     other_reading: Option<String>,
 }
 
-/// A call of an interface method.
 #[derive(Debug)]
 pub struct MethodCall<'a> {
     /// The interface's full name.
     pub interface: &'a str,
-    /// The method's name.
     pub method: &'a str,
     /// Its parameter types, joined by commas.
     pub signature: Option<&'a str>,
-    /// Its arguments.
     pub args: Args<'a>,
     /// The call's own choice of dependency check.
     pub resource_check: Option<&'a Value>,
@@ -205,7 +194,6 @@ impl<'a> WebCall<'a> {
         }
     }
 
-    /// The resolved path.
     pub fn path(&self) -> &str {
         &self.path
     }

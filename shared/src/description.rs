@@ -36,7 +36,6 @@ pub struct Description {
 }
 
 impl Description {
-    /// Validates a description.
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
         read::document(json, "call", |node| {
             node.object(|object| {
@@ -53,7 +52,6 @@ impl Description {
         })
     }
 
-    /// The call that is described.
     pub fn call(&self) -> Call<'_> {
         let subject = match self.call_type {
             CallType::Web => {
@@ -84,7 +82,6 @@ impl Description {
         }
     }
 
-    /// A web call's headers.
     pub fn headers(&self) -> &HeaderMap {
         &self.headers
     }

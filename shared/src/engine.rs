@@ -69,12 +69,10 @@ impl Engine {
         }
     }
 
-    /// The rules in force, in name order.
     pub fn rules(&self) -> &[Arc<Running>] {
         &self.rules
     }
 
-    /// The rule in force that has this id.
     pub fn by_id(&self, id: &str) -> Option<&Arc<Running>> {
         self.by_id.get(id).map(|index| &self.rules[*index])
     }

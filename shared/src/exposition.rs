@@ -2,7 +2,6 @@
 
 use std::fmt::{Display, Write};
 
-/// A page of metrics.
 #[derive(Debug, Default)]
 pub struct Exposition {
     text: String,
@@ -10,7 +9,6 @@ pub struct Exposition {
 }
 
 impl Exposition {
-    /// The page's `Content-Type`.
     pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
     /// Starts a counter, whose name should end in `_total`.
@@ -18,7 +16,6 @@ impl Exposition {
         self.start(name, "counter", help)
     }
 
-    /// Starts a gauge.
     pub fn gauge(&mut self, name: &'static str, help: &str) -> &mut Self {
         self.start(name, "gauge", help)
     }
@@ -35,7 +32,6 @@ impl Exposition {
         self
     }
 
-    /// The page.
     pub fn finish(self) -> String {
         self.text
     }

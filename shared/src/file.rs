@@ -21,7 +21,6 @@ pub use self::tree::MAX_FILE_BYTES;
 use self::tree::Tree;
 use crate::rule::Action;
 
-/// The content of a rules file.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RulesFile {
     /// Saved actions by name.
@@ -30,12 +29,10 @@ pub struct RulesFile {
     pub rules: Vec<Entry>,
 }
 
-/// How a file is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     /// YAML in which 1.1 and 1.2 readers find the same types.
     Yaml,
-    /// Indented JSON.
     Json,
 }
 

@@ -13,7 +13,6 @@ pub const X_FORWARDED_FOR: HeaderName = HeaderName::from_static("x-forwarded-for
 pub struct TrustedProxies(pub Vec<IpNet>);
 
 impl TrustedProxies {
-    /// Whether `peer` is one of them.
     pub fn contains(&self, peer: IpAddr) -> bool {
         self.0.iter().any(|network| network.contains(&peer.to_canonical()))
     }
@@ -41,7 +40,6 @@ impl TrustedProxies {
     }
 }
 
-/// Reads a network, or one address.
 pub fn parse_network(text: &str) -> Option<IpNet> {
     let text = text.trim();
     text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()

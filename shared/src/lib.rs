@@ -4,6 +4,8 @@
 //! This crate is an inner part of `tidegate` and `tidegate-agent`, which depend on its exact
 //! version. Programs should use `tidegate-agent`.
 
+#![allow(missing_docs, reason = "an inner crate, whose comments say only what names cannot")]
+
 pub mod call;
 pub mod description;
 pub mod engine;

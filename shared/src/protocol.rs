@@ -16,11 +16,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use stats::{Answers, Busy, Counts, Stats};
 
-/// The version that this build speaks.
 pub const VERSION: u32 = 1;
 /// The console's route for agents, before the app's name.
 pub const PUSH_PATH: &str = "/push";
-/// How often each side pings.
 pub const PING_EVERY: Duration = Duration::from_secs(4);
 /// A peer that has been silent this long is dead.
 pub const DEAD_AFTER: Duration = Duration::from_secs(10);
@@ -49,7 +47,6 @@ pub enum ToAgent {
     },
     /// The answer to a [`ToConsole::Census`].
     Census(cluster::Census),
-    /// A message from a later version.
     #[serde(other)]
     Unknown,
 }
@@ -58,7 +55,6 @@ pub enum ToAgent {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum ToConsole {
-    /// The first message.
     Hello(Hello),
     /// Sent at connect, and whenever any part of it changes.
     Report(Report),
@@ -73,7 +69,6 @@ pub enum ToConsole {
     },
     /// Asks how many machines there are, for an agent whose keeper is a store.
     Census,
-    /// A message from a later version.
     #[serde(other)]
     Unknown,
 }
@@ -102,7 +97,6 @@ pub enum Switch {
     On,
     /// Every rule only counts.
     Monitor,
-    /// No rule runs.
     Off,
 }
 
@@ -150,7 +144,6 @@ impl Snapshot {
 /// A version of a rule that lives only in an agent's memory.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Canary {
-    /// The rule's id.
     pub id: String,
     /// Random, and the same on every machine of one push.
     pub token: String,
@@ -175,16 +168,12 @@ pub struct CanaryGuard {
     pub min_calls: u64,
 }
 
-/// Who an agent is.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Hello {
-    /// The protocol [`VERSION`].
     pub protocol: u32,
-    /// The machine's name.
     pub machine: String,
     /// Random for each process, so a new one means a restart.
     pub process: String,
-    /// The agent's release.
     #[serde(default)]
     pub version: String,
     /// What the machine says of itself.
@@ -192,13 +181,11 @@ pub struct Hello {
     pub labels: BTreeMap<String, String>,
 }
 
-/// An agent's whole state.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Report {
     /// The id of the snapshot in force, if there is one.
     pub snapshot: Option<String>,
-    /// The canaries in force.
     pub canaries: Vec<Canary>,
     /// The latest canaries that ended or never started, oldest first.
     pub ended: Vec<EndedCanary>,
@@ -208,7 +195,6 @@ pub struct Report {
     pub expired: Vec<String>,
     /// Rules that run, but cannot do all that they say on this machine.
     pub notices: Vec<Notice>,
-    /// The state of every breaker in force.
     pub breakers: Vec<BreakerReport>,
     /// The ids of rules with a cluster limit that is on its fallback.
     pub fallbacks: Vec<String>,
@@ -218,14 +204,10 @@ pub struct Report {
     pub has_cluster_store: bool,
 }
 
-/// A canary that is over.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct EndedCanary {
-    /// The rule's id.
     pub id: String,
-    /// The canary's token.
     pub token: String,
-    /// Why it ended.
     pub reason: EndReason,
     /// For a rejected canary, what was wrong. It may quote the content, so it must not be stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -243,25 +225,18 @@ pub enum EndReason {
     BaseChanged,
     /// The rule left the snapshot.
     Deleted,
-    /// A newer canary of the rule arrived.
     Replaced,
     /// The agent cannot run it. Any earlier canary of the rule stays.
     Rejected,
-    /// Its `ttl_ms` passed.
     Expired,
-    /// Its guard fired.
     Guard,
-    /// A reason from a later version.
     #[serde(other)]
     Other,
 }
 
-/// A stored rule that an agent cannot run.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
-    /// The rule's id.
     pub id: String,
-    /// What is wrong.
     pub error: String,
     /// The revision that the agent keeps in its place, if it has a good one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -271,37 +246,29 @@ pub struct Rejection {
 /// Something that keeps a running rule from doing all that it says.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
-    /// The rule's id.
     pub id: String,
     /// A sentence for the operator. It may quote a canary, so it must not be stored.
     pub message: String,
 }
 
-/// One breaker's state.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct BreakerReport {
-    /// The rule's id.
     pub id: String,
     /// The breaker's position among the rule's limits.
     pub limit: usize,
-    /// Its state.
     #[serde(flatten)]
     pub state: BreakerState,
 }
 
-/// Whether a breaker lets calls through.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "snake_case")]
 pub enum BreakerState {
-    /// It admits every call.
     Closed,
-    /// It refuses every call.
     Open,
     /// It admits some calls, to see whether the service is well again.
     Recovering {
         /// From 1.
         phase: u64,
-        /// How many there are.
         phases: u64,
     },
 }

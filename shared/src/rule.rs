@@ -40,9 +40,7 @@ pub use wording::{duration_in_words, with_commas};
 
 pub use crate::call::{Key, Place, split_signature};
 
-/// The most rules that an app may hold.
 pub const MAX_RULES: usize = 10_000;
-/// The most behaviours that an app may hold.
 pub const MAX_BEHAVIORS: usize = 1_000;
 /// What an app's regexes may compile to. A few characters can take megabytes, in every agent.
 pub const MAX_APP_REGEX_BYTES: usize = 64 << 20;
@@ -58,7 +56,6 @@ pub struct Rule(Arc<Definition>);
 pub struct Definition {
     /// Unique in its app.
     pub name: String,
-    /// Why the rule exists.
     #[serde(skip_serializing_if = "is_default")]
     pub description: String,
     /// The kind of call that the rule is about.
@@ -66,10 +63,8 @@ pub struct Definition {
     pub call_type: CallType,
     /// A call matches if any of these does.
     pub targets: Vec<Target>,
-    /// Calls that the rule never matches.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub except: Vec<Target>,
-    /// Whether the rule refuses or only counts.
     #[serde(skip_serializing_if = "is_default")]
     pub mode: Mode,
     /// Whether the rule is about real traffic, load tests or both.
@@ -77,7 +72,6 @@ pub struct Definition {
     pub traffic: Traffic,
     /// A call is refused if any of these refuses it.
     pub limits: Vec<Limit>,
-    /// What a refused call gets.
     #[serde(skip_serializing_if = "is_default")]
     pub action: Action,
     /// The time after which the rule is off.
@@ -88,7 +82,6 @@ pub struct Definition {
 words! {
     /// Whether a rule refuses or only counts.
     pub enum Mode {
-        /// Refuses.
         Block = "block",
         /// Counts what it would refuse, and never refuses or delays.
         Monitor = "monitor",
@@ -98,11 +91,8 @@ words! {
 words! {
     /// Whether a rule is about real traffic, load tests or both.
     pub enum Traffic {
-        /// Both.
         All = "all",
-        /// Real traffic only.
         Normal = "normal",
-        /// Load-test traffic only.
         Stress = "stress",
     }
 }
@@ -123,7 +113,6 @@ impl Rule {
         serde_json::json!(self)
     }
 
-    /// Whether the rule is past its `expires_at`.
     pub fn has_expired(&self, now: std::time::SystemTime) -> bool {
         let since_epoch = now.duration_since(std::time::UNIX_EPOCH).unwrap_or_default();
         self.expires_at.is_some_and(|at| at.as_nanosecond() <= since_epoch.as_nanos() as i128)

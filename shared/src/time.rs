@@ -8,15 +8,12 @@ use std::time::Duration;
 pub struct Nanos(pub u64);
 
 impl Nanos {
-    /// No time at all.
     pub const ZERO: Self = Self(0);
 
-    /// So many milliseconds.
     pub const fn millis(ms: u64) -> Self {
         Self(ms.saturating_mul(1_000_000))
     }
 
-    /// So many seconds.
     pub const fn seconds(seconds: u64) -> Self {
         Self(seconds.saturating_mul(1_000_000_000))
     }

@@ -37,11 +37,9 @@ pub struct CallRankings {
 /// How much of a busy route or method a target's place covers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Coverage {
-    /// None of its calls.
     Nothing,
     /// An unknown share, as `/products/7` does of `/products/{id}`.
     Part,
-    /// All of its calls.
     Whole,
 }
 
@@ -118,7 +116,7 @@ impl CallRankings {
         }
     }
 
-    /// Empties every thread's census into `stats`.
+    /// Empties every thread's rankings into `stats`.
     pub fn report(all: &mut [Self], stats: &mut Stats) {
         stats.calls.admitted =
             all.iter_mut().map(|rankings| std::mem::take(&mut rankings.admitted)).sum();

@@ -21,7 +21,6 @@ pub enum Content<'a> {
     Read(&'a [u8], Box<Parsed>),
 }
 
-/// A method call's arguments.
 #[derive(Debug, Clone, Copy)]
 pub enum Args<'a> {
     /// The caller's own values.

@@ -8,7 +8,6 @@ use serde::{Serialize, Serializer};
 /// Something to read from a call.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Key {
-    /// The client's address.
     Ip,
     /// The host, in lower case and without its port.
     Host,
@@ -16,15 +15,11 @@ pub enum Key {
     Path,
     /// The HTTP or interface method.
     Method,
-    /// The calling service.
     Caller,
     /// The entry point of the call chain.
     Entry,
-    /// A request header.
     Header(HeaderName),
-    /// A query parameter.
     Query(String),
-    /// A cookie.
     Cookie(String),
     /// A field of a URL-encoded body.
     Form(String),

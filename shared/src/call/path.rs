@@ -55,7 +55,6 @@ impl Pattern {
         Ok(Self { text: text.to_owned(), segments, open_ended })
     }
 
-    /// The pattern as it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }

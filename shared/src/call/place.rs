@@ -5,13 +5,10 @@ use serde::Serialize;
 use super::Key;
 use super::path::Pattern;
 
-/// Where calls go.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Place {
-    /// An HTTP route.
     Web {
-        /// The paths that it covers.
         path: Pattern,
         /// In upper case. With none, every method matches.
         #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -20,7 +17,6 @@ pub enum Place {
         #[serde(skip_serializing_if = "std::ops::Not::not")]
         case_sensitive: bool,
     },
-    /// An interface method.
     Method {
         /// The interface's full name.
         interface: String,

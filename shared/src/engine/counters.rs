@@ -26,7 +26,6 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// The totals so far.
     pub fn read(&self) -> Counts {
         Counts {
             admitted: self.admitted.load(Relaxed),

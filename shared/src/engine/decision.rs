@@ -11,17 +11,13 @@ use crate::limit::{Claim, Denied, Limiter, MatchedCall, Reservation, Step};
 use crate::rule::Place;
 use crate::time::Nanos;
 
-/// What becomes of a call.
 pub enum Decision<'e> {
-    /// It goes ahead.
     Admit(Permit),
     /// It waits in a queue, or for a keeper. Give it to [`Engine::resume`] later, or drop it.
     Wait(Waiting),
-    /// It is refused.
     Refuse(Refusal<'e>),
 }
 
-/// Why a call is refused.
 pub struct Refusal<'e> {
     /// The first rule in name order that refused it.
     pub rule: &'e Arc<Running>,
@@ -29,7 +25,6 @@ pub struct Refusal<'e> {
     pub retry_after: Option<Nanos>,
 }
 
-/// A call that waits.
 pub struct Waiting {
     /// For how long. It should also resume as soon as the rules change.
     pub wait: Nanos,
@@ -90,7 +85,6 @@ struct Evaluation<'e, 'c> {
 type Progress<'e> = Result<Option<Waiting>, Refusal<'e>>;
 
 impl Engine {
-    /// Decides one call.
     #[inline]
     pub fn decide(&self, call: &Call, now: Nanos) -> Decision<'_> {
         self.decide_after(None, call, now)

@@ -28,7 +28,6 @@ pub struct Active {
     pub counters: Arc<Counters>,
 }
 
-/// A rule in an engine.
 pub struct Running {
     active: Arc<Active>,
     pub(super) limiters: Box<[Limiter]>,
@@ -80,12 +79,10 @@ impl Running {
         &self.active
     }
 
-    /// The rule's id.
     pub fn id(&self) -> &str {
         &self.active.id
     }
 
-    /// The version that runs.
     pub fn rule(&self) -> &Rule {
         &self.active.rule
     }
@@ -95,7 +92,6 @@ impl Running {
         &self.active.action
     }
 
-    /// The rule's decisions so far.
     pub fn counts(&self) -> Counts {
         self.active.counters.read()
     }

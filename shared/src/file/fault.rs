@@ -9,7 +9,6 @@ use crate::rule::{Problems, check_name};
 /// One for each rule of the largest file.
 const MAX_FAULTS: usize = 10_000;
 
-/// One fault in a file.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct Fault {
     /// From 1. None for a fault in the file as a whole.
@@ -27,7 +26,6 @@ pub struct Fault {
 pub struct Faults(Vec<Fault>);
 
 impl Faults {
-    /// Every fault.
     pub fn all(&self) -> &[Fault] {
         &self.0
     }

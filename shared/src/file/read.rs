@@ -16,12 +16,10 @@ use crate::rule::{
 
 pub(super) const VERSION: u64 = 1;
 
-/// A rule, and whether it is switched on.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Entry {
     /// False if the file leaves it out.
     pub enabled: bool,
-    /// The rule itself.
     pub rule: Rule,
 }
 

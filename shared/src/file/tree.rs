@@ -4,7 +4,6 @@ use serde_json::{Map, Value};
 
 use super::fault::Notes;
 
-/// The most that a file may take.
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 /// Room for the deepest `value` that an action may hold.
 pub(super) const MAX_DEPTH: usize = 40;

@@ -135,12 +135,10 @@ impl Host {
         *self.position.lock()
     }
 
-    /// How many calls wait now.
     pub fn waiting_calls(&self) -> u64 {
         self.waiting.get()
     }
 
-    /// How many keys all limits track now.
     pub fn tracked_keys(&self) -> u64 {
         self.keys.get()
     }

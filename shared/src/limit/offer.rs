@@ -7,10 +7,8 @@ use crate::call::Call;
 use crate::rule::Place;
 use crate::time::Nanos;
 
-/// A call that a rule has matched.
 pub(crate) struct MatchedCall<'a> {
     pub call: &'a Call<'a>,
-    /// The place that the call matched.
     pub place: &'a Place,
     pub now: Nanos,
     /// Whether the rule with this name is broken.
@@ -43,9 +41,7 @@ pub(crate) type Verdict<Hold> = Result<Option<Hold>, Denied>;
 /// How much of a rate limit a call's budget has left.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Remaining {
-    /// The budget's threshold.
     pub threshold: u64,
-    /// The limit's period.
     pub period: Nanos,
     /// What can be spent now.
     pub remaining: u64,
@@ -53,10 +49,8 @@ pub struct Remaining {
     pub more_after: Nanos,
 }
 
-/// How a call was answered.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct Outcome {
-    /// The HTTP status, if there is one.
     pub status: Option<u16>,
     /// A failure whatever the status: no connection, a timeout, or the caller's word.
     pub failed: bool,
@@ -65,9 +59,7 @@ pub struct Outcome {
 /// What keeps a limit from doing all that it says.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Trouble {
-    /// No recent reading of memory.
     NoHeapReading,
-    /// No recent reading of CPU.
     NoCpuReading,
     /// No recent reading of the store with this name.
     NoStoreReading(String),

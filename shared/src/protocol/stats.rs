@@ -38,7 +38,6 @@ pub struct Stats {
     /// The busiest methods, named by their interface, a space, and their own name.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub methods: Vec<Busy>,
-    /// The busiest callers.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub callers: Vec<Busy>,
     /// The busiest clients: an IPv4 address, or an IPv6 network such as `2001:db8::/64`.
@@ -52,13 +51,11 @@ pub struct Stats {
     pub cpu_percent: Option<f64>,
 }
 
-/// A rule's decisions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
     /// Calls that the rule matched, had no objection to, and that went ahead.
     pub admitted: u64,
-    /// Calls that it refused.
     pub refused: u64,
     /// Calls that it would have refused, were it not a monitor.
     pub would_refuse: u64,
@@ -68,7 +65,6 @@ pub struct Counts {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Answers {
-    /// How many calls.
     pub calls: u64,
     /// Those that failed, or got a 5xx.
     pub errors: u64,

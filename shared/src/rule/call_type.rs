@@ -5,9 +5,7 @@ use super::read::words;
 words! {
     /// The kind of call that a rule is about.
     pub enum CallType {
-        /// A web page or HTTP route.
         Web = "web",
-        /// An interface method.
         Method = "method",
     }
 }

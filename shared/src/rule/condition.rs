@@ -23,9 +23,7 @@ const REGEX_CACHE_BYTES: usize = 256 << 10;
 /// A test of one key.
 #[derive(Debug, Clone, Serialize)]
 pub struct Condition {
-    /// What to read.
     pub key: Key,
-    /// How to compare it.
     pub op: Operator,
     /// What to compare it with. Null for `present` and `absent`.
     #[serde(skip_serializing_if = "Value::is_null")]
@@ -35,7 +33,6 @@ pub struct Condition {
 }
 
 words! {
-    /// How a target's conditions are joined.
     pub enum Relation {
         /// All must hold.
         And = "and",
@@ -45,27 +42,18 @@ words! {
 }
 
 words! {
-    /// How a condition compares.
     pub enum Operator {
-        /// Equals.
         Eq = "eq",
         /// Differs, or is missing.
         Ne = "ne",
-        /// Starts with.
         Prefix = "prefix",
-        /// Contains.
         Contains = "contains",
         /// Matches a regular expression somewhere.
         Regex = "regex",
-        /// Is a greater number.
         Gt = "gt",
-        /// Is a greater or equal number.
         Ge = "ge",
-        /// Is a smaller number.
         Lt = "lt",
-        /// Is a smaller or equal number.
         Le = "le",
-        /// Is in a list.
         In = "in",
         /// Is not in a list, or is missing.
         NotIn = "not_in",
@@ -73,20 +61,12 @@ words! {
         Cidr = "cidr",
         /// Is not an address in one of some networks, or is missing.
         NotCidr = "not_cidr",
-        /// Is there.
         Present = "present",
-        /// Is missing.
         Absent = "absent",
     }
 }
 
 impl Operator {
-    /// Whether the condition's value is a list.
-    pub fn takes_list(self) -> bool {
-        matches!(self, Self::In | Self::NotIn | Self::Cidr | Self::NotCidr)
-    }
-
-    /// Whether the condition has a value at all.
     pub fn takes_value(self) -> bool {
         !matches!(self, Self::Present | Self::Absent)
     }

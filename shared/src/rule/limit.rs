@@ -89,7 +89,6 @@ kinds! {
 }
 
 impl LimitKind {
-    /// The kind that JSON calls `word`.
     pub fn named(word: &str) -> Option<&'static Self> {
         LIMIT_KINDS.iter().find(|kind| kind.word == word)
     }

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-/// One fault in one field.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {
     /// A path such as `limits[0].period_ms`.
@@ -16,7 +15,6 @@ pub struct Problem {
 pub struct Problems(Vec<Problem>);
 
 impl Problems {
-    /// A single fault.
     pub fn one(field: impl Into<String>, message: impl Into<String>) -> Self {
         Self(vec![Problem { field: field.into(), message: message.into() }])
     }
@@ -26,7 +24,6 @@ impl Problems {
         (!problems.is_empty()).then_some(Self(problems))
     }
 
-    /// The first fault.
     pub fn first(&self) -> &Problem {
         &self.0[0]
     }
@@ -36,7 +33,6 @@ impl Problems {
         self.0.iter().filter(|problem| problem.message.contains("when compiled")).count() << 22
     }
 
-    /// Every fault.
     pub fn all(&self) -> &[Problem] {
         &self.0
     }

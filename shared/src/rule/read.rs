@@ -13,7 +13,6 @@ use serde_json::{Map, Value};
 use super::problem::{Problem, Problems};
 use super::wording::with_commas;
 
-/// The most JSON that one rule may take.
 pub const MAX_RULE_BYTES: usize = 64 * 1024;
 /// The largest whole number that every JSON reader keeps exactly.
 pub const MAX_WHOLE: u64 = (1 << 53) - 1;

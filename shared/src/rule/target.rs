@@ -15,10 +15,8 @@ pub(crate) const COMMON_METHODS: [&str; 7] =
 /// A route or method, and conditions on the calls to it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Target {
-    /// Where the calls go.
     #[serde(flatten)]
     pub place: Place,
-    /// How the conditions are joined.
     #[serde(skip_serializing_if = "is_default")]
     pub relation: Relation,
     /// With none, every call to the place matches.

@@ -138,7 +138,6 @@ pub trait HasFields: Sized + 'static {
     }
 }
 
-/// A value with fields of its own.
 pub fn object<T: HasFields>() -> ValueReader<T> {
     let reader = ValueReader::new(ValueType::Object(T::table()), |node, context| {
         node.object(|object| Some(T::read(object, context)))

@@ -8,27 +8,21 @@ use crate::rule::call_type::CallType;
 
 /// The fields of a limit, or of an object inside one.
 pub struct FieldTable {
-    /// The struct's name.
     pub name: &'static str,
     /// The struct's doc comment.
     pub about: &'static str,
     /// In the order that JSON has them.
     pub fields: Vec<&'static FieldSpec>,
-    /// Where the form shows each field.
     pub form: Vec<FormGroup>,
     /// What cannot go together.
     pub constraints: Vec<Constraint>,
 }
 
-/// One field.
 pub struct FieldSpec {
-    /// Its name in JSON.
     pub name: &'static str,
     /// Its doc comment, which the schema repeats.
     pub about: &'static str,
-    /// Its name in the form.
     pub label: &'static str,
-    /// What it holds.
     pub value_type: ValueType,
     /// What leaving it out means. None if it is required.
     pub default: Option<Value>,
@@ -44,15 +38,11 @@ pub struct FieldSpec {
     pub suits_web: bool,
 }
 
-/// What a field holds.
 pub enum ValueType {
-    /// A whole number.
     Whole(RangeInclusive<u64>),
     /// A whole number of milliseconds.
     Duration(RangeInclusive<u64>),
-    /// A number from 0 to 100.
     Percent,
-    /// True or false.
     Flag,
     /// One of a few words.
     Word(Vec<Alternative>),
@@ -60,7 +50,6 @@ pub enum ValueType {
     Name,
     /// The name of another rule of the app.
     RuleName,
-    /// An HTTP status.
     Status(RangeInclusive<u64>),
     /// A key that the rule's targets have.
     Key,
@@ -82,7 +71,6 @@ pub enum ValueType {
 pub struct Alternative {
     /// As JSON spells it.
     pub word: &'static str,
-    /// Its name in the form.
     pub label: &'static str,
     /// The line of help while it is chosen, if not the field's.
     pub hint: &'static str,
@@ -114,9 +102,7 @@ pub struct Constraint {
 /// That a field is, or is not, in a state.
 #[derive(Clone, Copy)]
 pub struct Premise {
-    /// The field.
     pub field: &'static FieldSpec,
-    /// The state.
     pub state: FieldState,
     /// False for "is not".
     pub holds: bool,
@@ -134,7 +120,6 @@ pub enum FieldState {
 }
 
 impl FieldTable {
-    /// The field with this name.
     pub fn field(&self, name: &str) -> Option<&'static FieldSpec> {
         self.fields.iter().copied().find(|field| field.name == name)
     }
@@ -157,7 +142,6 @@ impl ValueType {
 }
 
 impl FieldState {
-    /// The word, if it is about one.
     pub fn word(self) -> Option<&'static str> {
         if let Self::Is(word) = self { Some(word) } else { None }
     }

@@ -37,7 +37,6 @@ pub struct LimitContext<'a> {
 pub struct Mentions<'a> {
     /// The keys that it reads from a call, other than in its targets' conditions.
     pub keys: Vec<&'a Key>,
-    /// Its own targets.
     pub targets: Vec<&'a Target>,
     /// The names of other rules.
     pub rules: Vec<&'a str>,
