@@ -8,14 +8,14 @@ use std::time::Duration;
 use tidegate_shared::protocol::{self, Hello};
 use tidegate_shared::rule::check_name;
 
-use crate::cluster::{ConsoleKeeper, Keeper};
-use crate::core::{Core, Supplied};
-use crate::endpoint::Endpoint;
-use crate::link::{Cache, Link, Token};
-use crate::notices::BlindSpot;
-use crate::probe::{Probes, Subject};
-use crate::upkeep::Upkeep;
-use crate::web::{WebOptions, WebSettings};
+use crate::background::Upkeep;
+use crate::background::cluster::{ConsoleKeeper, Keeper};
+use crate::background::link::{Cache, Link, Token};
+use crate::background::probe::{Probes, Subject};
+use crate::http::{WebOptions, WebSettings};
+use crate::net::endpoint::Endpoint;
+use crate::state::core::{Core, Supplied};
+use crate::state::notices::BlindSpot;
 use crate::{Guard, StartError};
 
 /// Describes an agent. `console`, `app` and `token` are required.
@@ -201,7 +201,9 @@ impl Builder {
                 StartError::new("app", "is required, to tell its budgets from others in the store")
             };
             let app = required("app", &self.app).map_err(unnamed)?;
-            return Ok(Keeper::Store(crate::cluster::StoreKeeper::new(url, app, machine)?.into()));
+            return Ok(Keeper::Store(
+                crate::background::cluster::StoreKeeper::new(url, app, machine)?.into(),
+            ));
         }
         Ok(match self.stands_alone {
             true => Keeper::Nobody,

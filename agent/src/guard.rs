@@ -17,10 +17,10 @@ pub use call::{Call, Decision, Waiting};
 use http::Response;
 
 use crate::Refusal;
-use crate::core::Core;
-use crate::notices::BlindSpot;
-use crate::upkeep::Upkeep;
-use crate::web::WebSettings;
+use crate::background::Upkeep;
+use crate::http::WebSettings;
+use crate::state::core::Core;
+use crate::state::notices::BlindSpot;
 
 /// An agent inside this process. Clones are cheap and share it.
 ///

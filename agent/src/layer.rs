@@ -9,9 +9,9 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::notices::BlindSpot;
+use crate::http::{Dialect, Exchange};
 use crate::permit::FAILURE;
-use crate::web::{Dialect, Exchange};
+use crate::state::notices::BlindSpot;
 use crate::{Decision, Guard, GuardBody};
 
 /// Applies web rules to each request, and method rules to gRPC calls. From [`Guard::layer`].

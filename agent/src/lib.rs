@@ -36,24 +36,19 @@
 //! | `tls` (default) | A console at an `https://` address |
 //! | `sidecar` (default) | The `tidegate-agent` binary |
 
-mod book;
+mod background;
 mod builder;
 mod clock;
-mod cluster;
-mod core;
-mod endpoint;
 mod error;
+#[cfg(feature = "tls")]
+mod files;
 mod guard;
+mod http;
 mod layer;
-mod link;
 mod logging;
 mod method;
-mod notices;
+mod net;
 mod permit;
-mod probe;
-mod refusal_log;
-#[cfg(feature = "sidecar")]
-mod reload;
 // These three are only for Tidegate's own programs, which pin this crate's version. Any release may
 // change them.
 #[cfg(feature = "sidecar")]
@@ -65,24 +60,16 @@ pub mod sidecar;
 #[cfg(feature = "sidecar")]
 #[doc(hidden)]
 pub mod signals;
-#[cfg(feature = "tls")]
-mod stamp;
-mod supervisor;
+mod state;
 mod task;
-#[cfg(feature = "tls")]
-mod tls;
-mod traffic;
-mod trial;
-mod upkeep;
-mod web;
 
 pub use builder::Builder;
 pub use error::StartError;
 pub use guard::{Call, Decision, Guard, Health, Waiting};
+pub use http::GuardBody;
 pub use layer::{GuardFuture, GuardLayer, GuardService};
 pub use method::{Method, MethodCall};
 pub use permit::{Permit, Refusal};
 pub use tidegate_shared::call::Key;
 pub use tidegate_shared::engine::Outcome;
 pub use tidegate_shared::rule::Action;
-pub use web::GuardBody;

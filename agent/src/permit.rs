@@ -7,7 +7,7 @@ use std::time::Duration;
 use tidegate_shared::engine::{self, Active, Outcome};
 use tidegate_shared::time::Nanos;
 
-use crate::web::{Dialect, Exchange};
+use crate::http::{Dialect, Exchange};
 use crate::{Action, clock};
 
 /// A failure that has no HTTP status.

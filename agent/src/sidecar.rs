@@ -2,21 +2,19 @@
 //! console, and is no part of the library's interface.
 
 mod admin;
-mod check;
+mod config;
+mod cors;
 mod decision;
-mod door;
-mod forward_auth;
+mod descriptor_check;
 mod gateway;
 mod grpc;
-mod metrics;
-mod options;
+mod listener_kind;
 mod proxy;
-mod quota;
-mod rls;
+mod ratelimit_headers;
 mod rules_file;
 mod scrape;
-mod spelling;
 mod tickets;
+mod upstream;
 mod worker;
 
 use std::io::{self, IsTerminal};
@@ -26,17 +24,18 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use door::Door;
-use options::LogFormat;
-pub use options::{Options, hush};
+use config::LogFormat;
+pub use config::{Options, hush};
+use cors::Origins;
+use listener_kind::Door;
 use prost_reflect::DescriptorPool;
-use proxy::{Origins, Upstream};
 use tickets::Tickets;
 use tidegate_shared::time::Nanos;
 use tokio_util::sync::CancellationToken;
+use upstream::Upstream;
 use worker::Workers;
 
-pub use crate::endpoint::Endpoint;
+pub use crate::net::endpoint::Endpoint;
 use crate::server::{Cap, Certificate, Listener, Server};
 use crate::signals::{ignore_hangups, stop_signal};
 use crate::{Guard, StartError};
@@ -143,7 +142,7 @@ impl Sidecar {
             stopped,
         });
         let descriptors = shared.descriptors.clone();
-        shared.guard.check_rules(move |rule| spelling::slips(&descriptors, rule));
+        shared.guard.check_rules(move |rule| descriptor_check::slips(&descriptors, rule));
         // A queue on one route must leave connections for the others.
         let connections = shared.options.max_connections.get();
         let allowed = connections.min(shared.server.budget.files().1 / 2);

@@ -1,5 +1,5 @@
 //! The arithmetic of a cluster budget, in whole milliseconds. The keeper counts with it, and each
-//! machine keeps its own picture of the budget with it. `agent/src/cluster/keeper.lua` mirrors it.
+//! machine keeps its own picture of the budget with it. `agent/src/background/cluster/keeper.lua` mirrors it.
 
 use smallvec::SmallVec;
 

@@ -11,8 +11,8 @@ use tidegate_shared::engine;
 use tidegate_shared::time::Nanos;
 
 use super::{Agent, Guard};
-use crate::notices::BlindSpot;
-use crate::web::Dialect;
+use crate::http::Dialect;
+use crate::state::notices::BlindSpot;
 use crate::{Permit, Refusal, clock};
 
 /// One web request or method call, with what conditions and `per` may read from it.

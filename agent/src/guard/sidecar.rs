@@ -14,7 +14,7 @@ use tidegate_shared::time::Nanos;
 
 use super::Guard;
 use super::call::{Call, Waiting};
-use crate::web::{Dialect, Exchange};
+use crate::http::{Dialect, Exchange};
 use crate::{Refusal, clock};
 
 impl Guard {

@@ -9,7 +9,7 @@ use tidegate_shared::engine;
 use tidegate_shared::time::Nanos;
 
 use super::call::{Call, Decision, Waiting};
-use crate::upkeep::Timer;
+use crate::background::Timer;
 use crate::{Permit, Refusal, clock};
 
 struct Unpark(Thread);

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::Budget;
 use super::budget::{CALL_BYTES, HELD_UP_BYTES};
 use super::connection::Connection;
-use crate::web::lists::has_token;
+use crate::http::lists::has_token;
 
 /// A call's own charge covers a body of this size.
 const SMALL_BYTES: usize = 8 << 10;

@@ -12,8 +12,8 @@ use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{CertificateError, Error, RootCertStore, ServerConfig};
 
 use crate::StartError;
-use crate::reload::Watch;
-use crate::tls::{certificates, provider};
+use crate::files::watch::Watch;
+use crate::net::tls::{certificates, provider};
 
 /// The last good certificate chain and key of two PEM files.
 pub struct Certificate(ArcSwap<ServerConfig>);

@@ -12,9 +12,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::socket::Wire;
 use super::watchdog::Verdict;
-use super::{OpenCall, Room, Server, Slot, gather};
+use super::{OpenCall, Room, Server, Slot, coalesce};
 use crate::clock;
-use crate::endpoint::Stream;
+use crate::net::endpoint::Stream;
 
 /// A client that shuts its side does so with its request. One that does so later than this into
 /// its answer has left.
@@ -121,7 +121,7 @@ impl AsyncWrite for Io {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        gather::write(&mut self.stream, cx, slices)
+        coalesce::write(&mut self.stream, cx, slices)
     }
 
     /// hyper then keeps each chunk until it is written, and so the chunk's call stays open.

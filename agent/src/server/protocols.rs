@@ -22,14 +22,14 @@ use tokio::time::{sleep, timeout};
 use super::answer::{AnswerBody, Answering};
 use super::budget::LAYER_BYTES;
 use super::connection::{Connection, Io};
-use super::proxy_protocol::{self, Start};
+use super::proxy_protocol::Start;
 use super::socket::Wire;
 use super::watchdog::Watchdog;
 use super::{
     Arrival, BUFFER_BYTES, BoxError, Certificate, MAX_HEADERS, OpenCall, RequestBody,
-    STREAM_WINDOW, Socket, discard,
+    STREAM_WINDOW, Socket, discard, proxy_protocol,
 };
-use crate::endpoint::Stream;
+use crate::net::endpoint::Stream;
 
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
 const MAX_STREAMS: u32 = 200;

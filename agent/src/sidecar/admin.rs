@@ -1,5 +1,8 @@
 //! The routes of the admin and health listeners.
 
+mod check;
+mod metrics;
+
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +15,11 @@ use http_body_util::{BodyExt, Full};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::door::Door;
-use super::{Shared, check, forward_auth, metrics};
+use super::Shared;
+use super::gateway::auth;
+use super::listener_kind::Door;
+use crate::http::response::own_answer;
 use crate::server::{OpenCall, RequestBody};
-use crate::web::response::own_answer;
 
 /// After this long an agent is ready without rules, so that a dead console never blocks a deploy.
 const WAIT_FOR_RULES: Duration = Duration::from_secs(5);
@@ -62,9 +66,9 @@ pub(super) async fn handle(
         ("/v1/auth" | "/v1/refusal", &Method::CONNECT) => Ok(wrong_method("GET, HEAD, POST")),
         ("/v1/auth", _) => {
             drop(body);
-            forward_auth::decide(&shared, &head, &open).await?
+            auth::decide(&shared, &head, &open).await?
         }
-        ("/v1/refusal", _) => Ok(forward_auth::refusal(&shared, &head)),
+        ("/v1/refusal", _) => Ok(auth::refusal(&shared, &head)),
         _ => not_found(
             "there is no such route; there are /v1/check, /v1/done, /v1/auth, /healthz, /readyz and /metrics",
         ),

@@ -1,5 +1,8 @@
 //! Decides a call for a gateway, which asks before it forwards and never says how the call ended.
 
+pub(super) mod auth;
+pub(super) mod rls;
+
 use std::future::pending;
 use std::io;
 use std::time::Duration;
@@ -10,10 +13,10 @@ use percent_encoding::{CONTROLS, percent_encode};
 use tidegate_shared::description::parse_uri;
 use tidegate_shared::time::Nanos;
 
-use super::{Shared, decision, quota};
-use crate::notices::BlindSpot;
+use super::{Shared, decision, ratelimit_headers};
+use crate::http::Dialect;
 use crate::server::OpenCall;
-use crate::web::Dialect;
+use crate::state::notices::BlindSpot;
 use crate::{Call, Permit, Refusal};
 
 /// The refusal if there is one, and any headers that describe the quota. A gateway that gets no
@@ -30,7 +33,7 @@ pub(super) async fn decide(
     let mut call = call.max_wait(if open.can_wait() { timeout / 10 * 9 } else { Duration::ZERO });
     let decided = decision::decide(&mut call, open, pending()).await;
     let refusal = decided.or(Err(io::ErrorKind::ConnectionAborted))?.map(Permit::abandon).err();
-    Ok((refusal, quota::headers(shared, &call).unwrap_or_default()))
+    Ok((refusal, ratelimit_headers::headers(shared, &call).unwrap_or_default()))
 }
 
 pub(super) fn dialect(shared: &Shared, head: &Parts) -> Dialect {

@@ -1,15 +1,13 @@
 //! The reverse proxy: decides a request, then forwards it or answers in the service's place.
 
 mod attempt;
+mod connection;
 mod download;
 mod headers;
 pub(super) mod inspect;
-mod link;
-mod origins;
 mod pool;
 mod tunnel;
 mod upload;
-mod upstream;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -29,18 +27,16 @@ use http_body::Body;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use inspect::Plan;
-pub(super) use origins::Origins;
 use pool::{Failure, Pool};
 use tidegate_shared::rule::Mode;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
-pub(super) use upstream::Upstream;
 
-use super::decision::{self, Unserved};
-use super::{Shared, quota};
+use super::decision::Unserved;
+use super::{Shared, decision, ratelimit_headers};
+use crate::http::Dialect;
+use crate::http::response::{TEXT, own_answer};
 use crate::server::{OpenCall, RequestBody, Seldom};
-use crate::web::Dialect;
-use crate::web::response::{TEXT, own_answer};
 use crate::{GuardBody, Permit, clock};
 
 const DEADLINE_EXCEEDED: u16 = 4;
@@ -183,7 +179,7 @@ impl Client {
             let monitors = copy.filter(|_| decided.is_ok()).map(|plan| {
                 plan.judge_later(shared, head.clone(), self.peer.ip, call.facts.weight, &upload)
             });
-            (decided, quota::headers(shared, &call).map(Box::new), monitors)
+            (decided, ratelimit_headers::headers(shared, &call).map(Box::new), monitors)
         };
         let mut answer = match decided {
             Err(refusal) => Answer::Own(guard.response(&refusal)),
@@ -210,7 +206,7 @@ impl Client {
                 Answer::Service(answer) => answer.headers_mut(),
                 Answer::Own(answer) => answer.headers_mut(),
             };
-            quota::add(headers, &quota);
+            ratelimit_headers::add(headers, &quota);
         }
         Ok(answer)
     }

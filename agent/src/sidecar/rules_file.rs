@@ -8,7 +8,7 @@ use std::time::Duration;
 use tidegate_shared::file::{self, RulesFile};
 use tidegate_shared::protocol::Notice;
 
-use crate::reload::Watch;
+use crate::files::watch::Watch;
 use crate::task::every;
 use crate::{Guard, StartError};
 

@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, Empty, Limited};
 use hyper_util::rt::TokioIo;
 use tidegate_shared::time::Nanos;
 
-use crate::endpoint::Endpoint;
+use crate::net::endpoint::Endpoint;
 use crate::task::every;
 use crate::{Guard, clock};
 

@@ -16,9 +16,9 @@ use tokio::time::{Sleep, sleep};
 
 use super::pool::Failure;
 use super::upload::Upload;
+use crate::http::{Dialect, Exchange};
 use crate::permit::FAILURE;
 use crate::sidecar::grpc;
-use crate::web::{Dialect, Exchange};
 use crate::{GuardBody, Outcome, clock};
 
 /// A service that misses a deadline is at fault only if it had this long. Otherwise one client

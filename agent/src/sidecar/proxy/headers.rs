@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use tidegate_shared::forwarded::X_FORWARDED_FOR;
 
 use super::upload::Upload;
-use crate::web::lists::{has_token, tokens};
+use crate::http::lists::{has_token, tokens};
 
 const X_FORWARDED_HOST: HeaderName = HeaderName::from_static("x-forwarded-host");
 const X_FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");

@@ -17,9 +17,9 @@ use serde_json::Value;
 use tidegate_shared::call::{Args, EncodedArgs, Subject};
 
 use super::upload::Upload;
-use crate::notices::BlindSpot;
+use crate::http::{Dialect, Exchange};
 use crate::sidecar::{Shared, grpc};
-use crate::web::{Dialect, Exchange};
+use crate::state::notices::BlindSpot;
 use crate::{Call, StartError};
 
 const BODY_PATIENCE: Duration = Duration::from_secs(10);

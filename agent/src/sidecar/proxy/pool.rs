@@ -17,12 +17,12 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_local;
 use tokio::time::timeout;
 
-use super::link::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
+use super::connection::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
 use super::upload::Upload;
-use super::upstream::Upstream;
 use crate::clock;
-use crate::endpoint::Endpoint;
+use crate::net::endpoint::Endpoint;
 use crate::sidecar::Shared;
+use crate::sidecar::upstream::Upstream;
 use crate::task::every;
 
 /// Shorter than the five seconds after which many servers close an idle connection.

@@ -12,7 +12,7 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::time::timeout;
 
 use super::download::Download;
-use crate::endpoint::Stream;
+use crate::net::endpoint::Stream;
 use crate::server::OpenCall;
 
 const LAST_WORDS: Duration = Duration::from_secs(2);

@@ -1,0 +1,161 @@
+//! Carries the requests of each cluster limit to its keeper, and brings the replies back.
+
+mod console_keeper;
+#[cfg(feature = "redis")]
+pub(super) mod redis_keeper;
+
+use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, resume_unwind};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(crate) use console_keeper::ConsoleKeeper;
+use futures_util::stream::{self, FuturesUnordered};
+use futures_util::{FutureExt, StreamExt};
+#[cfg(feature = "redis")]
+pub(crate) use redis_keeper::StoreKeeper;
+use tidegate_shared::engine::SharedMember;
+use tidegate_shared::protocol::cluster::{Reply, Request};
+use tidegate_shared::time::Nanos;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use crate::clock;
+use crate::logging::log;
+use crate::state::core::Core;
+use crate::task::Stop;
+
+/// How much longer than a call the machine waits for a keeper, before it falls back.
+const GRACE: Duration = Duration::from_millis(400);
+/// How long a stopping agent waits to give its permits back.
+const FAREWELL: Duration = Duration::from_millis(150);
+
+/// Who keeps this machine's cluster limits.
+pub(crate) enum Keeper {
+    Console(ConsoleKeeper),
+    #[cfg(feature = "redis")]
+    Store(Box<StoreKeeper>),
+    /// The agent runs a rules file, and has no store.
+    Nobody,
+}
+
+impl Keeper {
+    pub fn console(&self) -> Option<&ConsoleKeeper> {
+        match self {
+            Self::Console(console) => Some(console),
+            _ => None,
+        }
+    }
+
+    pub fn on_grant(&self, id: u64, reply: Reply) {
+        if let Some(console) = self.console() {
+            console.on_grant(id, reply);
+        }
+    }
+
+    fn name(&self) -> &str {
+        match self {
+            #[cfg(feature = "redis")]
+            Self::Store(store) => store.name(),
+            _ => "the console",
+        }
+    }
+
+    async fn ask(&self, request: &Request) -> Result<Reply, String> {
+        match self {
+            Self::Nobody => Err("with --rules, a keeper needs --cluster-store".to_owned()),
+            Self::Console(console) => console.ask(request).await,
+            #[cfg(feature = "redis")]
+            Self::Store(store) => store.ask(request).await,
+        }
+    }
+}
+
+/// Runs a job for each cluster limit that is in force, until the agent stops.
+pub(crate) async fn run(core: &Core, keeper: &Keeper, stop: &Stop) {
+    let (mut changes, mut jobs) = (core.changes.subscribe(), FuturesUnordered::new());
+    // What has each member leave, by the member's address.
+    let mut running: HashMap<usize, Stop> = HashMap::new();
+    let follow_rules = core.supervisor.run("cluster", async || {
+        loop {
+            let mut outdated = running.clone();
+            for member in core.engine.load().members() {
+                let address = Arc::as_ptr(&member).addr();
+                if outdated.remove(&address).is_none() {
+                    let leave = running.entry(address).or_default().clone();
+                    jobs.push(serve(core, keeper, member, leave));
+                }
+            }
+            outdated.keys().filter_map(|it| running.remove(it)).for_each(|leave| leave.request());
+            tokio::select! {
+                _ = changes.changed() => {}
+                _ = jobs.by_ref().chain(stream::pending()).count() => {}
+            }
+        }
+    });
+    stop.unless_requested(follow_rules).await;
+    running.values().for_each(Stop::request);
+    let _done_or_late = timeout(FAREWELL, jobs.count()).await;
+}
+
+async fn serve(core: &Core, keeper: &Keeper, member: SharedMember, leave: Stop) {
+    let work = Arc::new(Notify::new());
+    let wake = work.clone();
+    member.membership().on_work(move || wake.notify_one());
+    let due = async || match member.due() - clock::now() {
+        Nanos::ZERO => tokio::task::yield_now().await,
+        wait => drop(timeout(wait.into(), work.notified()).await),
+    };
+    let job = async || {
+        while leave.unless_requested(due()).await.is_some() {
+            if member.due() <= clock::now() {
+                exchange(core, keeper, &member, false).await;
+            }
+        }
+        exchange(core, keeper, &member, true).await;
+    };
+    core.supervisor.run("cluster", job).await;
+}
+
+async fn exchange(core: &Core, keeper: &Keeper, member: &SharedMember, leaves: bool) {
+    let patience = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
+    let request = member.request(leaves, clock::now());
+    let mut asking = pin!(AssertUnwindSafe(keeper.ask(&request)).catch_unwind());
+    match timeout(patience, &mut asking).await {
+        Ok(Ok(answer)) => settle(core, member, &request, answer),
+        Ok(Err(panic)) => {
+            settle(core, member, &request, Err(format!("asking {} failed", keeper.name())));
+            resume_unwind(panic);
+        }
+        Err(_) => {
+            let why = format!("{} does not answer in time", keeper.name());
+            settle(core, member, &request, Err(why));
+            // A store's own, longer timeout tells a dead connection from a slow one, and ends it.
+            if keeper.console().is_none() {
+                drop(asking.await.map_err(|panic| resume_unwind(panic)));
+            }
+        }
+    }
+}
+
+fn settle(core: &Core, member: &SharedMember, request: &Request, answer: Result<Reply, String>) {
+    let was_on_fallback = member.membership().is_on_fallback();
+    let is_new_fault = answer.as_ref().is_err_and(|why| core.notices.note_keeper_fault(why));
+    member.settle(request, answer.as_ref().ok(), clock::now());
+    core.grants.send_replace(());
+
+    let rule = || core.engine.load().by_id(&request.rule).map(|it| it.rule().name.clone());
+    match answer {
+        _ if request.leaves => {}
+        Err(why) if is_new_fault || !was_on_fallback => {
+            let rule = rule();
+            log!(warn, rule, "{why}; the cluster limit is on its fallback");
+        }
+        Ok(_) if was_on_fallback && !member.membership().is_on_fallback() => {
+            let rule = rule();
+            log!(info, rule, "the cluster limit has its keeper again");
+        }
+        _ => {}
+    }
+}

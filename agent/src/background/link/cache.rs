@@ -1,0 +1,240 @@
+//! The cache: stored rules on disk, so that a restart needs no console. It never holds a canary.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tidegate_shared::protocol::Switch;
+use tidegate_shared::protocol::cluster::Position;
+use tidegate_shared::rule::{Action, Rule};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use crate::StartError;
+use crate::logging::log;
+use crate::state::core::Core;
+use crate::state::rule_set::{Book, Page, Version};
+use crate::task::{DISK_TIMEOUT, offload};
+
+const FILE_NAME: &str = "cache.json";
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const FORMAT: u32 = 1;
+
+pub(crate) struct Cache {
+    dir: PathBuf,
+    app: String,
+    /// What is written before it takes the cache's name. It is this process's own.
+    unfinished: PathBuf,
+    /// How many changes there have been, and how many of them have had their write, or its failure.
+    changes: watch::Sender<u64>,
+    tried: watch::Sender<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Contents {
+    version: u32,
+    app: String,
+    /// The snapshot that the rules equal, unless some are older versions that were kept.
+    snapshot: Option<String>,
+    #[serde(default)]
+    switch: Switch,
+    /// For the fallback of cluster limits.
+    #[serde(default)]
+    place: Position,
+    rules: Vec<CachedRule>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct CachedRule {
+    id: String,
+    revision: String,
+    enabled: bool,
+    rule: Value,
+    /// The action of the behaviour that the rule names.
+    #[serde(default, skip_serializing_if = "Value::is_null")]
+    behavior: Value,
+}
+
+impl Cache {
+    /// Proves now that the directory can be written, not at the first push. A full disk is no
+    /// mistake in the settings, and must not keep the service from starting.
+    pub fn open(dir: &Path, app: &str, process: &str) -> Result<Arc<Self>, StartError> {
+        let cache = Self {
+            dir: dir.to_owned(),
+            app: app.to_owned(),
+            unfinished: dir.join(format!("{FILE_NAME}.{process}")),
+            changes: watch::Sender::default(),
+            tried: watch::Sender::default(),
+        };
+        let proof = cache.create().map(drop).and_then(|()| fs::remove_file(&cache.unfinished));
+        if let Err(kind) = proof.map_err(|error| error.kind())
+            && !matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
+        {
+            let why = format!("cannot write to {}: {kind}", dir.display());
+            return Err(StartError::new("state-dir", why));
+        }
+        Ok(Arc::new(cache))
+    }
+
+    pub fn load(&self, core: &Core) {
+        let path = self.dir.join(FILE_NAME);
+        match self.read(&path) {
+            Ok((book, place)) => {
+                tracing::info!(rules = book.pages.len(), "loaded the cache {}", path.display());
+                core.engine.load().host().note_position(place);
+                core.change(|empty| *empty = book);
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => {
+                let path = path.display();
+                tracing::warn!(
+                    "cannot use the cache {path}: {error}; every call is admitted until the console answers"
+                );
+            }
+        }
+    }
+
+    pub fn mark_dirty(&self) {
+        self.changes.send_modify(|changes| *changes += 1);
+    }
+
+    /// A report normally follows the write, but a hung disk must not hold up the next push.
+    pub async fn save(&self) {
+        self.mark_dirty();
+        let (changes, mut tried) = (*self.changes.borrow(), self.tried.subscribe());
+        drop(timeout(DISK_TIMEOUT, tried.wait_for(|tried| *tried >= changes)).await);
+    }
+
+    /// Writes the rules whenever they are dirty. A failure is logged and tried again: the rules are
+    /// in force whether or not the disk has them.
+    pub async fn run(self: &Arc<Self>, core: &Arc<Core>) {
+        let (mut changes, mut is_failing) = (self.changes.subscribe(), false);
+        loop {
+            let dirty = changes.wait_for(|changes| *changes > *self.tried.borrow());
+            match is_failing {
+                true => drop(timeout(RETRY_AFTER, dirty).await),
+                false => drop(dirty.await),
+            }
+            let (latest, cache, core) = (*changes.borrow(), self.clone(), core.clone());
+            let written = offload(move || cache.write(&core)).await;
+            self.tried.send_replace(latest);
+            let dir = self.dir.display().to_string();
+            match (std::mem::replace(&mut is_failing, written.is_err()), written) {
+                (false, Err(error)) => {
+                    log!(warn, "cannot write the cache in {dir}: {error}; trying again");
+                }
+                (true, Ok(())) => log!(info, "the cache in {dir} is up to date again"),
+                _ => {}
+            }
+        }
+    }
+
+    fn write(&self, core: &Core) -> io::Result<()> {
+        let contents = self.contents(&core.book.lock(), core.engine.load().host().position());
+        let json = serde_json::to_vec(&contents)?;
+        let unclosed = json.strip_suffix(b"}").unwrap_or(&json);
+        let written = self.create().and_then(|mut file| {
+            file.write_all(unclosed)?;
+            file.write_all(seal(unclosed).as_bytes())?;
+            file.sync_data()
+        });
+        (written.and_then(|()| fs::rename(&self.unfinished, self.dir.join(FILE_NAME))))
+            .inspect_err(|_| drop(fs::remove_file(&self.unfinished)))
+    }
+
+    fn create(&self) -> io::Result<File> {
+        fs::create_dir_all(&self.dir)?;
+        let mut options = File::options();
+        #[cfg(unix)]
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+        options.write(true).create(true).truncate(true).open(&self.unfinished)
+    }
+
+    fn read(&self, path: &Path) -> io::Result<(Book, Position)> {
+        let bytes = fs::read(path)?;
+        let contents: Contents = serde_json::from_slice(&bytes)?;
+        if contents.version != FORMAT {
+            return Err(io::Error::other(format!(
+                "it has format {}, from a later release",
+                contents.version
+            )));
+        }
+        if !is_sealed(&bytes) {
+            return Err(io::Error::other("it does not match its checksum"));
+        }
+        if contents.app != self.app {
+            return Err(io::Error::other(format!("it belongs to the app {:?}", contents.app)));
+        }
+        let mut book = Book::default();
+        (book.snapshot, book.switch) = (contents.snapshot, contents.switch);
+        for cached in contents.rules {
+            match cached.version() {
+                Ok(version) => drop(
+                    book.pages
+                        .insert(cached.id, Page::cached(cached.revision, version, cached.enabled)),
+                ),
+                Err(error) => {
+                    tracing::warn!(rule_id = ?cached.id, ?error, "cannot run this cached rule");
+                    book.snapshot = None;
+                }
+            }
+        }
+        Ok((book, contents.place))
+    }
+
+    fn contents(&self, book: &Book, place: Position) -> Contents {
+        let cached = |(id, page): (&String, &Page)| {
+            let (revision, Version { rule, action }) = page.stored.as_ref()?;
+            let behavior = serde_json::json!(rule.behavior().map(|_| action));
+            Some(CachedRule {
+                id: id.clone(),
+                revision: revision.clone(),
+                enabled: page.enabled,
+                rule: rule.to_json(),
+                behavior,
+            })
+        };
+        Contents {
+            version: FORMAT,
+            app: self.app.clone(),
+            switch: book.switch,
+            place,
+            snapshot: book
+                .snapshot
+                .clone()
+                .filter(|_| book.pages.values().all(|page| page.error.is_none())),
+            rules: book.pages.iter().filter_map(cached).collect(),
+        }
+    }
+}
+
+impl CachedRule {
+    fn version(&self) -> Result<Version, String> {
+        let version = Rule::from_json(&self.rule).and_then(|rule| {
+            let action = if rule.behavior().is_some() {
+                Action::from_json(&self.behavior)?
+            } else {
+                rule.action.clone()
+            };
+            Ok(Version { rule, action })
+        });
+        version.map_err(|problems| problems.to_string())
+    }
+}
+
+/// The file's last field: the FNV-1a hash of every byte before it. Damage can leave a valid rule,
+/// which no snapshot would mend, since its revision is still the console's.
+fn seal(bytes: &[u8]) -> String {
+    let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
+    format!(",\"checksum\":\"{:016x}\"}}", bytes.iter().fold(0xcbf2_9ce4_8422_2325, step))
+}
+
+fn is_sealed(file: &[u8]) -> bool {
+    let file = file.trim_ascii_end();
+    let (bytes, end) = file.split_at(file.len().saturating_sub(seal(&[]).len()));
+    end == seal(bytes).as_bytes()
+}

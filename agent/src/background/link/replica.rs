@@ -1,0 +1,135 @@
+//! Applies the console's messages, and puts together the agent's. All of it can take long, or wait
+//! for the lock of the rules, so it is offloaded.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tidegate_shared::protocol::{Body, Counts, Report, Stats, ToAgent, ToConsole};
+
+use crate::background::cluster::Keeper;
+use crate::clock;
+use crate::state::core::Core;
+
+pub(super) struct Replica {
+    core: Arc<Core>,
+    keeper: Arc<Keeper>,
+    /// The shared part of the snapshot that comes next.
+    body: Option<Body>,
+    /// `None` if a report is due even though nothing has changed.
+    reported: Option<Report>,
+    /// Each rule's totals when they were last sent.
+    counted: HashMap<String, Counts>,
+    next_census: Instant,
+}
+
+/// What a message did.
+pub(super) enum Applied {
+    Snapshot { rules: usize },
+    Canary,
+    Other,
+}
+
+impl Replica {
+    pub fn new(core: Arc<Core>, keeper: Arc<Keeper>) -> Self {
+        let next_census = Instant::now();
+        Self { core, keeper, body: None, reported: None, counted: HashMap::new(), next_census }
+    }
+
+    /// Begins a connection.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.core.clone(), self.keeper.clone());
+        // What happened while the console was away would look like one second's traffic.
+        self.take_stats();
+    }
+
+    pub fn apply(&mut self, text: &str) -> Result<Applied, &'static str> {
+        // The parser's own message could quote a canary.
+        let message = serde_json::from_str(text);
+        match message.or(Err("it sent a message that this agent cannot read"))? {
+            ToAgent::Body(body) => self.body = Some(body),
+            ToAgent::Snapshot(snapshot) => {
+                let body = self.body.take().filter(|body| body.id == snapshot.id);
+                let body = body.ok_or("it sent a snapshot without its body")?;
+                self.core.change(|book| book.apply(&body, &snapshot));
+                self.reported = None;
+                return Ok(Applied::Snapshot { rules: body.rules.len() });
+            }
+            ToAgent::Canary(canary) => {
+                self.core.change(|book| book.start_canary(canary));
+                self.reported = None;
+                return Ok(Applied::Canary);
+            }
+            ToAgent::Grant { id, reply } => self.keeper.on_grant(id, reply),
+            ToAgent::Census(census) => {
+                let engine = self.core.engine.load();
+                engine.members().for_each(|it| it.membership().on_census(&census));
+            }
+            ToAgent::Unknown => {}
+        }
+        Ok(Applied::Other)
+    }
+
+    /// The report, if one is due.
+    pub fn report(&mut self) -> Option<String> {
+        let report =
+            Report { has_cluster_store: self.keeper.console().is_none(), ..self.core.report() };
+        if self.reported.as_ref() == Some(&report) {
+            return None;
+        }
+        self.reported = Some(report.clone());
+        encode(&ToConsole::Report(report))
+    }
+
+    /// A request for a census, if one is due. A store knows nothing of a machine that has never
+    /// reached it, but the console does.
+    pub fn census(&mut self) -> Option<String> {
+        let engine = self.core.engine.load();
+        if self.keeper.console().is_some()
+            || Instant::now() < self.next_census
+            || engine.members().next().is_none()
+        {
+            return None;
+        }
+        // Each census costs the console time for every machine.
+        let pause = Duration::from_millis(5) * engine.host().position().machines;
+        self.next_census = Instant::now() + pause.max(Duration::from_secs(1));
+        encode(&ToConsole::Census)
+    }
+
+    /// What has happened since the last time, if anything has.
+    pub fn stats(&mut self) -> Option<String> {
+        let stats = Some(self.take_stats()).filter(|stats| *stats != Stats::default())?;
+        encode(&ToConsole::Stats(stats.into()))
+    }
+
+    fn take_stats(&mut self) -> Stats {
+        let book = self.core.book.lock();
+        self.counted.retain(|id, _| book.pages.contains_key(id));
+        let mut stats = Stats::default();
+        for (id, page) in &book.pages {
+            let (total, before) =
+                (page.counters.read(), self.counted.get(id).copied().unwrap_or_default());
+            if total != before {
+                self.counted.insert(id.clone(), total);
+                stats.rules.insert(id.clone(), total - before);
+                let keys = page.counters.take_keys();
+                stats.rule_keys.extend((!keys.is_empty()).then(|| (id.clone(), keys)));
+            }
+            let answers = page.counters.take_answers();
+            stats.rule_answers.extend((answers.calls > 0).then(|| (id.clone(), answers)));
+        }
+        self.core.traffic.report(&mut stats);
+        let (engine, now) = (self.core.engine.load(), clock::now());
+        for running in engine.rules() {
+            let usage = Vec::from_iter(running.usage(now).filter(|it| it.own > 0 || it.all > 0));
+            stats.rule_usage.extend((!usage.is_empty()).then(|| (running.id().to_owned(), usage)));
+        }
+        (stats.heap_mb, stats.cpu_percent) = engine.host().latest(now);
+        stats
+    }
+}
+
+pub(super) fn encode(message: &ToConsole) -> Option<String> {
+    serde_json::to_string(message).ok()
+}

@@ -1,0 +1,199 @@
+//! One connection to the console. Reading, writing and applying are three loops, so that none of
+//! them waits for another: a lease waits only for the bytes ahead of it on the wire.
+
+use std::io::ErrorKind;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use futures_util::stream::{SplitSink, SplitStream};
+use futures_util::{SinkExt, StreamExt};
+use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PING_EVERY, ToAgent, ToConsole};
+use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
+use tokio_tungstenite::WebSocketStream;
+use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+
+use super::cache::Cache;
+use super::replica::{Applied, Replica, encode};
+use crate::background::cluster::Keeper;
+use crate::net::endpoint::Stream;
+use crate::state::core::Core;
+use crate::task::{Offloaded, Stop, TICK, every};
+
+/// A longer message would take too long to parse on the agent's thread.
+const MAX_INLINE_BYTES: usize = 256 << 10;
+/// Reading pauses while this much waits to be applied.
+const MAX_UNAPPLIED_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
+/// Statistics are dropped while about this many seconds of them wait to be sent.
+const MAX_UNSENT: usize = 30;
+
+pub(super) type Socket = WebSocketStream<Box<dyn Stream>>;
+
+/// A message that waits to be applied, and its share of the room for those.
+type Received<'a> = (Utf8Bytes, SemaphorePermit<'a>);
+
+pub(super) struct Session<'a> {
+    pub core: &'a Core,
+    pub keeper: &'a Keeper,
+    pub hello: &'a Hello,
+    pub replica: &'a Offloaded<Replica>,
+    pub cache: Option<&'a Cache>,
+    pub stop: &'a Stop,
+}
+
+/// Says that the console is lost when it is dropped, as it is in a panic too.
+pub(super) struct Connected<'a>(pub &'a Session<'a>);
+
+impl Session<'_> {
+    /// Runs until the agent stops, or says why the connection ended first. `on_synced` gets the
+    /// number of rules in the first snapshot.
+    pub async fn run(
+        &self,
+        socket: Socket,
+        connected: Connected<'_>,
+        on_synced: impl FnOnce(usize),
+    ) -> Result<(), String> {
+        self.keeper.console().inspect(|keeper| keeper.set_lost(false));
+        let (room, (sink, stream)) = (Semaphore::new(MAX_UNAPPLIED_BYTES), socket.split());
+        let (received, inbox) = mpsc::unbounded_channel();
+        // A newer report replaces one that is still unsent.
+        let (reports, unsent_report) = watch::channel(None);
+        let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
+        // Its end is no error yet, since what has come whole is still to be applied.
+        let wire = async {
+            let _connected = connected;
+            Ok(tokio::select! {
+                why = self.read(stream, &room, received) => Err(why),
+                ended = self.write(sink, unsent_report, unsent) => ended.map_err(explain),
+            })
+        };
+        tokio::try_join!(wire, self.apply(inbox, reports, outbox, on_synced))?.0
+    }
+
+    async fn read<'r>(
+        &self,
+        mut stream: SplitStream<Socket>,
+        room: &'r Semaphore,
+        received: mpsc::UnboundedSender<Received<'r>>,
+    ) -> String {
+        loop {
+            let text = match stream.next().await {
+                Some(Ok(Message::Text(text))) => text,
+                Some(Ok(Message::Close(Some(close)))) if !close.reason.is_empty() => {
+                    return format!("it closed the connection, saying {:?}", close.reason.as_str());
+                }
+                Some(Ok(_)) => continue,
+                Some(Err(error)) => return explain(error),
+                None => return "it closed the connection".to_owned(),
+            };
+            if text.len() <= MAX_INLINE_BYTES
+                && let Ok(ToAgent::Grant { id, reply }) = serde_json::from_str(&text)
+            {
+                self.keeper.on_grant(id, reply);
+            } else if let Ok(share) = room.acquire_many(text.len() as u32).await {
+                let _agent_is_stopping = received.send((text, share));
+            }
+        }
+    }
+
+    /// A send has no timeout. A console that no longer reads finds us silent, and hangs up.
+    async fn write(
+        &self,
+        mut sink: SplitSink<Socket, Message>,
+        mut report: watch::Receiver<Option<String>>,
+        mut unsent: mpsc::Receiver<String>,
+    ) -> Result<(), Error> {
+        let (mut pings, keeper) = (every(PING_EVERY), self.keeper.console());
+        let mut texts = Vec::from_iter(encode(&ToConsole::Hello(self.hello.clone())));
+        loop {
+            for text in texts.drain(..) {
+                sink.feed(Message::text(text)).await?;
+            }
+            sink.flush().await?;
+            tokio::select! {
+                _ = pings.tick() => sink.feed(Message::Ping(Default::default())).await?,
+                Some(leases) = async { Some(keeper?.take_unsent().await) } => {
+                    texts.extend(leases.iter().filter_map(encode));
+                }
+                Ok(()) = report.changed() => texts.extend(report.borrow_and_update().clone()),
+                text = unsent.recv() => match text {
+                    Some(text) => texts.push(text),
+                    None => return Ok(()),
+                },
+            }
+        }
+    }
+
+    async fn apply(
+        &self,
+        mut inbox: mpsc::UnboundedReceiver<Received<'_>>,
+        reports: watch::Sender<Option<String>>,
+        outbox: mpsc::Sender<String>,
+        on_synced: impl FnOnce(usize),
+    ) -> Result<(), String> {
+        let Self { core, replica, cache, .. } = *self;
+        let send = |text: Option<String>| text.map(|text| outbox.try_send(text));
+        let report = async || {
+            let (census, report) = replica.run(|it| (it.census(), it.report())).await;
+            send(census);
+            if report.is_some() {
+                reports.send_replace(report);
+            }
+        };
+        replica.run(Replica::reset).await;
+        report().await;
+        let (mut ticks, mut seconds) = (every(TICK), every(Duration::from_secs(1)));
+        let machines = || core.engine.load().host().position().machines;
+        let (mut on_synced, mut cached_machines) = (Some(on_synced), machines());
+        loop {
+            let (text, _share) = tokio::select! {
+                received = inbox.recv() => match received {
+                    Some(received) => received,
+                    None => return Ok(()),
+                },
+                _ = ticks.tick() => {
+                    report().await;
+                    continue;
+                }
+                _ = seconds.tick() => {
+                    send(replica.run(Replica::stats).await);
+                    // A restart that finds no keeper needs the number of machines.
+                    let has_changed = std::mem::replace(&mut cached_machines, machines()) != machines();
+                    cache.filter(|_| has_changed && on_synced.is_none()).map(Cache::mark_dirty);
+                    continue;
+                }
+                () = self.stop.requested() => {
+                    send(replica.run(Replica::stats).await);
+                    return Ok(());
+                }
+            };
+            match replica.run(move |it| it.apply(&text)).await? {
+                Applied::Snapshot { rules } => {
+                    if let Some(on_synced) = on_synced.take().filter(|_| !inbox.is_closed()) {
+                        core.is_connected.store(true, Relaxed);
+                        on_synced(rules);
+                    }
+                    if let Some(cache) = cache {
+                        cache.save().await;
+                    }
+                    report().await;
+                }
+                Applied::Canary => report().await,
+                Applied::Other => {}
+            }
+        }
+    }
+}
+
+impl Drop for Connected<'_> {
+    fn drop(&mut self) {
+        self.0.core.is_connected.store(false, Relaxed);
+        self.0.keeper.console().inspect(|keeper| keeper.set_lost(true));
+    }
+}
+
+fn explain(error: Error) -> String {
+    match error {
+        Error::Io(error) if error.kind() == ErrorKind::TimedOut => "it stopped answering".into(),
+        error => error.to_string(),
+    }
+}

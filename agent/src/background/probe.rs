@@ -1,0 +1,148 @@
+//! Probes: readings of the service's memory and CPU, and of its stores.
+
+mod cgroup;
+mod process;
+#[cfg(feature = "redis")]
+mod redis_probe;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use process::Process;
+use tidegate_shared::time::Nanos;
+
+use crate::logging::log;
+use crate::state::core::Core;
+use crate::task::{Offloaded, TICK, every};
+use crate::{StartError, clock};
+
+/// What `heap` and `cpu` limits measure.
+#[derive(Default)]
+#[cfg_attr(
+    not(feature = "sidecar"),
+    expect(dead_code, reason = "only the sidecar measures others")
+)]
+pub(crate) enum Subject {
+    #[default]
+    ThisProcess,
+    Process(u32),
+    Cgroup(PathBuf),
+    Nothing,
+}
+
+pub(crate) struct Probes {
+    /// Even `/proc` can block, while the process that it describes waits for a disk.
+    load: Offloaded<LoadProbe>,
+    #[cfg(feature = "redis")]
+    stores: Vec<redis_probe::Store>,
+}
+
+struct LoadProbe {
+    core: Arc<Core>,
+    source: Source,
+    /// The CPU time used at the last sample, and when that was.
+    last_cpu: Option<(Duration, Nanos)>,
+}
+
+enum Source {
+    Process(Box<Process>),
+    Cgroup(PathBuf),
+    Nothing,
+}
+
+/// The CPU time used so far, and how many CPUs may be used. That can be a fraction.
+struct CpuUse {
+    time: Duration,
+    allowed: f64,
+}
+
+type Measured<T> = Result<T, String>;
+
+impl Probes {
+    /// Takes the first readings, so that cached rules have them from their first call.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
+    pub fn new(
+        core: &Arc<Core>,
+        subject: Subject,
+        stores: &[(String, String)],
+    ) -> Result<Self, StartError> {
+        let source = match subject {
+            Subject::ThisProcess => Source::Process(Box::new(Process::new(std::process::id()))),
+            Subject::Process(pid) => Source::Process(Box::new(Process::new(pid))),
+            Subject::Cgroup(dir) => Source::Cgroup(dir),
+            Subject::Nothing => Source::Nothing,
+        };
+        let mut load = LoadProbe { core: core.clone(), source, last_cpu: None };
+        load.sample();
+        Ok(Self {
+            load: Offloaded::new(load),
+            #[cfg(feature = "redis")]
+            stores: stores
+                .iter()
+                .map(|(name, url)| redis_probe::Store::new(name, url))
+                .collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Each probe is a job of its own, so that a silent one delays no other.
+    pub async fn run(&self, core: &Core) {
+        let supervisor = &core.supervisor;
+        let load = supervisor.run("probe", async || {
+            let mut ticks = every(TICK);
+            loop {
+                ticks.tick().await;
+                self.load.run(LoadProbe::sample).await;
+            }
+        });
+        #[cfg(feature = "redis")]
+        let load = {
+            let stores = self.stores.iter();
+            let stores = stores.map(|it| supervisor.run("probe", async || it.watch(core).await));
+            futures_util::future::join(load, futures_util::future::join_all(stores))
+        };
+        load.await;
+    }
+}
+
+impl LoadProbe {
+    fn sample(&mut self) {
+        let supplied = self.core.supplied;
+        if supplied.heap && supplied.cpu {
+            return;
+        }
+        let (heap, cpu) = match &mut self.source {
+            Source::Process(process) => process.measure(),
+            Source::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
+            Source::Nothing => {
+                let why = "this agent has nothing to measure; start it with --watch-pid, --watch-cgroup or --watch-metrics";
+                (Err(why.to_owned()), Err(why.to_owned()))
+            }
+        };
+        let (core, now) = (self.core.clone(), clock::now());
+        let engine = core.engine.load();
+        let mut faults = core.notices.faults.lock();
+        if !supplied.heap {
+            engine.host().record_heap(heap.as_ref().ok().copied(), now);
+            faults.heap = heap.err();
+        }
+        if supplied.cpu {
+            return;
+        }
+        engine.host().record_cpu(self.cpu_percent(cpu.as_ref().ok(), now), now);
+        if let (Err(why), None, false) = (&cpu, &faults.cpu, matches!(self.source, Source::Nothing))
+        {
+            let why = why.clone();
+            log!(warn, "{why}; a limit without readings admits every call");
+        }
+        faults.cpu = cpu.err();
+    }
+
+    fn cpu_percent(&mut self, cpu: Option<&CpuUse>, now: Nanos) -> Option<f64> {
+        let last = std::mem::replace(&mut self.last_cpu, cpu.map(|cpu| (cpu.time, now)));
+        let CpuUse { time, allowed } = cpu?;
+        let Some((earlier, at)) = last.filter(|(_, at)| *at < now) else { return Some(0.0) };
+        // Not capped: a quota is enforced in slices, so one sample runs over and the next under.
+        Some(100.0 * time.saturating_sub(earlier).div_duration_f64((now - at).into()) / allowed)
+    }
+}

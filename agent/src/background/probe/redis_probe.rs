@@ -1,0 +1,69 @@
+//! Measures how full a Redis server is.
+
+use std::time::Duration;
+
+use redis::aio::MultiplexedConnection;
+use redis::{Client, InfoDict, RedisError};
+use tokio::time::sleep;
+
+use super::Measured;
+use crate::background::cluster::redis_keeper::connect;
+use crate::logging::log;
+use crate::state::core::Core;
+use crate::{StartError, clock};
+
+const PAUSE: Duration = Duration::from_millis(500);
+
+pub(super) struct Store {
+    name: String,
+    client: Client,
+}
+
+impl Store {
+    pub fn new(name: &str, url: &str) -> Result<Self, StartError> {
+        // The URL may hold a password, so the message leaves it out.
+        let invalid = |_| {
+            StartError::new("store", format!("{name} needs a URL such as redis://127.0.0.1:6379"))
+        };
+        Ok(Self { name: name.to_owned(), client: Client::open(url).map_err(invalid)? })
+    }
+
+    pub async fn watch(&self, core: &Core) {
+        core.notices.faults.lock().stores.insert(self.name.clone(), None);
+        let mut connection = None;
+        loop {
+            let fullness = self.fullness(&mut connection).await;
+            core.engine.load().host().record_store(
+                &self.name,
+                fullness.as_ref().ok().copied(),
+                clock::now(),
+            );
+            let fault = fullness.err().map(|why| format!("the store {} {why}", self.name));
+            let earlier =
+                core.notices.faults.lock().stores.insert(self.name.clone(), fault.clone());
+            if let (Some(fault), None) = (fault, earlier.flatten()) {
+                log!(warn, "{fault}; storage limits on it admit every call");
+            }
+            sleep(PAUSE).await;
+        }
+    }
+
+    /// The connection is kept only after it has answered.
+    async fn fullness(&self, kept: &mut Option<MultiplexedConnection>) -> Measured<f64> {
+        let failed = |error: RedisError| match error.is_timeout() {
+            true => "does not answer".to_owned(),
+            false => format!("cannot be read: {error}"),
+        };
+        let mut connection = match kept.take() {
+            Some(connection) => connection,
+            None => connect(&self.client).await.map_err(failed)?,
+        };
+        let info: InfoDict =
+            redis::cmd("INFO").arg("memory").query_async(&mut connection).await.map_err(failed)?;
+        *kept = Some(connection);
+        match (info.get::<u64>("used_memory"), info.get::<u64>("maxmemory")) {
+            (Some(used), Some(most @ 1..)) => Ok(100.0 * used as f64 / most as f64),
+            _ => Err("has no maxmemory".to_owned()),
+        }
+    }
+}

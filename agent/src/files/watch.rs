@@ -1,0 +1,55 @@
+//! Reads files again when they change, and on SIGHUP.
+//!
+//! It looks at the path now and then. Notifications follow an inode, and so miss a rename, a
+//! symbolic link that Kubernetes swaps, and any change on a network file system.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::version::Stamp;
+use crate::StartError;
+use crate::signals::Hangups;
+use crate::task::every;
+
+/// A change is read once it has stood this long, so that a file is not caught half written.
+const LOOKS: Duration = Duration::from_millis(500);
+
+pub(crate) struct Watch {
+    files: Vec<PathBuf>,
+    read: Vec<Option<Stamp>>,
+    hangups: Hangups,
+}
+
+impl Watch {
+    /// Call it before the first read, so that a change during start-up is not missed.
+    pub fn start(setting: &'static str, files: &[PathBuf]) -> Result<Self, StartError> {
+        let hangups = Hangups::listen().map_err(|error| {
+            StartError::new(setting, format!("cannot listen for SIGHUP: {error}"))
+        })?;
+        Ok(Self { files: files.to_vec(), read: stamps(files), hangups })
+    }
+
+    pub async fn run(mut self, reload: impl Fn() + Send + Sync + 'static) {
+        let (reload, mut looks, mut seen) = (Arc::new(reload), every(LOOKS), self.read.clone());
+        loop {
+            let is_asked = tokio::select! {
+                () = self.hangups.next() => true,
+                _ = looks.tick() => false,
+            };
+            // This thread accepts connections, and a disk can be slow, or a file large.
+            let files = self.files.clone();
+            let Ok(now) = tokio::task::spawn_blocking(move || stamps(&files)).await else { return };
+            if is_asked || (now == seen && now != self.read) {
+                self.read.clone_from(&now);
+                let reload = reload.clone();
+                drop(tokio::task::spawn_blocking(move || reload()).await);
+            }
+            seen = now;
+        }
+    }
+}
+
+fn stamps(files: &[PathBuf]) -> Vec<Option<Stamp>> {
+    files.iter().map(|file| Stamp::of(file)).collect()
+}

@@ -1,0 +1,19 @@
+//! HTTP, as the layer and the sidecar both handle it: who is calling, what a refusal looks like,
+//! and when a call ends.
+
+mod body;
+#[cfg(feature = "sidecar")]
+pub(crate) mod lists;
+mod refusal;
+mod request_kind;
+pub(crate) mod response;
+mod settings;
+
+pub(crate) use body::Exchange;
+pub use body::GuardBody;
+#[cfg(feature = "sidecar")]
+pub(crate) use body::seconds;
+#[cfg(feature = "sidecar")]
+pub(crate) use refusal::web_answer;
+pub(crate) use request_kind::Dialect;
+pub(crate) use settings::{WebOptions, WebSettings};

@@ -1,0 +1,100 @@
+//! A refusal as an HTTP response.
+
+use std::borrow::Cow;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{LOCATION, RETRY_AFTER};
+use http::{HeaderName, HeaderValue, Response, StatusCode};
+use percent_encoding::utf8_percent_encode;
+use serde_json::json;
+use tidegate_shared::engine::Active;
+use tidegate_shared::rule::{Action, CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
+
+use super::response::{TEXT, own_answer};
+use super::{Dialect, WebSettings};
+use crate::net::endpoint::RESERVED;
+
+const X_TIDEGATE_RULE: HeaderName = HeaderName::from_static("x-tidegate-rule");
+const GRPC_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+const RESOURCE_EXHAUSTED: u16 = 8;
+const DEFAULT_TEXT: &str = "Too many requests. Please try again shortly.\n";
+const JSON: Option<&str> = Some("application/json; charset=utf-8");
+const XML: Option<&str> = Some("application/xml; charset=utf-8");
+
+impl WebSettings {
+    pub fn refuse<B: From<Bytes>>(
+        &self,
+        Active { rule, action, .. }: &Active,
+        retry_after: Option<Duration>,
+        dialect: Dialect,
+    ) -> Response<B> {
+        let wait = retry_after.unwrap_or(Duration::from_secs(1));
+        let mut response: Response<B> = match rule.call_type {
+            CallType::Web if !dialect.is_grpc() => web_answer(action),
+            CallType::Method if dialect == Dialect::Triple => triple_answer(action),
+            _ => dialect.error(StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED, message(action)),
+        };
+        let headers = response.headers_mut();
+        if dialect.is_grpc() {
+            headers.insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
+        }
+        let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
+        headers.entry(RETRY_AFTER).or_insert(seconds.into());
+        headers.extend(
+            self.rule_name(&rule.name)
+                .and_then(|name| HeaderValue::from_str(&name).ok())
+                .map(|name| (X_TIDEGATE_RULE, name)),
+        );
+        response
+    }
+
+    /// A rule's name as a header can hold it, unless names are hidden.
+    pub fn rule_name<'a>(&self, name: &'a str) -> Option<Cow<'a, str>> {
+        (!self.hide_rule_header).then(|| utf8_percent_encode(name, RESERVED).into())
+    }
+}
+
+pub(crate) fn web_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
+    let status = StatusCode::from_u16(action.status()).unwrap_or(StatusCode::TOO_MANY_REQUESTS);
+    let own = |body: &Option<String>, default: &'static str| {
+        body.clone().map_or(default.into(), Bytes::from)
+    };
+    let mut response: Response<B> = match action {
+        Action::Empty { .. } => own_answer(status, None, ""),
+        Action::Redirect { url, .. } => {
+            let mut response: Response<B> = own_answer(status, None, "");
+            response.headers_mut().extend(HeaderValue::from_str(url).map(|url| (LOCATION, url)));
+            response
+        }
+        Action::Text { body, .. } => own_answer(status, TEXT, own(body, DEFAULT_TEXT)),
+        Action::Json { body, .. } => own_answer(status, JSON, own(body, DEFAULT_JSON_BODY)),
+        Action::Xml { body, .. } => own_answer(status, XML, own(body, DEFAULT_XML_BODY)),
+        _ => own_answer(status, TEXT, DEFAULT_TEXT),
+    };
+    for (name, value) in action.headers() {
+        if let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) {
+            response.headers_mut().insert(name, value);
+        }
+    }
+    response
+}
+
+fn triple_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
+    match action {
+        Action::Value { value, .. } => own_answer(StatusCode::OK, JSON, value.to_string()),
+        Action::Empty { .. } => own_answer(StatusCode::OK, JSON, "null"),
+        _ => own_answer(
+            StatusCode::TOO_MANY_REQUESTS,
+            JSON,
+            json!({"message": message(action)}).to_string(),
+        ),
+    }
+}
+
+fn message(action: &Action) -> &str {
+    match action {
+        Action::Exception { message, .. } => message,
+        _ => DEFAULT_TEXT.trim_end(),
+    }
+}

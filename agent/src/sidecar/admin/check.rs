@@ -1,0 +1,83 @@
+//! `/v1/check` and `/v1/done`: decisions for a service in any language.
+
+use std::future::pending;
+use std::io;
+
+use http::StatusCode;
+use serde::Deserialize;
+use serde_json::json;
+use tidegate_shared::description::Description;
+use tidegate_shared::time::Nanos;
+
+use super::{Answer, Rejection, json_answer};
+use crate::Outcome;
+use crate::http::seconds;
+use crate::server::OpenCall;
+use crate::sidecar::decision::Unserved;
+use crate::sidecar::{Shared, decision};
+
+const DEFAULT_TTL_MS: u64 = 60_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Done {
+    ticket: Option<String>,
+    error: Option<bool>,
+    status: Option<u16>,
+    retry_interval_seconds: Option<f64>,
+}
+
+pub(super) async fn check(
+    shared: &Shared,
+    json: serde_json::Value,
+    open: &OpenCall,
+) -> io::Result<Result<Answer, Rejection>> {
+    let description = match Description::from_json(&json) {
+        Ok(description) => description,
+        Err(all) => return Ok(Err(Rejection::invalid(&all.first().field, &all.first().message))),
+    };
+    // It can be many times the size of its text, and the call may wait.
+    drop(json);
+    let mut call = shared.guard.described(&description);
+    let decided = match decision::decide(&mut call, open, pending()).await {
+        Ok(decided) => decided,
+        Err(Unserved::Full) => return Ok(Err(Rejection::overloaded(shared))),
+        Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
+    };
+    let mut answer = json!({"allowed": decided.is_ok()});
+    match decided {
+        Ok(permit) => {
+            if let Some(ticket) = shared
+                .tickets
+                .issue(permit, Nanos::millis(description.ttl_ms.unwrap_or(DEFAULT_TTL_MS)))
+            {
+                answer["ticket"] = ticket.into();
+            }
+        }
+        Err(refusal) => {
+            answer["rule"] = refusal.rule().into();
+            answer["action"] = json!(refusal.action());
+            if let Some(wait) = refusal.retry_after() {
+                answer["retry_after_ms"] = (wait.as_nanos().div_ceil(1_000_000) as u64).into();
+            }
+        }
+    }
+    Ok(Ok(json_answer(StatusCode::OK, &answer)))
+}
+
+pub(super) fn done(shared: &Shared, done: Done) -> Result<Answer, Rejection> {
+    let ticket = done.ticket.ok_or_else(|| Rejection::invalid("ticket", "is required"))?;
+    if done.status.is_some_and(|status| !(100..=599).contains(&status)) {
+        return Err(Rejection::invalid("status", "must be an HTTP status, from 100 to 599"));
+    }
+    let negative = || Rejection::invalid("retry_interval_seconds", "must be 0 or more");
+    let pause =
+        done.retry_interval_seconds.map(|asked| seconds(asked).ok_or_else(negative)).transpose()?;
+    if let Some(permit) = shared.tickets.redeem(&ticket) {
+        let outcome = Outcome { status: done.status, failed: done.error.unwrap_or(false) };
+        permit.finish_and_pause(outcome, pause.unwrap_or_default().into());
+    }
+    let mut answer = Answer::default();
+    *answer.status_mut() = StatusCode::NO_CONTENT;
+    Ok(answer)
+}

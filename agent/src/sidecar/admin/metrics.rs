@@ -1,0 +1,90 @@
+//! `/metrics`. The only label that users choose is a rule's name, so labels are bounded.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+
+use http::StatusCode;
+use tidegate_shared::exposition::Exposition;
+use tidegate_shared::protocol::{BreakerState, Counts};
+use tidegate_shared::rule::Limit;
+
+use super::Answer;
+use crate::clock;
+use crate::http::response::own_answer;
+use crate::sidecar::Shared;
+
+pub(super) fn page(shared: &Shared) -> Answer {
+    let (engine, now) = (shared.guard.engine_for_metrics(), clock::now());
+    // A canary may have taken another rule's name, and a series must not appear twice.
+    let mut rules: BTreeMap<&str, (Counts, Option<bool>)> = BTreeMap::new();
+    for running in engine.rules() {
+        let (counts, is_open) = rules.entry(&running.rule().name).or_default();
+        *counts += running.counts();
+        *is_open = running
+            .breakers(now)
+            .map(|(_, state)| state == BreakerState::Open)
+            .chain(*is_open)
+            .max();
+    }
+    let mut page = Exposition::default();
+    page.counter("tidegate_decisions_total", "Calls that each rule decided.");
+    for (rule, (Counts { admitted, refused, would_refuse }, _)) in &rules {
+        for (outcome, count) in
+            [("admitted", admitted), ("refused", refused), ("would_refuse", would_refuse)]
+        {
+            page.sample(&[("rule", rule), ("outcome", outcome)], count);
+        }
+    }
+    page.gauge("tidegate_breaker_open", "Whether one of a rule's breakers is open.");
+    for (rule, is_open) in rules.iter().filter_map(|(rule, (_, is_open))| Some((rule, (*is_open)?)))
+    {
+        page.sample(&[("rule", rule)], u8::from(is_open));
+    }
+    page.gauge(
+        "tidegate_cluster_fallback",
+        "Whether one of a rule's cluster limits has lost its keeper.",
+    );
+    let mut fallbacks = BTreeMap::new();
+    for running in engine.rules().iter().filter(|it| it.rule().limits.iter().any(Limit::is_shared))
+    {
+        *fallbacks.entry(&*running.rule().name).or_insert(false) |= running.is_on_fallback();
+    }
+    for (rule, is_on_fallback) in fallbacks {
+        page.sample(&[("rule", rule)], u8::from(is_on_fallback));
+    }
+    page.gauge("tidegate_rules", "Rules in force, canaries included.")
+        .sample(&[], engine.rules().len());
+    let health = shared.guard.health();
+    page.gauge(
+        "tidegate_background_up",
+        "0 while a job of the agent waits to restart after a panic.",
+    )
+    .sample(&[], u8::from(health.restarting.is_empty()));
+    page.counter("tidegate_background_restarts_total", "Restarts of those jobs after a panic.")
+        .sample(&[], health.restarts);
+    if shared.options.rules.is_none() {
+        page.gauge("tidegate_console_connected", "Whether the agent has its console.")
+            .sample(&[], u8::from(health.is_connected));
+    }
+    page.gauge("tidegate_tracked_keys", "Keys that have a budget in memory.")
+        .sample(&[], engine.host().tracked_keys());
+    page.gauge("tidegate_waiting_calls", "Calls that wait in a queue, or for a keeper.")
+        .sample(&[], engine.host().waiting_calls());
+    page.counter("tidegate_keeper_waits_total", "Calls that had to ask a cluster limit's keeper.")
+        .sample(&[], engine.host().keeper_waits());
+    page.counter(
+        "tidegate_upstream_failures_total",
+        "Requests that the service gave no answer to.",
+    )
+    .sample(&[], shared.upstream_failures.load(Relaxed));
+    page.counter("tidegate_overloads_total", "Calls that got 503 for lack of memory or files.")
+        .sample(&[], shared.overloads.load(Relaxed));
+    let (memory, files) = (shared.server.budget.memory(), shared.server.budget.files());
+    page.gauge("tidegate_budget_used", "What connections and calls take of each budget.")
+        .sample(&[("budget", "memory_bytes")], memory.0)
+        .sample(&[("budget", "files")], files.0);
+    page.gauge("tidegate_budget_size", "What they may take.")
+        .sample(&[("budget", "memory_bytes")], memory.1)
+        .sample(&[("budget", "files")], files.1);
+    own_answer(StatusCode::OK, Some(Exposition::CONTENT_TYPE), page.finish())
+}

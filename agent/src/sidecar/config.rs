@@ -1,0 +1,409 @@
+//! The sidecar's command line.
+
+use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::builder::BoolishValueParser;
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
+
+use super::listener_kind::Door;
+use crate::background::probe::Subject;
+use crate::net::endpoint::Endpoint;
+use crate::server::{Budget, Server, Settings};
+use crate::{Builder, Guard, StartError};
+
+/// With the 3 seconds for later calls, it ends within the 30 that Kubernetes allows by default.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(25);
+/// For the listeners, the console, the cache, readings, and connections that are about to close.
+const OWN_FILES: usize = 48;
+const FILES_OF_A_RUNTIME: usize = 4;
+
+/// Enforces Tidegate rules beside a service: as a reverse proxy, through a check API, or both.
+#[derive(Parser)]
+#[command(name = "tidegate-agent", version)]
+pub struct Options {
+    /// The console's address
+    #[arg(
+        long,
+        env = "TIDEGATE_CONSOLE",
+        value_name = "URL",
+        default_value = "http://127.0.0.1:8700"
+    )]
+    console: String,
+    /// The app whose rules to run
+    #[arg(long, env = "TIDEGATE_APP", value_name = "NAME", required_unless_present = "rules")]
+    app: Option<String>,
+    /// Runs a rules file, with no console. It is read again when it changes, and on SIGHUP
+    #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE")]
+    pub(super) rules: Option<PathBuf>,
+    /// The app's agent token. Prefer the variable: other users can read a command line
+    #[arg(long, env = "TIDEGATE_AGENT_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// A file that holds the token. It is read again at each connect
+    #[arg(long, env = "TIDEGATE_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<PathBuf>,
+    /// The authorities to trust for an https:// console, as PEM [default: the system's]
+    #[arg(long, env = "TIDEGATE_CONSOLE_CA", value_name = "FILE")]
+    console_ca: Option<PathBuf>,
+    /// How to write the log
+    #[arg(long, env = "TIDEGATE_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: LogFormat,
+    /// The most connections on each listener, if the limit on open files allows that many
+    #[arg(long, env = "TIDEGATE_MAX_CONNECTIONS", value_name = "N", default_value = "20000")]
+    pub(super) max_connections: NonZeroUsize,
+    /// The most memory for all connections and calls [default: a third of the process's, at most 1024]
+    #[arg(long, env = "TIDEGATE_MAX_MEMORY_MB", value_name = "MIB", value_parser = mebibytes)]
+    max_memory_mb: Option<u32>,
+    /// How long a client may take over a request's head, or stay idle between requests
+    #[arg(long = "head-timeout-ms", env = "TIDEGATE_HEAD_TIMEOUT_MS", value_name = "MS", default_value = "75000", value_parser = millis)]
+    pub(super) head_timeout: Duration,
+    /// This machine's name in the console [default: the host name]
+    #[arg(long, env = "TIDEGATE_MACHINE", value_name = "NAME")]
+    machine: Option<String>,
+    /// Describes this machine. Repeatable
+    #[arg(long, env = "TIDEGATE_LABEL", value_name = "KEY=VALUE", value_parser = pair, value_delimiter = ',')]
+    label: Vec<(String, String)>,
+    /// Where to keep stored rules, so that a restart needs no console
+    #[arg(long, env = "TIDEGATE_STATE_DIR", value_name = "DIR")]
+    pub(super) state_dir: Option<PathBuf>,
+    /// Threads that serve traffic [default: the CPUs that the agent may use]
+    #[arg(long, env = "TIDEGATE_WORKERS", value_name = "N")]
+    workers: Option<NonZeroUsize>,
+
+    /// The service to protect, such as http://127.0.0.1:3000 or unix:/run/shop.sock. Without it there is no proxy
+    #[arg(long, env = "TIDEGATE_UPSTREAM", value_name = "URL", help_heading = "Proxy")]
+    upstream: Option<String>,
+    /// The authorities to trust for an https:// service, as PEM [default: the system's]
+    #[arg(
+        long,
+        env = "TIDEGATE_UPSTREAM_CA",
+        value_name = "FILE",
+        requires = "upstream",
+        help_heading = "Proxy"
+    )]
+    upstream_ca: Option<PathBuf>,
+    /// Speaks HTTP/2 to the service for every request, not only for gRPC
+    #[arg(long, env = "TIDEGATE_UPSTREAM_HTTP2", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) upstream_http2: bool,
+    /// The proxy's certificate chain, as PEM
+    #[arg(long, env = "TIDEGATE_TLS_CERT", value_name = "FILE", requires_all = ["tls_key", "upstream"], help_heading = "Proxy")]
+    pub(super) tls_cert: Option<PathBuf>,
+    /// The proxy's private key, as PEM
+    #[arg(
+        long,
+        env = "TIDEGATE_TLS_KEY",
+        value_name = "FILE",
+        requires = "tls_cert",
+        help_heading = "Proxy"
+    )]
+    pub(super) tls_key: Option<PathBuf>,
+    /// Lets rules read gRPC messages. From protoc --include_imports --descriptor_set_out. Repeatable
+    #[arg(
+        long,
+        env = "TIDEGATE_DESCRIPTOR_SET",
+        value_name = "FILE",
+        value_delimiter = ',',
+        help_heading = "Proxy"
+    )]
+    pub(super) descriptor_set: Vec<PathBuf>,
+    /// Takes POST /{interface}/{method} for a method call, as Dubbo and SOFA Triple send it
+    #[arg(long, env = "TIDEGATE_TRIPLE", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) triple: bool,
+    /// The most of a body that is read for a rule
+    #[arg(long, env = "TIDEGATE_MAX_BODY_BYTES", value_name = "N", default_value_t = 256 * 1024, help_heading = "Proxy")]
+    pub(super) max_body_bytes: usize,
+    /// Adds RateLimit and RateLimit-Policy to answers
+    #[arg(long, env = "TIDEGATE_RATE_LIMIT_HEADERS", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) rate_limit_headers: bool,
+    /// Where the proxy listens [default: 127.0.0.1:8080]
+    #[arg(long, env = "TIDEGATE_LISTEN", value_name = "ADDR", requires = "upstream", value_parser = address, help_heading = "Proxy")]
+    listen: Option<SocketAddr>,
+    /// How long a connection to the service may take, before a 504
+    #[arg(long = "connect-timeout-ms", env = "TIDEGATE_CONNECT_TIMEOUT_MS", value_name = "MS", default_value = "5000", value_parser = millis, help_heading = "Proxy")]
+    pub(super) connect_timeout: Duration,
+    /// How long the service may stay silent before its answer starts, before a 504
+    #[arg(long = "upstream-timeout-ms", env = "TIDEGATE_UPSTREAM_TIMEOUT_MS", value_name = "MS", default_value = "60000", value_parser = millis, help_heading = "Proxy")]
+    pub(super) upstream_timeout: Duration,
+    /// How long an answer that has started may stay silent, before it is cut
+    #[arg(long = "stream-timeout-ms", env = "TIDEGATE_STREAM_TIMEOUT_MS", value_name = "MS", default_value = "300000", value_parser = millis, help_heading = "Proxy")]
+    pub(super) stream_timeout: Duration,
+    /// Peers whose X-Forwarded-* headers are believed. Repeatable
+    #[arg(
+        long,
+        env = "TIDEGATE_TRUSTED_PROXY",
+        value_name = "CIDR",
+        value_delimiter = ',',
+        help_heading = "Proxy"
+    )]
+    trusted_proxy: Vec<String>,
+    /// Has each --trusted-proxy name its client in a PROXY protocol header, of version 1 or 2
+    #[arg(long, env = "TIDEGATE_PROXY_PROTOCOL", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) proxy_protocol: bool,
+    /// Passes HTTP/1.1 header names on in the letter case that they came in, not in lower case
+    #[arg(long, env = "TIDEGATE_KEEP_HEADER_CASE", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    pub(super) keep_header_case: bool,
+    /// Marks load-test traffic. Any client can send a header, so choose a secret value. Repeatable
+    #[arg(long, env = "TIDEGATE_STRESS_HEADER", hide_env_values = true, value_name = "NAME=VALUE", value_parser = pair, value_delimiter = ',', help_heading = "Proxy")]
+    stress_header: Vec<(String, String)>,
+    /// The header that names the caller. Clients can forge it
+    #[arg(
+        long,
+        env = "TIDEGATE_CALLER_HEADER",
+        value_name = "NAME",
+        default_value = "x-caller",
+        help_heading = "Proxy"
+    )]
+    caller_header: String,
+    /// The header that names the call chain's entry point. Clients can forge it
+    #[arg(
+        long,
+        env = "TIDEGATE_ENTRY_HEADER",
+        value_name = "NAME",
+        default_value = "x-entry",
+        help_heading = "Proxy"
+    )]
+    entry_header: String,
+    /// Keeps X-Tidegate-Rule out of refusals
+    #[arg(long, env = "TIDEGATE_HIDE_RULE_HEADER", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    hide_rule_header: bool,
+
+    /// Where the check API, forward auth, health routes and metrics listen, such as 127.0.0.1:8701
+    #[arg(long, env = "TIDEGATE_ADMIN_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
+    admin_listen: Option<SocketAddr>,
+    /// Where only /healthz, /readyz and /metrics listen, for probes from outside the host
+    #[arg(long, env = "TIDEGATE_HEALTH_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
+    health_listen: Option<SocketAddr>,
+    /// Where Envoy's rate limit service listens
+    #[arg(long, env = "TIDEGATE_RLS_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
+    rls_listen: Option<SocketAddr>,
+    /// How long a gateway waits for an answer. A call whose turn in a queue would come later is refused
+    #[arg(long = "gateway-timeout-ms", env = "TIDEGATE_GATEWAY_TIMEOUT_MS", value_name = "MS", default_value = "2000", value_parser = millis, help_heading = "Admin")]
+    pub(super) gateway_timeout: Duration,
+    /// Stays unready until it holds rules
+    #[arg(long, env = "TIDEGATE_REQUIRE_RULES", value_parser = BoolishValueParser::new(), help_heading = "Admin")]
+    pub(super) require_rules: bool,
+
+    /// A Redis or Valkey that keeps cluster limits, in place of the console
+    #[arg(
+        long,
+        env = "TIDEGATE_CLUSTER_STORE",
+        hide_env_values = true,
+        value_name = "URL",
+        help_heading = "Cluster limits"
+    )]
+    cluster_store: Option<String>,
+    /// The longest that a call waits for the keeper of a cluster limit
+    #[arg(long = "cluster-timeout-ms", env = "TIDEGATE_CLUSTER_TIMEOUT_MS", value_name = "MS", default_value = "100", value_parser = millis, help_heading = "Cluster limits")]
+    cluster_timeout: Duration,
+
+    /// The process that heap and cpu limits measure
+    #[arg(
+        long,
+        env = "TIDEGATE_WATCH_PID",
+        value_name = "PID",
+        conflicts_with = "watch_cgroup",
+        help_heading = "Readings"
+    )]
+    watch_pid: Option<u32>,
+    /// The control group that heap and cpu limits measure
+    #[arg(long, env = "TIDEGATE_WATCH_CGROUP", value_name = "DIR", help_heading = "Readings")]
+    watch_cgroup: Option<PathBuf>,
+    /// The Prometheus page of a JVM, Go or Node service, for its real heap and its CPU
+    #[arg(long, env = "TIDEGATE_WATCH_METRICS", value_name = "URL", help_heading = "Readings")]
+    watch_metrics: Option<String>,
+    /// A Redis server for storage limits. Repeatable
+    #[arg(long, env = "TIDEGATE_STORE", hide_env_values = true, value_name = "NAME=URL", value_parser = store, value_delimiter = ',', help_heading = "Readings")]
+    store: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub(super) enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Options {
+    /// `--rules` overrules a `TIDEGATE_CONSOLE` that was set for other commands.
+    pub(super) fn from_command_line() -> Self {
+        let matches = Self::command()
+            .try_get_matches()
+            .unwrap_or_else(|it| hush(it, &Self::command()).exit());
+        let rules = matches.value_source("rules");
+        if rules.is_some() && matches.value_source("console") >= rules {
+            let why = "'--rules <FILE>' cannot be used with '--console <URL>'; remove one, or its \
+                       variable TIDEGATE_RULES or TIDEGATE_CONSOLE";
+            Self::command().error(ErrorKind::ArgumentConflict, why).exit();
+        }
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    pub(super) fn workers(&self) -> usize {
+        self.workers.or_else(|| std::thread::available_parallelism().ok()).map_or(1, usize::from)
+    }
+
+    pub(super) fn server(&self) -> Result<Arc<Server>, StartError> {
+        if self.proxy_protocol && self.trusted_proxy.is_empty() {
+            let why = "is believed only from a --trusted-proxy; name the load balancer's network";
+            return Err(StartError::new("proxy-protocol", why));
+        }
+        let settings = Settings {
+            head_timeout: self.head_timeout,
+            handshake_timeout: self.head_timeout,
+            stream_timeout: self.stream_timeout,
+            drain_timeout: DRAIN_TIMEOUT,
+            keeps_header_case: self.keep_header_case,
+        };
+        let memory = self.max_memory_mb.map(|mib| (mib as usize).saturating_mul(1 << 20));
+        let own_files = OWN_FILES + self.store.len() + FILES_OF_A_RUNTIME * self.workers();
+        Ok(Server::new(settings, Budget::new(memory, own_files)))
+    }
+
+    pub(super) fn doors(&self) -> impl Iterator<Item = (Door, SocketAddr)> + use<> {
+        let proxy =
+            self.upstream.as_ref().map(|_| self.listen.unwrap_or(([127, 0, 0, 1], 8080).into()));
+        let all = [
+            (Door::Proxy, proxy),
+            (Door::Admin, self.admin_listen),
+            (Door::Health, self.health_listen),
+            (Door::Rls, self.rls_listen),
+        ];
+        all.into_iter().filter_map(|(door, address)| Some((door, address?)))
+    }
+
+    /// The service behind a proxy that listens at `own`.
+    pub(super) fn upstream(&self, own: SocketAddr) -> Result<Endpoint, StartError> {
+        let url = self.upstream.as_deref().unwrap_or_default();
+        #[cfg(unix)]
+        if let Some(path) = url.trim().strip_prefix("unix:") {
+            if self.upstream_ca.is_some() {
+                return Err(StartError::new("upstream-ca", "is of no use with a Unix socket"));
+            }
+            return Endpoint::unix("upstream", path);
+        }
+        if url.starts_with('/') || url.to_lowercase().contains("unix:/") {
+            let why = "takes a Unix socket as unix:PATH, such as unix:/run/shop.sock";
+            return Err(StartError::new("upstream", why));
+        }
+        let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+        let upstream = Endpoint::new("upstream", &url, self.upstream_ca.as_deref())?;
+        if upstream.url.path() != "/" || upstream.url.query().is_some() {
+            return Err(StartError::new(
+                "upstream",
+                "cannot hold a path, since requests keep their own",
+            ));
+        }
+        let ip = if upstream.host == "localhost" {
+            Ok([127, 0, 0, 1].into())
+        } else {
+            upstream.host.parse::<IpAddr>()
+        };
+        let is_own = |ip: IpAddr| ip == own.ip() || (ip.is_loopback() && own.ip().is_unspecified());
+        if upstream.port == own.port() && ip.is_ok_and(is_own) {
+            return Err(StartError::new(
+                "upstream",
+                "is the proxy's own address; give the service's",
+            ));
+        }
+        Ok(upstream)
+    }
+
+    pub(super) fn metrics_page(&self) -> Result<Option<Endpoint>, StartError> {
+        self.watch_metrics.as_ref().map(|url| Endpoint::new("watch-metrics", url, None)).transpose()
+    }
+
+    pub(super) fn agent(&self) -> Result<Builder, StartError> {
+        if self.rules.is_none() && self.token.is_none() && self.token_file.is_none() {
+            return Err(StartError::new(
+                "token",
+                "is required; set TIDEGATE_AGENT_TOKEN to the app's agent token",
+            ));
+        }
+        let mut builder = (Guard::builder().console(&self.console))
+            .caller_header(&self.caller_header)
+            .entry_header(&self.entry_header)
+            .cluster_timeout(self.cluster_timeout);
+        builder = self.cluster_store.iter().fold(builder, Builder::cluster_store);
+        builder.stands_alone = self.rules.is_some();
+        builder = self.app.iter().fold(builder, Builder::app);
+        builder = self.token.iter().fold(builder, Builder::token);
+        builder = self.token_file.iter().fold(builder, Builder::token_file);
+        builder = self.console_ca.iter().fold(builder, Builder::console_ca);
+        builder = self.machine.iter().fold(builder, Builder::machine);
+        builder = self.state_dir.iter().fold(builder, Builder::state_dir);
+        builder =
+            self.label.iter().fold(builder, |builder, (key, value)| builder.label(key, value));
+        builder.web.trusted_proxies = self.trusted_proxy.clone();
+        builder.web.stress_headers = self.stress_header.clone();
+        builder.stores = self.store.clone();
+        builder.web.hide_rule_header = self.hide_rule_header;
+        builder.checks_only = self.upstream.is_none();
+        builder.subject = match (self.watch_pid, &self.watch_cgroup) {
+            (Some(pid), _) => Subject::Process(pid),
+            (None, Some(dir)) => Subject::Cgroup(dir.clone()),
+            (None, None) => Subject::Nothing,
+        };
+        builder.supplied.heap = self.watch_metrics.is_some();
+        builder.supplied.cpu = builder.supplied.heap && matches!(builder.subject, Subject::Nothing);
+        Ok(builder)
+    }
+}
+
+/// clap quotes what it could not read. A secret can be in that: as the value of its own flag, in
+/// a URL, or astray where a space was typed for an `=`.
+pub fn hush(mut error: clap::Error, command: &clap::Command) -> clap::Error {
+    let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
+    let (argument, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
+    let is_secret = |known: &clap::Arg| {
+        let flag = known.get_long().map(|name| format!("--{name} "));
+        known.is_hide_env_values_set() && flag.is_some_and(|flag| argument.starts_with(&flag))
+    };
+    let hidden = ContextValue::String("…".to_owned());
+    if error.kind() == ErrorKind::UnknownArgument && !argument.starts_with('-') {
+        error.insert(ContextKind::InvalidArg, hidden);
+    } else if value.contains('@')
+        || (!value.is_empty() && arguments(command).into_iter().any(is_secret))
+    {
+        error.insert(ContextKind::InvalidValue, hidden);
+    }
+    error
+}
+
+fn arguments(command: &clap::Command) -> Vec<&clap::Arg> {
+    command.get_arguments().chain(command.get_subcommands().flat_map(arguments)).collect()
+}
+
+fn millis(text: &str) -> Result<Duration, &'static str> {
+    let ms = text.trim().parse::<u32>().ok().filter(|ms| *ms > 0);
+    ms.map(|ms| Duration::from_millis(ms.into()))
+        .ok_or("give a whole number of milliseconds, 1 or more")
+}
+
+fn mebibytes(text: &str) -> Result<u32, &'static str> {
+    let mib = text.trim().parse().ok().filter(|mib| (1..=1 << 20).contains(mib));
+    mib.ok_or("give a whole number of MiB, from 1 to 1048576, such as 512")
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let found =
+        std::net::ToSocketAddrs::to_socket_addrs(text.trim()).ok().and_then(|mut all| all.next());
+    found.ok_or("give an address and a port, such as 127.0.0.1:8080")
+}
+
+fn pair(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => {
+            Ok((name.trim().to_owned(), value.trim().to_owned()))
+        }
+        _ => Err("give a name, then =, then a value"),
+    }
+}
+
+/// A password can hold an `=`, and a store's name is quoted in messages.
+fn store(text: &str) -> Result<(String, String), &'static str> {
+    let named = pair(text).ok().filter(|(name, _)| !name.contains("://"));
+    named.ok_or("give a name, then =, then a URL, as in jobs=redis://127.0.0.1:6379")
+}

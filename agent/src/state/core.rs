@@ -1,0 +1,87 @@
+//! The state that an agent's calls and its background thread share.
+//!
+//! Calls read only the published engine. The locks here are for changes and reports.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Release};
+use std::sync::{Arc, OnceLock};
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tidegate_shared::engine::Engine;
+use tidegate_shared::protocol::{BreakerReport, Notice, Report};
+use tidegate_shared::time::Nanos;
+use tokio::sync::watch;
+
+use super::notices::Notices;
+use super::rule_set::Book;
+use super::sampling::Traffic;
+use super::supervisor::Supervisor;
+use crate::clock;
+
+#[derive(Default)]
+pub(crate) struct Core {
+    pub engine: ArcSwap<Engine>,
+    pub supplied: Supplied,
+    pub traffic: Traffic,
+    pub book: Mutex<Book>,
+    pub notices: Notices,
+    /// How many times the rules have changed.
+    pub version: AtomicU64,
+    pub is_connected: AtomicBool,
+    pub supervisor: Supervisor,
+    /// Wakes queued calls when the rules change.
+    pub changes: watch::Sender<()>,
+    /// Wakes the calls that wait for a keeper, whenever an exchange with one ends.
+    pub grants: watch::Sender<()>,
+    /// When the process will stop, once that is known. No call waits longer.
+    pub stops_at: OnceLock<Nanos>,
+}
+
+/// The readings that the host program takes, and the agent does not.
+#[derive(Default, Clone, Copy)]
+pub(crate) struct Supplied {
+    pub heap: bool,
+    pub cpu: bool,
+}
+
+impl Core {
+    pub fn new(supplied: Supplied) -> Self {
+        Self { supplied, ..Self::default() }
+    }
+
+    /// Changes the book. Every call that starts after this returns meets the result.
+    pub fn change(&self, change: impl FnOnce(&mut Book)) {
+        let mut book = self.book.lock();
+        change(&mut book);
+        book.review();
+        let engine = Arc::new(self.engine.load().with_rules(book.active(), clock::now()));
+        let earlier = self.engine.swap(engine.clone());
+        let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());
+        book.stopped.extend(stopped.map(|running| running.active().clone()));
+        self.version.fetch_add(1, Release);
+        self.changes.send_replace(());
+    }
+
+    pub fn report(&self) -> Report {
+        let book = self.book.lock();
+        let (mut report, now) = (book.report(), clock::now());
+        let engine = self.engine.load();
+        for running in engine.rules() {
+            let id = || running.id().to_owned();
+            let troubles =
+                engine.troubles(running, now).map(|trouble| self.notices.explain(&trouble));
+            let messages = troubles.chain(self.notices.blind_spots(running.rule()));
+            report.notices.extend(messages.map(|message| Notice { id: id(), message }));
+            let breakers = running.breakers(now).map(|(limit, state)| BreakerReport {
+                id: id(),
+                limit,
+                state,
+            });
+            report.breakers.extend(breakers);
+            report.fallbacks.extend(running.is_on_fallback().then(id));
+            report.unheard.extend(running.is_unheard().then(id));
+        }
+        report.notices.dedup();
+        report
+    }
+}

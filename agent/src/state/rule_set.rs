@@ -1,0 +1,288 @@
+//! The book: what this agent has been told to run, and what it could make of that.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use serde_json::Value;
+use tidegate_shared::engine::{Active, Counters};
+use tidegate_shared::protocol::{
+    Body, Canary, Counts, EndReason, EndedCanary, Rejection, Report, Snapshot, Switch,
+};
+use tidegate_shared::rule::{Action, Rule};
+
+use super::canary::Trial;
+use crate::clock;
+use crate::logging::log;
+
+const ENDINGS_REMEMBERED: usize = 64;
+
+#[derive(Default)]
+pub(crate) struct Book {
+    pub snapshot: Option<String>,
+    pub switch: Switch,
+    /// By rule id.
+    pub pages: BTreeMap<String, Page>,
+    /// Rules that have left the engine, until the log has had their last refusals.
+    pub stopped: Vec<Arc<Active>>,
+    behaviors: Behaviors,
+    ended: VecDeque<EndedCanary>,
+}
+
+/// Everything about one rule.
+#[derive(Default)]
+pub(crate) struct Page {
+    pub enabled: bool,
+    /// The last stored version that this agent could run, and its revision.
+    pub stored: Option<(String, Version)>,
+    /// Why the latest stored version is not that one.
+    pub error: Option<String>,
+    pub counters: Arc<Counters>,
+    base: String,
+    trial: Option<Trial>,
+    has_expired: bool,
+}
+
+/// A rule that can run, with any behaviour looked up.
+#[derive(Clone)]
+pub(crate) struct Version {
+    pub rule: Rule,
+    pub action: Action,
+}
+
+#[derive(Default)]
+struct Behaviors(BTreeMap<String, Result<Action, String>>);
+
+impl Book {
+    /// Applies a snapshot and ends the canaries that it outdates, in one step.
+    pub fn apply(&mut self, body: &Body, snapshot: &Snapshot) {
+        self.switch = body.switch;
+        self.behaviors = Behaviors::read(&body.behaviors);
+        let mut earlier = std::mem::take(&mut self.pages);
+        for entry in &body.rules {
+            let mut page = earlier.remove(&entry.id).unwrap_or_default();
+            page.enabled = snapshot.enables(entry);
+            page.base = snapshot.base_of(entry).to_owned();
+            page.store(&entry.id, &entry.revision, &entry.rule, &self.behaviors);
+            if let Some(trial) = page.trial.take_if(|trial| trial.canary.base != page.base) {
+                self.end(&trial.canary, EndReason::BaseChanged);
+            }
+            if let Some(trial) = &mut page.trial
+                && let Ok(current) = self.behaviors.complete(trial.version.rule.clone())
+            {
+                trial.version = current;
+            }
+            self.pages.insert(entry.id.clone(), page);
+        }
+        for trial in earlier.into_values().filter_map(|page| page.trial) {
+            self.end(&trial.canary, EndReason::Deleted);
+        }
+        self.snapshot = Some(snapshot.id.clone());
+    }
+
+    /// Runs a file's rules. A rule's name is its id, so one that keeps its name keeps its counts.
+    #[cfg(feature = "sidecar")]
+    pub fn replace(&mut self, file: tidegate_shared::file::RulesFile) {
+        let mut earlier = std::mem::take(&mut self.pages);
+        for entry in file.rules {
+            let (rule, name) = (entry.rule.clone(), entry.rule.name.clone());
+            let saved = rule.behavior().and_then(|behavior| file.behaviors.get(behavior));
+            let action = saved.unwrap_or(&rule.action).clone();
+            let mut page = earlier.remove(&name).unwrap_or_default();
+            page.enabled = entry.enabled;
+            page.stored = Some((String::new(), Version { rule, action }));
+            self.pages.insert(name, page);
+        }
+    }
+
+    /// Only its id and name are logged. Its content, and errors that may quote it, stay in memory.
+    pub fn start_canary(&mut self, canary: Canary) {
+        let Some(page) = self.pages.get_mut(&canary.id) else {
+            return self.end(&canary, EndReason::Deleted);
+        };
+        if page.base != canary.base {
+            return self.end(&canary, EndReason::BaseChanged);
+        }
+        match read_rule(&canary.rule).and_then(|rule| self.behaviors.complete(rule)) {
+            Ok(version) => {
+                let (rule_id, rule) = (canary.id.clone(), version.rule.name.clone());
+                log!(info, ?rule_id, rule, "canary started");
+                let token = canary.token.clone();
+                let replaced = page.trial.replace(Trial::new(
+                    canary,
+                    version,
+                    page.counters.read(),
+                    clock::now(),
+                ));
+                if let Some(replaced) = replaced.filter(|replaced| replaced.canary.token != token) {
+                    self.end(&replaced.canary, EndReason::Replaced);
+                }
+            }
+            Err(error) => self.end_with(&canary, EndReason::Rejected, Some(error), None),
+        }
+    }
+
+    /// Ends the canaries whose time is up or whose guard fires, and notes which rules have expired.
+    /// Returns whether that changed what should run.
+    pub fn review(&mut self) -> bool {
+        let (now, wall_time) = (clock::now(), SystemTime::now());
+        let (mut over, mut has_changed) = (Vec::new(), false);
+        for page in self.pages.values_mut() {
+            if let Some(verdict) =
+                page.trial.as_mut().and_then(|trial| trial.review(page.counters.read(), now))
+            {
+                over.extend(page.trial.take().map(|trial| (trial, verdict)));
+                has_changed = true;
+            }
+            let has_expired =
+                page.version().is_some_and(|version| version.rule.has_expired(wall_time));
+            has_changed |= std::mem::replace(&mut page.has_expired, has_expired) != has_expired;
+        }
+        for (trial, (reason, counts)) in over {
+            self.end_with(&trial.canary, reason, None, counts);
+        }
+        has_changed
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = Active> {
+        let running =
+            self.pages.iter().filter(|(_, page)| self.switch != Switch::Off && !page.has_expired);
+        running.filter_map(|(id, page)| {
+            let Version { rule, action } = page.version()?.clone();
+            let monitors = self.switch == Switch::Monitor;
+            let canary = page.trial.as_ref().map(|trial| trial.canary.token.clone());
+            Some(Active {
+                id: id.clone(),
+                rule,
+                canary,
+                action,
+                monitors,
+                counters: page.counters.clone(),
+            })
+        })
+    }
+
+    /// The report, but for what only the engine knows.
+    pub fn report(&self) -> Report {
+        let rejection = |(id, page): (&String, &Page)| {
+            let error = page.error.clone()?;
+            Some(Rejection {
+                id: id.clone(),
+                error,
+                kept: page.stored.as_ref().map(|(revision, _)| revision.clone()),
+            })
+        };
+        Report {
+            snapshot: self.snapshot.clone(),
+            canaries: self
+                .pages
+                .values()
+                .filter_map(|page| Some(page.trial.as_ref()?.canary.clone()))
+                .collect(),
+            ended: self.ended.iter().cloned().collect(),
+            rejected: self.pages.iter().filter_map(rejection).collect(),
+            expired: self
+                .pages
+                .iter()
+                .filter(|(_, page)| page.has_expired)
+                .map(|(id, _)| id.clone())
+                .collect(),
+            ..Report::default()
+        }
+    }
+
+    fn end(&mut self, canary: &Canary, reason: EndReason) {
+        self.end_with(canary, reason, None, None);
+    }
+
+    fn end_with(
+        &mut self,
+        canary: &Canary,
+        reason: EndReason,
+        error: Option<String>,
+        counts: Option<Counts>,
+    ) {
+        let (rule_id, rule) = (canary.id.clone(), canary.rule["name"].as_str().map(str::to_owned));
+        log!(info, ?rule_id, rule, reason = in_words(reason), "canary ended");
+        if self.ended.len() == ENDINGS_REMEMBERED {
+            self.ended.pop_front();
+        }
+        self.ended.push_back(EndedCanary {
+            id: canary.id.clone(),
+            token: canary.token.clone(),
+            reason,
+            error,
+            counts,
+        });
+    }
+}
+
+impl Page {
+    pub fn cached(revision: String, version: Version, enabled: bool) -> Self {
+        Self { enabled, stored: Some((revision, version)), ..Self::default() }
+    }
+
+    /// The version that this machine should run, if any.
+    fn version(&self) -> Option<&Version> {
+        let stored = self.stored.as_ref().filter(|_| self.enabled).map(|(_, version)| version);
+        self.trial.as_ref().map(|trial| &trial.version).or(stored)
+    }
+
+    fn store(&mut self, id: &str, revision: &str, json: &Value, behaviors: &Behaviors) {
+        if json.is_null() {
+            (self.stored, self.error) = (None, None);
+            return;
+        }
+        let rule = match &self.stored {
+            Some((known, version)) if known == revision => Ok(version.rule.clone()),
+            _ => read_rule(json),
+        };
+        match rule.and_then(|rule| behaviors.complete(rule)) {
+            Ok(version) => (self.stored, self.error) = (Some((revision.to_owned(), version)), None),
+            Err(error) if self.error.as_ref() == Some(&error) => {}
+            Err(error) => {
+                self.error = Some(error.clone());
+                let rule_id = id.to_owned();
+                log!(
+                    warn,
+                    ?rule_id,
+                    ?error,
+                    "cannot run this rule; its last good version, if any, stays"
+                );
+            }
+        }
+    }
+}
+
+impl Behaviors {
+    fn read(saved: &BTreeMap<String, Value>) -> Self {
+        let read = |json| Action::from_json(json).map_err(|problems| problems.to_string());
+        Self(saved.iter().map(|(name, json)| (name.clone(), read(json))).collect())
+    }
+
+    fn complete(&self, rule: Rule) -> Result<Version, String> {
+        let action = match rule.behavior().map(|name| self.0.get(name)) {
+            None => rule.action.clone(),
+            Some(Some(saved)) => saved.clone()?,
+            Some(None) => return Err("action.name: is not one of the app's behaviours".to_owned()),
+        };
+        rule.accepts(&action).map_err(|problems| problems.to_string())?;
+        Ok(Version { rule, action })
+    }
+}
+
+fn read_rule(json: &Value) -> Result<Rule, String> {
+    Rule::from_json(json).map_err(|problems| problems.to_string())
+}
+
+fn in_words(reason: EndReason) -> &'static str {
+    match reason {
+        EndReason::BaseChanged => "a submit, promotion, withdrawal or disable",
+        EndReason::Deleted => "the rule was deleted",
+        EndReason::Replaced => "a newer canary arrived",
+        EndReason::Rejected => "this agent cannot run it",
+        EndReason::Expired => "its time was up",
+        EndReason::Guard => "its guard fired",
+        EndReason::Other => "unknown",
+    }
+}
