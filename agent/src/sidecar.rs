@@ -2,7 +2,9 @@
 //! console, and is no part of the library's interface.
 
 mod admin;
+mod api;
 mod config;
+mod context;
 mod cors;
 mod decision;
 mod descriptor_check;
@@ -21,24 +23,23 @@ use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
 use config::LogFormat;
 pub use config::{Options, hush};
+use context::Shared;
 use cors::Origins;
 use listener_kind::Door;
-use prost_reflect::DescriptorPool;
 use tickets::Tickets;
 use tidegate_shared::time::Nanos;
 use tokio_util::sync::CancellationToken;
 use upstream::Upstream;
 use worker::Workers;
 
+use crate::StartError;
 pub use crate::net::endpoint::Endpoint;
-use crate::server::{Cap, Certificate, Listener, Server};
+use crate::server::{Cap, Certificate, Listener};
 use crate::signals::{ignore_hangups, stop_signal};
-use crate::{Guard, StartError};
 
 /// How long a call may still wait in a queue once the ports are shut.
 const LAST_TURNS: Nanos = Nanos::seconds(1);
@@ -49,22 +50,6 @@ pub struct Sidecar {
     pub proxy: Option<SocketAddr>,
     shared: Arc<Shared>,
     workers: Arc<Workers>,
-}
-
-/// What every worker needs.
-struct Shared {
-    guard: Guard,
-    options: Options,
-    server: Arc<Server>,
-    upstream: Option<Arc<Upstream>>,
-    certificate: Option<Arc<Certificate>>,
-    descriptors: DescriptorPool,
-    origins: Origins,
-    tickets: Tickets,
-    upstream_failures: AtomicU64,
-    overloads: AtomicU64,
-    started: Instant,
-    stopped: CancellationToken,
 }
 
 /// Runs the `tidegate-agent` command.
@@ -181,30 +166,5 @@ impl Sidecar {
 impl Drop for Sidecar {
     fn drop(&mut self) {
         self.shared.stopped.cancel();
-    }
-}
-
-impl Shared {
-    /// Runs a task, if there is one, until the sidecar stops.
-    fn spawn(&self, task: Option<impl Future<Output = ()> + Send + 'static>) {
-        if let Some(task) = task {
-            tokio::spawn(self.stopped.clone().run_until_cancelled_owned(task));
-        }
-    }
-
-    /// Counts a call that the budgets have no room for, and returns what to tell it.
-    fn note_overload(&self) -> &'static str {
-        if self.overloads.fetch_add(1, Relaxed).wrapping_add(1).is_power_of_two() {
-            let ((used, memory), (open, files)) =
-                (self.server.budget.memory(), self.server.budget.files());
-            tracing::warn!(
-                calls = self.overloads.load(Relaxed),
-                "answering 503 for lack of room: {} of {} MiB (--max-memory-mb) and {open} of \
-                 {files} files (ulimit -n) are in use",
-                used >> 20,
-                memory >> 20,
-            );
-        }
-        "The proxy is overloaded. Please try again shortly.\n"
     }
 }

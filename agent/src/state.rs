@@ -4,5 +4,6 @@ mod canary;
 pub(crate) mod core;
 pub(crate) mod notices;
 pub(crate) mod rule_set;
+pub(crate) mod rule_version;
 mod sampling;
 mod supervisor;

@@ -1,6 +1,7 @@
 //! Probes: readings of the service's memory and CPU, and of its stores.
 
 mod cgroup;
+mod measure;
 mod process;
 #[cfg(feature = "redis")]
 mod redis_probe;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use measure::CpuUse;
 use process::Process;
 use tidegate_shared::time::Nanos;
 
@@ -50,14 +52,6 @@ enum Source {
     Cgroup(PathBuf),
     Nothing,
 }
-
-/// The CPU time used so far, and how many CPUs may be used. That can be a fraction.
-struct CpuUse {
-    time: Duration,
-    allowed: f64,
-}
-
-type Measured<T> = Result<T, String>;
 
 impl Probes {
     /// Takes the first readings, so that cached rules have them from their first call.

@@ -13,7 +13,7 @@ use http::{HeaderValue, Method, Response, StatusCode, Version, response};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::watchdog::Verdict;
+use super::connection::Verdict;
 use super::{BUFFER_BYTES, BoxError, OpenCall, Part, discard};
 use crate::clock;
 

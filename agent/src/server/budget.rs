@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::slots::Table;
+use super::slot_table::{Files, Table};
 
 /// An open connection, with its smallest buffers.
 pub(super) const CONNECTION_BYTES: usize = 24 << 10;
@@ -85,13 +85,6 @@ impl Budget {
     pub(super) fn recharge_waiting(&self, from: usize, to: usize) {
         shift(&self.waiting, from, to);
     }
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Files {
-    pub all: usize,
-    /// For each listener, besides those.
-    pub spare: usize,
 }
 
 fn shift(total: &AtomicUsize, from: usize, to: usize) {

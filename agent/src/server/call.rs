@@ -10,10 +10,11 @@ use http::request::Parts;
 use http::{Method, Version};
 use http_body::SizeHint;
 use parking_lot::Mutex;
+use tidegate_shared::time::Nanos;
 
 use super::Budget;
 use super::budget::{CALL_BYTES, HELD_UP_BYTES};
-use super::connection::Connection;
+use super::connection::{Connection, Http2Call};
 use crate::http::lists::has_token;
 
 /// A call's own charge covers a body of this size.
@@ -84,7 +85,7 @@ impl OpenCall {
             if streams.len() == streams.capacity() {
                 streams.retain(|stream| stream.strong_count() > 0);
             }
-            streams.push(Arc::downgrade(&call));
+            streams.push(Arc::<Self>::downgrade(&call));
         } else {
             let says = |token| has_token(&head.headers, CONNECTION, token);
             state.is_last =
@@ -168,6 +169,12 @@ impl OpenCall {
 
     pub(super) fn budget(&self) -> &Budget {
         &self.connection.server.budget
+    }
+}
+
+impl Http2Call for OpenCall {
+    fn stalled_since(&self) -> Nanos {
+        Nanos(self.stalled_since.load(Relaxed))
     }
 }
 

@@ -10,9 +10,8 @@ use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::socket::Wire;
-use super::watchdog::Verdict;
-use super::{OpenCall, Room, Server, Slot, coalesce};
+use super::socket_state::Wire;
+use super::{Room, Server, Slot, coalesce};
 use crate::clock;
 use crate::net::endpoint::Stream;
 
@@ -31,7 +30,7 @@ pub(super) struct Connection {
 #[derive(Default)]
 pub(super) struct State {
     /// Its calls, if it speaks HTTP/2.
-    pub streams: Option<Vec<Weak<OpenCall>>>,
+    pub streams: Option<Vec<Weak<dyn Http2Call>>>,
     /// Whether the client has said that its current request is its last.
     pub is_last: bool,
     /// When that request's answer began.
@@ -43,6 +42,19 @@ pub(super) struct State {
     pub is_upgraded: bool,
     /// What a call wants of the watchdog.
     pub wish: Option<Verdict>,
+}
+
+/// A call on an HTTP/2 connection.
+pub(super) trait Http2Call: Send + Sync {
+    /// Since when its answer has waited for its client, or zero.
+    fn stalled_since(&self) -> Nanos;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    /// It takes no further calls, and ends with its open ones. HTTP/2 has a frame for that.
+    Finish,
+    Cut,
 }
 
 /// The stream, decrypted.

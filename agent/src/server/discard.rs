@@ -13,8 +13,7 @@ use hyper::body::Incoming;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::Connection;
-use super::watchdog::Verdict;
+use super::connection::{Connection, Verdict};
 use crate::clock;
 
 /// An HTTP/1.1 connection with more than this left of a body is closed, not kept.

@@ -23,7 +23,7 @@ use super::answer::{AnswerBody, Answering};
 use super::budget::LAYER_BYTES;
 use super::connection::{Connection, Io};
 use super::proxy_protocol::Start;
-use super::socket::Wire;
+use super::socket_state::Wire;
 use super::watchdog::Watchdog;
 use super::{
     Arrival, BUFFER_BYTES, BoxError, Certificate, MAX_HEADERS, OpenCall, RequestBody,

@@ -5,79 +5,24 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use foldhash::HashMap;
-use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 use tokio::sync::Notify;
 
-use super::budget::{Budget, CONNECTION_BYTES, Files};
+use super::budget::{Budget, CONNECTION_BYTES};
+use super::slot_table::{Cap, Room, Stage, Table, Tenant, Usage};
 use crate::clock;
 
 /// A connection that has been idle for less is probably about to be used.
 const MIN_IDLE: Nanos = Nanos::millis(20);
 /// How long a first request waits for a connection to have been idle that long.
 const PATIENCE: Nanos = Nanos::millis(50);
-/// A handshake and a head from far away can take this long.
-const FIRST_REQUEST: Nanos = Nanos::seconds(2);
-/// A spare connection's answers are short, so a call that outlasts this is not being read.
-const SPARE_CALL: Nanos = Nanos::millis(200);
 /// One search of a large table makes room for many newcomers.
 const SLOTS_FOR_EACH_VICTIM: usize = 64;
-
-/// How many connections a room may have.
-#[derive(Clone, Copy)]
-pub enum Cap {
-    /// At most so many.
-    Connections(usize),
-    /// The same, and half of the files at most, since each can need another for the service.
-    Proxied(usize),
-    /// A few outside the budgets, on which a listener answers 503 and its health routes.
-    Spare,
-}
-
-/// The slots of one listener, or of the connections to the service.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Room(usize);
-
-#[derive(Default)]
-pub(super) struct Table {
-    rooms: Vec<(Cap, HashMap<u64, Arc<Tenant>>)>,
-    last_id: u64,
-    /// A search of a large table that found nothing is not made again at once.
-    futile_until: Nanos,
-}
 
 /// One connection's file and memory. Dropping it gives them back.
 pub(crate) struct Slot {
     budget: Arc<Budget>,
     tenant: Arc<Tenant>,
-}
-
-struct Tenant {
-    id: u64,
-    usage: Mutex<Usage>,
-    /// Closes the connection, or declines to.
-    close: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
-    alert: Notify,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Usage {
-    pub room: Room,
-    bytes: usize,
-    is_spare: bool,
-    pub is_closed: bool,
-    pub calls: usize,
-    /// When it last became idle, or stopped being so.
-    pub since: Nanos,
-    pub stage: Stage,
-}
-
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Stage {
-    Silent,
-    /// It has sent bytes, but no whole request yet.
-    Greeting,
-    Used,
 }
 
 #[derive(PartialEq)]
@@ -219,46 +164,6 @@ async fn patiently<T>(mut attempt: impl FnMut(bool) -> Result<T, Full>) -> Optio
             Err(Full::ForNow) if !is_urgent => tokio::time::sleep(Duration::from_millis(5)).await,
             result => return result.ok(),
         }
-    }
-}
-
-impl Table {
-    pub fn files(&self) -> usize {
-        self.rooms.iter().filter(|(cap, _)| !cap.is_spare()).map(|(_, all)| all.len()).sum()
-    }
-
-    pub fn spare_rooms(&self) -> usize {
-        self.rooms.iter().filter(|(cap, _)| cap.is_spare()).count()
-    }
-}
-
-impl Cap {
-    pub(super) fn is_spare(self) -> bool {
-        matches!(self, Self::Spare)
-    }
-
-    fn connections(self, files: Files) -> usize {
-        match self {
-            Self::Connections(most) => most,
-            Self::Proxied(most) => most.min(files.all / 2),
-            Self::Spare => files.spare,
-        }
-    }
-}
-
-impl Usage {
-    /// Its turn to be evicted, if it can be.
-    fn rank(&self, now: Nanos) -> Option<(u8, Nanos)> {
-        let age = now - self.since;
-        let class = match self.stage {
-            _ if self.calls > 0 && !(self.is_spare && age > SPARE_CALL) => return None,
-            _ if self.is_spare => 0,
-            Stage::Silent => 0,
-            Stage::Greeting if age > FIRST_REQUEST => 0,
-            Stage::Used => 1,
-            Stage::Greeting => 2,
-        };
-        Some((class, self.since))
     }
 }
 

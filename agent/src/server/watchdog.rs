@@ -2,13 +2,12 @@
 
 use std::pin::Pin;
 use std::sync::Weak;
-use std::sync::atomic::Ordering::Relaxed;
 
 use tidegate_shared::time::Nanos;
 use tokio::time::timeout;
 
-use super::connection::Connection;
-use super::slots::{Stage, Usage};
+use super::connection::{Connection, Verdict};
+use super::slot_table::{Stage, Usage};
 use crate::clock;
 
 /// Once the ports are shut, a connection stays for this long after it was last used. A busy client's
@@ -19,13 +18,6 @@ const GOODBYE: Nanos = Nanos::seconds(1);
 /// For the answers that queued calls get when a drain gives up on them.
 const LAST_ANSWERS: Nanos = Nanos::millis(100);
 const OFTEN: Nanos = Nanos::millis(25);
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
-    /// It takes no further calls, and ends with its open ones. HTTP/2 has a frame for that.
-    Finish,
-    Cut,
-}
 
 pub(super) struct Watchdog<'a> {
     connection: &'a Connection,
@@ -87,7 +79,7 @@ impl<'a> Watchdog<'a> {
         if let Some(streams) = streams {
             let stream_timeout = Nanos::from(server.settings.stream_timeout);
             let stalls = streams.iter().filter_map(Weak::upgrade);
-            let stalls = stalls.map(|call| Nanos(call.stalled_since.load(Relaxed)));
+            let stalls = stalls.map(|call| call.stalled_since());
             let stuck = stalls
                 .filter(|since| *since > Nanos::ZERO && now - *since > stream_timeout)
                 .count();

@@ -7,34 +7,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::{ALLOW, RETRY_AFTER};
-use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body::Body;
-use http_body_util::{BodyExt, Full};
+use http::header::ALLOW;
+use http::{HeaderValue, Method, Request, StatusCode};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::api::{Answer, Rejection, collect, json_answer};
+use super::context::Shared;
 use super::gateway::auth;
 use super::listener_kind::Door;
-use crate::http::response::own_answer;
 use crate::server::{OpenCall, RequestBody};
 
 /// After this long an agent is ready without rules, so that a dead console never blocks a deploy.
 const WAIT_FOR_RULES: Duration = Duration::from_secs(5);
-const MAX_BODY_BYTES: u64 = 1 << 20;
-const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub(super) type Answer = Response<Full<Bytes>>;
-
-/// A request that cannot be served, in the same shape as the console's errors.
-pub(super) struct Rejection {
-    pub status: StatusCode,
-    code: &'static str,
-    pub message: String,
-    field: Option<String>,
-}
 
 /// An error ends the request without an answer, which is right once the client has gone.
 pub(super) async fn handle(
@@ -93,31 +78,6 @@ fn readiness(shared: &Shared) -> Answer {
     json_answer(status, &json!({"ready": is_ready, "holds_rules": holds_rules}))
 }
 
-/// A whole body, which stays charged to its call.
-pub(super) async fn collect(
-    shared: &Shared,
-    mut body: RequestBody,
-    open: &OpenCall,
-) -> Result<Vec<u8>, Rejection> {
-    let broken =
-        || Rejection::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body broke off or stalled");
-    let (_wait, mut bytes) = (open.wait(), Vec::new());
-    let reading = async {
-        while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= MAX_BODY_BYTES {
-            let Some(frame) = body.frame().await else { return Ok(()) };
-            bytes.extend_from_slice(
-                frame.map_err(|_| broken())?.data_ref().unwrap_or(&Bytes::new()),
-            );
-            if !open.can_keep(bytes.capacity()) {
-                return Err(Rejection::overloaded(shared));
-            }
-        }
-        Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "the body is over 1 MiB"))
-    };
-    tokio::time::timeout(BODY_TIMEOUT, reading).await.map_err(|_| broken())??;
-    Ok(bytes)
-}
-
 async fn read<T: DeserializeOwned>(
     shared: &Shared,
     body: RequestBody,
@@ -147,36 +107,4 @@ fn wrong_method(allowed: &'static str) -> Answer {
         Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "method_not_allowed", message).into_answer();
     answer.headers_mut().insert(ALLOW, HeaderValue::from_static(allowed));
     answer
-}
-
-pub(super) fn json_answer(status: StatusCode, json: &Value) -> Answer {
-    own_answer(status, Some("application/json"), json.to_string())
-}
-
-impl Rejection {
-    fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
-        Self { status, code, message: message.into(), field: None }
-    }
-
-    pub fn invalid(field: &str, why: impl std::fmt::Display) -> Self {
-        let rejection =
-            Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid", format!("{field}: {why}"));
-        Self { field: Some(field.to_owned()), ..rejection }
-    }
-
-    pub fn overloaded(shared: &Shared) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", shared.note_overload().trim_end())
-    }
-
-    fn into_answer(self) -> Answer {
-        let mut error = json!({"code": self.code, "message": self.message});
-        if let Some(field) = self.field {
-            error["field"] = field.into();
-        }
-        let mut answer = json_answer(self.status, &json!({ "error": error }));
-        if self.status == StatusCode::SERVICE_UNAVAILABLE {
-            answer.headers_mut().insert(RETRY_AFTER, 1.into());
-        }
-        answer
-    }
 }

@@ -13,7 +13,8 @@ use percent_encoding::{CONTROLS, percent_encode};
 use tidegate_shared::description::parse_uri;
 use tidegate_shared::time::Nanos;
 
-use super::{Shared, decision, ratelimit_headers};
+use super::context::Shared;
+use super::{decision, ratelimit_headers};
 use crate::http::Dialect;
 use crate::server::OpenCall;
 use crate::state::notices::BlindSpot;

@@ -3,6 +3,7 @@
 mod attempt;
 mod connection;
 mod download;
+mod failure;
 mod headers;
 pub(super) mod inspect;
 mod pool;
@@ -19,6 +20,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use attempt::{Attempt, Deadline, Outliving};
 use download::Download;
+use failure::Failure;
 use headers::Peer;
 use http::header::{ALLOW, RETRY_AFTER};
 use http::request::Parts;
@@ -27,13 +29,14 @@ use http_body::Body;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use inspect::Plan;
-use pool::{Failure, Pool};
+use pool::Pool;
 use tidegate_shared::rule::Mode;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
 
+use super::context::Shared;
 use super::decision::Unserved;
-use super::{Shared, decision, ratelimit_headers};
+use super::{decision, ratelimit_headers};
 use crate::http::Dialect;
 use crate::http::response::{TEXT, own_answer};
 use crate::server::{OpenCall, RequestBody, Seldom};

@@ -3,7 +3,7 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tidegate_shared::time::Nanos;
 
-use super::Shared;
+use super::context::Shared;
 use crate::Call;
 
 /// The largest integer that a structured header can hold.

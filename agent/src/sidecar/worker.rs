@@ -10,10 +10,11 @@ use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_util::task::TaskTracker;
 
+use super::admin;
+use super::context::Shared;
 use super::gateway::rls;
 use super::listener_kind::Door;
 use super::proxy::{Client, Proxy};
-use super::{Shared, admin};
 use crate::server::{Arrival, Preamble, serve};
 
 pub(super) struct Workers {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tidegate_shared::protocol::{Canary, Counts, EndReason};
 use tidegate_shared::time::Nanos;
 
-use super::rule_set::Version;
+use super::rule_version::Version;
 
 const GUARD_SPAN: Nanos = Nanos::seconds(10);
 

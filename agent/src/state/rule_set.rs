@@ -12,6 +12,7 @@ use tidegate_shared::protocol::{
 use tidegate_shared::rule::{Action, Rule};
 
 use super::canary::Trial;
+use super::rule_version::Version;
 use crate::clock;
 use crate::logging::log;
 
@@ -41,13 +42,6 @@ pub(crate) struct Page {
     base: String,
     trial: Option<Trial>,
     has_expired: bool,
-}
-
-/// A rule that can run, with any behaviour looked up.
-#[derive(Clone)]
-pub(crate) struct Version {
-    pub rule: Rule,
-    pub action: Action,
 }
 
 #[derive(Default)]

@@ -26,11 +26,15 @@ const CONSOLE: &[&str] = &[
 ];
 const AGENT: &[&str] = &[
     "sidecar",
-    "guard layer method permit builder",
+    "server",
+    "builder layer method",
+    "guard",
+    "permit",
     "http",
     "background",
     "state",
-    "net task clock",
+    "net files",
+    "clock error logging signals task",
 ];
 const SHARED: &[&str] = &[
     "engine file description",
@@ -47,7 +51,6 @@ fn the_console_is_layered() {
 }
 
 #[test]
-#[ignore = "its circles are not all broken yet"]
 fn the_agent_is_layered() {
     assert_layered("agent", AGENT);
 }

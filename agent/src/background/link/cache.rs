@@ -17,7 +17,8 @@ use tokio::time::timeout;
 use crate::StartError;
 use crate::logging::log;
 use crate::state::core::Core;
-use crate::state::rule_set::{Book, Page, Version};
+use crate::state::rule_set::{Book, Page};
+use crate::state::rule_version::Version;
 use crate::task::{DISK_TIMEOUT, offload};
 
 const FILE_NAME: &str = "cache.json";

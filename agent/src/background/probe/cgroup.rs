@@ -4,7 +4,7 @@ use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::{CpuUse, Measured};
+use super::measure::{CpuUse, Measured};
 
 /// The working set in bytes: what the group uses, less the file cache that it can drop at once.
 pub(super) fn memory(dir: &Path) -> Measured<u64> {

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
 
-use super::{CpuUse, Measured, cgroup};
+use super::cgroup;
+use super::measure::{CpuUse, Measured};
 
 /// A quota or CPU set can change while the process runs, but seldom does.
 const SAMPLES_BETWEEN_QUOTA_READS: u32 = 8;

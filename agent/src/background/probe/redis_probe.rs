@@ -6,7 +6,7 @@ use redis::aio::MultiplexedConnection;
 use redis::{Client, InfoDict, RedisError};
 use tokio::time::sleep;
 
-use super::Measured;
+use super::measure::Measured;
 use crate::background::cluster::redis_keeper::connect;
 use crate::logging::log;
 use crate::state::core::Core;

@@ -9,12 +9,13 @@ use serde_json::json;
 use tidegate_shared::description::Description;
 use tidegate_shared::time::Nanos;
 
-use super::{Answer, Rejection, json_answer};
 use crate::Outcome;
 use crate::http::seconds;
 use crate::server::OpenCall;
+use crate::sidecar::api::{Answer, Rejection, json_answer};
+use crate::sidecar::context::Shared;
+use crate::sidecar::decision;
 use crate::sidecar::decision::Unserved;
-use crate::sidecar::{Shared, decision};
 
 const DEFAULT_TTL_MS: u64 = 60_000;
 

@@ -8,10 +8,10 @@ use tidegate_shared::exposition::Exposition;
 use tidegate_shared::protocol::{BreakerState, Counts};
 use tidegate_shared::rule::Limit;
 
-use super::Answer;
 use crate::clock;
 use crate::http::response::own_answer;
-use crate::sidecar::Shared;
+use crate::sidecar::api::Answer;
+use crate::sidecar::context::Shared;
 
 pub(super) fn page(shared: &Shared) -> Answer {
     let (engine, now) = (shared.guard.engine_for_metrics(), clock::now());

@@ -10,8 +10,9 @@ use tidegate_shared::time::Nanos;
 use crate::http::response::{TEXT, own_answer};
 use crate::http::{Dialect, web_answer};
 use crate::server::OpenCall;
-use crate::sidecar::admin::{Answer, Rejection};
-use crate::sidecar::{Shared, gateway, ratelimit_headers};
+use crate::sidecar::api::{Answer, Rejection};
+use crate::sidecar::context::Shared;
+use crate::sidecar::{gateway, ratelimit_headers};
 use crate::{Action, Refusal};
 
 /// The wait in milliseconds, the position of the call's dialect, and the rule's id, between spaces.

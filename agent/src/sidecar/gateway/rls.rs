@@ -21,7 +21,8 @@ use crate::Call;
 use crate::http::Dialect;
 use crate::net::endpoint::RESERVED;
 use crate::server::{OpenCall, RequestBody};
-use crate::sidecar::{Shared, admin, gateway, grpc, ratelimit_headers};
+use crate::sidecar::context::Shared;
+use crate::sidecar::{api, gateway, grpc, ratelimit_headers};
 
 const PATH: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
 const MAX_ENTRIES: usize = 1_000;
@@ -111,7 +112,7 @@ async fn answer(
         return Err((UNAVAILABLE, shared.note_overload().to_owned()));
     }
     let (invalid, timeout) = (|why| (INVALID_ARGUMENT, why), grpc::timeout(request.headers()));
-    let body = match admin::collect(shared, request.into_body(), open).await {
+    let body = match api::collect(shared, request.into_body(), open).await {
         Ok(body) => body,
         Err(broken) if broken.status == StatusCode::REQUEST_TIMEOUT => {
             return Err(invalid(broken.message));

@@ -14,7 +14,7 @@ use tidegate_shared::time::Nanos;
 use tokio::task::spawn_local;
 use tokio::time::{Sleep, sleep};
 
-use super::pool::Failure;
+use super::failure::Failure;
 use super::upload::Upload;
 use crate::http::{Dialect, Exchange};
 use crate::permit::FAILURE;

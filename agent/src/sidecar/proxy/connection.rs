@@ -16,11 +16,11 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::pool::Failure;
+use super::failure::Failure;
 use super::upload::Sending;
 use crate::net::endpoint::Stream;
 use crate::server::{BUFFER_BYTES, MAX_HEADERS, STREAM_WINDOW, Slot, coalesce};
-use crate::sidecar::Shared;
+use crate::sidecar::context::Shared;
 use crate::sidecar::upstream::Upstream;
 
 /// The fewest streams that HTTP/2 advises a server to allow. More would wait unseen for a free one.

@@ -11,7 +11,8 @@ use tokio::task::spawn_local;
 use tokio::time::{Instant, Sleep, sleep};
 
 use super::attempt::{Blame, Fault};
-use super::pool::{Failure, Lease};
+use super::failure::Failure;
+use super::pool::Lease;
 use crate::GuardBody;
 use crate::server::BoxError;
 

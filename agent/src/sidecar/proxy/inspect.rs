@@ -18,7 +18,8 @@ use tidegate_shared::call::{Args, EncodedArgs, Subject};
 
 use super::upload::Upload;
 use crate::http::{Dialect, Exchange};
-use crate::sidecar::{Shared, grpc};
+use crate::sidecar::context::Shared;
+use crate::sidecar::grpc;
 use crate::state::notices::BlindSpot;
 use crate::{Call, StartError};
 

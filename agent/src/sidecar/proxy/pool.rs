@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::error::Error;
-use std::io;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,10 +17,11 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::connection::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
+use super::failure::Failure;
 use super::upload::Upload;
 use crate::clock;
 use crate::net::endpoint::Endpoint;
-use crate::sidecar::Shared;
+use crate::sidecar::context::Shared;
 use crate::sidecar::upstream::Upstream;
 use crate::task::every;
 
@@ -55,49 +55,9 @@ pub(super) struct Lease {
     _in_use: InUse,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
-    #[error("cannot be reached: {0}")]
-    Unreachable(io::Error),
-    #[error("gave no valid answer: {0}")]
-    Broken(hyper::Error),
-    /// The same, where that says nothing about the service's health.
-    #[error("dropped a request: {0}")]
-    Dropped(hyper::Error),
-    #[error("switched protocols unasked")]
-    Unasked,
-    #[error("did not answer in time")]
-    Silent,
-    #[error("got a request whose body broke off")]
-    BadUpload,
-    #[error("got a request whose body stalled")]
-    StalledUpload,
-    #[error("was not asked, since the client had left")]
-    Unwanted,
-    #[error("was not asked, for lack of files or memory")]
-    Full,
-}
-
 type Sent = Result<(Response<Incoming>, Lease), Failure>;
 
 impl Failure {
-    pub fn status(&self) -> StatusCode {
-        match self {
-            Self::BadUpload | Self::Unwanted => StatusCode::BAD_REQUEST,
-            Self::StalledUpload => StatusCode::REQUEST_TIMEOUT,
-            Self::Full => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Silent => StatusCode::GATEWAY_TIMEOUT,
-            Self::Unreachable(_) | Self::Broken(_) | Self::Dropped(_) | Self::Unasked => {
-                StatusCode::BAD_GATEWAY
-            }
-        }
-    }
-
-    /// Whether a breaker counts it as an error.
-    pub fn is_the_service_s(&self) -> bool {
-        matches!(self, Self::Unreachable(_) | Self::Broken(_) | Self::Unasked | Self::Silent)
-    }
-
     fn of(error: hyper::Error, upload: &Upload, should_have_worked: bool) -> Self {
         if upload.broke_off() {
             Self::BadUpload

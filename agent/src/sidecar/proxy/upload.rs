@@ -17,7 +17,7 @@ use tidegate_shared::time::Nanos;
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, timeout};
 
-use super::pool::Failure;
+use super::failure::Failure;
 use crate::clock;
 use crate::server::{BUFFER_BYTES, OpenCall, Part, RequestBody};
 
