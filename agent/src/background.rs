@@ -23,7 +23,7 @@ use crate::clock;
 use crate::logging::LogQueue;
 use crate::state::core::Core;
 use crate::task::{Offloaded, Stop, TICK, every};
-use cluster::Keeper;
+use cluster::KeeperClient;
 use link::Link;
 use probe::Probes;
 use refusal_log::RefusalLog;
@@ -33,7 +33,7 @@ use refusal_log::RefusalLog;
 const STOP_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// Stops the thread when it is dropped.
-pub(crate) struct Upkeep {
+pub(crate) struct Background {
     runtime: Handle,
     stop: Stop,
     finished: Mutex<mpsc::Receiver<()>>,
@@ -51,15 +51,15 @@ struct Jobs {
     core: Arc<Core>,
     link: Option<Link>,
     probes: Probes,
-    keeper: Arc<Keeper>,
+    keeper: Arc<KeeperClient>,
     stop: Stop,
 }
 
-impl Upkeep {
+impl Background {
     pub fn start(
         core: Arc<Core>,
         link: Option<Link>,
-        keeper: Keeper,
+        keeper: KeeperClient,
         probes: Probes,
     ) -> io::Result<Self> {
         let (log, mut writer) = LogQueue::new();
@@ -85,7 +85,7 @@ impl Upkeep {
     }
 }
 
-impl Drop for Upkeep {
+impl Drop for Background {
     fn drop(&mut self) {
         self.stop.request();
         let _finished_or_stuck = self.finished.get_mut().recv_timeout(STOP_TIMEOUT * 2);
@@ -93,8 +93,8 @@ impl Drop for Upkeep {
 }
 
 impl<'a> Timer<'a> {
-    pub fn new(upkeep: &'a Upkeep) -> Self {
-        Self { runtime: &upkeep.runtime, running: None }
+    pub fn new(background: &'a Background) -> Self {
+        Self { runtime: &background.runtime, running: None }
     }
 
     /// An earlier sleep that was dropped goes on if it ends soon enough. Every answer from a keeper
@@ -152,8 +152,8 @@ impl Jobs {
 }
 
 fn tick(core: &Core, refusals: &mut RefusalLog) {
-    core.traffic.tick();
-    let is_outdated = core.book.lock().review();
+    core.sampler.tick();
+    let is_outdated = core.rule_set.lock().review();
     if is_outdated {
         core.change(|_| {});
     }

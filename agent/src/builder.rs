@@ -8,10 +8,10 @@ use std::time::Duration;
 use tidegate_shared::protocol::{self, Hello};
 use tidegate_shared::rule::check_name;
 
-use crate::background::Upkeep;
-use crate::background::cluster::{ConsoleKeeper, Keeper};
+use crate::background::Background;
+use crate::background::cluster::{ConsoleKeeper, KeeperClient};
 use crate::background::link::{Cache, Link, Token};
-use crate::background::probe::{Probes, Subject};
+use crate::background::probe::{ProbeTarget, Probes};
 use crate::http::{WebOptions, WebSettings};
 use crate::net::endpoint::Endpoint;
 use crate::state::core::{Core, Supplied};
@@ -33,7 +33,7 @@ pub struct Builder {
     #[cfg(feature = "redis")]
     cluster_store: Option<String>,
     cluster_timeout: Option<Duration>,
-    pub(crate) subject: Subject,
+    pub(crate) probe_target: ProbeTarget,
     pub(crate) supplied: Supplied,
     pub(crate) stores: Vec<(String, String)>,
     pub(crate) web: WebOptions,
@@ -167,12 +167,13 @@ impl Builder {
         if self.web.stress_headers.is_empty() && !self.checks_only {
             core.notices.note(BlindSpot::Stress);
         }
-        let probes = Probes::new(&core, self.subject, &self.stores)?;
+        let probes = Probes::new(&core, self.probe_target, &self.stores)?;
         link.as_ref().and_then(|link| link.cache.as_ref()).inspect(|cache| cache.load(&core));
-        let upkeep = Upkeep::start(core.clone(), link, keeper, probes).map_err(|error| {
-            StartError::new("agent", format!("cannot start its thread: {error}"))
-        })?;
-        Ok(Guard::new(core, web, upkeep))
+        let background =
+            Background::start(core.clone(), link, keeper, probes).map_err(|error| {
+                StartError::new("agent", format!("cannot start its thread: {error}"))
+            })?;
+        Ok(Guard::new(core, web, background))
     }
 
     fn link(&self, hello: Hello) -> Result<Link, StartError> {
@@ -194,20 +195,20 @@ impl Builder {
     }
 
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    fn keeper(&self, machine: &str) -> Result<Keeper, StartError> {
+    fn keeper(&self, machine: &str) -> Result<KeeperClient, StartError> {
         #[cfg(feature = "redis")]
         if let Some(url) = &self.cluster_store {
             let unnamed = |_| {
                 StartError::new("app", "is required, to tell its budgets from others in the store")
             };
             let app = required("app", &self.app).map_err(unnamed)?;
-            return Ok(Keeper::Store(
-                crate::background::cluster::StoreKeeper::new(url, app, machine)?.into(),
+            return Ok(KeeperClient::Redis(
+                crate::background::cluster::RedisKeeper::new(url, app, machine)?.into(),
             ));
         }
         Ok(match self.stands_alone {
-            true => Keeper::Nobody,
-            false => Keeper::Console(ConsoleKeeper::default()),
+            true => KeeperClient::Nobody,
+            false => KeeperClient::Console(ConsoleKeeper::default()),
         })
     }
 

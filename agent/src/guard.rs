@@ -17,7 +17,7 @@ pub use call::{Call, Decision, Waiting};
 use http::Response;
 
 use crate::Refusal;
-use crate::background::Upkeep;
+use crate::background::Background;
 use crate::http::WebSettings;
 use crate::state::core::Core;
 use crate::state::notices::BlindSpot;
@@ -31,7 +31,7 @@ pub struct Guard(Arc<Agent>);
 struct Agent {
     core: Arc<Core>,
     web: WebSettings,
-    upkeep: Upkeep,
+    background: Background,
 }
 
 /// How an agent is doing, from [`Guard::health`]. It decides calls whatever this says.
@@ -70,11 +70,11 @@ impl Guard {
 
     /// What the client of a refused [`request`](Self::request) is to get.
     pub fn response<B: From<Bytes>>(&self, refusal: &Refusal) -> Response<B> {
-        self.0.web.refuse(&refusal.rule, refusal.retry_after(), refusal.dialect)
+        self.0.web.refuse(&refusal.rule, refusal.retry_after(), refusal.kind)
     }
 
-    pub(crate) fn new(core: Arc<Core>, web: WebSettings, upkeep: Upkeep) -> Self {
-        Self(Arc::new(Agent { core, web, upkeep }))
+    pub(crate) fn new(core: Arc<Core>, web: WebSettings, background: Background) -> Self {
+        Self(Arc::new(Agent { core, web, background }))
     }
 
     /// Whether any rule is about a method of this interface.

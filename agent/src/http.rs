@@ -9,11 +9,11 @@ mod request_kind;
 pub(crate) mod response;
 mod settings;
 
-pub(crate) use body::Exchange;
 pub use body::GuardBody;
+pub(crate) use body::HttpPermit;
 #[cfg(feature = "sidecar")]
 pub(crate) use body::seconds;
 #[cfg(feature = "sidecar")]
 pub(crate) use refusal::web_answer;
-pub(crate) use request_kind::Dialect;
+pub(crate) use request_kind::RequestKind;
 pub(crate) use settings::{WebOptions, WebSettings};

@@ -9,7 +9,7 @@ use pin_project_lite::pin_project;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::http::{Dialect, Exchange};
+use crate::http::{HttpPermit, RequestKind};
 use crate::permit::FAILURE;
 use crate::state::notices::BlindSpot;
 use crate::{Decision, Guard, GuardBody};
@@ -39,13 +39,13 @@ pin_project! {
 pin_project! {
     #[project = StageRef]
     enum Stage<F, B, E> {
-        Admitted { #[pin] response: F, exchange: Exchange, dialect: Dialect },
+        Admitted { #[pin] response: F, permit: HttpPermit, kind: RequestKind },
         Refused { response: Response<GuardBody<B>> },
-        Queued { response: Pin<Box<dyn Future<Output = Answer<B, E>> + Send>> },
+        Queued { response: Pin<Box<dyn Future<Output = GuardResult<B, E>> + Send>> },
     }
 }
 
-type Answer<B, E> = Result<Response<GuardBody<B>>, E>;
+type GuardResult<B, E> = Result<Response<GuardBody<B>>, E>;
 
 impl Guard {
     /// A tower layer that applies web rules to each request.
@@ -80,18 +80,14 @@ where
         let (head, body) = request.into_parts();
         let peer = peer(&head.extensions);
         let mut call = self.guard.request(&head, peer);
-        let dialect = call.dialect;
-        self.guard.note(if dialect.is_grpc() {
-            BlindSpot::GrpcMessages
-        } else {
-            BlindSpot::Bodies
-        });
+        let kind = call.kind;
+        self.guard.note(if kind.is_grpc() { BlindSpot::GrpcMessages } else { BlindSpot::Bodies });
         let decision = call.decide();
         drop(call);
         let stage = match decision {
             Decision::Admit(permit) => Stage::Admitted {
-                exchange: permit.into_exchange(),
-                dialect,
+                permit: permit.into_http(),
+                kind,
                 response: self.inner.call(Request::from_parts(head, body)),
             },
             Decision::Refuse(refusal) => Stage::Refused { response: self.guard.response(&refusal) },
@@ -100,11 +96,11 @@ where
                 let clone = self.clone();
                 let Self { guard, mut inner } = std::mem::replace(self, clone);
                 let response = async move {
-                    let exchange = match guard.request(&head, peer).wait(waiting).await {
-                        Ok(permit) => permit.into_exchange(),
+                    let permit = match guard.request(&head, peer).wait(waiting).await {
+                        Ok(permit) => permit.into_http(),
                         Err(refusal) => return Ok(guard.response(&refusal)),
                     };
-                    finish(exchange, dialect, inner.call(Request::from_parts(head, body)).await)
+                    finish(permit, kind, inner.call(Request::from_parts(head, body)).await)
                 };
                 Stage::Queued { response: Box::pin(response) }
             }
@@ -114,13 +110,13 @@ where
 }
 
 impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for GuardFuture<F, B, E> {
-    type Output = Answer<B, E>;
+    type Output = GuardResult<B, E>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Self::Output> {
         match self.project().stage.project() {
-            StageRef::Admitted { response, exchange, dialect } => {
+            StageRef::Admitted { response, permit, kind } => {
                 let result = ready!(response.poll(cx));
-                Poll::Ready(finish(std::mem::take(exchange), *dialect, result))
+                Poll::Ready(finish(std::mem::take(permit), *kind, result))
             }
             StageRef::Refused { response } => Poll::Ready(Ok(std::mem::take(response))),
             StageRef::Queued { response } => response.as_mut().poll(cx),
@@ -129,14 +125,14 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for GuardFuture<F,
 }
 
 fn finish<B, E>(
-    exchange: Exchange,
-    dialect: Dialect,
+    permit: HttpPermit,
+    kind: RequestKind,
     result: Result<Response<B>, E>,
-) -> Answer<B, E> {
+) -> GuardResult<B, E> {
     match result {
-        Ok(response) => Ok(exchange.answer(response, dialect)),
+        Ok(response) => Ok(permit.answer(response, kind)),
         Err(error) => {
-            exchange.finish(FAILURE);
+            permit.finish(FAILURE);
             Err(error)
         }
     }

@@ -10,14 +10,14 @@ use crate::task::offload;
 /// Further lines are dropped.
 const MAX_QUEUED: usize = 10_000;
 
-type Line = Box<dyn FnOnce() + Send>;
+type LogLine = Box<dyn FnOnce() + Send>;
 
 thread_local!(static QUEUE: OnceCell<LogQueue> = const { OnceCell::new() });
 
 #[derive(Clone)]
-pub(crate) struct LogQueue(mpsc::Sender<Line>);
+pub(crate) struct LogQueue(mpsc::Sender<LogLine>);
 
-pub(crate) struct LogWriter(mpsc::Receiver<Line>);
+pub(crate) struct LogWriter(mpsc::Receiver<LogLine>);
 
 /// `log!(warn, …)` is `tracing::warn!(…)`, but takes over the variables that it names.
 macro_rules! log {
@@ -28,7 +28,7 @@ macro_rules! log {
 pub(crate) use log;
 
 /// A thread that has no queue writes the line itself.
-pub(crate) fn submit(line: Line) {
+pub(crate) fn submit(line: LogLine) {
     match QUEUE.try_with(|queue| queue.get().cloned()) {
         Ok(Some(queue)) => drop(queue.0.try_send(line)),
         _ => line(),

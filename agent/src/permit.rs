@@ -7,7 +7,7 @@ use std::time::Duration;
 use tidegate_shared::engine::{self, Active, Outcome};
 use tidegate_shared::time::Nanos;
 
-use crate::http::{Dialect, Exchange};
+use crate::http::{HttpPermit, RequestKind};
 use crate::{Action, clock};
 
 /// A failure that has no HTTP status.
@@ -22,7 +22,7 @@ pub struct Permit(engine::Permit);
 pub struct Refusal {
     pub(crate) rule: Arc<Active>,
     pub(crate) retry_after: Option<Nanos>,
-    pub(crate) dialect: Dialect,
+    pub(crate) kind: RequestKind,
 }
 
 impl Permit {
@@ -64,8 +64,8 @@ impl Permit {
     }
 
     /// For a call that ends with its HTTP response.
-    pub(crate) fn into_exchange(mut self) -> Exchange {
-        Exchange::new(std::mem::take(&mut self.0))
+    pub(crate) fn into_http(mut self) -> HttpPermit {
+        HttpPermit::new(std::mem::take(&mut self.0))
     }
 }
 

@@ -23,18 +23,18 @@ mod socket;
 mod socket_state;
 mod watchdog;
 
-pub use budget::Budget;
+pub use budget::ResourceBudget;
+pub(crate) use call::ChargeKind;
 pub use call::OpenCall;
-pub(crate) use call::Part;
 pub use certificate::Certificate;
 pub use lifecycle::{Server, Settings};
-pub use listener::{Arrival, Listener};
-pub(crate) use log_throttle::Seldom;
+pub use listener::{Accepted, Listener};
+pub(crate) use log_throttle::LogThrottle;
 pub use protocols::{Preamble, serve};
 pub use request_body::RequestBody;
 pub(crate) use sizes::{BUFFER_BYTES, MAX_HEADERS, STREAM_WINDOW};
 pub use slot_table::Cap;
-pub(crate) use slot_table::Room;
+pub(crate) use slot_table::SlotGroup;
 pub(crate) use slots::Slot;
 pub use socket::Socket;
 

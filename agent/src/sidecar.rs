@@ -26,10 +26,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use config::LogFormat;
-pub use config::{Options, hush};
-use context::Shared;
-use cors::Origins;
-use listener_kind::Door;
+pub use config::{Options, hide_secrets};
+use context::SidecarContext;
+use cors::CorsCache;
+use listener_kind::ListenerKind;
 use tickets::Tickets;
 use tidegate_shared::time::Nanos;
 use tokio_util::sync::CancellationToken;
@@ -39,16 +39,16 @@ use worker::Workers;
 use crate::StartError;
 pub use crate::net::endpoint::Endpoint;
 use crate::server::{Cap, Certificate, Listener};
-use crate::signals::{ignore_hangups, stop_signal};
+use crate::signals::{ignore_sighups, stop_signal};
 
 /// How long a call may still wait in a queue once the ports are shut.
-const LAST_TURNS: Nanos = Nanos::seconds(1);
+const LAST_WAIT: Nanos = Nanos::seconds(1);
 
 /// A running sidecar. Dropping it stops it at once.
 pub struct Sidecar {
     /// Where the proxy listens.
     pub proxy: Option<SocketAddr>,
-    shared: Arc<Shared>,
+    context: Arc<SidecarContext>,
     workers: Arc<Workers>,
 }
 
@@ -80,7 +80,7 @@ async fn run(options: Options) -> Result<(), String> {
     let stop = stop_signal().map_err(deaf)?;
     if options.rules.is_none() && options.tls_cert.is_none() {
         let note = "SIGHUP reloads only --rules and --tls-cert, and this agent has neither";
-        ignore_hangups(note).map_err(deaf)?;
+        ignore_sighups(note).map_err(deaf)?;
     }
     let needs_cache = options.state_dir.is_none() && options.rules.is_none();
     let sidecar = Sidecar::start(options).await.map_err(|error| format!("--{error}"))?;
@@ -99,64 +99,66 @@ impl Sidecar {
     /// Binds the listeners, starts the agent and its workers, and accepts on the calling runtime.
     pub async fn start(options: Options) -> Result<Self, StartError> {
         let (server, stopped) = (options.server()?, CancellationToken::new());
-        let doors = options.doors().map(|(door, address)| door.bind(address));
-        let doors = doors.collect::<Result<Vec<_>, _>>()?;
-        let proxy = doors.iter().find(|(door, ..)| *door == Door::Proxy).map(|(_, at, _)| *at);
+        let listeners = options.listeners().map(|(kind, address)| kind.bind(address));
+        let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+        let proxy =
+            listeners.iter().find(|(kind, ..)| *kind == ListenerKind::Proxy).map(|(_, at, _)| *at);
         let identity = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
         let opened = identity.map(|(cert, key)| Certificate::open(cert, key)).transpose()?;
         let (certificate, renewals) = opened.unzip();
         let metrics_page = options.metrics_page()?;
-        let file = options.rules.as_deref().map(rules_file::Source::open).transpose()?;
+        let file = options.rules.as_deref().map(rules_file::WatchedRules::open).transpose()?;
         let upstream = proxy.map(|own| options.upstream(own)).transpose()?;
         let upstream = upstream.map(|endpoint| {
-            let room = server.budget.add_room(Cap::Connections(usize::MAX));
-            Arc::new(Upstream::new(endpoint, room, options.upstream_http2))
+            let group = server.budget.add_group(Cap::Connections(usize::MAX));
+            Arc::new(Upstream::new(endpoint, group, options.upstream_http2))
         });
-        let shared = Arc::new(Shared {
+        let context = Arc::new(SidecarContext {
             upstream,
             descriptors: proxy::inspect::load_descriptors(&options.descriptor_set)?,
             guard: options.agent()?.start()?,
             options,
             server,
             certificate,
-            origins: Origins::default(),
+            cors: CorsCache::default(),
             tickets: Tickets::default(),
             upstream_failures: 0.into(),
             overloads: 0.into(),
             started: Instant::now(),
             stopped,
         });
-        let descriptors = shared.descriptors.clone();
-        shared.guard.check_rules(move |rule| descriptor_check::slips(&descriptors, rule));
+        let descriptors = context.descriptors.clone();
+        context.guard.check_rules(move |rule| descriptor_check::mistakes(&descriptors, rule));
         // A queue on one route must leave connections for the others.
-        let connections = shared.options.max_connections.get();
-        let allowed = connections.min(shared.server.budget.files().1 / 2);
-        shared.guard.cap_waiting_calls(allowed.div_ceil(2) as u64);
-        shared.spawn(file.map(|file| file.run(shared.guard.clone())));
-        shared.spawn(renewals);
-        shared.spawn(metrics_page.map(|page| scrape::watch(shared.guard.clone(), page)));
-        let workers = Workers::start(&shared);
+        let connections = context.options.max_connections.get();
+        let allowed = connections.min(context.server.budget.files().1 / 2);
+        context.guard.cap_waiting_calls(allowed.div_ceil(2) as u64);
+        context.spawn(file.map(|file| file.run(context.guard.clone())));
+        context.spawn(renewals);
+        context.spawn(metrics_page.map(|page| scrape::watch(context.guard.clone(), page)));
+        let workers = Workers::start(&context);
         let workers = Arc::new(workers.map_err(|it| StartError::new("workers", it.to_string()))?);
-        for (door, address, socket) in doors {
-            let is_secure = door == Door::Proxy && shared.certificate.is_some();
+        for (kind, address, socket) in listeners {
+            let is_secure = kind == ListenerKind::Proxy && context.certificate.is_some();
             let scheme = if is_secure { "https" } else { "http" };
-            tracing::info!("{} listening on {scheme}://{address}", door.name());
-            let (ticketed, workers) = (shared.clone(), workers.clone());
-            shared.spawn(
-                (door == Door::Admin).then_some(async move { ticketed.tickets.lapse().await }),
+            tracing::info!("{} listening on {scheme}://{address}", kind.name());
+            let (ticketed, workers) = (context.clone(), workers.clone());
+            context.spawn(
+                (kind == ListenerKind::Admin)
+                    .then_some(async move { ticketed.tickets.lapse().await }),
             );
-            let listener = Listener::new(&shared.server, door.name(), door.cap(connections));
-            shared.spawn(Some(listener.run(socket, move |it| workers.hand_over(door, it))));
+            let listener = Listener::new(&context.server, kind.name(), kind.cap(connections));
+            context.spawn(Some(listener.run(socket, move |it| workers.hand_over(kind, it))));
         }
-        Ok(Self { proxy, shared, workers })
+        Ok(Self { proxy, context, workers })
     }
 
     /// Stops without losing a call, unless one takes too long.
     pub async fn drain(self) {
-        let Shared { server, guard, stopped, .. } = &*self.shared;
+        let SidecarContext { server, guard, stopped, .. } = &*self.context;
         // The connections of calls that did not end are about to be cut, so those get no last turn.
         let have_ended = server.finish_open_calls().await;
-        guard.stop_waiting_after(if have_ended { LAST_TURNS } else { Nanos::ZERO });
+        guard.stop_waiting_after(if have_ended { LAST_WAIT } else { Nanos::ZERO });
         server.close().await;
         stopped.cancel();
         self.workers.finished().await;
@@ -165,6 +167,6 @@ impl Sidecar {
 
 impl Drop for Sidecar {
     fn drop(&mut self) {
-        self.shared.stopped.cancel();
+        self.context.stopped.cancel();
     }
 }

@@ -25,20 +25,20 @@ pub fn stop_signal() -> io::Result<impl Future<Output = ()>> {
 }
 
 /// For a process with no file to read again. A signal that reloads one must not kill another.
-pub fn ignore_hangups(note: &'static str) -> io::Result<()> {
-    let mut hangups = Hangups::listen()?;
+pub fn ignore_sighups(note: &'static str) -> io::Result<()> {
+    let mut sighups = Sighups::listen()?;
     tokio::spawn(async move {
         loop {
-            hangups.next().await;
+            sighups.next().await;
             tracing::info!("{note}");
         }
     });
     Ok(())
 }
 
-pub(crate) struct Hangups(#[cfg(unix)] Signal);
+pub(crate) struct Sighups(#[cfg(unix)] Signal);
 
-impl Hangups {
+impl Sighups {
     pub fn listen() -> io::Result<Self> {
         Ok(Self(
             #[cfg(unix)]

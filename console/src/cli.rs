@@ -16,7 +16,7 @@ mod table;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use tidegate_agent::sidecar::hush;
+use tidegate_agent::sidecar::hide_secrets;
 
 use self::client::app::OnApp;
 use self::client::{apps, machines, rules};
@@ -65,7 +65,7 @@ enum Command {
 /// Runs the `tidegate` command with this process's arguments.
 pub fn run() -> ExitCode {
     let Cli { command, logging } =
-        Cli::try_parse().unwrap_or_else(|error| hush(error, &Cli::command()).exit());
+        Cli::try_parse().unwrap_or_else(|error| hide_secrets(error, &Cli::command()).exit());
     logging.start();
     let on_failure = match command {
         Command::Demo(_) | Command::Serve(_) => Exit::Notice,

@@ -19,7 +19,7 @@ use hyper::service::Service;
 use hyper_util::rt::TokioExecutor;
 use hyper_util::service::TowerToHyperService;
 use tidegate_agent::server::{
-    self, Arrival, Budget, Cap, Listener, OpenCall, Preamble, RequestBody,
+    self, Accepted, Cap, Listener, OpenCall, Preamble, RequestBody, ResourceBudget,
 };
 use tokio::net::TcpListener;
 use tokio::task::JoinHandle;
@@ -125,11 +125,13 @@ fn router(console: Console) -> Router {
 
 async fn run(console: Console, listener: TcpListener, front: Front, stop: CancellationToken) {
     let (front, drained) = (Arc::new(front), CancellationToken::new());
-    let (router, server) =
-        (router(console.clone()), server::Server::new(CONNECTIONS, Budget::new(None, OWN_FILES)));
+    let (router, server) = (
+        router(console.clone()),
+        server::Server::new(CONNECTIONS, ResourceBudget::new(None, OWN_FILES)),
+    );
     let accepting = Listener::new(&server, "console", Cap::Connections(usize::MAX));
-    tokio::spawn(accepting.run(listener, move |arrival| {
-        tokio::spawn(serve(arrival, front.clone(), router.clone()));
+    tokio::spawn(accepting.run(listener, move |accepted| {
+        tokio::spawn(serve(accepted, front.clone(), router.clone()));
     }));
     let drain = async {
         stop.cancelled().await;
@@ -142,7 +144,7 @@ async fn run(console: Console, listener: TcpListener, front: Front, stop: Cancel
     tokio::join!(drain, console.history.run(|| console.apps.hubs(&Scope::default()), &drained));
 }
 
-async fn serve(arrival: Arrival, front: Arc<Front>, router: Router) {
+async fn serve(accepted: Accepted, front: Arc<Front>, router: Router) {
     let pulses = Arc::<fleet::Pulses>::default();
     let preamble = Preamble { certificate: front.certificate.clone(), has_proxy_header: false };
     let watch = |socket| fleet::Watched::new(socket, pulses.clone());
@@ -154,7 +156,7 @@ async fn serve(arrival: Arrival, front: Arc<Front>, router: Router) {
             Box::pin(answer(router.clone(), request, call))
         }
     };
-    server::serve(arrival, preamble, TokioExecutor::new(), watch, handler).await;
+    server::serve(accepted, preamble, TokioExecutor::new(), watch, handler).await;
 }
 
 async fn answer(

@@ -14,7 +14,7 @@ pub(crate) use console_keeper::ConsoleKeeper;
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
 #[cfg(feature = "redis")]
-pub(crate) use redis_keeper::StoreKeeper;
+pub(crate) use redis_keeper::RedisKeeper;
 use tidegate_shared::engine::SharedMember;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::time::Nanos;
@@ -29,18 +29,18 @@ use crate::task::Stop;
 /// How much longer than a call the machine waits for a keeper, before it falls back.
 const GRACE: Duration = Duration::from_millis(400);
 /// How long a stopping agent waits to give its permits back.
-const FAREWELL: Duration = Duration::from_millis(150);
+const LEAVE_TIMEOUT: Duration = Duration::from_millis(150);
 
 /// Who keeps this machine's cluster limits.
-pub(crate) enum Keeper {
+pub(crate) enum KeeperClient {
     Console(ConsoleKeeper),
     #[cfg(feature = "redis")]
-    Store(Box<StoreKeeper>),
+    Redis(Box<RedisKeeper>),
     /// The agent runs a rules file, and has no store.
     Nobody,
 }
 
-impl Keeper {
+impl KeeperClient {
     pub fn console(&self) -> Option<&ConsoleKeeper> {
         match self {
             Self::Console(console) => Some(console),
@@ -57,7 +57,7 @@ impl Keeper {
     fn name(&self) -> &str {
         match self {
             #[cfg(feature = "redis")]
-            Self::Store(store) => store.name(),
+            Self::Redis(redis) => redis.name(),
             _ => "the console",
         }
     }
@@ -67,13 +67,13 @@ impl Keeper {
             Self::Nobody => Err("with --rules, a keeper needs --cluster-store".to_owned()),
             Self::Console(console) => console.ask(request).await,
             #[cfg(feature = "redis")]
-            Self::Store(store) => store.ask(request).await,
+            Self::Redis(redis) => redis.ask(request).await,
         }
     }
 }
 
 /// Runs a job for each cluster limit that is in force, until the agent stops.
-pub(crate) async fn run(core: &Core, keeper: &Keeper, stop: &Stop) {
+pub(crate) async fn run(core: &Core, keeper: &KeeperClient, stop: &Stop) {
     let (mut changes, mut jobs) = (core.changes.subscribe(), FuturesUnordered::new());
     // What has each member leave, by the member's address.
     let mut running: HashMap<usize, Stop> = HashMap::new();
@@ -96,10 +96,10 @@ pub(crate) async fn run(core: &Core, keeper: &Keeper, stop: &Stop) {
     });
     stop.unless_requested(follow_rules).await;
     running.values().for_each(Stop::request);
-    let _done_or_late = timeout(FAREWELL, jobs.count()).await;
+    let _done_or_late = timeout(LEAVE_TIMEOUT, jobs.count()).await;
 }
 
-async fn serve(core: &Core, keeper: &Keeper, member: SharedMember, leave: Stop) {
+async fn serve(core: &Core, keeper: &KeeperClient, member: SharedMember, leave: Stop) {
     let work = Arc::new(Notify::new());
     let wake = work.clone();
     member.membership().on_work(move || wake.notify_one());
@@ -118,11 +118,11 @@ async fn serve(core: &Core, keeper: &Keeper, member: SharedMember, leave: Stop) 
     core.supervisor.run("cluster", job).await;
 }
 
-async fn exchange(core: &Core, keeper: &Keeper, member: &SharedMember, leaves: bool) {
-    let patience = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
+async fn exchange(core: &Core, keeper: &KeeperClient, member: &SharedMember, leaves: bool) {
+    let time_limit = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
     let request = member.request(leaves, clock::now());
     let mut asking = pin!(AssertUnwindSafe(keeper.ask(&request)).catch_unwind());
-    match timeout(patience, &mut asking).await {
+    match timeout(time_limit, &mut asking).await {
         Ok(Ok(answer)) => settle(core, member, &request, answer),
         Ok(Err(panic)) => {
             settle(core, member, &request, Err(format!("asking {} failed", keeper.name())));

@@ -17,14 +17,14 @@ use http::{HeaderValue, StatusCode, Uri};
 use percent_encoding::utf8_percent_encode;
 use read_timeout::ReadTimeout;
 use replica::Replica;
-use session::{Connected, Session, Socket};
+use session::{Connected, PushSocket, Session};
 use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PUSH_PATH, READ_BUFFER_BYTES};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 
-use super::cluster::Keeper;
+use super::cluster::KeeperClient;
 use crate::StartError;
 use crate::logging::log;
 use crate::net::endpoint::{Endpoint, RESERVED};
@@ -81,7 +81,7 @@ impl Link {
     }
 
     /// Runs until the agent stops.
-    pub async fn run(&self, core: &Arc<Core>, keeper: &Arc<Keeper>, stop: &Stop) {
+    pub async fn run(&self, core: &Arc<Core>, keeper: &Arc<KeeperClient>, stop: &Stop) {
         let supervisor = &core.supervisor;
         let replica = Offloaded::new(Replica::new(core.clone(), keeper.clone()));
         let (hello, cache) = (&self.hello, self.cache.as_ref());
@@ -137,7 +137,7 @@ impl Link {
         log!(info, ?app, ?machine, rules, "connected to {url}");
     }
 
-    async fn connect(&self) -> Result<Socket, String> {
+    async fn connect(&self) -> Result<PushSocket, String> {
         let (console, app) = (&self.console.url, &self.app);
         let authorization = self.authorization.get().await?;
         let config = WebSocketConfig::default()

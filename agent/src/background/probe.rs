@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use measure::CpuUse;
-use process::Process;
+use process::ProcessProbe;
 use tidegate_shared::time::Nanos;
 
 use crate::logging::log;
@@ -25,7 +25,7 @@ use crate::{StartError, clock};
     not(feature = "sidecar"),
     expect(dead_code, reason = "only the sidecar measures others")
 )]
-pub(crate) enum Subject {
+pub(crate) enum ProbeTarget {
     #[default]
     ThisProcess,
     Process(u32),
@@ -37,18 +37,18 @@ pub(crate) struct Probes {
     /// Even `/proc` can block, while the process that it describes waits for a disk.
     load: Offloaded<LoadProbe>,
     #[cfg(feature = "redis")]
-    stores: Vec<redis_probe::Store>,
+    stores: Vec<redis_probe::RedisProbe>,
 }
 
 struct LoadProbe {
     core: Arc<Core>,
-    source: Source,
+    source: OpenTarget,
     /// The CPU time used at the last sample, and when that was.
     last_cpu: Option<(Duration, Nanos)>,
 }
 
-enum Source {
-    Process(Box<Process>),
+enum OpenTarget {
+    Process(Box<ProcessProbe>),
     Cgroup(PathBuf),
     Nothing,
 }
@@ -58,14 +58,16 @@ impl Probes {
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     pub fn new(
         core: &Arc<Core>,
-        subject: Subject,
+        probe_target: ProbeTarget,
         stores: &[(String, String)],
     ) -> Result<Self, StartError> {
-        let source = match subject {
-            Subject::ThisProcess => Source::Process(Box::new(Process::new(std::process::id()))),
-            Subject::Process(pid) => Source::Process(Box::new(Process::new(pid))),
-            Subject::Cgroup(dir) => Source::Cgroup(dir),
-            Subject::Nothing => Source::Nothing,
+        let source = match probe_target {
+            ProbeTarget::ThisProcess => {
+                OpenTarget::Process(Box::new(ProcessProbe::new(std::process::id())))
+            }
+            ProbeTarget::Process(pid) => OpenTarget::Process(Box::new(ProcessProbe::new(pid))),
+            ProbeTarget::Cgroup(dir) => OpenTarget::Cgroup(dir),
+            ProbeTarget::Nothing => OpenTarget::Nothing,
         };
         let mut load = LoadProbe { core: core.clone(), source, last_cpu: None };
         load.sample();
@@ -74,7 +76,7 @@ impl Probes {
             #[cfg(feature = "redis")]
             stores: stores
                 .iter()
-                .map(|(name, url)| redis_probe::Store::new(name, url))
+                .map(|(name, url)| redis_probe::RedisProbe::new(name, url))
                 .collect::<Result<_, _>>()?,
         })
     }
@@ -106,9 +108,9 @@ impl LoadProbe {
             return;
         }
         let (heap, cpu) = match &mut self.source {
-            Source::Process(process) => process.measure(),
-            Source::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
-            Source::Nothing => {
+            OpenTarget::Process(process) => process.measure(),
+            OpenTarget::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
+            OpenTarget::Nothing => {
                 let why = "this agent has nothing to measure; start it with --watch-pid, --watch-cgroup or --watch-metrics";
                 (Err(why.to_owned()), Err(why.to_owned()))
             }
@@ -124,7 +126,8 @@ impl LoadProbe {
             return;
         }
         engine.host().record_cpu(self.cpu_percent(cpu.as_ref().ok(), now), now);
-        if let (Err(why), None, false) = (&cpu, &faults.cpu, matches!(self.source, Source::Nothing))
+        if let (Err(why), None, false) =
+            (&cpu, &faults.cpu, matches!(self.source, OpenTarget::Nothing))
         {
             let why = why.clone();
             log!(warn, "{why}; a limit without readings admits every call");

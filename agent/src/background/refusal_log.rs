@@ -21,15 +21,15 @@ pub(crate) struct RefusalLog {
 impl RefusalLog {
     /// Logs the periods that are over. Those of rules that have stopped are, and at last all are.
     pub fn write(&mut self, core: &Core, is_last: bool) {
-        let stopped = std::mem::take(&mut core.book.lock().stopped);
+        let stopped = std::mem::take(&mut core.rule_set.lock().stopped);
         let (engine, now) = (core.engine.load_full(), clock::now());
         stopped.iter().for_each(|active| self.write_rule(active, true, now));
         engine.rules().iter().for_each(|running| self.write_rule(running.active(), is_last, now));
         if self.periods.len() > engine.rules().len() {
-            let book = core.book.lock();
+            let rule_set = core.rule_set.lock();
             // A rule that was deleted just now still needs its period.
-            if book.stopped.is_empty() {
-                self.periods.retain(|id, _| book.pages.contains_key(id));
+            if rule_set.stopped.is_empty() {
+                self.periods.retain(|id, _| rule_set.rules.contains_key(id));
             }
         }
     }

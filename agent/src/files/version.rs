@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::SystemTime;
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Stamp {
+pub(crate) struct FileVersion {
     length: u64,
     modified: Option<SystemTime>,
     /// The device, the inode and when that last changed. `cp -p` and builds set the time above.
@@ -12,7 +12,7 @@ pub(crate) struct Stamp {
     inode: (u64, u64, i64, i64),
 }
 
-impl Stamp {
+impl FileVersion {
     /// `None` for what is missing, and for a pipe, which can be read only once.
     pub fn of(path: &Path) -> Option<Self> {
         #[cfg(unix)]

@@ -7,39 +7,42 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::version::Stamp;
+use super::version::FileVersion;
 use crate::StartError;
-use crate::signals::Hangups;
+use crate::signals::Sighups;
 use crate::task::every;
 
 /// A change is read once it has stood this long, so that a file is not caught half written.
-const LOOKS: Duration = Duration::from_millis(500);
+const POLL_PERIOD: Duration = Duration::from_millis(500);
 
-pub(crate) struct Watch {
+pub(crate) struct FileWatch {
     files: Vec<PathBuf>,
-    read: Vec<Option<Stamp>>,
-    hangups: Hangups,
+    read: Vec<Option<FileVersion>>,
+    sighups: Sighups,
 }
 
-impl Watch {
+impl FileWatch {
     /// Call it before the first read, so that a change during start-up is not missed.
     pub fn start(setting: &'static str, files: &[PathBuf]) -> Result<Self, StartError> {
-        let hangups = Hangups::listen().map_err(|error| {
+        let sighups = Sighups::listen().map_err(|error| {
             StartError::new(setting, format!("cannot listen for SIGHUP: {error}"))
         })?;
-        Ok(Self { files: files.to_vec(), read: stamps(files), hangups })
+        Ok(Self { files: files.to_vec(), read: versions(files), sighups })
     }
 
     pub async fn run(mut self, reload: impl Fn() + Send + Sync + 'static) {
-        let (reload, mut looks, mut seen) = (Arc::new(reload), every(LOOKS), self.read.clone());
+        let (reload, mut polls, mut seen) =
+            (Arc::new(reload), every(POLL_PERIOD), self.read.clone());
         loop {
             let is_asked = tokio::select! {
-                () = self.hangups.next() => true,
-                _ = looks.tick() => false,
+                () = self.sighups.next() => true,
+                _ = polls.tick() => false,
             };
             // This thread accepts connections, and a disk can be slow, or a file large.
             let files = self.files.clone();
-            let Ok(now) = tokio::task::spawn_blocking(move || stamps(&files)).await else { return };
+            let Ok(now) = tokio::task::spawn_blocking(move || versions(&files)).await else {
+                return;
+            };
             if is_asked || (now == seen && now != self.read) {
                 self.read.clone_from(&now);
                 let reload = reload.clone();
@@ -50,6 +53,6 @@ impl Watch {
     }
 }
 
-fn stamps(files: &[PathBuf]) -> Vec<Option<Stamp>> {
-    files.iter().map(|file| Stamp::of(file)).collect()
+fn versions(files: &[PathBuf]) -> Vec<Option<FileVersion>> {
+    files.iter().map(|file| FileVersion::of(file)).collect()
 }

@@ -11,7 +11,7 @@ use tidegate_shared::engine;
 use tidegate_shared::time::Nanos;
 
 use super::{Agent, Guard};
-use crate::http::Dialect;
+use crate::http::RequestKind;
 use crate::state::notices::BlindSpot;
 use crate::{Permit, Refusal, clock};
 
@@ -21,7 +21,7 @@ pub struct Call<'a> {
     pub(super) agent: &'a Agent,
     /// What rules read.
     pub(crate) facts: call::Call<'a>,
-    pub(crate) dialect: Dialect,
+    pub(crate) kind: RequestKind,
     pub(crate) max_wait: Option<Nanos>,
 }
 
@@ -55,8 +55,8 @@ impl Guard {
 
     /// One web request, from the connection's `peer`. A gRPC request is a method call too.
     pub fn request<'a>(&'a self, head: &'a Parts, peer: Option<IpAddr>) -> Call<'a> {
-        let dialect = Dialect::in_process(head, |it| self.has_interface(it));
-        self.request_as(dialect, head, peer, head.uri.path())
+        let kind = RequestKind::in_process(head, |it| self.has_interface(it));
+        self.request_as(kind, head, peer, head.uri.path())
     }
 
     #[inline]
@@ -67,13 +67,13 @@ impl Guard {
         signature: Option<&'a str>,
     ) -> Call<'a> {
         let method = MethodCall { interface, method, signature, ..MethodCall::NOWHERE };
-        Call::new(self, call::Call::method(method), Dialect::Web)
+        Call::new(self, call::Call::method(method), RequestKind::Web)
     }
 
     /// `method_path` names the method, unless it is a plain web request.
     pub(crate) fn request_as<'a>(
         &'a self,
-        dialect: Dialect,
+        kind: RequestKind,
         head: &'a Parts,
         peer: Option<IpAddr>,
         method_path: &'a str,
@@ -81,7 +81,7 @@ impl Guard {
         if peer.is_none() {
             self.note(BlindSpot::Addresses);
         }
-        Call::new(self, self.0.web.describe(head, peer, dialect, method_path), dialect)
+        Call::new(self, self.0.web.describe(head, peer, kind, method_path), kind)
     }
 }
 
@@ -155,13 +155,13 @@ impl<'a> Call<'a> {
     #[inline]
     pub fn decide(&mut self) -> Decision {
         let (core, now) = (&*self.agent.core, clock::now());
-        self.facts.weight = core.traffic.draw(now);
+        self.facts.weight = core.sampler.draw(now);
         self.count(core.engine.load().decide(&self.facts, now))
     }
 
     #[inline]
-    pub(super) fn new(guard: &'a Guard, facts: call::Call<'a>, dialect: Dialect) -> Self {
-        Self { agent: &guard.0, facts, dialect, max_wait: None }
+    pub(super) fn new(guard: &'a Guard, facts: call::Call<'a>, kind: RequestKind) -> Self {
+        Self { agent: &guard.0, facts, kind, max_wait: None }
     }
 
     /// Counts a call once it is decided.
@@ -169,7 +169,7 @@ impl<'a> Call<'a> {
     pub(super) fn count(&self, decision: engine::Decision) -> Decision {
         match decision {
             engine::Decision::Admit(mut permit) => {
-                self.agent.core.traffic.count(&self.facts, Some(&mut permit));
+                self.agent.core.sampler.count(&self.facts, Some(&mut permit));
                 Decision::Admit(Permit::new(permit))
             }
             engine::Decision::Refuse(refusal) => {
@@ -183,8 +183,8 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(super) fn refuse(&self, rule: &engine::Running, retry_after: Option<Nanos>) -> Refusal {
-        self.agent.core.traffic.count(&self.facts, None);
-        Refusal { rule: rule.active().clone(), retry_after, dialect: self.dialect }
+        self.agent.core.sampler.count(&self.facts, None);
+        Refusal { rule: rule.active().clone(), retry_after, kind: self.kind }
     }
 }
 

@@ -14,14 +14,14 @@ use tidegate_shared::time::Nanos;
 
 use super::Guard;
 use super::call::{Call, Waiting};
-use crate::http::{Dialect, Exchange};
+use crate::http::{HttpPermit, RequestKind};
 use crate::{Refusal, clock};
 
 impl Guard {
     /// A call that the check API was told of.
     pub(crate) fn described<'a>(&'a self, description: &'a Description) -> Call<'a> {
         let facts = self.0.web.complete(description.call(), description.headers());
-        Call::new(self, facts, Dialect::Web)
+        Call::new(self, facts, RequestKind::Web)
     }
 
     /// An earlier refusal, if its rule is still in force.
@@ -29,10 +29,10 @@ impl Guard {
         &self,
         rule_id: &str,
         retry_after: Option<Nanos>,
-        dialect: Dialect,
+        kind: RequestKind,
     ) -> Option<Refusal> {
         let rule = self.0.core.engine.load().by_id(rule_id)?.active().clone();
-        Some(Refusal { rule, retry_after, dialect })
+        Some(Refusal { rule, retry_after, kind })
     }
 
     pub(crate) fn proxies(&self) -> &TrustedProxies {
@@ -40,7 +40,7 @@ impl Guard {
     }
 
     pub(crate) fn run_file(&self, file: RulesFile) {
-        self.0.core.change(|book| book.replace(file));
+        self.0.core.change(|rule_set| rule_set.replace(file));
     }
 
     pub(crate) fn notices(&self) -> Vec<Notice> {
@@ -79,11 +79,11 @@ impl Call<'_> {
     }
 
     /// Has only those monitors judge the call. `weight` is what its first decision gave it.
-    pub(crate) fn run_body_monitors(mut self, weight: u32) -> Exchange {
+    pub(crate) fn run_body_monitors(mut self, weight: u32) -> HttpPermit {
         (self.facts.filter, self.facts.weight) = (RuleFilter::OfBody, weight);
         match self.agent.core.engine.load().decide(&self.facts, clock::now()) {
-            engine::Decision::Admit(permit) => Exchange::new(permit),
-            engine::Decision::Wait(_) | engine::Decision::Refuse(_) => Exchange::default(),
+            engine::Decision::Admit(permit) => HttpPermit::new(permit),
+            engine::Decision::Wait(_) | engine::Decision::Refuse(_) => HttpPermit::default(),
         }
     }
 

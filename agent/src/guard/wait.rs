@@ -42,7 +42,7 @@ impl Call<'_> {
         self.facts.weight = weight;
         let deadline = self.max_wait.map(|time| clock::now() + time);
         let (mut changes, mut grants) = (core.changes.subscribe(), core.grants.subscribe());
-        let mut timer = Timer::new(&self.agent.upkeep);
+        let mut timer = Timer::new(&self.agent.background);
         loop {
             // The first pass catches a change that came before the subscription.
             waiting = match self.resume(waiting) {

@@ -13,7 +13,7 @@ use serde_json::Value;
 use tidegate_shared::engine::{Outcome, Permit};
 use tidegate_shared::time::Nanos;
 
-use super::Dialect;
+use super::RequestKind;
 use super::request_kind::grpc_failed;
 use crate::clock;
 
@@ -22,7 +22,7 @@ const MAX_HINT_BYTES: usize = 16 * 1024;
 
 /// An admitted request that has no answer yet. Dropping it says that the client left.
 #[derive(Default)]
-pub(crate) struct Exchange(Permit);
+pub(crate) struct HttpPermit(Permit);
 
 pin_project! {
     /// The body of a guarded response: the service's, which holds the call's places until it ends,
@@ -31,29 +31,29 @@ pin_project! {
         #[pin]
         service: Option<B>,
         own: Bytes,
-        ending: Ending,
+        tracker: ResponseTracker,
     }
 }
 
 #[derive(Default)]
-struct Ending {
-    exchange: Exchange,
+struct ResponseTracker {
+    permit: HttpPermit,
     /// When the first bytes of a gRPC answer came. Its status comes only with its trailers.
     began: Option<Nanos>,
     /// An error's status, and a copy of as much of its body as has passed.
     error: Option<(u16, Vec<u8>)>,
 }
 
-impl Exchange {
+impl HttpPermit {
     pub fn new(permit: Permit) -> Self {
         Self(permit)
     }
 
     /// A call is timed to the start of its answer, so a long download is not a slow call.
-    pub fn answer<B>(self, response: Response<B>, dialect: Dialect) -> Response<GuardBody<B>> {
-        let mut ending = Ending { exchange: self, began: None, error: None };
-        let (permit, status) = (&mut ending.exchange.0, response.status().as_u16());
-        if let (Some(failed), false) = (dialect.has_failed(&response), permit.is_empty()) {
+    pub fn answer<B>(self, response: Response<B>, kind: RequestKind) -> Response<GuardBody<B>> {
+        let mut tracker = ResponseTracker { permit: self, began: None, error: None };
+        let (permit, status) = (&mut tracker.permit.0, response.status().as_u16());
+        if let (Some(failed), false) = (kind.has_failed(&response), permit.is_empty()) {
             let now = clock::now();
             permit.answer(Outcome { status: Some(status), failed }, now);
             if let (429 | 503, Some(pause)) =
@@ -61,9 +61,9 @@ impl Exchange {
             {
                 permit.pause(pause, Some(status), now);
             }
-            ending.error = (status >= 400 && permit.wants_hint()).then(|| (status, Vec::new()));
+            tracker.error = (status >= 400 && permit.wants_hint()).then(|| (status, Vec::new()));
         }
-        response.map(|body| GuardBody { service: Some(body), own: Bytes::new(), ending })
+        response.map(|body| GuardBody { service: Some(body), own: Bytes::new(), tracker })
     }
 
     /// Ends the call with no answer to follow.
@@ -73,7 +73,7 @@ impl Exchange {
 }
 
 #[cfg(feature = "sidecar")]
-impl Exchange {
+impl HttpPermit {
     /// Whether a `concurrency` limit counts the call.
     pub fn holds_place(&self) -> bool {
         self.0.holds_place()
@@ -95,7 +95,7 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
+impl Drop for HttpPermit {
     fn drop(&mut self) {
         if !self.0.is_empty() {
             self.0.abandon(clock::now());
@@ -107,27 +107,27 @@ impl<B> GuardBody<B> {
     /// Whatever becomes of the answer now is the client's doing. The call keeps its places.
     #[cfg(feature = "sidecar")]
     pub(crate) fn abandon(&mut self) {
-        let now = self.ending.stop_the_clock();
-        self.ending.exchange.0.abandon(now);
+        let now = self.tracker.stop_the_clock();
+        self.tracker.permit.0.abandon(now);
     }
 
     /// Whether the answer is unfinished, and a `concurrency` limit counts it.
     #[cfg(feature = "sidecar")]
     pub(crate) fn holds_place(&self) -> bool {
-        self.ending.exchange.0.holds_place()
+        self.tracker.permit.0.holds_place()
     }
 
     /// Ends the call as the service's failure.
     #[cfg(feature = "sidecar")]
     pub(crate) fn fail(&mut self) {
-        std::mem::take(&mut self.ending).finish(true);
+        std::mem::take(&mut self.tracker).finish(true);
     }
 }
 
 /// A body that is not the service's.
 impl<B> From<Bytes> for GuardBody<B> {
     fn from(bytes: Bytes) -> Self {
-        Self { service: None, own: bytes, ending: Ending::default() }
+        Self { service: None, own: bytes, tracker: ResponseTracker::default() }
     }
 }
 
@@ -155,7 +155,7 @@ impl<B: Body<Data = Bytes>> Body for GuardBody<B> {
         let frame = ready!(service.as_mut().poll_frame(cx));
         let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
         if let Some(data) = data {
-            this.ending.see(data);
+            this.tracker.see(data);
         }
         // The call ends before its last bytes leave, so the client's next call cannot overtake it.
         if data.is_none() || service.is_end_stream() {
@@ -163,7 +163,7 @@ impl<B: Body<Data = Bytes>> Body for GuardBody<B> {
                 Some(Ok(frame)) => frame.trailers_ref().and_then(grpc_failed).unwrap_or(false),
                 other => other.is_some(),
             };
-            std::mem::take(this.ending).finish(failed);
+            std::mem::take(this.tracker).finish(failed);
         }
         Poll::Ready(frame)
     }
@@ -179,9 +179,9 @@ impl<B: Body<Data = Bytes>> Body for GuardBody<B> {
     }
 }
 
-impl Ending {
+impl ResponseTracker {
     fn see(&mut self, data: &[u8]) {
-        if self.began.is_none() && !self.exchange.0.is_empty() {
+        if self.began.is_none() && !self.permit.0.is_empty() {
             self.began = Some(clock::now());
         }
         self.error.take_if(|(_, seen)| seen.len() + data.len() > MAX_HINT_BYTES);
@@ -191,13 +191,13 @@ impl Ending {
     }
 
     fn finish(mut self, failed: bool) {
-        if self.exchange.0.is_empty() {
+        if self.permit.0.is_empty() {
             return;
         }
         let now = self.stop_the_clock();
-        self.exchange.0.answer(Outcome { status: Some(200), failed }, now);
+        self.permit.0.answer(Outcome { status: Some(200), failed }, now);
         if failed {
-            self.exchange.0.break_off(now);
+            self.permit.0.break_off(now);
         }
         let Some((status, body)) = self.error.take() else { return };
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -205,18 +205,18 @@ impl Ending {
         if let Some(pause) =
             asked.as_f64().or_else(|| asked.as_str()?.parse().ok()).and_then(seconds)
         {
-            self.exchange.0.pause(pause, Some(status), now);
+            self.permit.0.pause(pause, Some(status), now);
         }
     }
 
     fn stop_the_clock(&mut self) -> Nanos {
         let now = clock::now();
-        self.exchange.0.excuse(now - self.began.take().unwrap_or(now));
+        self.permit.0.excuse(now - self.began.take().unwrap_or(now));
         now
     }
 }
 
-impl Drop for Ending {
+impl Drop for ResponseTracker {
     fn drop(&mut self) {
         if self.began.is_some() {
             self.stop_the_clock();

@@ -12,7 +12,7 @@ use tidegate_shared::engine::Active;
 use tidegate_shared::rule::{Action, CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
 
 use super::response::{TEXT, own_answer};
-use super::{Dialect, WebSettings};
+use super::{RequestKind, WebSettings};
 use crate::net::endpoint::RESERVED;
 
 const X_TIDEGATE_RULE: HeaderName = HeaderName::from_static("x-tidegate-rule");
@@ -27,16 +27,16 @@ impl WebSettings {
         &self,
         Active { rule, action, .. }: &Active,
         retry_after: Option<Duration>,
-        dialect: Dialect,
+        kind: RequestKind,
     ) -> Response<B> {
         let wait = retry_after.unwrap_or(Duration::from_secs(1));
         let mut response: Response<B> = match rule.call_type {
-            CallType::Web if !dialect.is_grpc() => web_answer(action),
-            CallType::Method if dialect == Dialect::Triple => triple_answer(action),
-            _ => dialect.error(StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED, message(action)),
+            CallType::Web if !kind.is_grpc() => web_answer(action),
+            CallType::Method if kind == RequestKind::Triple => triple_answer(action),
+            _ => kind.error(StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED, message(action)),
         };
         let headers = response.headers_mut();
-        if dialect.is_grpc() {
+        if kind.is_grpc() {
             headers.insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
         }
         let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);

@@ -14,7 +14,7 @@ const NOT_IN_A_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
 
 /// Whether a request is a method call, and how it expects to be answered.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(crate) enum Dialect {
+pub(crate) enum RequestKind {
     #[default]
     Web,
     Grpc,
@@ -27,7 +27,7 @@ pub(crate) enum Dialect {
     Untyped,
 }
 
-impl Dialect {
+impl RequestKind {
     /// `has_rules` says whether any rule is about an interface.
     pub fn in_process(head: &Parts, has_rules: impl Fn(&str) -> bool) -> Self {
         let is_http2 = head.version == Version::HTTP_2;
@@ -81,8 +81,8 @@ impl Dialect {
     pub fn named_in(headers: &HeaderMap) -> Option<Self> {
         let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
         let name = content_type.split(|byte| b"+; ".contains(byte)).next().unwrap_or_default();
-        [Self::Grpc, Self::GrpcWeb, Self::GrpcWebText].into_iter().find(|dialect| {
-            let own = dialect.content_type().unwrap_or_default().trim_end_matches("+proto");
+        [Self::Grpc, Self::GrpcWeb, Self::GrpcWebText].into_iter().find(|kind| {
+            let own = kind.content_type().unwrap_or_default().trim_end_matches("+proto");
             name.eq_ignore_ascii_case(own.as_bytes())
         })
     }

@@ -8,7 +8,7 @@ use tidegate_shared::call::{Call, MethodCall, Subject, WebCall};
 use tidegate_shared::forwarded::{TrustedProxies, parse_network};
 
 use super::request_kind;
-use super::request_kind::Dialect;
+use super::request_kind::RequestKind;
 use crate::StartError;
 
 /// The settings as they were given.
@@ -32,7 +32,7 @@ pub(crate) struct WebSettings {
 impl WebSettings {
     pub fn new(options: &WebOptions) -> Result<Self, StartError> {
         let name = |setting, name: &str| {
-            // It is not quoted, since a slip can put the secret value there.
+            // It is not quoted, since a typo can put the secret value there.
             let invalid = |_| StartError::new(setting, "needs a header's name, such as x-plan");
             name.trim().parse::<HeaderName>().map_err(invalid)
         };
@@ -62,18 +62,18 @@ impl WebSettings {
         })
     }
 
-    /// `method_path` names the method, unless the dialect is the web's.
+    /// `method_path` names the method, unless it is a plain web request.
     pub fn describe<'a>(
         &self,
         head: &'a Parts,
         peer: Option<IpAddr>,
-        dialect: Dialect,
+        kind: RequestKind,
         method_path: &'a str,
     ) -> Call<'a> {
         let mut web = WebCall::new(head.method.as_str(), &head.uri, &head.headers);
         web.ip = peer;
         let mut call = self.complete(Call::web(web), &head.headers);
-        if dialect == Dialect::Web {
+        if kind == RequestKind::Web {
             return call;
         }
         let consumer = head.headers.get("tri-consumer-appname").and_then(|name| name.to_str().ok());

@@ -31,7 +31,7 @@ pub struct Endpoint {
     /// A Unix socket to connect to, in place of those two.
     socket: Option<PathBuf>,
     #[cfg(feature = "tls")]
-    tls: Option<tls::Client>,
+    tls: Option<tls::TlsClient>,
 }
 
 impl Endpoint {
@@ -69,7 +69,7 @@ impl Endpoint {
         }
         Ok(Self {
             #[cfg(feature = "tls")]
-            tls: is_secure.then(|| tls::Client::new(setting, &host, ca)).transpose()?,
+            tls: is_secure.then(|| tls::TlsClient::new(setting, &host, ca)).transpose()?,
             url,
             host,
             port,
@@ -107,7 +107,7 @@ impl Endpoint {
     /// For a client that makes its own connections. It is `None` for plain text.
     #[cfg(feature = "sidecar")]
     pub fn tls_config(&self) -> Option<tokio_rustls::rustls::ClientConfig> {
-        self.tls.as_ref().map(tls::Client::config)
+        self.tls.as_ref().map(tls::TlsClient::config)
     }
 
     /// What to do about a failed handshake, if it is one of the usual mistakes.

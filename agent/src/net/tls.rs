@@ -13,12 +13,12 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, RootCertStore};
 
 use crate::StartError;
-use crate::files::version::Stamp;
+use crate::files::version::FileVersion;
 use crate::logging::log;
 use crate::task::{Reload, Reloaded};
 
 #[derive(Clone)]
-pub(crate) struct Client {
+pub(crate) struct TlsClient {
     /// The authorities are needed only to connect, so that is when their file is looked at.
     config: Arc<Reloaded<ClientConfig>>,
     name: ServerName<'static>,
@@ -26,7 +26,7 @@ pub(crate) struct Client {
     ca_setting: Option<&'static str>,
 }
 
-impl Client {
+impl TlsClient {
     pub fn new(setting: &'static str, host: &str, ca: Option<&Path>) -> Result<Self, StartError> {
         let ca_setting = match setting {
             "console" => Some("console-ca"),
@@ -92,9 +92,9 @@ impl Client {
 }
 
 fn reload_if_changed(ca: &Path) -> Reload<ClientConfig> {
-    let (ca, mut read) = (ca.to_owned(), Stamp::of(ca));
+    let (ca, mut read) = (ca.to_owned(), FileVersion::of(ca));
     Box::new(move || {
-        let has_changed = std::mem::replace(&mut read, Stamp::of(&ca)) != read;
+        let has_changed = std::mem::replace(&mut read, FileVersion::of(&ca)) != read;
         let newer = has_changed.then(|| trusting(Some(&ca)))?;
         newer.map_err(|why| log!(error, "{why}; the last good authorities stay in use")).ok()
     })

@@ -13,8 +13,8 @@ use http::{HeaderValue, Method, Response, StatusCode, Version, response};
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
-use super::connection::Verdict;
-use super::{BUFFER_BYTES, BoxError, OpenCall, Part, discard};
+use super::connection::Shutdown;
+use super::{BUFFER_BYTES, BoxError, ChargeKind, OpenCall, discard};
 use crate::clock;
 
 pin_project! {
@@ -65,7 +65,7 @@ where
         if call.is_http2() {
             call.stalled_since.store(clock::now().0, Relaxed);
             if call.connection.must_close() {
-                call.connection.ask_for(Verdict::Finish);
+                call.connection.ask_for(Shutdown::Finish);
             }
         } else {
             settle_connection(call, &mut head, body.is_some() && length.is_none());
@@ -84,7 +84,7 @@ fn settle_connection(call: &OpenCall, head: &mut response::Parts, has_no_length:
     }
     let is_delimited_by_close = call.version == Version::HTTP_10 && has_no_length;
     if is_delimited_by_close {
-        connection.wire.lock().reset_on_close(true);
+        connection.tcp.lock().reset_on_close(true);
     }
     if is_delimited_by_close
         || connection.must_close()
@@ -129,7 +129,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for AnswerBody<B> {
             }
             Poll::Pending => {
                 if std::mem::take(this.burst) > 0 {
-                    call.charge(Part::Download, 0);
+                    call.charge(ChargeKind::Download, 0);
                 }
                 return Poll::Pending;
             }
@@ -141,7 +141,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for AnswerBody<B> {
             }
             let rest =
                 if body.is_end_stream() { SizeHint::with_exact(0) } else { body.size_hint() };
-            call.charge_held_up(Part::Download, &rest, *this.burst);
+            call.charge_held_up(ChargeKind::Download, &rest, *this.burst);
         }
         Poll::Ready(Some(Ok(frame.map_data(|data| Chunk(data, call.clone())))))
     }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
-use super::slot_table::{Files, Table};
+use super::slot_table::{Files, SlotTable};
 
 /// An open connection, with its smallest buffers.
 pub(super) const CONNECTION_BYTES: usize = 24 << 10;
@@ -21,17 +21,17 @@ pub(super) const HELD_UP_BYTES: usize = 384 << 10;
 const MOST_BY_DEFAULT: u64 = 1 << 30;
 
 /// What connections and calls may take.
-pub struct Budget {
+pub struct ResourceBudget {
     memory: usize,
     used: AtomicUsize,
     /// The part of `used` that is for calls which wait, and for bodies that are kept.
     waiting: AtomicUsize,
     /// What the program needs besides connections.
     own_files: usize,
-    pub(super) table: Mutex<Table>,
+    pub(super) table: Mutex<SlotTable>,
 }
 
-impl Budget {
+impl ResourceBudget {
     /// Raises the limit on open files as far as it may. With no `memory`, it takes a third of what
     /// the process may use, and 1 GiB at most.
     pub fn new(memory: Option<usize>, own_files: usize) -> Self {
@@ -57,10 +57,10 @@ impl Budget {
     }
 
     /// The limit is read each time, since `prlimit` can change it.
-    pub(super) fn files_allowed(&self, table: &Table) -> Files {
+    pub(super) fn files_allowed(&self, table: &SlotTable) -> Files {
         let limit = file_limit();
         let spare = (limit / 32).clamp(4, 32);
-        let all = limit.saturating_sub(self.own_files + spare * table.spare_rooms());
+        let all = limit.saturating_sub(self.own_files + spare * table.spare_groups());
         Files { all: all.max(limit / 4), spare }
     }
 

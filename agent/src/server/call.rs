@@ -12,7 +12,7 @@ use http_body::SizeHint;
 use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 
-use super::Budget;
+use super::ResourceBudget;
 use super::budget::{CALL_BYTES, HELD_UP_BYTES};
 use super::connection::{Connection, Http2Call};
 use crate::http::lists::has_token;
@@ -31,7 +31,7 @@ pub struct OpenCall {
     /// Whether its connection was evicted as it arrived, so that it must not run.
     pub(super) is_too_late: bool,
     /// Whether its client sends no body until it is told to go on, as any read of the body does.
-    pub(crate) awaits_word: bool,
+    pub(crate) expects_continue: bool,
     /// The bytes of its body that are still to come, or `u64::MAX` if nobody can tell.
     pub(super) unread: AtomicU64,
     /// Since when its answer has waited for an HTTP/2 client, or 0.
@@ -43,7 +43,7 @@ pub struct OpenCall {
 
 /// What a call is charged for.
 #[derive(Clone, Copy)]
-pub(crate) enum Part {
+pub(crate) enum ChargeKind {
     Head,
     Upload,
     Download,
@@ -58,7 +58,7 @@ struct Charges {
 }
 
 /// Has a call counted among those that wait, which share one cap.
-pub(crate) struct Wait<'a>(&'a OpenCall);
+pub(crate) struct WaitCharge<'a>(&'a OpenCall);
 
 impl OpenCall {
     pub(super) fn open(connection: &Arc<Connection>, head: &Parts) -> Arc<Self> {
@@ -71,7 +71,7 @@ impl OpenCall {
             method: head.method.clone(),
             version: head.version,
             is_too_late: !connection.slot.begin(),
-            awaits_word: head.version == Version::HTTP_11
+            expects_continue: head.version == Version::HTTP_11
                 && has_token(&head.headers, EXPECT, "100-continue"),
             unread: 0.into(),
             stalled_since: 0.into(),
@@ -79,7 +79,7 @@ impl OpenCall {
             head_bytes: target + sizes.sum::<usize>() + head.headers.len() * HEADER_BYTES,
             charges: Mutex::default(),
         });
-        connection.wire.lock().is_discarding = false;
+        connection.tcp.lock().is_discarding = false;
         let mut state = connection.state.lock();
         if let Some(streams) = &mut state.streams {
             if streams.len() == streams.capacity() {
@@ -99,13 +99,13 @@ impl OpenCall {
     /// Takes the call's share of the budgets. Without it, the call is to get a 503.
     pub async fn admit(&self) -> bool {
         let bytes = CALL_BYTES + self.head_bytes;
-        let Connection { slot, room, .. } = &*self.connection;
-        if !slot.move_to(*room).await || !self.budget().free(bytes) {
+        let Connection { slot, group, .. } = &*self.connection;
+        if !slot.move_to(*group).await || !self.budget().free(bytes) {
             return false;
         }
-        self.charge(Part::Head, bytes);
+        self.charge(ChargeKind::Head, bytes);
         let unread = self.unread.load(Relaxed);
-        self.charge_held_up(Part::Upload, &SizeHint::with_exact(unread), 0);
+        self.charge_held_up(ChargeKind::Upload, &SizeHint::with_exact(unread), 0);
         true
     }
 
@@ -114,7 +114,7 @@ impl OpenCall {
     }
 
     /// Replaces one part of the charge. It may overdraw the budget, which then refuses newcomers.
-    pub(crate) fn charge(&self, part: Part, bytes: usize) {
+    pub(crate) fn charge(&self, part: ChargeKind, bytes: usize) {
         self.recharge(|charges| charges.parts[part as usize] = bytes);
     }
 
@@ -127,7 +127,7 @@ impl OpenCall {
     }
 
     /// A body fills buffers whenever its receiver is not asking for more, and none while it is.
-    pub(super) fn charge_held_up(&self, part: Part, rest: &SizeHint, in_hand: usize) {
+    pub(super) fn charge_held_up(&self, part: ChargeKind, rest: &SizeHint, in_hand: usize) {
         self.charge(part, held_up_bytes(rest, in_hand));
     }
 
@@ -136,15 +136,15 @@ impl OpenCall {
         held_up_bytes(body, 0) == 0 || self.budget().free(0)
     }
 
-    pub(crate) fn wait(&self) -> Wait<'_> {
+    pub(crate) fn wait(&self) -> WaitCharge<'_> {
         self.recharge(|charges| charges.is_waiting = true);
-        Wait(self)
+        WaitCharge(self)
     }
 
     /// Whether it may go on holding `bytes` of its body. A small one always may, or a full queue
     /// would refuse calls on other routes.
     pub fn can_keep(&self, bytes: usize) -> bool {
-        self.charge(Part::Kept, bytes);
+        self.charge(ChargeKind::Kept, bytes);
         bytes <= SMALL_BYTES || self.can_wait()
     }
 
@@ -164,10 +164,10 @@ impl OpenCall {
     }
 
     pub(crate) fn has_hung_up(&self) -> bool {
-        !self.is_http2() && self.connection.wire.lock().has_hung_up()
+        !self.is_http2() && self.connection.tcp.lock().has_hung_up()
     }
 
-    pub(super) fn budget(&self) -> &Budget {
+    pub(super) fn budget(&self) -> &ResourceBudget {
         &self.connection.server.budget
     }
 }
@@ -185,7 +185,7 @@ impl Charges {
 
     /// What counts towards the cap that waiting calls and kept bodies share.
     fn waiting(&self) -> usize {
-        if self.is_waiting { self.total() } else { self.parts[Part::Kept as usize] }
+        if self.is_waiting { self.total() } else { self.parts[ChargeKind::Kept as usize] }
     }
 }
 
@@ -194,7 +194,7 @@ fn held_up_bytes(rest: &SizeHint, in_hand: usize) -> usize {
     if most <= SMALL_BYTES as u64 { 0 } else { most.min(HELD_UP_BYTES as u64) as usize }
 }
 
-impl Drop for Wait<'_> {
+impl Drop for WaitCharge<'_> {
     fn drop(&mut self) {
         self.0.recharge(|charges| charges.is_waiting = false);
     }

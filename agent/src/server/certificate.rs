@@ -12,7 +12,7 @@ use tokio_rustls::rustls::server::ParsedCertificate;
 use tokio_rustls::rustls::{CertificateError, Error, RootCertStore, ServerConfig};
 
 use crate::StartError;
-use crate::files::watch::Watch;
+use crate::files::watch::FileWatch;
 use crate::net::tls::{certificates, provider};
 
 /// The last good certificate chain and key of two PEM files.
@@ -25,7 +25,7 @@ impl Certificate {
         key: &Path,
     ) -> Result<(Arc<Self>, impl Future<Output = ()> + use<>), StartError> {
         let files: [PathBuf; 2] = [cert.into(), key.into()];
-        let watch = Watch::start("tls-cert", &files)?;
+        let watch = FileWatch::start("tls-cert", &files)?;
         let (config, expiry) = read(cert, key)?;
         if let Err(error) = expiry {
             tracing::error!("--{error}");

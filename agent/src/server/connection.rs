@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use super::socket_state::Wire;
-use super::{Room, Server, Slot, coalesce};
+use super::socket_state::SocketState;
+use super::{Server, Slot, SlotGroup, coalesce};
 use crate::clock;
 use crate::net::endpoint::Stream;
 
@@ -22,13 +22,13 @@ const HALF_CLOSE: Nanos = Nanos::millis(250);
 pub(super) struct Connection {
     pub server: Arc<Server>,
     pub slot: Slot,
-    pub room: Room,
-    pub wire: Arc<Mutex<Wire>>,
-    pub state: Mutex<State>,
+    pub group: SlotGroup,
+    pub tcp: Arc<Mutex<SocketState>>,
+    pub state: Mutex<ConnectionState>,
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct ConnectionState {
     /// Its calls, if it speaks HTTP/2.
     pub streams: Option<Vec<Weak<dyn Http2Call>>>,
     /// Whether the client has said that its current request is its last.
@@ -41,7 +41,7 @@ pub(super) struct State {
     pub reader: Option<Waker>,
     pub is_upgraded: bool,
     /// What a call wants of the watchdog.
-    pub wish: Option<Verdict>,
+    pub wanted_shutdown: Option<Shutdown>,
 }
 
 /// A call on an HTTP/2 connection.
@@ -51,14 +51,14 @@ pub(super) trait Http2Call: Send + Sync {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum Shutdown {
     /// It takes no further calls, and ends with its open ones. HTTP/2 has a frame for that.
     Finish,
     Cut,
 }
 
 /// The stream, decrypted.
-pub(super) struct Io {
+pub(super) struct ClientIo {
     pub stream: Box<dyn Stream>,
     pub connection: Arc<Connection>,
     /// What was read to tell the version of HTTP.
@@ -73,11 +73,11 @@ impl Connection {
 
     /// Whether its listener had no room for it, and gave it a spare slot.
     pub fn is_overflow(&self) -> bool {
-        self.slot.usage().room != self.room
+        self.slot.usage().group != self.group
     }
 
-    pub fn ask_for(&self, verdict: Verdict) {
-        self.state.lock().wish = Some(verdict);
+    pub fn ask_for(&self, shutdown: Shutdown) {
+        self.state.lock().wanted_shutdown = Some(shutdown);
         self.slot.alert();
     }
 
@@ -94,7 +94,7 @@ impl Connection {
     }
 }
 
-impl AsyncRead for Io {
+impl AsyncRead for ClientIo {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -119,7 +119,7 @@ impl AsyncRead for Io {
     }
 }
 
-impl AsyncWrite for Io {
+impl AsyncWrite for ClientIo {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,

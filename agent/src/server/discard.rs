@@ -13,7 +13,7 @@ use hyper::body::Incoming;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::{Instant, timeout_at};
 
-use super::connection::{Connection, Verdict};
+use super::connection::{Connection, Shutdown};
 use crate::clock;
 
 /// An HTTP/1.1 connection with more than this left of a body is closed, not kept.
@@ -30,24 +30,24 @@ pub(super) async fn body(mut body: Incoming, connection: Arc<Connection>, is_htt
     };
     // Over HTTP/2, dropping the body resets only its stream.
     if !within_bounds(next).await && !is_http2 {
-        connection.ask_for(Verdict::Cut);
+        connection.ask_for(Shutdown::Cut);
     }
 }
 
 /// Shuts our side, and discards what comes until the client shuts its own.
 pub(super) async fn linger(connection: &Connection) {
     let shut = poll_fn(|cx| {
-        let mut wire = connection.wire.lock();
-        wire.is_discarding = true;
-        wire.stream()?.poll_shutdown(cx)
+        let mut tcp = connection.tcp.lock();
+        tcp.is_discarding = true;
+        tcp.stream()?.poll_shutdown(cx)
     });
     let _shut_or_gone = shut.await;
     within_bounds(|cx| {
         let mut bytes = [MaybeUninit::uninit(); 32 << 10];
-        let (mut buffer, mut wire) = (ReadBuf::uninit(&mut bytes), connection.wire.lock());
-        let Ok(stream) = wire.stream() else { return Poll::Ready(None) };
+        let (mut buffer, mut tcp) = (ReadBuf::uninit(&mut bytes), connection.tcp.lock());
+        let Ok(stream) = tcp.stream() else { return Poll::Ready(None) };
         let read = ready!(stream.poll_read(cx, &mut buffer));
-        wire.last_read = clock::now();
+        tcp.last_read = clock::now();
         Poll::Ready(read.ok().map(|()| buffer.filled().len()).filter(|bytes| *bytes > 0))
     })
     .await;

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::{Budget, Seldom};
+use super::{LogThrottle, ResourceBudget};
 use crate::clock;
 
 /// What calls that came during a drain get, once the ports are shut.
@@ -33,7 +33,7 @@ pub struct Settings {
 /// What all of a program's listeners share.
 pub struct Server {
     pub(super) settings: Settings,
-    pub(crate) budget: Arc<Budget>,
+    pub(crate) budget: Arc<ResourceBudget>,
     /// When the drain began.
     pub(super) draining: OnceLock<Nanos>,
     /// When it gave up on the calls that were open then.
@@ -43,14 +43,14 @@ pub struct Server {
     /// Open calls that came before the drain, and during it.
     pub(super) calls: [AtomicUsize; 2],
     /// About the PROXY protocol.
-    pub(super) mismatches: Seldom,
+    pub(super) mismatches: LogThrottle,
     /// Listeners and connections.
     pub(super) tasks: TaskTracker,
 }
 
 impl Server {
     /// A server with no listener yet.
-    pub fn new(settings: Settings, budget: Budget) -> Arc<Self> {
+    pub fn new(settings: Settings, budget: ResourceBudget) -> Arc<Self> {
         Arc::new(Self {
             settings,
             budget: Arc::new(budget),
@@ -58,7 +58,7 @@ impl Server {
             gave_up: OnceLock::new(),
             closing: CancellationToken::new(),
             calls: Default::default(),
-            mismatches: Seldom::default(),
+            mismatches: LogThrottle::default(),
             tasks: TaskTracker::new(),
         })
     }

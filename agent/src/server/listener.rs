@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
-use super::{Cap, Room, Seldom, Server, Slot};
+use super::{Cap, LogThrottle, Server, Slot, SlotGroup};
 
 /// For handshakes that had begun when the port stopped taking new ones.
 const LAST_HANDSHAKES: Duration = Duration::from_millis(10);
@@ -18,40 +18,40 @@ const LAST_HANDSHAKES: Duration = Duration::from_millis(10);
 pub struct Listener {
     server: Arc<Server>,
     name: &'static str,
-    room: Room,
-    spare_room: Room,
-    complaints: Seldom,
+    group: SlotGroup,
+    spare_group: SlotGroup,
+    complaints: LogThrottle,
     _task: TaskTrackerToken,
 }
 
 /// A connection on its way to the thread that will serve it.
-pub struct Arrival {
+pub struct Accepted {
     /// The other end.
     pub peer: SocketAddr,
     pub(super) stream: TcpStream,
     pub(super) server: Arc<Server>,
     pub(super) slot: Slot,
     /// Where its slot is, unless that is a spare one.
-    pub(super) room: Room,
+    pub(super) group: SlotGroup,
     pub(super) task: TaskTrackerToken,
 }
 
 impl Listener {
     /// `name` is for the log.
     pub fn new(server: &Arc<Server>, name: &'static str, cap: Cap) -> Self {
-        let room = server.budget.add_room(cap);
+        let group = server.budget.add_group(cap);
         Self {
             server: server.clone(),
             name,
-            room,
-            spare_room: if cap.is_spare() { room } else { server.budget.add_room(Cap::Spare) },
-            complaints: Seldom::default(),
+            group,
+            spare_group: if cap.is_spare() { group } else { server.budget.add_group(Cap::Spare) },
+            complaints: LogThrottle::default(),
             _task: server.tasks.token(),
         }
     }
 
     /// Runs until the server shuts its ports.
-    pub async fn run(self, socket: TcpListener, hand_over: impl Fn(Arrival)) {
+    pub async fn run(self, socket: TcpListener, hand_over: impl Fn(Accepted)) {
         // Accepted connections inherit it.
         let _best_effort = socket2::SockRef::from(&socket).set_tcp_nodelay(true);
         let closing = self.server.closing.clone();
@@ -69,7 +69,7 @@ impl Listener {
                 accepted = socket.accept() => accepted,
             };
             match accepted.and_then(|(stream, peer)| Ok((stream.into_std()?, peer))) {
-                Ok((stream, peer)) => hand_over(self.seat(stream, peer).await),
+                Ok((stream, peer)) => hand_over(self.assign_slot(stream, peer).await),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 // Most likely something outside the budget has taken the last files.
                 Err(error) => {
@@ -86,26 +86,26 @@ impl Listener {
         let accept_the_rest = async {
             while let Ok((stream, peer)) = socket.accept() {
                 if stream.set_nonblocking(true).is_ok() {
-                    hand_over(self.seat(stream, peer).await);
+                    hand_over(self.assign_slot(stream, peer).await);
                 }
             }
         };
         let _done_or_flooded = timeout(Duration::from_secs(1), accept_the_rest).await;
     }
 
-    async fn seat(&self, stream: TcpStream, peer: SocketAddr) -> Arrival {
+    async fn assign_slot(&self, stream: TcpStream, peer: SocketAddr) -> Accepted {
         let server = self.server.clone();
         let slot = loop {
-            if let Some(slot) = server.budget.try_slot(self.room) {
+            if let Some(slot) = server.budget.try_slot(self.group) {
                 break slot;
             }
             self.complain("it is at --max-connections, or at the budget of files or memory");
-            match server.budget.try_slot(self.spare_room) {
+            match server.budget.try_slot(self.spare_group) {
                 Some(slot) => break slot,
                 None => sleep(Duration::from_millis(2)).await,
             }
         };
-        Arrival { peer, stream, slot, room: self.room, task: server.tasks.token(), server }
+        Accepted { peer, stream, slot, group: self.group, task: server.tasks.token(), server }
     }
 
     fn complain(&self, why: impl std::fmt::Display) {

@@ -9,9 +9,9 @@ const QUIET_FOR: Nanos = Nanos::seconds(10);
 
 /// When one kind of trouble may next be logged.
 #[derive(Default)]
-pub(crate) struct Seldom(Mutex<Nanos>);
+pub(crate) struct LogThrottle(Mutex<Nanos>);
 
-impl Seldom {
+impl LogThrottle {
     pub fn may_log(&self) -> bool {
         let (mut next, now) = (self.0.lock(), clock::now());
         let is_due = now >= *next;

@@ -21,12 +21,12 @@ use tokio::time::{sleep, timeout};
 
 use super::answer::{AnswerBody, Answering};
 use super::budget::LAYER_BYTES;
-use super::connection::{Connection, Io};
-use super::proxy_protocol::Start;
-use super::socket_state::Wire;
+use super::connection::{ClientIo, Connection};
+use super::proxy_protocol::FirstBytes;
+use super::socket_state::SocketState;
 use super::watchdog::Watchdog;
 use super::{
-    Arrival, BUFFER_BYTES, BoxError, Certificate, MAX_HEADERS, OpenCall, RequestBody,
+    Accepted, BUFFER_BYTES, BoxError, Certificate, MAX_HEADERS, OpenCall, RequestBody,
     STREAM_WINDOW, Socket, discard, proxy_protocol,
 };
 use crate::net::endpoint::Stream;
@@ -53,7 +53,7 @@ pub struct Preamble {
 /// Serves a connection to its end. `wrap` may watch its raw stream. `handler` gets the client's
 /// address, and gives what answers each request. An error ends that request with no answer.
 pub async fn serve<S, H, F, B, E>(
-    arrival: Arrival,
+    accepted: Accepted,
     preamble: Preamble,
     executor: E,
     wrap: impl FnOnce(Socket) -> S,
@@ -65,12 +65,12 @@ pub async fn serve<S, H, F, B, E>(
     B: Body<Data = Bytes, Error: Into<BoxError>> + 'static,
     E: Http2ServerConnExec<Answering<F>, AnswerBody<B>>,
 {
-    let Arrival { peer, stream, server, slot, room, task: _task } = arrival;
+    let Accepted { peer, stream, server, slot, group, task: _task } = accepted;
     let Ok(stream) = tokio::net::TcpStream::from_std(stream) else { return };
-    let wire = Arc::new(Mutex::new(Wire::new(stream)));
-    let evicted = wire.clone();
+    let tcp = Arc::new(Mutex::new(SocketState::new(stream)));
+    let evicted = tcp.clone();
     slot.closes_by(move || evicted.lock().evict());
-    let connection = Arc::new(Connection { server, slot, room, wire, state: Mutex::default() });
+    let connection = Arc::new(Connection { server, slot, group, tcp, state: Mutex::default() });
     let (socket, settings) = (Socket::new(connection.clone()), &connection.server.settings);
     let mut watchdog = Watchdog::new(&connection);
 
@@ -96,7 +96,7 @@ pub async fn serve<S, H, F, B, E>(
         Answering { handler: handle(Request::from_parts(head, body), call.clone()), call }
     });
 
-    let io = Io { stream, connection: connection.clone(), unread };
+    let io = ClientIo { stream, connection: connection.clone(), unread };
     if io.unread.starts_with(HTTP2_PREFACE) {
         connection.state.lock().streams = Some(Vec::new());
         connection.slot.grow(LAYER_BYTES);
@@ -133,7 +133,7 @@ pub async fn serve<S, H, F, B, E>(
             return;
         }
     }
-    if !connection.wire.lock().resets_on_close {
+    if !connection.tcp.lock().resets_on_close {
         watchdog.over(pin!(discard::linger(&connection)), |_| ()).await;
     }
 }
@@ -149,15 +149,15 @@ async fn open(
     if preamble.has_proxy_header {
         let mut buffered = BufReader::with_capacity(256, stream);
         match proxy_protocol::read(&mut buffered).await {
-            Start::Header(named) => client = named,
-            Start::Other => return mismatch(buffered, connection, peer, NO_HEADER).await,
-            Start::Nothing => return None,
+            FirstBytes::Header(named) => client = named,
+            FirstBytes::Other => return mismatch(buffered, connection, peer, NO_HEADER).await,
+            FirstBytes::Nothing => return None,
         }
         stream = Box::new(buffered);
     } else if preamble.certificate.is_some() {
         let mut bytes = [0; 16];
         let mut first = ReadBuf::new(&mut bytes);
-        poll_fn(|cx| connection.wire.lock().stream()?.poll_peek(cx, &mut first)).await.ok()?;
+        poll_fn(|cx| connection.tcp.lock().stream()?.poll_peek(cx, &mut first)).await.ok()?;
         if proxy_protocol::begins(first.filled()) {
             return mismatch(stream, connection, peer, UNWANTED_HEADER).await;
         }
@@ -188,10 +188,10 @@ async fn may_stay(connection: &Connection) -> bool {
     if !connection.is_overflow() {
         return true;
     }
-    let speaks = poll_fn(|cx| connection.wire.lock().stream()?.poll_read_ready(cx));
+    let speaks = poll_fn(|cx| connection.tcp.lock().stream()?.poll_read_ready(cx));
     tokio::select! {
         _ = speaks => true,
-        () = sleep(SPARE_SILENCE) => connection.slot.move_to(connection.room).await,
+        () = sleep(SPARE_SILENCE) => connection.slot.move_to(connection.group).await,
     }
 }
 

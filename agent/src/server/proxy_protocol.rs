@@ -10,7 +10,7 @@ const MAX_BYTES: usize = 4_096;
 
 /// What the stream began with.
 #[derive(Debug, PartialEq)]
-pub(super) enum Start {
+pub(super) enum FirstBytes {
     /// A header, and its client. The load balancer's own health check has none.
     Header(Option<IpAddr>),
     Other,
@@ -25,10 +25,10 @@ pub(super) fn begins(bytes: &[u8]) -> bool {
 }
 
 /// Reads the header, and nothing after it.
-pub(super) async fn read(stream: &mut (impl AsyncBufRead + Unpin)) -> Start {
+pub(super) async fn read(stream: &mut (impl AsyncBufRead + Unpin)) -> FirstBytes {
     let mut read = Vec::new();
     while read.len() < MAX_BYTES {
-        let Ok(more @ [_, ..]) = stream.fill_buf().await else { return Start::Nothing };
+        let Ok(more @ [_, ..]) = stream.fill_buf().await else { return FirstBytes::Nothing };
         let (earlier, more_length) = (read.len(), more.len());
         read.extend_from_slice(more);
         // Version 1 is parsed as text, so what follows its line must be left out.
@@ -48,9 +48,9 @@ pub(super) async fn read(stream: &mut (impl AsyncBufRead + Unpin)) -> Start {
             _ => break,
         };
         stream.consume(length.saturating_sub(earlier));
-        return Start::Header(client);
+        return FirstBytes::Header(client);
     }
-    Start::Other
+    FirstBytes::Other
 }
 
 fn client_of_text(header: &v1::Header) -> Option<IpAddr> {
@@ -81,16 +81,16 @@ mod tests {
             [b"\r\n\r\n\0\r\nQUIT\n", &[command, 0x11, 0, rest.len() as u8][..], rest].concat()
         };
         let both = [192, 0, 2, 7, 10, 0, 0, 1, 0, 80, 0, 80];
-        let client = |text: &str| Start::Header(text.parse().ok());
+        let client = |text: &str| FirstBytes::Header(text.parse().ok());
         for (header, expected) in [
             (b"PROXY TCP4 192.0.2.7 10.0.0.1 4711 80\r\n".to_vec(), client("192.0.2.7")),
             (b"PROXY TCP6 2001:db8::7 ::1 4711 80\r\n".to_vec(), client("2001:db8::7")),
-            (b"PROXY UNKNOWN\r\n".to_vec(), Start::Header(None)),
+            (b"PROXY UNKNOWN\r\n".to_vec(), FirstBytes::Header(None)),
             (binary(0x21, &both), client("192.0.2.7")),
             (binary(0x21, &[&both[..], &[4, 0, 2, 0, 0]].concat()), client("192.0.2.7")),
-            (binary(0x20, &both), Start::Header(None)),
-            (b"PROXY TCP4 192.0.2.777 10.0.0.1 4711 80\r\n".to_vec(), Start::Other),
-            (b"GET / HTTP/1.1\r\n".to_vec(), Start::Other),
+            (binary(0x20, &both), FirstBytes::Header(None)),
+            (b"PROXY TCP4 192.0.2.777 10.0.0.1 4711 80\r\n".to_vec(), FirstBytes::Other),
+            (b"GET / HTTP/1.1\r\n".to_vec(), FirstBytes::Other),
         ] {
             for piece in [1, 7, 512] {
                 let bytes = [&header[..], b"\x16\xff\r\n"].concat();
@@ -98,7 +98,7 @@ mod tests {
                 assert_eq!(read(&mut stream).await, expected, "{header:?} by {piece}");
                 let mut rest = Vec::new();
                 stream.read_to_end(&mut rest).await.unwrap();
-                assert!(expected == Start::Other || rest == b"\x16\xff\r\n", "{rest:?}");
+                assert!(expected == FirstBytes::Other || rest == b"\x16\xff\r\n", "{rest:?}");
             }
         }
     }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::{BoxError, OpenCall, Part, discard};
+use super::{BoxError, ChargeKind, OpenCall, discard};
 
 /// A request's body, which is charged to the budget while it is held up.
 pub struct RequestBody(Option<(Incoming, Arc<OpenCall>)>);
@@ -21,7 +21,7 @@ impl RequestBody {
             return Self(None);
         }
         // Until it is told to go on, such a client may or may not send its body.
-        let length = body.size_hint().exact().filter(|_| !call.awaits_word);
+        let length = body.size_hint().exact().filter(|_| !call.expects_continue);
         call.unread.store(length.unwrap_or(u64::MAX), Relaxed);
         Self(Some((body, call.clone())))
     }
@@ -29,7 +29,7 @@ impl RequestBody {
     fn end(&mut self, is_whole: bool) {
         if let Some((_, call)) = self.0.take() {
             call.unread.store(if is_whole { 0 } else { u64::MAX }, Relaxed);
-            call.charge(Part::Upload, 0);
+            call.charge(ChargeKind::Upload, 0);
         }
     }
 }
@@ -48,7 +48,7 @@ impl Body for RequestBody {
         let frame = match polled {
             Poll::Ready(frame) => frame.map(|frame| Ok(frame?)),
             Poll::Pending => {
-                call.charge(Part::Upload, 0);
+                call.charge(ChargeKind::Upload, 0);
                 let mut state = call.connection.state.lock();
                 // hyper is not told of a half-close, so it would wait for the rest for ever.
                 if !state.is_half_closed {
@@ -60,7 +60,7 @@ impl Body for RequestBody {
         };
         match frame.as_ref().map(|frame| frame.as_ref().map(Frame::data_ref)) {
             Some(Ok(Some(data))) if !body.is_end_stream() => {
-                call.charge_held_up(Part::Upload, &body.size_hint(), data.len());
+                call.charge_held_up(ChargeKind::Upload, &body.size_hint(), data.len());
             }
             last => self.end(!matches!(last, Some(Err(_)))),
         }
@@ -79,7 +79,7 @@ impl Body for RequestBody {
 impl Drop for RequestBody {
     fn drop(&mut self) {
         let Some((body, call)) = self.0.take() else { return };
-        call.charge(Part::Upload, 0);
+        call.charge(ChargeKind::Upload, 0);
         let connection = &call.connection;
         // A connection that closes lingers instead.
         let goes_on = call.is_http2()
@@ -87,7 +87,7 @@ impl Drop for RequestBody {
                 && !connection.must_close()
                 && !connection.state.lock().is_last);
         if let (true, Ok(runtime)) = (goes_on, tokio::runtime::Handle::try_current()) {
-            connection.wire.lock().is_discarding = true;
+            connection.tcp.lock().is_discarding = true;
             runtime.spawn(discard::body(body, connection.clone(), call.is_http2()));
         }
     }

@@ -12,7 +12,7 @@ const FIRST_REQUEST: Nanos = Nanos::seconds(2);
 /// A spare connection's answers are short, so a call that outlasts this is not being read.
 const SPARE_CALL: Nanos = Nanos::millis(200);
 
-/// How many connections a room may have.
+/// How many connections a group may have.
 #[derive(Clone, Copy)]
 pub enum Cap {
     /// At most so many.
@@ -25,7 +25,7 @@ pub enum Cap {
 
 /// The slots of one listener, or of the connections to the service.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Room(pub(super) usize);
+pub(crate) struct SlotGroup(pub(super) usize);
 
 #[derive(Clone, Copy)]
 pub(super) struct Files {
@@ -35,62 +35,62 @@ pub(super) struct Files {
 }
 
 #[derive(Default)]
-pub(super) struct Table {
-    pub rooms: Vec<(Cap, HashMap<u64, Arc<Tenant>>)>,
+pub(super) struct SlotTable {
+    pub groups: Vec<(Cap, HashMap<u64, Arc<SlotState>>)>,
     pub last_id: u64,
     /// A search of a large table that found nothing is not made again at once.
     pub futile_until: Nanos,
 }
 
-pub(super) struct Tenant {
+pub(super) struct SlotState {
     pub id: u64,
-    pub usage: Mutex<Usage>,
+    pub usage: Mutex<SlotUsage>,
     /// Closes the connection, or declines to.
     pub close: OnceLock<Box<dyn Fn() -> bool + Send + Sync>>,
     pub alert: Notify,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Usage {
-    pub room: Room,
+pub(super) struct SlotUsage {
+    pub group: SlotGroup,
     pub bytes: usize,
     pub is_spare: bool,
     pub is_closed: bool,
     pub calls: usize,
     /// When it last became idle, or stopped being so.
     pub since: Nanos,
-    pub stage: Stage,
+    pub stage: ConnectionStage,
 }
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub(super) enum Stage {
+pub(super) enum ConnectionStage {
     Silent,
     /// It has sent bytes, but no whole request yet.
-    Greeting,
+    Opening,
     Used,
 }
 
-impl Table {
+impl SlotTable {
     pub fn files(&self) -> usize {
-        self.rooms.iter().filter(|(cap, _)| !cap.is_spare()).map(|(_, all)| all.len()).sum()
+        self.groups.iter().filter(|(cap, _)| !cap.is_spare()).map(|(_, all)| all.len()).sum()
     }
 
-    pub fn spare_rooms(&self) -> usize {
-        self.rooms.iter().filter(|(cap, _)| cap.is_spare()).count()
+    pub fn spare_groups(&self) -> usize {
+        self.groups.iter().filter(|(cap, _)| cap.is_spare()).count()
     }
 }
 
-impl Usage {
+impl SlotUsage {
     /// Its turn to be evicted, if it can be.
     pub fn rank(&self, now: Nanos) -> Option<(u8, Nanos)> {
         let age = now - self.since;
         let class = match self.stage {
             _ if self.calls > 0 && !(self.is_spare && age > SPARE_CALL) => return None,
             _ if self.is_spare => 0,
-            Stage::Silent => 0,
-            Stage::Greeting if age > FIRST_REQUEST => 0,
-            Stage::Used => 1,
-            Stage::Greeting => 2,
+            ConnectionStage::Silent => 0,
+            ConnectionStage::Opening if age > FIRST_REQUEST => 0,
+            ConnectionStage::Used => 1,
+            ConnectionStage::Opening => 2,
         };
         Some((class, self.since))
     }

@@ -8,21 +8,21 @@ use foldhash::HashMap;
 use tidegate_shared::time::Nanos;
 use tokio::sync::Notify;
 
-use super::budget::{Budget, CONNECTION_BYTES};
-use super::slot_table::{Cap, Room, Stage, Table, Tenant, Usage};
+use super::budget::{CONNECTION_BYTES, ResourceBudget};
+use super::slot_table::{Cap, ConnectionStage, SlotGroup, SlotState, SlotTable, SlotUsage};
 use crate::clock;
 
 /// A connection that has been idle for less is probably about to be used.
 const MIN_IDLE: Nanos = Nanos::millis(20);
 /// How long a first request waits for a connection to have been idle that long.
-const PATIENCE: Nanos = Nanos::millis(50);
+const EVICTION_WAIT: Nanos = Nanos::millis(50);
 /// One search of a large table makes room for many newcomers.
 const SLOTS_FOR_EACH_VICTIM: usize = 64;
 
 /// One connection's file and memory. Dropping it gives them back.
 pub(crate) struct Slot {
-    budget: Arc<Budget>,
-    tenant: Arc<Tenant>,
+    budget: Arc<ResourceBudget>,
+    state: Arc<SlotState>,
 }
 
 #[derive(PartialEq)]
@@ -32,26 +32,26 @@ enum Full {
     ForNow,
 }
 
-impl Budget {
-    pub(crate) fn add_room(&self, cap: Cap) -> Room {
-        let rooms = &mut self.table.lock().rooms;
-        rooms.push((cap, HashMap::default()));
-        Room(rooms.len() - 1)
+impl ResourceBudget {
+    pub(crate) fn add_group(&self, cap: Cap) -> SlotGroup {
+        let groups = &mut self.table.lock().groups;
+        groups.push((cap, HashMap::default()));
+        SlotGroup(groups.len() - 1)
     }
 
     /// A slot, if there is one or an idle connection can give one up now.
-    pub(super) fn try_slot(self: &Arc<Self>, room: Room) -> Option<Slot> {
+    pub(super) fn try_slot(self: &Arc<Self>, group: SlotGroup) -> Option<Slot> {
         let mut table = self.table.lock();
-        self.make_room(&mut table, room, false).ok()?;
-        Some(self.occupy(&mut table, room))
+        self.make_room(&mut table, group, false).ok()?;
+        Some(self.occupy(&mut table, group))
     }
 
     /// The same, after a short wait if that helps.
-    pub(crate) async fn slot(self: &Arc<Self>, room: Room) -> Option<Slot> {
-        patiently(|is_urgent| {
+    pub(crate) async fn slot(self: &Arc<Self>, group: SlotGroup) -> Option<Slot> {
+        retry_briefly(|is_urgent| {
             let mut table = self.table.lock();
-            self.make_room(&mut table, room, is_urgent)?;
-            Ok(self.occupy(&mut table, room))
+            self.make_room(&mut table, group, is_urgent)?;
+            Ok(self.occupy(&mut table, group))
         })
         .await
     }
@@ -72,16 +72,21 @@ impl Budget {
 
     pub(super) fn alert_all(&self) {
         let table = self.table.lock();
-        table.rooms.iter().flat_map(|(_, all)| all.values()).for_each(|it| it.alert.notify_one());
+        table.groups.iter().flat_map(|(_, all)| all.values()).for_each(|it| it.alert.notify_one());
     }
 
-    fn make_room(&self, table: &mut Table, room: Room, is_urgent: bool) -> Result<(), Full> {
+    fn make_room(
+        &self,
+        table: &mut SlotTable,
+        group: SlotGroup,
+        is_urgent: bool,
+    ) -> Result<(), Full> {
         let files = self.files_allowed(table);
         loop {
-            let (cap, tenants) = &table.rooms[room.0];
+            let (cap, slots) = &table.groups[group.0];
             let has_budget = || table.files() < files.all && self.fits(CONNECTION_BYTES);
-            if tenants.len() >= cap.connections(files) {
-                self.evict(table, Some(room), is_urgent)?;
+            if slots.len() >= cap.connections(files) {
+                self.evict(table, Some(group), is_urgent)?;
             } else if cap.is_spare() || has_budget() {
                 return Ok(());
             } else {
@@ -90,52 +95,57 @@ impl Budget {
         }
     }
 
-    fn occupy(self: &Arc<Self>, table: &mut Table, room: Room) -> Slot {
+    fn occupy(self: &Arc<Self>, table: &mut SlotTable, group: SlotGroup) -> Slot {
         table.last_id += 1;
-        let (cap, tenants) = &mut table.rooms[room.0];
-        let usage = Usage {
-            room,
+        let (cap, slots) = &mut table.groups[group.0];
+        let usage = SlotUsage {
+            group,
             bytes: CONNECTION_BYTES,
             is_spare: cap.is_spare(),
             is_closed: false,
             calls: 0,
             since: clock::now(),
-            stage: Stage::Silent,
+            stage: ConnectionStage::Silent,
         };
         self.recharge(0, usage.bytes);
         let (id, usage) = (table.last_id, usage.into());
-        let tenant = Arc::new(Tenant { id, usage, close: OnceLock::new(), alert: Notify::new() });
-        tenants.insert(id, tenant.clone());
-        Slot { budget: self.clone(), tenant }
+        let state = Arc::new(SlotState { id, usage, close: OnceLock::new(), alert: Notify::new() });
+        slots.insert(id, state.clone());
+        Slot { budget: self.clone(), state }
     }
 
-    /// Evicts from one room, or from all but the spare ones. Unless it is urgent, nobody is evicted
+    /// Evicts from one group, or from all but the spare ones. Unless it is urgent, nobody is evicted
     /// out of turn.
-    fn evict(&self, table: &mut Table, from: Option<Room>, is_urgent: bool) -> Result<(), Full> {
-        let rooms = table.rooms.iter().enumerate().filter(|(index, (cap, _))| match from {
-            Some(room) => room.0 == *index,
+    fn evict(
+        &self,
+        table: &mut SlotTable,
+        from: Option<SlotGroup>,
+        is_urgent: bool,
+    ) -> Result<(), Full> {
+        let groups = table.groups.iter().enumerate().filter(|(index, (cap, _))| match from {
+            Some(group) => group.0 == *index,
             None => !cap.is_spare(),
         });
-        let size: usize = rooms.clone().map(|(_, (_, tenants))| tenants.len()).sum();
+        let size: usize = groups.clone().map(|(_, (_, slots))| slots.len()).sum();
         let (now, is_large) = (clock::now(), size > 1_000);
         if is_large && now < table.futile_until {
             return Err(Full::ForNow);
         }
-        let tenants = rooms.flat_map(|(_, (_, tenants))| tenants.values());
+        let slots = groups.flat_map(|(_, (_, slots))| slots.values());
         let mut idle =
-            Vec::from_iter(tenants.filter_map(|it| Some((it.usage.lock().rank(now)?, it.clone()))));
+            Vec::from_iter(slots.filter_map(|it| Some((it.usage.lock().rank(now)?, it.clone()))));
         idle.sort_unstable_by_key(|(rank, _)| *rank);
         let mut evicted = 0;
-        for (rank, tenant) in &idle {
-            let mut usage = tenant.usage.lock();
+        for (rank, state) in &idle {
+            let mut usage = state.usage.lock();
             let is_ripe = now - usage.since >= MIN_IDLE;
             if evicted > size / SLOTS_FOR_EACH_VICTIM || (!is_ripe && !is_urgent) {
                 break;
             }
             let is_unchanged = usage.rank(now) == Some(*rank);
-            if is_ripe && is_unchanged && tenant.close.get().is_some_and(|close| close()) {
-                self.vacate(table, tenant, &mut usage);
-                tenant.alert.notify_one();
+            if is_ripe && is_unchanged && state.close.get().is_some_and(|close| close()) {
+                self.vacate(table, state, &mut usage);
+                state.alert.notify_one();
                 evicted += 1;
             }
         }
@@ -148,16 +158,16 @@ impl Budget {
         Err(if idle.is_empty() { Full::OfCalls } else { Full::ForNow })
     }
 
-    fn vacate(&self, table: &mut Table, tenant: &Tenant, usage: &mut Usage) {
-        table.rooms[usage.room.0].1.remove(&tenant.id);
+    fn vacate(&self, table: &mut SlotTable, state: &SlotState, usage: &mut SlotUsage) {
+        table.groups[usage.group.0].1.remove(&state.id);
         self.recharge(std::mem::take(&mut usage.bytes), 0);
         usage.is_closed = true;
     }
 }
 
 /// Tries until it works, or waiting cannot help. The last try is urgent.
-async fn patiently<T>(mut attempt: impl FnMut(bool) -> Result<T, Full>) -> Option<T> {
-    let until = clock::now() + PATIENCE;
+async fn retry_briefly<T>(mut attempt: impl FnMut(bool) -> Result<T, Full>) -> Option<T> {
+    let until = clock::now() + EVICTION_WAIT;
     loop {
         let is_urgent = clock::now() >= until;
         match attempt(is_urgent) {
@@ -170,22 +180,22 @@ async fn patiently<T>(mut attempt: impl FnMut(bool) -> Result<T, Full>) -> Optio
 impl Slot {
     /// Says how to evict the connection. Until then it cannot be.
     pub fn closes_by(&self, close: impl Fn() -> bool + Send + Sync + 'static) {
-        self.tenant.close.get_or_init(|| Box::new(close));
+        self.state.close.get_or_init(|| Box::new(close));
     }
 
     /// Protects the connection until `end`, unless it has been evicted already.
     #[must_use]
     pub fn begin(&self) -> bool {
-        let mut usage = self.tenant.usage.lock();
+        let mut usage = self.state.usage.lock();
         if usage.calls == 0 {
-            (usage.since, usage.stage) = (clock::now(), Stage::Used);
+            (usage.since, usage.stage) = (clock::now(), ConnectionStage::Used);
         }
         usage.calls += 1;
         !usage.is_closed
     }
 
     pub fn end(&self) {
-        let mut usage = self.tenant.usage.lock();
+        let mut usage = self.state.usage.lock();
         usage.calls -= 1;
         if usage.calls == 0 {
             usage.since = clock::now();
@@ -196,38 +206,38 @@ impl Slot {
     pub(super) fn release(&self) {
         if !self.usage().is_closed {
             let mut table = self.budget.table.lock();
-            self.budget.vacate(&mut table, &self.tenant, &mut self.tenant.usage.lock());
+            self.budget.vacate(&mut table, &self.state, &mut self.state.usage.lock());
         }
     }
 
-    /// Whether it is in `room`, after moving there from a spare slot if it can.
-    pub(super) async fn move_to(&self, room: Room) -> bool {
-        if self.usage().room == room {
+    /// Whether it is in `group`, after moving there from a spare slot if it can.
+    pub(super) async fn move_to(&self, group: SlotGroup) -> bool {
+        if self.usage().group == group {
             return true;
         }
-        let moved = patiently(|is_urgent| {
+        let moved = retry_briefly(|is_urgent| {
             let mut table = self.budget.table.lock();
-            if self.usage().room != room {
-                self.budget.make_room(&mut table, room, is_urgent)?;
+            if self.usage().group != group {
+                self.budget.make_room(&mut table, group, is_urgent)?;
             }
-            let mut usage = self.tenant.usage.lock();
-            let tenant = table.rooms[usage.room.0].1.remove(&self.tenant.id);
-            table.rooms[room.0].1.insert(self.tenant.id, tenant.ok_or(Full::OfCalls)?);
-            (usage.room, usage.is_spare) = (room, false);
+            let mut usage = self.state.usage.lock();
+            let state = table.groups[usage.group.0].1.remove(&self.state.id);
+            table.groups[group.0].1.insert(self.state.id, state.ok_or(Full::OfCalls)?);
+            (usage.group, usage.is_spare) = (group, false);
             Ok(())
         });
         Box::pin(moved).await.is_some()
     }
 
-    pub(super) fn usage(&self) -> Usage {
-        *self.tenant.usage.lock()
+    pub(super) fn usage(&self) -> SlotUsage {
+        *self.state.usage.lock()
     }
 
     /// The client has sent something, which has grown its connection's buffers by `bytes`.
     pub(super) fn grow(&self, bytes: usize) {
-        let mut usage = self.tenant.usage.lock();
-        if usage.stage == Stage::Silent {
-            usage.stage = Stage::Greeting;
+        let mut usage = self.state.usage.lock();
+        if usage.stage == ConnectionStage::Silent {
+            usage.stage = ConnectionStage::Opening;
         }
         if !usage.is_closed {
             usage.bytes += bytes;
@@ -237,17 +247,17 @@ impl Slot {
 
     /// An upgraded connection has left hyper's buffers behind, and is never idle again.
     pub(super) fn upgrade(&self) {
-        let mut usage = self.tenant.usage.lock();
+        let mut usage = self.state.usage.lock();
         usage.calls += 1;
         self.budget.recharge(std::mem::take(&mut usage.bytes), 0);
     }
 
     pub(super) fn alert(&self) {
-        self.tenant.alert.notify_one();
+        self.state.alert.notify_one();
     }
 
     pub(super) async fn alerted(&self) {
-        self.tenant.alert.notified().await;
+        self.state.alert.notified().await;
     }
 }
 

@@ -27,7 +27,7 @@ impl Socket {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        self.0.wire.lock().stream = None;
+        self.0.tcp.lock().stream = None;
         self.0.slot.release();
     }
 }
@@ -38,10 +38,10 @@ impl AsyncRead for Socket {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        let (before, mut wire) = (buffer.filled().len(), self.connection().wire.lock());
-        ready!(wire.stream()?.poll_read(cx, buffer))?;
-        let grown = wire.count_read(buffer.filled().len() - before);
-        drop(wire);
+        let (before, mut tcp) = (buffer.filled().len(), self.connection().tcp.lock());
+        ready!(tcp.stream()?.poll_read(cx, buffer))?;
+        let grown = tcp.count_read(buffer.filled().len() - before);
+        drop(tcp);
         if let Some(bytes) = grown {
             self.connection().slot.grow(bytes);
         }
@@ -51,9 +51,9 @@ impl AsyncRead for Socket {
 
 impl AsyncWrite for Socket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        let mut wire = self.connection().wire.lock();
-        wire.burst = 0;
-        wire.stream()?.poll_write(cx, bytes)
+        let mut tcp = self.connection().tcp.lock();
+        tcp.burst = 0;
+        tcp.stream()?.poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
@@ -61,9 +61,9 @@ impl AsyncWrite for Socket {
         cx: &mut Context,
         slices: &[io::IoSlice],
     ) -> Poll<io::Result<usize>> {
-        let mut wire = self.connection().wire.lock();
-        wire.burst = 0;
-        wire.stream()?.poll_write_vectored(cx, slices)
+        let mut tcp = self.connection().tcp.lock();
+        tcp.burst = 0;
+        tcp.stream()?.poll_write_vectored(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -75,11 +75,11 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        let mut wire = self.connection().wire.lock();
+        let mut tcp = self.connection().tcp.lock();
         // The answer is whole.
-        if wire.resets_on_close {
-            wire.reset_on_close(false);
+        if tcp.resets_on_close {
+            tcp.reset_on_close(false);
         }
-        wire.stream()?.poll_shutdown(cx)
+        tcp.stream()?.poll_shutdown(cx)
     }
 }

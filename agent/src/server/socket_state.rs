@@ -17,7 +17,7 @@ use crate::clock;
 /// hyper's first buffer, which a connection's own charge covers. Larger ones grow in such steps.
 const BUFFER_STEP: usize = 8 << 10;
 
-pub(super) struct Wire {
+pub(super) struct SocketState {
     /// `None` once it is closed.
     pub stream: Option<TcpStream>,
     pub last_read: Nanos,
@@ -30,7 +30,7 @@ pub(super) struct Wire {
     pub resets_on_close: bool,
 }
 
-impl Wire {
+impl SocketState {
     pub fn new(stream: TcpStream) -> Self {
         Self {
             stream: Some(stream),

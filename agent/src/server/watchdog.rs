@@ -6,15 +6,15 @@ use std::sync::Weak;
 use tidegate_shared::time::Nanos;
 use tokio::time::timeout;
 
-use super::connection::{Connection, Verdict};
-use super::slot_table::{Stage, Usage};
+use super::connection::{Connection, Shutdown};
+use super::slot_table::{ConnectionStage, SlotUsage};
 use crate::clock;
 
 /// Once the ports are shut, a connection stays for this long after it was last used. A busy client's
 /// next request may be on its way, and only an answer can tell it to send no more.
 const LAST_REQUEST: Nanos = Nanos::seconds(1);
 /// For an HTTP/2 client to acknowledge that its connection is ending.
-const GOODBYE: Nanos = Nanos::seconds(1);
+const GOAWAY_TIMEOUT: Nanos = Nanos::seconds(1);
 /// For the answers that queued calls get when a drain gives up on them.
 const LAST_ANSWERS: Nanos = Nanos::millis(100);
 const OFTEN: Nanos = Nanos::millis(25);
@@ -39,20 +39,20 @@ impl<'a> Watchdog<'a> {
             tokio::select! {
                 biased;
                 output = work.as_mut() => return Some(output),
-                verdict = self.verdict() => match verdict {
-                    Verdict::Finish => finish(work.as_mut()),
-                    Verdict::Cut => return None,
+                shutdown = self.shutdown() => match shutdown {
+                    Shutdown::Finish => finish(work.as_mut()),
+                    Shutdown::Cut => return None,
                 },
             }
         }
     }
 
-    async fn verdict(&mut self) -> Verdict {
+    async fn shutdown(&mut self) -> Shutdown {
         loop {
             match self.judge(clock::now()) {
-                Ok(verdict) => {
-                    self.has_said_finish |= verdict == Verdict::Finish;
-                    return verdict;
+                Ok(shutdown) => {
+                    self.has_said_finish |= shutdown == Shutdown::Finish;
+                    return shutdown;
                 }
                 Err(wait) => drop(timeout(wait.into(), self.connection.slot.alerted()).await),
             }
@@ -60,19 +60,19 @@ impl<'a> Watchdog<'a> {
     }
 
     /// The error is when to look again.
-    fn judge(&self, now: Nanos) -> Result<Verdict, Nanos> {
-        let Connection { server, slot, wire, state, .. } = self.connection;
+    fn judge(&self, now: Nanos) -> Result<Shutdown, Nanos> {
+        let Connection { server, slot, tcp, state, .. } = self.connection;
         let (usage, head_timeout) = (slot.usage(), Nanos::from(server.settings.head_timeout));
-        let (wish, is_half_closed, streams) = {
+        let (wanted_shutdown, is_half_closed, streams) = {
             let state = state.lock();
-            (state.wish, state.is_half_closed, state.streams.clone())
+            (state.wanted_shutdown, state.is_half_closed, state.streams.clone())
         };
         if usage.is_closed
-            || wish == Some(Verdict::Cut)
-            || (is_half_closed && wire.lock().is_reset())
+            || wanted_shutdown == Some(Shutdown::Cut)
+            || (is_half_closed && tcp.lock().is_reset())
             || self.is_in_the_way(&usage, now)
         {
-            return Ok(Verdict::Cut);
+            return Ok(Shutdown::Cut);
         }
         let idle_for = if usage.calls == 0 { now - usage.since } else { Nanos::ZERO };
         let mut wait = head_timeout - idle_for;
@@ -83,21 +83,22 @@ impl<'a> Watchdog<'a> {
             let stuck = stalls
                 .filter(|since| *since > Nanos::ZERO && now - *since > stream_timeout)
                 .count();
-            let is_drained = server.is_draining() && usage.stage == Stage::Used;
-            let should_finish = wish.is_some() || is_drained || stuck > 0 || wait == Nanos::ZERO;
+            let is_drained = server.is_draining() && usage.stage == ConnectionStage::Used;
+            let should_finish =
+                wanted_shutdown.is_some() || is_drained || stuck > 0 || wait == Nanos::ZERO;
             if should_finish && !self.has_said_finish {
-                return Ok(Verdict::Finish);
+                return Ok(Shutdown::Finish);
             }
             // A stuck stream takes its connection with it, but not while others still use that.
             if stuck > 0 && stuck >= usage.calls {
-                return Ok(Verdict::Cut);
+                return Ok(Shutdown::Cut);
             }
             if self.has_said_finish {
-                wait = (head_timeout + GOODBYE - idle_for).min(GOODBYE);
+                wait = (head_timeout + GOAWAY_TIMEOUT - idle_for).min(GOAWAY_TIMEOUT);
             }
         }
         match wait {
-            Nanos::ZERO => Ok(Verdict::Cut),
+            Nanos::ZERO => Ok(Shutdown::Cut),
             _ if server.closing.is_cancelled() => Err(OFTEN),
             _ if is_half_closed => Err(wait.min(OFTEN + OFTEN)),
             _ => Err(wait),
@@ -105,13 +106,13 @@ impl<'a> Watchdog<'a> {
     }
 
     /// Whether a stopping server should wait for it no longer.
-    fn is_in_the_way(&self, usage: &Usage, now: Nanos) -> bool {
-        let Connection { server, wire, .. } = self.connection;
+    fn is_in_the_way(&self, usage: &SlotUsage, now: Nanos) -> bool {
+        let Connection { server, tcp, .. } = self.connection;
         let Some(began) = server.draining.get().filter(|_| server.closing.is_cancelled()) else {
             return false;
         };
         if usage.calls == 0 {
-            return now - usage.since.max(wire.lock().last_read) > LAST_REQUEST;
+            return now - usage.since.max(tcp.lock().last_read) > LAST_REQUEST;
         }
         usage.since < *began && server.gave_up.get().is_some_and(|at| now - *at > LAST_ANSWERS)
     }

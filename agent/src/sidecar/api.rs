@@ -9,17 +9,17 @@ use http_body::Body;
 use http_body_util::{BodyExt, Full};
 use serde_json::{Value, json};
 
-use super::context::Shared;
+use super::context::SidecarContext;
 use crate::http::response::own_answer;
 use crate::server::{OpenCall, RequestBody};
 
 const MAX_BODY_BYTES: u64 = 1 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) type Answer = Response<Full<Bytes>>;
+pub(super) type ApiAnswer = Response<Full<Bytes>>;
 
 /// A request that cannot be served, in the same shape as the console's errors.
-pub(super) struct Rejection {
+pub(super) struct ApiError {
     pub status: StatusCode,
     code: &'static str,
     pub message: String,
@@ -28,12 +28,12 @@ pub(super) struct Rejection {
 
 /// A whole body, which stays charged to its call.
 pub(super) async fn collect(
-    shared: &Shared,
+    context: &SidecarContext,
     mut body: RequestBody,
     open: &OpenCall,
-) -> Result<Vec<u8>, Rejection> {
+) -> Result<Vec<u8>, ApiError> {
     let broken =
-        || Rejection::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body broke off or stalled");
+        || ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body broke off or stalled");
     let (_wait, mut bytes) = (open.wait(), Vec::new());
     let reading = async {
         while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= MAX_BODY_BYTES {
@@ -42,35 +42,35 @@ pub(super) async fn collect(
                 frame.map_err(|_| broken())?.data_ref().unwrap_or(&Bytes::new()),
             );
             if !open.can_keep(bytes.capacity()) {
-                return Err(Rejection::overloaded(shared));
+                return Err(ApiError::overloaded(context));
             }
         }
-        Err(Rejection::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "the body is over 1 MiB"))
+        Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", "the body is over 1 MiB"))
     };
     tokio::time::timeout(BODY_TIMEOUT, reading).await.map_err(|_| broken())??;
     Ok(bytes)
 }
 
-pub(super) fn json_answer(status: StatusCode, json: &Value) -> Answer {
+pub(super) fn json_answer(status: StatusCode, json: &Value) -> ApiAnswer {
     own_answer(status, Some("application/json"), json.to_string())
 }
 
-impl Rejection {
+impl ApiError {
     pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
         Self { status, code, message: message.into(), field: None }
     }
 
     pub fn invalid(field: &str, why: impl std::fmt::Display) -> Self {
-        let rejection =
+        let error =
             Self::new(StatusCode::UNPROCESSABLE_ENTITY, "invalid", format!("{field}: {why}"));
-        Self { field: Some(field.to_owned()), ..rejection }
+        Self { field: Some(field.to_owned()), ..error }
     }
 
-    pub fn overloaded(shared: &Shared) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", shared.note_overload().trim_end())
+    pub fn overloaded(context: &SidecarContext) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "overloaded", context.note_overload().trim_end())
     }
 
-    pub fn into_answer(self) -> Answer {
+    pub fn into_answer(self) -> ApiAnswer {
         let mut error = json!({"code": self.code, "message": self.message});
         if let Some(field) = self.field {
             error["field"] = field.into();

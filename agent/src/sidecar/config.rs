@@ -10,10 +10,10 @@ use clap::builder::BoolishValueParser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
 
-use super::listener_kind::Door;
-use crate::background::probe::Subject;
+use super::listener_kind::ListenerKind;
+use crate::background::probe::ProbeTarget;
 use crate::net::endpoint::Endpoint;
-use crate::server::{Budget, Server, Settings};
+use crate::server::{ResourceBudget, Server, Settings};
 use crate::{Builder, Guard, StartError};
 
 /// With the 3 seconds for later calls, it ends within the 30 that Kubernetes allows by default.
@@ -231,7 +231,7 @@ impl Options {
     pub(super) fn from_command_line() -> Self {
         let matches = Self::command()
             .try_get_matches()
-            .unwrap_or_else(|it| hush(it, &Self::command()).exit());
+            .unwrap_or_else(|it| hide_secrets(it, &Self::command()).exit());
         let rules = matches.value_source("rules");
         if rules.is_some() && matches.value_source("console") >= rules {
             let why = "'--rules <FILE>' cannot be used with '--console <URL>'; remove one, or its \
@@ -259,19 +259,19 @@ impl Options {
         };
         let memory = self.max_memory_mb.map(|mib| (mib as usize).saturating_mul(1 << 20));
         let own_files = OWN_FILES + self.store.len() + FILES_OF_A_RUNTIME * self.workers();
-        Ok(Server::new(settings, Budget::new(memory, own_files)))
+        Ok(Server::new(settings, ResourceBudget::new(memory, own_files)))
     }
 
-    pub(super) fn doors(&self) -> impl Iterator<Item = (Door, SocketAddr)> + use<> {
+    pub(super) fn listeners(&self) -> impl Iterator<Item = (ListenerKind, SocketAddr)> + use<> {
         let proxy =
             self.upstream.as_ref().map(|_| self.listen.unwrap_or(([127, 0, 0, 1], 8080).into()));
         let all = [
-            (Door::Proxy, proxy),
-            (Door::Admin, self.admin_listen),
-            (Door::Health, self.health_listen),
-            (Door::Rls, self.rls_listen),
+            (ListenerKind::Proxy, proxy),
+            (ListenerKind::Admin, self.admin_listen),
+            (ListenerKind::Health, self.health_listen),
+            (ListenerKind::Rls, self.rls_listen),
         ];
-        all.into_iter().filter_map(|(door, address)| Some((door, address?)))
+        all.into_iter().filter_map(|(kind, address)| Some((kind, address?)))
     }
 
     /// The service behind a proxy that listens at `own`.
@@ -341,20 +341,21 @@ impl Options {
         builder.stores = self.store.clone();
         builder.web.hide_rule_header = self.hide_rule_header;
         builder.checks_only = self.upstream.is_none();
-        builder.subject = match (self.watch_pid, &self.watch_cgroup) {
-            (Some(pid), _) => Subject::Process(pid),
-            (None, Some(dir)) => Subject::Cgroup(dir.clone()),
-            (None, None) => Subject::Nothing,
+        builder.probe_target = match (self.watch_pid, &self.watch_cgroup) {
+            (Some(pid), _) => ProbeTarget::Process(pid),
+            (None, Some(dir)) => ProbeTarget::Cgroup(dir.clone()),
+            (None, None) => ProbeTarget::Nothing,
         };
         builder.supplied.heap = self.watch_metrics.is_some();
-        builder.supplied.cpu = builder.supplied.heap && matches!(builder.subject, Subject::Nothing);
+        builder.supplied.cpu =
+            builder.supplied.heap && matches!(builder.probe_target, ProbeTarget::Nothing);
         Ok(builder)
     }
 }
 
 /// clap quotes what it could not read. A secret can be in that: as the value of its own flag, in
 /// a URL, or astray where a space was typed for an `=`.
-pub fn hush(mut error: clap::Error, command: &clap::Command) -> clap::Error {
+pub fn hide_secrets(mut error: clap::Error, command: &clap::Command) -> clap::Error {
     let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
     let (argument, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
     let is_secret = |known: &clap::Arg| {

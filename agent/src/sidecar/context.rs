@@ -8,21 +8,21 @@ use prost_reflect::DescriptorPool;
 use tokio_util::sync::CancellationToken;
 
 use super::config::Options;
-use super::cors::Origins;
+use super::cors::CorsCache;
 use super::tickets::Tickets;
 use super::upstream::Upstream;
 use crate::Guard;
 use crate::server::{Certificate, Server};
 
 /// What every worker needs.
-pub(super) struct Shared {
+pub(super) struct SidecarContext {
     pub guard: Guard,
     pub options: Options,
     pub server: Arc<Server>,
     pub upstream: Option<Arc<Upstream>>,
     pub certificate: Option<Arc<Certificate>>,
     pub descriptors: DescriptorPool,
-    pub origins: Origins,
+    pub cors: CorsCache,
     pub tickets: Tickets,
     pub upstream_failures: AtomicU64,
     pub overloads: AtomicU64,
@@ -30,7 +30,7 @@ pub(super) struct Shared {
     pub stopped: CancellationToken,
 }
 
-impl Shared {
+impl SidecarContext {
     /// Runs a task, if there is one, until the sidecar stops.
     pub fn spawn(&self, task: Option<impl Future<Output = ()> + Send + 'static>) {
         if let Some(task) = task {

@@ -8,23 +8,23 @@ const MAX_NOTICES: usize = 5;
 const MAX_LISTED: usize = 12;
 
 /// What `rule` names that no gRPC call can have.
-pub(super) fn slips(pool: &DescriptorPool, rule: &Rule) -> Vec<String> {
-    let mut slips = Vec::new();
+pub(super) fn mistakes(pool: &DescriptorPool, rule: &Rule) -> Vec<String> {
+    let mut mistakes = Vec::new();
     if pool.services().len() == 0 {
-        return slips;
+        return mistakes;
     }
     let mut check = |target: &Target, limits: &[Limit]| {
         let conditions = target.conditions.iter().map(|condition| &condition.key);
         let found = match requests(pool, &target.place) {
-            Err(slip) => vec![slip],
+            Err(mistake) => vec![mistake],
             Ok(requests) => (conditions
                 .chain(limits.iter().flat_map(|limit| limit.mentions().keys)))
             .filter_map(|key| missing(&requests, key))
             .collect(),
         };
-        for slip in found {
-            if slips.len() < MAX_NOTICES && !slips.contains(&slip) {
-                slips.push(slip);
+        for mistake in found {
+            if mistakes.len() < MAX_NOTICES && !mistakes.contains(&mistake) {
+                mistakes.push(mistake);
             }
         }
     };
@@ -35,7 +35,7 @@ pub(super) fn slips(pool: &DescriptorPool, rule: &Rule) -> Vec<String> {
             check(target, std::slice::from_ref(limit));
         }
     }
-    slips
+    mistakes
 }
 
 /// The request of each method that `place` covers. There are none for an interface that the
@@ -48,8 +48,9 @@ fn requests(pool: &DescriptorPool, place: &Place) -> Result<Vec<MessageDescripto
         let meant = pool.services().find(|it| {
             [it.full_name(), it.name()].iter().any(|name| name.eq_ignore_ascii_case(interface))
         });
-        let slip = meant.map(|it| unmatched(format!("the service is called {}", it.full_name())));
-        return slip.map_or(Ok(Vec::new()), Err);
+        let mistake =
+            meant.map(|it| unmatched(format!("the service is called {}", it.full_name())));
+        return mistake.map_or(Ok(Vec::new()), Err);
     };
     if split_signature(method).1.is_some() {
         return Err(unmatched("gRPC sends no signature, so leave it out".to_owned()));

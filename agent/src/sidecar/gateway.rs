@@ -13,9 +13,9 @@ use percent_encoding::{CONTROLS, percent_encode};
 use tidegate_shared::description::parse_uri;
 use tidegate_shared::time::Nanos;
 
-use super::context::Shared;
+use super::context::SidecarContext;
 use super::{decision, ratelimit_headers};
-use crate::http::Dialect;
+use crate::http::RequestKind;
 use crate::server::OpenCall;
 use crate::state::notices::BlindSpot;
 use crate::{Call, Permit, Refusal};
@@ -23,35 +23,35 @@ use crate::{Call, Permit, Refusal};
 /// The refusal if there is one, and any headers that describe the quota. A gateway that gets no
 /// answer within its `timeout` admits the call, so one that cannot wait its turn is refused.
 pub(super) async fn decide(
-    shared: &Shared,
+    context: &SidecarContext,
     call: Call<'_>,
     open: &OpenCall,
     timeout: Option<Nanos>,
 ) -> io::Result<(Option<Refusal>, HeaderMap)> {
-    shared.guard.note(BlindSpot::Ends);
-    shared.guard.note(BlindSpot::Bodies);
-    let timeout = timeout.map_or(shared.options.gateway_timeout, Duration::from);
+    context.guard.note(BlindSpot::Ends);
+    context.guard.note(BlindSpot::Bodies);
+    let timeout = timeout.map_or(context.options.gateway_timeout, Duration::from);
     let mut call = call.max_wait(if open.can_wait() { timeout / 10 * 9 } else { Duration::ZERO });
     let decided = decision::decide(&mut call, open, pending()).await;
     let refusal = decided.or(Err(io::ErrorKind::ConnectionAborted))?.map(Permit::abandon).err();
-    Ok((refusal, ratelimit_headers::headers(shared, &call).unwrap_or_default()))
+    Ok((refusal, ratelimit_headers::headers(context, &call).unwrap_or_default()))
 }
 
-pub(super) fn dialect(shared: &Shared, head: &Parts) -> Dialect {
-    Dialect::at_gateway(head, |it| shared.guard.has_interface(it), shared.options.triple)
+pub(super) fn request_kind(context: &SidecarContext, head: &Parts) -> RequestKind {
+    RequestKind::at_gateway(head, |it| context.guard.has_interface(it), context.options.triple)
 }
 
 /// The gateway is trusted to name its peer, as the last address in `X-Forwarded-For`.
 pub(super) fn describe<'a>(
-    Shared { guard, .. }: &'a Shared,
+    SidecarContext { guard, .. }: &'a SidecarContext,
     head: &'a Parts,
-    dialect: Dialect,
+    kind: RequestKind,
     method_path: &'a str,
 ) -> Call<'a> {
-    if dialect != Dialect::Web {
+    if kind != RequestKind::Web {
         guard.note(BlindSpot::GrpcMessages);
     }
-    guard.request_as(dialect, head, guard.proxies().forwarded_client(&head.headers), method_path)
+    guard.request_as(kind, head, guard.proxies().forwarded_client(&head.headers), method_path)
 }
 
 /// A request's target, whatever bytes its client sent. It is `None` only if it is too long.

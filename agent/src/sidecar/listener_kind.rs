@@ -1,4 +1,4 @@
-//! The sidecar's four listeners.
+//! The sidecar's four kinds of listener.
 
 use std::io;
 use std::net::SocketAddr;
@@ -15,14 +15,14 @@ const STALLED_CLIENT: Duration = Duration::from_secs(60);
 
 /// The listener that a connection came in by.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Door {
+pub(super) enum ListenerKind {
     Proxy,
     Admin,
     Health,
     Rls,
 }
 
-impl Door {
+impl ListenerKind {
     pub fn name(self) -> &'static str {
         match self {
             Self::Proxy => "proxy",

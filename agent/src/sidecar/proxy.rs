@@ -1,6 +1,5 @@
 //! The reverse proxy: decides a request, then forwards it or answers in the service's place.
 
-mod attempt;
 mod connection;
 mod download;
 mod failure;
@@ -9,6 +8,7 @@ pub(super) mod inspect;
 mod pool;
 mod tunnel;
 mod upload;
+mod upstream_call;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -18,9 +18,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use attempt::{Attempt, Deadline, Outliving};
 use download::Download;
-use failure::Failure;
+use failure::ForwardError;
 use headers::Peer;
 use http::header::{ALLOW, RETRY_AFTER};
 use http::request::Parts;
@@ -28,18 +27,19 @@ use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
-use inspect::Plan;
-use pool::Pool;
+use inspect::ReadPlan;
+use pool::ConnectionPool;
 use tidegate_shared::rule::Mode;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
+use upstream_call::{Deadline, Outliving, UpstreamCall};
 
-use super::context::Shared;
+use super::context::SidecarContext;
 use super::decision::Unserved;
 use super::{decision, ratelimit_headers};
-use crate::http::Dialect;
+use crate::http::RequestKind;
 use crate::http::response::{TEXT, own_answer};
-use crate::server::{OpenCall, RequestBody, Seldom};
+use crate::server::{LogThrottle, OpenCall, RequestBody};
 use crate::{GuardBody, Permit, clock};
 
 const DEADLINE_EXCEEDED: u16 = 4;
@@ -48,72 +48,71 @@ const UNAVAILABLE: u16 = 14;
 
 type OwnAnswer = Response<GuardBody<Incoming>>;
 
-enum Answer {
+enum ProxyAnswer {
     Service(Response<Download>),
     Own(OwnAnswer),
 }
 
 /// One worker's proxy.
 pub(super) struct Proxy {
-    shared: Arc<Shared>,
-    pool: Rc<Pool>,
-    failures: Seldom,
+    context: Arc<SidecarContext>,
+    pool: Rc<ConnectionPool>,
+    failures: LogThrottle,
 }
 
 /// One client's connection to the proxy.
-pub(super) struct Client {
+pub(super) struct ClientConnection {
     proxy: Rc<Proxy>,
     peer: Peer,
     /// Its own connections to the service, once it has begun to log one in, and whose they are.
-    private_pool: RefCell<Option<(IpAddr, Rc<Pool>)>>,
+    private_pool: RefCell<Option<(IpAddr, Rc<ConnectionPool>)>>,
     /// The last request's. Putting a timer off costs less than setting one.
     timer: Cell<Option<Pin<Box<Sleep>>>>,
 }
 
 impl Proxy {
-    pub fn start(shared: &Arc<Shared>) -> Option<Rc<Self>> {
-        let pool = Pool::shared(shared)?;
-        Some(Rc::new(Self { shared: shared.clone(), pool, failures: Seldom::default() }))
+    pub fn start(context: &Arc<SidecarContext>) -> Option<Rc<Self>> {
+        let pool = ConnectionPool::for_worker(context)?;
+        Some(Rc::new(Self { context: context.clone(), pool, failures: LogThrottle::default() }))
     }
 
-    fn fail(&self, failure: &Failure, dialect: Dialect) -> OwnAnswer {
+    fn fail(&self, failure: &ForwardError, kind: RequestKind) -> OwnAnswer {
         let (code, text) = match failure {
-            Failure::Full => return self.overloaded(dialect),
-            Failure::BadUpload => (INTERNAL, "The request's body broke off.\n"),
-            Failure::StalledUpload => (DEADLINE_EXCEEDED, "The request's body stalled.\n"),
-            Failure::Silent => (DEADLINE_EXCEEDED, "The service did not answer in time.\n"),
+            ForwardError::Full => return self.overloaded(kind),
+            ForwardError::BadUpload => (INTERNAL, "The request's body broke off.\n"),
+            ForwardError::StalledUpload => (DEADLINE_EXCEEDED, "The request's body stalled.\n"),
+            ForwardError::Silent => (DEADLINE_EXCEEDED, "The service did not answer in time.\n"),
             _ => (UNAVAILABLE, "The service is not available.\n"),
         };
         if failure.status().is_server_error() {
-            self.shared.upstream_failures.fetch_add(1, Relaxed);
+            self.context.upstream_failures.fetch_add(1, Relaxed);
             self.log(failure);
         }
-        dialect.error(failure.status(), code, text)
+        kind.error(failure.status(), code, text)
     }
 
-    fn log(&self, failure: &Failure) {
+    fn log(&self, failure: &ForwardError) {
         if self.failures.may_log() {
             let upstream = self.pool.upstream();
             let advice = match failure {
-                Failure::Broken(error) if error.is_parse() => upstream.tls_advice(),
+                ForwardError::Broken(error) if error.is_parse() => upstream.tls_advice(),
                 _ => String::new(),
             };
             tracing::warn!("the service at {upstream} {failure}{advice}");
         }
     }
 
-    fn overloaded(&self, dialect: Dialect) -> OwnAnswer {
-        let text = self.shared.note_overload();
-        let mut answer: OwnAnswer =
-            dialect.error(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, text);
+    fn overloaded(&self, kind: RequestKind) -> OwnAnswer {
+        let text = self.context.note_overload();
+        let mut answer: OwnAnswer = kind.error(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, text);
         answer.headers_mut().insert(RETRY_AFTER, 1.into());
         answer
     }
 }
 
-impl Client {
+impl ClientConnection {
     pub fn new(proxy: Rc<Proxy>, ip: IpAddr) -> Rc<Self> {
-        let Shared { guard, certificate, .. } = &*proxy.shared;
+        let SidecarContext { guard, certificate, .. } = &*proxy.context;
         let peer = Peer::new(ip, guard.proxies().contains(ip), certificate.is_some());
         Rc::new(Self { proxy, peer, private_pool: RefCell::default(), timer: Cell::default() })
     }
@@ -130,14 +129,17 @@ impl Client {
         }
         // Rules must see the headers that the service will.
         headers::remove_named_in_connection(&mut head.headers);
-        let origins = &self.proxy.shared.origins;
-        let page = origins.page_of(&head);
+        let cors = &self.proxy.context.cors;
+        let requester = cors.requester_of(&head);
         Ok(match self.answer(head, body, open).await? {
-            Answer::Service(answer) => {
-                page.inspect(|page| origins.learn(page, answer.status(), answer.headers()));
+            ProxyAnswer::Service(answer) => {
+                requester
+                    .inspect(|requester| cors.learn(requester, answer.status(), answer.headers()));
                 answer
             }
-            Answer::Own(answer) => origins.let_read(page.as_deref(), answer).map(Download::own),
+            ProxyAnswer::Own(answer) => {
+                cors.let_read(requester.as_deref(), answer).map(Download::own)
+            }
         })
     }
 
@@ -146,21 +148,21 @@ impl Client {
         mut head: Parts,
         body: RequestBody,
         open: Arc<OpenCall>,
-    ) -> io::Result<Answer> {
-        let shared = &self.proxy.shared;
-        let Shared { guard, options, .. } = &**shared;
+    ) -> io::Result<ProxyAnswer> {
+        let context = &self.proxy.context;
+        let SidecarContext { guard, options, .. } = &**context;
         let has_rules = |interface: &str| guard.has_interface(interface);
-        let dialect = Dialect::at_proxy(&head, has_rules, options.triple, options.upstream_http2);
-        let overloaded = || Ok(Answer::Own(self.proxy.overloaded(dialect)));
+        let kind = RequestKind::at_proxy(&head, has_rules, options.triple, options.upstream_http2);
+        let overloaded = || Ok(ProxyAnswer::Own(self.proxy.overloaded(kind)));
         if !open.admit().await {
             return overloaded();
         }
-        let (upload, deadline) = (Upload::new(body, &open), Deadline::of(&head, dialect));
+        let (upload, deadline) = (Upload::new(body, &open), Deadline::of(&head, kind));
         let (decided, quota, monitors) = {
-            let (inspection, path) = (std::cell::OnceCell::new(), dialect.method_path(&head));
-            let mut call = guard.request_as(dialect, &head, Some(self.peer.ip), &path);
+            let (inspection, path) = (std::cell::OnceCell::new(), kind.method_path(&head));
+            let mut call = guard.request_as(kind, &head, Some(self.peer.ip), &path);
             let reader = call.body_is_read_in();
-            let reading = reader.map(|_| Plan::new(shared, &head, dialect, &upload));
+            let reading = reader.map(|_| ReadPlan::new(context, &head, kind, &upload));
             let mut copy = None;
             match reading {
                 Some(plan) if reader == Some(Mode::Monitor) && plan.must_wait() => {
@@ -175,47 +177,53 @@ impl Client {
             }
             call.max_wait = deadline.map(|deadline| deadline.at - clock::now());
             let decided = match decision::decide(&mut call, &open, upload.absorb()).await {
-                Ok(decided) => decided.map(Permit::into_exchange),
+                Ok(decided) => decided.map(Permit::into_http),
                 Err(Unserved::Full) => return overloaded(),
                 Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
             };
             let monitors = copy.filter(|_| decided.is_ok()).map(|plan| {
-                plan.judge_later(shared, head.clone(), self.peer.ip, call.facts.weight, &upload)
+                plan.run_monitors_later(
+                    context,
+                    head.clone(),
+                    self.peer.ip,
+                    call.facts.weight,
+                    &upload,
+                )
             });
-            (decided, ratelimit_headers::headers(shared, &call).map(Box::new), monitors)
+            (decided, ratelimit_headers::headers(context, &call).map(Box::new), monitors)
         };
         let mut answer = match decided {
-            Err(refusal) => Answer::Own(guard.response(&refusal)),
-            Ok(exchange) => {
+            Err(refusal) => ProxyAnswer::Own(guard.response(&refusal)),
+            Ok(permit) => {
                 // Closing an HTTP/1.1 connection does not stop the service's work on its request.
-                let outlives = exchange.holds_place() && !self.uses_http2(&head, dialect);
+                let outlives = permit.holds_place() && !self.uses_http2(&head, kind);
                 deadline.inspect(|deadline| deadline.shorten(&mut head.headers));
                 // Any web service can be sent gRPC-Web's type, and would not stop at the deadline.
-                let deadline = deadline.filter(|_| dialect == Dialect::Grpc);
-                let attempt = Attempt::new(exchange, monitors, upload, deadline);
+                let deadline = deadline.filter(|_| kind == RequestKind::Grpc);
+                let call = UpstreamCall::new(permit, monitors, upload, deadline);
                 if outlives {
                     let client = self.clone();
                     Outliving::new(async move |has_left| {
-                        client.forward(head, dialect, attempt, open, Some(&has_left)).await
+                        client.forward(head, kind, call, open, Some(&has_left)).await
                     })
                     .await
                 } else {
-                    self.forward(head, dialect, attempt, open, None).await
+                    self.forward(head, kind, call, open, None).await
                 }
             }
         };
         if let Some(quota) = quota {
             let headers = match &mut answer {
-                Answer::Service(answer) => answer.headers_mut(),
-                Answer::Own(answer) => answer.headers_mut(),
+                ProxyAnswer::Service(answer) => answer.headers_mut(),
+                ProxyAnswer::Own(answer) => answer.headers_mut(),
             };
             ratelimit_headers::add(headers, &quota);
         }
         Ok(answer)
     }
 
-    fn uses_http2(&self, head: &Parts, dialect: Dialect) -> bool {
-        (dialect == Dialect::Grpc || self.proxy.shared.options.upstream_http2)
+    fn uses_http2(&self, head: &Parts, kind: RequestKind) -> bool {
+        (kind == RequestKind::Grpc || self.proxy.context.options.upstream_http2)
             && !headers::asks_for_upgrade(head)
     }
 
@@ -223,47 +231,47 @@ impl Client {
     async fn forward(
         &self,
         mut head: Parts,
-        dialect: Dialect,
-        mut attempt: Attempt,
+        kind: RequestKind,
+        mut call: UpstreamCall,
         open: Arc<OpenCall>,
         has_left: Option<&Cell<bool>>,
-    ) -> Answer {
-        let options = &self.proxy.shared.options;
-        let (pool, uses_http2) = (self.pool_for(&head), self.uses_http2(&head, dialect));
+    ) -> ProxyAnswer {
+        let options = &self.proxy.context.options;
+        let (pool, uses_http2) = (self.pool_for(&head), self.uses_http2(&head, kind));
         let upgrade = headers::asks_for_upgrade(&head)
             .then(|| head.extensions.remove::<OnUpgrade>())
             .flatten();
-        let (upload, is_safe) = (attempt.upload().clone(), head.method.is_safe());
+        let (upload, is_safe) = (call.upload().clone(), head.method.is_safe());
         headers::prepare_request(&mut head, &self.peer, &pool.upstream().url, uses_http2, &upload);
         // A gRPC stream may rightly be silent before its first message, and has its own deadline.
-        let patience = if dialect == Dialect::Grpc {
+        let time_limit = if kind == RequestKind::Grpc {
             options.stream_timeout
         } else {
             options.upstream_timeout
         };
-        let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(patience)));
+        let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(time_limit)));
         let sending = pool.send(head, &upload, has_left);
-        let sent = attempt.wait_for(sending, patience, timer.as_mut()).await;
+        let sent = call.wait_for(sending, time_limit, timer.as_mut()).await;
         self.timer.set(Some(timer));
-        let checked = sent.and_then(|(response, lease)| match response.status() {
-            StatusCode::SWITCHING_PROTOCOLS if upgrade.is_none() => Err(Failure::Unasked),
+        let checked = sent.and_then(|(response, checkout)| match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS if upgrade.is_none() => Err(ForwardError::Unasked),
             // Calls that began together can all have been admitted before any answer was charged.
-            _ if is_safe && !open.can_download(&response.size_hint()) => Err(Failure::Full),
-            _ => Ok((response, lease)),
+            _ if is_safe && !open.can_download(&response.size_hint()) => Err(ForwardError::Full),
+            _ => Ok((response, checkout)),
         });
-        let (response, lease) = match checked {
+        let (response, checkout) = match checked {
             Ok(sent) => sent,
             Err(failure) => {
-                attempt.fail(&failure);
-                return Answer::Own(self.proxy.fail(&failure, dialect));
+                call.fail(&failure);
+                return ProxyAnswer::Own(self.proxy.fail(&failure, kind));
             }
         };
         let (mut head, body) = response.into_parts();
         headers::prepare_response(&mut head);
-        let (response, blame) = attempt.answer(Response::from_parts(head, body), dialect);
+        let (response, blame) = call.answer(Response::from_parts(head, body), kind);
         let response =
-            response.map(|body| Download::relayed(body, lease, blame, options.stream_timeout));
-        Answer::Service(match upgrade {
+            response.map(|body| Download::relayed(body, checkout, blame, options.stream_timeout));
+        ProxyAnswer::Service(match upgrade {
             Some(client) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
                 tunnel::start(client, response, open)
             }
@@ -273,12 +281,12 @@ impl Client {
 
     /// NTLM and Negotiate log in a connection, not a request. So from the first such request on, a
     /// client has connections of its own, which close with its own.
-    fn pool_for(&self, head: &Parts) -> Rc<Pool> {
+    fn pool_for(&self, head: &Parts) -> Rc<ConnectionPool> {
         let mut private = self.private_pool.borrow_mut();
         let logs_in = headers::logs_in_its_connection(&head.headers);
         if logs_in || private.is_some() {
             // A load balancer can send many clients' requests over one connection.
-            let client = self.proxy.shared.guard.proxies().client(self.peer.ip, &head.headers);
+            let client = self.proxy.context.guard.proxies().client(self.peer.ip, &head.headers);
             match &*private {
                 Some((owner, pool)) if *owner == client => return pool.clone(),
                 _ if logs_in => {

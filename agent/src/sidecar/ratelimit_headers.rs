@@ -3,15 +3,15 @@
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tidegate_shared::time::Nanos;
 
-use super::context::Shared;
+use super::context::SidecarContext;
 use crate::Call;
 
 /// The largest integer that a structured header can hold.
 const MAX_INTEGER: u64 = 999_999_999_999_999;
 
 /// Describes the rate limit that has least left for this call, if such headers are wanted.
-pub(super) fn headers(shared: &Shared, call: &Call) -> Option<HeaderMap> {
-    if !shared.options.rate_limit_headers {
+pub(super) fn headers(context: &SidecarContext, call: &Call) -> Option<HeaderMap> {
+    if !context.options.rate_limit_headers {
         return None;
     }
     let (name, rate) = call.tightest_rate()?;

@@ -8,22 +8,22 @@ use std::time::Duration;
 use tidegate_shared::file::{self, RulesFile};
 use tidegate_shared::protocol::Notice;
 
-use crate::files::watch::Watch;
+use crate::files::watch::FileWatch;
 use crate::task::every;
 use crate::{Guard, StartError};
 
 const NOTICE_CHECKS: Duration = Duration::from_secs(1);
 
 /// A rules file that was good when the agent started.
-pub(super) struct Source {
+pub(super) struct WatchedRules {
     path: PathBuf,
-    watch: Watch,
+    watch: FileWatch,
     first: RulesFile,
 }
 
-impl Source {
+impl WatchedRules {
     pub fn open(path: &Path) -> Result<Self, StartError> {
-        let watch = Watch::start("rules", &[path.to_owned()])?;
+        let watch = FileWatch::start("rules", &[path.to_owned()])?;
         let first = read(path).map_err(|message| StartError::new("rules", message))?;
         Ok(Self { path: path.to_owned(), watch, first })
     }

@@ -1,24 +1,24 @@
-//! The service behind the proxy, and which versions of HTTP it has been heard to speak.
+//! The service behind the proxy, and which versions of HTTP it has answered in.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::Version;
 
 use crate::net::endpoint::Endpoint;
-use crate::server::Room;
+use crate::server::SlotGroup;
 
 pub(super) struct Upstream {
     pub endpoint: Endpoint,
     /// Where connections to it are counted.
-    pub room: Room,
+    pub group: SlotGroup,
     has_answered: [AtomicBool; 2],
     /// Whether `--upstream-http2` has all requests go that way.
     is_http2: bool,
 }
 
 impl Upstream {
-    pub fn new(endpoint: Endpoint, room: Room, is_http2: bool) -> Self {
-        Self { endpoint, room, has_answered: Default::default(), is_http2 }
+    pub fn new(endpoint: Endpoint, group: SlotGroup, is_http2: bool) -> Self {
+        Self { endpoint, group, has_answered: Default::default(), is_http2 }
     }
 
     pub fn note_answer(&self, version: Version) {

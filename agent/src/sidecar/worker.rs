@@ -11,14 +11,14 @@ use tokio::task::{LocalSet, spawn_local};
 use tokio_util::task::TaskTracker;
 
 use super::admin;
-use super::context::Shared;
+use super::context::SidecarContext;
 use super::gateway::rls;
-use super::listener_kind::Door;
-use super::proxy::{Client, Proxy};
-use crate::server::{Arrival, Preamble, serve};
+use super::listener_kind::ListenerKind;
+use super::proxy::{ClientConnection, Proxy};
+use crate::server::{Accepted, Preamble, serve};
 
 pub(super) struct Workers {
-    inboxes: Vec<mpsc::UnboundedSender<(Door, Arrival)>>,
+    inboxes: Vec<mpsc::UnboundedSender<(ListenerKind, Accepted)>>,
     next: AtomicUsize,
     running: TaskTracker,
 }
@@ -28,25 +28,25 @@ pub(super) struct Workers {
 struct OnThisThread;
 
 impl Workers {
-    pub fn start(shared: &Arc<Shared>) -> io::Result<Self> {
+    pub fn start(context: &Arc<SidecarContext>) -> io::Result<Self> {
         let mut workers = Self { inboxes: Vec::new(), next: 0.into(), running: TaskTracker::new() };
-        for number in 0..shared.options.workers() {
+        for number in 0..context.options.workers() {
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-            let (inbox, arrivals) = mpsc::unbounded_channel();
-            let (shared, token) = (shared.clone(), workers.running.token());
+            let (sender, inbox) = mpsc::unbounded_channel();
+            let (context, token) = (context.clone(), workers.running.token());
             std::thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
-                LocalSet::new().block_on(&runtime, work(shared, arrivals));
+                LocalSet::new().block_on(&runtime, work(context, inbox));
                 drop(token);
             })?;
-            workers.inboxes.push(inbox);
+            workers.inboxes.push(sender);
         }
         workers.running.close();
         Ok(workers)
     }
 
-    pub fn hand_over(&self, door: Door, arrival: Arrival) {
+    pub fn hand_over(&self, kind: ListenerKind, accepted: Accepted) {
         let inbox = &self.inboxes[self.next.fetch_add(1, Relaxed) % self.inboxes.len()];
-        let _closed_once_stopped = inbox.send((door, arrival));
+        let _closed_once_stopped = inbox.send((kind, accepted));
     }
 
     pub async fn finished(&self) {
@@ -60,38 +60,40 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
     }
 }
 
-async fn work(shared: Arc<Shared>, mut arrivals: mpsc::UnboundedReceiver<(Door, Arrival)>) {
-    let proxy = Proxy::start(&shared);
-    while let Some(Some((door, arrival))) =
-        shared.stopped.run_until_cancelled(arrivals.recv()).await
+async fn work(
+    context: Arc<SidecarContext>,
+    mut inbox: mpsc::UnboundedReceiver<(ListenerKind, Accepted)>,
+) {
+    let proxy = Proxy::start(&context);
+    while let Some(Some((kind, accepted))) = context.stopped.run_until_cancelled(inbox.recv()).await
     {
-        let shared = shared.clone();
+        let context = context.clone();
         // Each handler's future is built where it will stay, or hyper would copy its kilobytes.
-        match (door, proxy.clone()) {
-            (Door::Proxy, Some(proxy)) => {
-                let is_trusted = shared.guard.proxies().contains(arrival.peer.ip());
+        match (kind, proxy.clone()) {
+            (ListenerKind::Proxy, Some(proxy)) => {
+                let is_trusted = context.guard.proxies().contains(accepted.peer.ip());
                 let preamble = Preamble {
-                    has_proxy_header: shared.options.proxy_protocol && is_trusted,
-                    certificate: shared.certificate.clone(),
+                    has_proxy_header: context.options.proxy_protocol && is_trusted,
+                    certificate: context.certificate.clone(),
                 };
-                spawn_local(serve(arrival, preamble, OnThisThread, identity, |ip| {
-                    let client = Client::new(proxy, ip);
+                spawn_local(serve(accepted, preamble, OnThisThread, identity, |ip| {
+                    let client = ClientConnection::new(proxy, ip);
                     move |request, call| Box::pin(client.clone().handle(request, call))
                 }))
             }
-            (Door::Rls, _) => {
-                spawn_local(serve(arrival, Preamble::default(), OnThisThread, identity, |_| {
-                    move |request, call| Box::pin(rls::handle(shared.clone(), request, call))
+            (ListenerKind::Rls, _) => {
+                spawn_local(serve(accepted, Preamble::default(), OnThisThread, identity, |_| {
+                    move |request, call| Box::pin(rls::handle(context.clone(), request, call))
                 }))
             }
             _ => spawn_local(serve(
-                arrival,
+                accepted,
                 Preamble::default(),
                 OnThisThread,
                 identity,
                 move |_| {
                     move |request, call| {
-                        Box::pin(admin::handle(shared.clone(), door, request, call))
+                        Box::pin(admin::handle(context.clone(), kind, request, call))
                     }
                 },
             )),

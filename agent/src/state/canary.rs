@@ -5,20 +5,20 @@ use std::collections::VecDeque;
 use tidegate_shared::protocol::{Canary, Counts, EndReason};
 use tidegate_shared::time::Nanos;
 
-use super::rule_version::Version;
+use super::rule_version::RuleVersion;
 
 const GUARD_SPAN: Nanos = Nanos::seconds(10);
 
-pub(crate) struct Trial {
+pub(crate) struct RunningCanary {
     pub canary: Canary,
-    pub version: Version,
+    pub version: RuleVersion,
     started: Nanos,
     /// The rule's totals at each review within the guard's span, and at the one before.
     totals: VecDeque<(Nanos, Counts)>,
 }
 
-impl Trial {
-    pub fn new(canary: Canary, version: Version, totals: Counts, now: Nanos) -> Self {
+impl RunningCanary {
+    pub fn new(canary: Canary, version: RuleVersion, totals: Counts, now: Nanos) -> Self {
         Self { canary, version, started: now, totals: [(now, totals)].into() }
     }
 
@@ -50,13 +50,18 @@ mod tests {
     fn fires_at(seconds: &[(u64, u64)]) -> Option<usize> {
         let rule = json!({"name": "r", "type": "web", "targets": [{"path": "/"}], "limits": [{"kind": "hint"}]});
         let canary = json!({"id": "r", "token": "t", "base": "b", "rule": rule, "guard": {"max_refused_percent": 50, "min_calls": 100}});
-        let version = Version { rule: Rule::from_json(&rule).unwrap(), action: Action::default() };
+        let version =
+            RuleVersion { rule: Rule::from_json(&rule).unwrap(), action: Action::default() };
         let mut totals = Counts { admitted: 5, refused: 9_999, would_refuse: 0 };
-        let mut trial =
-            Trial::new(serde_json::from_value(canary).unwrap(), version, totals, Nanos::ZERO);
+        let mut running = RunningCanary::new(
+            serde_json::from_value(canary).unwrap(),
+            version,
+            totals,
+            Nanos::ZERO,
+        );
         seconds.iter().zip(1..).position(|(&(admitted, refused), second)| {
             totals += Counts { admitted, refused, would_refuse: 0 };
-            trial.review(totals, Nanos::seconds(second)).is_some()
+            running.review(totals, Nanos::seconds(second)).is_some()
         })
     }
 

@@ -13,8 +13,8 @@ use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 
 use super::notices::Notices;
-use super::rule_set::Book;
-use super::sampling::Traffic;
+use super::rule_set::RuleSet;
+use super::sampling::Sampler;
 use super::supervisor::Supervisor;
 use crate::clock;
 
@@ -22,8 +22,8 @@ use crate::clock;
 pub(crate) struct Core {
     pub engine: ArcSwap<Engine>,
     pub supplied: Supplied,
-    pub traffic: Traffic,
-    pub book: Mutex<Book>,
+    pub sampler: Sampler,
+    pub rule_set: Mutex<RuleSet>,
     pub notices: Notices,
     /// How many times the rules have changed.
     pub version: AtomicU64,
@@ -49,22 +49,22 @@ impl Core {
         Self { supplied, ..Self::default() }
     }
 
-    /// Changes the book. Every call that starts after this returns meets the result.
-    pub fn change(&self, change: impl FnOnce(&mut Book)) {
-        let mut book = self.book.lock();
-        change(&mut book);
-        book.review();
-        let engine = Arc::new(self.engine.load().with_rules(book.active(), clock::now()));
+    /// Changes the rules. Every call that starts after this returns meets the result.
+    pub fn change(&self, change: impl FnOnce(&mut RuleSet)) {
+        let mut rule_set = self.rule_set.lock();
+        change(&mut rule_set);
+        rule_set.review();
+        let engine = Arc::new(self.engine.load().with_rules(rule_set.active(), clock::now()));
         let earlier = self.engine.swap(engine.clone());
         let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());
-        book.stopped.extend(stopped.map(|running| running.active().clone()));
+        rule_set.stopped.extend(stopped.map(|running| running.active().clone()));
         self.version.fetch_add(1, Release);
         self.changes.send_replace(());
     }
 
     pub fn report(&self) -> Report {
-        let book = self.book.lock();
-        let (mut report, now) = (book.report(), clock::now());
+        let rule_set = self.rule_set.lock();
+        let (mut report, now) = (rule_set.report(), clock::now());
         let engine = self.engine.load();
         for running in engine.rules() {
             let id = || running.id().to_owned();

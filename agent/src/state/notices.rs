@@ -10,7 +10,7 @@ use tidegate_shared::rule::{CallType, Key, Limit, Rule, Traffic};
 
 #[derive(Default)]
 pub(crate) struct Notices {
-    pub faults: Mutex<Faults>,
+    pub faults: Mutex<FaultReasons>,
     blind_spots: AtomicU8,
     pub rule_check: OnceLock<Box<RuleCheck>>,
 }
@@ -20,7 +20,7 @@ type RuleCheck = dyn Fn(&Rule) -> Vec<String> + Send + Sync;
 
 /// Why something that limits rely on is not there.
 #[derive(Default)]
-pub(crate) struct Faults {
+pub(crate) struct FaultReasons {
     pub heap: Option<String>,
     pub cpu: Option<String>,
     /// Has an entry for every store that the agent knows.
@@ -50,7 +50,7 @@ impl Notices {
     /// Logs a fault when it begins, and once only if both readings have it.
     pub fn note_supplier_fault(
         &self,
-        reading: fn(&mut Faults) -> &mut Option<String>,
+        reading: fn(&mut FaultReasons) -> &mut Option<String>,
         fault: Option<String>,
     ) {
         let mut faults = self.faults.lock();

@@ -1,4 +1,4 @@
-//! The book: what this agent has been told to run, and what it could make of that.
+//! What this agent has been told to run, and what it could make of that.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -11,19 +11,19 @@ use tidegate_shared::protocol::{
 };
 use tidegate_shared::rule::{Action, Rule};
 
-use super::canary::Trial;
-use super::rule_version::Version;
+use super::canary::RunningCanary;
+use super::rule_version::RuleVersion;
 use crate::clock;
 use crate::logging::log;
 
 const ENDINGS_REMEMBERED: usize = 64;
 
 #[derive(Default)]
-pub(crate) struct Book {
+pub(crate) struct RuleSet {
     pub snapshot: Option<String>,
     pub switch: Switch,
     /// By rule id.
-    pub pages: BTreeMap<String, Page>,
+    pub rules: BTreeMap<String, RuleState>,
     /// Rules that have left the engine, until the log has had their last refusals.
     pub stopped: Vec<Arc<Active>>,
     behaviors: Behaviors,
@@ -32,44 +32,45 @@ pub(crate) struct Book {
 
 /// Everything about one rule.
 #[derive(Default)]
-pub(crate) struct Page {
+pub(crate) struct RuleState {
     pub enabled: bool,
     /// The last stored version that this agent could run, and its revision.
-    pub stored: Option<(String, Version)>,
+    pub stored: Option<(String, RuleVersion)>,
     /// Why the latest stored version is not that one.
     pub error: Option<String>,
     pub counters: Arc<Counters>,
     base: String,
-    trial: Option<Trial>,
+    canary: Option<RunningCanary>,
     has_expired: bool,
 }
 
 #[derive(Default)]
 struct Behaviors(BTreeMap<String, Result<Action, String>>);
 
-impl Book {
+impl RuleSet {
     /// Applies a snapshot and ends the canaries that it outdates, in one step.
     pub fn apply(&mut self, body: &Body, snapshot: &Snapshot) {
         self.switch = body.switch;
         self.behaviors = Behaviors::read(&body.behaviors);
-        let mut earlier = std::mem::take(&mut self.pages);
+        let mut earlier = std::mem::take(&mut self.rules);
         for entry in &body.rules {
-            let mut page = earlier.remove(&entry.id).unwrap_or_default();
-            page.enabled = snapshot.enables(entry);
-            page.base = snapshot.base_of(entry).to_owned();
-            page.store(&entry.id, &entry.revision, &entry.rule, &self.behaviors);
-            if let Some(trial) = page.trial.take_if(|trial| trial.canary.base != page.base) {
-                self.end(&trial.canary, EndReason::BaseChanged);
-            }
-            if let Some(trial) = &mut page.trial
-                && let Ok(current) = self.behaviors.complete(trial.version.rule.clone())
+            let mut state = earlier.remove(&entry.id).unwrap_or_default();
+            state.enabled = snapshot.enables(entry);
+            state.base = snapshot.base_of(entry).to_owned();
+            state.store(&entry.id, &entry.revision, &entry.rule, &self.behaviors);
+            if let Some(running) = state.canary.take_if(|running| running.canary.base != state.base)
             {
-                trial.version = current;
+                self.end(&running.canary, EndReason::BaseChanged);
             }
-            self.pages.insert(entry.id.clone(), page);
+            if let Some(running) = &mut state.canary
+                && let Ok(current) = self.behaviors.complete(running.version.rule.clone())
+            {
+                running.version = current;
+            }
+            self.rules.insert(entry.id.clone(), state);
         }
-        for trial in earlier.into_values().filter_map(|page| page.trial) {
-            self.end(&trial.canary, EndReason::Deleted);
+        for running in earlier.into_values().filter_map(|state| state.canary) {
+            self.end(&running.canary, EndReason::Deleted);
         }
         self.snapshot = Some(snapshot.id.clone());
     }
@@ -77,24 +78,24 @@ impl Book {
     /// Runs a file's rules. A rule's name is its id, so one that keeps its name keeps its counts.
     #[cfg(feature = "sidecar")]
     pub fn replace(&mut self, file: tidegate_shared::file::RulesFile) {
-        let mut earlier = std::mem::take(&mut self.pages);
+        let mut earlier = std::mem::take(&mut self.rules);
         for entry in file.rules {
             let (rule, name) = (entry.rule.clone(), entry.rule.name.clone());
             let saved = rule.behavior().and_then(|behavior| file.behaviors.get(behavior));
             let action = saved.unwrap_or(&rule.action).clone();
-            let mut page = earlier.remove(&name).unwrap_or_default();
-            page.enabled = entry.enabled;
-            page.stored = Some((String::new(), Version { rule, action }));
-            self.pages.insert(name, page);
+            let mut state = earlier.remove(&name).unwrap_or_default();
+            state.enabled = entry.enabled;
+            state.stored = Some((String::new(), RuleVersion { rule, action }));
+            self.rules.insert(name, state);
         }
     }
 
     /// Only its id and name are logged. Its content, and errors that may quote it, stay in memory.
     pub fn start_canary(&mut self, canary: Canary) {
-        let Some(page) = self.pages.get_mut(&canary.id) else {
+        let Some(state) = self.rules.get_mut(&canary.id) else {
             return self.end(&canary, EndReason::Deleted);
         };
-        if page.base != canary.base {
+        if state.base != canary.base {
             return self.end(&canary, EndReason::BaseChanged);
         }
         match read_rule(&canary.rule).and_then(|rule| self.behaviors.complete(rule)) {
@@ -102,10 +103,10 @@ impl Book {
                 let (rule_id, rule) = (canary.id.clone(), version.rule.name.clone());
                 log!(info, ?rule_id, rule, "canary started");
                 let token = canary.token.clone();
-                let replaced = page.trial.replace(Trial::new(
+                let replaced = state.canary.replace(RunningCanary::new(
                     canary,
                     version,
-                    page.counters.read(),
+                    state.counters.read(),
                     clock::now(),
                 ));
                 if let Some(replaced) = replaced.filter(|replaced| replaced.canary.token != token) {
@@ -121,64 +122,64 @@ impl Book {
     pub fn review(&mut self) -> bool {
         let (now, wall_time) = (clock::now(), SystemTime::now());
         let (mut over, mut has_changed) = (Vec::new(), false);
-        for page in self.pages.values_mut() {
+        for state in self.rules.values_mut() {
             if let Some(verdict) =
-                page.trial.as_mut().and_then(|trial| trial.review(page.counters.read(), now))
+                state.canary.as_mut().and_then(|running| running.review(state.counters.read(), now))
             {
-                over.extend(page.trial.take().map(|trial| (trial, verdict)));
+                over.extend(state.canary.take().map(|running| (running, verdict)));
                 has_changed = true;
             }
             let has_expired =
-                page.version().is_some_and(|version| version.rule.has_expired(wall_time));
-            has_changed |= std::mem::replace(&mut page.has_expired, has_expired) != has_expired;
+                state.version().is_some_and(|version| version.rule.has_expired(wall_time));
+            has_changed |= std::mem::replace(&mut state.has_expired, has_expired) != has_expired;
         }
-        for (trial, (reason, counts)) in over {
-            self.end_with(&trial.canary, reason, None, counts);
+        for (running, (reason, counts)) in over {
+            self.end_with(&running.canary, reason, None, counts);
         }
         has_changed
     }
 
     pub fn active(&self) -> impl Iterator<Item = Active> {
         let running =
-            self.pages.iter().filter(|(_, page)| self.switch != Switch::Off && !page.has_expired);
-        running.filter_map(|(id, page)| {
-            let Version { rule, action } = page.version()?.clone();
+            self.rules.iter().filter(|(_, state)| self.switch != Switch::Off && !state.has_expired);
+        running.filter_map(|(id, state)| {
+            let RuleVersion { rule, action } = state.version()?.clone();
             let monitors = self.switch == Switch::Monitor;
-            let canary = page.trial.as_ref().map(|trial| trial.canary.token.clone());
+            let canary = state.canary.as_ref().map(|running| running.canary.token.clone());
             Some(Active {
                 id: id.clone(),
                 rule,
                 canary,
                 action,
                 monitors,
-                counters: page.counters.clone(),
+                counters: state.counters.clone(),
             })
         })
     }
 
     /// The report, but for what only the engine knows.
     pub fn report(&self) -> Report {
-        let rejection = |(id, page): (&String, &Page)| {
-            let error = page.error.clone()?;
+        let rejection = |(id, state): (&String, &RuleState)| {
+            let error = state.error.clone()?;
             Some(Rejection {
                 id: id.clone(),
                 error,
-                kept: page.stored.as_ref().map(|(revision, _)| revision.clone()),
+                kept: state.stored.as_ref().map(|(revision, _)| revision.clone()),
             })
         };
         Report {
             snapshot: self.snapshot.clone(),
             canaries: self
-                .pages
+                .rules
                 .values()
-                .filter_map(|page| Some(page.trial.as_ref()?.canary.clone()))
+                .filter_map(|state| Some(state.canary.as_ref()?.canary.clone()))
                 .collect(),
             ended: self.ended.iter().cloned().collect(),
-            rejected: self.pages.iter().filter_map(rejection).collect(),
+            rejected: self.rules.iter().filter_map(rejection).collect(),
             expired: self
-                .pages
+                .rules
                 .iter()
-                .filter(|(_, page)| page.has_expired)
+                .filter(|(_, state)| state.has_expired)
                 .map(|(id, _)| id.clone())
                 .collect(),
             ..Report::default()
@@ -211,15 +212,15 @@ impl Book {
     }
 }
 
-impl Page {
-    pub fn cached(revision: String, version: Version, enabled: bool) -> Self {
+impl RuleState {
+    pub fn cached(revision: String, version: RuleVersion, enabled: bool) -> Self {
         Self { enabled, stored: Some((revision, version)), ..Self::default() }
     }
 
     /// The version that this machine should run, if any.
-    fn version(&self) -> Option<&Version> {
+    fn version(&self) -> Option<&RuleVersion> {
         let stored = self.stored.as_ref().filter(|_| self.enabled).map(|(_, version)| version);
-        self.trial.as_ref().map(|trial| &trial.version).or(stored)
+        self.canary.as_ref().map(|running| &running.version).or(stored)
     }
 
     fn store(&mut self, id: &str, revision: &str, json: &Value, behaviors: &Behaviors) {
@@ -254,14 +255,14 @@ impl Behaviors {
         Self(saved.iter().map(|(name, json)| (name.clone(), read(json))).collect())
     }
 
-    fn complete(&self, rule: Rule) -> Result<Version, String> {
+    fn complete(&self, rule: Rule) -> Result<RuleVersion, String> {
         let action = match rule.behavior().map(|name| self.0.get(name)) {
             None => rule.action.clone(),
             Some(Some(saved)) => saved.clone()?,
             Some(None) => return Err("action.name: is not one of the app's behaviours".to_owned()),
         };
         rule.accepts(&action).map_err(|problems| problems.to_string())?;
-        Ok(Version { rule, action })
+        Ok(RuleVersion { rule, action })
     }
 }
 

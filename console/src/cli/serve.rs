@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::Args;
 use ipnet::IpNet;
 use tidegate_agent::server::Certificate;
-use tidegate_agent::signals::{ignore_hangups, stop_signal};
+use tidegate_agent::signals::{ignore_sighups, stop_signal};
 use tidegate_shared::forwarded::TrustedProxies;
 
 use super::exit::Failure;
@@ -66,7 +66,7 @@ impl Serve {
         let (certificate, renewals) = opened.unzip();
         match renewals {
             Some(renewals) => drop(tokio::spawn(renewals)),
-            None => ignore_hangups("SIGHUP reloads only --tls-cert, and this console has none")?,
+            None => ignore_sighups("SIGHUP reloads only --tls-cert, and this console has none")?,
         }
         let front = Front { certificate, trusted_proxies: TrustedProxies(self.trusted_proxy) };
         let stop = stop_signal()?;

@@ -9,12 +9,12 @@ use tokio::sync::{Notify, oneshot};
 
 #[derive(Default)]
 pub(crate) struct ConsoleKeeper {
-    state: Mutex<State>,
+    requests: Mutex<Requests>,
     has_unsent: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct Requests {
     /// Not during the first attempt to connect, so that a start is not taken for an outage.
     is_lost: bool,
     last_id: u64,
@@ -34,11 +34,11 @@ impl ConsoleKeeper {
     }
 
     fn queue(&self, request: &Request, reply_to: oneshot::Sender<Reply>) -> Option<Pending<'_>> {
-        let mut state = Some(self.state.lock()).filter(|state| !state.is_lost)?;
-        state.last_id += 1;
-        let id = state.last_id;
-        state.unsent.insert(id, ToConsole::Lease { id, request: Box::new(request.clone()) });
-        state.awaited.insert(id, reply_to);
+        let mut requests = Some(self.requests.lock()).filter(|requests| !requests.is_lost)?;
+        requests.last_id += 1;
+        let id = requests.last_id;
+        requests.unsent.insert(id, ToConsole::Lease { id, request: Box::new(request.clone()) });
+        requests.awaited.insert(id, reply_to);
         self.has_unsent.notify_one();
         Some(Pending(self, id))
     }
@@ -46,27 +46,28 @@ impl ConsoleKeeper {
     /// Waits for requests.
     pub async fn take_unsent(&self) -> Vec<ToConsole> {
         self.has_unsent.notified().await;
-        std::mem::take(&mut self.state.lock().unsent).into_values().collect()
+        std::mem::take(&mut self.requests.lock().unsent).into_values().collect()
     }
 
     pub(super) fn on_grant(&self, id: u64, reply: Reply) {
-        let _given_up = self.state.lock().awaited.remove(&id).map(|reply_to| reply_to.send(reply));
+        let _given_up =
+            self.requests.lock().awaited.remove(&id).map(|reply_to| reply_to.send(reply));
     }
 
     pub fn set_lost(&self, is_lost: bool) {
-        let mut state = self.state.lock();
-        state.is_lost = is_lost;
+        let mut requests = self.requests.lock();
+        requests.is_lost = is_lost;
         if is_lost {
-            state.unsent.clear();
-            state.awaited.clear();
+            requests.unsent.clear();
+            requests.awaited.clear();
         }
     }
 }
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        let mut state = self.0.state.lock();
-        state.unsent.remove(&self.1);
-        state.awaited.remove(&self.1);
+        let mut requests = self.0.requests.lock();
+        requests.unsent.remove(&self.1);
+        requests.awaited.remove(&self.1);
     }
 }

@@ -24,7 +24,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(7);
 /// After this, the server may be back at another address, or behind a dead connection.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(crate) struct StoreKeeper {
+pub(crate) struct RedisKeeper {
     /// For messages. It has no password.
     name: String,
     app: String,
@@ -32,18 +32,18 @@ pub(crate) struct StoreKeeper {
     address: ConnectionInfo,
     script: Script,
     /// Made when it is first needed, by whoever waits for it, and dropped when it fails.
-    line: Mutex<Option<Line>>,
+    shared: Mutex<Option<SharedConnection>>,
 }
 
-type Line = Shared<BoxFuture<'static, RedisResult<Connection>>>;
+type SharedConnection = Shared<BoxFuture<'static, RedisResult<RedisConnection>>>;
 
 #[derive(Clone)]
-enum Connection {
+enum RedisConnection {
     Server(MultiplexedConnection),
     Cluster(ClusterConnection),
 }
 
-impl StoreKeeper {
+impl RedisKeeper {
     pub fn new(url: &str, app: &str, machine: &str) -> Result<Self, StartError> {
         // The URL may hold a password, so the message leaves it out.
         let address = url.trim().into_connection_info().map_err(|_| {
@@ -56,7 +56,7 @@ impl StoreKeeper {
             machine: machine.to_owned(),
             address: address.set_tcp_settings(TcpSettings::default().set_nodelay(true)),
             script: Script::new(include_str!("keeper.lua")),
-            line: Mutex::default(),
+            shared: Mutex::default(),
         })
     }
 
@@ -79,43 +79,44 @@ impl StoreKeeper {
     }
 
     async fn run(&self, call: &ScriptInvocation<'_>) -> RedisResult<String> {
-        let line = self.line.lock().get_or_insert_with(|| self.to_server()).clone();
+        let shared = self.shared.lock().get_or_insert_with(|| self.to_server()).clone();
         let replace = |next| {
-            let mut current = self.line.lock();
-            if current.as_ref().is_some_and(|current| current.ptr_eq(&line)) {
+            let mut current = self.shared.lock();
+            if current.as_ref().is_some_and(|current| current.ptr_eq(&shared)) {
                 *current = next;
             }
         };
-        match line.clone().await.inspect_err(|_| replace(None))? {
+        match shared.clone().await.inspect_err(|_| replace(None))? {
             // It finds its way around failed nodes by itself, even if the one named is gone.
-            Connection::Cluster(mut cluster) => call.invoke_async(&mut cluster).await,
-            Connection::Server(mut server) => (call.invoke_async(&mut server).await)
+            RedisConnection::Cluster(mut cluster) => call.invoke_async(&mut cluster).await,
+            RedisConnection::Server(mut server) => (call.invoke_async(&mut server).await)
                 .inspect_err(|error| replace(is_moved(error).then(|| self.to_cluster()))),
         }
     }
 
-    fn to_server(&self) -> Line {
+    fn to_server(&self) -> SharedConnection {
         let address = self.address.clone();
         let connect = async move {
             let mut server = connect(&Client::open(address)?).await?;
             // Without a password, a command as long as ours is only a protocol error.
             match redis::cmd("PING").exec_async(&mut server).await {
                 Err(error) if error.code() == Some("NOAUTH") => Err(error),
-                _ => Ok(Connection::Server(server)),
+                _ => Ok(RedisConnection::Server(server)),
             }
         };
         connect.boxed().shared()
     }
 
     /// Its one retry follows a redirection.
-    fn to_cluster(&self) -> Line {
+    fn to_cluster(&self) -> SharedConnection {
         let builder = ClusterClient::builder([self.address.clone()])
             .tcp_settings(self.address.tcp_settings().clone())
             .connection_timeout(CONNECT_TIMEOUT)
             .response_timeout(ANSWER_TIMEOUT)
             .retries(1);
-        let connect =
-            async move { Ok(Connection::Cluster(builder.build()?.get_async_connection().await?)) };
+        let connect = async move {
+            Ok(RedisConnection::Cluster(builder.build()?.get_async_connection().await?))
+        };
         connect.boxed().shared()
     }
 

@@ -17,8 +17,8 @@ use tokio::time::timeout;
 use crate::StartError;
 use crate::logging::log;
 use crate::state::core::Core;
-use crate::state::rule_set::{Book, Page};
-use crate::state::rule_version::Version;
+use crate::state::rule_set::{RuleSet, RuleState};
+use crate::state::rule_version::RuleVersion;
 use crate::task::{DISK_TIMEOUT, offload};
 
 const FILE_NAME: &str = "cache.json";
@@ -36,7 +36,7 @@ pub(crate) struct Cache {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Contents {
+struct CacheFile {
     version: u32,
     app: String,
     /// The snapshot that the rules equal, unless some are older versions that were kept.
@@ -84,10 +84,10 @@ impl Cache {
     pub fn load(&self, core: &Core) {
         let path = self.dir.join(FILE_NAME);
         match self.read(&path) {
-            Ok((book, place)) => {
-                tracing::info!(rules = book.pages.len(), "loaded the cache {}", path.display());
+            Ok((rule_set, place)) => {
+                tracing::info!(rules = rule_set.rules.len(), "loaded the cache {}", path.display());
                 core.engine.load().host().note_position(place);
-                core.change(|empty| *empty = book);
+                core.change(|empty| *empty = rule_set);
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
@@ -135,12 +135,12 @@ impl Cache {
     }
 
     fn write(&self, core: &Core) -> io::Result<()> {
-        let contents = self.contents(&core.book.lock(), core.engine.load().host().position());
+        let contents = self.contents(&core.rule_set.lock(), core.engine.load().host().position());
         let json = serde_json::to_vec(&contents)?;
         let unclosed = json.strip_suffix(b"}").unwrap_or(&json);
         let written = self.create().and_then(|mut file| {
             file.write_all(unclosed)?;
-            file.write_all(seal(unclosed).as_bytes())?;
+            file.write_all(checksum_field(unclosed).as_bytes())?;
             file.sync_data()
         });
         (written.and_then(|()| fs::rename(&self.unfinished, self.dir.join(FILE_NAME))))
@@ -155,73 +155,73 @@ impl Cache {
         options.write(true).create(true).truncate(true).open(&self.unfinished)
     }
 
-    fn read(&self, path: &Path) -> io::Result<(Book, Position)> {
+    fn read(&self, path: &Path) -> io::Result<(RuleSet, Position)> {
         let bytes = fs::read(path)?;
-        let contents: Contents = serde_json::from_slice(&bytes)?;
+        let contents: CacheFile = serde_json::from_slice(&bytes)?;
         if contents.version != FORMAT {
             return Err(io::Error::other(format!(
                 "it has format {}, from a later release",
                 contents.version
             )));
         }
-        if !is_sealed(&bytes) {
+        if !has_its_checksum(&bytes) {
             return Err(io::Error::other("it does not match its checksum"));
         }
         if contents.app != self.app {
             return Err(io::Error::other(format!("it belongs to the app {:?}", contents.app)));
         }
-        let mut book = Book::default();
-        (book.snapshot, book.switch) = (contents.snapshot, contents.switch);
+        let mut rule_set = RuleSet::default();
+        (rule_set.snapshot, rule_set.switch) = (contents.snapshot, contents.switch);
         for cached in contents.rules {
             match cached.version() {
-                Ok(version) => drop(
-                    book.pages
-                        .insert(cached.id, Page::cached(cached.revision, version, cached.enabled)),
-                ),
+                Ok(version) => drop(rule_set.rules.insert(
+                    cached.id,
+                    RuleState::cached(cached.revision, version, cached.enabled),
+                )),
                 Err(error) => {
                     tracing::warn!(rule_id = ?cached.id, ?error, "cannot run this cached rule");
-                    book.snapshot = None;
+                    rule_set.snapshot = None;
                 }
             }
         }
-        Ok((book, contents.place))
+        Ok((rule_set, contents.place))
     }
 
-    fn contents(&self, book: &Book, place: Position) -> Contents {
-        let cached = |(id, page): (&String, &Page)| {
-            let (revision, Version { rule, action }) = page.stored.as_ref()?;
+    fn contents(&self, rule_set: &RuleSet, place: Position) -> CacheFile {
+        let cached = |(id, state): (&String, &RuleState)| {
+            let (revision, RuleVersion { rule, action }) = state.stored.as_ref()?;
             let behavior = serde_json::json!(rule.behavior().map(|_| action));
             Some(CachedRule {
                 id: id.clone(),
                 revision: revision.clone(),
-                enabled: page.enabled,
+                enabled: state.enabled,
                 rule: rule.to_json(),
                 behavior,
             })
         };
-        Contents {
+        CacheFile {
             version: FORMAT,
             app: self.app.clone(),
-            switch: book.switch,
+            switch: rule_set.switch,
             place,
-            snapshot: book
+            snapshot: rule_set
                 .snapshot
                 .clone()
-                .filter(|_| book.pages.values().all(|page| page.error.is_none())),
-            rules: book.pages.iter().filter_map(cached).collect(),
+                .filter(|_| rule_set.rules.values().all(|state| state.error.is_none())),
+            rules: rule_set.rules.iter().filter_map(cached).collect(),
         }
     }
 }
 
 impl CachedRule {
-    fn version(&self) -> Result<Version, String> {
+    fn version(&self) -> Result<RuleVersion, String> {
         let version = Rule::from_json(&self.rule).and_then(|rule| {
             let action = if rule.behavior().is_some() {
                 Action::from_json(&self.behavior)?
             } else {
                 rule.action.clone()
             };
-            Ok(Version { rule, action })
+            Ok(RuleVersion { rule, action })
         });
         version.map_err(|problems| problems.to_string())
     }
@@ -229,13 +229,13 @@ impl CachedRule {
 
 /// The file's last field: the FNV-1a hash of every byte before it. Damage can leave a valid rule,
 /// which no snapshot would mend, since its revision is still the console's.
-fn seal(bytes: &[u8]) -> String {
+fn checksum_field(bytes: &[u8]) -> String {
     let step = |hash: u64, byte: &u8| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3);
     format!(",\"checksum\":\"{:016x}\"}}", bytes.iter().fold(0xcbf2_9ce4_8422_2325, step))
 }
 
-fn is_sealed(file: &[u8]) -> bool {
+fn has_its_checksum(file: &[u8]) -> bool {
     let file = file.trim_ascii_end();
-    let (bytes, end) = file.split_at(file.len().saturating_sub(seal(&[]).len()));
-    end == seal(bytes).as_bytes()
+    let (bytes, end) = file.split_at(file.len().saturating_sub(checksum_field(&[]).len()));
+    end == checksum_field(bytes).as_bytes()
 }

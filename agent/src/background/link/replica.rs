@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 
 use tidegate_shared::protocol::{Body, Counts, Report, Stats, ToAgent, ToConsole};
 
-use crate::background::cluster::Keeper;
+use crate::background::cluster::KeeperClient;
 use crate::clock;
 use crate::state::core::Core;
 
 pub(super) struct Replica {
     core: Arc<Core>,
-    keeper: Arc<Keeper>,
+    keeper: Arc<KeeperClient>,
     /// The shared part of the snapshot that comes next.
     body: Option<Body>,
     /// `None` if a report is due even though nothing has changed.
@@ -24,14 +24,14 @@ pub(super) struct Replica {
 }
 
 /// What a message did.
-pub(super) enum Applied {
+pub(super) enum MessageEffect {
     Snapshot { rules: usize },
     Canary,
     Other,
 }
 
 impl Replica {
-    pub fn new(core: Arc<Core>, keeper: Arc<Keeper>) -> Self {
+    pub fn new(core: Arc<Core>, keeper: Arc<KeeperClient>) -> Self {
         let next_census = Instant::now();
         Self { core, keeper, body: None, reported: None, counted: HashMap::new(), next_census }
     }
@@ -43,7 +43,7 @@ impl Replica {
         self.take_stats();
     }
 
-    pub fn apply(&mut self, text: &str) -> Result<Applied, &'static str> {
+    pub fn apply(&mut self, text: &str) -> Result<MessageEffect, &'static str> {
         // The parser's own message could quote a canary.
         let message = serde_json::from_str(text);
         match message.or(Err("it sent a message that this agent cannot read"))? {
@@ -51,14 +51,14 @@ impl Replica {
             ToAgent::Snapshot(snapshot) => {
                 let body = self.body.take().filter(|body| body.id == snapshot.id);
                 let body = body.ok_or("it sent a snapshot without its body")?;
-                self.core.change(|book| book.apply(&body, &snapshot));
+                self.core.change(|rule_set| rule_set.apply(&body, &snapshot));
                 self.reported = None;
-                return Ok(Applied::Snapshot { rules: body.rules.len() });
+                return Ok(MessageEffect::Snapshot { rules: body.rules.len() });
             }
             ToAgent::Canary(canary) => {
-                self.core.change(|book| book.start_canary(canary));
+                self.core.change(|rule_set| rule_set.start_canary(canary));
                 self.reported = None;
-                return Ok(Applied::Canary);
+                return Ok(MessageEffect::Canary);
             }
             ToAgent::Grant { id, reply } => self.keeper.on_grant(id, reply),
             ToAgent::Census(census) => {
@@ -67,7 +67,7 @@ impl Replica {
             }
             ToAgent::Unknown => {}
         }
-        Ok(Applied::Other)
+        Ok(MessageEffect::Other)
     }
 
     /// The report, if one is due.
@@ -104,22 +104,22 @@ impl Replica {
     }
 
     fn take_stats(&mut self) -> Stats {
-        let book = self.core.book.lock();
-        self.counted.retain(|id, _| book.pages.contains_key(id));
+        let rule_set = self.core.rule_set.lock();
+        self.counted.retain(|id, _| rule_set.rules.contains_key(id));
         let mut stats = Stats::default();
-        for (id, page) in &book.pages {
+        for (id, state) in &rule_set.rules {
             let (total, before) =
-                (page.counters.read(), self.counted.get(id).copied().unwrap_or_default());
+                (state.counters.read(), self.counted.get(id).copied().unwrap_or_default());
             if total != before {
                 self.counted.insert(id.clone(), total);
                 stats.rules.insert(id.clone(), total - before);
-                let keys = page.counters.take_keys();
+                let keys = state.counters.take_keys();
                 stats.rule_keys.extend((!keys.is_empty()).then(|| (id.clone(), keys)));
             }
-            let answers = page.counters.take_answers();
+            let answers = state.counters.take_answers();
             stats.rule_answers.extend((answers.calls > 0).then(|| (id.clone(), answers)));
         }
-        self.core.traffic.report(&mut stats);
+        self.core.sampler.report(&mut stats);
         let (engine, now) = (self.core.engine.load(), clock::now());
         for running in engine.rules() {
             let usage = Vec::from_iter(running.usage(now).filter(|it| it.own > 0 || it.all > 0));

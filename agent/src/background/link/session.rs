@@ -13,8 +13,8 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 
 use super::cache::Cache;
-use super::replica::{Applied, Replica, encode};
-use crate::background::cluster::Keeper;
+use super::replica::{MessageEffect, Replica, encode};
+use crate::background::cluster::KeeperClient;
 use crate::net::endpoint::Stream;
 use crate::state::core::Core;
 use crate::task::{Offloaded, Stop, TICK, every};
@@ -26,14 +26,14 @@ const MAX_UNAPPLIED_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
 /// Statistics are dropped while about this many seconds of them wait to be sent.
 const MAX_UNSENT: usize = 30;
 
-pub(super) type Socket = WebSocketStream<Box<dyn Stream>>;
+pub(super) type PushSocket = WebSocketStream<Box<dyn Stream>>;
 
 /// A message that waits to be applied, and its share of the room for those.
 type Received<'a> = (Utf8Bytes, SemaphorePermit<'a>);
 
 pub(super) struct Session<'a> {
     pub core: &'a Core,
-    pub keeper: &'a Keeper,
+    pub keeper: &'a KeeperClient,
     pub hello: &'a Hello,
     pub replica: &'a Offloaded<Replica>,
     pub cache: Option<&'a Cache>,
@@ -48,7 +48,7 @@ impl Session<'_> {
     /// number of rules in the first snapshot.
     pub async fn run(
         &self,
-        socket: Socket,
+        socket: PushSocket,
         connected: Connected<'_>,
         on_synced: impl FnOnce(usize),
     ) -> Result<(), String> {
@@ -71,7 +71,7 @@ impl Session<'_> {
 
     async fn read<'r>(
         &self,
-        mut stream: SplitStream<Socket>,
+        mut stream: SplitStream<PushSocket>,
         room: &'r Semaphore,
         received: mpsc::UnboundedSender<Received<'r>>,
     ) -> String {
@@ -98,7 +98,7 @@ impl Session<'_> {
     /// A send has no timeout. A console that no longer reads finds us silent, and hangs up.
     async fn write(
         &self,
-        mut sink: SplitSink<Socket, Message>,
+        mut sink: SplitSink<PushSocket, Message>,
         mut report: watch::Receiver<Option<String>>,
         mut unsent: mpsc::Receiver<String>,
     ) -> Result<(), Error> {
@@ -167,7 +167,7 @@ impl Session<'_> {
                 }
             };
             match replica.run(move |it| it.apply(&text)).await? {
-                Applied::Snapshot { rules } => {
+                MessageEffect::Snapshot { rules } => {
                     if let Some(on_synced) = on_synced.take().filter(|_| !inbox.is_closed()) {
                         core.is_connected.store(true, Relaxed);
                         on_synced(rules);
@@ -177,8 +177,8 @@ impl Session<'_> {
                     }
                     report().await;
                 }
-                Applied::Canary => report().await,
-                Applied::Other => {}
+                MessageEffect::Canary => report().await,
+                MessageEffect::Other => {}
             }
         }
     }

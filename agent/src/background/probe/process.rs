@@ -10,7 +10,7 @@ use super::measure::{CpuUse, Measured};
 /// A quota or CPU set can change while the process runs, but seldom does.
 const SAMPLES_BETWEEN_QUOTA_READS: u32 = 8;
 
-pub(super) struct Process {
+pub(super) struct ProcessProbe {
     pid: u32,
     system: Option<System>,
     /// Once the process has ended, its number may go to a stranger that started later.
@@ -19,7 +19,7 @@ pub(super) struct Process {
     samples: u32,
 }
 
-impl Process {
+impl ProcessProbe {
     pub fn new(pid: u32) -> Self {
         Self { pid, system: System::new().ok(), started: None, allowed_cpus: 1.0, samples: 0 }
     }

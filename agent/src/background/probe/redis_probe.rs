@@ -14,12 +14,12 @@ use crate::{StartError, clock};
 
 const PAUSE: Duration = Duration::from_millis(500);
 
-pub(super) struct Store {
+pub(super) struct RedisProbe {
     name: String,
     client: Client,
 }
 
-impl Store {
+impl RedisProbe {
     pub fn new(name: &str, url: &str) -> Result<Self, StartError> {
         // The URL may hold a password, so the message leaves it out.
         let invalid = |_| {

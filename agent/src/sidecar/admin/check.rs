@@ -12,8 +12,8 @@ use tidegate_shared::time::Nanos;
 use crate::Outcome;
 use crate::http::seconds;
 use crate::server::OpenCall;
-use crate::sidecar::api::{Answer, Rejection, json_answer};
-use crate::sidecar::context::Shared;
+use crate::sidecar::api::{ApiAnswer, ApiError, json_answer};
+use crate::sidecar::context::SidecarContext;
 use crate::sidecar::decision;
 use crate::sidecar::decision::Unserved;
 
@@ -29,26 +29,26 @@ pub(super) struct Done {
 }
 
 pub(super) async fn check(
-    shared: &Shared,
+    context: &SidecarContext,
     json: serde_json::Value,
     open: &OpenCall,
-) -> io::Result<Result<Answer, Rejection>> {
+) -> io::Result<Result<ApiAnswer, ApiError>> {
     let description = match Description::from_json(&json) {
         Ok(description) => description,
-        Err(all) => return Ok(Err(Rejection::invalid(&all.first().field, &all.first().message))),
+        Err(all) => return Ok(Err(ApiError::invalid(&all.first().field, &all.first().message))),
     };
     // It can be many times the size of its text, and the call may wait.
     drop(json);
-    let mut call = shared.guard.described(&description);
+    let mut call = context.guard.described(&description);
     let decided = match decision::decide(&mut call, open, pending()).await {
         Ok(decided) => decided,
-        Err(Unserved::Full) => return Ok(Err(Rejection::overloaded(shared))),
+        Err(Unserved::Full) => return Ok(Err(ApiError::overloaded(context))),
         Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
     };
     let mut answer = json!({"allowed": decided.is_ok()});
     match decided {
         Ok(permit) => {
-            if let Some(ticket) = shared
+            if let Some(ticket) = context
                 .tickets
                 .issue(permit, Nanos::millis(description.ttl_ms.unwrap_or(DEFAULT_TTL_MS)))
             {
@@ -66,19 +66,19 @@ pub(super) async fn check(
     Ok(Ok(json_answer(StatusCode::OK, &answer)))
 }
 
-pub(super) fn done(shared: &Shared, done: Done) -> Result<Answer, Rejection> {
-    let ticket = done.ticket.ok_or_else(|| Rejection::invalid("ticket", "is required"))?;
+pub(super) fn done(context: &SidecarContext, done: Done) -> Result<ApiAnswer, ApiError> {
+    let ticket = done.ticket.ok_or_else(|| ApiError::invalid("ticket", "is required"))?;
     if done.status.is_some_and(|status| !(100..=599).contains(&status)) {
-        return Err(Rejection::invalid("status", "must be an HTTP status, from 100 to 599"));
+        return Err(ApiError::invalid("status", "must be an HTTP status, from 100 to 599"));
     }
-    let negative = || Rejection::invalid("retry_interval_seconds", "must be 0 or more");
+    let negative = || ApiError::invalid("retry_interval_seconds", "must be 0 or more");
     let pause =
         done.retry_interval_seconds.map(|asked| seconds(asked).ok_or_else(negative)).transpose()?;
-    if let Some(permit) = shared.tickets.redeem(&ticket) {
+    if let Some(permit) = context.tickets.redeem(&ticket) {
         let outcome = Outcome { status: done.status, failed: done.error.unwrap_or(false) };
         permit.finish_and_pause(outcome, pause.unwrap_or_default().into());
     }
-    let mut answer = Answer::default();
+    let mut answer = ApiAnswer::default();
     *answer.status_mut() = StatusCode::NO_CONTENT;
     Ok(answer)
 }

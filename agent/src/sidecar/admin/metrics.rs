@@ -10,11 +10,11 @@ use tidegate_shared::rule::Limit;
 
 use crate::clock;
 use crate::http::response::own_answer;
-use crate::sidecar::api::Answer;
-use crate::sidecar::context::Shared;
+use crate::sidecar::api::ApiAnswer;
+use crate::sidecar::context::SidecarContext;
 
-pub(super) fn page(shared: &Shared) -> Answer {
-    let (engine, now) = (shared.guard.engine_for_metrics(), clock::now());
+pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
+    let (engine, now) = (context.guard.engine_for_metrics(), clock::now());
     // A canary may have taken another rule's name, and a series must not appear twice.
     let mut rules: BTreeMap<&str, (Counts, Option<bool>)> = BTreeMap::new();
     for running in engine.rules() {
@@ -54,7 +54,7 @@ pub(super) fn page(shared: &Shared) -> Answer {
     }
     page.gauge("tidegate_rules", "Rules in force, canaries included.")
         .sample(&[], engine.rules().len());
-    let health = shared.guard.health();
+    let health = context.guard.health();
     page.gauge(
         "tidegate_background_up",
         "0 while a job of the agent waits to restart after a panic.",
@@ -62,7 +62,7 @@ pub(super) fn page(shared: &Shared) -> Answer {
     .sample(&[], u8::from(health.restarting.is_empty()));
     page.counter("tidegate_background_restarts_total", "Restarts of those jobs after a panic.")
         .sample(&[], health.restarts);
-    if shared.options.rules.is_none() {
+    if context.options.rules.is_none() {
         page.gauge("tidegate_console_connected", "Whether the agent has its console.")
             .sample(&[], u8::from(health.is_connected));
     }
@@ -76,10 +76,10 @@ pub(super) fn page(shared: &Shared) -> Answer {
         "tidegate_upstream_failures_total",
         "Requests that the service gave no answer to.",
     )
-    .sample(&[], shared.upstream_failures.load(Relaxed));
+    .sample(&[], context.upstream_failures.load(Relaxed));
     page.counter("tidegate_overloads_total", "Calls that got 503 for lack of memory or files.")
-        .sample(&[], shared.overloads.load(Relaxed));
-    let (memory, files) = (shared.server.budget.memory(), shared.server.budget.files());
+        .sample(&[], context.overloads.load(Relaxed));
+    let (memory, files) = (context.server.budget.memory(), context.server.budget.files());
     page.gauge("tidegate_budget_used", "What connections and calls take of each budget.")
         .sample(&[("budget", "memory_bytes")], memory.0)
         .sample(&[("budget", "files")], files.0);

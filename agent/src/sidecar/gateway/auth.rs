@@ -8,39 +8,44 @@ use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
 use tidegate_shared::time::Nanos;
 
 use crate::http::response::{TEXT, own_answer};
-use crate::http::{Dialect, web_answer};
+use crate::http::{RequestKind, web_answer};
 use crate::server::OpenCall;
-use crate::sidecar::api::{Answer, Rejection};
-use crate::sidecar::context::Shared;
+use crate::sidecar::api::{ApiAnswer, ApiError};
+use crate::sidecar::context::SidecarContext;
 use crate::sidecar::{gateway, ratelimit_headers};
 use crate::{Action, Refusal};
 
-/// The wait in milliseconds, the position of the call's dialect, and the rule's id, between spaces.
+/// The wait in milliseconds, the position of the request's kind, and the rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");
-const DIALECTS: [Dialect; 5] =
-    [Dialect::Web, Dialect::Grpc, Dialect::GrpcWeb, Dialect::GrpcWebText, Dialect::Triple];
+const KINDS: [RequestKind; 5] = [
+    RequestKind::Web,
+    RequestKind::Grpc,
+    RequestKind::GrpcWeb,
+    RequestKind::GrpcWebText,
+    RequestKind::Triple,
+];
 
 /// `/v1/auth`: 200, or the rule's action.
 pub(crate) async fn decide(
-    shared: &Shared,
+    context: &SidecarContext,
     asked: &Parts,
     open: &OpenCall,
-) -> io::Result<Result<Answer, Rejection>> {
+) -> io::Result<Result<ApiAnswer, ApiError>> {
     let (deny_status, original) = match (deny_status(asked), original_request(asked)) {
         (Ok(deny_status), Ok(Some(original))) => (deny_status, original),
         (Ok(deny_status), Ok(None)) => {
             let status = deny_status.unwrap_or(StatusCode::URI_TOO_LONG);
             return Ok(Ok(own_answer(status, TEXT, "The request's target is too long.\n")));
         }
-        (Err(rejection), _) | (_, Err(rejection)) => return Ok(Err(rejection)),
+        (Err(error), _) | (_, Err(error)) => return Ok(Err(error)),
     };
-    let dialect = gateway::dialect(shared, &original);
-    let path = dialect.method_path(&original);
-    let call = gateway::describe(shared, &original, dialect, &path);
-    let (refusal, quota) = gateway::decide(shared, call, open, None).await?;
-    let mut answer: Answer = own_answer(StatusCode::OK, None, "");
+    let kind = gateway::request_kind(context, &original);
+    let path = kind.method_path(&original);
+    let call = gateway::describe(context, &original, kind, &path);
+    let (refusal, quota) = gateway::decide(context, call, open, None).await?;
+    let mut answer: ApiAnswer = own_answer(StatusCode::OK, None, "");
     if let Some(refusal) = refusal {
-        answer = shared.guard.response(&refusal);
+        answer = context.guard.response(&refusal);
         // A gateway would take any 2xx for permission.
         let status = deny_status.or(Some(answer.status()).filter(|status| !status.is_success()));
         *answer.status_mut() = status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
@@ -53,23 +58,23 @@ pub(crate) async fn decide(
 
 fn reference(refusal: &Refusal) -> Option<HeaderValue> {
     let wait = refusal.retry_after().unwrap_or_default().as_nanos().div_ceil(1_000_000);
-    let dialect = DIALECTS.iter().position(|known| *known == refusal.dialect).unwrap_or(0);
-    format!("{wait} {dialect} {}", refusal.rule.id).try_into().ok()
+    let kind = KINDS.iter().position(|known| *known == refusal.kind).unwrap_or(0);
+    format!("{wait} {kind} {}", refusal.rule.id).try_into().ok()
 }
 
 /// `/v1/refusal`: the answer that a `deny_status` stood for. nginx throws the first one's body away.
-pub(crate) fn refusal(shared: &Shared, asked: &Parts) -> Answer {
+pub(crate) fn refusal(context: &SidecarContext, asked: &Parts) -> ApiAnswer {
     let answer = asked.headers.get(X_TIDEGATE_REFUSAL).and_then(|reference| {
         let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(3, ' ');
         let wait = Some(Nanos::millis(parts.next()?.parse().ok()?)).filter(|it| *it > Nanos::ZERO);
-        let dialect = DIALECTS.get(parts.next()?.parse::<usize>().ok()?)?;
-        Some(shared.guard.response(&shared.guard.refusal(parts.next()?, wait, *dialect)?))
+        let kind = KINDS.get(parts.next()?.parse::<usize>().ok()?)?;
+        Some(context.guard.response(&context.guard.refusal(parts.next()?, wait, *kind)?))
     });
     answer.unwrap_or_else(|| web_answer(&Action::default()))
 }
 
 /// Caddy adds the client's query to this route, so only the first parameter is the gateway's own.
-fn deny_status(asked: &Parts) -> Result<Option<StatusCode>, Rejection> {
+fn deny_status(asked: &Parts) -> Result<Option<StatusCode>, ApiError> {
     let first = asked.uri.query().and_then(|query| query.split('&').next());
     let Some(status) = first.and_then(|first| first.strip_prefix("deny_status=")) else {
         return Ok(None);
@@ -80,19 +85,19 @@ fn deny_status(asked: &Parts) -> Result<Option<StatusCode>, Rejection> {
         .filter(|status: &StatusCode| status.is_client_error() || status.is_server_error());
     status
         .map(Some)
-        .ok_or_else(|| Rejection::invalid("deny_status", "must be a status from 400 to 599"))
+        .ok_or_else(|| ApiError::invalid("deny_status", "must be a status from 400 to 599"))
 }
 
 /// `None` if its target is too long to be judged.
-fn original_request(asked: &Parts) -> Result<Option<Parts>, Rejection> {
+fn original_request(asked: &Parts) -> Result<Option<Parts>, ApiError> {
     let header = |name| asked.headers.get(name).map(HeaderValue::as_bytes);
     let (mut head, ()) = Request::new(()).into_parts();
     let target = header("x-forwarded-uri").ok_or_else(|| {
-        Rejection::invalid("X-Forwarded-Uri", "must hold the request's path and query")
+        ApiError::invalid("X-Forwarded-Uri", "must hold the request's path and query")
     })?;
     head.method = (header("x-forwarded-method")
         .map_or(Ok(asked.method.clone()), Method::from_bytes))
-    .map_err(|_| Rejection::invalid("X-Forwarded-Method", "must be an HTTP method"))?;
+    .map_err(|_| ApiError::invalid("X-Forwarded-Method", "must be an HTTP method"))?;
     head.headers = asked.headers.clone();
     if let Some(host) = asked.headers.get("x-forwarded-host") {
         head.headers.insert(HOST, host.clone());

@@ -18,10 +18,10 @@ use tidegate_shared::call::MethodCall;
 use tidegate_shared::forwarded::X_FORWARDED_FOR;
 
 use crate::Call;
-use crate::http::Dialect;
+use crate::http::RequestKind;
 use crate::net::endpoint::RESERVED;
 use crate::server::{OpenCall, RequestBody};
-use crate::sidecar::context::Shared;
+use crate::sidecar::context::SidecarContext;
 use crate::sidecar::{api, gateway, grpc, ratelimit_headers};
 
 const PATH: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
@@ -77,14 +77,14 @@ struct DescriptorStatus {
 }
 
 pub(crate) async fn handle(
-    shared: Arc<Shared>,
+    context: Arc<SidecarContext>,
     request: Request<RequestBody>,
     open: Arc<OpenCall>,
 ) -> io::Result<Response<UnsyncBoxBody<Bytes, Infallible>>> {
-    let message = match answer(&shared, request, &open).await {
+    let message = match answer(&context, request, &open).await {
         Ok(answer) => answer.encode_to_vec(),
         Err((code, why)) => {
-            let error = Dialect::Grpc.error::<Full<Bytes>>(StatusCode::OK, code, &why);
+            let error = RequestKind::Grpc.error::<Full<Bytes>>(StatusCode::OK, code, &why);
             return Ok(error.map(BodyExt::boxed_unsync));
         }
     };
@@ -101,7 +101,7 @@ pub(crate) async fn handle(
 }
 
 async fn answer(
-    shared: &Shared,
+    context: &SidecarContext,
     request: Request<RequestBody>,
     open: &OpenCall,
 ) -> Result<RateLimitResponse, (u16, String)> {
@@ -109,10 +109,10 @@ async fn answer(
         return Err((UNIMPLEMENTED, format!("the only method here is {PATH}")));
     }
     if !open.admit().await {
-        return Err((UNAVAILABLE, shared.note_overload().to_owned()));
+        return Err((UNAVAILABLE, context.note_overload().to_owned()));
     }
     let (invalid, timeout) = (|why| (INVALID_ARGUMENT, why), grpc::timeout(request.headers()));
-    let body = match api::collect(shared, request.into_body(), open).await {
+    let body = match api::collect(context, request.into_body(), open).await {
         Ok(body) => body,
         Err(broken) if broken.status == StatusCode::REQUEST_TIMEOUT => {
             return Err(invalid(broken.message));
@@ -130,22 +130,22 @@ async fn answer(
         return Ok(RateLimitResponse::too_large(descriptors));
     };
     let names = Names::of(&asked);
-    let dialect = match names.method {
-        Some(_) => Dialect::Triple,
-        None => gateway::dialect(shared, &head),
+    let kind = match names.method {
+        Some(_) => RequestKind::Triple,
+        None => gateway::request_kind(context, &head),
     };
-    let path = dialect.method_path(&head);
-    let mut call = names.describe(shared, &head, dialect, &path);
+    let path = kind.method_path(&head);
+    let mut call = names.describe(context, &head, kind, &path);
     call.facts.hits = asked.hits();
-    let decided = gateway::decide(shared, call, open, timeout).await;
+    let decided = gateway::decide(context, call, open, timeout).await;
     let (refusal, quota) = decided.map_err(|error| (UNAVAILABLE, error.to_string()))?;
     let (mut code, mut headers, mut raw_body) = (OK, HeaderMap::new(), Bytes::new());
     if let Some(refusal) = refusal {
-        let (head, body) = shared.guard.response(&refusal).into_parts();
+        let (head, body) = context.guard.response(&refusal).into_parts();
         (code, headers, raw_body) = (OVER_LIMIT, head.headers, body);
     }
     // Envoy writes a gRPC refusal itself, and takes its message from the body.
-    if let (Dialect::Grpc, Some(message)) = (dialect, headers.get("grpc-message")) {
+    if let (RequestKind::Grpc, Some(message)) = (kind, headers.get("grpc-message")) {
         raw_body = percent_decode(message.as_bytes()).collect();
         for name in ["content-type", "grpc-status", "grpc-message"] {
             headers.remove(name);
@@ -247,12 +247,12 @@ impl Names {
 
     fn describe<'a>(
         &'a self,
-        shared: &'a Shared,
+        context: &'a SidecarContext,
         head: &'a Parts,
-        dialect: Dialect,
+        kind: RequestKind,
         method_path: &'a str,
     ) -> Call<'a> {
-        let mut call = gateway::describe(shared, head, dialect, method_path);
+        let mut call = gateway::describe(context, head, kind, method_path);
         if let Some((interface, method)) = &self.method {
             call.facts =
                 call.facts.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });

@@ -16,11 +16,11 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::failure::Failure;
+use super::failure::ForwardError;
 use super::upload::Sending;
 use crate::net::endpoint::Stream;
 use crate::server::{BUFFER_BYTES, MAX_HEADERS, STREAM_WINDOW, Slot, coalesce};
-use crate::sidecar::context::Shared;
+use crate::sidecar::context::SidecarContext;
 use crate::sidecar::upstream::Upstream;
 
 /// The fewest streams that HTTP/2 advises a server to allow. More would wait unseen for a free one.
@@ -28,29 +28,29 @@ pub(super) const STREAMS_IN_A_CONNECTION: usize = 100;
 /// `ENFILE` and `EMFILE`.
 const NO_FILES_LEFT: [i32; 2] = [23, 24];
 
-pub(super) type Http1 = Link<http1::SendRequest<Sending>>;
-pub(super) type Http2 = Link<http2::SendRequest<Sending>>;
+pub(super) type Http1 = UpstreamConnection<http1::SendRequest<Sending>>;
+pub(super) type Http2 = UpstreamConnection<http2::SendRequest<Sending>>;
 
 /// Dropping it closes the connection.
-pub(super) struct Link<S> {
+pub(super) struct UpstreamConnection<S> {
     pub sender: S,
-    tenancy: Arc<Tenancy>,
+    held: Arc<ConnectionSlot>,
     task: AbortOnDropHandle<()>,
 }
 
 /// Keeps a connection from being evicted.
-pub(super) struct InUse(Arc<Tenancy>);
+pub(super) struct InUse(Arc<ConnectionSlot>);
 
-struct Tenancy {
+struct ConnectionSlot {
     slot: Slot,
     /// Gets the stream when hyper has done with it.
-    heir: Mutex<Option<oneshot::Sender<Box<dyn Stream>>>>,
+    stream_taker: Mutex<Option<oneshot::Sender<Box<dyn Stream>>>>,
 }
 
 /// The stream, as hyper sees it.
-struct Io {
+struct UpstreamIo {
     stream: Option<Box<dyn Stream>>,
-    tenancy: Arc<Tenancy>,
+    held: Arc<ConnectionSlot>,
     /// A service that answers early and closes makes the next write fail. hyper would report that,
     /// and never read the answer. So such writes seem to work, and the next read tells the truth.
     is_write_broken: bool,
@@ -61,9 +61,12 @@ struct Io {
 struct UntilClosed(CancellationToken);
 
 impl Http1 {
-    pub async fn connect(shared: &Shared, to: &Upstream) -> Result<(Self, InUse), Failure> {
-        let (io, in_use) = dial(shared, to, "http/1.1").await?;
-        let keeps_case = shared.options.keep_header_case;
+    pub async fn connect(
+        context: &SidecarContext,
+        to: &Upstream,
+    ) -> Result<(Self, InUse), ForwardError> {
+        let (io, in_use) = dial(context, to, "http/1.1").await?;
+        let keeps_case = context.options.keep_header_case;
         let (sender, connection) = http1::Builder::new()
             .max_buf_size(BUFFER_BYTES)
             .max_headers(MAX_HEADERS)
@@ -75,14 +78,17 @@ impl Http1 {
             .title_case_headers(keeps_case)
             .handshake(io)
             .await
-            .map_err(Failure::Broken)?;
+            .map_err(ForwardError::Broken)?;
         Ok((Self::new(sender, connection.with_upgrades(), &in_use), in_use))
     }
 }
 
 impl Http2 {
-    pub async fn connect(shared: &Shared, to: &Upstream) -> Result<(Self, InUse), Failure> {
-        let (io, in_use) = dial(shared, to, "h2").await?;
+    pub async fn connect(
+        context: &SidecarContext,
+        to: &Upstream,
+    ) -> Result<(Self, InUse), ForwardError> {
+        let (io, in_use) = dial(context, to, "h2").await?;
         let closed = CancellationToken::new();
         let (sender, connection) = http2::Builder::new(UntilClosed(closed.clone()))
             .initial_stream_window_size(STREAM_WINDOW)
@@ -91,7 +97,7 @@ impl Http2 {
             .max_header_list_size(BUFFER_BYTES as u32)
             .handshake(io)
             .await
-            .map_err(Failure::Dropped)?;
+            .map_err(ForwardError::Dropped)?;
         let closer = closed.drop_guard();
         let connection = async move {
             // It ends with the service's GOAWAY, which open streams outlive.
@@ -108,7 +114,7 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for UntilClosed {
     }
 }
 
-impl<S> Link<S> {
+impl<S> UpstreamConnection<S> {
     fn new(sender: S, connection: impl Future + 'static, in_use: &InUse) -> Self {
         let task = spawn_local(async { drop(connection.await) });
         let evicted = task.abort_handle();
@@ -116,42 +122,42 @@ impl<S> Link<S> {
             evicted.abort();
             true
         });
-        Self { sender, tenancy: in_use.0.clone(), task: AbortOnDropHandle::new(task) }
+        Self { sender, held: in_use.0.clone(), task: AbortOnDropHandle::new(task) }
     }
 
     /// `None` if it has been evicted.
     pub fn begin(&self) -> Option<InUse> {
-        InUse::of(&self.tenancy)
+        InUse::of(&self.held)
     }
 
     /// The stream, should hyper give the connection up while the receiver is kept. An error if it
     /// has done so already.
-    pub fn inherit_stream(&self) -> oneshot::Receiver<Box<dyn Stream>> {
+    pub fn take_stream(&self) -> oneshot::Receiver<Box<dyn Stream>> {
         let (sender, receiver) = oneshot::channel();
-        *self.tenancy.heir.lock() = (!self.task.is_finished()).then_some(sender);
+        *self.held.stream_taker.lock() = (!self.task.is_finished()).then_some(sender);
         receiver
     }
 }
 
 async fn dial(
-    shared: &Shared,
+    context: &SidecarContext,
     to: &Upstream,
     protocol: &str,
-) -> Result<(TokioIo<Io>, InUse), Failure> {
-    let slot = shared.server.budget.slot(to.room).await.ok_or(Failure::Full)?;
-    let tenancy = Arc::new(Tenancy { slot, heir: Mutex::default() });
-    let in_use = InUse::of(&tenancy).ok_or(Failure::Full)?;
-    let connected = timeout(shared.options.connect_timeout, to.endpoint.connect(protocol)).await;
-    let stream = connected.map_err(|_| Failure::Silent)?.map_err(|error| {
+) -> Result<(TokioIo<UpstreamIo>, InUse), ForwardError> {
+    let slot = context.server.budget.slot(to.group).await.ok_or(ForwardError::Full)?;
+    let held = Arc::new(ConnectionSlot { slot, stream_taker: Mutex::default() });
+    let in_use = InUse::of(&held).ok_or(ForwardError::Full)?;
+    let connected = timeout(context.options.connect_timeout, to.endpoint.connect(protocol)).await;
+    let stream = connected.map_err(|_| ForwardError::Silent)?.map_err(|error| {
         let is_ours = error.raw_os_error().is_some_and(|code| NO_FILES_LEFT.contains(&code));
-        if is_ours { Failure::Full } else { Failure::Unreachable(error) }
+        if is_ours { ForwardError::Full } else { ForwardError::Unreachable(error) }
     })?;
-    Ok((TokioIo::new(Io { stream: Some(stream), tenancy, is_write_broken: false }), in_use))
+    Ok((TokioIo::new(UpstreamIo { stream: Some(stream), held, is_write_broken: false }), in_use))
 }
 
 impl InUse {
-    fn of(tenancy: &Arc<Tenancy>) -> Option<Self> {
-        let (is_open, in_use) = (tenancy.slot.begin(), Self(tenancy.clone()));
+    fn of(held: &Arc<ConnectionSlot>) -> Option<Self> {
+        let (is_open, in_use) = (held.slot.begin(), Self(held.clone()));
         is_open.then_some(in_use)
     }
 }
@@ -162,7 +168,7 @@ impl Drop for InUse {
     }
 }
 
-impl Io {
+impl UpstreamIo {
     fn write<T>(
         &mut self,
         as_if_done: T,
@@ -182,15 +188,17 @@ impl Io {
     }
 }
 
-impl Drop for Io {
+impl Drop for UpstreamIo {
     fn drop(&mut self) {
-        if let Some((heir, stream)) = self.tenancy.heir.lock().take().zip(self.stream.take()) {
-            let _closed_if_unwanted = heir.send(stream);
+        if let Some((stream_taker, stream)) =
+            self.held.stream_taker.lock().take().zip(self.stream.take())
+        {
+            let _closed_if_unwanted = stream_taker.send(stream);
         }
     }
 }
 
-impl AsyncRead for Io {
+impl AsyncRead for UpstreamIo {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -201,7 +209,7 @@ impl AsyncRead for Io {
     }
 }
 
-impl AsyncWrite for Io {
+impl AsyncWrite for UpstreamIo {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context,

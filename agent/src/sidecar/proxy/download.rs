@@ -10,9 +10,9 @@ use hyper::body::Incoming;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::attempt::{Blame, Fault};
-use super::failure::Failure;
-use super::pool::Lease;
+use super::failure::ForwardError;
+use super::pool::Checkout;
+use super::upstream_call::{Blame, Culprit};
 use crate::GuardBody;
 use crate::server::BoxError;
 
@@ -20,9 +20,9 @@ use crate::server::BoxError;
 #[derive(Default)]
 pub(in crate::sidecar) struct Download {
     body: GuardBody<Incoming>,
-    lease: Option<Lease>,
+    checkout: Option<Checkout>,
     blame: Blame,
-    patience: Duration,
+    time_limit: Duration,
     /// Runs only while the service keeps us waiting.
     silence: Option<Pin<Box<Sleep>>>,
     has_begun: bool,
@@ -37,11 +37,11 @@ impl Download {
 
     pub(super) fn relayed(
         body: GuardBody<Incoming>,
-        lease: Lease,
+        checkout: Checkout,
         blame: Blame,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Self {
-        Self { body, lease: Some(lease), blame, patience, silence: None, has_begun: false }
+        Self { body, checkout: Some(checkout), blame, time_limit, silence: None, has_begun: false }
     }
 }
 
@@ -53,22 +53,22 @@ impl Body for Download {
         self: Pin<&mut Self>,
         cx: &mut Context,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
-        let Self { body, blame, patience, silence, has_begun, .. } = self.get_mut();
-        if blame.fault() == Some(Fault::Client) {
+        let Self { body, blame, time_limit, silence, has_begun, .. } = self.get_mut();
+        if blame.culprit() == Some(Culprit::Client) {
             body.abandon();
         }
         if let Poll::Ready(frame) = Pin::new(&mut *body).poll_frame(cx) {
             (*silence, *has_begun) = (None, true);
             return Poll::Ready(frame.map(|frame| Ok(frame?)));
         }
-        let silence = silence.get_or_insert_with(|| Box::pin(sleep(*patience)));
+        let silence = silence.get_or_insert_with(|| Box::pin(sleep(*time_limit)));
         loop {
             ready!(silence.as_mut().poll(cx));
-            let Some(left) = blame.upload.still_moving(*patience) else { break };
+            let Some(left) = blame.upload.still_moving(*time_limit) else { break };
             silence.as_mut().reset(Instant::now() + left);
         }
         body.fail();
-        Poll::Ready(Some(Err(Failure::Silent.into())))
+        Poll::Ready(Some(Err(ForwardError::Silent.into())))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -84,22 +84,22 @@ impl Drop for Download {
     fn drop(&mut self) {
         let has_ended = self.body.is_end_stream();
         // A stream that was giving messages may well be meant to run until its deadline.
-        if !self.has_begun && !has_ended && self.blame.fault() == Some(Fault::Service) {
+        if !self.has_begun && !has_ended && self.blame.culprit() == Some(Culprit::Service) {
             self.body.fail();
         }
-        let (upload, patience) = (std::mem::take(&mut self.blame.upload), self.patience);
-        let Some(lease) = self.lease.take() else { return };
-        if !has_ended && self.body.holds_place() && lease.is_http1() {
+        let (upload, time_limit) = (std::mem::take(&mut self.blame.upload), self.time_limit);
+        let Some(checkout) = self.checkout.take() else { return };
+        if !has_ended && self.body.holds_place() && checkout.is_http1() {
             self.body.abandon();
             let places = std::mem::take(&mut self.body);
             spawn_local(async move {
-                lease.hang_up(patience).await;
+                checkout.hang_up(time_limit).await;
                 drop(places);
             });
         } else if upload.is_being_sent() {
             spawn_local(async move {
-                if !upload.outlast_answer(patience).await {
-                    lease.retire().await;
+                if !upload.outlast_answer(time_limit).await {
+                    checkout.retire().await;
                 }
             });
         }

@@ -5,7 +5,7 @@ use std::io;
 use http::StatusCode;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum ForwardError {
     #[error("cannot be reached: {0}")]
     Unreachable(io::Error),
     #[error("gave no valid answer: {0}")]
@@ -27,7 +27,7 @@ pub(super) enum Failure {
     Full,
 }
 
-impl Failure {
+impl ForwardError {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::BadUpload | Self::Unwanted => StatusCode::BAD_REQUEST,
@@ -41,7 +41,7 @@ impl Failure {
     }
 
     /// Whether a breaker counts it as an error.
-    pub fn is_the_service_s(&self) -> bool {
+    pub fn blames_service(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Broken(_) | Self::Unasked | Self::Silent)
     }
 }

@@ -17,19 +17,19 @@ use serde_json::Value;
 use tidegate_shared::call::{Args, EncodedArgs, Subject};
 
 use super::upload::Upload;
-use crate::http::{Dialect, Exchange};
-use crate::sidecar::context::Shared;
+use crate::http::{HttpPermit, RequestKind};
+use crate::sidecar::context::SidecarContext;
 use crate::sidecar::grpc;
 use crate::state::notices::BlindSpot;
 use crate::{Call, StartError};
 
-const BODY_PATIENCE: Duration = Duration::from_secs(10);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
 /// The client of a stream may be waiting for the service to speak first.
-const MESSAGE_PATIENCE: Duration = Duration::from_secs(1);
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What to read of one request, and what to make of it.
-pub(super) struct Plan {
-    dialect: Dialect,
+pub(super) struct ReadPlan {
+    kind: RequestKind,
     /// The type of a gRPC method's message, if it is known.
     descriptor: Option<MessageDescriptor>,
     /// `None` if it is clear from the head that nothing can be read.
@@ -44,35 +44,31 @@ pub(super) struct Inspection {
     args: Option<EncodedArgs>,
 }
 
-impl Plan {
-    pub fn new(shared: &Shared, head: &Parts, dialect: Dialect, upload: &Upload) -> Self {
-        let descriptor = request_type(&shared.descriptors, &dialect.method_path(head));
+impl ReadPlan {
+    pub fn new(context: &SidecarContext, head: &Parts, kind: RequestKind, upload: &Upload) -> Self {
+        let descriptor = request_type(&context.descriptors, &kind.method_path(head));
         // A Triple service can be sent its JSON under gRPC-Web's type.
-        let may_be_json = shared.options.triple && dialect != Dialect::Grpc && descriptor.is_none();
-        let dialect = if may_be_json && dialect.is_grpc() { Dialect::Triple } else { dialect };
+        let may_be_json =
+            context.options.triple && kind != RequestKind::Grpc && descriptor.is_none();
+        let kind = if may_be_json && kind.is_grpc() { RequestKind::Triple } else { kind };
         let header = |name| {
             head.headers
                 .get_all(name)
                 .into_iter()
                 .map(|value| value.as_bytes().to_ascii_lowercase())
         };
-        let most = shared.options.max_body_bytes;
-        let is_readable = if dialect.is_grpc() {
+        let most = context.options.max_body_bytes;
+        let is_readable = if kind.is_grpc() {
             descriptor.is_some()
         } else {
             upload.length().is_none_or(|length| length <= most as u64)
                 && header(CONTENT_ENCODING).all(|coding| coding == b"identity")
                 && !header(CONTENT_TYPE).any(|kind| kind.starts_with(b"multipart/"))
         };
-        if dialect.is_grpc() && !is_readable {
-            shared.guard.note(BlindSpot::GrpcMessages);
+        if kind.is_grpc() && !is_readable {
+            context.guard.note(BlindSpot::GrpcMessages);
         }
-        Self {
-            dialect,
-            descriptor,
-            most: is_readable.then_some(most),
-            has_body: !upload.is_empty(),
-        }
+        Self { kind, descriptor, most: is_readable.then_some(most), has_body: !upload.is_empty() }
     }
 
     pub fn must_wait(&self) -> bool {
@@ -81,49 +77,49 @@ impl Plan {
 
     /// `None` if there is no memory for it.
     pub async fn read_ahead(self, upload: &Upload) -> Option<Inspection> {
-        let (patience, is_enough) = self.bounds();
+        let (time_limit, is_enough) = self.bounds();
         let read = match self.most {
-            Some(most) => upload.read_ahead(most, patience, is_enough).await.ok()?,
+            Some(most) => upload.read_ahead(most, time_limit, is_enough).await.ok()?,
             None => None,
         };
         Some(self.inspection(read))
     }
 
     /// Has the monitors that need the body judge the call, once the body has gone by.
-    pub fn judge_later(
+    pub fn run_monitors_later(
         self,
-        shared: &Arc<Shared>,
+        context: &Arc<SidecarContext>,
         head: Parts,
         peer: IpAddr,
         weight: u32,
         upload: &Upload,
-    ) -> LocalBoxFuture<'static, Exchange> {
-        let ((patience, is_enough), shared) = (self.bounds(), shared.clone());
-        let copy = upload.copy(self.most.unwrap_or(0), patience, is_enough);
+    ) -> LocalBoxFuture<'static, HttpPermit> {
+        let ((time_limit, is_enough), context) = (self.bounds(), context.clone());
+        let copy = upload.copy(self.most.unwrap_or(0), time_limit, is_enough);
         Box::pin(async move {
-            let dialect = self.dialect;
-            let (inspection, path) = (self.inspection(copy.await), dialect.method_path(&head));
-            let call = shared.guard.request_as(dialect, &head, Some(peer), &path);
+            let kind = self.kind;
+            let (inspection, path) = (self.inspection(copy.await), kind.method_path(&head));
+            let call = context.guard.request_as(kind, &head, Some(peer), &path);
             inspection.complete(call).run_body_monitors(weight)
         })
     }
 
     /// How long to wait, and what is enough before the body's end.
     fn bounds(&self) -> (Duration, fn(&[u8]) -> bool) {
-        match self.dialect {
-            Dialect::Grpc => (MESSAGE_PATIENCE, |bytes| grpc::message(bytes).is_some()),
-            _ => (BODY_PATIENCE, |_| false),
+        match self.kind {
+            RequestKind::Grpc => (MESSAGE_TIMEOUT, |bytes| grpc::message(bytes).is_some()),
+            _ => (BODY_TIMEOUT, |_| false),
         }
     }
 
     fn inspection(self, read: Option<Bytes>) -> Inspection {
-        let Self { dialect, descriptor, .. } = self;
-        let body = read.clone().filter(|_| !dialect.is_grpc());
-        let args = match (dialect, descriptor) {
-            (Dialect::Triple, _) => Some(EncodedArgs::new(move || json_args(read.as_ref()?))),
+        let Self { kind, descriptor, .. } = self;
+        let body = read.clone().filter(|_| !kind.is_grpc());
+        let args = match (kind, descriptor) {
+            (RequestKind::Triple, _) => Some(EncodedArgs::new(move || json_args(read.as_ref()?))),
             (_, Some(descriptor)) => Some(EncodedArgs::new(move || {
                 let mut framed = read.clone()?;
-                if dialect == Dialect::GrpcWebText {
+                if kind == RequestKind::GrpcWebText {
                     framed = BASE64_STANDARD.decode(framed).ok()?.into();
                 }
                 Some(vec![to_json(descriptor.clone(), grpc::message(&framed)?)?])

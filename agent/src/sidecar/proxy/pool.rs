@@ -17,11 +17,11 @@ use tokio::task::spawn_local;
 use tokio::time::timeout;
 
 use super::connection::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
-use super::failure::Failure;
+use super::failure::ForwardError;
 use super::upload::Upload;
 use crate::clock;
 use crate::net::endpoint::Endpoint;
-use crate::sidecar::context::Shared;
+use crate::sidecar::context::SidecarContext;
 use crate::sidecar::upstream::Upstream;
 use crate::task::every;
 
@@ -33,8 +33,8 @@ const SURELY_OPEN_FOR: Nanos = Nanos::millis(800);
 const BYTES_UNDER_WAY: u64 = 16 << 20;
 const TIME_UNDER_WAY: Duration = Duration::from_secs(1);
 
-pub(super) struct Pool {
-    shared: Arc<Shared>,
+pub(super) struct ConnectionPool {
+    context: Arc<SidecarContext>,
     to: Arc<Upstream>,
     /// A client that has logged its connection in must get that one, however long it was idle.
     is_private: bool,
@@ -45,8 +45,8 @@ pub(super) struct Pool {
 }
 
 /// A connection in use, or a stream of one. Dropping it gives that back.
-pub(super) struct Lease {
-    pool: Rc<Pool>,
+pub(super) struct Checkout {
+    pool: Rc<ConnectionPool>,
     connection: Option<Http1>,
     /// Its clones are counted.
     stream: Option<Rc<Http2>>,
@@ -55,9 +55,9 @@ pub(super) struct Lease {
     _in_use: InUse,
 }
 
-type Sent = Result<(Response<Incoming>, Lease), Failure>;
+type Sent = Result<(Response<Incoming>, Checkout), ForwardError>;
 
-impl Failure {
+impl ForwardError {
     fn of(error: hyper::Error, upload: &Upload, should_have_worked: bool) -> Self {
         if upload.broke_off() {
             Self::BadUpload
@@ -69,22 +69,22 @@ impl Failure {
     }
 }
 
-impl Pool {
+impl ConnectionPool {
     /// A worker's pool, if there is a service.
-    pub fn shared(shared: &Arc<Shared>) -> Option<Rc<Self>> {
-        let pool = Self::new(shared.clone(), shared.upstream.clone()?, false);
+    pub fn for_worker(context: &Arc<SidecarContext>) -> Option<Rc<Self>> {
+        let pool = Self::new(context.clone(), context.upstream.clone()?, false);
         spawn_local(pool.clone().close_idle());
         Some(pool)
     }
 
     /// An empty pool for one client alone.
     pub fn private(&self) -> Rc<Self> {
-        Self::new(self.shared.clone(), self.to.clone(), true)
+        Self::new(self.context.clone(), self.to.clone(), true)
     }
 
-    fn new(shared: Arc<Shared>, to: Arc<Upstream>, is_private: bool) -> Rc<Self> {
+    fn new(context: Arc<SidecarContext>, to: Arc<Upstream>, is_private: bool) -> Rc<Self> {
         let (idle, multiplexed) = Default::default();
-        Rc::new(Self { shared, to, is_private, idle, multiplexed })
+        Rc::new(Self { context, to, is_private, idle, multiplexed })
     }
 
     pub fn upstream(&self) -> &Endpoint {
@@ -106,25 +106,24 @@ impl Pool {
         let (mut kept, is_head) = (self.take_idle(can_repeat), head.method == Method::HEAD);
         loop {
             let is_kept = kept.is_some();
-            let (mut link, in_use) = match kept.take() {
+            let (mut conn, in_use) = match kept.take() {
                 Some(kept) => kept,
-                None => Box::pin(Http1::connect(&self.shared, &self.to)).await?,
+                None => Box::pin(Http1::connect(&self.context, &self.to)).await?,
             };
             if has_left.is_some_and(Cell::get) {
-                return Err(Failure::Unwanted);
+                return Err(ForwardError::Unwanted);
             }
-            let stream =
-                (has_left.is_some() && !upload.is_complete()).then(|| link.inherit_stream());
+            let stream = (has_left.is_some() && !upload.is_complete()).then(|| conn.take_stream());
             let copy = (is_kept && can_repeat).then(|| head.clone());
             let request = Request::from_parts(head, upload.send());
-            let mut error = match link.sender.try_send_request(request).await {
+            let mut error = match conn.sender.try_send_request(request).await {
                 Ok(response) => {
                     self.to.note_answer(Version::HTTP_11);
                     let is_spoilt = !self.is_private && may_stray(&response, is_head);
-                    let (pool, connection) = (self.clone(), Some(link));
-                    let lease =
-                        Lease { pool, connection, stream: None, is_spoilt, _in_use: in_use };
-                    return Ok((response, lease));
+                    let (pool, connection) = (self.clone(), Some(conn));
+                    let checkout =
+                        Checkout { pool, connection, stream: None, is_spoilt, _in_use: in_use };
+                    return Ok((response, checkout));
                 }
                 Err(error) => error,
             };
@@ -139,7 +138,7 @@ impl Pool {
             {
                 let _answered_or_closed = (stream.shutdown().await, stream.read(&mut [0]).await);
             }
-            return Err(Failure::of(
+            return Err(ForwardError::of(
                 error.into_error(),
                 upload,
                 self.to.should_speak(Version::HTTP_11),
@@ -152,18 +151,18 @@ impl Pool {
         upload.keep_for_retry();
         let (mut tries_left, mut turned_away) = (3, None);
         loop {
-            let (link, in_use) = self.find_stream().await?;
+            let (conn, in_use) = self.find_stream().await?;
             if let Some(error) = turned_away.take().filter(|_| !upload.can_be_sent_again()) {
-                return Err(Failure::Dropped(error));
+                return Err(ForwardError::Dropped(error));
             }
             let request = Request::from_parts(head.clone(), upload.send());
-            let mut error = match link.sender.clone().try_send_request(request).await {
+            let mut error = match conn.sender.clone().try_send_request(request).await {
                 Ok(response) => {
                     self.to.note_answer(Version::HTTP_2);
-                    let (pool, stream, is_spoilt) = (self.clone(), Some(link), false);
-                    let lease =
-                        Lease { pool, connection: None, stream, is_spoilt, _in_use: in_use };
-                    return Ok((response, lease));
+                    let (pool, stream, is_spoilt) = (self.clone(), Some(conn), false);
+                    let checkout =
+                        Checkout { pool, connection: None, stream, is_spoilt, _in_use: in_use };
+                    return Ok((response, checkout));
                 }
                 Err(error) => error,
             };
@@ -176,12 +175,12 @@ impl Pool {
             if !is_unsent && !is_turned_away {
                 let was_reset = cause.and_then(h2::Error::reason) == Some(h2::Reason::NO_ERROR);
                 let should_have_worked = self.to.should_speak(Version::HTTP_2) && !was_reset;
-                return Err(Failure::of(error, upload, should_have_worked));
+                return Err(ForwardError::of(error, upload, should_have_worked));
             }
-            self.retire(&link).await;
+            self.retire(&conn).await;
             tries_left -= 1;
             if tries_left == 0 {
-                return Err(Failure::Dropped(error));
+                return Err(ForwardError::Dropped(error));
             }
             turned_away = Some(error);
         }
@@ -190,35 +189,35 @@ impl Pool {
     fn take_idle(&self, can_repeat: bool) -> Option<(Http1, InUse)> {
         let mut idle = self.idle.borrow_mut();
         loop {
-            while idle.pop_if(|(link, _)| link.sender.is_closed()).is_some() {}
-            let ready = idle.iter().rposition(|(link, _)| link.sender.is_ready())?;
+            while idle.pop_if(|(conn, _)| conn.sender.is_closed()).is_some() {}
+            let ready = idle.iter().rposition(|(conn, _)| conn.sender.is_ready())?;
             if !can_repeat && !self.is_private && clock::now() - idle[ready].1 > SURELY_OPEN_FOR {
                 return None;
             }
-            let (link, _) = idle.remove(ready);
-            if let Some(in_use) = link.begin() {
-                return Some((link, in_use));
+            let (conn, _) = idle.remove(ready);
+            if let Some(in_use) = conn.begin() {
+                return Some((conn, in_use));
             }
         }
     }
 
-    async fn find_stream(&self) -> Result<(Rc<Http2>, InUse), Failure> {
-        let patience = self.shared.options.connect_timeout;
-        let locked = timeout(patience, self.multiplexed.lock()).await;
-        let mut open = locked.map_err(|_| Failure::Silent)?;
-        open.retain(|link| !link.sender.is_closed());
+    async fn find_stream(&self) -> Result<(Rc<Http2>, InUse), ForwardError> {
+        let time_limit = self.context.options.connect_timeout;
+        let locked = timeout(time_limit, self.multiplexed.lock()).await;
+        let mut open = locked.map_err(|_| ForwardError::Silent)?;
+        open.retain(|conn| !conn.sender.is_closed());
         let mut roomy =
-            open.iter().filter(|link| Rc::strong_count(link) <= STREAMS_IN_A_CONNECTION);
-        if let Some(found) = roomy.find_map(|link| Some((link.clone(), link.begin()?))) {
+            open.iter().filter(|conn| Rc::strong_count(conn) <= STREAMS_IN_A_CONNECTION);
+        if let Some(found) = roomy.find_map(|conn| Some((conn.clone(), conn.begin()?))) {
             return Ok(found);
         }
-        let (link, in_use) = Http2::connect(&self.shared, &self.to).await?;
-        Ok((open.push_mut(Rc::new(link)).clone(), in_use))
+        let (conn, in_use) = Http2::connect(&self.context, &self.to).await?;
+        Ok((open.push_mut(Rc::new(conn)).clone(), in_use))
     }
 
     /// It gets no further streams, and closes with its last.
-    async fn retire(&self, link: &Rc<Http2>) {
-        self.multiplexed.lock().await.retain(|open| !Rc::ptr_eq(open, link));
+    async fn retire(&self, conn: &Rc<Http2>) {
+        self.multiplexed.lock().await.retain(|open| !Rc::ptr_eq(open, conn));
     }
 
     async fn close_idle(self: Rc<Self>) {
@@ -228,7 +227,7 @@ impl Pool {
             let now = clock::now();
             self.idle
                 .borrow_mut()
-                .retain(|(link, used)| !link.sender.is_closed() && now - *used < IDLE_FOR);
+                .retain(|(conn, used)| !conn.sender.is_closed() && now - *used < IDLE_FOR);
         }
     }
 }
@@ -242,22 +241,22 @@ fn may_stray(response: &Response<Incoming>, is_head: bool) -> bool {
             || headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0"))
 }
 
-impl Lease {
+impl Checkout {
     pub fn is_http1(&self) -> bool {
         self.connection.is_some()
     }
 
     /// Leaves an answer that has begun, and waits for the service to know of that. One that watches
     /// its socket closes it at once. Others, such as a servlet, work on until they next write.
-    pub async fn hang_up(mut self, patience: Duration) {
-        let Some(stream) = self.connection.take().map(|link| link.inherit_stream()) else { return };
+    pub async fn hang_up(mut self, time_limit: Duration) {
+        let Some(stream) = self.connection.take().map(|conn| conn.take_stream()) else { return };
         let Ok(mut stream) = stream.await else { return };
         let earlier_writes = async {
             stream.shutdown().await?;
             copy(&mut (&mut stream).take(BYTES_UNDER_WAY), &mut sink()).await
         };
         if timeout(TIME_UNDER_WAY, earlier_writes).await.is_err() {
-            let _wrote_closed_or_silent = timeout(patience, stream.read(&mut [0])).await;
+            let _wrote_closed_or_silent = timeout(time_limit, stream.read(&mut [0])).await;
         }
     }
 
@@ -265,16 +264,16 @@ impl Lease {
     /// read.
     pub async fn retire(mut self) {
         self.connection = None;
-        if let Some(link) = &self.stream {
-            self.pool.retire(link).await;
+        if let Some(conn) = &self.stream {
+            self.pool.retire(conn).await;
         }
     }
 }
 
-impl Drop for Lease {
+impl Drop for Checkout {
     fn drop(&mut self) {
-        if let Some(link) = self.connection.take().filter(|_| !self.is_spoilt) {
-            self.pool.idle.borrow_mut().push((link, clock::now()));
+        if let Some(conn) = self.connection.take().filter(|_| !self.is_spoilt) {
+            self.pool.idle.borrow_mut().push((conn, clock::now()));
         }
     }
 }

@@ -17,26 +17,26 @@ use tidegate_shared::time::Nanos;
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, timeout};
 
-use super::failure::Failure;
+use super::failure::ForwardError;
 use crate::clock;
-use crate::server::{BUFFER_BYTES, OpenCall, Part, RequestBody};
+use crate::server::{BUFFER_BYTES, ChargeKind, OpenCall, RequestBody};
 
 /// How long a service that has answered may leave the rest of an upload unread.
 const UNWANTED_AFTER: Nanos = Nanos::seconds(2);
 
 /// A request's body, if it has one. Its clones are the same body.
 #[derive(Clone, Default)]
-pub(super) struct Upload(Option<Rc<Source>>);
+pub(super) struct Upload(Option<Rc<SharedUpload>>);
 
-struct Source {
+struct SharedUpload {
     call: Arc<OpenCall>,
     length: Option<u64>,
-    state: RefCell<State>,
+    state: RefCell<UploadState>,
     moved: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct UploadState {
     rest: Option<RequestBody>,
     trailers: Option<HeaderMap>,
     broke_off: bool,
@@ -73,8 +73,8 @@ impl Upload {
     pub fn new(body: RequestBody, call: &Arc<OpenCall>) -> Self {
         Self((!body.is_end_stream()).then(|| {
             let length = body.size_hint().exact();
-            let state = State { rest: Some(body), ..State::default() }.into();
-            Rc::new(Source { call: call.clone(), length, state, moved: Notify::new() })
+            let state = UploadState { rest: Some(body), ..UploadState::default() }.into();
+            Rc::new(SharedUpload { call: call.clone(), length, state, moved: Notify::new() })
         }))
     }
 
@@ -95,7 +95,7 @@ impl Upload {
 
     /// Whether the client has sent it all.
     pub fn is_complete(&self) -> bool {
-        self.read(State::is_complete).unwrap_or(true)
+        self.read(UploadState::is_complete).unwrap_or(true)
     }
 
     pub fn is_being_sent(&self) -> bool {
@@ -103,21 +103,21 @@ impl Upload {
     }
 
     pub fn waited_for_client(&self) -> Nanos {
-        self.read(State::waited_for_client).unwrap_or_default()
+        self.read(UploadState::waited_for_client).unwrap_or_default()
     }
 
-    /// How much longer it counts as moving, if it has moved within `patience`.
-    pub fn still_moving(&self, patience: Duration) -> Option<Duration> {
-        let left = self.read(|state| state.last_moved)?? + patience.into() - clock::now();
+    /// How much longer it counts as moving, if it has moved within `time_limit`.
+    pub fn still_moving(&self, time_limit: Duration) -> Option<Duration> {
+        let left = self.read(|state| state.last_moved)?? + time_limit.into() - clock::now();
         (left > Nanos::ZERO).then(|| left.into())
     }
 
-    /// The whole body, or enough of it, if that comes within `most` bytes and `patience`. Either
+    /// The whole body, or enough of it, if that comes within `most` bytes and `time_limit`. Either
     /// way the service still gets every byte.
     pub async fn read_ahead(
         &self,
         most: usize,
-        patience: Duration,
+        time_limit: Duration,
         is_enough: fn(&[u8]) -> bool,
     ) -> Result<Option<Bytes>, NoRoom> {
         let Some(source) = &self.0 else { return Ok(Some(Bytes::new())) };
@@ -130,10 +130,10 @@ impl Upload {
                 ready!(source.poll_keep(cx))?;
             }
         });
-        let is_readable = timeout(patience, reading).await.unwrap_or(Ok(false))?;
+        let is_readable = timeout(time_limit, reading).await.unwrap_or(Ok(false))?;
         let mut state = source.state.borrow_mut();
         state.start = std::mem::take(&mut state.more).into_boxed_slice().into();
-        source.call.charge(Part::Kept, state.start.len());
+        source.call.charge(ChargeKind::Kept, state.start.len());
         Ok(is_readable.then(|| state.start.clone()))
     }
 
@@ -141,7 +141,7 @@ impl Upload {
     pub fn copy(
         &self,
         most: usize,
-        patience: Duration,
+        time_limit: Duration,
         is_enough: fn(&[u8]) -> bool,
     ) -> impl Future<Output = Option<Bytes>> + use<> {
         let source = self.0.clone();
@@ -155,7 +155,7 @@ impl Upload {
                 let is_readable = is_readable.or(is_lost.then_some(false))?;
                 Some(is_readable.then(|| Bytes::copy_from_slice(&state.more)))
             };
-            let copy = timeout(patience, source.until(copied)).await;
+            let copy = timeout(time_limit, source.until(copied)).await;
             source.stop_keeping(MONITOR);
             copy.ok().flatten()
         }
@@ -165,10 +165,10 @@ impl Upload {
     /// room. Most such calls are then charged for one small message, not for all that they might send.
     pub async fn absorb(&self) {
         let is_unmeasured =
-            |source: &&Rc<Source>| source.length.is_none() && !source.call.awaits_word;
+            |source: &&Rc<SharedUpload>| source.length.is_none() && !source.call.expects_continue;
         let Some(source) = self.0.as_ref().filter(is_unmeasured) else { return pending().await };
         poll_fn(|cx| {
-            let wants = |state: &State| {
+            let wants = |state: &UploadState| {
                 !state.is_taken && state.rest.is_some() && state.kept() < BUFFER_BYTES / 4
             };
             while wants(&source.state.borrow()) {
@@ -204,31 +204,31 @@ impl Upload {
         Sending { upload: self.clone(), sent: 0, has_sent_trailers: false }
     }
 
-    /// Ends once nothing has moved for `patience`.
-    pub async fn silence(&self, patience: Duration, mut timer: Pin<&mut Sleep>) -> Failure {
-        let mut left = Some(patience);
+    /// Ends once nothing has moved for `time_limit`.
+    pub async fn silence(&self, time_limit: Duration, mut timer: Pin<&mut Sleep>) -> ForwardError {
+        let mut left = Some(time_limit);
         while let Some(wait) = left {
             timer.as_mut().reset(Instant::now() + wait);
             timer.as_mut().await;
-            left = self.still_moving(patience);
+            left = self.still_moving(time_limit);
         }
         match self.read(|state| (state.broke_off, state.waiting_since.is_some())) {
-            Some((true, _)) => Failure::BadUpload,
-            Some((_, true)) => Failure::StalledUpload,
-            _ => Failure::Silent,
+            Some((true, _)) => ForwardError::BadUpload,
+            Some((_, true)) => ForwardError::StalledUpload,
+            _ => ForwardError::Silent,
         }
     }
 
     /// Lets an upload go on after its answer has ended, for as long as it moves. A client that
     /// reads only once it has sent everything would otherwise wait on a service that does not read.
     /// Returns whether the service took it to its end.
-    pub async fn outlast_answer(&self, patience: Duration) -> bool {
+    pub async fn outlast_answer(&self, time_limit: Duration) -> bool {
         let Some(source) = &self.0 else { return true };
         let is_sent = || (!self.is_being_sent()).then_some(());
         while timeout(UNWANTED_AFTER.into(), source.until(is_sent)).await.is_err() {
             let waits_for_client = source.state.borrow().waiting_since.is_some();
-            let patience = if waits_for_client { patience } else { UNWANTED_AFTER.into() };
-            if self.still_moving(patience).is_none() {
+            let time_limit = if waits_for_client { time_limit } else { UNWANTED_AFTER.into() };
+            if self.still_moving(time_limit).is_none() {
                 let mut state = source.state.borrow_mut();
                 (state.rest, state.broke_off) = (None, true);
                 state.sender.take().into_iter().for_each(Waker::wake);
@@ -238,12 +238,12 @@ impl Upload {
         true
     }
 
-    fn read<T>(&self, read: impl FnOnce(&State) -> T) -> Option<T> {
+    fn read<T>(&self, read: impl FnOnce(&UploadState) -> T) -> Option<T> {
         self.0.as_ref().map(|source| read(&source.state.borrow()))
     }
 }
 
-impl Source {
+impl SharedUpload {
     /// Reads one more piece, and keeps it.
     fn poll_keep(&self, cx: &mut Context) -> Poll<Result<(), NoRoom>> {
         let mut state = self.state.borrow_mut();
@@ -264,12 +264,12 @@ impl Source {
     }
 
     /// Whether what has gone out, and `more` bytes, are still to be kept.
-    fn forget_unless_kept(&self, state: &mut State, more: usize) -> bool {
+    fn forget_unless_kept(&self, state: &mut UploadState, more: usize) -> bool {
         let most = state.keeps[RETRY].max(state.keeps[MONITOR]);
         let is_kept = !state.has_gap && state.kept() + more <= most;
         if !is_kept && !state.has_gap {
             (state.start, state.more, state.has_gap) = (Bytes::new(), Vec::new(), true);
-            self.call.charge(Part::Kept, 0);
+            self.call.charge(ChargeKind::Kept, 0);
         }
         is_kept
     }
@@ -285,7 +285,7 @@ impl Source {
     }
 }
 
-impl State {
+impl UploadState {
     fn kept(&self) -> usize {
         self.start.len() + self.more.len()
     }

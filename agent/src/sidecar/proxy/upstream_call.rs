@@ -14,9 +14,9 @@ use tidegate_shared::time::Nanos;
 use tokio::task::spawn_local;
 use tokio::time::{Sleep, sleep};
 
-use super::failure::Failure;
+use super::failure::ForwardError;
 use super::upload::Upload;
-use crate::http::{Dialect, Exchange};
+use crate::http::{HttpPermit, RequestKind};
 use crate::permit::FAILURE;
 use crate::sidecar::grpc;
 use crate::{GuardBody, Outcome, clock};
@@ -41,24 +41,24 @@ pub(super) struct Blame {
 }
 
 #[derive(PartialEq)]
-pub(super) enum Fault {
+pub(super) enum Culprit {
     Client,
     Service,
 }
 
-pub(super) struct Attempt {
-    exchange: Exchange,
+pub(super) struct UpstreamCall {
+    permit: HttpPermit,
     blame: Blame,
     /// Those that judge the call once its body has gone by.
-    monitors: Option<LocalBoxFuture<'static, Exchange>>,
+    monitors: Option<LocalBoxFuture<'static, HttpPermit>>,
 }
 
 /// A future that goes on by itself if it is dropped, as it is when its client hangs up.
 pub(super) struct Outliving<T: 'static>(Option<LocalBoxFuture<'static, T>>, Rc<Cell<bool>>);
 
 impl Deadline {
-    pub fn of(head: &Parts, dialect: Dialect) -> Option<Self> {
-        let length = dialect.is_grpc().then(|| grpc::timeout(&head.headers))??;
+    pub fn of(head: &Parts, kind: RequestKind) -> Option<Self> {
+        let length = kind.is_grpc().then(|| grpc::timeout(&head.headers))??;
         Some(Self { at: clock::now() + length, length })
     }
 
@@ -73,45 +73,45 @@ impl Deadline {
 
 impl Blame {
     /// Whose fault it would be if the call ended badly now, where the ending cannot tell.
-    pub fn fault(&self) -> Option<Fault> {
+    pub fn culprit(&self) -> Option<Culprit> {
         if self.upload.broke_off() {
-            return Some(Fault::Client);
+            return Some(Culprit::Client);
         }
         let Deadline { at, length } = self.deadline?;
         // The client started its clock first, and gives up a little before we would.
         let slack = Nanos(length.0 / 10).min(Nanos::seconds(1)) + Nanos::millis(2);
         let now = clock::now() + slack;
         let is_fair = now - self.sent - self.upload.waited_for_client() >= FAIR_TIME;
-        (now >= at).then_some(if is_fair { Fault::Service } else { Fault::Client })
+        (now >= at).then_some(if is_fair { Culprit::Service } else { Culprit::Client })
     }
 }
 
-impl Attempt {
+impl UpstreamCall {
     pub fn new(
-        exchange: Exchange,
-        monitors: Option<LocalBoxFuture<'static, Exchange>>,
+        permit: HttpPermit,
+        monitors: Option<LocalBoxFuture<'static, HttpPermit>>,
         upload: Upload,
         deadline: Option<Deadline>,
     ) -> Self {
         let sent = deadline.map_or(Nanos::ZERO, |_| clock::now());
-        Self { exchange, blame: Blame { upload, deadline, sent }, monitors }
+        Self { permit, blame: Blame { upload, deadline, sent }, monitors }
     }
 
     pub fn upload(&self) -> &Upload {
         &self.blame.upload
     }
 
-    /// Waits for the head of the answer, until nothing has moved for `patience`.
+    /// Waits for the head of the answer, until nothing has moved for `time_limit`.
     pub async fn wait_for<T>(
         &mut self,
-        answer: impl Future<Output = Result<T, Failure>>,
-        patience: Duration,
+        answer: impl Future<Output = Result<T, ForwardError>>,
+        time_limit: Duration,
         timer: Pin<&mut Sleep>,
-    ) -> Result<T, Failure> {
-        let Self { exchange, blame, monitors } = self;
+    ) -> Result<T, ForwardError> {
+        let Self { permit, blame, monitors } = self;
         let monitors = poll_fn(|cx| {
             if let Some(judging) = monitors {
-                exchange.join(ready!(judging.as_mut().poll(cx)));
+                permit.join(ready!(judging.as_mut().poll(cx)));
                 *monitors = None;
             }
             Poll::Pending
@@ -131,43 +131,43 @@ impl Attempt {
             never = monitors => never,
             answer = answer => answer,
             never = absorb => never,
-            () = deadline => Err(Failure::Silent),
-            failure = blame.upload.silence(patience, timer) => Err(failure),
+            () = deadline => Err(ForwardError::Silent),
+            failure = blame.upload.silence(time_limit, timer) => Err(failure),
         }
     }
 
-    pub fn fail(mut self, failure: &Failure) {
-        let is_error = failure.is_the_service_s() && self.blame.fault() != Some(Fault::Client);
+    pub fn fail(mut self, failure: &ForwardError) {
+        let is_error = failure.blames_service() && self.blame.culprit() != Some(Culprit::Client);
         let outcome = Outcome { status: Some(failure.status().as_u16()), failed: true };
-        let exchange = self.finish(is_error.then_some(outcome));
+        let permit = self.finish(is_error.then_some(outcome));
         if is_error {
-            exchange.finish(outcome);
+            permit.finish(outcome);
         }
     }
 
     pub fn answer<B>(
         mut self,
         response: Response<B>,
-        dialect: Dialect,
+        kind: RequestKind,
     ) -> (Response<GuardBody<B>>, Blame) {
         // Otherwise a client could keep a web answer from being counted, by claiming a deadline.
-        self.blame.deadline.take_if(|_| Dialect::named_in(response.headers()).is_none());
+        self.blame.deadline.take_if(|_| RequestKind::named_in(response.headers()).is_none());
         let blame = self.blame.clone();
         let outcome = Outcome {
             status: Some(response.status().as_u16()),
-            failed: dialect.has_failed(&response).unwrap_or(false),
+            failed: kind.has_failed(&response).unwrap_or(false),
         };
-        let counts = blame.fault() != Some(Fault::Client);
-        let mut exchange = self.finish(counts.then_some(outcome));
+        let counts = blame.culprit() != Some(Culprit::Client);
+        let mut permit = self.finish(counts.then_some(outcome));
         if !counts {
-            exchange.abandon();
+            permit.abandon();
         }
-        (exchange.answer(response, dialect), blame)
+        (permit.answer(response, kind), blame)
     }
 
     /// Time spent waiting for the client's upload is not held against the service, or a slow client
     /// could open a breaker for everyone.
-    fn finish(&mut self, outcome: Option<Outcome>) -> Exchange {
+    fn finish(&mut self, outcome: Option<Outcome>) -> HttpPermit {
         if let Some(monitors) = self.monitors.take() {
             spawn_local(async move {
                 let late = monitors.await;
@@ -176,18 +176,18 @@ impl Attempt {
         }
         let upload = std::mem::take(&mut self.blame).upload;
         upload.settle();
-        self.exchange.excuse(upload.waited_for_client());
-        std::mem::take(&mut self.exchange)
+        self.permit.excuse(upload.waited_for_client());
+        std::mem::take(&mut self.permit)
     }
 }
 
-impl Drop for Attempt {
+impl Drop for UpstreamCall {
     /// The client has left, which is no error unless it had waited out a fair deadline.
     fn drop(&mut self) {
-        let is_overdue = self.blame.fault() == Some(Fault::Service);
-        let exchange = self.finish(is_overdue.then_some(FAILURE));
+        let is_overdue = self.blame.culprit() == Some(Culprit::Service);
+        let permit = self.finish(is_overdue.then_some(FAILURE));
         if is_overdue {
-            exchange.finish(FAILURE);
+            permit.finish(FAILURE);
         }
     }
 }
