@@ -9,7 +9,7 @@ use tidegate_shared::protocol::cluster::{
 
 use crate::support::{Child, closed_port, until};
 
-const SCRIPT: &str = include_str!("../../src/background/cluster/keeper.lua");
+const SCRIPT: &str = include_str!("../../../src/background/cluster/keeper.lua");
 const CLOCK: &str = "redis.call('TIME')";
 
 struct Store {

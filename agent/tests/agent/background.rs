@@ -1,0 +1,8 @@
+//! The agent's own thread.
+
+mod link;
+mod panics;
+mod probes;
+mod redis_keeper;
+#[cfg(unix)]
+mod stalls;

@@ -1,0 +1,5 @@
+//! What every listener does for its connections.
+
+mod answers;
+#[cfg(unix)]
+mod budgets;

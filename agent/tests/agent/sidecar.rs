@@ -1,0 +1,10 @@
+//! The real sidecar process.
+
+mod check;
+mod gateways;
+mod mistakes;
+mod operating;
+mod proxy;
+#[cfg(unix)]
+mod reloading;
+mod rules_file;
