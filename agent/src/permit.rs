@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidegate_shared::engine::{self, Active, Outcome};
+use tidegate_shared::rule::Action;
 use tidegate_shared::time::Nanos;
 
+use crate::clock;
 use crate::http::{HttpPermit, RequestKind};
-use crate::{Action, clock};
 
 /// A failure that has no HTTP status.
 pub(crate) const FAILURE: Outcome = Outcome { status: None, failed: true };

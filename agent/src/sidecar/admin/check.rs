@@ -7,9 +7,9 @@ use http::StatusCode;
 use serde::Deserialize;
 use serde_json::json;
 use tidegate_shared::description::Description;
+use tidegate_shared::engine::Outcome;
 use tidegate_shared::time::Nanos;
 
-use crate::Outcome;
 use crate::http::seconds;
 use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError, json_answer};

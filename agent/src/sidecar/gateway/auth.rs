@@ -5,15 +5,16 @@ use std::io;
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
+use tidegate_shared::rule::Action;
 use tidegate_shared::time::Nanos;
 
+use crate::Refusal;
 use crate::http::response::{TEXT, own_answer};
 use crate::http::{RequestKind, web_answer};
 use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError};
 use crate::sidecar::context::SidecarContext;
 use crate::sidecar::{gateway, ratelimit_headers};
-use crate::{Action, Refusal};
 
 /// The wait in milliseconds, the position of the request's kind, and the rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");

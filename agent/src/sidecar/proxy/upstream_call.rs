@@ -10,6 +10,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use http::request::Parts;
 use http::{HeaderMap, Response};
+use tidegate_shared::engine::Outcome;
 use tidegate_shared::time::Nanos;
 use tokio::task::spawn_local;
 use tokio::time::{Sleep, sleep};
@@ -19,7 +20,7 @@ use super::upload::Upload;
 use crate::http::{HttpPermit, RequestKind};
 use crate::permit::FAILURE;
 use crate::sidecar::grpc;
-use crate::{GuardBody, Outcome, clock};
+use crate::{GuardBody, clock};
 
 /// A service that misses a deadline is at fault only if it had this long. Otherwise one client
 /// could open a breaker for everyone, by allowing no time.
