@@ -3,7 +3,7 @@
 //! A limiter is a limit's numbers, which never change, and an `Arc` of what it has counted. An edit
 //! makes a new limiter around the same `Arc`, so the counts stay and the new numbers apply at once.
 //!
-//! Each limiter's constructor names every field of its limit, so that a new one is not ignored.
+//! Each limiter names every field of its limit in a pattern, so that a new one is not ignored.
 
 mod breaker;
 mod cluster;

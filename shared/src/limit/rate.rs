@@ -56,30 +56,15 @@ pub(crate) struct DeferredCharge {
 
 impl RateLimiter {
     pub fn new(limit: &Rate, earlier: Option<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
-        // The others are read from `self.limit` as calls come.
-        let Rate {
-            threshold: _,
-            period_ms: _,
-            algorithm,
-            burst: _,
-            max_wait_ms: _,
-            warmup_ms: _,
-            ref per,
-            cost: _,
-            count_statuses: _,
-            ban_ms: _,
-            watch: _,
-            scope: _,
-            strict: _,
-        } = *limit;
         if let Some(earlier) = earlier {
             earlier.advance_all(context.now);
         }
         let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
-            let budgets = KeyedState::new(per.is_some(), context.host, Budget::new(algorithm));
+            let budgets =
+                KeyedState::new(limit.per.is_some(), context.host, Budget::new(limit.algorithm));
             Arc::new(Counted { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
-        let resolver = KeyResolver::new(per.as_ref(), counted.budgets.table(), context.place);
+        let resolver = KeyResolver::new(limit.per.as_ref(), counted.budgets.table(), context.place);
         let limiter = Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, context.now),
@@ -239,7 +224,21 @@ impl RateLimiter {
 /// One refusal tells when the next call can pass only if all calls share one budget, cost the same
 /// and spend on entry, and if no ban or warm-up changes the numbers meanwhile.
 fn closing_cost(limit: &Rate) -> Option<u64> {
-    let Rate { algorithm, cost, per, watch, count_statuses, ban_ms, warmup_ms, .. } = limit;
+    let Rate {
+        threshold: _,
+        period_ms: _,
+        algorithm,
+        burst: _,
+        max_wait_ms: _,
+        warmup_ms,
+        per,
+        cost,
+        count_statuses,
+        ban_ms,
+        watch,
+        scope: _,
+        strict: _,
+    } = limit;
     let spends_on_entry = watch.is_none() && count_statuses.is_empty();
     let closes = *algorithm != Algorithm::Queue && per.is_none() && spends_on_entry;
     match cost {

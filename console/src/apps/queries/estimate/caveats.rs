@@ -21,10 +21,25 @@ pub(crate) enum Lean {
 
 pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
     use Lean::*;
-    let (rule, per) = (sieve.rule, rate.per.as_ref());
+    let Rate {
+        threshold,
+        period_ms,
+        algorithm: _,
+        burst: _,
+        max_wait_ms: _,
+        warmup_ms,
+        ref per,
+        ref cost,
+        ref count_statuses,
+        ban_ms,
+        ref watch,
+        scope: _,
+        strict: _,
+    } = *rate;
+    let (rule, per) = (sieve.rule, per.as_ref());
     let has_conditions = rule.targets.iter().any(|target| !target.conditions.is_empty());
     let is_stricter = per.is_some_and(|per| {
-        per.missing == Missing::Refuse || per.overrides.values().any(|own| *own < rate.threshold)
+        per.missing == Missing::Refuse || per.overrides.values().any(|own| *own < threshold)
     });
     [
         (
@@ -41,12 +56,12 @@ pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
              monitor to see each key.",
         ),
         (is_stricter, More, "Low overrides, or calls without the key, would be refused as well."),
-        (!rate.count_statuses.is_empty(), Fewer, "Only some answers spend, but this counts all."),
-        (rate.ban_ms > 0, More, "A ban would refuse more."),
-        (rate.warmup_ms > 0, More, "A limit that is warming up would refuse more."),
+        (!count_statuses.is_empty(), Fewer, "Only some answers spend, but this counts all."),
+        (ban_ms > 0, More, "A ban would refuse more."),
+        (warmup_ms > 0, More, "A limit that is warming up would refuse more."),
         (rule.limits.len() > 1, More, "The rule's other limits may refuse more."),
         (
-            rate.period_ms > seconds as u64 * 1_000,
+            period_ms > seconds as u64 * 1_000,
             More,
             "The period is longer than the traffic at hand, so the budget may yet run out.",
         ),
@@ -55,8 +70,8 @@ pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
             More,
             "Agents report their 20 busiest routes, so quiet ones are missing.",
         ),
-        (matches!(rate.cost, Cost::Read(_)), Unknown, "Agents do not report what each call costs."),
-        (rate.watch.is_some(), Unknown, "The limit counts the calls to another target."),
+        (matches!(cost, Cost::Read(_)), Unknown, "Agents do not report what each call costs."),
+        (watch.is_some(), Unknown, "The limit counts the calls to another target."),
     ]
     .into_iter()
     .filter_map(|(applies, lean, why)| applies.then_some(Doubt { lean, why }))
