@@ -2,7 +2,7 @@
 
 import { ask, element, painter, setText } from "./board.js";
 
-/** @typedef {{verdict: string, detail: string, doubts: string[], board: import("./board.js").Board | null}} Preview */
+/** @typedef {{verdict: string, detail: string, caveats: string[], board: import("./board.js").Board | null}} Preview */
 
 const TYPING_PAUSE_MS = 150;
 const LIVE_MS = 1000;
@@ -13,8 +13,8 @@ const LIVE_MS = 1000;
  */
 function follow(section, form) {
   const container = section.querySelector("[data-board]");
-  const doubts = section.querySelector("[data-doubts]");
-  if (!container || !doubts) return;
+  const caveats = section.querySelector("[data-caveats]");
+  if (!container || !caveats) return;
   const paint = painter(container);
   let previewed = "";
   let timer = 0;
@@ -27,8 +27,8 @@ function follow(section, form) {
     if (!preview) return;
     section.hidden = preview.verdict === "";
     setText(section.querySelector("[data-detail]"), preview.detail);
-    if (doubts?.textContent !== preview.doubts.join("")) {
-      doubts?.replaceChildren(...preview.doubts.map((why) => element("li", "", why)));
+    if (caveats?.textContent !== preview.caveats.join("")) {
+      caveats?.replaceChildren(...preview.caveats.map((why) => element("li", "", why)));
     }
     paint(preview.board);
   }

@@ -5,11 +5,11 @@ use tokio::sync::Semaphore;
 use crate::model::error::Result;
 
 /// The largest rules file takes seconds, and many times its size in memory.
-pub(crate) static FILES: Turns = Turns::new(2);
+pub(crate) static FILES: BlockingPool = BlockingPool::new(2);
 
-pub(crate) struct Turns(Semaphore);
+pub(crate) struct BlockingPool(Semaphore);
 
-impl Turns {
+impl BlockingPool {
     pub const fn new(at_once: usize) -> Self {
         Self(Semaphore::const_new(at_once))
     }
@@ -18,8 +18,8 @@ impl Turns {
         &'static self,
         work: impl FnOnce() -> T + Send + 'static,
     ) -> Result<T> {
-        let turn = self.0.acquire().await;
-        // The task holds the turn, since it goes on if the caller hangs up.
-        Ok(tokio::task::spawn_blocking(|| (work(), turn).0).await?)
+        let permit = self.0.acquire().await;
+        // The task holds the permit, since it goes on if the caller hangs up.
+        Ok(tokio::task::spawn_blocking(|| (work(), permit).0).await?)
     }
 }

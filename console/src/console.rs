@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::accounts::Accounts;
 use crate::accounts::sessions::Sessions;
 use crate::apps::Apps;
-use crate::apps::history::History;
-use crate::store::Store;
+use crate::apps::history::TrafficHistory;
+use crate::database::Database;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -14,6 +14,6 @@ pub(crate) struct Console {
     pub apps: Arc<Apps>,
     pub accounts: Arc<Accounts>,
     pub sessions: Arc<Sessions>,
-    pub history: Arc<History>,
-    pub store: Store,
+    pub history: Arc<TrafficHistory>,
+    pub database: Database,
 }

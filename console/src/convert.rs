@@ -14,7 +14,7 @@ mod tests;
 
 use std::collections::HashSet;
 
-use collection::{Collection, Draft};
+use collection::{Collection, UncheckedRule};
 use fields::Fields;
 use kind::Kind;
 pub(crate) use note::{Effect, Note};
@@ -48,12 +48,14 @@ pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<Note>> 
     let mut sentinel = Sentinel::survey(&sources);
     let mut collection = Collection::default();
     for source in &sources {
-        let drafts = match source.kind {
+        let unchecked = match source.kind {
             Some(Kind::Guardian) => guardian::convert(&Fields::of(source)).into_iter().collect(),
             Some(kind) => sentinel.convert(kind, &Fields::of(source)),
             None => Vec::new(),
         };
-        collection.add(source, drafts).map_err(|why| vec![Note::unreadable(source.file, why)])?;
+        collection
+            .add(source, unchecked)
+            .map_err(|why| vec![Note::unreadable(source.file, why)])?;
     }
     sentinel.note_unused_groups();
     collection.note_rules_of_some_machines();

@@ -1,7 +1,7 @@
 //! Tidegate's console. This library exists only for the `tidegate` binary.
 //!
 //! The handlers in `web` are thin: they find an app's hub, and pass it to `apps::commands` or
-//! `apps::queries`. The hub, in `fleet`, owns the app's state, and `store` holds the only SQL.
+//! `apps::queries`. The hub, in `fleet`, owns the app's state, and `database` holds the only SQL.
 
 mod accounts;
 mod apps;
@@ -9,6 +9,7 @@ mod blocking;
 mod cli;
 mod console;
 mod convert;
+mod database;
 mod fleet;
 #[cfg(test)]
 #[path = "../../shared/tests/fuzz/fuzzer.rs"]
@@ -17,7 +18,6 @@ mod http_client;
 mod model;
 mod schema;
 mod server;
-mod store;
 mod traffic;
 mod web;
 mod webhooks;

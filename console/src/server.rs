@@ -29,13 +29,13 @@ use crate::Console;
 use crate::accounts::Accounts;
 use crate::accounts::sessions::Sessions;
 use crate::apps::Apps;
-use crate::apps::history::History;
+use crate::apps::history::TrafficHistory;
+use crate::database::{Database, FileError};
 use crate::fleet::{self};
 use crate::model::Scope;
-use crate::store::{FileError, Store};
 use crate::web::body;
-use crate::web::body::Trouble;
-use crate::web::client_ip::Front;
+use crate::web::body::RequestError;
+use crate::web::client_ip::Transport;
 use crate::web::push;
 use crate::web::{api, pages};
 use crate::webhooks::Webhooks;
@@ -61,7 +61,7 @@ pub(crate) struct Settings<'a> {
     pub history_mb: u32,
     /// How many of each app's audit events stay. Without it, all do.
     pub keep_events: Option<NonZeroU32>,
-    pub front: Front,
+    pub transport: Transport,
 }
 
 /// A console that is serving, until [`Server::stop`].
@@ -85,24 +85,26 @@ impl Server {
     /// The listener comes ready-made, so that a taken port fails before a password is made up.
     pub async fn start(listener: TcpListener, settings: Settings<'_>) -> Result<Self, StartError> {
         let unusable = |cause| StartError::Database { path: settings.database.to_owned(), cause };
-        let store = Store::open(settings.database, settings.keep_events).await.map_err(unusable)?;
+        let database =
+            Database::open(settings.database, settings.keep_events).await.map_err(unusable)?;
         let webhooks = Arc::new(Webhooks::default());
-        for hook in store.webhooks().await.map_err(|error| unusable(error.into()))? {
+        for hook in database.webhooks().await.map_err(|error| unusable(error.into()))? {
             webhooks.start(hook);
         }
-        let history = Arc::new(History::beside(settings.database, settings.history_mb).await);
+        let history =
+            Arc::new(TrafficHistory::beside(settings.database, settings.history_mb).await);
         let apps =
-            Apps::start(store.clone(), webhooks.clone(), history.clone(), settings.forget_after);
+            Apps::start(database.clone(), webhooks.clone(), history.clone(), settings.forget_after);
         let apps = apps.await.map_err(|error| unusable(error.into()))?;
-        let accounts = Arc::new(Accounts::new(store.clone(), apps.clone(), webhooks));
-        let sessions = Arc::new(Sessions::new(store.clone(), settings.admin_token));
+        let accounts = Arc::new(Accounts::new(database.clone(), apps.clone(), webhooks));
+        let sessions = Arc::new(Sessions::new(database.clone(), settings.admin_token));
         let generated_password = accounts
             .add_first_user(settings.admin_password)
             .await
             .or(Err(StartError::FirstUser))?;
-        let console = Console { apps, accounts, sessions, history, store };
+        let console = Console { apps, accounts, sessions, history, database };
         let stop = CancellationToken::new();
-        let task = tokio::spawn(run(console.clone(), listener, settings.front, stop.clone()));
+        let task = tokio::spawn(run(console.clone(), listener, settings.transport, stop.clone()));
         Ok(Self { console, generated_password, stop, task })
     }
 
@@ -110,7 +112,7 @@ impl Server {
     pub async fn stop(self) {
         self.stop.cancel();
         let _ = self.task.await;
-        self.console.store.close().await;
+        self.console.database.close().await;
     }
 }
 
@@ -123,15 +125,20 @@ fn router(console: Console) -> Router {
         .with_state(console)
 }
 
-async fn run(console: Console, listener: TcpListener, front: Front, stop: CancellationToken) {
-    let (front, drained) = (Arc::new(front), CancellationToken::new());
+async fn run(
+    console: Console,
+    listener: TcpListener,
+    transport: Transport,
+    stop: CancellationToken,
+) {
+    let (transport, drained) = (Arc::new(transport), CancellationToken::new());
     let (router, server) = (
         router(console.clone()),
         server::Server::new(CONNECTIONS, ResourceBudget::new(None, OWN_FILES)),
     );
     let accepting = Listener::new(&server, "console", Cap::Connections(usize::MAX));
     tokio::spawn(accepting.run(listener, move |accepted| {
-        tokio::spawn(serve(accepted, front.clone(), router.clone()));
+        tokio::spawn(serve(accepted, transport.clone(), router.clone()));
     }));
     let drain = async {
         stop.cancelled().await;
@@ -144,15 +151,15 @@ async fn run(console: Console, listener: TcpListener, front: Front, stop: Cancel
     tokio::join!(drain, console.history.run(|| console.apps.hubs(&Scope::default()), &drained));
 }
 
-async fn serve(accepted: Accepted, front: Arc<Front>, router: Router) {
-    let pulses = Arc::<fleet::Pulses>::default();
-    let preamble = Preamble { certificate: front.certificate.clone(), has_proxy_header: false };
-    let watch = |socket| fleet::Watched::new(socket, pulses.clone());
-    let (router, pulses) = (TowerToHyperService::new(router), pulses.clone());
+async fn serve(accepted: Accepted, transport: Arc<Transport>, router: Router) {
+    let liveness = Arc::<fleet::Liveness>::default();
+    let preamble = Preamble { certificate: transport.certificate.clone(), has_proxy_header: false };
+    let watch = |socket| fleet::Watched::new(socket, liveness.clone());
+    let (router, liveness) = (TowerToHyperService::new(router), liveness.clone());
     let handler = move |peer: IpAddr| {
         move |mut request: Request<RequestBody>, call| {
-            front.introduce(&mut request, peer);
-            request.extensions_mut().insert(pulses.clone());
+            transport.annotate(&mut request, peer);
+            request.extensions_mut().insert(liveness.clone());
             Box::pin(answer(router.clone(), request, call))
         }
     };
@@ -166,22 +173,21 @@ async fn answer(
 ) -> io::Result<Response> {
     let is_api = request.uri().path().starts_with("/api/");
     if request.uri().path() != "/healthz" && !call.admit().await {
-        return Ok(turn_away(Trouble::Overloaded, is_api));
+        return Ok(turn_away(RequestError::Overloaded, is_api));
     }
-    let trouble = Arc::new(OnceLock::new());
-    let Ok(response) =
-        router.call(request.map(|it| body::bounded(it, call, trouble.clone()))).await;
-    Ok(trouble.get().map_or(response, |trouble| turn_away(*trouble, is_api)))
+    let error = Arc::new(OnceLock::new());
+    let Ok(response) = router.call(request.map(|it| body::bounded(it, call, error.clone()))).await;
+    Ok(error.get().map_or(response, |error| turn_away(*error, is_api)))
 }
 
-fn turn_away(trouble: Trouble, is_api: bool) -> Response {
-    let (status, code, again) = match trouble {
-        Trouble::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded", Some("1")),
-        Trouble::Late => (StatusCode::REQUEST_TIMEOUT, "timeout", None),
+fn turn_away(error: RequestError, is_api: bool) -> Response {
+    let (status, code, again) = match error {
+        RequestError::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded", Some("1")),
+        RequestError::Late => (StatusCode::REQUEST_TIMEOUT, "timeout", None),
     };
     let answer = match is_api {
-        true => api::error(status, code, trouble.to_string()),
-        false => (status, trouble.to_string()).into_response(),
+        true => api::error(status, code, error.to_string()),
+        false => (status, error.to_string()).into_response(),
     };
     (again.map(|seconds| [(header::RETRY_AFTER, seconds)]), answer).into_response()
 }

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidegate_shared::protocol::Stats;
 
-pub(crate) use self::machine::{Lists, MachineTraffic};
+pub(crate) use self::machine::{BusiestLists, MachineTraffic};
 pub(crate) use self::ranking::{LONGEST_FROM_AN_AGENT, Ranking};
 pub(crate) use self::series::FINE_SECONDS;
 use self::series::{APP_LISTS, HOUR, Series, TOTALS, VALUES};
@@ -23,14 +23,14 @@ pub(crate) const VALUE_SECONDS: i64 = 60;
 
 /// Which of an app's calls.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Scope<'a> {
+pub(crate) struct TrafficScope<'a> {
     /// Those that the rule with this id matched.
     pub rule: Option<&'a str>,
     pub machine: Option<&'a str>,
 }
 
 /// One app's traffic.
-pub(crate) struct Traffic {
+pub(crate) struct AppTraffic {
     started: i64,
     machines: Mutex<HashMap<String, Arc<Mutex<MachineTraffic>>>>,
     sums: Mutex<Sums>,
@@ -42,19 +42,19 @@ struct Sums {
     /// What the history file does not have yet, in coarse steps.
     unsaved: HashMap<String, Points>,
     values: HashMap<String, Series<Ranking>>,
-    lists: Lists,
+    lists: BusiestLists,
 }
 
-impl Default for Traffic {
+impl Default for AppTraffic {
     fn default() -> Self {
         let (totals, unsaved, values) = Default::default();
-        let lists = Lists::new(&APP_LISTS, &APP_LISTS);
+        let lists = BusiestLists::new(&APP_LISTS, &APP_LISTS);
         let sums = Mutex::new(Sums { totals, unsaved, values, lists });
         Self { started: Timestamp::now().as_second(), machines: Mutex::default(), sums }
     }
 }
 
-impl Traffic {
+impl AppTraffic {
     /// Memory knows nothing of the time before this.
     pub fn started(&self) -> i64 {
         self.started
@@ -62,9 +62,9 @@ impl Traffic {
 
     /// Takes in an agent's message, and returns the second that it counts for. Of the message, only
     /// the app's own rules and a bounded number of short names are kept. Its lists are left empty.
-    pub fn hear(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
+    pub fn record(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
         let rank = |list: &mut Vec<_>| Ranking::of(std::mem::take(list));
-        let places = [&mut stats.routes, &mut stats.methods].map(rank);
+        let endpoints = [&mut stats.routes, &mut stats.methods].map(rank);
         let sources = [&mut stats.callers, &mut stats.clients].map(rank);
         let known = |id: &str| app.rules.contains_key(id);
         let values = std::mem::take(&mut stats.rule_keys);
@@ -72,7 +72,7 @@ impl Traffic {
         let whole = Sample::of_machine(stats, rules.iter().map(|(_, sample)| sample));
 
         let own = self.machines.lock().entry(machine.to_owned()).or_default().clone();
-        let second = own.lock().hear(now, &whole, &rules, &places, &sources);
+        let second = own.lock().record(now, &whole, &rules, &endpoints, &sources);
 
         let sums = &mut *self.sums.lock();
         for (id, sample) in rules.iter().chain(&[("", whole)]) {
@@ -85,7 +85,7 @@ impl Traffic {
             entry(&mut sums.values, &id, || Series::new(&VALUES, VALUE_SECONDS + 2, 0))
                 .add(second, &Ranking::of(values));
         }
-        sums.lists.add(second, &places, &sources);
+        sums.lists.add(second, &endpoints, &sources);
         second
     }
 
@@ -126,7 +126,7 @@ impl Traffic {
     }
 
     /// What memory holds of the steps that begin within `seconds`, summed into steps of `step`.
-    pub fn points(&self, scope: Scope, seconds: std::ops::Range<i64>, step: i64) -> Points {
+    pub fn points(&self, scope: TrafficScope, seconds: std::ops::Range<i64>, step: i64) -> Points {
         let mut points = Points::new();
         let mut add = |at: i64, sample: &Sample| {
             if seconds.contains(&at) {
@@ -142,7 +142,7 @@ impl Traffic {
     }
 
     /// From when memory lacks nothing, in steps of `step`.
-    pub fn complete_since(&self, scope: Scope, step: i64, now: i64) -> i64 {
+    pub fn complete_since(&self, scope: TrafficScope, step: i64, now: i64) -> i64 {
         let since = match scope.machine {
             Some(name) => self.with_machine(name, |it| it.complete_since(scope.rule, step)),
             None => (self.sums.lock().totals.get(scope.rule.unwrap_or_default()))
@@ -153,7 +153,7 @@ impl Traffic {
     }
 
     /// The sum of each machine's latest message, unless memory was too tight to keep them apart.
-    pub fn latest(&self, scope: Scope, now: Timestamp) -> Option<Sample> {
+    pub fn latest(&self, scope: TrafficScope, now: Timestamp) -> Option<Sample> {
         let machines = match scope.machine {
             Some(name) => Vec::from_iter(self.machine(name)),
             None => self.machines.lock().values().cloned().collect(),
@@ -165,7 +165,11 @@ impl Traffic {
     }
 
     /// Reads the busiest names of one machine, or of them all.
-    pub fn with_lists<T>(&self, machine: Option<&str>, read: impl Fn(&Lists) -> T) -> Option<T> {
+    pub fn with_lists<T>(
+        &self,
+        machine: Option<&str>,
+        read: impl Fn(&BusiestLists) -> T,
+    ) -> Option<T> {
         match machine {
             Some(name) => self.with_machine(name, |machine| read(&machine.lists)),
             None => Some(read(&self.sums.lock().lists)),

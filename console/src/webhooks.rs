@@ -1,8 +1,8 @@
-//! Telling other systems what happens. Whoever has news only queues it, and each webhook has a queue
+//! Telling other systems what happens. An event is only queued, and each webhook has a queue
 //! and a task of its own, so a dead receiver delays nothing.
 
+mod detector;
 mod episodes;
-mod listener;
 mod message;
 mod sender;
 
@@ -14,16 +14,16 @@ use parking_lot::{Mutex, RwLock};
 use serde::Serialize;
 use utoipa::ToSchema;
 
+pub(crate) use self::detector::Detector;
 use self::episodes::Episodes;
-pub(crate) use self::listener::Listener;
 use self::message::Message;
-use self::sender::{Attempt, Courier};
-use crate::model::{App, Deed, Ending, Event, Scope, Topic, Webhook};
+use self::sender::{Attempt, Sender};
+use crate::model::{App, AuditAction, Ending, Event, Scope, Topic, Webhook};
 
 #[derive(Default)]
 pub(crate) struct Webhooks {
     /// By id.
-    running: RwLock<BTreeMap<String, (Webhook, Courier)>>,
+    running: RwLock<BTreeMap<String, (Webhook, Sender)>>,
     episodes: Mutex<Episodes>,
 }
 
@@ -47,8 +47,8 @@ pub(crate) struct WebhookView {
 
 impl Webhooks {
     pub fn start(&self, hook: Webhook) {
-        let courier = Courier::start(&hook);
-        self.running.write().insert(hook.id.clone(), (hook, courier));
+        let sender = Sender::start(&hook);
+        self.running.write().insert(hook.id.clone(), (hook, sender));
     }
 
     pub fn stop(&self, id: &str) {
@@ -63,41 +63,41 @@ impl Webhooks {
     }
 
     pub fn views(&self) -> Vec<WebhookView> {
-        let view = |(hook, courier): &(Webhook, Courier)| {
-            let (last_delivery, dropped) = courier.results();
+        let view = |(hook, sender): &(Webhook, Sender)| {
+            let (last_delivery, dropped) = sender.results();
             WebhookView { last_delivery, dropped, ..WebhookView::of(hook) }
         };
         self.running.read().values().map(view).collect()
     }
 
     pub fn test(&self, id: &str, actor: &str) {
-        if let Some((_, courier)) = self.running.read().get(id) {
-            courier.queue(Arc::new(Message::test(actor)));
+        if let Some((_, sender)) = self.running.read().get(id) {
+            sender.queue(Arc::new(Message::test(actor)));
         }
     }
 
     /// Tells of a committed change. `before` is the app as it was.
     pub fn changed(&self, before: &App, events: &[Event]) {
         // A rules file is one change, however many rules it touches.
-        let applied = events.iter().find(|event| event.action == Deed::AppApply);
+        let applied = events.iter().find(|event| event.action == AuditAction::AppApply);
         for event in applied.map_or(events, std::slice::from_ref) {
             let name = event.action.name();
             if is_first_firing(before, event) {
-                self.tell(Topic::GuardFired, &before.name, || Message::guard_fired(event));
+                self.notify(Topic::GuardFired, &before.name, || Message::guard_fired(event));
             } else if name.starts_with("rule.")
                 || matches!(name, "canary.start" | "canary.withdraw")
                 || matches!(name, "behavior.update" | "app.switch" | "app.apply")
             {
-                self.tell(Topic::RuleChanged, &before.name, || Message::rule_changed(event));
+                self.notify(Topic::RuleChanged, &before.name, || Message::rule_changed(event));
             }
         }
     }
 
-    fn tell(&self, topic: Topic, app: &str, write: impl Fn() -> Message) {
+    fn notify(&self, topic: Topic, app: &str, write: impl Fn() -> Message) {
         let mut message = None;
-        for (hook, courier) in self.running.read().values() {
+        for (hook, sender) in self.running.read().values() {
             if hook.topics.contains(&topic) && hook.apps.has(app) {
-                courier.queue(message.get_or_insert_with(|| Arc::new(write())).clone());
+                sender.queue(message.get_or_insert_with(|| Arc::new(write())).clone());
             }
         }
     }

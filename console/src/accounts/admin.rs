@@ -7,24 +7,24 @@ use jiff::Timestamp;
 
 use super::sessions::User;
 use crate::apps::Apps;
+use crate::database::Database;
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
 use crate::model::{Access, Account, Scope};
-use crate::store::Store;
 use crate::webhooks::Webhooks;
 
 /// Of users, and of API tokens.
 pub(super) const MAX_ACCOUNTS: usize = 10_000;
 
 pub(crate) struct Accounts {
-    pub(super) store: Store,
+    pub(super) database: Database,
     pub(super) webhooks: Arc<Webhooks>,
     apps: Arc<Apps>,
 }
 
 impl Accounts {
-    pub fn new(store: Store, apps: Arc<Apps>, webhooks: Arc<Webhooks>) -> Self {
-        Self { store, webhooks, apps }
+    pub fn new(database: Database, apps: Arc<Apps>, webhooks: Arc<Webhooks>) -> Self {
+        Self { database, webhooks, apps }
     }
 
     /// Checks that `admin` may hand out these apps.

@@ -4,11 +4,11 @@ use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 
-use crate::blocking::Turns;
+use crate::blocking::BlockingPool;
 use crate::model::error::{Error, Result};
 
 /// Each hash takes a core and 19 MiB.
-static HASHES: Turns = Turns::new(2);
+static HASHES: BlockingPool = BlockingPool::new(2);
 
 pub(crate) async fn hash(password: &str) -> Result<String> {
     let password = password.to_owned();

@@ -6,10 +6,10 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::passwords;
 use super::throttle::Throttle;
+use crate::database::Database;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{digest, random_secret};
-use crate::model::{Access, Deed, Event};
-use crate::store::Store;
+use crate::model::{Access, AuditAction, Event};
 
 /// The first user.
 pub(crate) const ADMIN: &str = "admin";
@@ -29,14 +29,14 @@ pub(crate) struct User {
 }
 
 pub(crate) struct Sessions {
-    store: Store,
+    database: Database,
     admin_token_digest: Option<String>,
     throttle: Throttle,
 }
 
 impl Sessions {
-    pub fn new(store: Store, admin_token: Option<&str>) -> Self {
-        Self { store, admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
+    pub fn new(database: Database, admin_token: Option<&str>) -> Self {
+        Self { database, admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
     }
 
     /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes
@@ -48,8 +48,10 @@ impl Sessions {
         client: IpAddr,
     ) -> Result<String> {
         let hash = self.verify(name, password, client).await?.ok_or(Error::WrongLogin)?;
-        let (key, now, turn) = (random_secret(), Timestamp::now(), self.store.turn().await);
-        let added = turn.add_session(&digest(&key), (name, &hash), now, now + SESSION_LIFE).await?;
+        let (key, now, writer) =
+            (random_secret(), Timestamp::now(), self.database.write_lock().await);
+        let added =
+            writer.add_session(&digest(&key), (name, &hash), now, now + SESSION_LIFE).await?;
         added.then_some(key).ok_or(Error::WrongLogin)
     }
 
@@ -65,19 +67,19 @@ impl Sessions {
         let wrong = || Error::invalid("current", "is not your password; type it again");
         let checked = self.verify(name, current, client).await?.ok_or_else(wrong)?;
         let hash = passwords::hash(password).await?;
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         // An admin's reset in the meantime must stand.
-        if self.store.password_hash(name).await? != Some(checked) {
+        if self.database.password_hash(name).await? != Some(checked) {
             return Err(wrong());
         }
-        let event = Event::new(name, Deed::UserPassword, name);
-        Ok(turn.set_password(&hash, &digest(session), &event).await.map(drop)?)
+        let event = Event::new(name, AuditAction::UserPassword, name);
+        Ok(writer.set_password(&hash, &digest(session), &event).await.map(drop)?)
     }
 
     /// The user's stored hash, if the password matches it.
     async fn verify(&self, name: &str, password: &str, client: IpAddr) -> Result<Option<String>> {
         let attempt = self.throttle.wait_for_turn(client).await?;
-        let hash = self.store.password_hash(name).await?;
+        let hash = self.database.password_hash(name).await?;
         if !passwords::verify(password, hash.clone()).await? {
             // The name is left out, since people type their password there by mistake.
             tracing::warn!(%client, "a login failed");
@@ -90,12 +92,12 @@ impl Sessions {
     /// The user whose session has this key, unless it has ended. Nothing is cached, here or for
     /// tokens, so a change of access takes effect at the next request.
     pub(crate) async fn user(&self, key: &str) -> Result<Option<User>> {
-        let user = self.store.session_user(&digest(key), Timestamp::now()).await?;
+        let user = self.database.session_user(&digest(key), Timestamp::now()).await?;
         Ok(user.map(|user| User { name: user.name, access: user.access }))
     }
 
     pub(crate) async fn log_out(&self, key: &str) -> Result<()> {
-        Ok(self.store.turn().await.remove_session(&digest(key)).await?)
+        Ok(self.database.write_lock().await.remove_session(&digest(key)).await?)
     }
 
     /// The user that an API token stands for.
@@ -104,7 +106,7 @@ impl Sessions {
         if self.admin_token_digest.as_ref() == Some(&digest) {
             return Ok(Some(User { name: ADMIN_TOKEN_ACTOR.to_owned(), access: Access::FULL }));
         }
-        let token = self.store.api_token(&digest).await?;
+        let token = self.database.api_token(&digest).await?;
         Ok(token.map(|token| User { name: format!("token:{}", token.name), access: token.access }))
     }
 }

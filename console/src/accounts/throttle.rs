@@ -12,8 +12,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::model::error::{Error, Result};
 
-/// Addresses are hashed into this many lanes, so memory is fixed.
-const LANES: usize = 4096;
+/// Addresses are hashed into this many shards, so memory is fixed.
+const SHARDS: usize = 4096;
 const FREE_FAILURES: u32 = 3;
 const FIRST_DELAY: Duration = Duration::from_millis(250);
 const LONGEST_DELAY: Duration = Duration::from_secs(2);
@@ -21,36 +21,39 @@ const LONGEST_QUEUE: Duration = Duration::from_secs(15);
 const FORGIVEN_AFTER: Duration = Duration::from_secs(15 * 60);
 
 pub(super) struct Throttle {
-    lanes: Vec<Mutex<Lane>>,
+    addresses: Vec<Mutex<AddressState>>,
     hasher: RandomState,
 }
 
 #[derive(Default)]
-struct Lane {
+struct AddressState {
     failures: u32,
     last_attempt: Option<Instant>,
 }
 
 /// A turn to check one password. It counts as a failure unless told otherwise.
-pub(super) struct Attempt<'a>(MutexGuard<'a, Lane>);
+pub(super) struct Attempt<'a>(MutexGuard<'a, AddressState>);
 
 impl Throttle {
     pub fn new() -> Self {
-        Self { lanes: (0..LANES).map(|_| Mutex::default()).collect(), hasher: RandomState::new() }
+        Self {
+            addresses: (0..SHARDS).map(|_| Mutex::default()).collect(),
+            hasher: RandomState::new(),
+        }
     }
 
     pub async fn wait_for_turn(&self, client: IpAddr) -> Result<Attempt<'_>> {
-        let lane = &self.lanes[self.hasher.hash_one(network(client)) as usize % LANES];
-        let mut lane = timeout(LONGEST_QUEUE, lane.lock()).await.or(Err(Error::TooManyLogins))?;
-        if lane.last_attempt.is_some_and(|at| at.elapsed() > FORGIVEN_AFTER) {
-            lane.failures = 0;
+        let state = &self.addresses[self.hasher.hash_one(network(client)) as usize % SHARDS];
+        let mut state = timeout(LONGEST_QUEUE, state.lock()).await.or(Err(Error::TooManyLogins))?;
+        if state.last_attempt.is_some_and(|at| at.elapsed() > FORGIVEN_AFTER) {
+            state.failures = 0;
         }
-        if let Some(doublings) = lane.failures.checked_sub(FREE_FAILURES) {
+        if let Some(doublings) = state.failures.checked_sub(FREE_FAILURES) {
             sleep(LONGEST_DELAY.min(FIRST_DELAY * 2u32.pow(doublings.min(8)))).await;
         }
-        lane.failures = lane.failures.saturating_add(1);
-        lane.last_attempt = Some(Instant::now());
-        Ok(Attempt(lane))
+        state.failures = state.failures.saturating_add(1);
+        state.last_attempt = Some(Instant::now());
+        Ok(Attempt(state))
     }
 }
 
@@ -83,7 +86,7 @@ mod tests {
             assert!(at_once(&format!("2001:db8::{host}")));
         }
         assert!(!at_once("2001:db8::ffff"));
-        // One address in thousands shares the lane by chance, but not two.
+        // One address in thousands shares the shard by chance, but not two.
         assert!(at_once("192.0.2.1") || at_once("192.0.2.2"));
     }
 }

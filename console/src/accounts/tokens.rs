@@ -7,12 +7,12 @@ use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account, within_reach
 use super::sessions::User;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{NewToken, digest, random_secret};
-use crate::model::{Access, Account, Deed, Event};
+use crate::model::{Access, Account, AuditAction, Event};
 
 impl Accounts {
     /// The tokens whose apps are all among the admin's, in name order.
     pub(crate) async fn api_tokens(&self, admin: &User) -> Result<Vec<Account>> {
-        Ok(within_reach(admin, self.store.api_tokens().await?))
+        Ok(within_reach(admin, self.database.api_tokens().await?))
     }
 
     pub(crate) async fn api_token(&self, admin: &User, id: &str) -> Result<Account> {
@@ -27,13 +27,13 @@ impl Accounts {
         access: Access,
     ) -> Result<NewToken> {
         let name = check_name(name).map_err(|why| Error::invalid("name", why))?;
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         self.check_grant(admin, &access.apps)?;
-        check_room(self.store.api_tokens().await?.len(), MAX_ACCOUNTS, "API tokens")?;
+        check_room(self.database.api_tokens().await?.len(), MAX_ACCOUNTS, "API tokens")?;
         let (account, token) = (new_account(&admin.name, name, access), random_secret());
-        let event = Event::new(&admin.name, Deed::TokenCreate, name);
+        let event = Event::new(&admin.name, AuditAction::TokenCreate, name);
         let event = event.between(None, Some(describe(&account)));
-        turn.add_api_token(&account, &digest(&token), &event).await?;
+        writer.add_api_token(&account, &digest(&token), &event).await?;
         Ok(NewToken { id: account.id, token })
     }
 
@@ -43,23 +43,23 @@ impl Accounts {
         id: &str,
         to: Access,
     ) -> Result<Account> {
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         let old = self.api_token(admin, id).await?;
         let new = Account { access: to, ..old.clone() };
         if new.access != old.access {
             self.check_grant(admin, &new.access.apps)?;
-            let event = Event::new(&admin.name, Deed::TokenUpdate, &old.name);
+            let event = Event::new(&admin.name, AuditAction::TokenUpdate, &old.name);
             let event = event.between(Some(describe(&old)), Some(describe(&new)));
-            turn.change_api_token(id, &new.access, &event).await?;
+            writer.change_api_token(id, &new.access, &event).await?;
         }
         Ok(new)
     }
 
     pub(crate) async fn remove_api_token(&self, admin: &User, id: &str) -> Result<()> {
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         let token = self.api_token(admin, id).await?;
-        let event = Event::new(&admin.name, Deed::TokenDelete, &token.name);
-        Ok(turn.remove_api_token(id, &event.between(Some(describe(&token)), None)).await?)
+        let event = Event::new(&admin.name, AuditAction::TokenDelete, &token.name);
+        Ok(writer.remove_api_token(id, &event.between(Some(describe(&token)), None)).await?)
     }
 }
 

@@ -7,15 +7,15 @@ use serde_json::json;
 use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account, within_reach};
 use super::passwords;
 use super::sessions::{ADMIN, OWN_ACTORS, User};
+use crate::database;
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_password;
-use crate::model::{Access, Account, Deed, Event};
-use crate::store;
+use crate::model::{Access, Account, AuditAction, Event};
 
 impl Accounts {
     /// The users whose apps are all among the admin's, in name order.
     pub(crate) async fn users(&self, admin: &User) -> Result<Vec<Account>> {
-        Ok(within_reach(admin, self.store.users().await?))
+        Ok(within_reach(admin, self.database.users().await?))
     }
 
     pub(crate) async fn user(&self, admin: &User, name: &str) -> Result<Account> {
@@ -33,29 +33,29 @@ impl Accounts {
         check_user_name(name)?;
         passwords::check(password)?;
         let hash = passwords::hash(password).await?;
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         self.check_grant(admin, &access.apps)?;
-        let users = self.store.users().await?;
+        let users = self.database.users().await?;
         check_room(users.len(), MAX_ACCOUNTS, "users")?;
         // "Ana" beside "ana" would mislead whoever reads the audit trail.
         if users.iter().any(|user| user.name.eq_ignore_ascii_case(name)) {
             return Err(Error::NameTaken { kind: "user", name: name.to_owned() });
         }
         let user = new_account(&admin.name, name, access);
-        turn.add_user(&user, &hash, &addition(&user)).await?;
+        writer.add_user(&user, &hash, &addition(&user)).await?;
         Ok(user)
     }
 
     /// Adds the user `admin` to a database that has no user. Returns the password if it had to
     /// make one up.
     pub(crate) async fn add_first_user(&self, password: Option<&str>) -> Result<Option<String>> {
-        if !self.store.users().await?.is_empty() {
+        if !self.database.users().await?.is_empty() {
             return Ok(None);
         }
         let generated = random_password();
         let hash = passwords::hash(password.unwrap_or(&generated)).await?;
         let user = new_account("console", ADMIN, Access::FULL);
-        self.store.turn().await.add_user(&user, &hash, &addition(&user)).await?;
+        self.database.write_lock().await.add_user(&user, &hash, &addition(&user)).await?;
         Ok(password.is_none().then_some(generated))
     }
 
@@ -66,25 +66,25 @@ impl Accounts {
         name: &str,
         to: Access,
     ) -> Result<Account> {
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         let user = self.user(admin, name).await?;
         if user.access != to {
             self.check_grant(admin, &to.apps)?;
             self.check_dispensable(&user).await?;
-            let event = Event::new(&admin.name, Deed::UserUpdate, name);
+            let event = Event::new(&admin.name, AuditAction::UserUpdate, name);
             let event = event.between(Some(json!(user.access)), Some(json!(to)));
-            turn.change_user(&user.id, &to, &event).await?;
+            writer.change_user(&user.id, &to, &event).await?;
         }
         Ok(Account { access: to, ..user })
     }
 
     /// Also ends the user's sessions.
     pub(crate) async fn remove_user(&self, admin: &User, name: &str) -> Result<()> {
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         let user = self.user(admin, name).await?;
         self.check_dispensable(&user).await?;
-        let event = Event::new(&admin.name, Deed::UserDelete, name);
-        Ok(turn.remove_user(&user.id, &event.between(Some(json!(user.access)), None)).await?)
+        let event = Event::new(&admin.name, AuditAction::UserDelete, name);
+        Ok(writer.remove_user(&user.id, &event.between(Some(json!(user.access)), None)).await?)
     }
 
     /// Also ends the user's sessions.
@@ -96,15 +96,17 @@ impl Accounts {
     ) -> Result<()> {
         passwords::check(password)?;
         let hash = passwords::hash(password).await?;
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         self.user(admin, name).await?;
-        turn.set_password(&hash, "", &Event::new(&admin.name, Deed::UserPassword, name)).await?;
+        writer
+            .set_password(&hash, "", &Event::new(&admin.name, AuditAction::UserPassword, name))
+            .await?;
         Ok(())
     }
 
     /// Tokens do not count, since nobody can log in with one.
     async fn check_dispensable(&self, user: &Account) -> Result<()> {
-        let users = self.store.users().await?;
+        let users = self.database.users().await?;
         if users.iter().any(|other| other.id != user.id && other.access.is_full()) {
             return Ok(());
         }
@@ -122,12 +124,13 @@ pub(crate) async fn reset_password(
 ) -> Result<Option<String>, Box<dyn std::error::Error + Send + Sync>> {
     let password = random_password();
     let hash = passwords::hash(&password).await?;
-    let event = Event::new("command-line", Deed::UserPassword, name);
-    Ok(store::reset_password(database, &hash, &event).await?.then_some(password))
+    let event = Event::new("command-line", AuditAction::UserPassword, name);
+    Ok(database::reset_password(database, &hash, &event).await?.then_some(password))
 }
 
 fn addition(user: &Account) -> Event {
-    Event::new(&user.author, Deed::UserCreate, &user.name).between(None, Some(json!(user.access)))
+    Event::new(&user.author, AuditAction::UserCreate, &user.name)
+        .between(None, Some(json!(user.access)))
 }
 
 /// A user's name goes into URLs as it is, and must not pass for another kind of actor.

@@ -11,7 +11,7 @@ use super::admin::{Accounts, check_room};
 use super::sessions::User;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{random_id, random_secret};
-use crate::model::{Deed, Event, Scope, Topic, Webhook};
+use crate::model::{AuditAction, Event, Scope, Topic, Webhook};
 use crate::webhooks::WebhookView;
 
 const MAX_WEBHOOKS: usize = 100;
@@ -47,7 +47,7 @@ impl Accounts {
         if new.topics.is_empty() {
             return Err(Error::invalid("events", "must name at least one event"));
         }
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         self.check_grant(admin, &new.apps)?;
         check_room(self.webhooks.views().len(), MAX_WEBHOOKS, "webhooks")?;
         let hook = Webhook {
@@ -60,12 +60,12 @@ impl Accounts {
             author: admin.name.clone(),
             created_at: Timestamp::now(),
         };
-        let event = Event::new(&admin.name, Deed::WebhookCreate, &hook.name);
+        let event = Event::new(&admin.name, AuditAction::WebhookCreate, &hook.name);
         let event = event.between(None, Some(describe(&WebhookView::of(&hook))));
         let webhooks = self.webhooks.clone();
         // In a task, so that a caller who hangs up cannot leave it stored but not started.
         let finish = async move {
-            turn.add_webhook(&hook, &event).await?;
+            writer.add_webhook(&hook, &event).await?;
             webhooks.start(hook.clone());
             Ok(hook)
         };
@@ -74,12 +74,12 @@ impl Accounts {
 
     /// What still waits to be delivered is dropped.
     pub(crate) async fn remove_webhook(&self, admin: &User, id: &str) -> Result<()> {
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         let hook = self.webhook(admin, id)?;
-        let event = Event::new(&admin.name, Deed::WebhookDelete, &hook.name);
+        let event = Event::new(&admin.name, AuditAction::WebhookDelete, &hook.name);
         let (event, webhooks) = (event.between(Some(describe(&hook)), None), self.webhooks.clone());
         let finish = async move {
-            turn.remove_webhook(&hook.id, &event).await?;
+            writer.remove_webhook(&hook.id, &event).await?;
             webhooks.stop(&hook.id);
             Ok(())
         };

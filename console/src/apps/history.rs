@@ -10,17 +10,17 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::database::FileError;
+use crate::database::history::{HistoryFile, beside};
 use crate::fleet::Hub;
 use crate::model::{Points, floor};
-use crate::store::FileError;
-use crate::store::history::{HistoryFile, beside};
 
 pub(crate) const DEFAULT_CAP_MB: u32 = 256;
 const SAVE_EVERY: Duration = Duration::from_secs(2);
 /// A reader that has waited this long makes do with what memory holds.
 const PATIENCE: Duration = Duration::from_secs(2);
 
-pub(crate) struct History {
+pub(crate) struct TrafficHistory {
     path: PathBuf,
     cap_bytes: u64,
     /// Held from taking a batch until it is written, so a reader meets each call exactly once.
@@ -35,7 +35,7 @@ struct State {
     is_failing: bool,
 }
 
-impl History {
+impl TrafficHistory {
     pub async fn beside(database: &Path, cap_mb: u32) -> Self {
         let (path, cap_bytes) = (beside(database, "-history"), u64::from(cap_mb) << 20);
         let history =
@@ -125,9 +125,12 @@ impl History {
         if let Some(file) = state.file.take() {
             file.close().await;
         }
-        let (path, aside) = (self.path.display(), beside(&self.path, ".broken"));
-        if error.is_damage() && std::fs::rename(&self.path, &aside).is_ok() {
-            tracing::warn!("history starts anew, and {} is the old file: {error}", aside.display());
+        let (path, broken) = (self.path.display(), beside(&self.path, ".broken"));
+        if error.is_damage() && std::fs::rename(&self.path, &broken).is_ok() {
+            tracing::warn!(
+                "history starts anew, and {} is the old file: {error}",
+                broken.display()
+            );
         } else if !std::mem::replace(&mut state.is_failing, true) {
             tracing::warn!("history is kept only in memory until {path} can be used: {error}");
         }

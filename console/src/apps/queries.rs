@@ -19,17 +19,17 @@ mod stats;
 pub(crate) use self::apps::{
     AppSummary, BehaviorView, TokenView, agent_tokens, app, behavior, behaviors,
 };
-pub(crate) use self::budgets::Budget;
+pub(crate) use self::budgets::BudgetUsage;
 pub(crate) use self::busiest::{Busiest, Ranked, Values, busiest, values};
 pub(crate) use self::canaries::{EndedCanary, LiveCanary};
 pub(crate) use self::comparison::{Comparison, compare};
-pub(crate) use self::estimate::{Estimate, Lean, estimate};
+pub(crate) use self::estimate::{Bias, Estimate, estimate};
 pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs, machines, machines_with_rules};
 pub(crate) use self::range::{TimeRange, timestamp};
 pub(crate) use self::revisions::{revision, revisions, revisions_at};
-pub(crate) use self::rule_status::Standing;
+pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{
     RuleSummary, RuleView, rule, rule_with_canaries, stored_rule, stored_rules, summaries,
 };

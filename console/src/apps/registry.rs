@@ -7,21 +7,21 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tokio_util::task::TaskTracker;
 
-use super::history::History;
+use super::history::TrafficHistory;
 use super::jobs;
+use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{NewToken, random_id};
-use crate::model::{App, Deed, Event, MachineRecord, Scope};
-use crate::store::Store;
+use crate::model::{App, AuditAction, Event, MachineRecord, Scope};
 use crate::webhooks::Webhooks;
 
 pub(crate) struct Apps {
     /// By name: each hub, with the task that runs its jobs.
     running: RwLock<BTreeMap<String, (Hub, TaskTracker)>>,
-    store: Store,
+    database: Database,
     webhooks: Arc<Webhooks>,
-    history: Arc<History>,
+    history: Arc<TrafficHistory>,
     /// How long a machine with no setting of its own may stay offline.
     forget_after: Duration,
 }
@@ -29,20 +29,20 @@ pub(crate) struct Apps {
 impl Apps {
     /// Starts every app that is stored.
     pub async fn start(
-        store: Store,
+        database: Database,
         webhooks: Arc<Webhooks>,
-        history: Arc<History>,
+        history: Arc<TrafficHistory>,
         forget_after: Duration,
     ) -> sqlx::Result<Arc<Self>> {
-        let apps = Self { running: RwLock::default(), store, webhooks, history, forget_after };
-        for (app, machines) in apps.store.apps().await? {
+        let apps = Self { running: RwLock::default(), database, webhooks, history, forget_after };
+        for (app, machines) in apps.database.apps().await? {
             apps.start_one(app, machines).restore_budgets().await?;
         }
         Ok(Arc::new(apps))
     }
 
     fn start_one(&self, app: App, machines: Vec<MachineRecord>) -> Hub {
-        let hub = Hub::new(app, machines, self.store.clone(), self.webhooks.clone());
+        let hub = Hub::new(app, machines, self.database.clone(), self.webhooks.clone());
         let jobs = TaskTracker::new();
         jobs.spawn(jobs::run(hub.clone(), self.forget_after));
         jobs.close();
@@ -73,17 +73,19 @@ impl Apps {
     /// Adds an app, and returns its first agent token.
     pub async fn add(self: &Arc<Self>, actor: &str, name: &str) -> Result<NewToken> {
         check_app_name(name)?;
-        let turn = self.store.turn().await;
+        let writer = self.database.write_lock().await;
         if self.hub(name).is_ok() {
             return Err(Error::NameTaken { kind: "app", name: name.to_owned() });
         }
         let mut app = App { name: name.to_owned(), version: random_id(), ..App::default() };
         let (token, apps) = (app.add_token(actor), self.clone());
-        let event =
-            Event { app: Some(app.name.clone()), ..Event::new(actor, Deed::AppCreate, name) };
+        let event = Event {
+            app: Some(app.name.clone()),
+            ..Event::new(actor, AuditAction::AppCreate, name)
+        };
         // In a task, so that a caller who hangs up cannot leave it stored but not started.
         let finish = async move {
-            turn.add_app(&app, event).await?;
+            writer.add_app(&app, event).await?;
             apps.start_one(app, Vec::new());
             Ok(token)
         };
@@ -106,12 +108,12 @@ impl Apps {
         let (apps, app, actor) = (self.clone(), name.to_owned(), actor.to_owned());
         let finish = async move {
             // Held until the name is free, so that no grant or new app comes in between.
-            let turn = apps.store.turn().await;
-            edit.remove_app(&turn).await?;
+            let writer = apps.database.write_lock().await;
+            edit.remove_app(&writer).await?;
             let removed = apps.running.write().remove(&app);
             apps.webhooks.forget_app(&app);
             apps.history.remove_app(&app);
-            drop(turn);
+            drop(writer);
             tracing::info!(app, actor, "app removed");
             if let Some((_, jobs)) = removed {
                 jobs.wait().await;

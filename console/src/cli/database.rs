@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::exit::Failure;
 use crate::accounts::sessions::ADMIN;
-use crate::store;
+use crate::database;
 
 #[derive(Args)]
 pub(super) struct Backup {
@@ -31,7 +31,7 @@ pub(super) struct ResetPassword {
 impl Backup {
     pub async fn run(self) -> Result<(), Failure> {
         let (from, to) = (self.database.display(), self.copy.display());
-        let copied = store::backup(&self.database, &self.copy).await;
+        let copied = database::backup(&self.database, &self.copy).await;
         copied.map_err(|why| format!("cannot copy {from} to {to}: {why}"))?;
         eprintln!("Copied {from} to {to}.");
         Ok(())

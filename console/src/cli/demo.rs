@@ -15,7 +15,7 @@ use tidegate_shared::rule::Rule;
 use super::exit::Failure;
 use super::process::{listen, secret};
 use crate::accounts::sessions::ADMIN;
-use crate::apps::commands::{self, Subject};
+use crate::apps::commands::{self, RuleRef};
 use crate::server::{Server, Settings};
 
 const APP: &str = "shop";
@@ -46,7 +46,7 @@ impl Demo {
             admin_password: password.as_deref(),
             admin_token: token.as_deref(),
             forget_after: crate::apps::jobs::absent::FORGET_AFTER,
-            front: crate::web::client_ip::Front::default(),
+            transport: crate::web::client_ip::Transport::default(),
         };
         let server = Server::start(listener, settings).await?;
         let agent_token = server.console.apps.add(ADMIN, APP).await?.token;
@@ -54,7 +54,7 @@ impl Demo {
             commands::submit(
                 &server.console.apps.hub(APP)?,
                 ADMIN,
-                Subject::New,
+                RuleRef::New,
                 Rule::from_json(&rule)?,
                 true,
             )

@@ -14,7 +14,7 @@ use super::exit::Failure;
 use super::process::{listen, secret};
 use crate::accounts::sessions::ADMIN;
 use crate::server::{Server, Settings};
-use crate::web::client_ip::{Front, network};
+use crate::web::client_ip::{Transport, network};
 
 const MIN_TOKEN_CHARS: usize = 16;
 
@@ -68,12 +68,13 @@ impl Serve {
             Some(renewals) => drop(tokio::spawn(renewals)),
             None => ignore_sighups("SIGHUP reloads only --tls-cert, and this console has none")?,
         }
-        let front = Front { certificate, trusted_proxies: TrustedProxies(self.trusted_proxy) };
+        let transport =
+            Transport { certificate, trusted_proxies: TrustedProxies(self.trusted_proxy) };
         let stop = stop_signal()?;
         let listener = listen(self.listen).await?;
-        let url = format!("{}://{}", front.scheme(), listener.local_addr()?);
+        let url = format!("{}://{}", transport.scheme(), listener.local_addr()?);
         let settings = Settings {
-            front,
+            transport,
             history_mb: self.history_mb,
             keep_events: self.keep_events,
             database: &self.database,

@@ -15,7 +15,7 @@ const MAX_REPEATED_BYTES: usize = 4 * MAX_FILE_BYTES;
 const MAX_NAME_CHARS: usize = 120;
 
 /// A rule that has not been validated yet.
-pub(super) struct Draft {
+pub(super) struct UncheckedRule {
     pub name: String,
     pub enabled: bool,
     /// Everything but the name.
@@ -42,17 +42,21 @@ pub(super) struct Collection<'a> {
 impl<'a> Collection<'a> {
     /// Fails once there is more than an app holds. One API group can be a part of every rule, so
     /// the input's size is no bound on the result's.
-    pub fn add(&mut self, source: &'a Source<'a>, drafts: Vec<Draft>) -> Result<(), &'static str> {
+    pub fn add(
+        &mut self,
+        source: &'a Source<'a>,
+        unchecked: Vec<UncheckedRule>,
+    ) -> Result<(), &'static str> {
         self.machines.extend(source.machine());
-        for draft in drafts {
-            let content = (draft.name.clone(), draft.enabled, draft.rule.to_string());
+        for unchecked in unchecked {
+            let content = (unchecked.name.clone(), unchecked.enabled, unchecked.rule.to_string());
             if let Some((_, machines)) = self.contents.get_mut(&content) {
                 machines.extend(source.machine());
                 self.repeated_bytes += content.2.len();
                 continue;
             }
             self.json_bytes += content.2.len();
-            if !source.is_left_out() && self.admit(source, draft) {
+            if !source.is_left_out() && self.admit(source, unchecked) {
                 self.contents.insert(content, (source, HashSet::from_iter(source.machine())));
             }
         }
@@ -83,12 +87,12 @@ impl<'a> Collection<'a> {
         RulesFile { rules: self.rules, ..RulesFile::default() }
     }
 
-    fn admit(&mut self, source: &Source, mut draft: Draft) -> bool {
-        draft.rule["name"] = self.unique(&draft.name).into();
-        let problems = match Rule::from_json(&draft.rule) {
+    fn admit(&mut self, source: &Source, mut unchecked: UncheckedRule) -> bool {
+        unchecked.rule["name"] = self.unique(&unchecked.name).into();
+        let problems = match Rule::from_json(&unchecked.rule) {
             Ok(rule) => {
                 self.regex_bytes += rule.regex_bytes();
-                self.rules.push(Entry { enabled: draft.enabled, rule });
+                self.rules.push(Entry { enabled: unchecked.enabled, rule });
                 return true;
             }
             Err(problems) => problems,
@@ -98,7 +102,7 @@ impl<'a> Collection<'a> {
             let is_place = [".path", ".interface", ".method"]
                 .iter()
                 .any(|end| problem.field.starts_with("targets") && problem.field.ends_with(end));
-            let field = if is_place { draft.targets_from } else { "" };
+            let field = if is_place { unchecked.targets_from } else { "" };
             source.leave_out(field, format!("makes a rule that is not valid: {problem}"));
         }
         false

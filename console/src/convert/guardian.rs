@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::Draft;
+use super::UncheckedRule;
 use super::fields::{Fields, MAX_COUNT};
 
 const FIELDS: &[&str] = &[
@@ -25,7 +25,7 @@ const BOOKKEEPING: &[&str] = &["id", "appName", "instanceId", "operator"];
 /// Whether the name holds a version.
 const RESOURCE_TYPES: &[(&str, bool)] = &[("METHOD", false), ("DATA_ID_METHOD", true)];
 
-pub(super) fn convert(rule: &Fields) -> Option<Draft> {
+pub(super) fn convert(rule: &Fields) -> Option<UncheckedRule> {
     rule.allow_only(&[FIELDS, BOOKKEEPING]);
     rule.require(&["runMode", "limitStrategy"]);
     rule.word("limitType", &[("GENERIC_LIMIT", ())]);
@@ -45,7 +45,12 @@ pub(super) fn convert(rule: &Fields) -> Option<Draft> {
     let rule = json!({
         "type": "method", "targets": targets, "mode": mode, "limits": limits, "action": action,
     });
-    Some(Draft { name: name.unwrap_or(place), enabled, rule, targets_from: "resourceConfigs" })
+    Some(UncheckedRule {
+        name: name.unwrap_or(place),
+        enabled,
+        rule,
+        targets_from: "resourceConfigs",
+    })
 }
 
 fn targets(rule: &Fields) -> Vec<Value> {

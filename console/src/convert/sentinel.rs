@@ -17,7 +17,7 @@ use std::collections::{BTreeSet, HashMap};
 use group::Groups;
 
 use super::fields::Fields;
-use super::{Draft, Kind, Source};
+use super::{Kind, Source, UncheckedRule};
 
 #[derive(Default)]
 pub(super) struct Sentinel<'a> {
@@ -48,9 +48,9 @@ impl<'a> Sentinel<'a> {
         sentinel
     }
 
-    pub fn convert(&mut self, kind: Kind, rule: &Fields) -> Vec<Draft> {
+    pub fn convert(&mut self, kind: Kind, rule: &Fields) -> Vec<UncheckedRule> {
         self.note_another_app(rule);
-        let draft = match kind {
+        let unchecked = match kind {
             Kind::Flow => flow::convert(rule, &self.groups, &self.callers),
             Kind::Degrade => degrade::convert(rule, &self.groups),
             Kind::Parameter => parameter::convert(rule, &self.groups),
@@ -59,7 +59,7 @@ impl<'a> Sentinel<'a> {
             Kind::System => return system::convert(rule),
             Kind::ApiGroup | Kind::Guardian => None,
         };
-        draft.into_iter().collect()
+        unchecked.into_iter().collect()
     }
 
     pub fn note_unused_groups(&self) {

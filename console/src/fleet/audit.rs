@@ -6,21 +6,21 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::model::{App, Deed, Ending, Event, StoredRule};
+use crate::model::{App, AuditAction, Ending, Event, StoredRule};
 
-pub(super) struct Trail<'a> {
+pub(super) struct AuditDiff<'a> {
     pub before: &'a App,
     pub after: &'a App,
     pub actor: &'a str,
     pub now: Timestamp,
     /// What to call a new revision, if it is more than an edit.
-    pub deed: Option<Deed>,
+    pub action: Option<AuditAction>,
     pub forget: &'a BTreeSet<String>,
     /// Of a rules file's changes.
     pub summary: Option<Value>,
 }
 
-impl Trail<'_> {
+impl AuditDiff<'_> {
     /// In the order to store them, which puts a change above its side effects in a history.
     pub fn events(&self) -> Vec<Event> {
         let mut events = Vec::new();
@@ -37,41 +37,41 @@ impl Trail<'_> {
             events.extend(canaries.into_iter().chain(own).map(of_rule));
         }
         for (name, old, new) in pairs(&self.before.behaviors, &self.after.behaviors) {
-            let deed = match (old, new) {
+            let action = match (old, new) {
                 _ if old == new => continue,
-                (None, _) => Deed::BehaviorCreate,
-                (_, None) => Deed::BehaviorDelete,
-                _ => Deed::BehaviorUpdate,
+                (None, _) => AuditAction::BehaviorCreate,
+                (_, None) => AuditAction::BehaviorDelete,
+                _ => AuditAction::BehaviorUpdate,
             };
             let [old, new] = [old, new].map(|it| it.map(|action| json!({"action": **action})));
-            events.push(self.event(deed, name).between(old, new));
+            events.push(self.event(action, name).between(old, new));
         }
         for (id, old, new) in pairs(&self.before.tokens, &self.after.tokens) {
-            events.extend(old.is_none().then(|| self.event(Deed::AgentTokenCreate, id)));
-            events.extend(new.is_none().then(|| self.event(Deed::AgentTokenDelete, id)));
+            events.extend(old.is_none().then(|| self.event(AuditAction::AgentTokenCreate, id)));
+            events.extend(new.is_none().then(|| self.event(AuditAction::AgentTokenDelete, id)));
         }
         if self.before.switch != self.after.switch {
             let [old, new] = [self.before, self.after].map(|it| Some(json!({"state": it.switch})));
-            events.push(self.event(Deed::AppSwitch, &self.after.name).between(old, new));
+            events.push(self.event(AuditAction::AppSwitch, &self.after.name).between(old, new));
         }
         events.extend(self.of_forgetting());
         if self.summary.is_some() {
-            let applied = self.event(Deed::AppApply, &self.after.name);
+            let applied = self.event(AuditAction::AppApply, &self.after.name);
             events.push(applied.between(None, self.summary.clone()));
         }
         events
     }
 
     fn of_rule(&self, old: Option<&StoredRule>, new: Option<&StoredRule>) -> Option<Event> {
-        let deed = match (old, new) {
-            (None, _) => self.deed.unwrap_or(Deed::RuleCreate),
-            (_, None) => Deed::RuleDelete,
+        let action = match (old, new) {
+            (None, _) => self.action.unwrap_or(AuditAction::RuleCreate),
+            (_, None) => AuditAction::RuleDelete,
             (Some(old), Some(new)) if old.revision == new.revision => {
                 return self.of_switches(old, new);
             }
-            _ => self.deed.unwrap_or(Deed::RuleUpdate),
+            _ => self.action.unwrap_or(AuditAction::RuleUpdate),
         };
-        Some(self.event(deed, &new.or(old)?.name).between(old.map(whole), new.map(whole)))
+        Some(self.event(action, &new.or(old)?.name).between(old.map(whole), new.map(whole)))
     }
 
     fn of_switches(&self, old: &StoredRule, new: &StoredRule) -> Option<Event> {
@@ -87,8 +87,8 @@ impl Trail<'_> {
             after["only"] = json!(Vec::from_iter(set.keys()));
         }
         let enabled = set.values().next().map_or(new.enabled, |on| **on);
-        let deed = if enabled { Deed::RuleEnable } else { Deed::RuleDisable };
-        Some(self.event(deed, &new.name).between(Some(before), Some(after)))
+        let action = if enabled { AuditAction::RuleEnable } else { AuditAction::RuleDisable };
+        Some(self.event(action, &new.name).between(Some(before), Some(after)))
     }
 
     /// One event for all the machines on which the same thing happened to one push.
@@ -97,27 +97,27 @@ impl Trail<'_> {
         for (key, record) in &new.canaries {
             let was = old.and_then(|old| old.canaries.get(key));
             let ending = record.ended.map(|(why, _)| why);
-            let deed = match ending {
+            let action = match ending {
                 _ if was.is_some_and(|was| was.ended == record.ended) => continue,
                 // The promotion, or the newer push, has an event of its own.
                 Some(Ending::Promoted | Ending::Replaced) => continue,
-                Some(Ending::Withdrawn) => Deed::CanaryWithdraw,
-                Some(_) => Deed::CanaryEnd,
-                None if was.is_some() => Deed::CanaryResume,
-                None => Deed::CanaryStart,
+                Some(Ending::Withdrawn) => AuditAction::CanaryWithdraw,
+                Some(_) => AuditAction::CanaryEnd,
+                None if was.is_some() => AuditAction::CanaryResume,
+                None => AuditAction::CanaryStart,
             };
-            let group = (deed, &key.token, ending);
+            let group = (action, &key.token, ending);
             match groups.iter_mut().find(|(other, _)| *other == group) {
                 Some((_, machines)) => drop(machines.insert(&key.machine)),
                 None => groups.push((group, BTreeSet::from([key.machine.as_str()]))),
             }
         }
-        let event = |((deed, token, ending), machines): ((_, _, Option<Ending>), _)| {
+        let event = |((action, token, ending), machines): ((_, _, Option<Ending>), _)| {
             let mut after = json!({"canary": token, "machines": machines});
             if let Some(why) = ending {
                 after["reason"] = json!(why);
             }
-            self.event(deed, &new.name).between(None, Some(after))
+            self.event(action, &new.name).between(None, Some(after))
         };
         groups.into_iter().map(event).collect()
     }
@@ -131,14 +131,14 @@ impl Trail<'_> {
         }
         let event = |machine: &String| {
             let before = settings.get(machine).map(|own| json!({"rules": own}));
-            self.event(Deed::MachineForget, machine).between(before, None)
+            self.event(AuditAction::MachineForget, machine).between(before, None)
         };
         self.forget.iter().map(event).collect()
     }
 
-    fn event(&self, deed: Deed, subject: &str) -> Event {
+    fn event(&self, action: AuditAction, subject: &str) -> Event {
         let app = Some(self.after.name.clone());
-        Event { at: self.now, app, ..Event::new(self.actor, deed, subject) }
+        Event { at: self.now, app, ..Event::new(self.actor, action, subject) }
     }
 }
 

@@ -26,46 +26,46 @@ pub(crate) struct Rates {
 
 /// An app's counts.
 #[derive(Default)]
-pub(crate) struct Tally {
+pub(crate) struct AppCounts {
     /// By id.
-    rules: HashMap<String, RuleTally>,
-    /// Each machine's place among a rule's meters, so that no rule holds a copy of its name.
-    places: HashMap<String, usize>,
-    /// The places of forgotten machines.
+    rules: HashMap<String, RuleCounts>,
+    /// Each machine's slot in every rule's list, so that no rule holds a copy of its name.
+    slots: HashMap<String, usize>,
+    /// The slots of forgotten machines.
     vacant: Vec<usize>,
 }
 
 #[derive(Default)]
-struct RuleTally {
+struct RuleCounts {
     totals: Counts,
-    meters: Vec<Meter>,
+    machines: Vec<MachineCounts>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Meter {
+struct MachineCounts {
     totals: Counts,
     /// The three counts of the second `latest`, and of those before it.
     recent: [[u32; 3]; RATE_SECONDS],
     latest: i64,
 }
 
-impl Tally {
+impl AppCounts {
     pub(super) fn add(&mut self, machine: &str, by_rule: BTreeMap<String, Counts>, second: i64) {
         if by_rule.is_empty() {
             return;
         }
-        let place = self.places.get(machine).copied().unwrap_or_else(|| {
-            let place = self.vacant.pop().unwrap_or(self.places.len());
-            self.places.insert(machine.to_owned(), place);
-            place
+        let slot = self.slots.get(machine).copied().unwrap_or_else(|| {
+            let slot = self.vacant.pop().unwrap_or(self.slots.len());
+            self.slots.insert(machine.to_owned(), slot);
+            slot
         });
         for (id, counts) in by_rule {
             let rule = self.rules.entry(id).or_default();
             rule.totals += counts;
-            if rule.meters.len() <= place {
-                rule.meters.resize((place + 1).next_power_of_two(), Meter::default());
+            if rule.machines.len() <= slot {
+                rule.machines.resize((slot + 1).next_power_of_two(), MachineCounts::default());
             }
-            rule.meters[place].add(counts, second);
+            rule.machines[slot].add(counts, second);
         }
     }
 
@@ -74,26 +74,31 @@ impl Tally {
     }
 
     pub(super) fn forget_machine(&mut self, name: &str) {
-        let Some(place) = self.places.remove(name) else { return };
-        self.vacant.push(place);
-        for meter in self.rules.values_mut().filter_map(|rule| rule.meters.get_mut(place)) {
-            *meter = Meter::default();
+        let Some(slot) = self.slots.remove(name) else { return };
+        self.vacant.push(slot);
+        for machine_counts in self.rules.values_mut().filter_map(|rule| rule.machines.get_mut(slot))
+        {
+            *machine_counts = MachineCounts::default();
         }
     }
 
     pub fn of_rule(&self, id: &str) -> Activity {
         let Some(rule) = self.rules.get(id) else { return Activity::default() };
-        Activity { totals: rule.totals, per_second: rates(&rule.meters, Timestamp::now()) }
+        Activity { totals: rule.totals, per_second: rates(&rule.machines, Timestamp::now()) }
     }
 
     pub fn on_machine(&self, id: &str, machine: &str) -> Activity {
-        let meter = self.rules.get(id).and_then(|rule| rule.meters.get(*self.places.get(machine)?));
-        let Some(meter) = meter else { return Activity::default() };
-        Activity { totals: meter.totals, per_second: rates([meter], Timestamp::now()) }
+        let machine_counts =
+            self.rules.get(id).and_then(|rule| rule.machines.get(*self.slots.get(machine)?));
+        let Some(machine_counts) = machine_counts else { return Activity::default() };
+        Activity {
+            totals: machine_counts.totals,
+            per_second: rates([machine_counts], Timestamp::now()),
+        }
     }
 }
 
-impl Meter {
+impl MachineCounts {
     fn add(&mut self, counts: Counts, second: i64) {
         self.totals += counts;
         let passed = (second - self.latest).clamp(0, RATE_SECONDS as i64) as usize;
@@ -114,9 +119,9 @@ impl Meter {
     }
 }
 
-fn rates<'a>(meters: impl IntoIterator<Item = &'a Meter>, now: Timestamp) -> Rates {
+fn rates<'a>(machines: impl IntoIterator<Item = &'a MachineCounts>, now: Timestamp) -> Rates {
     let (mut sums, now) = ([0.0; 3], now.as_second());
-    for counts in meters.into_iter().flat_map(|meter| meter.in_window(now)) {
+    for counts in machines.into_iter().flat_map(|machine_counts| machine_counts.in_window(now)) {
         sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += f64::from(*count));
     }
     let [admitted, refused, would_refuse] = sums.map(|sum| sum / RATE_SECONDS as f64);
@@ -131,28 +136,29 @@ mod tests {
 
     #[test]
     fn a_steady_rate_reads_steady_between_messages_and_then_falls_to_zero() {
-        let mut meter = Meter::default();
-        (100..=105).for_each(|second| meter.add(TEN, second));
-        let rate = |second| rates([&meter], Timestamp::from_second(second).unwrap()).admitted;
+        let mut machine_counts = MachineCounts::default();
+        (100..=105).for_each(|second| machine_counts.add(TEN, second));
+        let rate =
+            |second| rates([&machine_counts], Timestamp::from_second(second).unwrap()).admitted;
         assert_eq!([105, 106, 107, 109, 111].map(rate), [10.0, 10.0, 10.0, 5.0, 0.0]);
     }
 
     #[test]
     fn machines_that_decide_nothing_take_no_room_in_a_rule() {
-        let mut tally = Tally::default();
-        (0..100).for_each(|machine| tally.add(&machine.to_string(), BTreeMap::new(), 1));
-        tally.add("busy", BTreeMap::from([("rule".to_owned(), TEN)]), 1);
-        assert_eq!(tally.rules["rule"].meters.len(), 1);
+        let mut app = AppCounts::default();
+        (0..100).for_each(|machine| app.add(&machine.to_string(), BTreeMap::new(), 1));
+        app.add("busy", BTreeMap::from([("rule".to_owned(), TEN)]), 1);
+        assert_eq!(app.rules["rule"].machines.len(), 1);
     }
 
     #[test]
     fn a_new_machine_inherits_no_counts_from_a_forgotten_one() {
-        let (mut tally, ten) = (Tally::default(), || BTreeMap::from([("rule".to_owned(), TEN)]));
-        ["old", "kept"].iter().for_each(|machine| tally.add(machine, ten(), 1));
-        tally.forget_machine("old");
-        ["new", "newer"].iter().for_each(|machine| tally.add(machine, ten(), 2));
-        let admitted = |machine| tally.on_machine("rule", machine).totals.admitted;
+        let (mut app, ten) = (AppCounts::default(), || BTreeMap::from([("rule".to_owned(), TEN)]));
+        ["old", "kept"].iter().for_each(|machine| app.add(machine, ten(), 1));
+        app.forget_machine("old");
+        ["new", "newer"].iter().for_each(|machine| app.add(machine, ten(), 2));
+        let admitted = |machine| app.on_machine("rule", machine).totals.admitted;
         assert_eq!(["old", "kept", "new", "newer"].map(admitted), [0, 10, 10, 10]);
-        assert_eq!(tally.of_rule("rule").totals.admitted, 40);
+        assert_eq!(app.of_rule("rule").totals.admitted, 40);
     }
 }

@@ -54,7 +54,7 @@ pub(super) async fn wait(
     machines: Option<BTreeSet<String>>,
     expected: &Expected<'_>,
 ) -> Deliveries {
-    let (deadline, mut heard) = (Instant::now() + PATIENCE, hub.answers());
+    let (deadline, mut reports) = (Instant::now() + PATIENCE, hub.answers());
     let pending = |name: &String| (name.clone(), Delivery::Pending);
     let mut answers: Vec<_> = match machines {
         Some(machines) => machines.iter().map(pending).collect(),
@@ -73,7 +73,7 @@ pub(super) async fn wait(
         if is_round {
             next_round = deadline.min(now + ROUND);
         }
-        let _heard_or_due = timeout_at(next_round, heard.changed()).await;
+        let _heard_or_due = timeout_at(next_round, reports.changed()).await;
     }
 }
 

@@ -8,14 +8,14 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 
-use super::audit::Trail;
+use super::audit::AuditDiff;
 use super::delivery::{self, Deliveries, Expected};
 use super::hub::Hub;
 use super::live::CanaryPush;
+use crate::database::{Change, WriteLock};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
-use crate::model::{App, Deed, Ending, Event};
-use crate::store::{Change, Turn};
+use crate::model::{App, AuditAction, Ending, Event};
 
 /// A copy of an app to edit. No other edit of that app starts until it is committed or dropped.
 pub(crate) struct Edit {
@@ -25,7 +25,7 @@ pub(crate) struct Edit {
     /// A canary to send once the change is published.
     pub canary: Option<CanaryPush>,
     /// What the audit trail calls a new revision, if it is more than an edit.
-    pub deed: Option<Deed>,
+    pub action: Option<AuditAction>,
     /// For the audit trail: how much a rules file changes.
     pub summary: Option<Value>,
     forget: BTreeSet<String>,
@@ -55,7 +55,7 @@ impl Hub {
             now: Timestamp::now(),
             canary: None,
             forget: BTreeSet::new(),
-            deed: None,
+            action: None,
             summary: None,
             before,
             hub: self.clone(),
@@ -89,14 +89,14 @@ impl Edit {
 
     /// The app stays locked to the end, so agents get changes in the order of their commits.
     async fn store_and_publish(self) -> Result<Committed> {
-        let Self { app, actor, now, canary, forget, deed, summary, before, hub, exists: _lock } =
+        let Self { app, actor, now, canary, forget, action, summary, before, hub, exists: _lock } =
             self;
         let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
-        let events = &Trail { before, after, actor, now, deed, forget, summary }.events();
+        let events = &AuditDiff { before, after, actor, now, action, forget, summary }.events();
         // They go with any commit, so that no stored setting names a machine that is not stored.
         let machines = &hub.take_unsaved_machines();
         let change = Change { before, after, actor, now, events, machines, forget };
-        if !hub.store().save(&change).await? {
+        if !hub.database().save(&change).await? {
             return catch_up(&hub).await;
         }
         let app = Arc::new(app);
@@ -106,10 +106,10 @@ impl Edit {
     }
 
     /// Removes the app from the database, and closes its hub. Edits that are waiting then fail.
-    pub async fn remove_app(mut self, turn: &Turn) -> Result<()> {
-        let event = Event::new(&self.actor, Deed::AppDelete, self.hub.name());
+    pub async fn remove_app(mut self, writer: &WriteLock) -> Result<()> {
+        let event = Event::new(&self.actor, AuditAction::AppDelete, self.hub.name());
         let event = Event { app: Some(self.hub.name().to_owned()), ..event };
-        if !turn.remove_app(&self.before, &event).await? {
+        if !writer.remove_app(&self.before, &event).await? {
             return catch_up(&self.hub).await;
         }
         *self.exists = false;
@@ -121,7 +121,7 @@ impl Edit {
 /// Fails a write that began from a version which the database no longer has. The hub takes up what
 /// is stored, or no later write could succeed either.
 async fn catch_up<T>(hub: &Hub) -> Result<T> {
-    let stored = hub.store().app(hub.name()).await?;
+    let stored = hub.database().app(hub.name()).await?;
     let stored = stored.ok_or_else(|| Error::not_found("app", hub.name()))?;
     tracing::warn!(app = hub.name(), "the database held another version, which is now in force");
     hub.publish(Arc::new(stored), None, &BTreeSet::new());

@@ -14,12 +14,12 @@ use tokio_util::sync::CancellationToken;
 use super::contents::Contents;
 use super::keeper::Keeper;
 use super::live::{CanaryPush, Live};
-use super::machine::Line;
+use super::machine::Connection;
 use super::report::Report;
 use super::snapshot::Publication;
+use crate::database::Database;
 use crate::model::{App, MachineRecord};
-use crate::store::Store;
-use crate::traffic::Traffic;
+use crate::traffic::AppTraffic;
 use crate::webhooks::Webhooks;
 
 /// So that a rule's change never queues long behind one write of budgets.
@@ -35,14 +35,14 @@ struct State {
     live: Mutex<Live>,
     /// Held from the start of an edit until it is published. It says whether the app still exists.
     editing: Arc<tokio::sync::Mutex<bool>>,
-    traffic: Traffic,
+    traffic: AppTraffic,
     keeper: Keeper,
     contents: Contents,
     /// Signals each report and each lost connection, to writes that wait for answers.
     answers: watch::Sender<()>,
     dirty: Notify,
     closing: CancellationToken,
-    store: Store,
+    database: Database,
     webhooks: Arc<Webhooks>,
 }
 
@@ -50,20 +50,20 @@ impl Hub {
     pub fn new(
         app: App,
         machines: Vec<MachineRecord>,
-        store: Store,
+        database: Database,
         webhooks: Arc<Webhooks>,
     ) -> Self {
         Self(Arc::new(State {
             name: app.name.clone(),
             live: Mutex::new(Live::new(app, machines)),
             editing: Arc::new(true.into()),
-            traffic: Traffic::default(),
+            traffic: AppTraffic::default(),
             keeper: Keeper::default(),
             contents: Contents::default(),
             answers: watch::Sender::new(()),
             dirty: Notify::new(),
             closing: CancellationToken::new(),
-            store,
+            database,
             webhooks,
         }))
     }
@@ -82,7 +82,7 @@ impl Hub {
         read(&self.0.live.lock())
     }
 
-    pub fn traffic(&self) -> &Traffic {
+    pub fn traffic(&self) -> &AppTraffic {
         &self.0.traffic
     }
 
@@ -116,7 +116,7 @@ impl Hub {
     }
 
     pub async fn restore_budgets(&self) -> sqlx::Result<()> {
-        let budgets = self.0.store.budgets(self.name(), Keeper::now()).await?;
+        let budgets = self.0.database.budgets(self.name(), Keeper::now()).await?;
         budgets.into_iter().for_each(|budget| self.0.keeper.restore(budget));
         Ok(())
     }
@@ -124,7 +124,7 @@ impl Hub {
     pub async fn save_budgets(&self) -> sqlx::Result<()> {
         let unsaved = self.0.keeper.take_unsaved();
         for budgets in unsaved.chunks(BUDGETS_AT_ONCE) {
-            let saved = self.0.store.save_budgets(budgets, Keeper::now()).await;
+            let saved = self.0.database.save_budgets(budgets, Keeper::now()).await;
             saved.inspect_err(|_| self.0.keeper.mark_unsaved(&unsaved))?;
         }
         Ok(())
@@ -137,8 +137,8 @@ impl Hub {
         self.0.editing.clone().lock_owned().await
     }
 
-    pub(super) fn store(&self) -> &Store {
-        &self.0.store
+    pub(super) fn database(&self) -> &Database {
+        &self.0.database
     }
 
     pub(super) fn webhooks(&self) -> &Webhooks {
@@ -184,48 +184,52 @@ impl Hub {
         record: MachineRecord,
         process: String,
         token_id: String,
-    ) -> Result<Arc<Line>, &'static str> {
+    ) -> Result<Arc<Connection>, &'static str> {
         if self.0.closing.is_cancelled() {
             return Err("the app was removed, or the console is stopping");
         }
-        let line = Arc::new(Line::new(&record.name, self.0.closing.child_token()));
-        self.0.live.lock().join(record, process, token_id, line.clone())?;
+        let connection = Arc::new(Connection::new(&record.name, self.0.closing.child_token()));
+        self.0.live.lock().join(record, process, token_id, connection.clone())?;
         self.mark_dirty();
-        Ok(line)
+        Ok(connection)
     }
 
-    pub(super) fn leave(&self, line: &Arc<Line>) {
-        self.0.live.lock().leave(line);
+    pub(super) fn leave(&self, connection: &Arc<Connection>) {
+        self.0.live.lock().leave(connection);
         self.0.answers.send_replace(());
         self.mark_dirty();
     }
 
-    pub(super) fn take_work(&self, line: &Arc<Line>) -> (Option<Arc<Publication>>, Vec<Canary>) {
-        self.0.live.lock().take_work(line)
+    pub(super) fn take_work(
+        &self,
+        connection: &Arc<Connection>,
+    ) -> (Option<Arc<Publication>>, Vec<Canary>) {
+        self.0.live.lock().take_work(connection)
     }
 
-    pub(super) fn on_report(&self, line: &Arc<Line>, mut report: protocol::Report) {
+    pub(super) fn on_report(&self, connection: &Arc<Connection>, mut report: protocol::Report) {
         let snapshot = report.snapshot.take();
         let report = Report::new(report, &self.app(), &self.0.contents);
-        let canaries_changed = self.0.live.lock().on_report(line, snapshot.as_deref(), report);
+        let canaries_changed =
+            self.0.live.lock().on_report(connection, snapshot.as_deref(), report);
         if canaries_changed {
             self.mark_dirty();
         }
         self.0.answers.send_replace(());
     }
 
-    pub(super) fn on_stats(&self, line: &Arc<Line>, mut stats: Stats) {
+    pub(super) fn on_stats(&self, connection: &Arc<Connection>, mut stats: Stats) {
         let app = self.app();
-        let second = self.0.traffic.hear(&app, &line.machine, &mut stats, Timestamp::now());
+        let second = self.0.traffic.record(&app, &connection.machine, &mut stats, Timestamp::now());
         stats.rules.retain(|id, _| app.rules.contains_key(id));
-        self.0.live.lock().on_stats(line, stats, second);
+        self.0.live.lock().on_stats(connection, stats, second);
     }
 
-    pub(super) fn on_lease(&self, line: &Line, request: Request) -> Option<Reply> {
-        self.0.keeper.answer(&self.app(), &line.machine, request)
+    pub(super) fn on_lease(&self, connection: &Connection, request: Request) -> Option<Reply> {
+        self.0.keeper.answer(&self.app(), &connection.machine, request)
     }
 
-    pub(super) fn mark_seen(&self, line: &Line) {
-        self.0.live.lock().mark_seen(line);
+    pub(super) fn mark_seen(&self, connection: &Connection) {
+        self.0.live.lock().mark_seen(connection);
     }
 }

@@ -9,11 +9,11 @@ use tidegate_shared::protocol::{Canary, Stats};
 use tidegate_shared::rule::Rule;
 
 use super::contents::Contents;
-use super::counts::Tally;
-use super::machine::{Line, MAX_MACHINES, Machine, Process};
+use super::counts::AppCounts;
+use super::machine::{Connection, MAX_MACHINES, Machine, Process};
 use super::report::{HeldCanary, Report};
 use super::snapshot::Publication;
-use crate::model::{App, MachineRecord, Terms};
+use crate::model::{App, CanaryLimits, MachineRecord};
 
 const MAX_PROCESSES_OF_ONE_NAME: usize = 64;
 /// So that no write waits for a whole fleet's records.
@@ -26,7 +26,7 @@ pub(crate) struct Live {
     machines: BTreeMap<String, Machine>,
     /// The machines whose records go with the next commits.
     unsaved: BTreeSet<String>,
-    counts: Tally,
+    counts: AppCounts,
 }
 
 /// A canary for some connected processes.
@@ -35,7 +35,7 @@ pub(crate) struct CanaryPush {
     pub id: String,
     pub token: String,
     pub rule: Rule,
-    pub terms: Terms,
+    pub limits: CanaryLimits,
     /// Machine names, with process ids.
     pub recipients: BTreeSet<(String, String)>,
 }
@@ -56,7 +56,7 @@ impl Live {
         &self.machines
     }
 
-    pub fn counts(&self) -> &Tally {
+    pub fn counts(&self) -> &AppCounts {
         &self.counts
     }
 
@@ -114,7 +114,7 @@ impl Live {
         let app = Arc::new(app);
         let machines = machines.into_iter().map(|it| (it.name.clone(), Machine::new(it))).collect();
         let publication = Publication::new(app.clone(), 0);
-        Self { app, publication, machines, unsaved: BTreeSet::new(), counts: Tally::default() }
+        Self { app, publication, machines, unsaved: BTreeSet::new(), counts: AppCounts::default() }
     }
 
     pub(super) fn publish(&mut self, app: Arc<App>) {
@@ -126,7 +126,10 @@ impl Live {
         for machine in self.machines.values_mut() {
             machine.disconnect(|process| !app.tokens.contains_key(&process.token_id));
             if is_new {
-                machine.processes.iter().for_each(|process| process.line.has_work.notify_one());
+                machine
+                    .processes
+                    .iter()
+                    .for_each(|process| process.connection.has_work.notify_one());
             }
         }
         self.app = app;
@@ -143,7 +146,7 @@ impl Live {
                     token: token.clone(),
                     base: base.clone(),
                     rule,
-                    terms: push.terms,
+                    limits: push.limits,
                     _content: content.clone(),
                 };
                 let canary = Canary {
@@ -151,12 +154,12 @@ impl Live {
                     token,
                     base,
                     rule: push.rule.to_json(),
-                    ttl_ms: push.terms.ttl_ms,
-                    guard: push.terms.guard.map(Into::into),
+                    ttl_ms: push.limits.ttl_ms,
+                    guard: push.limits.guard.map(Into::into),
                 };
                 process.awaited.insert(push.id.clone(), held);
                 process.unsent.insert(push.id.clone(), canary);
-                process.line.has_work.notify_one();
+                process.connection.has_work.notify_one();
             }
         }
     }
@@ -178,7 +181,7 @@ impl Live {
         record: MachineRecord,
         process: String,
         token_id: String,
-        line: Arc<Line>,
+        connection: Arc<Connection>,
     ) -> Result<(), &'static str> {
         if !self.app.tokens.contains_key(&token_id) {
             return Err("the token was deleted");
@@ -198,14 +201,14 @@ impl Live {
             return Err("too many agents use this machine name; give each its own");
         }
         machine.processes.reserve_exact(1);
-        machine.processes.push(Process::new(process, token_id, line));
+        machine.processes.push(Process::new(process, token_id, connection));
         (machine.record, machine.was_seen) = (record, true);
         Ok(())
     }
 
-    pub(super) fn leave(&mut self, line: &Arc<Line>) {
-        if let Some(machine) = self.machines.get_mut(&line.machine) {
-            machine.disconnect(|process| Arc::ptr_eq(&process.line, line));
+    pub(super) fn leave(&mut self, connection: &Arc<Connection>) {
+        if let Some(machine) = self.machines.get_mut(&connection.machine) {
+            machine.disconnect(|process| Arc::ptr_eq(&process.connection, connection));
         }
     }
 
@@ -213,10 +216,10 @@ impl Live {
     /// canaries. There is no queue of snapshots, so a stalled agent costs only the one in hand.
     pub(super) fn take_work(
         &mut self,
-        line: &Arc<Line>,
+        connection: &Arc<Connection>,
     ) -> (Option<Arc<Publication>>, Vec<Canary>) {
         let latest = self.publication.clone();
-        let Some(process) = self.process(line) else { return (None, Vec::new()) };
+        let Some(process) = self.process(connection) else { return (None, Vec::new()) };
         let canaries = std::mem::take(&mut process.unsent).into_values().collect();
         (process.needs(&latest.snapshot).then_some(latest), canaries)
     }
@@ -224,27 +227,27 @@ impl Live {
     /// Says whether the report tells anything new about canaries.
     pub(super) fn on_report(
         &mut self,
-        line: &Arc<Line>,
+        connection: &Arc<Connection>,
         snapshot: Option<&str>,
         report: Report,
     ) -> bool {
-        let Some(machine) = self.machines.get_mut(&line.machine) else { return false };
-        let Some(process) = machine.process(line) else { return false };
-        let canaries_changed = process.hear(snapshot, report);
+        let Some(machine) = self.machines.get_mut(&connection.machine) else { return false };
+        let Some(process) = machine.process(connection) else { return false };
+        let canaries_changed = process.on_report(snapshot, report);
         machine.parting_canaries.clear();
         canaries_changed
     }
 
-    pub(super) fn on_stats(&mut self, line: &Arc<Line>, stats: Stats, second: i64) {
-        self.counts.add(&line.machine, stats.rules, second);
-        let machine = self.machines.get_mut(&line.machine);
-        if let Some(process) = machine.and_then(|machine| machine.process(line)) {
-            process.hear_usage(stats.rule_usage, &self.app);
+    pub(super) fn on_stats(&mut self, connection: &Arc<Connection>, stats: Stats, second: i64) {
+        self.counts.add(&connection.machine, stats.rules, second);
+        let machine = self.machines.get_mut(&connection.machine);
+        if let Some(process) = machine.and_then(|machine| machine.process(connection)) {
+            process.on_usage(stats.rule_usage, &self.app);
         }
     }
 
-    pub(super) fn mark_seen(&mut self, line: &Line) {
-        if let Some(machine) = self.machines.get_mut(&line.machine) {
+    pub(super) fn mark_seen(&mut self, connection: &Connection) {
+        if let Some(machine) = self.machines.get_mut(&connection.machine) {
             (machine.record.last_seen, machine.was_seen) = (Timestamp::now(), true);
         }
     }
@@ -260,7 +263,7 @@ impl Live {
         names.filter_map(|name| Some(self.machines.get(&name)?.record.clone())).collect()
     }
 
-    fn process(&mut self, line: &Arc<Line>) -> Option<&mut Process> {
-        self.machines.get_mut(&line.machine)?.process(line)
+    fn process(&mut self, connection: &Arc<Connection>) -> Option<&mut Process> {
+        self.machines.get_mut(&connection.machine)?.process(connection)
     }
 }

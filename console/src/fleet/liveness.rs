@@ -14,27 +14,27 @@ use tokio::time::{Instant, timeout_at};
 /// A stream that notes when bytes last moved.
 pub(crate) struct Watched<S> {
     stream: S,
-    pulses: Arc<Pulses>,
+    liveness: Arc<Liveness>,
 }
 
 #[derive(Default)]
-pub(crate) struct Pulses {
-    pub(super) read: Pulse,
-    pub(super) written: Pulse,
+pub(crate) struct Liveness {
+    pub(super) read: LastActive,
+    pub(super) written: LastActive,
 }
 
 /// When bytes last moved in one direction.
-pub(super) struct Pulse(Mutex<Instant>);
+pub(super) struct LastActive(Mutex<Instant>);
 
-impl Default for Pulse {
+impl Default for LastActive {
     fn default() -> Self {
         Self(Mutex::new(Instant::now()))
     }
 }
 
-impl Pulse {
+impl LastActive {
     /// Waits for `work`, however long it takes, unless no byte moves for `patience`.
-    pub async fn while_beating<F: Future>(&self, patience: Duration, work: F) -> Option<F::Output> {
+    pub async fn while_active<F: Future>(&self, patience: Duration, work: F) -> Option<F::Output> {
         let (mut work, mut since) = (pin!(work), Instant::now());
         loop {
             if let Ok(done) = timeout_at(since + patience, work.as_mut()).await {
@@ -44,7 +44,7 @@ impl Pulse {
         }
     }
 
-    fn beat_if(&self, bytes_moved: bool) {
+    fn touch_if(&self, bytes_moved: bool) {
         if bytes_moved {
             *self.0.lock() = Instant::now();
         }
@@ -52,12 +52,12 @@ impl Pulse {
 }
 
 impl<S> Watched<S> {
-    pub fn new(stream: S, pulses: Arc<Pulses>) -> Self {
-        Self { stream, pulses }
+    pub fn new(stream: S, liveness: Arc<Liveness>) -> Self {
+        Self { stream, liveness }
     }
 
     fn wrote(&self, result: Poll<Result<usize>>) -> Poll<Result<usize>> {
-        self.pulses.written.beat_if(matches!(result, Poll::Ready(Ok(1..))));
+        self.liveness.written.touch_if(matches!(result, Poll::Ready(Ok(1..))));
         result
     }
 }
@@ -70,7 +70,7 @@ impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
     ) -> Poll<Result<()>> {
         let before = buffer.filled().len();
         let result = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        self.pulses.read.beat_if(buffer.filled().len() > before);
+        self.liveness.read.touch_if(buffer.filled().len() > before);
         result
     }
 }
@@ -114,7 +114,7 @@ mod tests {
         const PATIENCE: Duration = Duration::from_millis(500);
         let (near, mut far) = duplex(1);
         let mut near = Watched::new(near, Arc::default());
-        let (pulses, start) = (near.pulses.clone(), Instant::now());
+        let (liveness, start) = (near.liveness.clone(), Instant::now());
         let read_slowly = async {
             let mut pace = tokio::time::interval(PATIENCE / 20);
             for _ in 0..60 {
@@ -123,12 +123,12 @@ mod tests {
             }
         };
         let send = async {
-            let sent = pulses.written.while_beating(PATIENCE, near.write_all(&[0; 60])).await;
+            let sent = liveness.written.while_active(PATIENCE, near.write_all(&[0; 60])).await;
             assert!(sent.is_some() && start.elapsed() > PATIENCE * 2);
         };
         tokio::join!(send, read_slowly);
 
-        let unread = pulses.written.while_beating(PATIENCE, near.write_all(&[0; 60])).await;
+        let unread = liveness.written.while_active(PATIENCE, near.write_all(&[0; 60])).await;
         assert!(unread.is_none());
     }
 }

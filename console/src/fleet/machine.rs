@@ -42,7 +42,7 @@ pub(crate) struct Process {
     pub applied: Option<Arc<Snapshot>>,
     /// By rule id: the latest canary pushed to it, until it answers.
     pub awaited: BTreeMap<String, HeldCanary>,
-    pub(super) line: Arc<Line>,
+    pub(super) connection: Arc<Connection>,
     /// By rule id, so that a newer canary replaces one that is still unsent.
     pub(super) unsent: BTreeMap<String, Canary>,
     /// Oldest first, from the one that it reports.
@@ -52,13 +52,13 @@ pub(crate) struct Process {
 }
 
 /// One connection. Its address is its identity, so the end of an old one removes only itself.
-pub(super) struct Line {
+pub(super) struct Connection {
     pub machine: String,
     pub has_work: Notify,
     pub closing: CancellationToken,
 }
 
-impl Line {
+impl Connection {
     pub fn new(machine: &str, closing: CancellationToken) -> Self {
         Self { machine: machine.to_owned(), has_work: Notify::new(), closing }
     }
@@ -105,14 +105,14 @@ impl Machine {
         self.is_online() && self.processes.iter().all(|it| it.holds(&self.record.name, stored))
     }
 
-    pub(super) fn process(&mut self, line: &Arc<Line>) -> Option<&mut Process> {
-        self.processes.iter_mut().find(|process| Arc::ptr_eq(&process.line, line))
+    pub(super) fn process(&mut self, connection: &Arc<Connection>) -> Option<&mut Process> {
+        self.processes.iter_mut().find(|process| Arc::ptr_eq(&process.connection, connection))
     }
 
     /// Closes and removes the processes that `leaves` picks.
     pub(super) fn disconnect(&mut self, leaves: impl Fn(&Process) -> bool) {
         for process in self.processes.extract_if(.., |process| leaves(process)) {
-            process.line.closing.cancel();
+            process.connection.closing.cancel();
             self.left_at = Instant::now();
             self.parting_canaries.extend(process.report.unwrap_or_default().canaries);
             self.parting_canaries.extend(process.awaited);
@@ -121,9 +121,19 @@ impl Machine {
 }
 
 impl Process {
-    pub(super) fn new(id: String, token_id: String, line: Arc<Line>) -> Self {
+    pub(super) fn new(id: String, token_id: String, connection: Arc<Connection>) -> Self {
         let (awaited, unsent, sent) = Default::default();
-        Self { id, token_id, report: None, applied: None, awaited, line, unsent, sent, usage: None }
+        Self {
+            id,
+            token_id,
+            report: None,
+            applied: None,
+            awaited,
+            connection,
+            unsent,
+            sent,
+            usage: None,
+        }
     }
 
     pub fn has_applied(&self, sequence: u64) -> bool {
@@ -144,7 +154,7 @@ impl Process {
         recent.and_then(|(usage, _)| usage.get(id)).map_or(&[], Vec::as_slice)
     }
 
-    pub(super) fn hear_usage(&mut self, mut usage: BTreeMap<String, Vec<Usage>>, app: &App) {
+    pub(super) fn on_usage(&mut self, mut usage: BTreeMap<String, Vec<Usage>>, app: &App) {
         usage.retain(|id, limits| app.rules.contains_key(id) && limits.len() <= MAX_FOR_ONE_RULE);
         self.usage = Some((usage, Instant::now()));
     }
@@ -177,7 +187,7 @@ impl Process {
     }
 
     /// Takes in a report, and says whether it tells anything new about canaries.
-    pub(super) fn hear(&mut self, snapshot: Option<&str>, report: Report) -> bool {
+    pub(super) fn on_report(&mut self, snapshot: Option<&str>, report: Report) -> bool {
         if let Some(position) = self.sent.iter().position(|sent| Some(&*sent.id) == snapshot) {
             self.sent.drain(..position);
             self.applied = self.sent.front().cloned();
@@ -188,8 +198,9 @@ impl Process {
             report.ending_of(&awaited.token).is_none()
                 && report.canaries.get(id).is_none_or(|canary| canary.token != awaited.token)
         });
-        let news = self.report.as_ref().is_none_or(|last| !last.has_the_canaries_of(&report));
+        let canaries_changed =
+            self.report.as_ref().is_none_or(|last| !last.has_the_canaries_of(&report));
         self.report = Some(report);
-        news
+        canaries_changed
     }
 }

@@ -1,4 +1,4 @@
-//! What the console keeps of an agent's words: indexed, and cut down to a bounded size.
+//! What the console keeps of an agent's reports: indexed, and cut down to a bounded size.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -7,7 +7,7 @@ use tidegate_shared::protocol::{self, BreakerReport, EndedCanary, Hello, Rejecti
 use tidegate_shared::rule::{Rule, check_name};
 
 use super::contents::{Content, Contents};
-use crate::model::{App, Terms};
+use crate::model::{App, CanaryLimits};
 
 pub(super) const MAX_HELLO_BYTES: usize = 64 << 10;
 const MAX_LABELS: usize = 64;
@@ -41,7 +41,7 @@ pub(crate) struct HeldCanary {
     pub base: String,
     /// None if this console cannot read it.
     pub rule: Option<Rule>,
-    pub terms: Terms,
+    pub limits: CanaryLimits,
     /// Keeps `rule` at hand for the next report.
     pub(super) _content: Arc<Content>,
 }
@@ -57,8 +57,9 @@ impl Report {
             canary_bytes += content.bytes(&canary.rule);
             let fits = canary_bytes <= MAX_CANARY_BYTES;
             let rule = fits.then(|| content.rule(&canary.rule)).flatten();
-            let terms = Terms { ttl_ms: canary.ttl_ms, guard: canary.guard.map(Into::into) };
-            let held = HeldCanary { token, base, rule, terms, _content: content };
+            let limits =
+                CanaryLimits { ttl_ms: canary.ttl_ms, guard: canary.guard.map(Into::into) };
+            let held = HeldCanary { token, base, rule, limits, _content: content };
             kept.canaries.insert(canary.id, held);
         }
         for ended in report.ended.into_iter().rev().filter(|it| known(&it.id)).take(MAX_ENDED) {

@@ -14,23 +14,23 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::CloseCode;
 
 use super::Hub;
-use super::liveness::{Pulse, Pulses};
-use super::machine::Line;
+use super::liveness::{LastActive, Liveness};
+use super::machine::Connection;
 use super::replies::Replies;
 use super::report::{MAX_HELLO_BYTES, check_hello};
 use super::wire::{self, Reader, Writer, frame};
 use crate::model::MachineRecord;
-use crate::webhooks::Listener;
+use crate::webhooks::Detector;
 
 const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);
 
 /// Why a connection ended.
 type Reason = &'static str;
 
-pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, pulses: Arc<Pulses>) {
+pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, liveness: Arc<Liveness>) {
     let Ok(socket) = upgrade.await else { return };
     let (app, replies) = (hub.name(), Arc::<Replies>::default());
-    let (mut reader, writer) = wire::split(socket, replies.clone(), pulses.clone()).await;
+    let (mut reader, writer) = wire::split(socket, replies.clone(), liveness.clone()).await;
     let joined = match timeout(DEAD_AFTER, read_hello(&mut reader)).await {
         Ok(Ok(Hello { machine: name, process, version, labels, .. })) => {
             let record = MachineRecord { name, labels, version, last_seen: Timestamp::now() };
@@ -39,30 +39,31 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, pulses
         Ok(Err(reason)) => Err(reason),
         Err(_) => Err("no hello came"),
     };
-    let line = match joined {
-        Ok(line) => line,
+    let connection = match joined {
+        Ok(connection) => connection,
         Err(reason) => {
             tracing::warn!(app, reason, "agent refused");
             return Box::pin(writer.close(CloseCode::Policy, reason)).await;
         }
     };
-    tracing::info!(app, machine = line.machine, "agent connected");
-    if hub.read(|live| live.machines().get(&line.machine).is_some_and(|it| it.processes.len() > 1))
-    {
-        tracing::warn!(app, machine = line.machine, "several live processes use this name");
+    tracing::info!(app, machine = connection.machine, "agent connected");
+    if hub.read(|live| {
+        live.machines().get(&connection.machine).is_some_and(|it| it.processes.len() > 1)
+    }) {
+        tracing::warn!(app, machine = connection.machine, "several live processes use this name");
     }
     // A task of its own, so that a push does not poll the reader, nor a report the writer.
     let (end, ended) = oneshot::channel();
     let writing =
-        tokio::spawn(write_until(ended, hub.clone(), line.clone(), writer, replies.clone()));
+        tokio::spawn(write_until(ended, hub.clone(), connection.clone(), writer, replies.clone()));
     let reason = tokio::select! {
         biased;
-        () = line.closing.cancelled() => "the console closed the connection",
+        () = connection.closing.cancelled() => "the console closed the connection",
         reason = writing => reason.unwrap_or("the console failed"),
-        reason = read(&hub, &line, &mut reader, &replies, &pulses.read) => reason,
+        reason = read(&hub, &connection, &mut reader, &replies, &liveness.read) => reason,
     };
-    hub.leave(&line);
-    tracing::info!(app, machine = line.machine, reason, "agent disconnected");
+    hub.leave(&connection);
+    tracing::info!(app, machine = connection.machine, reason, "agent disconnected");
     let _writer_has_gone = end.send(reason);
 }
 
@@ -82,15 +83,15 @@ async fn read_hello(reader: &mut Reader) -> Result<Hello, Reason> {
 
 async fn read(
     hub: &Hub,
-    line: &Arc<Line>,
+    connection: &Arc<Connection>,
     reader: &mut Reader,
     replies: &Replies,
-    pulse: &Pulse,
+    last_active: &LastActive,
 ) -> Reason {
-    let mut listener = Listener::new(hub.webhooks(), &line.machine);
+    let mut detector = Detector::new(hub.webhooks(), &connection.machine);
     let mut marked = Instant::now();
     loop {
-        let message = match pulse.while_beating(DEAD_AFTER, reader.next()).await {
+        let message = match last_active.while_active(DEAD_AFTER, reader.next()).await {
             None => return "the agent fell silent",
             Some(None | Some(Ok(Message::Close(_)))) => return "the agent closed the connection",
             Some(Some(Err(_))) => return "the connection broke",
@@ -98,19 +99,21 @@ async fn read(
         };
         if marked.elapsed() >= MARK_SEEN_EVERY {
             marked = Instant::now();
-            hub.mark_seen(line);
+            hub.mark_seen(connection);
         }
         let Message::Text(text) = message else { continue };
-        match wire::parse(&text).inspect(|message| listener.hear(&hub.app(), message)) {
-            Ok(ToConsole::Report(report)) => hub.on_report(line, report),
-            Ok(ToConsole::Stats(stats)) => hub.on_stats(line, *stats),
+        match wire::parse(&text).inspect(|message| detector.on_message(&hub.app(), message)) {
+            Ok(ToConsole::Report(report)) => hub.on_report(connection, report),
+            Ok(ToConsole::Stats(stats)) => hub.on_stats(connection, *stats),
             Ok(ToConsole::Lease { id, request }) => {
-                if let Some(reply) = hub.on_lease(line, *request) {
+                if let Some(reply) = hub.on_lease(connection, *request) {
                     replies.push(frame(&ToAgent::Grant { id, reply }));
                 }
             }
             Ok(ToConsole::Census) => {
-                replies.push(frame(&ToAgent::Census(hub.read(|live| live.census(&line.machine)))));
+                replies.push(frame(&ToAgent::Census(
+                    hub.read(|live| live.census(&connection.machine)),
+                )));
             }
             Ok(_) => {}
             Err(_) => return "the agent sent a malformed message",
@@ -122,14 +125,14 @@ async fn read(
 async fn write_until(
     ended: oneshot::Receiver<Reason>,
     hub: Hub,
-    line: Arc<Line>,
+    connection: Arc<Connection>,
     mut writer: Writer,
     replies: Arc<Replies>,
 ) -> Reason {
     let reason = tokio::select! {
         biased;
         reason = ended => reason.unwrap_or("the console failed"),
-        Err(reason) = write(&hub, &line, &mut writer, &replies) => reason,
+        Err(reason) = write(&hub, &connection, &mut writer, &replies) => reason,
     };
     writer.close(CloseCode::Away, reason).await;
     reason
@@ -137,16 +140,16 @@ async fn write_until(
 
 async fn write(
     hub: &Hub,
-    line: &Arc<Line>,
+    connection: &Arc<Connection>,
     writer: &mut Writer,
     replies: &Replies,
 ) -> Result<(), Reason> {
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
-        let (publication, canaries) = hub.take_work(line);
+        let (publication, canaries) = hub.take_work(connection);
         if let Some(publication) = publication {
-            let frames = publication.frames(&line.machine).await;
+            let frames = publication.frames(&connection.machine).await;
             writer.send(frames.or(Err("the console could not build a snapshot"))?).await?;
         }
         for canary in canaries {
@@ -154,7 +157,7 @@ async fn write(
         }
         loop {
             tokio::select! {
-                () = line.has_work.notified() => break,
+                () = connection.has_work.notified() => break,
                 _ = pings.tick() => writer.send(wire::ping()).await?,
                 replies = replies.take() => {
                     for reply in replies {

@@ -22,7 +22,7 @@ use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
 
-use super::liveness::Pulses;
+use super::liveness::Liveness;
 use super::replies::Replies;
 
 /// Ends a connection whose agent still talks, but has taken no byte for this long. The kernel
@@ -42,7 +42,7 @@ pub(super) type Reader = WebSocketStream<Join<ReadHalf<TokioIo<Upgraded>>, Pongs
 
 pub(super) struct Writer {
     half: WriteHalf<TokioIo<Upgraded>>,
-    pulses: Arc<Pulses>,
+    liveness: Arc<Liveness>,
     is_mid_frame: bool,
 }
 
@@ -52,7 +52,7 @@ pub(super) struct Pongs(Arc<Replies>);
 pub(super) async fn split(
     socket: Upgraded,
     replies: Arc<Replies>,
-    pulses: Arc<Pulses>,
+    liveness: Arc<Liveness>,
 ) -> (Reader, Writer) {
     let (incoming, half) = tokio::io::split(TokioIo::new(socket));
     let config = WebSocketConfig::default()
@@ -62,7 +62,7 @@ pub(super) async fn split(
         .max_frame_size(Some(MAX_MESSAGE_BYTES));
     let stream = tokio::io::join(incoming, Pongs(replies));
     let reader = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
-    (reader, Writer { half, pulses, is_mid_frame: false })
+    (reader, Writer { half, liveness, is_mid_frame: false })
 }
 
 pub(super) fn frame(message: &ToAgent) -> Bytes {
@@ -105,7 +105,7 @@ impl Writer {
                 self.half.write_buf(piece).now_or_never().transpose()?;
             }
         };
-        let sent = self.pulses.written.while_beating(SEND_TIMEOUT, sending).await;
+        let sent = self.liveness.written.while_active(SEND_TIMEOUT, sending).await;
         sent.ok_or("the agent stopped reading")?.or(Err("the connection broke"))?;
         self.is_mid_frame = false;
         Ok(())

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidegate_shared::rule::Rule;
 
-use super::Terms;
+use super::CanaryLimits;
 
 /// One push to one agent process.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,7 +19,7 @@ pub(crate) struct CanaryRecord {
     pub author: String,
     pub started_at: Timestamp,
     pub ended: Option<(Ending, Timestamp)>,
-    pub terms: Terms,
+    pub limits: CanaryLimits,
     /// Stored, so that the app's limits still count a canary whose agents are all away.
     pub weight: Weight,
     /// Present if its guard ended it.

@@ -10,7 +10,8 @@ const MAX_TTL_MS: u64 = 30 * 86_400_000;
 
 /// A canary's time limit and guard. Agents enforce both, with or without the console.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Terms {
+#[schema(as = Terms)]
+pub(crate) struct CanaryLimits {
     /// Each agent ends the canary this long after it arrives.
     pub ttl_ms: Option<u64>,
     pub guard: Option<Guard>,
@@ -27,7 +28,7 @@ pub(crate) struct Guard {
     pub min_calls: u64,
 }
 
-impl Terms {
+impl CanaryLimits {
     pub fn check(&self) -> Result<(), Problems> {
         if self.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
             return Err(Problems::one("ttl_ms", "must be above 0, and at most 30 days"));

@@ -12,7 +12,7 @@ pub(crate) struct Event {
     pub at: Timestamp,
     /// A user's name, `token:NAME`, or the part of Tidegate that acted by itself.
     pub actor: String,
-    pub action: Deed,
+    pub action: AuditAction,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub app: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -27,25 +27,29 @@ pub(crate) struct Event {
     pub after: Option<Value>,
 }
 
-/// Declares each deed once, with its name in JSON and the words that precede its subject.
-macro_rules! deeds {
+/// Declares each action once, with its name in JSON and the words that precede its subject.
+macro_rules! audit_actions {
     ($($variant:ident $name:literal $words:literal,)*) => {
         /// What was done.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-        pub(crate) enum Deed {
+        pub(crate) enum AuditAction {
             $(#[serde(rename = $name)] $variant,)*
         }
 
         // The derive cannot see names that come through a macro.
-        impl utoipa::PartialSchema for Deed {
+        impl utoipa::PartialSchema for AuditAction {
             fn schema() -> RefOr<Schema> {
                 Object::builder().schema_type(Type::String).enum_values(Some([$($name),*])).into()
             }
         }
 
-        impl utoipa::ToSchema for Deed {}
+        impl utoipa::ToSchema for AuditAction {
+            fn name() -> std::borrow::Cow<'static, str> {
+                "Deed".into()
+            }
+        }
 
-        impl Deed {
+        impl AuditAction {
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }
@@ -58,7 +62,7 @@ macro_rules! deeds {
     };
 }
 
-deeds! {
+audit_actions! {
     RuleCreate "rule.create" "added the rule",
     RuleUpdate "rule.update" "edited the rule",
     RulePromote "rule.promote" "promoted the canary of",
@@ -94,7 +98,7 @@ deeds! {
 
 impl Event {
     /// A change made now, outside any app.
-    pub fn new(actor: &str, action: Deed, subject: &str) -> Self {
+    pub fn new(actor: &str, action: AuditAction, subject: &str) -> Self {
         Self {
             at: Timestamp::now(),
             actor: actor.to_owned(),

@@ -11,7 +11,7 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::{WebSocketStream, client_async};
 
 use super::*;
-use crate::apps::commands::{self, Subject};
+use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
 use crate::fleet::Hub;
 use crate::model::error::Error;
@@ -34,7 +34,7 @@ impl Running {
             forget_after: Duration::from_secs(3_600),
             history_mb: 1,
             keep_events: None,
-            front: Front::default(),
+            transport: Transport::default(),
         };
         Self { server: Server::start(listener, settings).await.unwrap(), address }
     }
@@ -90,7 +90,7 @@ async fn submit(hub: &Hub) {
     let rule = json!({"name": "orders", "type": "web", "targets": [{"path": "/orders"}],
         "limits": [{"kind": "rate", "threshold": 1}]});
     let rule = Rule::from_json(&rule).unwrap();
-    soon(commands::submit(hub, "ana", Subject::New, rule, false)).await.unwrap();
+    soon(commands::submit(hub, "ana", RuleRef::New, rule, false)).await.unwrap();
 }
 
 #[tokio::test]
@@ -113,9 +113,9 @@ async fn a_write_waits_for_its_own_app_only() {
 async fn a_new_machine_waits_for_no_write_and_misses_none() {
     let dir = TempDir::new().unwrap();
     let console = Running::start(&dir).await;
-    let store = &console.server.console.store;
+    let database = &console.server.console.database;
     let ((shop, shops), (blog, blogs)) = (console.add("shop").await, console.add("blog").await);
-    let turn = store.turn().await;
+    let writer = database.write_lock().await;
     let mut edit = shop.edit("ana").await.unwrap();
     edit.app.switch = Switch::Off;
     let commit = tokio::spawn(edit.commit());
@@ -124,10 +124,10 @@ async fn a_new_machine_waits_for_no_write_and_misses_none() {
     let mut other = console.join(&blog, &blogs).await;
     assert_eq!([own.switch().await, other.switch().await], [Some(Switch::On); 2]);
 
-    drop(turn);
+    drop(writer);
     commit.await.unwrap().unwrap();
     assert_eq!(own.switch().await, Some(Switch::Off));
-    let are_stored = async || store.apps().await.unwrap().iter().all(|(_, it)| it.len() == 1);
+    let are_stored = async || database.apps().await.unwrap().iter().all(|(_, it)| it.len() == 1);
     eventually(are_stored).await;
 }
 

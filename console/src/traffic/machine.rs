@@ -7,8 +7,8 @@ use tidegate_shared::protocol::{Answers, Counts};
 
 use super::Ranking;
 use super::series::{
-    FINE_SECONDS, HOUR, MACHINE_PLACES, MACHINE_RULES, MACHINE_SOURCES, MACHINES, Pool, Series,
-    Step,
+    FINE_SECONDS, HOUR, MACHINE_ENDPOINTS, MACHINE_RULES, MACHINE_SOURCES, MACHINES, MemoryPool,
+    Series, Step,
 };
 use crate::model::Sample;
 
@@ -16,17 +16,17 @@ use crate::model::Sample;
 const JITTER_MS: i64 = 500;
 
 pub(crate) struct MachineTraffic {
-    pub lists: Lists,
+    pub lists: BusiestLists,
     whole: Series<Sample>,
     rules: Series<ByRule>,
     /// The second that the latest message counted for, and the millisecond at which it came.
-    heard: (i64, i64),
+    last_message: (i64, i64),
 }
 
 /// The busiest names of each second.
-pub(crate) struct Lists {
+pub(crate) struct BusiestLists {
     /// Routes and methods.
-    places: Series<[Ranking; 2]>,
+    endpoints: Series<[Ranking; 2]>,
     /// Callers and clients.
     sources: Series<[Ranking; 2]>,
 }
@@ -38,29 +38,29 @@ struct ByRule(Vec<(u64, Counts, Answers)>);
 impl Default for MachineTraffic {
     fn default() -> Self {
         Self {
-            lists: Lists::new(&MACHINE_PLACES, &MACHINE_SOURCES),
+            lists: BusiestLists::new(&MACHINE_ENDPOINTS, &MACHINE_SOURCES),
             whole: Series::new(&MACHINES, FINE_SECONDS, HOUR),
             rules: Series::new(&MACHINE_RULES, FINE_SECONDS, HOUR),
-            heard: (0, 0),
+            last_message: (0, 0),
         }
     }
 }
 
 impl MachineTraffic {
-    pub(super) fn hear(
+    pub(super) fn record(
         &mut self,
         now: Timestamp,
         whole: &Sample,
         rules: &[(&str, Sample)],
-        places: &[Ranking; 2],
+        endpoints: &[Ranking; 2],
         sources: &[Ranking; 2],
     ) -> i64 {
-        let second = second_after(self.heard.0, now.as_millisecond());
-        self.heard = (second, now.as_millisecond());
+        let second = second_after(self.last_message.0, now.as_millisecond());
+        self.last_message = (second, now.as_millisecond());
         let rules = rules.iter().map(|(id, sample)| (key(id), sample.counts, sample.answers));
         self.rules.add(second, &ByRule(rules.collect()));
         self.whole.add(second, whole);
-        self.lists.add(second, places, sources);
+        self.lists.add(second, endpoints, sources);
         second
     }
 
@@ -94,7 +94,7 @@ impl MachineTraffic {
     }
 
     pub(super) fn latest(&self, rule: Option<&str>, now: Timestamp) -> Option<Sample> {
-        let (second, at) = self.heard;
+        let (second, at) = self.last_message;
         if now.as_millisecond() - at > 1_000 + JITTER_MS {
             return Some(Sample::default());
         }
@@ -106,25 +106,25 @@ impl MachineTraffic {
     }
 }
 
-impl Lists {
-    pub(super) fn new(places: &'static Pool, sources: &'static Pool) -> Self {
+impl BusiestLists {
+    pub(super) fn new(endpoints: &'static MemoryPool, sources: &'static MemoryPool) -> Self {
         let series = |pool| Series::new(pool, FINE_SECONDS, 0);
-        Self { places: series(places), sources: series(sources) }
+        Self { endpoints: series(endpoints), sources: series(sources) }
     }
 
-    pub(super) fn add(&mut self, second: i64, places: &[Ranking; 2], sources: &[Ranking; 2]) {
-        self.places.add(second, places);
+    pub(super) fn add(&mut self, second: i64, endpoints: &[Ranking; 2], sources: &[Ranking; 2]) {
+        self.endpoints.add(second, endpoints);
         self.sources.add(second, sources);
     }
 
     pub(super) fn sweep(&mut self, now: i64) {
-        self.places.sweep(now);
+        self.endpoints.sweep(now);
         self.sources.sweep(now);
     }
 
     /// Each second's routes and methods, oldest first.
-    pub fn places(&self) -> impl Iterator<Item = &(i64, [Ranking; 2])> {
-        self.places.steps()
+    pub fn endpoints(&self) -> impl Iterator<Item = &(i64, [Ranking; 2])> {
+        self.endpoints.steps()
     }
 
     /// Each second's callers and clients, oldest first.
@@ -132,8 +132,8 @@ impl Lists {
         self.sources.steps()
     }
 
-    pub fn places_since(&self) -> i64 {
-        self.places.complete_since(1)
+    pub fn endpoints_since(&self) -> i64 {
+        self.endpoints.complete_since(1)
     }
 
     pub fn sources_since(&self) -> i64 {

@@ -27,22 +27,22 @@ impl Step for Sample {
 }
 
 // Every series in the process belongs to one of these, so together they bound it: 320 MiB.
-pub(super) static TOTALS: Pool = Pool::of_mib(48);
-pub(super) static VALUES: Pool = Pool::of_mib(16);
-pub(super) static APP_LISTS: Pool = Pool::of_mib(8);
-pub(super) static MACHINES: Pool = Pool::of_mib(48);
-pub(super) static MACHINE_RULES: Pool = Pool::of_mib(128);
-pub(super) static MACHINE_PLACES: Pool = Pool::of_mib(48);
-pub(super) static MACHINE_SOURCES: Pool = Pool::of_mib(24);
+pub(super) static TOTALS: MemoryPool = MemoryPool::of_mib(48);
+pub(super) static VALUES: MemoryPool = MemoryPool::of_mib(16);
+pub(super) static APP_LISTS: MemoryPool = MemoryPool::of_mib(8);
+pub(super) static MACHINES: MemoryPool = MemoryPool::of_mib(48);
+pub(super) static MACHINE_RULES: MemoryPool = MemoryPool::of_mib(128);
+pub(super) static MACHINE_ENDPOINTS: MemoryPool = MemoryPool::of_mib(48);
+pub(super) static MACHINE_SOURCES: MemoryPool = MemoryPool::of_mib(24);
 
 /// Memory that its series divide evenly, so more of them means a shorter past for each.
-pub(super) struct Pool {
+pub(super) struct MemoryPool {
     bytes: usize,
     members: AtomicUsize,
 }
 
 pub(super) struct Series<T> {
-    pool: &'static Pool,
+    pool: &'static MemoryPool,
     fine: Tier<T>,
     coarse: Tier<T>,
 }
@@ -56,7 +56,7 @@ struct Tier<T> {
     since: i64,
 }
 
-impl Pool {
+impl MemoryPool {
     pub const fn of_mib(mib: usize) -> Self {
         Self { bytes: mib << 20, members: AtomicUsize::new(0) }
     }
@@ -64,7 +64,7 @@ impl Pool {
 
 impl<T: Step> Series<T> {
     /// With `coarse_seconds` of zero, old seconds are dropped and not summed.
-    pub fn new(pool: &'static Pool, fine_seconds: i64, coarse_seconds: i64) -> Self {
+    pub fn new(pool: &'static MemoryPool, fine_seconds: i64, coarse_seconds: i64) -> Self {
         pool.members.fetch_add(1, Relaxed);
         let tier = |kept_seconds| Tier { steps: VecDeque::new(), bytes: 0, kept_seconds, since: 0 };
         Self { pool, fine: tier(fine_seconds), coarse: tier(coarse_seconds) }
@@ -159,7 +159,7 @@ mod tests {
 
     #[test]
     fn old_seconds_are_summed_into_coarse_steps_and_leave_after_an_hour() {
-        static POOL: Pool = Pool::of_mib(128);
+        static POOL: MemoryPool = MemoryPool::of_mib(128);
         let mut series = Series::new(&POOL, FINE_SECONDS, HOUR);
         (0..10_000).for_each(|second| series.add(second, &Heavy(1)));
         assert_eq!((series.complete_since(1), series.complete_since(10)), (9_689, 6_390));
@@ -169,7 +169,7 @@ mod tests {
 
     #[test]
     fn a_thousand_machines_with_a_thousand_busy_rules_fit_the_pool_and_keep_their_latest_second() {
-        static POOL: Pool = Pool::of_mib(128);
+        static POOL: MemoryPool = MemoryPool::of_mib(128);
         let mut first = Series::new(&POOL, FINE_SECONDS, HOUR);
         (0..100).for_each(|second| first.add(second, &Heavy(1)));
         let mut others = Vec::from_iter((1..1_000).map(|_| Series::new(&POOL, FINE_SECONDS, HOUR)));

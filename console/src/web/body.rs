@@ -19,7 +19,7 @@ const PIECE_BYTES: usize = 8 << 10;
 
 /// Why the console will not go on with a request. Its text is for the client.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum RequestError {
     #[error("The console is overloaded.")]
     Overloaded,
     #[error("The body did not arrive in 30 s.")]
@@ -31,7 +31,7 @@ struct Reader {
     call: Arc<OpenCall>,
     held: usize,
     until: Instant,
-    trouble: Arc<OnceLock<Trouble>>,
+    error: Arc<OnceLock<RequestError>>,
 }
 
 /// Raises one request's limit on the size of its body.
@@ -41,16 +41,16 @@ pub(crate) fn allow_body(head: Parts, bytes: usize) -> Parts {
     request.into_parts().0
 }
 
-/// A body that breaks off, and sets `trouble`, once it is late or has no room.
+/// A body that breaks off, and sets `error`, once it is late or has no room.
 pub(crate) fn bounded(
     body: RequestBody,
     call: Arc<OpenCall>,
-    trouble: Arc<OnceLock<Trouble>>,
+    error: Arc<OnceLock<RequestError>>,
 ) -> Body {
     if body.is_end_stream() {
         return Body::empty();
     }
-    let reader = Reader { body, call, held: 0, until: Instant::now() + PATIENCE, trouble };
+    let reader = Reader { body, call, held: 0, until: Instant::now() + PATIENCE, error };
     Body::from_stream(try_unfold(reader, Reader::next_piece))
 }
 
@@ -59,10 +59,10 @@ impl Reader {
         let mut piece = Vec::new();
         while piece.len() < PIECE_BYTES {
             let frame = timeout_at(self.until, self.body.frame()).await;
-            let Some(frame) = frame.map_err(|_| self.give_up(Trouble::Late))? else { break };
+            let Some(frame) = frame.map_err(|_| self.give_up(RequestError::Late))? else { break };
             piece.extend_from_slice(&frame?.into_data().unwrap_or_default());
             if !self.call.can_keep(self.held + piece.len()) {
-                return Err(self.give_up(Trouble::Overloaded).into());
+                return Err(self.give_up(RequestError::Overloaded).into());
             }
         }
         self.held += piece.len();
@@ -70,7 +70,7 @@ impl Reader {
         Ok((!piece.is_empty()).then_some((piece, self)))
     }
 
-    fn give_up(&self, trouble: Trouble) -> Trouble {
-        *self.trouble.get_or_init(|| trouble)
+    fn give_up(&self, error: RequestError) -> RequestError {
+        *self.error.get_or_init(|| error)
     }
 }

@@ -11,18 +11,18 @@ use tidegate_agent::server::Certificate;
 use tidegate_shared::forwarded::{TrustedProxies, parse_network};
 
 #[derive(Default)]
-pub(crate) struct Front {
+pub(crate) struct Transport {
     pub certificate: Option<Arc<Certificate>>,
     pub trusted_proxies: TrustedProxies,
 }
 
-impl Front {
+impl Transport {
     pub fn scheme(&self) -> &'static str {
         if self.certificate.is_some() { "https" } else { "http" }
     }
 
     /// Tells handlers who the client is, which host it asked for, and whether it uses TLS.
-    pub(crate) fn introduce<B>(&self, request: &mut Request<B>, peer: IpAddr) {
+    pub(crate) fn annotate<B>(&self, request: &mut Request<B>, peer: IpAddr) {
         let client = SocketAddr::new(self.trusted_proxies.client(peer, request.headers()), 0);
         request.extensions_mut().insert(ConnectInfo(client));
         // HTTP/2 has it in the URI.

@@ -82,7 +82,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/webhooks/{id}/remove", get(webhooks::ask_to_remove).post(webhooks::remove))
         .merge(users::routes())
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "There is no page at this address."))
-        .layer(axum::middleware::from_fn(offload::read_aside))
+        .layer(axum::middleware::from_fn(offload::offload_reads))
         .layer(from_fn_with_state(console.clone(), require_login::admit))
         .layer(Extension(flash::Flashes::default()))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))

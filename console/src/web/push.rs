@@ -12,7 +12,7 @@ use tidegate_shared::protocol::PUSH_PATH;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use crate::Console;
-use crate::fleet::{self, Hub, Pulses};
+use crate::fleet::{self, Hub, Liveness};
 use crate::model::secret::{bearer, digest};
 
 pub(crate) fn router() -> Router<Console> {
@@ -22,7 +22,7 @@ pub(crate) fn router() -> Router<Console> {
 async fn open(
     State(console): State<Console>,
     Path(app): Path<String>,
-    Extension(pulses): Extension<Arc<Pulses>>,
+    Extension(liveness): Extension<Arc<Liveness>>,
     request: Request,
 ) -> Response {
     let Some((hub, token_id)) = authenticate(&console, &app, request.headers()) else {
@@ -33,7 +33,7 @@ async fn open(
     match create_response_with_body(&request, Body::empty) {
         Err(error) => (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
         Ok(response) => {
-            tokio::spawn(fleet::serve(hub, token_id, hyper::upgrade::on(request), pulses));
+            tokio::spawn(fleet::serve(hub, token_id, hyper::upgrade::on(request), liveness));
             response
         }
     }

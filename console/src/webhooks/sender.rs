@@ -23,7 +23,7 @@ const PAUSE_SECONDS: [u64; 4] = [0, 1, 2, 4];
 type Failure = Box<dyn Error + Send + Sync>;
 
 /// Dropping it ends its deliveries.
-pub(super) struct Courier {
+pub(super) struct Sender {
     queue: mpsc::Sender<Arc<Message>>,
     results: Arc<Mutex<Results>>,
     _task: AbortOnDropHandle<()>,
@@ -48,7 +48,7 @@ struct Results {
     dropped: usize,
 }
 
-impl Courier {
+impl Sender {
     pub fn start(hook: &Webhook) -> Self {
         let (queue, mut waiting) = mpsc::channel::<Arc<Message>>(MAX_WAITING);
         let results = Arc::<Mutex<Results>>::default();

@@ -21,7 +21,7 @@ const CONSOLE: &[&str] = &[
     "console convert",
     "apps accounts",
     "fleet traffic webhooks",
-    "store",
+    "database",
     "model blocking http_client schema",
 ];
 const AGENT: &[&str] = &[

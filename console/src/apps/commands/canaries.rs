@@ -4,25 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_shared::rule::Rule;
 
-use super::{Choice, Outcome, Subject};
+use super::{Choice, Outcome, RuleRef};
 use crate::fleet::{CanaryPush, Hub, Live, Machine};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
-use crate::model::{CanaryKey, CanaryRecord, Deed, Ending, StoredRule, Terms, Weight};
+use crate::model::{
+    AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, StoredRule, Weight,
+};
 
 /// Has the chosen machines run `rule` in place of the stored one. Nothing is queued for one
 /// that is offline. Of a new rule, only an id and the name are stored.
 pub(crate) async fn push_canary(
     hub: &Hub,
     actor: &str,
-    subject: Subject<'_>,
+    rule_ref: RuleRef<'_>,
     rule: Rule,
     choice: &Choice,
-    terms: Terms,
+    limits: CanaryLimits,
 ) -> Result<Outcome> {
-    terms.check()?;
+    limits.check()?;
     let mut edit = hub.edit(actor).await?;
-    let id = edit.admit(subject, &rule)?;
+    let id = edit.admit(rule_ref, &rule)?;
     let machines = choice.resolve(hub)?;
 
     let token = random_id();
@@ -32,7 +34,7 @@ pub(crate) async fn push_canary(
         stored.name = rule.name.clone();
     }
     let (author, started_at, weight) = (edit.actor.clone(), edit.now, Weight::of(&rule));
-    let record = CanaryRecord { author, started_at, ended: None, terms, weight, judged: None };
+    let record = CanaryRecord { author, started_at, ended: None, limits, weight, judged: None };
     for (machine, process) in recipients.iter().cloned() {
         let key = CanaryKey { token: token.clone(), machine, process };
         stored.canaries.insert(key, record.clone());
@@ -41,7 +43,7 @@ pub(crate) async fn push_canary(
     super::size::check(&edit.app, "rule")?;
 
     edit.canary =
-        Some(CanaryPush { id: id.clone(), token: token.clone(), rule, terms, recipients });
+        Some(CanaryPush { id: id.clone(), token: token.clone(), rule, limits, recipients });
     Ok(Outcome { canary: Some(token), ..edit.commit_rule(&id, Some(machines), true).await? })
 }
 
@@ -90,8 +92,8 @@ pub(crate) async fn promote(
         if reported.contains_key(&key.token) { Ending::Promoted } else { Ending::Submitted }
     };
     let trying = hub.read(|live| machines_trying(live, stored, &reported));
-    edit.submit(Subject::Existing { id, revision }, rule, why)?;
-    edit.deed = Some(Deed::RulePromote);
+    edit.submit(RuleRef::Existing { id, revision }, rule, why)?;
+    edit.action = Some(AuditAction::RulePromote);
     let stored = edit.app.rule_mut(id)?;
     stored.machines.retain(|name, enabled| *enabled || !trying.contains(name));
     if !stored.enabled {

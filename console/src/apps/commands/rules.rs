@@ -2,7 +2,7 @@
 
 use tidegate_shared::rule::Rule;
 
-use super::{Choice, Outcome, Subject};
+use super::{Choice, Outcome, RuleRef};
 use crate::fleet::Hub;
 use crate::model::Ending;
 use crate::model::error::{Error, Result};
@@ -12,12 +12,12 @@ use crate::model::error::{Error, Result};
 pub(crate) async fn submit(
     hub: &Hub,
     actor: &str,
-    subject: Subject<'_>,
+    rule_ref: RuleRef<'_>,
     rule: Rule,
     enable: bool,
 ) -> Result<Outcome> {
     let mut edit = hub.edit(actor).await?;
-    let id = edit.submit(subject, rule, |_| Ending::Submitted)?;
+    let id = edit.submit(rule_ref, rule, |_| Ending::Submitted)?;
     if enable {
         edit.app.rule_mut(&id)?.switch_all(true);
     }

@@ -2,37 +2,37 @@
 
 use tidegate_shared::protocol::Switch;
 
-use super::{Deliveries, Outcome, Subject};
+use super::{Deliveries, Outcome, RuleRef};
 use crate::apps::queries;
+use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::model::{Deed, Ending, StoredRule};
-use crate::store::Store;
+use crate::model::{AuditAction, Ending, StoredRule};
 
 /// Submits the content of the revision `to` as a new one. `revision` is the current one, as the
 /// user saw it. A deleted rule has none, and returns disabled under its old id.
 pub(crate) async fn roll_back(
     hub: &Hub,
-    store: &Store,
+    database: &Database,
     actor: &str,
     id: &str,
     to: &str,
     revision: Option<&str>,
 ) -> Result<Outcome> {
     let mut edit = hub.edit(actor).await?;
-    let rule = queries::revision(hub, store, id, to).await?.rule;
-    let (deed, revision) = match revision {
+    let rule = queries::revision(hub, database, id, to).await?.rule;
+    let (action, revision) = match revision {
         _ if !edit.app.rules.contains_key(id) => {
             let stored = StoredRule { id: id.to_owned(), ..StoredRule::named(&rule.name) };
             let revision = stored.revision.clone();
             edit.add(stored)?;
-            (Deed::RuleRestore, revision)
+            (AuditAction::RuleRestore, revision)
         }
-        Some(revision) => (Deed::RuleRollback, revision.to_owned()),
+        Some(revision) => (AuditAction::RuleRollback, revision.to_owned()),
         None => return Err(Error::invalid("revision", "is required, since the rule exists")),
     };
-    edit.submit(Subject::Existing { id, revision: &revision }, rule, |_| Ending::Submitted)?;
-    edit.deed = Some(deed);
+    edit.submit(RuleRef::Existing { id, revision: &revision }, rule, |_| Ending::Submitted)?;
+    edit.action = Some(action);
     edit.commit_rule(id, None, true).await
 }
 

@@ -95,8 +95,8 @@ impl Finding {
     }
 
     fn write(self, record: &mut CanaryRecord, now: Timestamp) {
-        // The console may hear of it late, but a canary never outlasts its time limit.
-        let at = record.terms.deadline(record.started_at).map_or(now, |at| at.min(now));
+        // The console may learn of it late, but a canary never outlasts its time limit.
+        let at = record.limits.deadline(record.started_at).map_or(now, |at| at.min(now));
         record.ended = self.ending().map(|why| (why, at));
         if let Self::GuardFired(Some(Counts { admitted, refused, would_refuse })) = self {
             let calls = admitted.saturating_add(refused).saturating_add(would_refuse);
@@ -108,7 +108,7 @@ impl Finding {
 /// An agent ends a canary on time even while it cannot say so.
 fn lapse(record: &CanaryRecord, machine: &Machine, now: Timestamp) -> Option<Finding> {
     let is_unheard = record.ended.is_none() && !machine.is_online();
-    let is_over = is_unheard && record.terms.deadline(record.started_at)? <= now;
+    let is_over = is_unheard && record.limits.deadline(record.started_at)? <= now;
     is_over.then_some(Finding::Ended(Ending::Expired))
 }
 

@@ -8,7 +8,7 @@ use super::{LiveCanary, RuleOnMachine, RuleView, Runs};
 
 /// One cluster rate limit of the stored rule, or of a canary.
 #[derive(Debug, Clone)]
-pub(crate) struct Budget {
+pub(crate) struct BudgetUsage {
     /// The canary's token.
     pub canary: Option<String>,
     /// Its position among the rule's limits.
@@ -29,7 +29,7 @@ pub(crate) struct Part {
 
 impl RuleView {
     /// The budgets that some machine runs.
-    pub fn budgets(&self) -> Vec<Budget> {
+    pub fn budgets(&self) -> Vec<BudgetUsage> {
         let mut sharing: BTreeMap<Option<&str>, Vec<(&str, &RuleOnMachine)>> = BTreeMap::new();
         for (machine, rule) in self.machines.iter().filter(|(_, rule)| rule.is_enforced()) {
             let canary = match &rule.runs {
@@ -44,7 +44,7 @@ impl RuleView {
             let limits = self.version(canary).into_iter().flat_map(|rule| &rule.limits);
             for (index, limit) in limits.enumerate() {
                 if let Some(rate) = limit.rate().filter(|rate| rate.scope == Scope::Cluster) {
-                    budgets.push(Budget::of(canary, index, rate, &machines));
+                    budgets.push(BudgetUsage::of(canary, index, rate, &machines));
                 }
             }
         }
@@ -64,7 +64,7 @@ impl RuleView {
     }
 }
 
-impl Budget {
+impl BudgetUsage {
     fn of(
         canary: Option<&str>,
         limit: usize,

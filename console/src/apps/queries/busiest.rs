@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::stats::check_scope;
 use crate::fleet::Hub;
 use crate::model::error::Result;
-use crate::traffic::{Lists, Ranking, Scope, VALUE_SECONDS};
+use crate::traffic::{BusiestLists, Ranking, TrafficScope, VALUE_SECONDS};
 
 /// Short, so that a flood tops its list within seconds.
 const WINDOW_SECONDS: i64 = 10;
@@ -42,7 +42,7 @@ pub(crate) struct Ranked {
 
 /// Over the last 10 seconds, on one machine or all.
 pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
-    check_scope(hub, Scope { rule: None, machine })?;
+    check_scope(hub, TrafficScope { rule: None, machine })?;
     let now = Timestamp::now();
     let start = (now.as_second() - WINDOW_SECONDS).max(hub.traffic().started());
     let rank = |steps: Vec<&(i64, [Ranking; 2])>, since: i64| {
@@ -53,8 +53,8 @@ pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
             ranked(&sum, |busy| busy.calls, from, now)
         })
     };
-    let read = |lists: &Lists| {
-        let [routes, methods] = rank(lists.places().collect(), lists.places_since());
+    let read = |lists: &BusiestLists| {
+        let [routes, methods] = rank(lists.endpoints().collect(), lists.endpoints_since());
         let [callers, clients] = rank(lists.sources().collect(), lists.sources_since());
         Busiest { routes, methods, callers, clients }
     };
@@ -63,7 +63,7 @@ pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
 
 /// Over the last minute, on all machines.
 pub(crate) fn values(hub: &Hub, id: &str) -> Result<Values> {
-    check_scope(hub, Scope { rule: Some(id), machine: None })?;
+    check_scope(hub, TrafficScope { rule: Some(id), machine: None })?;
     let now = Timestamp::now();
     let start = (now.as_second() - VALUE_SECONDS).max(hub.traffic().started());
     let (values, from) = hub.traffic().values(id, start);

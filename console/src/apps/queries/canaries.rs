@@ -9,7 +9,7 @@ use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
 
 use crate::fleet::Live;
-use crate::model::{Ending, Judged, StoredRule, Terms};
+use crate::model::{CanaryLimits, Ending, Judged, StoredRule};
 
 /// One push that is still in force somewhere.
 #[derive(Debug, Clone, Default, Serialize, ToSchema)]
@@ -27,7 +27,7 @@ pub(crate) struct LiveCanary {
     #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub limits: CanaryLimits,
 }
 
 /// One push that ended, for one reason, on some machines.
@@ -44,7 +44,7 @@ pub(crate) struct EndedCanary {
     /// Why an agent rejected it, for as long as that agent still reports so.
     pub error: Option<String>,
     #[serde(flatten)]
-    pub terms: Terms,
+    pub limits: CanaryLimits,
     /// By machine: the calls on which its guard fired.
     pub judged: BTreeMap<String, Judged>,
 }
@@ -55,7 +55,7 @@ pub(super) fn live_canaries(live: &Live, stored: &StoredRule) -> Vec<LiveCanary>
         for reported in machine.processes.iter().filter_map(|process| process.canary(&stored.id)) {
             let canary = by_token.entry(&reported.token).or_default();
             canary.machines.insert(name.clone());
-            canary.terms = reported.terms;
+            canary.limits = reported.limits;
             canary.rule = canary.rule.take().or_else(|| reported.rule.clone());
         }
     }
@@ -63,7 +63,7 @@ pub(super) fn live_canaries(live: &Live, stored: &StoredRule) -> Vec<LiveCanary>
         if let Some(machine) = live.machines().get(&key.machine).filter(|it| !it.is_online()) {
             let canary = by_token.entry(&key.token).or_default();
             canary.away.insert(key.machine.clone());
-            canary.terms = record.terms;
+            canary.limits = record.limits;
             let last = machine.parting_canaries.get(&stored.id).filter(|it| it.token == key.token);
             canary.rule = canary.rule.take().or_else(|| last?.rule.clone());
         }
@@ -107,7 +107,7 @@ pub(super) fn ended_canaries(live: &Live, stored: &StoredRule) -> Vec<EndedCanar
                 ended_at,
                 reason,
                 error,
-                terms: record.terms,
+                limits: record.limits,
                 judged: judged.into_iter().collect(),
             }),
         }

@@ -2,14 +2,14 @@
 
 mod budget;
 mod caveats;
-mod sieve;
+mod filter;
 
 use jiff::Timestamp;
 use tidegate_shared::rule::{Rate, Rule, Scope};
 
 use self::budget::refusals;
-pub(crate) use self::caveats::{Doubt, Lean};
-use self::sieve::{Sieve, WINDOW_SECONDS};
+pub(crate) use self::caveats::{Bias, Caveat};
+use self::filter::{TargetFilter, WINDOW_SECONDS};
 use crate::fleet::Hub;
 
 pub(crate) struct Estimate {
@@ -23,21 +23,21 @@ pub(crate) struct Estimate {
     pub machines: usize,
     pub refused: u64,
     /// What the traffic cannot tell.
-    pub doubts: Vec<Doubt>,
+    pub caveats: Vec<Caveat>,
 }
 
 /// None if no machine has reported a call to the rule's targets.
 pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> {
     // Messages for later seconds are still on their way.
     let to = (Timestamp::now().as_millisecond() - 500).div_euclid(1_000);
-    let (mut from, mut sieve) = (to - WINDOW_SECONDS, Sieve::new(rule));
+    let (mut from, mut filter) = (to - WINDOW_SECONDS, TargetFilter::new(rule));
     let mut machines = Vec::new();
     hub.traffic().each_machine(|machine| {
         let lists = &machine.lists;
-        let calls = sieve.calls(lists, to);
+        let calls = filter.calls(lists, to);
         if calls.iter().any(|calls| *calls > 0) {
-            let sources_since = sieve.source.as_ref().map_or(0, |_| lists.sources_since());
-            from = from.max(lists.places_since()).max(sources_since);
+            let sources_since = filter.source.as_ref().map_or(0, |_| lists.sources_since());
+            from = from.max(lists.endpoints_since()).max(sources_since);
             machines.push(calls);
         }
     });
@@ -57,7 +57,7 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
             Scope::Machine => (machines.iter().map(|calls| refusals(rate, &calls[first..])))
                 .fold(0, u64::saturating_add),
         },
-        doubts: caveats::about(&sieve, rate, total.len()),
+        caveats: caveats::about(&filter, rate, total.len()),
         total,
     })
 }

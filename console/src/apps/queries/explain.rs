@@ -12,11 +12,11 @@ use utoipa::ToSchema;
 use super::revisions::revision;
 use super::stats::check_scope;
 use super::{RuleOnMachine, Runs};
+use crate::database::Database;
 use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::{App, StoredRule};
-use crate::store::Store;
-use crate::traffic::Scope;
+use crate::traffic::TrafficScope;
 
 /// Both lists are in name order.
 #[derive(Default, Serialize, ToSchema)]
@@ -62,11 +62,11 @@ const EXPIRED: &str = "It has expired.";
 /// By the stored rules or, for a machine, by what it reports that it runs.
 pub(crate) async fn explain(
     hub: &Hub,
-    store: &Store,
+    database: &Database,
     call: &Description,
     machine: Option<&str>,
 ) -> Result<Explanation> {
-    check_scope(hub, Scope { rule: None, machine })?;
+    check_scope(hub, TrafficScope { rule: None, machine })?;
     let (switch, mut candidates) = match machine {
         Some(name) => hub.read(|live| as_reported(live, name))?,
         None => as_stored(&hub.app()),
@@ -75,7 +75,7 @@ pub(crate) async fn explain(
     let mut explanation = Explanation::default();
     for mut candidate in candidates {
         if let Some(older) = &candidate.older {
-            let older = revision(hub, store, &candidate.id, older).await.map(|it| it.rule);
+            let older = revision(hub, database, &candidate.id, older).await.map(|it| it.rule);
             candidate.rule = older.or(Err("This machine runs a version that the console lacks."));
         }
         explanation.judge(candidate, switch, call);

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use crate::database::history::TIERS;
 use crate::model::error::{Error, Result};
-use crate::store::history::TIERS;
 
 const DEFAULT_SECONDS: i64 = 3_600;
 const OLDEST_SECONDS: i64 = 30 * 86_400;

@@ -2,14 +2,14 @@
 
 use tidegate_shared::rule::Rule;
 
+use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::Revision;
 use crate::model::error::{Error, Result};
-use crate::store::Store;
 
 /// The latest 100, newest first.
-pub(crate) async fn revisions(hub: &Hub, store: &Store, id: &str) -> Result<Vec<Revision>> {
-    let revisions = store.revisions(hub.name(), id).await?;
+pub(crate) async fn revisions(hub: &Hub, database: &Database, id: &str) -> Result<Vec<Revision>> {
+    let revisions = database.revisions(hub.name(), id).await?;
     if revisions.is_empty() {
         hub.app().rule(id)?;
     }
@@ -17,25 +17,30 @@ pub(crate) async fn revisions(hub: &Hub, store: &Store, id: &str) -> Result<Vec<
 }
 
 /// Any revision, however old.
-pub(crate) async fn revision(hub: &Hub, store: &Store, id: &str, wanted: &str) -> Result<Revision> {
-    if let Some(found) = store.revision(hub.name(), id, wanted).await? {
+pub(crate) async fn revision(
+    hub: &Hub,
+    database: &Database,
+    id: &str,
+    wanted: &str,
+) -> Result<Revision> {
+    if let Some(found) = database.revision(hub.name(), id, wanted).await? {
         return Ok(found);
     }
     // An unknown rule is the graver fault, so it is the one to report.
-    revisions(hub, store, id).await?;
+    revisions(hub, database, id).await?;
     Err(Error::invalid("to", "is not a revision of this rule; its history lists them"))
 }
 
 /// The revisions at these positions, each with the content that it replaced.
 pub(crate) async fn revisions_at(
     hub: &Hub,
-    store: &Store,
+    database: &Database,
     id: &str,
     positions: &[i64],
 ) -> Result<Vec<(Revision, Option<Rule>)>> {
     let mut revisions = Vec::new();
     for &position in positions {
-        revisions.extend(store.revision_at(hub.name(), id, position).await?);
+        revisions.extend(database.revision_at(hub.name(), id, position).await?);
     }
     Ok(revisions)
 }

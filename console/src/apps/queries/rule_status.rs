@@ -7,7 +7,7 @@ use crate::model::StoredRule;
 
 /// Numbers of online machines.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Standing {
+pub(crate) struct RuleStatus {
     /// Those that do not hold the rule as it is stored.
     pub out_of_sync: usize,
     /// Of a rule that expires: those where it would run, but is over by their clock.
@@ -24,26 +24,26 @@ pub(crate) struct Standing {
     pub has_breakers: bool,
 }
 
-impl Standing {
+impl RuleStatus {
     pub(super) fn of(live: &Live, stored: &StoredRule) -> Self {
         let expires = stored.rule.as_ref().is_some_and(|rule| rule.expires_at.is_some());
-        let (mut standing, sequence) = (Self::default(), live.sequence());
+        let (mut status, sequence) = (Self::default(), live.sequence());
         for (name, machine) in live.machines().iter().filter(|(_, machine)| machine.is_online()) {
             // Most machines hold the latest snapshot, which spares looking into it.
             if !machine.is_in_sync(sequence) && !machine.holds(stored) {
-                standing.out_of_sync += 1;
+                status.out_of_sync += 1;
             } else if expires && stored.enabled_on(name) {
-                standing.count_expiry(machine, &stored.id);
+                status.count_expiry(machine, &stored.id);
             }
             let reports = || machine.processes.iter().filter_map(|process| process.report.as_ref());
             if reports().any(|report| report.fallbacks.contains(&stored.id)) {
-                standing.on_fallback += 1;
+                status.on_fallback += 1;
             } else if reports().any(|report| report.notices.contains_key(&stored.id)) {
-                standing.hampered += 1;
+                status.hampered += 1;
             }
-            standing.count_breakers(machine, &stored.id);
+            status.count_breakers(machine, &stored.id);
         }
-        standing
+        status
     }
 
     fn count_expiry(&mut self, machine: &Machine, id: &str) {

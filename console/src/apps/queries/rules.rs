@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tidegate_shared::rule::Mode;
 
 use super::canaries::{ended_canaries, live_canaries};
-use super::{EndedCanary, LiveCanary, MachineView, RuleOnMachine, Standing};
+use super::{EndedCanary, LiveCanary, MachineView, RuleOnMachine, RuleStatus};
 use crate::fleet::{Activity, Hub, Live};
 use crate::model::StoredRule;
 use crate::model::error::Result;
@@ -16,7 +16,7 @@ pub(crate) struct RuleSummary {
     pub stored: Arc<StoredRule>,
     /// Newest first.
     pub canaries: Vec<LiveCanary>,
-    pub standing: Standing,
+    pub status: RuleStatus,
     /// Over all machines.
     pub activity: Activity,
 }
@@ -31,7 +31,7 @@ pub(crate) struct RuleView {
     pub canaries: Vec<LiveCanary>,
     /// Latest first.
     pub ended: Vec<EndedCanary>,
-    pub standing: Standing,
+    pub status: RuleStatus,
     /// Over all machines.
     pub activity: Activity,
 }
@@ -53,7 +53,7 @@ pub(crate) fn summaries(hub: &Hub, rules: &[Arc<StoredRule>]) -> Vec<RuleSummary
         let stored = live.app().rules.get(&listed.id)?.clone();
         Some(RuleSummary {
             canaries: live_canaries(live, &stored),
-            standing: Standing::of(live, &stored),
+            status: RuleStatus::of(live, &stored),
             activity: live.counts().of_rule(&stored.id),
             stored,
         })
@@ -72,7 +72,7 @@ pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
             machines: machines.collect(),
             canaries: live_canaries(live, &stored),
             ended: ended_canaries(live, &stored),
-            standing: Standing::of(live, &stored),
+            status: RuleStatus::of(live, &stored),
             activity: live.counts().of_rule(id),
             stored,
         })

@@ -3,11 +3,11 @@
 use std::ops::Range;
 
 use super::TimeRange;
-use crate::apps::history::History;
+use crate::apps::history::TrafficHistory;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::{COARSE_STEP, Points, Sample, floor};
-use crate::traffic::{FINE_SECONDS, Scope};
+use crate::traffic::{FINE_SECONDS, TrafficScope};
 
 /// Steps of one length, without those in which nothing was reported.
 pub(crate) struct Steps {
@@ -23,7 +23,7 @@ pub(crate) struct Moment {
     pub at: f64,
     /// How long the samples took to gather.
     pub seconds: f64,
-    /// Of the scope's calls. None if the console was not there to hear.
+    /// Of the scope's calls. None if the console was not running.
     pub calls: Option<Sample>,
     /// Of all calls on the scope's machines, which is where heap and CPU are.
     pub whole: Option<Sample>,
@@ -31,8 +31,8 @@ pub(crate) struct Moment {
 
 pub(crate) async fn steps(
     hub: &Hub,
-    history: &History,
-    scope: Scope<'_>,
+    history: &TrafficHistory,
+    scope: TrafficScope<'_>,
     range: TimeRange,
 ) -> Result<Steps> {
     check_scope(hub, scope)?;
@@ -44,12 +44,12 @@ pub(crate) async fn steps(
 /// Every step of a range, as fine as each part of it is known, and ending with the present.
 pub(crate) async fn moments(
     hub: &Hub,
-    history: &History,
-    scope: Scope<'_>,
+    history: &TrafficHistory,
+    scope: TrafficScope<'_>,
     range: TimeRange,
 ) -> Result<Vec<Moment>> {
     check_scope(hub, scope)?;
-    let whole = Scope { rule: None, ..scope };
+    let whole = TrafficScope { rule: None, ..scope };
     let (now, traffic) = (range.now.as_second(), hub.traffic());
     let since = |scope| traffic.complete_since(scope, 1, now);
     let (coarse_to, fine_from) = match since(scope).max(since(whole)) {
@@ -60,7 +60,7 @@ pub(crate) async fn moments(
         since => [floor(since + COARSE_STEP - 1, COARSE_STEP); 2].into(),
     };
     // Messages for later seconds are still on their way.
-    let heard = (range.now.as_millisecond() - 500).div_euclid(1_000);
+    let known_until = (range.now.as_millisecond() - 500).div_euclid(1_000);
     let parts = [
         (TimeRange { to: coarse_to.min(range.to), ..range }, range.saved_step()),
         (TimeRange { from: fine_from, ..range }, 1),
@@ -73,15 +73,15 @@ pub(crate) async fn moments(
             None => None,
         };
         let own = own.as_ref().unwrap_or(&all);
-        for at in (floor(part.from, step)..part.to.min(heard)).step_by(step as usize) {
-            let seconds = step.min(heard - at);
+        for at in (floor(part.from, step)..part.to.min(known_until)).step_by(step as usize) {
+            let seconds = step.min(known_until - at);
             // A step that has only just begun would mostly show which agents were quickest.
             if seconds < step.min(COARSE_STEP) {
                 continue;
             }
             let whole = all.points.get(&at).copied();
-            let was_heard = at >= own.seconds.start && (whole.is_some() || at >= traffic.started());
-            let calls = own.points.get(&at).copied().or(was_heard.then(Sample::default));
+            let is_known = at >= own.seconds.start && (whole.is_some() || at >= traffic.started());
+            let calls = own.points.get(&at).copied().or(is_known.then(Sample::default));
             let middle = at as f64 + (seconds - 1) as f64 / 2.0;
             moments.push(Moment { at: middle, seconds: seconds as f64, calls, whole });
         }
@@ -96,8 +96,8 @@ pub(crate) async fn moments(
 
 async fn read(
     hub: &Hub,
-    history: &History,
-    scope: Scope<'_>,
+    history: &TrafficHistory,
+    scope: TrafficScope<'_>,
     range: TimeRange,
     step: i64,
 ) -> Steps {
@@ -115,7 +115,7 @@ async fn read(
 }
 
 /// Fails unless the app has the scope's rule and machine.
-pub(super) fn check_scope(hub: &Hub, scope: Scope) -> Result<()> {
+pub(super) fn check_scope(hub: &Hub, scope: TrafficScope) -> Result<()> {
     scope.rule.map(|id| hub.app().rule(id).map(drop)).transpose()?;
     match scope.machine {
         Some(name) if !hub.read(|live| live.machines().contains_key(name)) => {

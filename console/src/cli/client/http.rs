@@ -59,7 +59,7 @@ pub(crate) enum ClientError {
     Refused { status: u16, code: String, message: String, body: Value },
     #[error("cannot reach the console at {url}: {why}")]
     Unreachable { url: String, why: String },
-    #[error("the console at {url} gave no answer: {why}{}", doubt(*.is_write))]
+    #[error("the console at {url} gave no answer: {why}{}", caveat(*.is_write))]
     Unanswered { url: String, why: String, is_write: bool },
     /// An answer from something else, such as a proxy.
     #[error("{url} answered {what}, which is not from Tidegate's API; {advice}")]
@@ -211,6 +211,6 @@ impl Client {
     }
 }
 
-fn doubt(is_write: bool) -> &'static str {
+fn caveat(is_write: bool) -> &'static str {
     if is_write { ". Look before you try again, since a change may have been made" } else { "" }
 }

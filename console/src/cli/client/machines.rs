@@ -53,7 +53,7 @@ pub(crate) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, F
             let mut table =
                 Table::new(&["MACHINE", "STATE", "RULES RUNNING", "LABELS", "VERSION", "NOTES"]);
             machines.iter().for_each(|machine| table.row(machine.cells()));
-            let uses = |store| machines.iter().any(|it| it.online && it.cluster_store == store);
+            let uses = |database| machines.iter().any(|it| it.online && it.cluster_store == database);
             if uses(true) && uses(false) {
                 warn("warning: only some machines have --cluster-store, so a cluster limit has two budgets");
             }

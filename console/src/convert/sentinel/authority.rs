@@ -7,7 +7,7 @@ use serde_json::json;
 use super::common::{BOOKKEEPING, COMMON};
 use super::group::Groups;
 use super::resource::Resource;
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::Fields;
 
 #[derive(Clone, PartialEq)]
@@ -20,7 +20,7 @@ pub(super) fn convert(
     rule: &Fields,
     groups: &Groups,
     lists: &mut HashMap<String, List>,
-) -> Option<Draft> {
+) -> Option<UncheckedRule> {
     rule.allow_only(&[COMMON, &["strategy"], BOOKKEEPING]);
     let denies = rule.code("strategy", &[false, true]).unwrap_or(false);
     let list = List { denies, callers: callers(rule) };

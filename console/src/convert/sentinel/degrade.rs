@@ -5,7 +5,7 @@ use serde_json::json;
 use super::common::{BOOKKEEPING, COMMON, DAY_SECONDS, note_ignored_caller};
 use super::group::Groups;
 use super::resource::Resource;
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::{Fields, MAX_COUNT};
 
 const FIELDS: &[&str] =
@@ -20,7 +20,7 @@ enum Grade {
     ErrorCount,
 }
 
-pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<Draft> {
+pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<UncheckedRule> {
     rule.allow_only(&[COMMON, FIELDS, OUTDATED, BOOKKEEPING]);
     rule.require(&["count", "timeWindow"]);
     note_ignored_caller(rule);

@@ -8,7 +8,7 @@ use super::cluster::{self, Sharing};
 use super::common::{BOOKKEEPING, COMMON, DAY_SECONDS, MAX_WAIT_MS, round_down};
 use super::group::Groups;
 use super::resource::Resource;
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::{Fields, MAX_COUNT};
 
 const FIELDS: &[&str] = &[
@@ -34,7 +34,7 @@ pub(super) fn convert(
     rule: &Fields,
     groups: &Groups,
     callers: &HashMap<String, BTreeSet<String>>,
-) -> Option<Draft> {
+) -> Option<UncheckedRule> {
     rule.allow_only(&[COMMON, FIELDS, cluster::FIELDS, BOOKKEEPING]);
     rule.require(&["count"]);
     let counts_threads = rule.code("grade", &[true, false]).unwrap_or(false);

@@ -5,10 +5,10 @@ use serde_json::json;
 use super::cluster;
 use super::common::{BOOKKEEPING, DAY_SECONDS};
 use super::group::Groups;
-use super::parameter::Budget;
+use super::parameter::KeyedRate;
 use super::paths::whole_match;
 use super::resource::Resource;
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::Fields;
 
 const FIELDS: &[&str] = &[
@@ -25,9 +25,9 @@ const FIELDS: &[&str] = &[
     "paramItem",
 ];
 
-pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<Draft> {
+pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<UncheckedRule> {
     rule.allow_only(&[FIELDS, cluster::FIELDS, BOOKKEEPING]);
-    let budget = Budget {
+    let budget = KeyedRate {
         seconds: seconds(rule),
         burst_field: "burst",
         wait_field: "maxQueueingTimeoutMs",

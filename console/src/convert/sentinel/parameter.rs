@@ -8,7 +8,7 @@ use super::common::{
 };
 use super::group::Groups;
 use super::resource::Resource;
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::{Fields, MAX_COUNT};
 
 const FIELDS: &[&str] = &[
@@ -23,18 +23,18 @@ const FIELDS: &[&str] = &[
 ];
 
 /// What parameter and gateway rules spell differently.
-pub(super) struct Budget {
+pub(super) struct KeyedRate {
     pub seconds: u64,
     pub burst_field: &'static str,
     pub wait_field: &'static str,
     pub usual_wait_ms: u64,
 }
 
-pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<Draft> {
+pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<UncheckedRule> {
     rule.allow_only(&[COMMON, FIELDS, cluster::FIELDS, BOOKKEEPING]);
     rule.require(&["paramIdx"]);
     note_ignored_caller(rule);
-    let budget = Budget {
+    let budget = KeyedRate {
         seconds: rule.whole("durationInSec", 1..=DAY_SECONDS).unwrap_or(1),
         burst_field: "burstCount",
         wait_field: "maxQueueingTimeMs",
@@ -64,7 +64,7 @@ pub(super) fn convert(rule: &Fields, groups: &Groups) -> Option<Draft> {
     Some(resource.limited(&format!("by argument {index}"), limit))
 }
 
-impl Budget {
+impl KeyedRate {
     /// Sentinel refills a value's bucket once a whole period has passed since the last refill.
     /// Without a burst, that is a fixed window which starts with its first call.
     pub fn limit(&self, rule: &Fields) -> Value {

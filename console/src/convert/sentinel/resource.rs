@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::group::Groups;
 use super::paths::{note_final_slash, path_test, whole_match};
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::Fields;
 
 const HTTP_METHODS: [&str; 8] =
@@ -90,9 +90,9 @@ impl Resource {
     }
 
     /// A rule with one limit, named after this resource and `purpose`.
-    pub fn limited(self, purpose: &str, limit: Value) -> Draft {
+    pub fn limited(self, purpose: &str, limit: Value) -> UncheckedRule {
         let call_type = if self.is_web { "web" } else { "method" };
-        Draft {
+        UncheckedRule {
             name: format!("{} {purpose}", self.name),
             enabled: true,
             rule: json!({"type": call_type, "targets": self.targets, "limits": [limit]}),

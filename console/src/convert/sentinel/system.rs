@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::common::{BOOKKEEPING, COMMON, round_down};
 use super::degrade::percent;
-use crate::convert::Draft;
+use crate::convert::UncheckedRule;
 use crate::convert::fields::{Fields, MAX_COUNT};
 
 /// `avgLoad` is the old dashboard's word for `highestSystemLoad`.
@@ -12,27 +12,27 @@ const FIELDS: &[&str] =
     &["qps", "maxThread", "highestCpuUsage", "highestSystemLoad", "avgLoad", "avgRt"];
 const INBOUND: &str = "covers every HTTP and gRPC request, but no method called in another way";
 
-pub(super) fn convert(rule: &Fields) -> Vec<Draft> {
+pub(super) fn convert(rule: &Fields) -> Vec<UncheckedRule> {
     rule.allow_only(&[FIELDS, COMMON, BOOKKEEPING]);
     let is_on = |name| rule.number(name).is_some_and(|number| number >= 0.0);
     let threshold = |name, most| is_on(name).then(|| rule.decimal(name, most)).flatten();
-    let mut drafts = Vec::new();
+    let mut unchecked = Vec::new();
     if let Some(qps) = threshold("qps", MAX_COUNT) {
         rule.differs("qps", INBOUND);
         let limit = json!({"kind": "rate", "threshold": round_down(rule, "qps", qps)});
-        drafts.push(on_everything("system rate", limit));
+        unchecked.push(on_everything("system rate", limit));
     }
     if let Some(threads) = threshold("maxThread", MAX_COUNT) {
         rule.differs("maxThread", format!("{INBOUND}; Sentinel admits one call more than it says"));
         let limit = json!({"kind": "concurrency", "threshold": threads as u64});
-        drafts.push(on_everything("system threads", limit));
+        unchecked.push(on_everything("system threads", limit));
     }
     if let Some(usage) = threshold("highestCpuUsage", 1) {
         let why =
             format!("{INBOUND}; it measures the service that the agent watches, not its host");
         rule.differs("highestCpuUsage", why);
         let limit = json!({"kind": "cpu", "threshold_percent": percent(usage), "period_ms": 1_000});
-        drafts.push(on_everything("system cpu", limit));
+        unchecked.push(on_everything("system cpu", limit));
     }
     for name in ["highestSystemLoad", "avgLoad"].into_iter().filter(|name| is_on(name)) {
         rule.leave_out_part(
@@ -43,10 +43,10 @@ pub(super) fn convert(rule: &Fields) -> Vec<Draft> {
     if is_on("avgRt") {
         rule.leave_out_part("avgRt", "has no equivalent; the nearest is a breaker on slow calls");
     }
-    drafts
+    unchecked
 }
 
-fn on_everything(name: &str, limit: Value) -> Draft {
+fn on_everything(name: &str, limit: Value) -> UncheckedRule {
     let rule = json!({"type": "web", "targets": [{"path": "/**"}], "limits": [limit]});
-    Draft { name: name.to_owned(), enabled: true, rule, targets_from: "" }
+    UncheckedRule { name: name.to_owned(), enabled: true, rule, targets_from: "" }
 }

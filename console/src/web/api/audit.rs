@@ -10,9 +10,9 @@ use utoipa_axum::routes;
 use super::error::{ApiError, Result};
 use super::extract::OnlyPath;
 use crate::Console;
+use crate::database::EventFilter;
 use crate::model::Event;
 use crate::model::error::Error;
-use crate::store::EventFilter;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new().routes(routes!(list_app_events)).routes(routes!(list_account_events))
@@ -92,7 +92,8 @@ impl Wanted {
         let (rule_id, search) = (self.rule_id.as_deref(), self.q.as_deref().unwrap_or_default());
         let filter = EventFilter { app, rule_id, search, before: self.before };
         let limit = self.limit.unwrap_or(100);
-        let mut events = console.store.events(&filter, 0, limit + 1).await.map_err(Error::from)?;
+        let mut events =
+            console.database.events(&filter, 0, limit + 1).await.map_err(Error::from)?;
         let has_more = events.len() > limit as usize;
         events.truncate(limit as usize);
         let next = events.last().filter(|_| has_more).map(|(id, _)| *id);

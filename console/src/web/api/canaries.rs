@@ -14,9 +14,9 @@ use super::extract::{Body, Nothing, Path, PathAndMachines};
 use super::shapes::{Machines, Written};
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::{self, Choice, Subject};
+use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, EndedCanary, LiveCanary, RuleView};
-use crate::model::{Guard, Terms};
+use crate::model::{CanaryLimits, Guard};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -97,11 +97,11 @@ async fn push_canary(
     Path((app, id)): Path<(String, String)>,
     Body(new): Body<NewCanary>,
 ) -> Result<Json<Written>> {
-    let subject = Subject::Existing { id: &id, revision: &new.revision };
+    let subject = RuleRef::Existing { id: &id, revision: &new.revision };
     let (rule, choice) = (Rule::from_json(&new.rule)?, Machines::choice(new.machines)?);
-    let terms = Terms { ttl_ms: new.ttl_ms, guard: new.guard };
+    let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
     Ok(Json(
-        commands::push_canary(&console.apps.hub(&app)?, &user.name, subject, rule, &choice, terms)
+        commands::push_canary(&console.apps.hub(&app)?, &user.name, subject, rule, &choice, limits)
             .await?
             .into(),
     ))

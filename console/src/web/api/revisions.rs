@@ -41,7 +41,7 @@ async fn list_revisions(
     State(console): State<Console>,
     Path((app, id)): Path<(String, String)>,
 ) -> Result<Json<RevisionList>> {
-    let revisions = (queries::revisions(&console.apps.hub(&app)?, &console.store, &id)
+    let revisions = (queries::revisions(&console.apps.hub(&app)?, &console.database, &id)
         .await?
         .into_iter())
     .map(|model::Revision { revision, rule, author, at }| Revision { revision, author, at, rule });

@@ -16,9 +16,9 @@ use super::shapes::{Machines, Stored, Written};
 use super::window::{PathAndWindow, Window};
 use crate::Console;
 use crate::accounts::sessions::User;
-use crate::apps::commands::{self, Subject};
+use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
-use crate::model::{Guard, Terms};
+use crate::model::{CanaryLimits, Guard};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -74,14 +74,14 @@ async fn add_rule(
     Body(new): Body<NewRule>,
 ) -> Result<(StatusCode, Json<Written>)> {
     let rule = Rule::from_json(&new.rule)?;
-    let terms = Terms { ttl_ms: new.ttl_ms, guard: new.guard };
+    let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
     let outcome = match new.machines.map(Machines::choice).transpose()? {
-        None if terms != Terms::default() => {
-            let field = if terms.ttl_ms.is_some() { "ttl_ms" } else { "guard" };
+        None if limits != CanaryLimits::default() => {
+            let field = if limits.ttl_ms.is_some() { "ttl_ms" } else { "guard" };
             return Err(ApiError::invalid(field, "is only for a canary; give machines too"));
         }
         None => {
-            commands::submit(&console.apps.hub(&app)?, &user.name, Subject::New, rule, new.enabled)
+            commands::submit(&console.apps.hub(&app)?, &user.name, RuleRef::New, rule, new.enabled)
                 .await?
         }
         Some(_) if new.enabled => {
@@ -92,10 +92,10 @@ async fn add_rule(
             commands::push_canary(
                 &console.apps.hub(&app)?,
                 &user.name,
-                Subject::New,
+                RuleRef::New,
                 rule,
                 &choice,
-                terms,
+                limits,
             )
             .await?
         }
@@ -136,7 +136,7 @@ async fn submit_rule(
     Path((app, id)): Path<(String, String)>,
     Body(edit): Body<EditedRule>,
 ) -> Result<Json<Written>> {
-    let subject = Subject::Existing { id: &id, revision: &edit.revision };
+    let subject = RuleRef::Existing { id: &id, revision: &edit.revision };
     let rule = Rule::from_json(&edit.rule)?;
     Ok(Json(
         commands::submit(&console.apps.hub(&app)?, &user.name, subject, rule, edit.enable)

@@ -15,7 +15,7 @@ use super::extract::{Body, Path, PathAndQuery, parse};
 use crate::Console;
 use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
 use crate::model::Sample;
-use crate::traffic::Scope;
+use crate::traffic::TrafficScope;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -134,7 +134,7 @@ async fn stats(
     let steps = queries::steps(
         &console.apps.hub(app)?,
         &console.history,
-        Scope { rule, machine: which.machine.as_deref() },
+        TrafficScope { rule, machine: which.machine.as_deref() },
         range,
     )
     .await?;
@@ -183,7 +183,7 @@ async fn explain(
     let machine: Option<String> = parse(call.remove("machine").unwrap_or_default(), "machine")?;
     let call = Description::from_json(&call.into())?;
     Ok(Json(
-        queries::explain(&console.apps.hub(&app)?, &console.store, &call, machine.as_deref())
+        queries::explain(&console.apps.hub(&app)?, &console.database, &call, machine.as_deref())
             .await?,
     ))
 }

@@ -41,7 +41,7 @@ async fn roll_back(
     Ok(Json(
         commands::roll_back(
             &console.apps.hub(&app)?,
-            &console.store,
+            &console.database,
             &user.name,
             &id,
             &to,

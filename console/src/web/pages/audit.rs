@@ -13,8 +13,8 @@ use super::layout::widgets::{Ago, names};
 use super::rule_form::Difference;
 use super::rules::rollback;
 use crate::apps::queries;
-use crate::model::{Deed, Ending, Event, StoredRule};
-use crate::store::EventFilter;
+use crate::database::EventFilter;
+use crate::model::{AuditAction, Ending, Event, StoredRule};
 
 const HEADINGS: [&str; 2] = ["Before", "After"];
 /// The fields of an event's two sides that are shown besides a rule.
@@ -31,8 +31,8 @@ const FIELDS: [(&str, &str); 9] = [
 ];
 
 #[derive(Template)]
-#[template(path = "history.html")]
-struct HistoryPage {
+#[template(path = "audit.html")]
+struct AuditPage {
     frame: Frame,
     rows: Vec<Row>,
     pager: Pager,
@@ -67,11 +67,11 @@ pub async fn of_accounts(visit: Visit, Query(search): Query<Searched>) -> Page {
 async fn show(visit: &Visit, frame: Frame, app: Option<&str>, search: &str) -> Page {
     let filter = EventFilter { app, search, ..EventFilter::default() };
     let mut pager = Pager::new(&frame.live_url, "change").sized(25);
-    let range = pager.settle(visit.console.store.count_events(&filter).await? as usize);
+    let range = pager.settle(visit.console.database.count_events(&filter).await? as usize);
     let events =
-        visit.console.store.events(&filter, range.start as u32, range.len() as u32).await?;
+        visit.console.database.events(&filter, range.start as u32, range.len() as u32).await?;
     let rows = events.into_iter().map(|(id, event)| Row::new(visit, app, id, event)).collect();
-    render(&HistoryPage { frame, rows, pager })
+    render(&AuditPage { frame, rows, pager })
 }
 
 impl Row {
@@ -152,13 +152,13 @@ fn in_words(field: &str, value: Option<&Value>) -> String {
 
 /// The revision that an event's button leads to.
 fn way_back<'a>(
-    deed: Deed,
+    action: AuditAction,
     sides: [&'a Value; 2],
     stored: Option<&StoredRule>,
 ) -> Option<(&'static str, &'a str)> {
     let [old, new] = sides.map(|it| it["revision"].as_str().filter(|_| !it["rule"].is_null()));
     match stored {
-        None if deed == Deed::RuleDelete => Some(("Restore…", old?)),
+        None if action == AuditAction::RuleDelete => Some(("Restore…", old?)),
         None => Some(("Restore this version…", new?)),
         Some(stored) if new? == stored.revision => Some(("Undo…", old?)),
         Some(_) => Some(("Roll back to this…", new?)),

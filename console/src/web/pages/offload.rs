@@ -8,12 +8,12 @@ use axum::response::{IntoResponse, Response};
 use tokio::runtime::Handle;
 
 use super::layout::frame::Failure;
-use crate::blocking::Turns;
+use crate::blocking::BlockingPool;
 
 /// More at once would only take the CPU from pushes again.
-static PAGES: Turns = Turns::new(4);
+static PAGES: BlockingPool = BlockingPool::new(4);
 
-pub async fn read_aside(request: Request, next: Next) -> Response {
+pub async fn offload_reads(request: Request, next: Next) -> Response {
     if request.method() != Method::GET {
         return next.run(request).await;
     }

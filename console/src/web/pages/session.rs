@@ -47,7 +47,7 @@ impl FromRequestParts<Console> for Visit {
     async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self, Failure> {
         let admitted = parts.extensions.get::<User>().zip(parts.extensions.get::<Route>());
         let (user, route) =
-            admitted.ok_or_else(|| Error::internal("a page is outside the gate"))?;
+            admitted.ok_or_else(|| Error::internal("a page is not behind the login"))?;
         Ok(Self {
             console: console.clone(),
             user: user.name.clone(),

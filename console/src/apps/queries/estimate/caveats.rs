@@ -2,25 +2,25 @@
 
 use tidegate_shared::rule::{Cost, Missing, Rate, Traffic};
 
-use super::sieve::Sieve;
+use super::filter::TargetFilter;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Doubt {
-    pub lean: Lean,
+pub(crate) struct Caveat {
+    pub bias: Bias,
     pub why: &'static str,
 }
 
 /// How many calls the real limit would refuse, beside the estimate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lean {
+pub(crate) enum Bias {
     Fewer,
     More,
     /// The estimate says nothing.
     Unknown,
 }
 
-pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
-    use Lean::*;
+pub(super) fn about(filter: &TargetFilter, rate: &Rate, seconds: usize) -> Vec<Caveat> {
+    use Bias::*;
     let Rate {
         threshold,
         period_ms,
@@ -36,18 +36,18 @@ pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
         scope: _,
         strict: _,
     } = *rate;
-    let (rule, per) = (sieve.rule, per.as_ref());
+    let (rule, per) = (filter.rule, per.as_ref());
     let has_conditions = rule.targets.iter().any(|target| !target.conditions.is_empty());
     let is_stricter = per.is_some_and(|per| {
         per.missing == Missing::Refuse || per.overrides.values().any(|own| *own < threshold)
     });
     [
         (
-            has_conditions && sieve.source.is_none(),
+            has_conditions && filter.source.is_none(),
             Fewer,
             "Agents do not report who meets a condition, so this counts every call to the target.",
         ),
-        (sieve.is_partial, Fewer, "Only some of the calls drawn here may be the rule's."),
+        (filter.is_partial, Fewer, "Only some of the calls drawn here may be the rule's."),
         (rule.traffic != Traffic::All, Fewer, "Load tests and real traffic are counted together."),
         (
             per.is_some(),
@@ -66,7 +66,7 @@ pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
             "The period is longer than the traffic at hand, so the budget may yet run out.",
         ),
         (
-            sieve.is_cut_short,
+            filter.is_cut_short,
             More,
             "Agents report their 20 busiest routes, so quiet ones are missing.",
         ),
@@ -74,6 +74,6 @@ pub(super) fn about(sieve: &Sieve, rate: &Rate, seconds: usize) -> Vec<Doubt> {
         (watch.is_some(), Unknown, "The limit counts the calls to another target."),
     ]
     .into_iter()
-    .filter_map(|(applies, lean, why)| applies.then_some(Doubt { lean, why }))
+    .filter_map(|(applies, bias, why)| applies.then_some(Caveat { bias, why }))
     .collect()
 }

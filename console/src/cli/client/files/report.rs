@@ -99,8 +99,8 @@ impl Step {
             notes.push(format!("machines' own settings {fate}: {}", listed(settings)));
         }
         if self.by_hand {
-            let deed = if self.before.is_null() { "removed" } else { "added or changed" };
-            notes.push(format!("! was {deed} by hand; {of_force}"));
+            let done = if self.before.is_null() { "removed" } else { "added or changed" };
+            notes.push(format!("! was {done} by hand; {of_force}"));
         }
         notes
     }

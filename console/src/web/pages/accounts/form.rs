@@ -8,7 +8,7 @@ use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::Failure;
 use crate::web::pages::rule_form::FormInput;
 
-pub struct Entry {
+pub struct AccountForm {
     pub status: StatusCode,
     /// The apps that the user may hand out.
     pub apps: Vec<String>,
@@ -17,7 +17,7 @@ pub struct Entry {
     fault: Option<(String, String)>,
 }
 
-impl Entry {
+impl AccountForm {
     /// Set to the least role, on all the apps that the user may hand out.
     pub fn blank(visit: &Visit) -> Self {
         Self::showing(visit, &Access { role: Role::Viewer, apps: visit.access.apps.clone() })

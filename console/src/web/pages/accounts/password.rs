@@ -6,7 +6,7 @@ use askama::Template;
 use axum::body::Bytes;
 use axum::extract::ConnectInfo;
 
-use super::form::Entry;
+use super::form::AccountForm;
 use crate::model::error::Error;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::flash::Flash;
@@ -18,11 +18,11 @@ const URL: &str = "/password";
 #[template(path = "accounts/password.html")]
 struct PasswordPage {
     frame: Frame,
-    entry: Entry,
+    input: AccountForm,
 }
 
 pub async fn open(visit: Visit) -> Page {
-    render(&PasswordPage { frame: visit.section(URL), entry: Entry::blank(&visit) })
+    render(&PasswordPage { frame: visit.section(URL), input: AccountForm::blank(&visit) })
 }
 
 pub async fn change(
@@ -30,8 +30,8 @@ pub async fn change(
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     body: Bytes,
 ) -> Page {
-    let entry = Entry::read(&visit, &body)?;
-    let [current, password, again] = ["current", "password", "again"].map(|it| entry.get(it));
+    let input = AccountForm::read(&visit, &body)?;
+    let [current, password, again] = ["current", "password", "again"].map(|it| input.get(it));
     let changed = if password == again {
         let session = (&*visit.user, &*visit.session);
         visit.console.sessions.change_own_password(session, current, password, client.ip()).await
@@ -42,8 +42,8 @@ pub async fn change(
         Ok(()) => visit
             .redirect(URL, Flash::done("Changed your password, and ended your other sessions.")),
         Err(error) => {
-            let page = PasswordPage { frame: visit.section(URL), entry: entry.refused(&error) };
-            render_as(page.entry.status, &page)
+            let page = PasswordPage { frame: visit.section(URL), input: input.refused(&error) };
+            render_as(page.input.status, &page)
         }
     }
 }

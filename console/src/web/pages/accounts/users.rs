@@ -6,7 +6,7 @@ use axum::body::Bytes;
 use axum::extract::Path;
 use axum::routing::get;
 
-use super::form::Entry;
+use super::form::AccountForm;
 use crate::Console;
 use crate::model::error::Result;
 use crate::model::{Account, Role};
@@ -30,7 +30,7 @@ struct ListPage {
     kind: Kind,
     accounts: Vec<Account>,
     pager: Pager,
-    entry: Entry,
+    input: AccountForm,
 }
 
 #[derive(Template)]
@@ -39,7 +39,7 @@ struct EditPage {
     frame: Frame,
     kind: Kind,
     account: Account,
-    entry: Entry,
+    input: AccountForm,
 }
 
 pub fn routes() -> axum::Router<Console> {
@@ -54,20 +54,20 @@ pub fn routes() -> axum::Router<Console> {
 }
 
 async fn list(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
-    kind.show_list(&visit, Entry::blank(&visit)).await
+    kind.show_list(&visit, AccountForm::blank(&visit)).await
 }
 
 async fn add(visit: Visit, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
-    let entry = Entry::read(&visit, &body)?;
-    match kind.add(&visit, &entry).await {
+    let input = AccountForm::read(&visit, &body)?;
+    match kind.add(&visit, &input).await {
         Ok(flash) => visit.redirect(kind.url(), flash),
-        Err(error) => kind.show_list(&visit, entry.refused(&error)).await,
+        Err(error) => kind.show_list(&visit, input.refused(&error)).await,
     }
 }
 
 async fn open(visit: Visit, Extension(kind): Extension<Kind>, Path(key): Path<String>) -> Page {
     let account = kind.find(&visit, &key).await?;
-    kind.show(&visit, Entry::showing(&visit, &account.access), account)
+    kind.show(&visit, AccountForm::showing(&visit, &account.access), account)
 }
 
 async fn change(
@@ -76,14 +76,14 @@ async fn change(
     Path(key): Path<String>,
     body: Bytes,
 ) -> Page {
-    let (account, mut entry) = (kind.find(&visit, &key).await?, Entry::read(&visit, &body)?);
-    let changed = if kind == Kind::User && entry.get("do") == "password" {
+    let (account, mut input) = (kind.find(&visit, &key).await?, AccountForm::read(&visit, &body)?);
+    let changed = if kind == Kind::User && input.get("do") == "password" {
         let set =
-            visit.console.accounts.set_password(&visit.caller(), &key, entry.get("password")).await;
-        entry = Entry::showing(&visit, &account.access);
+            visit.console.accounts.set_password(&visit.caller(), &key, input.get("password")).await;
+        input = AccountForm::showing(&visit, &account.access);
         set.map(|()| format!("Set the password of {key}, who is now logged out everywhere."))
     } else {
-        let changed = kind.change(&visit, &key, &entry).await;
+        let changed = kind.change(&visit, &key, &input).await;
         changed
             .map(|it| format!("{} is now {}: {}.", it.name, it.access.role.name(), it.access.apps))
     };
@@ -91,7 +91,7 @@ async fn change(
     let back = if kind == Kind::User && key == visit.user { "/" } else { kind.url() };
     match changed {
         Ok(message) => visit.redirect(back, Flash::done(message)),
-        Err(error) => kind.show(&visit, entry.refused(&error), account),
+        Err(error) => kind.show(&visit, input.refused(&error), account),
     }
 }
 
@@ -153,11 +153,11 @@ impl Kind {
         }
     }
 
-    async fn add(self, visit: &Visit, entry: &Entry) -> Result<Flash> {
-        let (admin, name, access) = (visit.caller(), entry.get("name").trim(), entry.access()?);
+    async fn add(self, visit: &Visit, input: &AccountForm) -> Result<Flash> {
+        let (admin, name, access) = (visit.caller(), input.get("name").trim(), input.access()?);
         let added = format!("Added the {} “{name}”.", self.noun());
         if self == Self::User {
-            visit.console.accounts.add_user(&admin, name, entry.get("password"), access).await?;
+            visit.console.accounts.add_user(&admin, name, input.get("password"), access).await?;
             return Ok(Flash::done(added));
         }
         let token = visit.console.accounts.add_api_token(&admin, name, access).await?.token;
@@ -165,15 +165,15 @@ impl Kind {
         Ok(Flash { secret, ..Flash::done(added) })
     }
 
-    async fn change(self, visit: &Visit, key: &str, entry: &Entry) -> Result<Account> {
-        let (admin, access) = (visit.caller(), entry.access()?);
+    async fn change(self, visit: &Visit, key: &str, input: &AccountForm) -> Result<Account> {
+        let (admin, access) = (visit.caller(), input.access()?);
         match self {
             Self::User => visit.console.accounts.change_user(&admin, key, access).await,
             Self::Token => visit.console.accounts.change_api_token(&admin, key, access).await,
         }
     }
 
-    async fn show_list(self, visit: &Visit, entry: Entry) -> Page {
+    async fn show_list(self, visit: &Visit, input: AccountForm) -> Page {
         let accounts = match self {
             Self::User => visit.console.accounts.users(&visit.caller()).await?,
             Self::Token => visit.console.accounts.api_tokens(&visit.caller()).await?,
@@ -183,12 +183,12 @@ impl Kind {
         let accounts = pager.cut(accounts, |Account { id, name, access, .. }| {
             format!("{id} {name} {} {}", access.role.name(), access.apps)
         });
-        render_as(entry.status, &ListPage { frame, kind: self, accounts, pager, entry })
+        render_as(input.status, &ListPage { frame, kind: self, accounts, pager, input })
     }
 
-    fn show(self, visit: &Visit, entry: Entry, account: Account) -> Page {
+    fn show(self, visit: &Visit, input: AccountForm, account: Account) -> Page {
         let frame = visit.section(self.url());
-        render_as(entry.status, &EditPage { frame, kind: self, account, entry })
+        render_as(input.status, &EditPage { frame, kind: self, account, input })
     }
 }
 

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::body::Bytes;
 use axum::extract::Path;
 
-use super::form::Entry;
+use super::form::AccountForm;
 use crate::accounts::NewWebhook;
 use crate::model::Topic;
 use crate::web::pages::Visit;
@@ -23,25 +23,25 @@ struct WebhooksPage {
     frame: Frame,
     hooks: Vec<WebhookView>,
     pager: Pager,
-    entry: Entry,
+    input: AccountForm,
 }
 
 pub async fn list(visit: Visit) -> Page {
-    show(&visit, Entry::blank(&visit).with("events", &Topic::ALL.map(Topic::name).join("\n")))
+    show(&visit, AccountForm::blank(&visit).with("events", &Topic::ALL.map(Topic::name).join("\n")))
 }
 
 pub async fn post(visit: Visit, body: Bytes) -> Page {
-    let entry = Entry::read(&visit, &body)?;
-    if !entry.get("test").is_empty() {
-        let hook = visit.console.accounts.test_webhook(&visit.caller(), entry.get("test"))?;
+    let input = AccountForm::read(&visit, &body)?;
+    if !input.get("test").is_empty() {
+        let hook = visit.console.accounts.test_webhook(&visit.caller(), input.get("test"))?;
         let message = format!("Queued a test for “{}”. Its result appears below.", hook.name);
         return visit.redirect(URL, Flash::done(message));
     }
     let new = NewWebhook {
-        name: Some(entry.get("name").trim()).filter(|name| !name.is_empty()),
-        url: entry.get("url"),
-        topics: Topic::ALL.into_iter().filter(|it| entry.has("events", it.name())).collect(),
-        apps: entry.scope(),
+        name: Some(input.get("name").trim()).filter(|name| !name.is_empty()),
+        url: input.get("url"),
+        topics: Topic::ALL.into_iter().filter(|it| input.has("events", it.name())).collect(),
+        apps: input.scope(),
     };
     match visit.console.accounts.add_webhook(&visit.caller(), new).await {
         Ok(hook) => {
@@ -49,7 +49,7 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
             let flash = Flash::done(format!("Added the webhook “{}”.", hook.name));
             visit.redirect(URL, Flash { secret, ..flash })
         }
-        Err(error) => show(&visit, entry.refused(&error)),
+        Err(error) => show(&visit, input.refused(&error)),
     }
 }
 
@@ -72,10 +72,10 @@ pub async fn remove(visit: Visit, Path(id): Path<String>) -> Page {
     visit.redirect(URL, Flash::done("Deleted the webhook."))
 }
 
-fn show(visit: &Visit, entry: Entry) -> Page {
+fn show(visit: &Visit, input: AccountForm) -> Page {
     let frame = visit.section(URL);
     let mut pager = Pager::new(&frame.live_url, "webhook");
     let hooks = visit.console.accounts.webhooks(&visit.caller());
     let hooks = pager.cut(hooks, |hook| format!("{} {} {}", hook.name, hook.origin, hook.apps));
-    render_as(entry.status, &WebhooksPage { frame, hooks, pager, entry })
+    render_as(input.status, &WebhooksPage { frame, hooks, pager, input })
 }

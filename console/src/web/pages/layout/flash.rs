@@ -55,16 +55,16 @@ impl Flash {
     }
 
     /// "2 pending, 998 applied", where the answers are too many to take in.
-    pub fn tally(&self) -> Option<String> {
-        let mut tally = Vec::<(&str, u64)>::new();
+    pub fn totals(&self) -> Option<String> {
+        let mut totals = Vec::<(&str, u64)>::new();
         for answer in &self.answers {
-            match tally.iter_mut().find(|(word, _)| *word == answer.badge.word) {
+            match totals.iter_mut().find(|(word, _)| *word == answer.badge.word) {
                 Some((_, machines)) => *machines += 1,
-                None => tally.push((&answer.badge.word, 1)),
+                None => totals.push((&answer.badge.word, 1)),
             }
         }
         let parts =
-            tally.iter().map(|(word, machines)| format!("{} {word}", with_commas(*machines)));
+            totals.iter().map(|(word, machines)| format!("{} {word}", with_commas(*machines)));
         (self.answers.len() > 12).then(|| Vec::from_iter(parts).join(", "))
     }
 

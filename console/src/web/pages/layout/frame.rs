@@ -32,7 +32,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Whether to offer buttons that change rules. This only hides them: `gate` refuses.
+    /// Whether to offer buttons that change rules. This only hides them: `require_login` refuses.
     pub fn operates(&self) -> bool {
         self.access.role >= Role::Operator
     }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use tidegate_shared::protocol::BreakerState;
 use tidegate_shared::rule::{Mode, Rule, with_commas};
 
-use crate::apps::queries::{LiveCanary, MachineView, RuleOnMachine, Runs, Standing};
+use crate::apps::queries::{LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs};
 use crate::fleet::Activity;
 use crate::model::StoredRule;
 
@@ -110,21 +110,21 @@ impl Badge {
     }
 
     /// What machines report of a rule that its stored state does not say.
-    pub fn of_standing(stored: &StoredRule, standing: &Standing) -> Vec<Self> {
+    pub fn of_status(stored: &StoredRule, status: &RuleStatus) -> Vec<Self> {
         let on = |state: &str, machines: usize, tone| {
             (machines > 0)
                 .then(|| Self::new(format!("{state} on {}", count(machines, "machine")), tone))
         };
         let clocks = match stored.rule.as_ref().is_some_and(is_past) {
-            true => on("still enforced", standing.enforcing, Tone::Warn),
-            false => on("expired", standing.expired, Tone::Warn),
+            true => on("still enforced", status.enforcing, Tone::Warn),
+            false => on("expired", status.expired, Tone::Warn),
         };
-        let breakers = on("breaker open", standing.breakers_open, Tone::Bad)
-            .or_else(|| on("breaker recovering", standing.breakers_recovering, Tone::Warn))
-            .or_else(|| standing.has_breakers.then(|| Self::of_breaker(BreakerState::Closed)));
-        let sync = on("out of sync", standing.out_of_sync, Tone::Bad);
-        let notices = on("not fully in force", standing.hampered, Tone::Warn);
-        let fallbacks = on("fallback", standing.on_fallback, Tone::Warn);
+        let breakers = on("breaker open", status.breakers_open, Tone::Bad)
+            .or_else(|| on("breaker recovering", status.breakers_recovering, Tone::Warn))
+            .or_else(|| status.has_breakers.then(|| Self::of_breaker(BreakerState::Closed)));
+        let sync = on("out of sync", status.out_of_sync, Tone::Bad);
+        let notices = on("not fully in force", status.hampered, Tone::Warn);
+        let fallbacks = on("fallback", status.on_fallback, Tone::Warn);
         [sync, fallbacks, notices, clocks, breakers].into_iter().flatten().collect()
     }
 
@@ -146,16 +146,16 @@ pub fn is_past(rule: &Rule) -> bool {
 }
 
 /// One of a rule's three outcomes: how often it happens now, and its total.
-pub struct Meter {
+pub struct OutcomeRate {
     pub label: &'static str,
     pub class: &'static str,
     pub rate: String,
     pub total: String,
 }
 
-impl Meter {
+impl OutcomeRate {
     pub fn all(Activity { totals, per_second }: &Activity) -> [Self; 3] {
-        let meter = |label, tone, rate: f64, total| Self {
+        let rate = |label, tone, rate: f64, total| Self {
             label,
             class: if rate > 0.0 { tone } else { "zero" },
             rate: if rate > 0.0 && rate < 0.95 {
@@ -166,9 +166,9 @@ impl Meter {
             total: with_commas(total),
         };
         [
-            meter("Admitted", "admitted", per_second.admitted, totals.admitted),
-            meter("Refused", "refused", per_second.refused, totals.refused),
-            meter("Would refuse", "would-refuse", per_second.would_refuse, totals.would_refuse),
+            rate("Admitted", "admitted", per_second.admitted, totals.admitted),
+            rate("Refused", "refused", per_second.refused, totals.refused),
+            rate("Would refuse", "would-refuse", per_second.would_refuse, totals.would_refuse),
         ]
     }
 }

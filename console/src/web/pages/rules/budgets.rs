@@ -4,7 +4,7 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use tidegate_shared::rule::{Algorithm, duration_in_words, with_commas};
 
-use crate::apps::queries::{Budget, RuleView};
+use crate::apps::queries::{BudgetUsage, RuleView};
 use crate::web::pages::layout::widgets::{count, short};
 use crate::web::pages::traffic::overview::percent;
 
@@ -12,20 +12,20 @@ const SHOWN_MACHINES: usize = 12;
 
 #[derive(Template)]
 #[template(path = "rule/budgets.html")]
-pub struct Budgets {
-    budgets: Vec<Budget>,
+pub struct BudgetCards {
+    budgets: Vec<BudgetUsage>,
     has_two_keepers: bool,
 }
 
-impl HtmlSafe for Budgets {}
+impl HtmlSafe for BudgetCards {}
 
-impl Budgets {
+impl BudgetCards {
     pub fn of(view: &RuleView) -> Self {
         Self { budgets: view.budgets(), has_two_keepers: view.has_two_keepers() }
     }
 }
 
-fn span(budget: &Budget) -> String {
+fn span(budget: &BudgetUsage) -> String {
     let period = duration_in_words(budget.rate.period_ms);
     match budget.rate.algorithm {
         Algorithm::FixedWindow if budget.rate.per.is_none() => {

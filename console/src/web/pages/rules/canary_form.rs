@@ -7,7 +7,7 @@ use serde_json::json;
 use super::selector::{Flaw, Selector};
 use crate::Console;
 use crate::apps::queries::{LiveCanary, MachineView, Search};
-use crate::model::{Guard, Terms};
+use crate::model::{CanaryLimits, Guard};
 use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
 
 /// A fleet of this size is listed whole, with no search.
@@ -36,28 +36,28 @@ pub struct CanaryForm {
     pub meaning: Option<Result<BTreeSet<String>, Flaw>>,
     /// What the page said it meant, when the user pressed the button.
     shown: Option<BTreeSet<String>>,
-    terms: FormInput,
+    limit_fields: FormInput,
 }
 
 impl CanaryForm {
     /// To push a live canary again, edited.
     pub fn of(canary: &LiveCanary) -> Self {
-        let (Terms { ttl_ms, guard }, mut terms) = (canary.terms, FormInput::default());
+        let (CanaryLimits { ttl_ms, guard }, mut limits) = (canary.limits, FormInput::default());
         let percent = guard.map(|it| it.max_refused_percent.to_string());
         let calls = guard.map(|it| it.min_calls);
         for (field, value) in
             [(TTL, json!(ttl_ms)), (PERCENT, json!(percent)), (CALLS, json!(calls))]
         {
-            terms.set(field.0, field.2.show(&value));
+            limits.set(field.0, field.2.show(&value));
         }
-        Self { ticked: canary.machines.clone(), terms, ..Self::default() }
+        Self { ticked: canary.machines.clone(), limit_fields: limits, ..Self::default() }
     }
 
     /// Takes its own fields out of a posted form.
     pub fn take(posted: &mut FormInput, console: &Console, app: &str) -> Self {
-        let mut terms = FormInput::default();
+        let mut limits = FormInput::default();
         for LimitInput(name, ..) in [TTL, PERCENT, CALLS] {
-            terms.set(name, posted.take(name));
+            limits.set(name, posted.take(name));
         }
         let by_selector = posted.take("by") == "selector";
         let selector = Selector { labels: posted.take("labels"), percent: posted.take("percent") };
@@ -68,16 +68,20 @@ impl CanaryForm {
             meaning: (by_selector && !selector.is_blank()).then(|| selector.resolve(console, app)),
             shown: selector.pinned(&posted.take("shown")),
             selector,
-            terms,
+            limit_fields: limits,
         }
     }
 
-    /// The machines and terms to push with. If there are none, `form` says why.
-    pub fn judge(&self, machines: &[MachineView], form: &mut Form) -> Option<(Vec<String>, Terms)> {
+    /// The machines and limits to push with. If there are none, `form` says why.
+    pub fn judge(
+        &self,
+        machines: &[MachineView],
+        form: &mut Form,
+    ) -> Option<(Vec<String>, CanaryLimits)> {
         let mut refuse = |(field, why): Flaw| form.refuse_field(field, &why);
         let names = self.names(machines).map_err(&mut refuse).ok();
-        let terms = self.terms().map_err(refuse).ok();
-        Some((Vec::from_iter(names?.iter().cloned()), terms?))
+        let limits = self.limits().map_err(refuse).ok();
+        Some((Vec::from_iter(names?.iter().cloned()), limits?))
     }
 
     fn names(&self, machines: &[MachineView]) -> Result<&BTreeSet<String>, Flaw> {
@@ -98,9 +102,10 @@ impl CanaryForm {
         })
     }
 
-    fn terms(&self) -> Result<Terms, Flaw> {
+    fn limits(&self) -> Result<CanaryLimits, Flaw> {
         let flaw = |field: &LimitInput, why: &str| (field.0, format!("“{}” {why}.", field.1));
-        let read = |it: &LimitInput| it.2.read(self.terms.get(it.0)).map_err(|why| flaw(it, &why));
+        let read =
+            |it: &LimitInput| it.2.read(self.limit_fields.get(it.0)).map_err(|why| flaw(it, &why));
         let guard = match (read(&PERCENT)?.as_f64(), read(&CALLS)?.as_u64()) {
             (None, None) => None,
             (None, Some(_)) => return Err(flaw(&PERCENT, "is required for a guard")),
@@ -109,21 +114,23 @@ impl CanaryForm {
                 min_calls: calls.unwrap_or_else(Guard::default_min_calls),
             }),
         };
-        let terms = Terms { ttl_ms: read(&TTL)?.as_u64(), guard };
-        let Err(problems) = terms.check() else { return Ok(terms) };
+        let limits = CanaryLimits { ttl_ms: read(&TTL)?.as_u64(), guard };
+        let Err(problems) = limits.check() else { return Ok(limits) };
         let field = [PERCENT, CALLS].into_iter().find(|it| it.0 == problems.first().field);
         Err(flaw(&field.unwrap_or(TTL), &problems.first().message))
     }
 
-    /// The name, label, text and example of each field of the terms.
+    /// The name, label, text and example of each field of the limits.
     pub fn limit_inputs(&self) -> [(&str, &str, &str, &str); 3] {
         [(TTL, "e.g. 10 min"), (PERCENT, "e.g. 20"), (CALLS, "100")].map(
-            |(LimitInput(name, label, _), example)| (name, label, self.terms.get(name), example),
+            |(LimitInput(name, label, _), example)| {
+                (name, label, self.limit_fields.get(name), example)
+            },
         )
     }
 
     pub fn has_limits(&self) -> bool {
-        self.terms.starting_with("").any(|(_, text)| !text.trim().is_empty())
+        self.limit_fields.starting_with("").any(|(_, text)| !text.trim().is_empty())
     }
 
     pub fn has_search(&self, machines: &[MachineView]) -> bool {

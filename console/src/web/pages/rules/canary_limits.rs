@@ -9,8 +9,8 @@ use crate::web::pages::layout::widgets::{count, names};
 
 /// "10 minutes, with about 4 minutes left".
 pub fn time_limit(canary: &LiveCanary) -> Option<String> {
-    let limit = duration_in_words(canary.terms.ttl_ms?);
-    let Some(end) = canary.started_at.and_then(|start| canary.terms.deadline(start)) else {
+    let limit = duration_in_words(canary.limits.ttl_ms?);
+    let Some(end) = canary.started_at.and_then(|start| canary.limits.deadline(start)) else {
         return Some(limit);
     };
     let seconds = usize::try_from(end.duration_since(Timestamp::now()).as_secs()).unwrap_or(0);
@@ -30,10 +30,10 @@ pub fn excess(guard: &Guard) -> String {
 pub fn verdict(canary: &EndedCanary) -> Option<String> {
     match canary.reason {
         Ending::Expired => {
-            Some(format!("Its time limit was {}.", duration_in_words(canary.terms.ttl_ms?)))
+            Some(format!("Its time limit was {}.", duration_in_words(canary.limits.ttl_ms?)))
         }
         Ending::Guard => {
-            let allowed = canary.terms.guard?.max_refused_percent;
+            let allowed = canary.limits.guard?.max_refused_percent;
             let counts = canary.judged.iter().map(|(machine, &Judged { calls, refused })| {
                 let share = refused as f64 * 100.0 / calls.max(1) as f64;
                 let (refused, calls) = (with_commas(refused), count(calls as usize, "call"));

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use tidegate_shared::rule::Rule;
 
 use super::canary_form::CanaryForm;
-use crate::apps::commands::{self, Choice, Subject};
+use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, MachineView, RuleView};
-use crate::model::Terms;
+use crate::model::CanaryLimits;
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::flash::Flash;
@@ -161,21 +161,21 @@ impl EditorPage {
         visit: &Visit,
         command: &str,
         rule: Rule,
-        canary: Option<(Vec<String>, Terms)>,
+        canary: Option<(Vec<String>, CanaryLimits)>,
     ) -> Result<(String, Flash)> {
         let (console, user, app) = (&visit.console, &visit.user, &self.frame.app);
         let subject = match &self.existing {
-            Some(view) => Subject::Existing { id: &view.stored.id, revision: &self.revision },
-            None => Subject::New,
+            Some(view) => RuleRef::Existing { id: &view.stored.id, revision: &self.revision },
+            None => RuleRef::New,
         };
-        let outcome = if let Some((names, terms)) = canary {
+        let outcome = if let Some((names, limits)) = canary {
             commands::push_canary(
                 &console.apps.hub(app)?,
                 user,
                 subject,
                 rule,
                 &Choice::Names(names),
-                terms,
+                limits,
             )
             .await?
         } else {

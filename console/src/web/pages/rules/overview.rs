@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use serde::Deserialize;
 use tidegate_shared::rule::Rule;
 
-use super::budgets::Budgets;
+use super::budgets::BudgetCards;
 use super::canary_limits;
 use super::selector::{Flaw, Selector, suggestions};
 use super::traffic::RuleTraffic;
@@ -17,7 +17,7 @@ use crate::model::{Revision, StoredRule};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Frame, Page, Tab, render, rule_url};
 use crate::web::pages::layout::paging::{Pager, with_parameter};
-use crate::web::pages::layout::widgets::{Ago, Badge, Meter, count, is_past, names, short};
+use crate::web::pages::layout::widgets::{Ago, Badge, OutcomeRate, count, is_past, names, short};
 use crate::web::pages::rule_form::{Difference, STARTERS};
 use crate::web::pages::traffic::overview::machine_url;
 
@@ -65,7 +65,7 @@ pub struct Shown {
 pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
     let with_badges = |rule: RuleSummary| {
         let mut badges = Badge::of_rule(&rule.stored, &rule.canaries);
-        badges.extend(Badge::of_standing(&rule.stored, &rule.standing));
+        badges.extend(Badge::of_status(&rule.stored, &rule.status));
         (rule, badges)
     };
     let (stored, frame) = (queries::stored_rules(&visit.hub(&app)?), visit.frame(&app, Tab::Rules));
@@ -171,10 +171,10 @@ async fn revisions(
 ) -> Result<(Vec<Revised>, Pager)> {
     let mut pager = Pager::within(address, "revision", "revisions").sized(10);
     let search = pager.search();
-    let found = visit.console.store.find_revisions(app, id, |text| search.matches(text)).await?;
+    let found = visit.console.database.find_revisions(app, id, |text| search.matches(text)).await?;
     let listed = queries::revisions_at(
         &visit.hub(app)?,
-        &visit.console.store,
+        &visit.console.database,
         id,
         &found[pager.settle(found.len())],
     )

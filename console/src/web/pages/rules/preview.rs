@@ -6,7 +6,7 @@ use axum::extract::Path;
 use serde::Serialize;
 use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 
-use crate::apps::queries::{self, Estimate, Lean};
+use crate::apps::queries::{self, Bias, Estimate};
 use crate::model::error::Error;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::Failure;
@@ -24,7 +24,7 @@ const SHORTEST: f64 = 30.0;
 pub struct Preview {
     verdict: String,
     detail: String,
-    doubts: Vec<&'static str>,
+    caveats: Vec<&'static str>,
     board: Option<Board>,
 }
 
@@ -75,12 +75,12 @@ impl Preview {
 
     fn of(estimate: &Estimate, rate: Option<&Rate>, scope: Scope) -> Self {
         let calls = estimate.total.iter().copied().fold(0, u64::saturating_add);
-        let doubts = if rate.is_some() { &estimate.doubts[..] } else { &[] };
-        let leans = |lean| doubts.iter().any(|doubt| doubt.lean == lean);
+        let caveats = if rate.is_some() { &estimate.caveats[..] } else { &[] };
+        let is_biased = |bias| caveats.iter().any(|doubt| doubt.bias == bias);
         let share = percent(estimate.refused as f64 * 100.0 / calls.max(1) as f64);
-        let verdict = match (leans(Lean::Fewer), leans(Lean::More)) {
+        let verdict = match (is_biased(Bias::Fewer), is_biased(Bias::More)) {
             _ if rate.is_none() => "Type a number to see what it would have refused".to_owned(),
-            _ if leans(Lean::Unknown) => "No estimate for this limit".to_owned(),
+            _ if is_biased(Bias::Unknown) => "No estimate for this limit".to_owned(),
             (_, false) if estimate.refused == 0 => "Would have refused nothing".to_owned(),
             (false, false) => format!("Would have refused about {share}"),
             (true, false) => format!("Would have refused at most {share}"),
@@ -95,7 +95,7 @@ impl Preview {
                 count(estimate.machines, "machine"),
                 count(estimate.total.len(), "second"),
             ),
-            doubts: doubts.iter().map(|doubt| doubt.why).collect(),
+            caveats: caveats.iter().map(|doubt| doubt.why).collect(),
             board: Some(board(estimate, rate, scope)),
         }
     }

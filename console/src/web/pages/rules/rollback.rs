@@ -31,7 +31,8 @@ pub async fn ask(
     Path((app, id)): Path<(String, String)>,
     Query(wanted): Query<Wanted>,
 ) -> Page {
-    let old = queries::revision(&visit.hub(&app)?, &visit.console.store, &id, &wanted.to).await?;
+    let old =
+        queries::revision(&visit.hub(&app)?, &visit.console.database, &id, &wanted.to).await?;
     let stored = queries::stored_rule(&visit.hub(&app)?, &id).ok();
     let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
     let (verb, effect) = match &stored {
@@ -63,7 +64,7 @@ pub async fn act(
 ) -> Page {
     let flash = match commands::roll_back(
         &visit.hub(&app)?,
-        &visit.console.store,
+        &visit.console.database,
         &visit.user,
         &id,
         &to,

@@ -68,7 +68,7 @@ pub async fn open(visit: Visit, Path(app): Path<String>, Query(typed): Query<Typ
 pub async fn explain(visit: Visit, Path(app): Path<String>, Form(typed): Form<Typed>) -> Page {
     let machine = Some(typed.machine.as_str()).filter(|name| !name.is_empty());
     let outcome = async {
-        queries::explain(&visit.hub(&app)?, &visit.console.store, &typed.call()?, machine).await
+        queries::explain(&visit.hub(&app)?, &visit.console.database, &typed.call()?, machine).await
     }
     .await;
     show(&visit, &app, typed, Some(outcome))

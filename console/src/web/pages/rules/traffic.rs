@@ -8,7 +8,7 @@ use crate::Console;
 use crate::apps::queries::{self, Comparison, LiveCanary, Ranked};
 use crate::model::Sample;
 use crate::model::error::Result;
-use crate::traffic::Scope;
+use crate::traffic::TrafficScope;
 use crate::web::pages::layout::widgets::count;
 use crate::web::pages::traffic::charts;
 use crate::web::pages::traffic::overview::{List, Row, figure, percent};
@@ -64,7 +64,7 @@ impl RuleTraffic {
             ))
         };
         Ok(Self {
-            charts_url: charts::url(app, Scope { rule: Some(id), machine: None }),
+            charts_url: charts::url(app, TrafficScope { rule: Some(id), machine: None }),
             lists: lists.into_iter().map(list).filter(|list| !list.rows.is_empty()).collect(),
             comparisons: (canaries.iter().filter(|it| !it.machines.is_empty()))
                 .map(compare)

@@ -14,7 +14,7 @@ pub use self::board::{Board, Chart, Line, Shape};
 use self::limits::Limits;
 use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::model::Sample;
-use crate::traffic::{FINE_SECONDS, Scope};
+use crate::traffic::{FINE_SECONDS, TrafficScope};
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Failure, query_value};
 
@@ -29,7 +29,7 @@ pub struct Wanted {
 }
 
 /// Where a page's script gets a scope's charts.
-pub fn url(app: &str, Scope { rule, machine }: Scope) -> String {
+pub fn url(app: &str, TrafficScope { rule, machine }: TrafficScope) -> String {
     let pairs = [("rule", rule), ("machine", machine)].into_iter();
     let pairs = pairs.filter_map(|(name, value)| Some(format!("{name}={}&", query_value(value?))));
     format!("/apps/{app}/charts?{}", String::from_iter(pairs))
@@ -40,7 +40,7 @@ pub async fn data(
     Path(app): Path<String>,
     Query(wanted): Query<Wanted>,
 ) -> Result<Json<Board>, Failure> {
-    let scope = Scope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
+    let scope = TrafficScope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
     let range = match wanted.last {
         Some(seconds) => TimeRange::last(seconds),
         None => TimeRange::parse(wanted.from.as_deref(), wanted.to.as_deref())?,
@@ -49,7 +49,7 @@ pub async fn data(
     let moments =
         queries::moments(&console.apps.hub(&app)?, &console.history, scope, range).await?;
     let marks = console
-        .store
+        .database
         .change_marks(&app, scope.rule, timestamp(range.from), timestamp(range.to))
         .await?;
     let is_unchanged = marks.is_empty() && range.is_live();
@@ -67,7 +67,7 @@ pub async fn data(
     }))
 }
 
-fn charts(moments: &[Moment], scope: Scope, limits: &Limits) -> Vec<Chart> {
+fn charts(moments: &[Moment], scope: TrafficScope, limits: &Limits) -> Vec<Chart> {
     let calls = |label, tone, shape, read: fn(&Sample) -> Option<f64>| {
         Line::new(label, tone, shape, moments.iter().map(|it| read(it.calls.as_ref()?)))
     };
@@ -132,7 +132,7 @@ fn start(range: TimeRange, moments: &[Moment]) -> f64 {
     }
 }
 
-fn note(moments: &[Moment], scope: Scope, range: TimeRange) -> String {
+fn note(moments: &[Moment], scope: TrafficScope, range: TimeRange) -> String {
     let is_fine = moments.iter().all(|moment| moment.calls.is_none() || moment.seconds <= 1.0);
     let seconds =
         if is_fine && range.to - range.from <= FINE_SECONDS { 1 } else { range.saved_step() };

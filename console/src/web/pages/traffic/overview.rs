@@ -9,11 +9,11 @@ use tidegate_shared::rule::with_commas;
 use super::charts;
 use crate::apps::queries::{self, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
 use crate::model::error::Error;
-use crate::traffic::Scope;
+use crate::traffic::TrafficScope;
 use crate::web::pages::Visit;
 use crate::web::pages::layout::frame::{Frame, Page, Tab, query_value, render, rule_url};
 use crate::web::pages::layout::paging::Pager;
-use crate::web::pages::layout::widgets::{Ago, Badge, Meter, count};
+use crate::web::pages::layout::widgets::{Ago, Badge, OutcomeRate, count};
 
 const SHOWN: usize = 8;
 
@@ -69,7 +69,7 @@ pub async fn of_app(visit: Visit, Path(app): Path<String>) -> Page {
     let frame = visit.frame(&app, Tab::Traffic);
     render(&TrafficPage {
         lists: lists(&frame, queries::busiest(&visit.hub(&app)?, None)?),
-        charts_url: charts::url(&app, Scope::default()),
+        charts_url: charts::url(&app, TrafficScope::default()),
         app: queries::app(&visit.hub(&app)?),
         frame,
     })
@@ -91,7 +91,7 @@ pub async fn of_machine(
     render(&MachinePage {
         rules: pager.cut(rules, |rule| rule.name.clone()),
         charted: charted.map(|stored| stored.name.clone()),
-        charts_url: charts::url(&app, Scope { rule: rule.as_deref(), machine: Some(&name) }),
+        charts_url: charts::url(&app, TrafficScope { rule: rule.as_deref(), machine: Some(&name) }),
         lists: lists(&frame, queries::busiest(&visit.hub(&app)?, Some(&name))?),
         machine,
         pager,

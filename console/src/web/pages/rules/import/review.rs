@@ -23,7 +23,7 @@ const BY_HAND: &str = "changed by hand";
 
 pub struct Review {
     pub token: String,
-    pub tally: Vec<Badge>,
+    pub totals: Vec<Badge>,
     pub changes: usize,
     /// How many stored rules and behaviours the files lack.
     pub absent: usize,
@@ -45,7 +45,7 @@ pub struct Row {
 }
 
 /// What a plan holds steps for.
-trait Subject {
+trait Reviewable {
     fn sentence(&self) -> String;
     fn badges(&self) -> Vec<Badge>;
     fn difference(&self, imported: &Self) -> Difference;
@@ -71,13 +71,13 @@ impl Review {
             let words = badges.into_iter().map(|badge| badge.word);
             Vec::from_iter(words.chain([name, sentence])).join(" ")
         });
-        let tally = VERBS.into_iter().filter_map(|(verb, words, _, tone)| {
+        let totals = VERBS.into_iter().filter_map(|(verb, words, _, tone)| {
             let steps = plan.count(verb);
             (steps > 0).then(|| Badge::new(format!("{} {words}", with_commas(steps as u64)), tone))
         });
         Self {
             token: plan.token.clone(),
-            tally: tally.collect(),
+            totals: totals.collect(),
             changes: plan.count(Verb::Add) + plan.count(Verb::Change) + plan.count(Verb::Remove),
             absent: plan.count(Verb::Keep) + plan.count(Verb::Remove),
             conflicts: plan.conflicts().into_iter().map(str::to_owned).collect(),
@@ -100,7 +100,7 @@ pub fn outcome(plan: &Plan, left_out: usize) -> String {
     }
 }
 
-impl<T: Subject> Listed for Step<T> {
+impl<T: Reviewable> Listed for Step<T> {
     fn rank(&self) -> (bool, Option<usize>) {
         (!self.by_hand, VERBS.iter().position(|(verb, ..)| *verb == self.verb))
     }
@@ -135,7 +135,7 @@ impl<T: Subject> Listed for Step<T> {
     }
 }
 
-impl Subject for Entry {
+impl Reviewable for Entry {
     fn sentence(&self) -> String {
         self.rule.sentence()
     }
@@ -159,7 +159,7 @@ impl Subject for Entry {
     }
 }
 
-impl Subject for Action {
+impl Reviewable for Action {
     fn sentence(&self) -> String {
         behaviors::sentence(self)
     }

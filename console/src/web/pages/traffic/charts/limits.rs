@@ -3,15 +3,13 @@
 use std::ops::Range;
 
 use jiff::Timestamp;
-use tidegate_shared::rule::{
-    Cost, Limit, Rate, Rule, Scope as Sharing, duration_in_words, with_commas,
-};
+use tidegate_shared::rule::{Cost, Limit, Rate, Rule, Scope, duration_in_words, with_commas};
 
 use super::{Line, Shape};
 use crate::Console;
 use crate::apps::queries::{self, LiveCanary, Moment};
 use crate::model::error::Result;
-use crate::traffic::Scope;
+use crate::traffic::TrafficScope;
 
 #[derive(Default)]
 pub struct Limits {
@@ -30,7 +28,7 @@ impl Limits {
     pub async fn find(
         console: &Console,
         app: &str,
-        scope: Scope<'_>,
+        scope: TrafficScope<'_>,
         is_unchanged: bool,
     ) -> Result<Self> {
         let Some(id) = scope.rule else {
@@ -50,7 +48,7 @@ impl Limits {
         Ok(Self {
             stored: match is_unchanged {
                 true => Vec::from_iter(stored.rule.clone().map(|rule| (0.0, rule))),
-                false => (queries::revisions(&console.apps.hub(app)?, &console.store, id)
+                false => (queries::revisions(&console.apps.hub(app)?, &console.database, id)
                     .await?
                     .into_iter())
                 .map(|revision| (seconds(revision.at), revision.rule))
@@ -135,8 +133,8 @@ fn calls_a_second(rate: &Rate) -> Option<f64> {
 fn lowest<'a>(chart: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<f64> {
     let limits = rules.into_iter().flat_map(|rule| &rule.limits);
     let thresholds = limits.filter_map(|limit| match (chart, limit.rate()) {
-        ("rate", Some(rate)) => calls_a_second(rate).filter(|_| rate.scope == Sharing::Machine),
-        ("calls", Some(rate)) => calls_a_second(rate).filter(|_| rate.scope == Sharing::Cluster),
+        ("rate", Some(rate)) => calls_a_second(rate).filter(|_| rate.scope == Scope::Machine),
+        ("calls", Some(rate)) => calls_a_second(rate).filter(|_| rate.scope == Scope::Cluster),
         _ => limit.highest_reading().filter(|_| limit.kind() == chart),
     });
     thresholds.reduce(f64::min)

@@ -6,11 +6,11 @@ use sqlx::{Result, Row, query};
 use tidegate_shared::keeper::Saved;
 use tidegate_shared::protocol::cluster::KeyDigest;
 
-use super::Store;
+use super::Database;
 use super::batch::Batch;
 use crate::model::SavedBudget;
 
-impl Store {
+impl Database {
     /// An app's budgets that still count at `now`.
     pub async fn budgets(&self, app: &str, now: u64) -> Result<Vec<SavedBudget>> {
         let sql = "SELECT budgets.* FROM budgets JOIN rules ON id = rule_id \
@@ -31,8 +31,8 @@ impl Store {
             batch.add(upsert, json!([rule, pool, key, spent, expires_at.cast_signed()]));
         }
         let mut statements = batch.prepare();
-        let turn = self.turn().await;
-        let mut tx = turn.begin().await?;
+        let writer = self.write_lock().await;
+        let mut tx = writer.begin().await?;
         statements.run(&mut tx).await?;
         let expired = query("DELETE FROM budgets WHERE expires_at <= $1").bind(now.cast_signed());
         expired.execute(&mut *tx).await?;

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use tidegate_shared::rule::{CallType, Key, Operator, Rule};
 use tidegate_shared::traffic::Coverage;
 
-use crate::traffic::{LONGEST_FROM_AN_AGENT, Lists, Ranking};
+use crate::traffic::{BusiestLists, LONGEST_FROM_AN_AGENT, Ranking};
 
 pub(super) const WINDOW_SECONDS: i64 = 300;
 
 /// Picks a rule's calls out of the busiest lists.
-pub(super) struct Sieve<'a> {
+pub(super) struct TargetFilter<'a> {
     pub rule: &'a Rule,
     /// The one caller or client that the rule is about: the index of its list, and its name.
     pub source: Option<(usize, String)>,
@@ -20,7 +20,7 @@ pub(super) struct Sieve<'a> {
     pub is_cut_short: bool,
 }
 
-impl<'a> Sieve<'a> {
+impl<'a> TargetFilter<'a> {
     pub fn new(rule: &'a Rule) -> Self {
         let source = match &rule.targets[..] {
             [target] => match &target.conditions[..] {
@@ -48,7 +48,7 @@ impl<'a> Sieve<'a> {
     }
 
     /// One machine's calls in each second of the window that ends before `to`.
-    pub fn calls(&mut self, lists: &Lists, to: i64) -> Vec<u64> {
+    pub fn calls(&mut self, lists: &BusiestLists, to: i64) -> Vec<u64> {
         let slot = |at: i64| usize::try_from(at - (to - WINDOW_SECONDS)).ok().filter(|_| at < to);
         let mut calls = vec![0; WINDOW_SECONDS as usize];
         let mut sourced = calls.clone();
@@ -58,9 +58,9 @@ impl<'a> Sieve<'a> {
                 sourced[slot] = own.map_or(0, |busy| busy.calls);
             }
         }
-        for (slot, places) in lists.places().filter_map(|(at, it)| Some((slot(*at)?, it))) {
+        for (slot, endpoints) in lists.endpoints().filter_map(|(at, it)| Some((slot(*at)?, it))) {
             let (covered, is_all) =
-                self.covered(&places[usize::from(self.rule.call_type == CallType::Method)]);
+                self.covered(&endpoints[usize::from(self.rule.call_type == CallType::Method)]);
             calls[slot] = if self.source.is_some() { covered.min(sourced[slot]) } else { covered };
             // The lists do not say which of a client's calls went where.
             self.is_partial |= self.source.is_some() && calls[slot] > 0 && !is_all;
@@ -68,11 +68,11 @@ impl<'a> Sieve<'a> {
         calls
     }
 
-    /// The calls to the rule's places, and whether those are all the calls.
-    fn covered(&mut self, places: &Ranking) -> (u64, bool) {
-        self.is_cut_short |= places.all().len() >= LONGEST_FROM_AN_AGENT;
+    /// The calls to the rule's routes or methods, and whether those are all the calls.
+    fn covered(&mut self, endpoints: &Ranking) -> (u64, bool) {
+        self.is_cut_short |= endpoints.all().len() >= LONGEST_FROM_AN_AGENT;
         let (mut calls, mut is_all) = (0u64, true);
-        for busy in places.all() {
+        for busy in endpoints.all() {
             let counts =
                 self.judged.get(&busy.name).copied().unwrap_or_else(|| self.judge(&busy.name));
             calls = calls.saturating_add(if counts { busy.calls } else { 0 });

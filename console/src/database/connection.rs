@@ -11,15 +11,15 @@ use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 #[derive(Clone)]
-pub(crate) struct Store {
+pub(crate) struct Database {
     pub(super) pool: SqlitePool,
-    turns: Arc<Mutex<()>>,
+    writers: Arc<Mutex<()>>,
     pub(super) keep_events: Option<NonZeroU32>,
     _lock: Arc<File>,
 }
 
 /// SQLite has one writer at a time. Writers queue here, since its own waiting is not fair.
-pub(crate) struct Turn {
+pub(crate) struct WriteLock {
     pub(super) pool: SqlitePool,
     _held: OwnedMutexGuard<()>,
 }
@@ -39,7 +39,7 @@ pub(crate) enum FileError {
     Migration(#[from] sqlx::migrate::MigrateError),
 }
 
-impl Store {
+impl Database {
     /// Opens a database, creating or upgrading it as needed. With `keep_events`, each app's audit
     /// trail is cut to that length.
     pub async fn open(path: &Path, keep_events: Option<NonZeroU32>) -> Result<Self, FileError> {
@@ -56,22 +56,22 @@ impl Store {
             .foreign_keys(true);
         let pool = SqlitePoolOptions::new().max_connections(4).connect_with(options).await?;
         sqlx::migrate!().run(&pool).await?;
-        Ok(Self { pool, turns: Arc::default(), keep_events, _lock: Arc::new(lock) })
+        Ok(Self { pool, writers: Arc::default(), keep_events, _lock: Arc::new(lock) })
     }
 
-    pub async fn turn(&self) -> Turn {
-        let _held = self.turns.clone().lock_owned().await;
-        Turn { pool: self.pool.clone(), _held }
+    pub async fn write_lock(&self) -> WriteLock {
+        let _held = self.writers.clone().lock_owned().await;
+        WriteLock { pool: self.pool.clone(), _held }
     }
 
     /// Waits for writes in progress, and folds the write-ahead log into the database file.
     pub async fn close(&self) {
-        let _turn = self.turn().await;
+        let _writer = self.write_lock().await;
         self.pool.close().await;
     }
 }
 
-impl Turn {
+impl WriteLock {
     pub(super) async fn begin(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {
         self.pool.begin_with("BEGIN IMMEDIATE").await
     }

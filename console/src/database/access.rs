@@ -3,11 +3,11 @@
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, SqliteConnection, query};
 
-use super::Turn;
-use super::database::time;
+use super::WriteLock;
+use super::connection::time;
 use crate::model::{Access, Account, Event, Role, Scope};
 
-impl Turn {
+impl WriteLock {
     /// `update` takes the role, whether it is limited, and the id.
     pub(super) async fn change_access(
         &self,

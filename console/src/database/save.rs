@@ -8,7 +8,7 @@ use serde_json::json;
 use sqlx::{Result, query};
 
 use super::batch::Batch;
-use super::{Store, Turn, audit};
+use super::{Database, WriteLock, audit};
 use crate::model::{App, Event, MachineRecord, StoredRule};
 
 /// One write.
@@ -25,7 +25,7 @@ pub(crate) struct Change<'a> {
     pub forget: &'a BTreeSet<String>,
 }
 
-impl Store {
+impl Database {
     /// Stores nothing, and says so, if the app's stored version is not that of `before`. All rows
     /// are encoded first, so that other writers wait only for SQLite.
     pub async fn save(&self, change: &Change<'_>) -> Result<bool> {
@@ -39,8 +39,8 @@ impl Store {
             .bind(&before.name)
             .bind(&before.version);
 
-        let turn = self.turn().await;
-        let mut tx = turn.begin().await?;
+        let writer = self.write_lock().await;
+        let mut tx = writer.begin().await?;
         if update.execute(&mut *tx).await?.rows_affected() == 0 {
             return tx.rollback().await.map(|()| false);
         }
@@ -50,7 +50,7 @@ impl Store {
     }
 }
 
-impl Turn {
+impl WriteLock {
     pub async fn add_app(&self, app: &App, event: Event) -> Result<()> {
         let mut tx = self.begin().await?;
         let insert = query("INSERT INTO apps (name, version) VALUES ($1, $2)");
@@ -182,7 +182,7 @@ fn add_canaries(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
             record.started_at.as_microsecond(),
             ending,
             ended_at.map(Timestamp::as_microsecond),
-            json!(record.terms).to_string(),
+            json!(record.limits).to_string(),
             record.judged.map(|judged| json!(judged).to_string()),
             record.weight.json,
             record.weight.regexes,

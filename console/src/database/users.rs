@@ -7,10 +7,10 @@ use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Result, SqliteConnection, query, query_scalar};
 
 use super::access::{self, account};
-use super::{FileError, Store, Turn, audit};
+use super::{Database, FileError, WriteLock, audit};
 use crate::model::{Access, Account, Event};
 
-impl Store {
+impl Database {
     /// In name order.
     pub async fn users(&self) -> Result<Vec<Account>> {
         let select = query("SELECT * FROM users_with_apps ORDER BY name");
@@ -30,7 +30,7 @@ impl Store {
     }
 }
 
-impl Turn {
+impl WriteLock {
     pub async fn add_user(&self, user: &Account, password_hash: &str, event: &Event) -> Result<()> {
         let sql = "INSERT INTO users (id, name, password_hash, role, limited, author, created_at) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7)";

@@ -1,4 +1,4 @@
-//! Listening to one agent for open breakers and refusals.
+//! Watching one agent's messages for open breakers and refusals.
 
 use std::collections::BTreeSet;
 use std::time::Instant;
@@ -9,19 +9,19 @@ use super::{Message, Webhooks};
 use crate::model::{App, Topic};
 
 /// It lasts as long as the agent's connection.
-pub(crate) struct Listener<'a> {
+pub(crate) struct Detector<'a> {
     webhooks: &'a Webhooks,
     machine: &'a str,
     /// The ids of the rules with a breaker that is not closed there.
     tripped: BTreeSet<String>,
 }
 
-impl<'a> Listener<'a> {
+impl<'a> Detector<'a> {
     pub fn new(webhooks: &'a Webhooks, machine: &'a str) -> Self {
         Self { webhooks, machine, tripped: BTreeSet::new() }
     }
 
-    pub fn hear(&mut self, app: &App, message: &ToConsole) {
+    pub fn on_message(&mut self, app: &App, message: &ToConsole) {
         let known = |id: &&String| app.rules.contains_key(*id);
         let (topic, begun) = match message {
             ToConsole::Report(report) => {
@@ -39,7 +39,7 @@ impl<'a> Listener<'a> {
         };
         for stored in begun.iter().filter_map(|id| app.rules.get(id)) {
             let write = || Message::episode(topic, &app.name, stored, self.machine);
-            self.webhooks.tell(topic, &app.name, write);
+            self.webhooks.notify(topic, &app.name, write);
         }
     }
 
@@ -57,7 +57,7 @@ impl<'a> Listener<'a> {
     }
 }
 
-impl Drop for Listener<'_> {
+impl Drop for Detector<'_> {
     fn drop(&mut self) {
         self.hold_only(BTreeSet::new());
     }

@@ -10,8 +10,8 @@ use sqlx::{
 };
 
 use super::batch::{Batch, ROWS_IN_A_STATEMENT};
-use super::database::time;
-use super::{Store, Turn};
+use super::connection::time;
+use super::{Database, WriteLock};
 use crate::model::{ChangeMark, Event};
 
 const MAX_SEARCH_WORDS: usize = 16;
@@ -81,7 +81,7 @@ pub(super) async fn trim(
     Ok(())
 }
 
-impl Turn {
+impl WriteLock {
     pub(super) async fn begin_recording(
         &self,
         event: &Event,
@@ -91,7 +91,7 @@ impl Turn {
     }
 }
 
-impl Store {
+impl Database {
     /// Events with their ids, newest first.
     pub async fn events(
         &self,

@@ -4,18 +4,18 @@ use serde_json::json;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, query};
 
-use super::database::time;
-use super::{Store, Turn, access};
+use super::connection::time;
+use super::{Database, WriteLock, access};
 use crate::model::{Event, Webhook};
 
-impl Store {
+impl Database {
     pub async fn webhooks(&self) -> Result<Vec<Webhook>> {
         let select = query("SELECT * FROM webhooks_with_apps");
         select.fetch_all(&self.pool).await?.iter().map(webhook).collect()
     }
 }
 
-impl Turn {
+impl WriteLock {
     pub async fn add_webhook(&self, hook: &Webhook, event: &Event) -> Result<()> {
         let sql = "INSERT INTO webhooks (id, name, url, secret, topics, limited, author, created_at) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";

@@ -4,7 +4,7 @@ mod access;
 mod audit;
 mod batch;
 mod budgets;
-mod database;
+mod connection;
 pub(crate) mod history;
 mod load;
 mod save;
@@ -13,6 +13,6 @@ mod users;
 mod webhooks;
 
 pub(crate) use self::audit::EventFilter;
-pub(crate) use self::database::{FileError, Store, Turn, backup};
+pub(crate) use self::connection::{Database, FileError, WriteLock, backup};
 pub(crate) use self::save::Change;
 pub(crate) use self::users::reset_password;

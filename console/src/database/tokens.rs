@@ -3,10 +3,10 @@
 use sqlx::{Result, query};
 
 use super::access::{self, account};
-use super::{Store, Turn};
+use super::{Database, WriteLock};
 use crate::model::{Access, Account, Event};
 
-impl Store {
+impl Database {
     /// In name order.
     pub async fn api_tokens(&self) -> Result<Vec<Account>> {
         let select = query("SELECT * FROM api_tokens_with_apps ORDER BY name, created_at");
@@ -19,7 +19,7 @@ impl Store {
     }
 }
 
-impl Turn {
+impl WriteLock {
     pub async fn add_api_token(&self, token: &Account, digest: &str, event: &Event) -> Result<()> {
         let sql = "INSERT INTO api_tokens (id, name, digest, role, limited, author, created_at) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7)";

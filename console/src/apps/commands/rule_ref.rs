@@ -23,7 +23,7 @@ pub(crate) struct Outcome {
 
 /// Which rule a submit or a canary push is about.
 #[derive(Debug, Clone, Copy)]
-pub(crate) enum Subject<'a> {
+pub(crate) enum RuleRef<'a> {
     New,
     /// `revision` is the one that the user started from.
     Existing {
@@ -33,12 +33,12 @@ pub(crate) enum Subject<'a> {
 }
 
 impl Edit {
-    /// Checks that `rule` may become the subject's content, and returns the subject's id. A new
-    /// subject is added, with a name and no content.
-    pub(super) fn admit(&mut self, subject: Subject, rule: &Rule) -> Result<String> {
-        let id = match subject {
-            Subject::Existing { id, revision } => self.at_revision(id, revision)?.id.clone(),
-            Subject::New => self.add(StoredRule::named(&rule.name))?,
+    /// Checks that `rule` may become the content of `rule_ref`, and returns its id. A new
+    /// one is added, with a name and no content.
+    pub(super) fn admit(&mut self, rule_ref: RuleRef, rule: &Rule) -> Result<String> {
+        let id = match rule_ref {
+            RuleRef::Existing { id, revision } => self.at_revision(id, revision)?.id.clone(),
+            RuleRef::New => self.add(StoredRule::named(&rule.name))?,
         };
         if self.app.rules.values().any(|other| other.id != id && other.name == rule.name) {
             return Err(Error::NameTaken { kind: "rule", name: rule.name.clone() });
@@ -66,14 +66,14 @@ impl Edit {
         if stored.revision == revision { Ok(stored) } else { Err(Error::Stale(stored.clone())) }
     }
 
-    /// Makes `rule` the subject's new revision, and returns the subject's id.
+    /// Makes `rule` the new revision of `rule_ref`, and returns its id.
     pub(super) fn submit(
         &mut self,
-        subject: Subject,
+        rule_ref: RuleRef,
         rule: Rule,
         why: impl Fn(&CanaryKey) -> Ending,
     ) -> Result<String> {
-        let id = self.admit(subject, &rule)?;
+        let id = self.admit(rule_ref, &rule)?;
         self.app.rule_mut(&id)?.revise(rule, self.now, why);
         size::check(&self.app, "rule")?;
         Ok(id)

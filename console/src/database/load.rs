@@ -10,8 +10,8 @@ use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, SqliteConnection, query};
 use tidegate_shared::rule::{Action, Rule};
 
-use super::Store;
-use super::database::time;
+use super::Database;
+use super::connection::time;
 use crate::model::{
     AgentToken, App, CanaryKey, CanaryRecord, MachineRecord, Revision, StoredRule, Weight,
 };
@@ -25,7 +25,7 @@ const BASES: &str =
 const CANARIES: &str =
     "SELECT it.* FROM canaries it JOIN rules ON rules.id = it.rule_id WHERE app = $1";
 
-impl Store {
+impl Database {
     /// Every app, with its machines. Anything unreadable is an error: leaving a rule out would
     /// switch it off on every machine.
     pub async fn apps(&self) -> Result<Vec<(App, Vec<MachineRecord>)>> {
@@ -201,12 +201,12 @@ fn canary(row: &SqliteRow) -> Result<(CanaryKey, CanaryRecord)> {
         }
     };
     let (author, started_at) = (row.try_get("author")?, time(row.try_get("started_at")?)?);
-    let terms = parse("a canary's terms", row.try_get("terms")?)?;
+    let limits = parse("a canary's terms", row.try_get("terms")?)?;
     let judged: Option<&str> = row.try_get("judged")?;
     let judged = judged.map(|json| parse("a guard's counts", json)).transpose()?;
     let bytes = |column| row.try_get::<u64, _>(column).map(|bytes| bytes as usize);
     let weight = Weight { json: bytes("json_bytes")?, regexes: bytes("regex_bytes")? };
-    Ok((key, CanaryRecord { author, started_at, ended, terms, weight, judged }))
+    Ok((key, CanaryRecord { author, started_at, ended, limits, weight, judged }))
 }
 
 fn owner<'a>(
