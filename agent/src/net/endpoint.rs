@@ -117,6 +117,7 @@ impl Endpoint {
     }
 
     /// Connects in order to speak `protocol`, which is named as in ALPN.
+    #[cfg(feature = "sidecar")]
     pub async fn connect(&self, protocol: &str) -> io::Result<Box<dyn Stream>> {
         #[cfg(unix)]
         while let Some(path) = &self.socket {

@@ -29,6 +29,16 @@ fn refusing_follows_memory_up_and_down() {
 }
 
 #[test]
+fn a_stale_reading_is_not_given_as_the_latest() {
+    let mut bench = Bench::new(&[]);
+    bench.run_cpu(0.0);
+    bench.hold_heap(150);
+    assert_eq!(bench.engine.host().latest(bench.now), (Some(150.0), Some(0.0)));
+    bench.pass(30_001);
+    assert_eq!(bench.engine.host().latest(bench.now), (None, None));
+}
+
+#[test]
 fn a_new_or_edited_limit_meets_the_latest_reading_at_once() {
     let mut bench = Bench::new(&[]);
     bench.hold_heap(150);
