@@ -11,7 +11,9 @@ mod rules;
 #[cfg(test)]
 mod tests;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+
+use self::parts::{IN_OPENAPI, Refine, fields, words};
 
 /// Declares names for `#[schema(value_type = …)]`. [`define_in`] gives them their meaning.
 macro_rules! names {
@@ -24,12 +26,12 @@ names!(Rule, Action, RulesFile, Call, SwitchState);
 
 /// The schema of a rules file, which stands alone.
 pub(crate) fn of_rules_file() -> Value {
-    let mut definitions = of_rules();
-    let mut schema = json!({
+    let mut definitions = fields(of_rules());
+    let head = json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Tidegate rules file",
     });
-    parts::merge(&mut schema, definitions.shift_remove("RulesFile").unwrap_or_default());
+    let mut schema = head.with(definitions.shift_remove("RulesFile").unwrap_or_default());
     schema["definitions"] = definitions.into();
     move_references(&mut schema);
     schema
@@ -38,21 +40,19 @@ pub(crate) fn of_rules_file() -> Value {
 /// Adds the definitions to an OpenAPI document.
 pub(crate) fn define_in(document: &mut Value) {
     let schemas = &mut document["components"]["schemas"];
-    parts::merge(schemas, of_rules().into());
-    schemas["Call"] = calls::call();
-    schemas["SwitchState"] =
-        parts::words("The switch over all of an app's rules.", &["on", "monitor", "off"]);
+    *schemas = schemas.take().with(of_rules()).with(json!({
+        "Call": calls::call(),
+        "SwitchState": words("The switch over all of an app's rules.", &["on", "monitor", "off"]),
+    }));
 }
 
-fn of_rules() -> Map<String, Value> {
-    let owned = |all: parts::Definitions| all.into_iter().map(|(name, it)| (name.to_owned(), it));
-    let limits = limits::definitions();
-    owned(rules::definitions()).chain(limits).chain(owned(actions::definitions())).collect()
+fn of_rules() -> Value {
+    rules::definitions().with(limits::definitions()).with(actions::definitions())
 }
 
 fn move_references(schema: &mut Value) {
     match schema {
-        Value::String(text) => *text = text.replace(parts::IN_OPENAPI, "#/definitions/"),
+        Value::String(text) => *text = text.replace(IN_OPENAPI, "#/definitions/"),
         Value::Array(items) => items.iter_mut().for_each(move_references),
         Value::Object(fields) => fields.values_mut().for_each(move_references),
         _ => {}

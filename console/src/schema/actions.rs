@@ -5,83 +5,73 @@ use tidegate_shared::rule::{MAX_HEADERS_BYTES, MAX_RULE_BYTES};
 
 use super::parts::*;
 
-pub fn definitions() -> Definitions {
+pub fn definitions() -> Value {
     let (both, behavior) = (["DefaultAction", "EmptyAction"], ["BehaviorAction"]);
     let web = ["TextAction", "JsonAction", "XmlAction", "RedirectAction"];
     let method = ["ExceptionAction", "ValueAction"];
-    let status = || ("status", whole("The HTTP status, for a web rule.", 200..=599).or(429));
-    let with_body = |word, about| {
-        let body = text("Without it, a default one is sent.", 0..=MAX_RULE_BYTES as u64);
-        kind(word, about, &[], &[("body", body), status(), headers()])
-    };
-    let class = || ("class", text("The class for the caller to make of it.", 1..=512));
-    let message = ("message", text("The error's message.", 1..=2_000));
-    let value = ("value", json!({"description": "The result: any JSON."}));
-    vec![
-        (
-            "Action",
-            one_of("An action that is saved under a name.", &[&both[..], &web, &method].concat()),
-        ),
-        (
-            "WebAction",
-            one_of("What a refused request gets.", &[&both[..], &web, &behavior].concat()),
-        ),
-        (
-            "MethodAction",
-            one_of("What a refused call gets.", &[&both[..], &method, &behavior].concat()),
-        ),
-        (
-            "DefaultAction",
-            kind(
-                "default",
-                "A line of text, or a refusal that names the rule.",
-                &[],
-                &[status(), headers()],
-            ),
-        ),
-        (
-            "EmptyAction",
-            kind("empty", "An empty body, or no value and no error.", &[], &[status(), headers()]),
-        ),
-        ("TextAction", with_body("text", "Plain text.")),
-        ("JsonAction", with_body("json", "A JSON document, written as a string.")),
-        ("XmlAction", with_body("xml", "An XML document.")),
-        ("RedirectAction", redirect()),
-        (
-            "ExceptionAction",
-            kind("exception", "An error for the caller to raise.", &[message], &[class()]),
-        ),
-        ("ValueAction", kind("value", "A result for the caller to use.", &[], &[value, class()])),
-        (
-            "BehaviorAction",
-            kind(
-                "behavior",
-                "One of the app's saved actions.",
-                &[("name", name("Its name."))],
-                &[],
-            ),
-        ),
-    ]
+    let any = [&both[..], &web, &method].concat();
+    let of_web = [&both[..], &web, &behavior].concat();
+    let of_method = [&both[..], &method, &behavior].concat();
+    let body =
+        json!({"body": text("Without it, a default one is sent.", 0..=MAX_RULE_BYTES as u64)});
+    json!({
+        "Action": one_of("An action that is saved under a name.", &any),
+        "WebAction": one_of("What a refused request gets.", &of_web),
+        "MethodAction": one_of("What a refused call gets.", &of_method),
+        "DefaultAction":
+            answer("default", "A line of text, or a refusal that names the rule.", json!({})),
+        "EmptyAction": answer("empty", "An empty body, or no value and no error.", json!({})),
+        "TextAction": answer("text", "Plain text.", body.clone()),
+        "JsonAction": answer("json", "A JSON document, written as a string.", body.clone()),
+        "XmlAction": answer("xml", "An XML document.", body),
+        "RedirectAction": redirect(),
+        "ExceptionAction": exception(),
+        "ValueAction": value(),
+        "BehaviorAction": saved(),
+    })
 }
 
-fn headers() -> (&'static str, Value) {
-    let value = json!({"type": ["string", "number", "boolean"], "maxLength": MAX_HEADERS_BYTES});
-    let schema = json!({
-        "description": "Further headers of the answer, for a web rule. No framing or hop-by-hop ones.",
-        "type": "object",
-        "additionalProperties": value,
-    });
-    ("headers", schema)
+/// An [`object`] that is told from its fellows by its `kind`.
+fn kind(word: &str, about: &str, required: Value, optional: Value) -> Value {
+    object(about, json!({"kind": words(about, &[word])}).with(required), optional)
+}
+
+fn answer(word: &str, about: &str, own: Value) -> Value {
+    let status = whole("The HTTP status, for a web rule.", 200..=599).or(429);
+    kind(word, about, json!({}), own.with(json!({"status": status, "headers": headers()})))
 }
 
 fn redirect() -> Value {
     let url = text("An http or https URL, or a path.", 1..=2_048)
         .with(json!({"pattern": "^(/|[Hh][Tt][Tt][Pp][Ss]?://)"}));
     let status = json!({"description": "The HTTP status.", "type": "integer", "enum": [301, 302, 303, 307, 308]});
-    kind(
-        "redirect",
-        "Sends the client elsewhere.",
-        &[("url", url)],
-        &[("status", status.or(302)), headers()],
-    )
+    let optional = json!({"status": status.or(302), "headers": headers()});
+    kind("redirect", "Sends the client elsewhere.", json!({"url": url}), optional)
+}
+
+fn exception() -> Value {
+    let required = json!({"message": text("The error's message.", 1..=2_000)});
+    kind("exception", "An error for the caller to raise.", required, json!({"class": class()}))
+}
+
+fn value() -> Value {
+    let optional = json!({"value": {"description": "The result: any JSON."}, "class": class()});
+    kind("value", "A result for the caller to use.", json!({}), optional)
+}
+
+fn saved() -> Value {
+    let required = json!({"name": name("Its name.")});
+    kind("behavior", "One of the app's saved actions.", required, json!({}))
+}
+
+fn class() -> Value {
+    text("The class for the caller to make of it.", 1..=512)
+}
+
+fn headers() -> Value {
+    json!({
+        "description": "Further headers of the answer, for a web rule. No framing or hop-by-hop ones.",
+        "type": "object",
+        "additionalProperties": {"type": ["string", "number", "boolean"], "maxLength": MAX_HEADERS_BYTES},
+    })
 }

@@ -16,39 +16,36 @@ fn web() -> Value {
     let headers =
         json!({"type": "object", "maxProperties": MAX_ITEMS, "additionalProperties": value});
     let uri = text("The path and query.", 1..=65_000).with(json!({"examples": ["/search?q=x"]}));
-    let own = [
-        ("method", text("The HTTP method.", 1..=32).or("GET")),
-        ("headers", headers),
-        ("ip", text("The client's address.", 1..=2_048)),
-        ("body", json!({"description": "The request's body, as text or as JSON."})),
-    ];
-    let required = [("type", words("The kind of call.", &["web"])), ("uri", uri)];
-    object("A web request.", &required, &[&own[..], &common()].concat())
+    let required = json!({"type": words("The kind of call.", &["web"]), "uri": uri});
+    let optional = json!({
+        "method": text("The HTTP method.", 1..=32).or("GET"),
+        "headers": headers,
+        "ip": text("The client's address.", 1..=2_048),
+        "body": {"description": "The request's body, as text or as JSON."},
+    });
+    object("A web request.", required, optional.with(common()))
 }
 
 fn method() -> Value {
-    let required = [
-        ("type", words("The kind of call.", &["method"])),
-        ("interface", text("The interface's full name.", 1..=MAX_NAME)),
-        ("method", text("The method's name.", 1..=MAX_NAME)),
-    ];
-    let own = [
-        ("signature", text("The types of its arguments, joined by commas.", 0..=MAX_NAME)),
-        ("args", list("Its arguments.", 0..=MAX_ITEMS, json!({}))),
-        (
-            "resource_check",
-            json!({"description": "Overrides a dependencies limit that allows it."}),
-        ),
-    ];
-    object("A call of a method.", &required, &[&own[..], &common()].concat())
+    let required = json!({
+        "type": words("The kind of call.", &["method"]),
+        "interface": text("The interface's full name.", 1..=MAX_NAME),
+        "method": text("The method's name.", 1..=MAX_NAME),
+    });
+    let optional = json!({
+        "signature": text("The types of its arguments, joined by commas.", 0..=MAX_NAME),
+        "args": list("Its arguments.", 0..=MAX_ITEMS, json!({})),
+        "resource_check": {"description": "Overrides a dependencies limit that allows it."},
+    });
+    object("A call of a method.", required, optional.with(common()))
 }
 
-fn common() -> [(&'static str, Value); 5] {
-    [
-        ("caller", text("The calling service.", 0..=MAX_NAME)),
-        ("entry", text("The entry point of the call chain.", 0..=MAX_NAME)),
-        ("stress", flag("Whether it is load-test traffic.")),
-        ("ttl_ms", whole("Has no effect here.", 1..=DAY)),
-        ("machine", json!({"description": "Judge by what this machine runs.", "type": "string"})),
-    ]
+fn common() -> Value {
+    json!({
+        "caller": text("The calling service.", 0..=MAX_NAME),
+        "entry": text("The entry point of the call chain.", 0..=MAX_NAME),
+        "stress": flag("Whether it is load-test traffic."),
+        "ttl_ms": whole("Has no effect here.", 1..=86_400_000),
+        "machine": {"description": "Judge by what this machine runs.", "type": "string"},
+    })
 }

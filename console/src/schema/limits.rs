@@ -6,10 +6,10 @@ use tidegate_shared::rule::{CallType, LIMIT_KINDS};
 
 use super::parts::*;
 
-pub fn definitions() -> Map<String, Value> {
+pub fn definitions() -> Value {
     let (mut all, mut inner) = (Map::new(), Map::new());
     for kind in LIMIT_KINDS.iter() {
-        let tag = vec![("kind", words(kind.table.about, &[kind.word]))];
+        let tag = json!({"kind": words(kind.table.about, &[kind.word])});
         all.insert(format!("{}Limit", kind.table.name), of_table(kind.table, tag, &mut inner));
     }
     let kinds = Vec::from_iter(all.keys().map(String::as_str));
@@ -27,20 +27,14 @@ pub fn in_rule(call_type: CallType) -> Value {
 }
 
 /// `inner` gets the definitions that the schema refers to.
-fn of_table(
-    table: &FieldTable,
-    mut required: Definitions,
-    inner: &mut Map<String, Value>,
-) -> Value {
-    let mut optional = Vec::new();
+fn of_table(table: &FieldTable, mut required: Value, inner: &mut Map<String, Value>) -> Value {
+    let mut optional = json!({});
     for field in &table.fields {
         let schema = of_type(field.about, &field.value_type, inner);
         match &field.default {
-            None => required.push((field.name, schema)),
-            Some(Value::Null | Value::Array(_) | Value::Object(_)) => {
-                optional.push((field.name, schema));
-            }
-            Some(default) => optional.push((field.name, schema.or(default.clone()))),
+            None => required[field.name] = schema,
+            Some(Value::Null | Value::Array(_) | Value::Object(_)) => optional[field.name] = schema,
+            Some(default) => optional[field.name] = schema.or(default.clone()),
         }
     }
     let constraints = Vec::from_iter(table.constraints.iter().filter_map(|it| {
@@ -49,7 +43,7 @@ fn of_table(
         let schema = when(json!({"allOf": premises}), of_premise(!it.subject));
         Some(json!({"description": about}).with(schema))
     }));
-    let schema = object(table.about, &required, &optional);
+    let schema = object(table.about, required, optional);
     if constraints.is_empty() { schema } else { schema.with(json!({"allOf": constraints})) }
 }
 
@@ -84,7 +78,7 @@ fn of_type(about: &str, value_type: &ValueType, inner: &mut Map<String, Value>) 
             either(item.clone(), list(about, count(length), item))
         }
         ValueType::Object(table) => {
-            let schema = of_table(table, Vec::new(), inner);
+            let schema = of_table(table, json!({}), inner);
             inner.insert(table.name.into(), schema);
             named(table.name)
         }
@@ -113,10 +107,7 @@ fn of_premise(Premise { field, state, holds }: Premise) -> Value {
 fn narrow(value_type: &ValueType, limit: &FieldTable, call_type: CallType) -> Option<Value> {
     match value_type {
         _ if value_type.why_unfit(limit, call_type).is_some() => Some(json!({"type": "null"})),
-        ValueType::Target(_) => Some(or_null(named(match call_type {
-            CallType::Web => "WebTarget",
-            CallType::Method => "MethodTarget",
-        }))),
+        ValueType::Target(_) => Some(or_null(named_for(call_type, "Target"))),
         ValueType::List(_, item) => Some(json!({"items": narrow(item, limit, call_type)?})),
         ValueType::Object(table) => {
             let fields = Map::from_iter(table.fields.iter().filter_map(|field| {

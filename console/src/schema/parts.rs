@@ -3,34 +3,25 @@
 use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value, json};
-use tidegate_shared::rule;
 pub use tidegate_shared::rule::MAX_WHOLE;
+use tidegate_shared::rule::{self, CallType};
 
 /// Where a definition refers to another.
 pub const IN_OPENAPI: &str = "#/components/schemas/";
 pub const MAX_ITEMS: u64 = rule::MAX_ITEMS as u64;
-pub const DAY: u64 = 86_400_000;
-
-pub type Fields<'a> = &'a [(&'a str, Value)];
-pub type Definitions = Vec<(&'static str, Value)>;
 
 /// An object with no other fields. As in the reader, an optional field may be null.
-pub fn object(about: &str, required: Fields, optional: Fields) -> Value {
-    let optional = optional.iter().map(|(name, schema)| (*name, or_null(schema.clone())));
-    let fields = required.iter().cloned().chain(optional);
-    let properties: Map<_, _> = fields.map(|(name, it)| (name.to_owned(), it)).collect();
+pub fn object(about: &str, required: Value, optional: Value) -> Value {
+    let mut properties = fields(required);
+    let required = Vec::from_iter(properties.keys().cloned());
+    properties.extend(fields(optional).into_iter().map(|(name, schema)| (name, or_null(schema))));
     json!({
         "description": about,
         "type": "object",
-        "required": Vec::from_iter(required.iter().map(|(name, _)| name)),
+        "required": required,
         "properties": properties,
         "additionalProperties": false,
     })
-}
-
-/// An [`object`] that is told from its fellows by its `kind`.
-pub fn kind(word: &str, about: &str, required: Fields, optional: Fields) -> Value {
-    object(about, &[&[("kind", words(about, &[word]))], required].concat(), optional)
 }
 
 pub fn or_null(mut schema: Value) -> Value {
@@ -52,6 +43,14 @@ pub fn or_null(mut schema: Value) -> Value {
 
 pub fn named(definition: &str) -> Value {
     json!({"$ref": format!("{IN_OPENAPI}{definition}")})
+}
+
+/// Refers to a definition that each type of rule has, as in `WebTarget`.
+pub fn named_for(call_type: CallType, definition: &str) -> Value {
+    match call_type {
+        CallType::Web => named(&format!("Web{definition}")),
+        CallType::Method => named(&format!("Method{definition}")),
+    }
 }
 
 pub fn one_of(about: &str, definitions: &[&str]) -> Value {
@@ -105,15 +104,15 @@ pub fn when(condition: Value, consequence: Value) -> Value {
     json!({"if": condition, "then": consequence})
 }
 
-pub fn merge(schema: &mut Value, keywords: Value) {
-    if let (Some(schema), Value::Object(keywords)) = (schema.as_object_mut(), keywords) {
-        schema.extend(keywords);
-    }
+pub fn fields(object: Value) -> Map<String, Value> {
+    if let Value::Object(fields) = object { fields } else { Map::new() }
 }
 
-pub trait Refine: Sized {
-    /// With more keywords.
-    fn with(self, keywords: Value) -> Value;
+pub trait Refine: Into<Value> {
+    /// With the fields of another object too.
+    fn with(self, more: Value) -> Value {
+        fields(self.into()).into_iter().chain(fields(more)).collect()
+    }
 
     /// With a default.
     fn or(self, default: impl Into<Value>) -> Value {
@@ -121,9 +120,4 @@ pub trait Refine: Sized {
     }
 }
 
-impl Refine for Value {
-    fn with(mut self, keywords: Value) -> Value {
-        merge(&mut self, keywords);
-        self
-    }
-}
+impl Refine for Value {}

@@ -10,135 +10,101 @@ const ONE_VALUE: [&str; 9] = ["eq", "ne", "prefix", "contains", "regex", "gt", "
 const MANY_VALUES: [&str; 4] = ["in", "not_in", "cidr", "not_cidr"];
 const NO_VALUE: [&str; 2] = ["present", "absent"];
 
-pub fn definitions() -> Definitions {
-    vec![
-        ("RulesFile", rules_file()),
-        (
-            "Rule",
-            one_of(
-                "Which calls to limit, how far, and what the rest get.",
-                &["WebRule", "MethodRule"],
-            ),
-        ),
-        (
-            "WebRule",
-            rule(CallType::Web, "A rule about web pages or HTTP routes.", "WebTarget", "WebAction"),
-        ),
-        (
-            "MethodRule",
-            rule(
-                CallType::Method,
-                "A rule about interface methods.",
-                "MethodTarget",
-                "MethodAction",
-            ),
-        ),
-        ("WebTarget", web_target()),
-        ("MethodTarget", method_target()),
-        ("Condition", condition()),
-        ("Key", key()),
-    ]
+pub fn definitions() -> Value {
+    let rules = ["WebRule", "MethodRule"];
+    json!({
+        "RulesFile": rules_file(),
+        "Rule": one_of("Which calls to limit, how far, and what the rest get.", &rules),
+        "WebRule": rule(CallType::Web, "A rule about web pages or HTTP routes."),
+        "MethodRule": rule(CallType::Method, "A rule about interface methods."),
+        "WebTarget": web_target(),
+        "MethodTarget": method_target(),
+        "Condition": condition(),
+        "Key": key(),
+    })
 }
 
 fn rules_file() -> Value {
     let entry = object(
         "A rule, and whether it is enabled.",
-        &[("rule", named("Rule"))],
-        &[("enabled", flag("Whether machines run it, unless they have a setting of their own."))],
+        json!({"rule": named("Rule")}),
+        json!({"enabled": flag("Whether machines run it, unless they have a setting of their own.")}),
     );
-    let behaviors = json!({
-        "description": "Actions that rules use by name.",
-        "type": "object",
-        "maxProperties": MAX_ITEMS,
-        "additionalProperties": named("Action"),
+    let required = json!({
+        "version": whole("The version of this format.", 1..=1),
+        "rules": list("No two have one name.", 0..=10_000, entry),
     });
-    object(
-        "An app's rules and behaviours.",
-        &[
-            ("version", whole("The version of this format.", 1..=1)),
-            ("rules", list("No two have one name.", 0..=10_000, entry)),
-        ],
-        &[
-            ("behaviors", behaviors),
-            ("$schema", json!({"description": "Where an editor finds this schema."})),
-        ],
-    )
+    let optional = json!({
+        "behaviors": {
+            "description": "Actions that rules use by name.",
+            "type": "object",
+            "maxProperties": MAX_ITEMS,
+            "additionalProperties": named("Action"),
+        },
+        "$schema": {"description": "Where an editor finds this schema."},
+    });
+    object("An app's rules and behaviours.", required, optional)
 }
 
-fn rule(call_type: CallType, about: &str, target: &str, action: &str) -> Value {
+fn rule(call_type: CallType, about: &str) -> Value {
+    let target = || named_for(call_type, "Target");
+    let required = json!({
+        "name": name("Unique in its app."),
+        "type": words("The kind of call that the rule is about.", &[call_type.as_str()]),
+        "targets": list("A call matches if any of these does.", 1..=100, target()),
+        "limits": list("A call is refused if any of these refuses it.", 1..=16, named("Limit"))
+            .with(json!({"allOf": [{"items": limits::in_rule(call_type)}]})),
+    });
     let expiry =
         text("The time after which the rule is off, as in 2030-01-31T18:00:00Z.", 1..=2_048);
-    object(
-        about,
-        &[
-            ("name", name("Unique in its app.")),
-            ("type", words("The kind of call that the rule is about.", &[call_type.as_str()])),
-            ("targets", list("A call matches if any of these does.", 1..=100, named(target))),
-            (
-                "limits",
-                list("A call is refused if any of these refuses it.", 1..=16, named("Limit"))
-                    .with(json!({"allOf": [{"items": limits::in_rule(call_type)}]})),
-            ),
-        ],
-        &[
-            ("description", text("Why the rule exists.", 0..=2_000)),
-            ("except", list("Calls that the rule never matches.", 0..=100, named(target))),
-            (
-                "mode",
-                choice("With monitor, it only counts what it would refuse.", &["block", "monitor"]),
-            ),
-            (
-                "traffic",
-                choice(
-                    "Load tests are stress, and the rest is normal.",
-                    &["all", "normal", "stress"],
-                ),
-            ),
-            ("action", named(action)),
-            ("expires_at", expiry.with(json!({"examples": ["2030-01-31T18:00:00Z"]}))),
-        ],
-    )
+    let optional = json!({
+        "description": text("Why the rule exists.", 0..=2_000),
+        "except": list("Calls that the rule never matches.", 0..=100, target()),
+        "mode": choice("With monitor, it only counts what it would refuse.", &["block", "monitor"]),
+        "traffic":
+            choice("Load tests are stress, and the rest is normal.", &["all", "normal", "stress"]),
+        "action": named_for(call_type, "Action"),
+        "expires_at": expiry.with(json!({"examples": ["2030-01-31T18:00:00Z"]})),
+    });
+    object(about, required, optional)
 }
 
 fn web_target() -> Value {
     let path =
-        text("{name} or * stands for one segment, and a final ** for any number.", 1..=2_048);
+        text("{name} or * stands for one segment, and a final ** for any number.", 1..=2_048)
+            .with(json!({"pattern": "^/[^?#]*$"}));
     let method = text("An HTTP method. GET covers HEAD.", 1..=2_048).with(
         json!({"pattern": "^[A-Za-z-]+$", "examples": ["GET", "POST", "PUT", "PATCH", "DELETE"]}),
     );
-    let own = [
-        ("methods", list("With none, every method matches.", 0..=32, method)),
-        ("case_sensitive", flag("Whether /A differs from /a.")),
-    ];
-    let path = path.with(json!({"pattern": "^/[^?#]*$"}));
-    object("An HTTP route.", &[("path", path)], &[own, conditions()].concat())
+    let optional = json!({
+        "methods": list("With none, every method matches.", 0..=32, method),
+        "case_sensitive": flag("Whether /A differs from /a."),
+    });
+    object("An HTTP route.", json!({"path": path}), optional.with(conditions()))
 }
 
 fn method_target() -> Value {
-    let place = [
-        ("interface", text("The interface's full name.", 1..=2_048)),
-        ("method", text("A name for every overload, name(types) for one, or *.", 1..=2_048)),
-    ];
-    object("An interface method.", &place, &conditions())
+    let required = json!({
+        "interface": text("The interface's full name.", 1..=2_048),
+        "method": text("A name for every overload, name(types) for one, or *.", 1..=2_048),
+    });
+    object("An interface method.", required, conditions())
 }
 
-fn conditions() -> [(&'static str, Value); 2] {
-    [
-        ("relation", choice("How the conditions are joined.", &["and", "or"])),
-        ("conditions", list("With none, every call matches.", 0..=50, named("Condition"))),
-    ]
+fn conditions() -> Value {
+    json!({
+        "relation": choice("How the conditions are joined.", &["and", "or"]),
+        "conditions": list("With none, every call matches.", 0..=50, named("Condition")),
+    })
 }
 
 fn condition() -> Value {
     let operators = [&ONE_VALUE[..], &MANY_VALUES, &NO_VALUE].concat();
     let scalar = json!({"type": ["string", "number", "boolean"]});
     let value_is = |schema: Value| json!({"required": ["value"], "properties": {"value": schema}});
-    object(
-        "A test of one key.",
-        &[("key", named("Key")), ("op", words("How to compare it.", &operators))],
-        &[("value", json!({"description": "What to compare it with."}))],
-    )
-    .with(json!({"allOf": [
+    let required = json!({"key": named("Key"), "op": words("How to compare it.", &operators)});
+    let optional = json!({"value": {"description": "What to compare it with."}});
+    object("A test of one key.", required, optional).with(json!({"allOf": [
         when(says("op", &ONE_VALUE), value_is(scalar.clone())),
         when(says("op", &MANY_VALUES), value_is(list("Any of these.", 1..=MAX_ITEMS, scalar))),
         when(says("op", &NO_VALUE), lacks("value")),

@@ -150,7 +150,8 @@ fn a_rules_file_has_the_readers_fields() {
 fn every_choice_and_kind_has_the_readers_words() {
     let definitions = super::of_rules();
     let kinds = |suffix: &str| -> BTreeSet<String> {
-        let fellows = definitions.iter().filter(|(name, _)| name.ends_with(suffix));
+        let fellows =
+            definitions.as_object().unwrap().iter().filter(|(name, _)| name.ends_with(suffix));
         let kinds = fellows.filter_map(|(_, schema)| schema.pointer("/properties/kind/enum"));
         kinds.flat_map(texts).collect()
     };
