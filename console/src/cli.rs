@@ -1,7 +1,6 @@
 //! The command line.
 
 mod client;
-mod completions;
 mod convert;
 mod database;
 mod demo;
@@ -16,13 +15,14 @@ mod table;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use tidegate_agent::sidecar::hide_secrets;
 
 use self::client::app::OnApp;
 use self::client::{apps, machines, rules};
 use self::demo::Demo;
 use self::exit::{Exit, Failure};
-use self::output::warn;
+use self::output::{print, warn};
 
 /// Write a throttling rule, try it on one machine, and roll it out.
 #[derive(Parser)]
@@ -59,7 +59,7 @@ enum Command {
     /// Give a user a new random password, even while the console runs
     ResetPassword(database::ResetPassword),
     /// Print a shell's completions
-    Completions(completions::Completions),
+    Completions { shell: Shell },
 }
 
 /// Runs the `tidegate` command with this process's arguments.
@@ -94,7 +94,12 @@ impl Command {
             Self::Convert(convert) => convert.run(),
             Self::Backup(backup) => backup.run().await.map(done),
             Self::ResetPassword(reset) => reset.run().await.map(done),
-            Self::Completions(completions) => completions.run(Cli::command()),
+            Self::Completions { shell } => {
+                // The generator panics if it cannot write, so it never sees the pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "tidegate", &mut script);
+                print(&String::from_utf8(script)?).map(done)
+            }
         }
     }
 }

@@ -51,14 +51,8 @@ impl Demo {
         let server = Server::start(listener, settings).await?;
         let agent_token = server.console.apps.add(ADMIN, APP).await?.token;
         for rule in serde_json::from_str::<Vec<Value>>(include_str!("demo/rules.json"))? {
-            commands::submit(
-                &server.console.apps.hub(APP)?,
-                ADMIN,
-                RuleRef::New,
-                Rule::from_json(&rule)?,
-                true,
-            )
-            .await?;
+            let (hub, rule) = (server.console.apps.hub(APP)?, Rule::from_json(&rule)?);
+            commands::submit(&hub, ADMIN, RuleRef::New, rule, true).await?;
         }
         let mut sidecars = Vec::new();
         for (machine, zone) in MACHINES {

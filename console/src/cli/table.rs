@@ -20,6 +20,11 @@ impl<const COLUMNS: usize> Table<COLUMNS> {
     pub fn row(&mut self, cells: [String; COLUMNS]) {
         self.rows.push(cells.map(|cell| plain(&cell)));
     }
+
+    /// The table, or this line if it has no rows.
+    pub fn or(&self, instead: &str) -> String {
+        if self.rows.len() > 1 { self.to_string() } else { format!("{instead}\n") }
+    }
 }
 
 /// A column with nothing under its heading is left out.

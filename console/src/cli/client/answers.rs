@@ -1,46 +1,37 @@
 //! Each machine's answer to a write.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Deserialize;
+use serde_json::Value;
 
-use crate::cli::exit::Exit;
+use crate::cli::exit::{Exit, Failure};
+use crate::cli::output::{Output, read};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]
-pub(crate) struct Answers {
+struct Answers {
     delivery: BTreeMap<String, String>,
     #[serde(default)]
     errors: BTreeMap<String, String>,
     /// The token of a canary that was pushed.
-    pub canary: Option<String>,
+    canary: Option<String>,
 }
 
-impl Answers {
-    /// A machine that is offline gets a stored change on its return, but never a canary.
-    pub fn exit(&self) -> Exit {
-        let is_settled =
-            |word: &String| word == "applied" || (word == "offline" && self.canary.is_none());
-        if self.delivery.values().all(is_settled) { Exit::Done } else { Exit::Notice }
+/// Prints what was `done`, which must be safe for a terminal, and each machine's answer.
+pub(super) fn show(output: &Output, done: &str, answer: &Value) -> Result<Exit, Failure> {
+    let Answers { delivery, errors, canary } = read(answer)?;
+    let mut table = Table::new(&["MACHINE", "ANSWER", "NOTE"]);
+    for (machine, word) in &delivery {
+        let note = match word.as_str() {
+            "offline" if canary.is_some() => "gets no canary, even when it returns",
+            "offline" => "gets the change when it returns",
+            "pending" => "is connected, but has not answered yet",
+            _ => errors.get(machine).map_or("", String::as_str),
+        };
+        table.row([machine.clone(), word.clone(), note.to_owned()]);
     }
-}
-
-impl fmt::Display for Answers {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        if self.delivery.is_empty() {
-            return writeln!(f, "No machine was told.");
-        }
-        let mut table = Table::new(&["MACHINE", "ANSWER", "NOTE"]);
-        for (machine, word) in &self.delivery {
-            let note = match word.as_str() {
-                "offline" if self.canary.is_some() => "gets no canary, even when it returns",
-                "offline" => "gets the change when it returns",
-                "pending" => "is connected, but has not answered yet",
-                _ => self.errors.get(machine).map_or("", String::as_str),
-            };
-            table.row([machine.clone(), word.clone(), note.to_owned()]);
-        }
-        table.fmt(f)
-    }
+    output.show(answer, || Ok(format!("{done}\n{}", table.or("No machine was told."))))?;
+    let is_settled = |word: &String| word == "applied" || (word == "offline" && canary.is_none());
+    Ok(if delivery.values().all(is_settled) { Exit::Done } else { Exit::Notice })
 }

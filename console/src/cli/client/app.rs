@@ -56,7 +56,7 @@ impl App {
     /// Gets one of the app's lists, or the app itself. A misspelt app gets a suggestion.
     pub(super) async fn get(&self, client: &Client, path: &str) -> Result<Value, Failure> {
         match client.get(path).await {
-            Err(ClientError::Refused { status: 404, message, .. }) => {
+            Err(ClientError { status: Some(404), message }) => {
                 let list = client.get("/apps").await.unwrap_or_default();
                 let apps = list["apps"].as_array().into_iter().flatten();
                 let names = apps.filter_map(|app| app["name"].as_str());
@@ -132,17 +132,13 @@ pub(crate) struct OneRule {
     /// The rule's name or id
     rule: String,
     #[command(flatten)]
-    pub app: App,
-    #[command(flatten)]
-    pub output: Output,
-    #[command(flatten)]
-    remote: Remote,
+    pub on: OnApp,
 }
 
 impl OneRule {
     pub async fn find(&self) -> Result<(Client, Stored), Failure> {
-        let client = self.remote.client()?;
-        let stored = self.app.rule(&client, &self.rule).await?;
+        let client = self.on.remote.client()?;
+        let stored = self.on.app.rule(&client, &self.rule).await?;
         Ok((client, stored))
     }
 }

@@ -6,7 +6,7 @@ use clap::builder::PossibleValuesParser;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::answers::Answers;
+use super::answers;
 use super::app::OnApp;
 use super::http::Remote;
 use crate::cli::exit::{Exit, Failure};
@@ -45,9 +45,6 @@ impl ListApps {
         let answer = self.remote.client()?.get("/apps").await?;
         self.output.show(&answer, || {
             let apps: Vec<Summary> = read(&answer["apps"])?;
-            if apps.is_empty() {
-                return Ok("There is no app that this token may see.\n".to_owned());
-            }
             let mut table = Table::new(&["APP", "SWITCH", "MACHINES ONLINE", "RULES ENABLED"]);
             for Summary { name, switch, machines, online, rules, enabled } in apps {
                 table.row([
@@ -57,7 +54,7 @@ impl ListApps {
                     format!("{enabled} of {rules}"),
                 ]);
             }
-            Ok(table.to_string())
+            Ok(table.or("There is no app that this token may see."))
         })?;
         Ok(Exit::Done)
     }
@@ -75,9 +72,7 @@ impl Switch {
         };
         let answer =
             client.send(Method::PUT, &app.path(&["switch"]), &json!({"state": state})).await?;
-        let answers: Answers = read(&answer)?;
         let done = format!("Set the switch of {} to {state}. It was {}.", now.name, now.switch);
-        output.show(&answer, || Ok(format!("{}\n{answers}", plain(&done))))?;
-        Ok(answers.exit())
+        answers::show(&output, &plain(&done), &answer)
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Number, Value, json};
 use tidegate_shared::file::{self, RulesFile};
 use tidegate_shared::rule::{Limit, Rule, duration_in_words};
 
-use super::answers::Answers;
+use super::answers;
 use super::app::{App, Stored, nearest, sentence};
 use super::choice::{Choice, percent};
 use super::http::{Client, Remote};
@@ -76,15 +76,14 @@ impl Canary {
             }
             None => client.send(Method::POST, &self.app.path(&["rules"]), &body).await?,
         };
-        let answers: Answers = read(&answer)?;
-        self.output.show(&answer, || Ok(self.in_words(&read(&answer)?, &rule, &answers)))?;
+        let exit = answers::show(&self.output, &self.in_words(&rule, &answer)?, &answer)?;
         if Rule::from_json(&rule).is_ok_and(|rule| rule.limits.iter().any(Limit::is_shared)) {
             warn(
                 "warning: the canary's machines share a cluster limit of their own, beside the others'",
             );
         }
         self.app.mention_switch(&client).await;
-        Ok(answers.exit())
+        Ok(exit)
     }
 
     async fn stored_rule(&self, client: &Client) -> Result<(Option<Stored>, Value), Failure> {
@@ -125,8 +124,9 @@ impl Canary {
         self.guard.map(|max_refused_percent| Guard { max_refused_percent, min_calls })
     }
 
-    fn in_words(&self, stored: &Stored, rule: &Value, answers: &Answers) -> String {
-        let token = answers.canary.as_deref().unwrap_or_default();
+    fn in_words(&self, rule: &Value, answer: &Value) -> Result<String, Failure> {
+        let stored: Stored = read(answer)?;
+        let token = answer["canary"].as_str().unwrap_or_default();
         let mut lines = vec![
             format!("Pushed canary {token} of {}.", stored.name),
             format!("Stored: {}", stored.rule.as_ref().map_or("Only its name.".into(), sentence)),
@@ -136,7 +136,7 @@ impl Canary {
         lines.extend(self.guard().map(|Guard { max_refused_percent: share, min_calls }| {
             format!("It ends where it refuses over {share}% of {min_calls} or more calls in 10 s.")
         }));
-        lines.iter().map(|line| plain(line) + "\n").collect::<String>() + &answers.to_string()
+        Ok(Vec::from_iter(lines.iter().map(|line| plain(line))).join("\n"))
     }
 }
 

@@ -4,30 +4,19 @@ mod report;
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand};
+use axum::http::Method;
+use clap::Args;
 use serde_json::{Value, json};
-use tidegate_shared::file::{Format, MAX_FILE_BYTES, RulesFile};
+use tidegate_shared::file::{Faults, Format, MAX_FILE_BYTES, RulesFile};
 
 use self::report::Report;
-use super::answers::Answers;
+use super::answers;
 use super::app::App;
 use super::http::{ClientError, Remote};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::input::{FileFormat, load};
 use crate::cli::output::{Output, plain, print, print_json, read, warn};
 use crate::web::pages::count;
-
-#[derive(Subcommand)]
-pub(crate) enum FileCommand {
-    /// Print an app's rules and behaviours as a rules file
-    Export(Export),
-    /// Check rules files, with no console. Exits 1 if one has a fault
-    Check(Check),
-    /// Show what applying a rules file would change. Exits 1 if that is anything
-    Diff(Comparison),
-    /// Apply a rules file, all or nothing
-    Apply(Apply),
-}
 
 #[derive(Args)]
 pub(crate) struct Export {
@@ -76,19 +65,8 @@ pub(crate) struct Apply {
     comparison: Comparison,
 }
 
-impl FileCommand {
-    pub async fn run(self) -> Result<Exit, Failure> {
-        match self {
-            Self::Export(export) => export.run().await,
-            Self::Check(check) => check.run(),
-            Self::Diff(comparison) => comparison.diff().await,
-            Self::Apply(apply) => apply.run().await,
-        }
-    }
-}
-
 impl Export {
-    async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit, Failure> {
         let document = self.remote.patient_client()?.get(&self.app.path(&["export"])).await?;
         let is_json = self.output.json || matches!(self.format, FileFormat::Json);
         let text = if is_json { Format::Json } else { Format::Yaml }.write(&document);
@@ -102,34 +80,30 @@ impl Export {
 }
 
 impl Check {
-    fn run(self) -> Result<Exit, Failure> {
-        let (mut results, mut exit) = (Vec::new(), Exit::Done);
+    pub fn run(self) -> Result<Exit, Failure> {
+        let mut results = Vec::new();
         for path in &self.files {
             let (name, bytes) = load(path)?;
             let outcome = RulesFile::read(&bytes);
-            if outcome.is_err() {
-                exit = Exit::Notice;
-            }
+            let faults = outcome.as_ref().err().map_or(&[][..], Faults::all);
+            results.push(json!({"file": name, "valid": outcome.is_ok(), "faults": faults}));
             if let Ok(Err(lacking)) = outcome.as_ref().map(RulesFile::stands_alone) {
                 for line in lacking.in_file(&name).lines() {
                     warn(&format!("warning: {line}, so the app must have it"));
                 }
             }
             match outcome {
-                Ok(file) if !self.output.json => {
-                    print(&format!("{}: valid, with {}.\n", plain(&name), contents(&file)))?;
+                _ if self.output.json => {}
+                Ok(file) => {
+                    print(&format!("{}: valid, with {}.\n", plain(&name), contents(&file)))?
                 }
-                Err(faults) if !self.output.json => faults.in_file(&name).lines().for_each(warn),
-                Ok(_) => results.push(json!({"file": name, "valid": true, "faults": []})),
-                Err(faults) => {
-                    results.push(json!({"file": name, "valid": false, "faults": faults.all()}));
-                }
+                Err(faults) => faults.in_file(&name).lines().for_each(warn),
             }
         }
         if self.output.json {
             print_json(&json!({"files": results}))?;
         }
-        Ok(exit)
+        Ok(if results.iter().all(|it| it["valid"] == true) { Exit::Done } else { Exit::Notice })
     }
 }
 
@@ -140,7 +114,7 @@ fn contents(file: &RulesFile) -> String {
 }
 
 impl Comparison {
-    async fn diff(self) -> Result<Exit, Failure> {
+    pub async fn diff(self) -> Result<Exit, Failure> {
         let answer = self.send("diff", "").await?;
         let report: Report = read(&answer)?;
         self.output.show(&answer, || Ok(report.as_diff()))?;
@@ -153,11 +127,11 @@ impl Comparison {
         let file = RulesFile::read(&bytes).map_err(|faults| faults.in_file(&name))?;
         let path = format!("{}?prune={}{more_query}", self.app.path(&[route]), self.prune);
         let client = self.remote.patient_client()?;
-        match client.upload(&path, file.to_json().to_string().into()).await {
-            Err(ClientError::Refused { status: 422, message, .. }) => {
+        match client.send(Method::POST, &path, &file.to_json()).await {
+            Err(ClientError { status: Some(422), message }) => {
                 Err(format!("{name}: {message}").into())
             }
-            Err(ClientError::Refused { status: 409, message, .. }) => {
+            Err(ClientError { status: Some(409), message }) => {
                 let advice = "`tidegate rules diff` shows the edits, and --force undoes them.";
                 Err(format!("{message}\n{advice}").into())
             }
@@ -167,12 +141,8 @@ impl Comparison {
 }
 
 impl Apply {
-    async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit, Failure> {
         let answer = self.comparison.send("apply", &format!("&force={}", self.force)).await?;
-        let (report, answers): (Report, Answers) = (read(&answer)?, read(&answer)?);
-        self.comparison
-            .output
-            .show(&answer, || Ok(format!("{}\n{answers}", report.as_applied())))?;
-        Ok(answers.exit())
+        answers::show(&self.comparison.output, &read::<Report>(&answer)?.as_applied(), &answer)
     }
 }

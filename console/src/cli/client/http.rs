@@ -7,7 +7,6 @@ use axum::body::Bytes;
 use axum::http::{HeaderValue, Method, Response, StatusCode, header};
 use clap::Args;
 use http_body_util::{BodyExt, Limited};
-use serde::Deserialize;
 use serde_json::Value;
 use tidegate_agent::sidecar::Endpoint;
 
@@ -19,6 +18,7 @@ use crate::http_client::{self, root_cause};
 const MAX_ANSWER_BYTES: usize = 512 << 20;
 /// Connecting is given up this much sooner, so that it is known that nothing was sent.
 const CONNECT_MARGIN: Duration = Duration::from_millis(50);
+const CAVEAT: &str = "Look before you try again, since a change may have been made";
 
 #[derive(Args)]
 pub(crate) struct Remote {
@@ -52,20 +52,20 @@ pub(crate) struct Client {
     timeout: Duration,
 }
 
+type Reply = Result<Value, ClientError>;
+
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum ClientError {
-    /// An error in the API's own shape.
-    #[error("{message}")]
-    Refused { status: u16, code: String, message: String, body: Value },
-    #[error("cannot reach the console at {url}: {why}")]
-    Unreachable { url: String, why: String },
-    #[error("the console at {url} gave no answer: {why}{}", caveat(*.is_write))]
-    Unanswered { url: String, why: String, is_write: bool },
-    /// An answer from something else, such as a proxy.
-    #[error("{url} answered {what}, which is not from Tidegate's API; {advice}")]
-    Foreign { url: String, what: String, advice: String },
-    #[error("nothing can be called . or ..")]
-    DotName,
+#[error("{message}")]
+pub(crate) struct ClientError {
+    /// Only of an error in the API's own shape, and not of a proxy's.
+    pub status: Option<u16>,
+    pub message: String,
+}
+
+impl From<String> for ClientError {
+    fn from(message: String) -> Self {
+        Self { status: None, message }
+    }
 }
 
 impl Remote {
@@ -103,36 +103,21 @@ impl Remote {
 }
 
 impl Client {
-    pub async fn get(&self, path: &str) -> Result<Value, ClientError> {
-        self.json(self.exchange(Method::GET, path, Vec::new()).await?)
+    pub async fn get(&self, path: &str) -> Reply {
+        self.exchange(Method::GET, path, String::new()).await
     }
 
-    pub async fn send(
-        &self,
-        method: Method,
-        path: &str,
-        body: &Value,
-    ) -> Result<Value, ClientError> {
-        self.json(self.exchange(method, path, body.to_string().into()).await?)
+    pub async fn send(&self, method: Method, path: &str, body: &Value) -> Reply {
+        self.exchange(method, path, body.to_string()).await
     }
 
-    /// Posts a file as it is.
-    pub async fn upload(&self, path: &str, file: Vec<u8>) -> Result<Value, ClientError> {
-        self.json(self.exchange(Method::POST, path, file).await?)
-    }
-
-    /// The body of a successful answer to a `path` under `/api/v1`.
-    pub async fn exchange(
-        &self,
-        method: Method,
-        path: &str,
-        body: Vec<u8>,
-    ) -> Result<Bytes, ClientError> {
+    /// `path` is under `/api/v1`.
+    async fn exchange(&self, method: Method, path: &str, body: String) -> Reply {
         // A URL resolves these, and would then name something else.
         if path.split(['/', '?']).any(|segment| matches!(segment, "." | "..")) {
-            return Err(ClientError::DotName);
+            return Err("nothing can be called . or ..".to_owned().into());
         }
-        let (url, is_write, started) = (self.url.clone(), !method.is_safe(), Instant::now());
+        let (url, is_write, started) = (&self.url, !method.is_safe(), Instant::now());
         let late = || format!("{} s passed", self.timeout.as_secs());
         let request = self
             .http
@@ -145,8 +130,7 @@ impl Client {
             Ok::<_, Failure>(Response::from_parts(head, body))
         };
         let error = match tokio::time::timeout(self.timeout, talk).await {
-            Ok(Ok(answer)) if answer.status().is_success() => return Ok(answer.into_body()),
-            Ok(Ok(answer)) => return Err(self.refusal(&answer, is_write)),
+            Ok(Ok(answer)) => return self.read(&answer, is_write),
             Ok(Err(error)) => error,
             Err(_) => late().into(),
         };
@@ -156,12 +140,14 @@ impl Client {
             None if started.elapsed() + CONNECT_MARGIN >= self.timeout => late(),
             None => cause.to_string(),
         };
-        match error.downcast_ref::<reqwest::Error>() {
+        let message = match error.downcast_ref::<reqwest::Error>() {
             Some(it) if it.is_connect() || it.is_builder() => {
-                Err(ClientError::Unreachable { url, why })
+                format!("cannot reach the console at {url}: {why}")
             }
-            _ => Err(ClientError::Unanswered { url, why, is_write }),
-        }
+            _ if is_write => format!("the console at {url} gave no answer: {why}. {CAVEAT}"),
+            _ => format!("the console at {url} gave no answer: {why}"),
+        };
+        Err(message.into())
     }
 
     /// The console's address may be an agent's, with `ws://` or `wss://`.
@@ -172,45 +158,35 @@ impl Client {
         format!("{scheme}://{host}{}/api/v1{path}", url.path().trim_end_matches('/'))
     }
 
-    fn json(&self, body: Bytes) -> Result<Value, ClientError> {
-        serde_json::from_slice(&body).map_err(|_| ClientError::Foreign {
-            url: self.url.clone(),
-            what: "with something other than JSON".to_owned(),
-            advice: "check the console's address".to_owned(),
-        })
-    }
-
-    fn refusal(&self, answer: &Response<Bytes>, is_write: bool) -> ClientError {
-        #[derive(Deserialize)]
-        struct Detail {
-            code: String,
-            message: String,
+    fn read(&self, answer: &Response<Bytes>, is_write: bool) -> Reply {
+        let (status, url) = (answer.status(), &self.url);
+        let foreign = |what: &str, advice: &str| {
+            format!("{url} answered {what}, which is not from Tidegate's API; {advice}").into()
+        };
+        let body = serde_json::from_slice::<Value>(answer.body());
+        if status.is_success() {
+            let what = "with something other than JSON";
+            return body.map_err(|_| foreign(what, "check the console's address"));
         }
-        let (status, url) = (answer.status(), self.url.clone());
-        let body: Value = serde_json::from_slice(answer.body()).unwrap_or_default();
-        if let Ok(Detail { code, mut message }) = Detail::deserialize(&body["error"]) {
-            if status == StatusCode::UNAUTHORIZED {
+        let error = &body.unwrap_or_default()["error"];
+        if let (Value::String(_), Value::String(message)) = (&error["code"], &error["message"]) {
+            let message = match status {
                 // The API's own words are about a header, which the user never sees.
-                message =
-                    format!("the console at {url} knows no such API token; check TIDEGATE_TOKEN");
-            }
-            return ClientError::Refused { status: status.as_u16(), code, message, body };
+                StatusCode::UNAUTHORIZED => {
+                    format!("the console at {url} knows no such API token; check TIDEGATE_TOKEN")
+                }
+                _ => message.clone(),
+            };
+            return Err(ClientError { status: Some(status.as_u16()), message });
         }
         let advice = match answer.headers().get(header::LOCATION).and_then(|it| it.to_str().ok()) {
-            Some(location) => format!("it points to {location}, so check the console's address"),
-            None if status.is_server_error() => format!(
-                "is the console running?{}",
-                match is_write {
-                    true => " Look before you try again, since a change may have been made",
-                    false => "",
-                }
-            ),
-            None => "check the console's address, and any proxy in front of it".to_owned(),
+            Some(location) => &format!("it points to {location}, so check the console's address"),
+            None if status.is_server_error() && is_write => {
+                &format!("is the console running? {CAVEAT}")
+            }
+            None if status.is_server_error() => "is the console running?",
+            None => "check the console's address, and any proxy in front of it",
         };
-        ClientError::Foreign { url, what: status.to_string(), advice }
+        Err(foreign(&status.to_string(), advice))
     }
-}
-
-fn caveat(is_write: bool) -> &'static str {
-    if is_write { ". Look before you try again, since a change may have been made" } else { "" }
 }

@@ -38,15 +38,12 @@ pub(super) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, F
     let client = remote.client()?;
     let rules = app.get(&client, &app.path(&["rules"])).await?;
     let answer = joined(rules, client.get(&app.path(&["canaries"])).await?);
-    output.show(&answer, || table(read(&answer["rules"])?, read(&answer["canaries"])?))?;
+    output.show(&answer, || Ok(table(read(&answer["rules"])?, read(&answer["canaries"])?)))?;
     app.mention_switch(&client).await;
     Ok(Exit::Done)
 }
 
-fn table(rules: Vec<Stored>, canaries: Vec<Live>) -> Result<String, Failure> {
-    if rules.is_empty() {
-        return Ok("This app has no rules.\n".to_owned());
-    }
+fn table(rules: Vec<Stored>, canaries: Vec<Live>) -> String {
     let mut by_rule = BTreeMap::<&str, Vec<&Live>>::new();
     canaries.iter().for_each(|canary| by_rule.entry(&canary.rule_id).or_default().push(canary));
     let mut table = Table::new(&["RULE", "STATE", "CANARY ON", "WHAT IT SAYS"]);
@@ -59,47 +56,38 @@ fn table(rules: Vec<Stored>, canaries: Vec<Live>) -> Result<String, Failure> {
         };
         table.row([stored.name.clone(), state(stored, few), few(&machines), says]);
     }
-    Ok(table.to_string())
+    table.or("This app has no rules.")
 }
 
 pub(super) async fn show(one: OneRule) -> Result<Exit, Failure> {
     let (client, stored) = one.find().await?;
-    let rule = client.get(&one.app.path(&["rules", &stored.id])).await?;
-    let answer = joined(rule, client.get(&one.app.path(&["rules", &stored.id, "canary"])).await?);
-    one.output.show(&answer, || {
-        let stored: Stored = read(&answer)?;
-        let description = stored.rule.as_ref().and_then(|rule| rule["description"].as_str());
-        let mut lines =
-            vec![format!("{} (id {}): {}", stored.name, stored.id, state(&stored, all))];
-        lines.push(stored.sentence());
-        lines.extend(description.unwrap_or_default().lines().map(|line| format!("  {line}")));
-        let mut live = Table::new(&["CANARY", "ON", "BY", "WHAT IT SAYS"]);
-        for canary in read::<Vec<Live>>(&answer["canaries"])? {
-            let (on, says) = (all(&canary.hosts()), canary.rule.as_ref().map(sentence));
-            live.row([
-                canary.token,
-                on,
-                canary.author.unwrap_or_default(),
-                says.unwrap_or_default(),
-            ]);
-        }
-        let mut ended = Table::new(&["ENDED CANARY", "ON", "AT", "REASON", "ERROR"]);
-        for it in read::<Vec<Ended>>(&answer["ended"])? {
-            ended.row([
-                it.token,
-                all(&it.machines),
-                moment(it.ended_at),
-                it.reason,
-                it.error.unwrap_or_default(),
-            ]);
-        }
-        let head = lines.iter().map(|line| plain(line) + "\n").collect();
-        let mut parts = vec![head, live.to_string(), ended.to_string()];
-        parts.retain(|part| !part.is_empty());
-        Ok(parts.join("\n"))
-    })?;
-    one.app.mention_switch(&client).await;
+    let OnApp { app, output, .. } = &one.on;
+    let rule = client.get(&app.path(&["rules", &stored.id])).await?;
+    let answer = joined(rule, client.get(&app.path(&["rules", &stored.id, "canary"])).await?);
+    output.show(&answer, || details(&answer))?;
+    app.mention_switch(&client).await;
     Ok(Exit::Done)
+}
+
+fn details(answer: &Value) -> Result<String, Failure> {
+    let stored: Stored = read(answer)?;
+    let description = stored.rule.as_ref().and_then(|rule| rule["description"].as_str());
+    let mut lines = vec![format!("{} (id {}): {}", stored.name, stored.id, state(&stored, all))];
+    lines.push(stored.sentence());
+    lines.extend(description.unwrap_or_default().lines().map(|line| format!("  {line}")));
+    let mut live = Table::new(&["CANARY", "ON", "BY", "WHAT IT SAYS"]);
+    for canary in read::<Vec<Live>>(&answer["canaries"])? {
+        let (on, says) = (all(&canary.hosts()), canary.rule.as_ref().map(sentence));
+        live.row([canary.token, on, canary.author.unwrap_or_default(), says.unwrap_or_default()]);
+    }
+    let mut ended = Table::new(&["ENDED CANARY", "ON", "AT", "REASON", "ERROR"]);
+    for Ended { token, machines, reason, ended_at, error } in read::<Vec<_>>(&answer["ended"])? {
+        ended.row([token, all(&machines), moment(ended_at), reason, error.unwrap_or_default()]);
+    }
+    let head = lines.iter().map(|line| plain(line) + "\n").collect();
+    let mut parts = vec![head, live.to_string(), ended.to_string()];
+    parts.retain(|part| !part.is_empty());
+    Ok(parts.join("\n"))
 }
 
 impl Live {

@@ -45,21 +45,21 @@ struct Breaker {
 
 pub(crate) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, Failure> {
     let answer = app.get(&remote.client()?, &app.path(&["machines"])).await?;
-    output.show(&answer, || {
-            let machines: Vec<Machine> = read(&answer["machines"])?;
-            if machines.is_empty() {
-                return Ok("No agent of this app has connected.\n".to_owned());
-            }
-            let mut table =
-                Table::new(&["MACHINE", "STATE", "RULES RUNNING", "LABELS", "VERSION", "NOTES"]);
-            machines.iter().for_each(|machine| table.row(machine.cells()));
-            let uses = |database| machines.iter().any(|it| it.online && it.cluster_store == database);
-            if uses(true) && uses(false) {
-                warn("warning: only some machines have --cluster-store, so a cluster limit has two budgets");
-            }
-            Ok(table.to_string())
-        })?;
+    output.show(&answer, || Ok(table(&read::<Vec<Machine>>(&answer["machines"])?)))?;
     Ok(Exit::Done)
+}
+
+fn table(machines: &[Machine]) -> String {
+    let uses = |store| machines.iter().any(|it| it.online && it.cluster_store == store);
+    if uses(true) && uses(false) {
+        warn(
+            "warning: only some machines have --cluster-store, so a cluster limit has two budgets",
+        );
+    }
+    let mut table =
+        Table::new(&["MACHINE", "STATE", "RULES RUNNING", "LABELS", "VERSION", "NOTES"]);
+    machines.iter().for_each(|machine| table.row(machine.cells()));
+    table.or("No agent of this app has connected.")
 }
 
 impl Machine {

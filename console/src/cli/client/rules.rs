@@ -2,14 +2,12 @@
 
 use axum::http::Method;
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::answers::Answers;
 use super::app::{OnApp, OneRule, Stored};
 use super::canary::Canary;
 use super::choice::Choice;
-use super::files::FileCommand;
-use super::listing;
+use super::{answers, files, listing};
 use crate::cli::exit::{Exit, Failure};
 use crate::cli::output::{plain, print_json, read, warn};
 
@@ -29,8 +27,14 @@ pub(crate) enum Rules {
     Withdraw(Withdraw),
     /// Give every machine a rule's canary, and enable the rule if it was disabled
     Promote(Promote),
-    #[command(flatten)]
-    File(FileCommand),
+    /// Print an app's rules and behaviours as a rules file
+    Export(files::Export),
+    /// Check rules files, with no console. Exits 1 if one has a fault
+    Check(files::Check),
+    /// Show what applying a rules file would change. Exits 1 if that is anything
+    Diff(files::Comparison),
+    /// Apply a rules file, all or nothing
+    Apply(files::Apply),
     /// Print the JSON Schema of a rules file, for editors
     Schema,
 }
@@ -71,18 +75,12 @@ impl Rules {
             Self::Canary(canary) => canary.run().await,
             Self::Withdraw(withdraw) => withdraw.run().await,
             Self::Promote(promote) => promote.run().await,
-            Self::File(command) => command.run().await,
+            Self::Export(export) => export.run().await,
+            Self::Check(check) => check.run(),
+            Self::Diff(comparison) => comparison.diff().await,
+            Self::Apply(apply) => apply.run().await,
             Self::Schema => print_json(&crate::schema::of_rules_file()).map(|()| Exit::Done),
         }
-    }
-}
-
-impl OneRule {
-    /// Prints what was `done`, and each machine's answer.
-    fn report(&self, done: &str, answer: &Value) -> Result<Exit, Failure> {
-        let answers: Answers = read(answer)?;
-        self.output.show(answer, || Ok(format!("{}\n{answers}", plain(done))))?;
-        Ok(answers.exit())
     }
 }
 
@@ -93,15 +91,17 @@ impl Toggle {
             None => (json!({}), "all machines"),
         };
         let (client, stored) = self.one.find().await?;
+        let OnApp { app, output, .. } = &self.one.on;
         let (verb, done) = if enable { ("enable", "Enabled") } else { ("disable", "Disabled") };
-        let path = self.one.app.path(&["rules", &stored.id, verb]);
+        let path = app.path(&["rules", &stored.id, verb]);
         let answer = client.send(Method::POST, &path, &body).await?;
-        let exit = self.one.report(&format!("{done} {} on {reach}.", stored.name), &answer)?;
+        let exit =
+            answers::show(output, &plain(&format!("{done} {} on {reach}.", stored.name)), &answer)?;
         if enable {
             if stored.parsed().is_some_and(|rule| rule.has_expired(std::time::SystemTime::now())) {
                 warn("warning: the rule is past its expires_at, so it refuses nothing");
             }
-            self.one.app.mention_switch(&client).await;
+            app.mention_switch(&client).await;
         }
         Ok(exit)
     }
@@ -110,26 +110,29 @@ impl Toggle {
 impl Withdraw {
     async fn run(self) -> Result<Exit, Failure> {
         let (client, stored) = self.one.find().await?;
+        let OnApp { app, output, .. } = &self.one.on;
         let query = form_urlencoded::Serializer::new(String::new())
             .extend_pairs(self.machine.iter().map(|name| ("machine", name)))
             .finish();
-        let path = format!("{}?{query}", self.one.app.path(&["rules", &stored.id, "canary"]));
+        let path = format!("{}?{query}", app.path(&["rules", &stored.id, "canary"]));
         let answer = client.send(Method::DELETE, &path, &json!({})).await?;
         let reach = if self.machine.is_empty() { "all machines" } else { "these machines" };
-        self.one.report(&format!("Withdrew any canary of {} from {reach}.", stored.name), &answer)
+        let done = format!("Withdrew any canary of {} from {reach}.", stored.name);
+        answers::show(output, &plain(&done), &answer)
     }
 }
 
 impl Promote {
     async fn run(self) -> Result<Exit, Failure> {
         let (client, stored) = self.one.find().await?;
-        let path = self.one.app.path(&["rules", &stored.id, "canary", "promote"]);
+        let OnApp { app, output, .. } = &self.one.on;
+        let path = app.path(&["rules", &stored.id, "canary", "promote"]);
         let body = json!({"revision": stored.revision, "canary": self.canary});
         let answer = client.send(Method::POST, &path, &body).await?;
         let promoted: Stored = read(&answer)?;
         let done = format!("Promoted {}: {}", promoted.name, promoted.sentence());
-        let exit = self.one.report(&done, &answer)?;
-        self.one.app.mention_switch(&client).await;
+        let exit = answers::show(output, &plain(&done), &answer)?;
+        app.mention_switch(&client).await;
         Ok(exit)
     }
 }

@@ -68,14 +68,10 @@ async fn query(database: &Database, milliseconds: Range<u64>, found: String) -> 
 }
 
 async fn checkout(State(opened): State<Instant>) -> (StatusCode, &'static str) {
-    work(30..80).await;
+    sleep(Duration::from_millis(rand::random_range(30..80))).await;
     if OUTAGE.contains(&(opened.elapsed().as_secs() % CYCLE_SECONDS)) {
         (StatusCode::BAD_GATEWAY, "The payment provider is down.\n")
     } else {
         (StatusCode::OK, "Thank you for your order.\n")
     }
-}
-
-async fn work(milliseconds: Range<u64>) {
-    sleep(Duration::from_millis(rand::random_range(milliseconds))).await;
 }

@@ -1,6 +1,5 @@
 //! The demo's clients. Their addresses are from the ranges reserved for documentation.
 
-use std::error::Error;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use reqwest::{Client, Method};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use crate::cli::exit::Failure;
 use crate::http_client;
 
 pub(super) const GREEDY_CLIENT: &str = "203.0.113.66";
@@ -24,10 +24,7 @@ struct Stream {
 }
 
 /// The traffic flows until the result is dropped.
-pub(super) fn start(
-    proxies: &[SocketAddr],
-    flood_after: Duration,
-) -> Result<JoinSet<()>, Box<dyn Error + Send + Sync>> {
+pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<JoinSet<()>, Failure> {
     let http = http_client::builder(http_client::trusting(Vec::new())?);
     let http = http.timeout(Duration::from_secs(10)).build()?;
     let shoppers = |per_second, method, path| Stream {
