@@ -7,7 +7,6 @@ mod message;
 mod sender;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, RwLock};
@@ -17,7 +16,7 @@ use utoipa::ToSchema;
 pub(crate) use self::detector::Detector;
 use self::episodes::Episodes;
 use self::message::Message;
-use self::sender::{Attempt, Sender};
+use self::sender::{Attempt, Results, Sender};
 use crate::model::{App, AuditAction, Ending, Event, Scope, Topic, Webhook};
 
 #[derive(Default)]
@@ -64,7 +63,7 @@ impl Webhooks {
 
     pub fn views(&self) -> Vec<WebhookView> {
         let view = |(hook, sender): &(Webhook, Sender)| {
-            let (last_delivery, dropped) = sender.results();
+            let Results { last: last_delivery, dropped } = sender.results.lock().clone();
             WebhookView { last_delivery, dropped, ..WebhookView::of(hook) }
         };
         self.running.read().values().map(view).collect()
@@ -72,7 +71,7 @@ impl Webhooks {
 
     pub fn test(&self, id: &str, actor: &str) {
         if let Some((_, sender)) = self.running.read().get(id) {
-            sender.queue(Arc::new(Message::test(actor)));
+            sender.queue(Message::test(actor));
         }
     }
 
@@ -97,7 +96,7 @@ impl Webhooks {
         let mut message = None;
         for (hook, sender) in self.running.read().values() {
             if hook.topics.contains(&topic) && hook.apps.has(app) {
-                sender.queue(message.get_or_insert_with(|| Arc::new(write())).clone());
+                sender.queue(message.get_or_insert_with(&write).clone());
             }
         }
     }

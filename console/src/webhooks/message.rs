@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use crate::model::secret::random_id;
 use crate::model::{Event, StoredRule, Topic};
 
+#[derive(Clone)]
 pub(super) struct Message {
     pub event: &'static str,
     pub body: Bytes,

@@ -24,8 +24,8 @@ type Failure = Box<dyn Error + Send + Sync>;
 
 /// Dropping it ends its deliveries.
 pub(super) struct Sender {
-    queue: mpsc::Sender<Arc<Message>>,
-    results: Arc<Mutex<Results>>,
+    queue: mpsc::Sender<Message>,
+    pub results: Arc<Mutex<Results>>,
     _task: AbortOnDropHandle<()>,
 }
 
@@ -42,15 +42,15 @@ pub(crate) struct Attempt {
     pub result: String,
 }
 
-#[derive(Default)]
-struct Results {
-    last: Option<Attempt>,
-    dropped: usize,
+#[derive(Clone, Default)]
+pub(super) struct Results {
+    pub last: Option<Attempt>,
+    pub dropped: usize,
 }
 
 impl Sender {
     pub fn start(hook: &Webhook) -> Self {
-        let (queue, mut waiting) = mpsc::channel::<Arc<Message>>(MAX_WAITING);
+        let (queue, mut waiting) = mpsc::channel(MAX_WAITING);
         let results = Arc::<Mutex<Results>>::default();
         let (hook, shared) = (hook.clone(), results.clone());
         let task = tokio::spawn(async move {
@@ -61,16 +61,10 @@ impl Sender {
         Self { queue, results, _task: AbortOnDropHandle::new(task) }
     }
 
-    pub fn queue(&self, message: Arc<Message>) {
+    pub fn queue(&self, message: Message) {
         if self.queue.try_send(message).is_err() {
             self.results.lock().dropped += 1;
         }
-    }
-
-    /// The last attempt, and how many messages were given up.
-    pub fn results(&self) -> (Option<Attempt>, usize) {
-        let results = self.results.lock();
-        (results.last.clone(), results.dropped)
     }
 }
 
@@ -103,15 +97,13 @@ async fn send(hook: &Webhook, message: &Message) -> Result<StatusCode, Failure> 
     let mut mac = Hmac::<sha2::Sha256>::new_from_slice(hook.secret.as_bytes())?;
     mac.update(format!("{timestamp}.").as_bytes());
     mac.update(&message.body);
+    let signature = format!("sha256={}", hex::encode(mac.finalize().as_bytes()));
     let request = client
         .post(hook.url.clone())
         .header(header::CONTENT_TYPE, "application/json")
         .header("x-tidegate-event", message.event)
         .header("x-tidegate-timestamp", timestamp)
-        .header(
-            "x-tidegate-signature",
-            format!("sha256={}", hex::encode(mac.finalize().as_bytes())),
-        )
+        .header("x-tidegate-signature", signature)
         .body(message.body.clone());
     Ok(request.send().await.map_err(reqwest::Error::without_url)?.status())
 }
