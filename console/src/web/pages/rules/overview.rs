@@ -124,8 +124,8 @@ impl RulePage {
         Some(Difference::between(self.view.stored.rule.as_ref()?, canary, ["Stored", "Canary"]))
     }
 
-    fn machines(&self) -> impl Iterator<Item = &(MachineView, RuleOnMachine)> {
-        self.listed.iter().filter_map(|&at| self.view.machines.get(at))
+    fn machines(&self) -> Vec<&(MachineView, RuleOnMachine)> {
+        self.listed.iter().filter_map(|&at| self.view.machines.get(at)).collect()
     }
 
     fn flaw_in(&self, field: &str) -> Option<&str> {
