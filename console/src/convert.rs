@@ -17,6 +17,7 @@ use std::collections::HashSet;
 use collection::{Collection, UncheckedRule};
 use fields::Fields;
 use kind::Kind;
+use note::about;
 pub(crate) use note::{Effect, Note};
 use sentinel::Sentinel;
 use serde_json::Value;
@@ -43,7 +44,7 @@ pub(crate) fn is_foreign(bytes: &[u8]) -> bool {
 
 /// Converts files, given by name and content, that may refer to each other. It fails, with every
 /// reason, only if a whole file cannot be read or the rules are more than an app holds.
-pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<Note>> {
+pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<String>> {
     let sources = read_all(files)?;
     let mut sentinel = Sentinel::survey(&sources);
     let mut collection = Collection::default();
@@ -53,13 +54,11 @@ pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<Note>> 
             Some(kind) => sentinel.convert(kind, &Fields::of(source)),
             None => Vec::new(),
         };
-        collection
-            .add(source, unchecked)
-            .map_err(|why| vec![Note::unreadable(source.file, why)])?;
+        collection.add(source, unchecked).map_err(|why| vec![about(source.file, why)])?;
     }
     sentinel.note_unused_groups();
     collection.note_rules_of_some_machines();
-    let notes = sources.iter().flat_map(Source::take_notes).collect();
+    let notes = sources.iter().flat_map(|source| source.notes.take()).collect();
     Ok(Conversion { file: collection.into_file(), notes })
 }
 
@@ -71,23 +70,21 @@ impl Conversion {
     }
 }
 
-fn read_all<'a>(files: &[(&'a str, &[u8])]) -> Result<Vec<Source<'a>>, Vec<Note>> {
+fn read_all<'a>(files: &[(&'a str, &[u8])]) -> Result<Vec<Source<'a>>, Vec<String>> {
     let (mut sources, mut troubles, mut size) = (Vec::new(), Vec::new(), 0);
     for &(name, bytes) in files {
         size += bytes.len();
         if size > MAX_FILE_BYTES {
-            troubles.push(Note::unreadable(name, "takes the input past 16 MiB; convert less"));
+            troubles.push(about(name, "takes the input past 16 MiB; convert less"));
             break;
         }
         match read_list(bytes) {
             Ok(items) if sources.len() + items.len() > MAX_SOURCES => {
                 let why = "takes the input past 50,000 rules; convert one app at a time";
-                troubles.push(Note::unreadable(name, why));
+                troubles.push(about(name, why));
             }
             Ok(items) => sources.extend(Source::all(name, items)),
-            Err(reasons) => {
-                troubles.extend(reasons.into_iter().map(|why| Note::unreadable(name, why)));
-            }
+            Err(reasons) => troubles.extend(reasons.iter().map(|why| about(name, why))),
         }
     }
     if troubles.is_empty() { Ok(sources) } else { Err(troubles) }

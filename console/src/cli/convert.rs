@@ -26,7 +26,7 @@ impl Convert {
     pub fn run(self) -> Result<Exit, Failure> {
         let files = self.read()?;
         let named: Vec<_> = files.iter().map(|(name, bytes)| (&name[..], &bytes[..])).collect();
-        let conversion = convert(&named).map_err(|troubles| lines(&troubles))?;
+        let conversion = convert(&named).map_err(|troubles| troubles.join("\n"))?;
         print(&conversion.file.write(self.format.into()))?;
         for note in &conversion.notes {
             warn(&note.to_string());
@@ -67,7 +67,7 @@ impl Convert {
                 break;
             }
         }
-        if troubles.is_empty() { Ok(files) } else { Err(lines(&troubles)) }
+        if troubles.is_empty() { Ok(files) } else { Err(troubles.join("\n")) }
     }
 }
 
@@ -87,8 +87,4 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         ));
     }
     if found.is_empty() { Err(io::Error::other("it holds no .json file")) } else { Ok(found) }
-}
-
-fn lines(troubles: &[impl ToString]) -> String {
-    troubles.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n")
 }

@@ -15,7 +15,7 @@ pub(super) struct Source<'a> {
     pub kind: Option<Kind>,
     position: usize,
     pub object: Map<String, Value>,
-    notes: RefCell<Vec<(Effect, String, String)>>,
+    pub notes: RefCell<Vec<Note>>,
     is_left_out: Cell<bool>,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Source<'a> {
     /// Drops the rule. How it would have differed no longer matters.
     pub fn leave_out(&self, field: &str, why: impl Into<String>) {
         if !self.is_left_out.replace(true) {
-            self.notes.borrow_mut().retain(|(effect, ..)| *effect == Effect::LeftOut);
+            self.notes.borrow_mut().retain(|note| note.effect == Effect::LeftOut);
         }
         self.note(Effect::LeftOut, field, why);
     }
@@ -60,27 +60,19 @@ impl<'a> Source<'a> {
     /// Keeps the first word on a field, since later ones follow from it.
     pub fn note(&self, effect: Effect, field: &str, why: impl Into<String>) {
         let mut notes = self.notes.borrow_mut();
+        let field = (!field.is_empty()).then(|| field.to_owned());
         let is_moot = self.is_left_out()
-            && (effect == Effect::Differs || notes.iter().any(|(_, known, _)| known == field));
+            && (effect == Effect::Differs || notes.iter().any(|note| note.field == field));
         if !is_moot && notes.len() < MAX_NOTES {
-            notes.push((effect, field.to_owned(), why.into()));
+            let (file, position, subject) = (self.file.to_owned(), self.position, self.subject());
+            notes.push(Note { file, position, subject, field, effect, why: why.into() });
         }
     }
 
-    pub fn take_notes(&self) -> Vec<Note> {
-        let subject = ["resource", "apiName", "desc"]
-            .iter()
-            .find_map(|name| self.object.get(*name)?.as_str())
-            .map(|subject| subject.chars().take(MAX_SUBJECT_CHARS).collect::<String>());
-        let note = |(effect, field, why): (_, String, _)| Note {
-            file: self.file.to_owned(),
-            position: Some(self.position),
-            subject: subject.clone(),
-            field: (!field.is_empty()).then_some(field),
-            effect,
-            why,
-        };
-        self.notes.take().into_iter().map(note).collect()
+    fn subject(&self) -> Option<String> {
+        let text = |name| self.object.get(name)?.as_str();
+        let subject = ["resource", "apiName", "desc"].into_iter().find_map(text)?;
+        Some(subject.chars().take(MAX_SUBJECT_CHARS).collect())
     }
 }
 

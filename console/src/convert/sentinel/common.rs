@@ -21,10 +21,8 @@ pub(super) fn note_ignored_caller(rule: &Fields) {
 pub(super) fn round_down(rule: &Fields, name: &str, count: f64) -> u64 {
     let whole = count as u64;
     if count.fract() != 0.0 {
-        rule.differs(
-            name,
-            format!("is {count}, and becomes {whole}, which is what Sentinel admits"),
-        );
+        let why = format!("is {count}, and becomes {whole}, which is what Sentinel admits");
+        rule.differs(name, why);
     }
     whole
 }

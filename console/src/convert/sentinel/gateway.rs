@@ -56,10 +56,8 @@ fn resource(rule: &Fields, groups: &Groups) -> Option<Resource> {
         return rule.fail("resource", why);
     }
     if !is_group {
-        rule.differs(
-            "resource",
-            "is a route's id, and takes the paths of the API group of that name",
-        );
+        let why = "is a route's id, and takes the paths of the API group of that name";
+        rule.differs("resource", why);
     }
     Resource::of_group(rule, "resource", name, groups)
 }

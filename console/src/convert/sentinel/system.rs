@@ -35,10 +35,8 @@ pub(super) fn convert(rule: &Fields) -> Vec<UncheckedRule> {
         unchecked.push(on_everything("system cpu", limit));
     }
     for name in ["highestSystemLoad", "avgLoad"].into_iter().filter(|name| is_on(name)) {
-        rule.leave_out_part(
-            name,
-            "has no equivalent; the nearest is a cpu limit with gradual shed",
-        );
+        let why = "has no equivalent; the nearest is a cpu limit with gradual shed";
+        rule.leave_out_part(name, why);
     }
     if is_on("avgRt") {
         rule.leave_out_part("avgRt", "has no equivalent; the nearest is a breaker on slow calls");

@@ -30,12 +30,15 @@ fn fuzz_imports() {
     let samples = FILES.iter().map(|file| file::value(file).unwrap().to_string());
     fuzzer::fuzz(100, &Vec::from_iter(samples), |input| {
         let converted = convert(&[("groups", GROUPS), ("input", input)]);
-        let notes = converted.as_ref().map_or_else(|notes| notes, |conversion| &conversion.notes);
-        for line in notes.iter().map(Note::to_string) {
+        let lines = match &converted {
+            Ok(conversion) => conversion.notes.iter().map(Note::to_string).collect(),
+            Err(faults) => faults.clone(),
+        };
+        for line in &lines {
             assert!(!line.contains(char::is_control), "{line:?}");
         }
         let Ok(conversion) = &converted else {
-            assert!(!notes.is_empty());
+            assert!(!lines.is_empty());
             return false;
         };
         for format in [Format::Yaml, Format::Json] {

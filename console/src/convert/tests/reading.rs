@@ -6,7 +6,7 @@ use super::*;
 
 const CLEAN: &str = r#"[{"resource": "/a", "count": 5, "grade": 0}]"#;
 
-fn read(text: &str) -> Result<Conversion, Vec<Note>> {
+fn read(text: &str) -> Result<Conversion, Vec<String>> {
     convert(&[("flow.json", text.as_bytes())])
 }
 
@@ -34,7 +34,7 @@ fn a_rules_file_is_not_foreign() {
     for format in [Format::Yaml, Format::Json] {
         let own = read(CLEAN).unwrap().file.write(format);
         assert!(!is_foreign(own.as_bytes()));
-        assert!(read(&own).unwrap_err()[0].why.contains("rules file already"));
+        assert!(read(&own).unwrap_err()[0].contains("rules file already"));
     }
 }
 
@@ -42,7 +42,7 @@ fn a_rules_file_is_not_foreign() {
 fn every_unreadable_file_is_named_and_nothing_is_converted() {
     let files =
         [("a", &b"[\n{\"count\": }"[..]), ("b", CLEAN.as_bytes()), ("c", b"{}"), ("d", b"")];
-    let said = lines(&convert(&files).unwrap_err());
+    let said = convert(&files).unwrap_err();
     assert_eq!(said.len(), 2, "{said:?}");
     assert!(said[0].starts_with("a: line 2") && said[1].starts_with("c: must be a JSON list"));
 }
@@ -96,6 +96,6 @@ fn input_past_the_stated_limits_is_refused() {
         (json!(many).to_string(), "10,000"),
     ] {
         let troubles = read(&text).unwrap_err();
-        assert!(troubles[0].why.contains(why), "{troubles:?}");
+        assert!(troubles[0].contains(why), "{troubles:?}");
     }
 }

@@ -167,7 +167,7 @@ fn only_a_resource_s_first_list_counts() {
     let list = |names| json!({"resource": "/a", "limitApp": names});
     let conversion = converted(&[json!([list("cart"), list("cart"), list("pay")])]);
     assert_eq!((conversion.file.rules.len(), conversion.notes.len()), (1, 1));
-    assert_eq!((conversion.notes[0].position, conversion.left_out()), (Some(3), 1));
+    assert_eq!((conversion.notes[0].position, conversion.left_out()), (3, 1));
 }
 
 #[test]

@@ -45,7 +45,7 @@ impl Merged {
                 parts.push(("the converted files", conversion.file));
                 merged.notes = conversion.notes;
             }
-            Err(notes) => merged.faults.extend(notes.iter().map(Note::to_string)),
+            Err(faults) => merged.faults.extend(faults),
         }
         merged.join(parts);
         merged
