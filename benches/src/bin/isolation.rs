@@ -2,8 +2,8 @@
 //! machines join that other app all at once. A submit includes the answer of its app's one agent,
 //! and a join lasts until the machine has all of its rules.
 //!
-//! The machines are a process of their own. It needs `ulimit -n` above 1,200. An argument sets the
-//! number of rounds.
+//! The machines are a process of their own, at the lowest priority, since real ones take no CPU from
+//! the console. It needs `ulimit -n` above 1,200. An argument sets the number of rounds.
 
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -19,6 +19,7 @@ const RULES: usize = 10_000;
 const MACHINES: usize = 1_000;
 /// The first two bytes of a WebSocket frame whose length follows in eight more.
 const LONG_TEXT_FRAME: u16 = 0x817f;
+const READ_BYTES: usize = 64 << 10;
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// Each case's title, whether there is an apply, and how many machines join.
@@ -67,13 +68,17 @@ async fn measure(applies: bool, machines: usize, part: f64) -> (Vec<f64>, Vec<f6
     apply(&console, first).await;
     let delay = started.elapsed().mul_f64(part);
 
+    // It outlives the submits, since waiting for a process to end would count against them.
+    let mut fleet = None;
     let join = async {
         if machines == 0 {
             return Vec::new();
         }
         tokio::time::sleep(delay).await;
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        let fleet = Process::start(command.args(["fleet", &console.url, &console.agent_token]));
+        let mut command = Command::new("nice");
+        command.args(["-n", "19"]).arg(std::env::current_exe().unwrap());
+        command.args(["fleet", &console.url, &console.agent_token]);
+        let fleet = fleet.insert(Process::start(&mut command));
         serde_json::from_str(&fleet.logged("joined in ").await).unwrap()
     };
     let work = async {
@@ -120,16 +125,20 @@ async fn be_a_fleet(url: &str, token: &str) {
         fleet.spawn(async move {
             let started = Instant::now();
             let mut socket = machine::connect(&url, &token, number).await;
-            let mut bytes = BufReader::with_capacity(64 << 10, socket.get_mut());
+            let mut bytes = BufReader::with_capacity(READ_BYTES, socket.get_mut());
             assert_eq!(bytes.read_u16().await.unwrap(), LONG_TEXT_FRAME);
             let length = bytes.read_u64().await.unwrap();
             let read = tokio::io::copy_buf(&mut bytes.take(length), &mut tokio::io::sink()).await;
             assert_eq!(read.unwrap(), length);
-            (milliseconds(started), socket)
+            // It goes on reading, as an agent would, or the next push would fill the kernel's buffers.
+            tokio::spawn(async move {
+                let mut bytes = BufReader::with_capacity(READ_BYTES, socket.get_mut());
+                tokio::io::copy_buf(&mut bytes, &mut tokio::io::sink()).await
+            });
+            milliseconds(started)
         });
     }
-    let joined = fleet.join_all().await;
-    eprintln!("joined in {}", Value::from_iter(joined.iter().map(|(time, _)| *time)));
+    eprintln!("joined in {}", json!(fleet.join_all().await));
 }
 
 fn rule(number: usize, threshold: usize) -> Value {

@@ -34,9 +34,12 @@ const LARGE_WRITE_BYTES: usize = 1 << 20;
 const STATS_TAG: &str = r#"{"type":"stats","#;
 
 /// A large write keeps a worker for about a millisecond. A fleet's worth of them waits here, since
-/// in the workers' own queue every request and every small push would be behind them all.
-static LARGE_WRITES: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+/// in the workers' own queue every request and every small push would be behind them all. They
+/// get half of the cores, so that a transaction, which holds up every writer, has one to run on.
+static LARGE_WRITES: LazyLock<Semaphore> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    Semaphore::new(cores.div_ceil(2))
+});
 
 pub(super) type Reader = WebSocketStream<Join<ReadHalf<TokioIo<Upgraded>>, Pongs>>;
 
