@@ -13,16 +13,18 @@ use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
+use futures_util::future::{OptionFuture, join};
 use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
-use tokio::runtime::Handle;
+use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use crate::clock;
-use crate::logging::LogQueue;
+use crate::logging::{LogQueue, write_lines};
 use crate::state::core::Core;
-use crate::task::{Offloaded, Stop, TICK, every};
+use crate::task::{Offloaded, start_thread};
 use cluster::KeeperClient;
 use link::Link;
 use probe::Probes;
@@ -35,7 +37,7 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(400);
 /// Stops the thread when it is dropped.
 pub(crate) struct Background {
     runtime: Handle,
-    stop: Stop,
+    stop: CancellationToken,
     finished: Mutex<mpsc::Receiver<()>>,
 }
 
@@ -47,14 +49,6 @@ pub(crate) struct Timer<'a> {
     running: Option<(Nanos, JoinHandle<()>)>,
 }
 
-struct Jobs {
-    core: Arc<Core>,
-    link: Option<Link>,
-    probes: Probes,
-    keeper: Arc<KeeperClient>,
-    stop: Stop,
-}
-
 impl Background {
     pub fn start(
         core: Arc<Core>,
@@ -62,32 +56,29 @@ impl Background {
         keeper: KeeperClient,
         probes: Probes,
     ) -> io::Result<Self> {
-        let (log, mut writer) = LogQueue::new();
-        let offloaded_log = log.clone();
-        let runtime = (tokio::runtime::Builder::new_current_thread().enable_all())
-            .thread_name("tidegate-work")
-            .on_thread_start(move || offloaded_log.use_on_this_thread())
-            .build()?;
-        let stop = Stop::default();
-        let jobs = Jobs { core, link, probes, keeper: keeper.into(), stop: stop.clone() };
-        let ((running, finished), handle) = (mpsc::channel(), runtime.handle().clone());
-        std::thread::Builder::new().name("tidegate".into()).spawn(move || {
+        let (log, mut lines) = LogQueue::new();
+        let (mut runtime, offloaded_log) = (Builder::new_current_thread(), log.clone());
+        runtime.thread_name("tidegate-work");
+        runtime.on_thread_start(move || offloaded_log.use_on_this_thread());
+        let (stop, (running, finished)) = (CancellationToken::new(), mpsc::channel());
+        let stopping = stop.clone();
+        let runtime = start_thread("tidegate".into(), &mut runtime, move |runtime| {
             log.use_on_this_thread();
             runtime.block_on(async {
                 tokio::select! {
-                    () = jobs.run(&log) => {}
-                    () = jobs.core.supervisor.run("log", async || writer.run().await) => {}
+                    () = run_jobs(&core, link, keeper.into(), probes, &stopping, &log) => {}
+                    () = core.supervisor.run("log", async || write_lines(&mut lines).await) => {}
                 }
             });
-            drop((jobs, runtime, running));
+            drop((core, runtime, running));
         })?;
-        Ok(Self { runtime: handle, stop, finished: finished.into() })
+        Ok(Self { runtime, stop, finished: finished.into() })
     }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
-        self.stop.request();
+        self.stop.cancel();
         let _finished_or_stuck = self.finished.get_mut().recv_timeout(STOP_TIMEOUT * 2);
     }
 }
@@ -115,43 +106,37 @@ impl Drop for Timer<'_> {
     }
 }
 
-impl Jobs {
-    /// Runs until the agent stops.
-    async fn run(&self, log: &LogQueue) {
-        let Self { core, link, probes, keeper, stop } = self;
-        let refusals = Offloaded::new((core.clone(), RefusalLog::default()));
-        let ticks = core.supervisor.run("tick", async || {
-            let mut ticks = every(TICK);
-            loop {
-                ticks.tick().await;
-                refusals.run(|(core, refusals)| tick(core, refusals)).await;
-            }
-        });
-        // The link outlasts cluster limits, which give their permits back over it.
-        let stop_link = Stop::default();
-        let cluster = async {
-            cluster::run(core, keeper, stop).await;
-            stop_link.request();
-        };
-        let link = async {
-            if let Some(link) = link {
-                link.run(core, keeper, &stop_link).await;
-            }
-        };
-        tokio::select! {
-            _ = async { tokio::join!(ticks, probes.run(core)) } => {}
-            _ = async { tokio::join!(cluster, link) } => {}
-            () = async { stop.requested().await; sleep(STOP_TIMEOUT).await } => {}
-        }
-        let last_lines = async {
-            refusals.run(|(core, refusals)| refusals.write(core, true)).await;
-            log.flush().await;
-        };
-        let _written_or_stuck = timeout(STOP_TIMEOUT, last_lines).await;
+/// Runs until the agent stops.
+async fn run_jobs(
+    core: &Arc<Core>,
+    link: Option<Link>,
+    keeper: Arc<KeeperClient>,
+    probes: Probes,
+    stop: &CancellationToken,
+    log: &LogQueue,
+) {
+    let refusals = Offloaded::new((core.clone(), RefusalLog::default()));
+    let ticks = core.supervisor.run("tick", async || refusals.run_at_each_tick(tick).await);
+    // The link outlasts cluster limits, which give their permits back over it.
+    let stop_link = CancellationToken::new();
+    let cluster = async {
+        cluster::run(core, &keeper, stop).await;
+        stop_link.cancel();
+    };
+    let link = OptionFuture::from(link.as_ref().map(|link| link.run(core, &keeper, &stop_link)));
+    tokio::select! {
+        _ = join(ticks, probes.run(core)) => {}
+        _ = join(cluster, link) => {}
+        () = async { stop.cancelled().await; sleep(STOP_TIMEOUT).await } => {}
     }
+    let last_lines = async {
+        refusals.run(|(core, refusals)| refusals.write(core, true)).await;
+        log.flush().await;
+    };
+    let _written_or_stuck = timeout(STOP_TIMEOUT, last_lines).await;
 }
 
-fn tick(core: &Core, refusals: &mut RefusalLog) {
+fn tick((core, refusals): &mut (Arc<Core>, RefusalLog)) {
     core.sampler.tick();
     let is_outdated = core.rule_set.lock().review();
     if is_outdated {

@@ -160,7 +160,8 @@ impl Builder {
         let hello = self.hello()?;
         let link = (!self.stands_alone).then(|| self.link(hello.clone())).transpose()?;
         let keeper = self.keeper(&hello.machine)?;
-        let (web, core) = (WebSettings::new(&self.web)?, Arc::new(Core::new(self.supplied)));
+        let web = WebSettings::new(&self.web)?;
+        let core = Arc::new(Core { supplied: self.supplied, ..Core::default() });
         if let Some(timeout) = self.cluster_timeout {
             core.engine.load().host().set_keeper_timeout(timeout.into());
         }
@@ -178,11 +179,8 @@ impl Builder {
 
     fn link(&self, hello: Hello) -> Result<Link, StartError> {
         let app = required("app", &self.app)?;
-        let console = Endpoint::new(
-            "console",
-            required("console", &self.console)?,
-            self.console_ca.as_deref(),
-        )?;
+        let url = required("console", &self.console)?;
+        let console = Endpoint::new("console", url, self.console_ca.as_deref())?;
         let token = match &self.token_file {
             Some(file) => Token::File(file.clone()),
             None => Token::Given(required("token", &self.token)?.to_owned()),
@@ -202,9 +200,9 @@ impl Builder {
                 StartError::new("app", "is required, to tell its budgets from others in the store")
             };
             let app = required("app", &self.app).map_err(unnamed)?;
-            return Ok(KeeperClient::Redis(
-                crate::background::cluster::RedisKeeper::new(url, app, machine)?.into(),
-            ));
+            let redis =
+                crate::background::cluster::redis_keeper::RedisKeeper::new(url, app, machine)?;
+            return Ok(KeeperClient::Redis(redis.into()));
         }
         Ok(match self.stands_alone {
             true => KeeperClient::Nobody,
@@ -215,16 +213,14 @@ impl Builder {
     fn hello(&self) -> Result<Hello, StartError> {
         let host_name = || gethostname::gethostname().to_string_lossy().into_owned();
         let machine = self.machine.clone().unwrap_or_else(host_name);
-        let hello = Hello {
+        let machine = check_name(&machine).map_err(|why| StartError::new("machine", why))?;
+        Ok(Hello {
             protocol: protocol::VERSION,
-            machine: check_name(&machine)
-                .map_err(|why| StartError::new("machine", why))?
-                .to_owned(),
+            machine: machine.to_owned(),
             process: format!("{:032x}", fastrand::u128(..)),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             labels: self.labels.clone(),
-        };
-        Ok(hello)
+        })
     }
 }
 

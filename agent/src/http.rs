@@ -1,19 +1,15 @@
 //! HTTP, as the layer and the sidecar both handle it: who is calling, what a refusal looks like,
 //! and when a call ends.
 
-mod body;
+pub(crate) mod body;
 #[cfg(feature = "sidecar")]
 pub(crate) mod lists;
-mod refusal;
+pub(crate) mod refusal;
 mod request_kind;
 pub(crate) mod response;
 mod settings;
 
 pub use body::GuardBody;
 pub(crate) use body::HttpPermit;
-#[cfg(feature = "sidecar")]
-pub(crate) use body::seconds;
-#[cfg(feature = "sidecar")]
-pub(crate) use refusal::web_answer;
 pub(crate) use request_kind::RequestKind;
 pub(crate) use settings::{WebOptions, WebSettings};

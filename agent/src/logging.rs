@@ -17,8 +17,6 @@ thread_local!(static QUEUE: OnceCell<LogQueue> = const { OnceCell::new() });
 #[derive(Clone)]
 pub(crate) struct LogQueue(mpsc::Sender<LogLine>);
 
-pub(crate) struct LogWriter(mpsc::Receiver<LogLine>);
-
 /// `log!(warn, …)` is `tracing::warn!(…)`, but takes over the variables that it names.
 macro_rules! log {
     ($level:ident, $($line:tt)+) => {
@@ -36,9 +34,9 @@ pub(crate) fn submit(line: LogLine) {
 }
 
 impl LogQueue {
-    pub fn new() -> (Self, LogWriter) {
+    pub fn new() -> (Self, mpsc::Receiver<LogLine>) {
         let (sender, receiver) = mpsc::channel(MAX_QUEUED);
-        (Self(sender), LogWriter(receiver))
+        (Self(sender), receiver)
     }
 
     pub fn use_on_this_thread(&self) {
@@ -53,10 +51,8 @@ impl LogQueue {
     }
 }
 
-impl LogWriter {
-    pub async fn run(&mut self) {
-        while let Some(line) = self.0.recv().await {
-            offload(line).await;
-        }
+pub(crate) async fn write_lines(lines: &mut mpsc::Receiver<LogLine>) {
+    while let Some(line) = lines.recv().await {
+        offload(line).await;
     }
 }

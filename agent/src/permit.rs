@@ -16,7 +16,7 @@ pub(crate) const FAILURE: Outcome = Outcome { status: None, failed: true };
 
 /// An admitted call. Dropping it ends the call well, or as a failure during a panic.
 #[must_use = "dropping a permit ends the call at once"]
-pub struct Permit(engine::Permit);
+pub struct Permit(pub(crate) engine::Permit);
 
 /// A refused call.
 #[derive(Clone)]
@@ -59,14 +59,9 @@ impl Permit {
         self.0.needs_end()
     }
 
-    #[inline]
-    pub(crate) fn new(permit: engine::Permit) -> Self {
-        Self(permit)
-    }
-
     /// For a call that ends with its HTTP response.
     pub(crate) fn into_http(mut self) -> HttpPermit {
-        HttpPermit::new(std::mem::take(&mut self.0))
+        HttpPermit(std::mem::take(&mut self.0))
     }
 }
 

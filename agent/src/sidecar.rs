@@ -78,7 +78,7 @@ pub fn main() -> ExitCode {
 async fn run(options: Options) -> Result<(), String> {
     let deaf = |error| format!("cannot listen for signals: {error}");
     let stop = stop_signal().map_err(deaf)?;
-    if options.rules.is_none() && options.tls_cert.is_none() {
+    if options.rules.is_none() && options.proxy.tls_cert.is_none() {
         let note = "SIGHUP reloads only --rules and --tls-cert, and this agent has neither";
         ignore_sighups(note).map_err(deaf)?;
     }
@@ -103,7 +103,7 @@ impl Sidecar {
         let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
         let proxy =
             listeners.iter().find(|(kind, ..)| *kind == ListenerKind::Proxy).map(|(_, at, _)| *at);
-        let identity = options.tls_cert.as_ref().zip(options.tls_key.as_ref());
+        let identity = options.proxy.tls_cert.as_ref().zip(options.proxy.tls_key.as_ref());
         let opened = identity.map(|(cert, key)| Certificate::open(cert, key)).transpose()?;
         let (certificate, renewals) = opened.unzip();
         let metrics_page = options.metrics_page()?;
@@ -111,11 +111,11 @@ impl Sidecar {
         let upstream = proxy.map(|own| options.upstream(own)).transpose()?;
         let upstream = upstream.map(|endpoint| {
             let group = server.budget.add_group(Cap::Connections(usize::MAX));
-            Arc::new(Upstream::new(endpoint, group, options.upstream_http2))
+            Arc::new(Upstream::new(endpoint, group, options.proxy.upstream_http2))
         });
         let context = Arc::new(SidecarContext {
             upstream,
-            descriptors: proxy::inspect::load_descriptors(&options.descriptor_set)?,
+            descriptors: proxy::inspect::load_descriptors(&options.proxy.descriptor_set)?,
             guard: options.agent()?.start()?,
             options,
             server,
@@ -142,11 +142,11 @@ impl Sidecar {
             let is_secure = kind == ListenerKind::Proxy && context.certificate.is_some();
             let scheme = if is_secure { "https" } else { "http" };
             tracing::info!("{} listening on {scheme}://{address}", kind.name());
-            let (ticketed, workers) = (context.clone(), workers.clone());
-            context.spawn(
-                (kind == ListenerKind::Admin)
-                    .then_some(async move { ticketed.tickets.lapse().await }),
-            );
+            if kind == ListenerKind::Admin {
+                let own = context.clone();
+                context.spawn(Some(async move { own.tickets.lapse().await }));
+            }
+            let workers = workers.clone();
             let listener = Listener::new(&context.server, kind.name(), kind.cap(connections));
             context.spawn(Some(listener.run(socket, move |it| workers.hand_over(kind, it))));
         }

@@ -1,9 +1,8 @@
 //! What an agent knows: its rules, their counts, and what it has to tell the console.
 
-mod canary;
+pub(crate) mod canary;
 pub(crate) mod core;
 pub(crate) mod notices;
 pub(crate) mod rule_set;
-pub(crate) mod rule_version;
 mod sampling;
 mod supervisor;

@@ -1,11 +1,12 @@
-//! What the agent's asynchronous code shares: ticks, a signal to stop, and ways to do what blocks
-//! without holding up a runtime.
+//! What the agent's asynchronous code shares: threads, ticks, and ways to do what blocks without
+//! holding up a runtime.
 
-use std::sync::Arc;
+use std::io;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::time::{Instant, Interval, MissedTickBehavior, timeout};
 
 /// How often readings are taken, and changes of state are reported.
@@ -13,10 +14,6 @@ pub(crate) const TICK: Duration = Duration::from_millis(250);
 
 /// How long anything waits for the disk, if it can go on without it.
 pub(crate) const DISK_TIMEOUT: Duration = Duration::from_millis(500);
-
-/// Asks tasks to end.
-#[derive(Clone, Default)]
-pub(crate) struct Stop(watch::Sender<bool>);
 
 /// State that is only worked on through [`offload`]. One piece of work runs at a time, even if
 /// nobody waits for it any more, so work keeps its order and a hung disk takes one thread.
@@ -30,6 +27,21 @@ pub(crate) struct Reloaded<T> {
 
 /// Gives the new value, if there is one.
 pub(crate) type Reload<T> = Box<dyn FnMut() -> Option<T> + Send>;
+
+/// Starts a thread that gets a runtime to itself. The thread comes first, since a runtime that found
+/// none would be dropped here, and that panics if the caller is asynchronous.
+pub(crate) fn start_thread(
+    name: String,
+    runtime: &mut Builder,
+    work: impl FnOnce(Runtime) + Send + 'static,
+) -> io::Result<Handle> {
+    let (give, take) = mpsc::channel();
+    std::thread::Builder::new().name(name).spawn(move || take.recv().map(work))?;
+    let runtime = runtime.enable_all().build()?;
+    let handle = runtime.handle().clone();
+    let _thread_waits_for_it = give.send(runtime);
+    Ok(handle)
+}
 
 pub(crate) fn every(period: Duration) -> Interval {
     let mut interval = tokio::time::interval_at(Instant::now() + period, period);
@@ -46,24 +58,6 @@ pub(crate) async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send +
     }
 }
 
-impl Stop {
-    pub fn request(&self) {
-        self.0.send_replace(true);
-    }
-
-    pub async fn requested(&self) {
-        drop(self.0.subscribe().wait_for(|requested| *requested).await);
-    }
-
-    pub async fn unless_requested<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        tokio::select! {
-            biased;
-            () = self.requested() => None,
-            done = work => Some(done),
-        }
-    }
-}
-
 impl<S: Send + 'static> Offloaded<S> {
     pub fn new(state: S) -> Self {
         Self(Arc::new(state.into()))
@@ -75,6 +69,14 @@ impl<S: Send + 'static> Offloaded<S> {
     ) -> T {
         let mut state = self.0.clone().lock_owned().await;
         offload(move || work(&mut state)).await
+    }
+
+    pub async fn run_at_each_tick(&self, work: fn(&mut S)) {
+        let mut ticks = every(TICK);
+        loop {
+            ticks.tick().await;
+            self.run(work).await;
+        }
     }
 }
 

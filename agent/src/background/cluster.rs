@@ -2,7 +2,7 @@
 
 mod console_keeper;
 #[cfg(feature = "redis")]
-pub(super) mod redis_keeper;
+pub(crate) mod redis_keeper;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, resume_unwind};
@@ -13,18 +13,16 @@ use std::time::Duration;
 pub(crate) use console_keeper::ConsoleKeeper;
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
-#[cfg(feature = "redis")]
-pub(crate) use redis_keeper::RedisKeeper;
 use tidegate_shared::engine::SharedMember;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::time::Nanos;
 use tokio::sync::Notify;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
 use crate::clock;
 use crate::logging::log;
 use crate::state::core::Core;
-use crate::task::Stop;
 
 /// How much longer than a call the machine waits for a keeper, before it falls back.
 const GRACE: Duration = Duration::from_millis(400);
@@ -35,7 +33,7 @@ const LEAVE_TIMEOUT: Duration = Duration::from_millis(150);
 pub(crate) enum KeeperClient {
     Console(ConsoleKeeper),
     #[cfg(feature = "redis")]
-    Redis(Box<RedisKeeper>),
+    Redis(Box<redis_keeper::RedisKeeper>),
     /// The agent runs a rules file, and has no store.
     Nobody,
 }
@@ -57,7 +55,7 @@ impl KeeperClient {
     fn name(&self) -> &str {
         match self {
             #[cfg(feature = "redis")]
-            Self::Redis(redis) => redis.name(),
+            Self::Redis(redis) => &redis.name,
             _ => "the console",
         }
     }
@@ -73,10 +71,10 @@ impl KeeperClient {
 }
 
 /// Runs a job for each cluster limit that is in force, until the agent stops.
-pub(crate) async fn run(core: &Core, keeper: &KeeperClient, stop: &Stop) {
+pub(crate) async fn run(core: &Core, keeper: &KeeperClient, stop: &CancellationToken) {
     let (mut changes, mut jobs) = (core.changes.subscribe(), FuturesUnordered::new());
     // What has each member leave, by the member's address.
-    let mut running: HashMap<usize, Stop> = HashMap::new();
+    let mut running: HashMap<usize, CancellationToken> = HashMap::new();
     let follow_rules = core.supervisor.run("cluster", async || {
         loop {
             let mut outdated = running.clone();
@@ -87,19 +85,19 @@ pub(crate) async fn run(core: &Core, keeper: &KeeperClient, stop: &Stop) {
                     jobs.push(serve(core, keeper, member, leave));
                 }
             }
-            outdated.keys().filter_map(|it| running.remove(it)).for_each(|leave| leave.request());
+            outdated.keys().filter_map(|it| running.remove(it)).for_each(|leave| leave.cancel());
             tokio::select! {
                 _ = changes.changed() => {}
                 _ = jobs.by_ref().chain(stream::pending()).count() => {}
             }
         }
     });
-    stop.unless_requested(follow_rules).await;
-    running.values().for_each(Stop::request);
+    stop.run_until_cancelled(follow_rules).await;
+    running.values().for_each(CancellationToken::cancel);
     let _done_or_late = timeout(LEAVE_TIMEOUT, jobs.count()).await;
 }
 
-async fn serve(core: &Core, keeper: &KeeperClient, member: SharedMember, leave: Stop) {
+async fn serve(core: &Core, keeper: &KeeperClient, member: SharedMember, leave: CancellationToken) {
     let work = Arc::new(Notify::new());
     let wake = work.clone();
     member.membership().on_work(move || wake.notify_one());
@@ -108,7 +106,7 @@ async fn serve(core: &Core, keeper: &KeeperClient, member: SharedMember, leave: 
         wait => drop(timeout(wait.into(), work.notified()).await),
     };
     let job = async || {
-        while leave.unless_requested(due()).await.is_some() {
+        while leave.run_until_cancelled(due()).await.is_some() && !leave.is_cancelled() {
             if member.due() <= clock::now() {
                 exchange(core, keeper, &member, false).await;
             }

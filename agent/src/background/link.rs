@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 pub(crate) use cache::Cache;
+use futures_util::future::OptionFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode, Uri};
 use percent_encoding::utf8_percent_encode;
@@ -23,13 +24,14 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
+use tokio_util::sync::CancellationToken;
 
 use super::cluster::KeeperClient;
 use crate::StartError;
 use crate::logging::log;
 use crate::net::endpoint::{Endpoint, RESERVED};
 use crate::state::core::Core;
-use crate::task::{Offloaded, Reload, Reloaded, Stop};
+use crate::task::{Offloaded, Reload, Reloaded};
 
 /// For TCP alone. A name may take as long as the resolver allows, and a handshake for as long as its
 /// bytes keep coming, or a slow link would never connect.
@@ -60,10 +62,8 @@ impl Link {
         token: Token,
         hello: Hello,
     ) -> Result<Self, StartError> {
-        let (host, base) = (
-            console.url.authority().map_or("", |host| host.as_str()),
-            console.url.path().trim_end_matches('/'),
-        );
+        let host = console.url.authority().map_or("", |host| host.as_str());
+        let base = console.url.path().trim_end_matches('/');
         let url =
             format!("ws://{host}{base}{PUSH_PATH}/{}", utf8_percent_encode(app, RESERVED)).parse();
         let url = url.map_err(|_| StartError::new("app", "is too long"))?;
@@ -81,20 +81,21 @@ impl Link {
     }
 
     /// Runs until the agent stops.
-    pub async fn run(&self, core: &Arc<Core>, keeper: &Arc<KeeperClient>, stop: &Stop) {
+    pub async fn run(
+        &self,
+        core: &Arc<Core>,
+        keeper: &Arc<KeeperClient>,
+        stop: &CancellationToken,
+    ) {
         let supervisor = &core.supervisor;
         let replica = Offloaded::new(Replica::new(core.clone(), keeper.clone()));
         let (hello, cache) = (&self.hello, self.cache.as_ref());
         let session =
             Session { core, keeper, hello, replica: &replica, cache: cache.map(|it| &**it), stop };
-        let saving = async {
-            let cache = cache?;
-            supervisor.run("cache", async || cache.run(core).await).await;
-            Some(())
-        };
+        let saving = cache.map(|cache| supervisor.run("cache", async || cache.run(core).await));
         tokio::select! {
             () = supervisor.run("link", async || _ = self.stay_connected(&session).await) => {}
-            Some(()) = saving => {}
+            Some(()) = OptionFuture::from(saving) => {}
         }
     }
 
@@ -104,7 +105,7 @@ impl Link {
         let (mut bound, mut last_trouble) = (FIRST_PAUSE, String::new());
         loop {
             let connected = Connected(session);
-            let trouble = match stop.unless_requested(self.connect()).await? {
+            let trouble = match stop.run_until_cancelled(self.connect()).await? {
                 Ok(socket) => {
                     let since = Instant::now();
                     let why =
@@ -126,7 +127,7 @@ impl Link {
                 };
                 log!(warn, "{trouble}; trying again, and {meanwhile}");
             }
-            stop.unless_requested(sleep(bound.mul_f64(fastrand::f64()))).await?;
+            stop.run_until_cancelled(sleep(bound.mul_f64(fastrand::f64()))).await?;
             bound = (bound * 2).min(LONGEST_PAUSE);
         }
     }
@@ -149,7 +150,8 @@ impl Link {
             request.headers_mut().insert(AUTHORIZATION, authorization);
             let addresses = self.console.resolve().await?;
             let socket = timeout(CONNECT_TIMEOUT, Endpoint::dial(&addresses)).await;
-            let socket = ReadTimeout::new(socket.map_err(io::Error::from)??);
+            let (reader, writer) = socket.map_err(io::Error::from)??.into_split();
+            let socket = tokio::io::join(ReadTimeout::new(reader), writer);
             let stream = self.console.handshake(socket, "http/1.1").await?;
             tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await
         };

@@ -1,7 +1,6 @@
 //! Probes: readings of the service's memory and CPU, and of its stores.
 
 mod cgroup;
-mod measure;
 mod process;
 #[cfg(feature = "redis")]
 mod redis_probe;
@@ -10,21 +9,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use measure::CpuUse;
+use cgroup::CpuUse;
 use process::ProcessProbe;
 use tidegate_shared::time::Nanos;
 
 use crate::logging::log;
 use crate::state::core::Core;
-use crate::task::{Offloaded, TICK, every};
+use crate::task::Offloaded;
 use crate::{StartError, clock};
 
 /// What `heap` and `cpu` limits measure.
+#[cfg_attr(not(feature = "sidecar"), expect(dead_code, reason = "only sidecars measure others"))]
 #[derive(Default)]
-#[cfg_attr(
-    not(feature = "sidecar"),
-    expect(dead_code, reason = "only the sidecar measures others")
-)]
 pub(crate) enum ProbeTarget {
     #[default]
     ThisProcess,
@@ -42,15 +38,10 @@ pub(crate) struct Probes {
 
 struct LoadProbe {
     core: Arc<Core>,
-    source: OpenTarget,
+    target: ProbeTarget,
+    process: ProcessProbe,
     /// The CPU time used at the last sample, and when that was.
     last_cpu: Option<(Duration, Nanos)>,
-}
-
-enum OpenTarget {
-    Process(Box<ProcessProbe>),
-    Cgroup(PathBuf),
-    Nothing,
 }
 
 impl Probes {
@@ -58,18 +49,15 @@ impl Probes {
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     pub fn new(
         core: &Arc<Core>,
-        probe_target: ProbeTarget,
+        target: ProbeTarget,
         stores: &[(String, String)],
     ) -> Result<Self, StartError> {
-        let source = match probe_target {
-            ProbeTarget::ThisProcess => {
-                OpenTarget::Process(Box::new(ProcessProbe::new(std::process::id())))
-            }
-            ProbeTarget::Process(pid) => OpenTarget::Process(Box::new(ProcessProbe::new(pid))),
-            ProbeTarget::Cgroup(dir) => OpenTarget::Cgroup(dir),
-            ProbeTarget::Nothing => OpenTarget::Nothing,
+        let mut load = LoadProbe {
+            core: core.clone(),
+            target,
+            process: ProcessProbe::default(),
+            last_cpu: None,
         };
-        let mut load = LoadProbe { core: core.clone(), source, last_cpu: None };
         load.sample();
         Ok(Self {
             load: Offloaded::new(load),
@@ -84,13 +72,8 @@ impl Probes {
     /// Each probe is a job of its own, so that a silent one delays no other.
     pub async fn run(&self, core: &Core) {
         let supervisor = &core.supervisor;
-        let load = supervisor.run("probe", async || {
-            let mut ticks = every(TICK);
-            loop {
-                ticks.tick().await;
-                self.load.run(LoadProbe::sample).await;
-            }
-        });
+        let load =
+            supervisor.run("probe", async || self.load.run_at_each_tick(LoadProbe::sample).await);
         #[cfg(feature = "redis")]
         let load = {
             let stores = self.stores.iter();
@@ -107,10 +90,11 @@ impl LoadProbe {
         if supplied.heap && supplied.cpu {
             return;
         }
-        let (heap, cpu) = match &mut self.source {
-            OpenTarget::Process(process) => process.measure(),
-            OpenTarget::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
-            OpenTarget::Nothing => {
+        let (heap, cpu) = match &self.target {
+            ProbeTarget::ThisProcess => self.process.measure(std::process::id()),
+            ProbeTarget::Process(pid) => self.process.measure(*pid),
+            ProbeTarget::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
+            ProbeTarget::Nothing => {
                 let why = "this agent has nothing to measure; start it with --watch-pid, --watch-cgroup or --watch-metrics";
                 (Err(why.to_owned()), Err(why.to_owned()))
             }
@@ -126,10 +110,8 @@ impl LoadProbe {
             return;
         }
         engine.host().record_cpu(self.cpu_percent(cpu.as_ref().ok(), now), now);
-        if let (Err(why), None, false) =
-            (&cpu, &faults.cpu, matches!(self.source, OpenTarget::Nothing))
-        {
-            let why = why.clone();
+        let is_news = faults.cpu.is_none() && !matches!(self.target, ProbeTarget::Nothing);
+        if let Some(why) = cpu.as_ref().err().filter(|_| is_news).cloned() {
             log!(warn, "{why}; a limit without readings admits every call");
         }
         faults.cpu = cpu.err();

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::version::FileVersion;
+use super::FileVersion;
 use crate::StartError;
 use crate::signals::Sighups;
-use crate::task::every;
+use crate::task::{every, offload};
 
 /// A change is read once it has stood this long, so that a file is not caught half written.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
@@ -40,9 +40,7 @@ impl FileWatch {
             };
             // This thread accepts connections, and a disk can be slow, or a file large.
             let files = self.files.clone();
-            let Ok(now) = tokio::task::spawn_blocking(move || versions(&files)).await else {
-                return;
-            };
+            let now = offload(move || versions(&files)).await;
             if is_asked || (now == seen && now != self.read) {
                 self.read.clone_from(&now);
                 let reload = reload.clone();

@@ -170,7 +170,7 @@ impl<'a> Call<'a> {
         match decision {
             engine::Decision::Admit(mut permit) => {
                 self.agent.core.sampler.count(&self.facts, Some(&mut permit));
-                Decision::Admit(Permit::new(permit))
+                Decision::Admit(Permit(permit))
             }
             engine::Decision::Refuse(refusal) => {
                 Decision::Refuse(self.refuse(refusal.rule, refusal.retry_after))

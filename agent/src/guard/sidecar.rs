@@ -82,7 +82,7 @@ impl Call<'_> {
     pub(crate) fn run_body_monitors(mut self, weight: u32) -> HttpPermit {
         (self.facts.filter, self.facts.weight) = (RuleFilter::OfBody, weight);
         match self.agent.core.engine.load().decide(&self.facts, clock::now()) {
-            engine::Decision::Admit(permit) => HttpPermit::new(permit),
+            engine::Decision::Admit(permit) => HttpPermit(permit),
             engine::Decision::Wait(_) | engine::Decision::Refuse(_) => HttpPermit::default(),
         }
     }

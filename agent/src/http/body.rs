@@ -22,7 +22,7 @@ const MAX_HINT_BYTES: usize = 16 * 1024;
 
 /// An admitted request that has no answer yet. Dropping it says that the client left.
 #[derive(Default)]
-pub(crate) struct HttpPermit(Permit);
+pub(crate) struct HttpPermit(pub Permit);
 
 pin_project! {
     /// The body of a guarded response: the service's, which holds the call's places until it ends,
@@ -45,10 +45,6 @@ struct ResponseTracker {
 }
 
 impl HttpPermit {
-    pub fn new(permit: Permit) -> Self {
-        Self(permit)
-    }
-
     /// A call is timed to the start of its answer, so a long download is not a slow call.
     pub fn answer<B>(self, response: Response<B>, kind: RequestKind) -> Response<GuardBody<B>> {
         let mut tracker = ResponseTracker { permit: self, began: None, error: None };
@@ -56,9 +52,8 @@ impl HttpPermit {
         if let (Some(failed), false) = (kind.has_failed(&response), permit.is_empty()) {
             let now = clock::now();
             permit.answer(Outcome { status: Some(status), failed }, now);
-            if let (429 | 503, Some(pause)) =
-                (status, response.headers().get(RETRY_AFTER).and_then(retry_after))
-            {
+            let asked = response.headers().get(RETRY_AFTER).filter(|_| matches!(status, 429 | 503));
+            if let Some(pause) = asked.and_then(retry_after) {
                 permit.pause(pause, Some(status), now);
             }
             tracker.error = (status >= 400 && permit.wants_hint()).then(|| (status, Vec::new()));
@@ -103,22 +98,20 @@ impl Drop for HttpPermit {
     }
 }
 
+#[cfg(feature = "sidecar")]
 impl<B> GuardBody<B> {
     /// Whatever becomes of the answer now is the client's doing. The call keeps its places.
-    #[cfg(feature = "sidecar")]
     pub(crate) fn abandon(&mut self) {
         let now = self.tracker.stop_the_clock();
         self.tracker.permit.0.abandon(now);
     }
 
     /// Whether the answer is unfinished, and a `concurrency` limit counts it.
-    #[cfg(feature = "sidecar")]
     pub(crate) fn holds_place(&self) -> bool {
         self.tracker.permit.0.holds_place()
     }
 
     /// Ends the call as the service's failure.
-    #[cfg(feature = "sidecar")]
     pub(crate) fn fail(&mut self) {
         std::mem::take(&mut self.tracker).finish(true);
     }

@@ -41,11 +41,8 @@ impl WebSettings {
         }
         let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
         headers.entry(RETRY_AFTER).or_insert(seconds.into());
-        headers.extend(
-            self.rule_name(&rule.name)
-                .and_then(|name| HeaderValue::from_str(&name).ok())
-                .map(|name| (X_TIDEGATE_RULE, name)),
-        );
+        let name = self.rule_name(&rule.name).and_then(|name| HeaderValue::from_str(&name).ok());
+        headers.extend(name.map(|name| (X_TIDEGATE_RULE, name)));
         response
     }
 

@@ -7,8 +7,7 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use tidegate_shared::call::{Call, MethodCall, Subject, WebCall};
 use tidegate_shared::forwarded::{TrustedProxies, parse_network};
 
-use super::request_kind;
-use super::request_kind::RequestKind;
+use super::request_kind::{RequestKind, method_of};
 use crate::StartError;
 
 /// The settings as they were given.
@@ -45,19 +44,14 @@ impl WebSettings {
                 |_| StartError::new("stress-header", "its value cannot be sent in a header");
             Ok((name("stress-header", header)?, value.trim().parse().map_err(invalid)?))
         };
+        let networks = options.trusted_proxies.iter().map(network).collect::<Result<_, _>>()?;
+        let caller_header = options.caller_header.as_deref().unwrap_or("x-caller");
+        let entry_header = options.entry_header.as_deref().unwrap_or("x-entry");
         Ok(Self {
-            proxies: TrustedProxies(
-                options.trusted_proxies.iter().map(network).collect::<Result<_, _>>()?,
-            ),
+            proxies: TrustedProxies(networks),
             stress_headers: options.stress_headers.iter().map(stress).collect::<Result<_, _>>()?,
-            caller_header: name(
-                "caller-header",
-                options.caller_header.as_deref().unwrap_or("x-caller"),
-            )?,
-            entry_header: name(
-                "entry-header",
-                options.entry_header.as_deref().unwrap_or("x-entry"),
-            )?,
+            caller_header: name("caller-header", caller_header)?,
+            entry_header: name("entry-header", entry_header)?,
             hide_rule_header: options.hide_rule_header,
         })
     }
@@ -78,7 +72,7 @@ impl WebSettings {
         }
         let consumer = head.headers.get("tri-consumer-appname").and_then(|name| name.to_str().ok());
         call.caller = consumer.or(call.caller);
-        match request_kind::method_of(method_path) {
+        match method_of(method_path) {
             Some((interface, method)) => {
                 call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE })
             }

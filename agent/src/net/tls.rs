@@ -13,7 +13,7 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, ServerName};
 use tokio_rustls::rustls::{CertificateError, ClientConfig, Error, RootCertStore};
 
 use crate::StartError;
-use crate::files::version::FileVersion;
+use crate::files::FileVersion;
 use crate::logging::log;
 use crate::task::{Reload, Reloaded};
 

@@ -10,6 +10,11 @@ use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 use super::slot_table::{Files, SlotTable};
 
+/// Bounds a message's head, and each buffer that a body passes through.
+pub(crate) const BUFFER_BYTES: usize = 64 << 10;
+pub(crate) const MAX_HEADERS: usize = 1_024;
+/// What the sender on an HTTP/2 stream may be ahead of us.
+pub(crate) const STREAM_WINDOW: u32 = 256 << 10;
 /// An open connection, with its smallest buffers.
 pub(super) const CONNECTION_BYTES: usize = 24 << 10;
 /// What TLS adds to it, and what HTTP/2 does.

@@ -41,7 +41,6 @@ pub struct OpenCall {
     charges: Mutex<Charges>,
 }
 
-/// What a call is charged for.
 #[derive(Clone, Copy)]
 pub(crate) enum ChargeKind {
     Head,

@@ -44,7 +44,6 @@ pub(super) struct ConnectionState {
     pub wanted_shutdown: Option<Shutdown>,
 }
 
-/// A call on an HTTP/2 connection.
 pub(super) trait Http2Call: Send + Sync {
     /// Since when its answer has waited for its client, or zero.
     fn stalled_since(&self) -> Nanos;

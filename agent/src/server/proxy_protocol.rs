@@ -8,7 +8,6 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt};
 /// Version 1 has at most 107 bytes. Version 2 can add some hundred, about TLS or a cloud's network.
 const MAX_BYTES: usize = 4_096;
 
-/// What the stream began with.
 #[derive(Debug, PartialEq)]
 pub(super) enum FirstBytes {
     /// A header, and its client. The load balancer's own health check has none.

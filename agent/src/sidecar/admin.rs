@@ -72,7 +72,8 @@ fn health(context: &SidecarContext) -> ApiAnswer {
 
 fn readiness(context: &SidecarContext) -> ApiAnswer {
     let holds_rules = context.guard.holds_rules();
-    let has_waited = !context.options.require_rules && context.started.elapsed() >= WAIT_FOR_RULES;
+    let has_waited =
+        !context.options.admin.require_rules && context.started.elapsed() >= WAIT_FOR_RULES;
     let is_ready = (holds_rules || has_waited) && !context.server.is_draining();
     let status = if is_ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     json_answer(status, &json!({"ready": is_ready, "holds_rules": holds_rules}))
@@ -87,11 +88,8 @@ async fn read<T: DeserializeOwned>(
     // Windows tools put a byte-order mark before UTF-8, which JSON lets a reader ignore.
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
     let not_json = |error| {
-        ApiError::new(
-            StatusCode::BAD_REQUEST,
-            "not_json",
-            format!("the body is not JSON in UTF-8: {error}"),
-        )
+        let message = format!("the body is not JSON in UTF-8: {error}");
+        ApiError::new(StatusCode::BAD_REQUEST, "not_json", message)
     };
     let json: Value = serde_json::from_slice(bytes).map_err(not_json)?;
     if !json.is_object() {

@@ -38,9 +38,8 @@ pub(super) async fn collect(
     let reading = async {
         while (bytes.len() as u64).saturating_add(body.size_hint().lower()) <= MAX_BODY_BYTES {
             let Some(frame) = body.frame().await else { return Ok(()) };
-            bytes.extend_from_slice(
-                frame.map_err(|_| broken())?.data_ref().unwrap_or(&Bytes::new()),
-            );
+            let data = frame.map_err(|_| broken())?.into_data().unwrap_or_default();
+            bytes.extend_from_slice(&data);
             if !open.can_keep(bytes.capacity()) {
                 return Err(ApiError::overloaded(context));
             }

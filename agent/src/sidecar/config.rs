@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
 
 use super::listener_kind::ListenerKind;
 use crate::background::probe::ProbeTarget;
@@ -73,150 +73,122 @@ pub struct Options {
     /// Threads that serve traffic [default: the CPUs that the agent may use]
     #[arg(long, env = "TIDEGATE_WORKERS", value_name = "N")]
     workers: Option<NonZeroUsize>,
+    #[command(flatten, next_help_heading = "Proxy")]
+    pub(super) proxy: ProxyOptions,
+    #[command(flatten, next_help_heading = "Admin")]
+    pub(super) admin: AdminOptions,
+    #[command(flatten, next_help_heading = "Cluster limits")]
+    cluster: ClusterOptions,
+    #[command(flatten, next_help_heading = "Readings")]
+    readings: ReadingOptions,
+}
 
+#[derive(Args)]
+pub(super) struct ProxyOptions {
     /// The service to protect, such as http://127.0.0.1:3000 or unix:/run/shop.sock. Without it there is no proxy
-    #[arg(long, env = "TIDEGATE_UPSTREAM", value_name = "URL", help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_UPSTREAM", value_name = "URL")]
     upstream: Option<String>,
     /// The authorities to trust for an https:// service, as PEM [default: the system's]
-    #[arg(
-        long,
-        env = "TIDEGATE_UPSTREAM_CA",
-        value_name = "FILE",
-        requires = "upstream",
-        help_heading = "Proxy"
-    )]
+    #[arg(long, env = "TIDEGATE_UPSTREAM_CA", value_name = "FILE", requires = "upstream")]
     upstream_ca: Option<PathBuf>,
     /// Speaks HTTP/2 to the service for every request, not only for gRPC
-    #[arg(long, env = "TIDEGATE_UPSTREAM_HTTP2", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_UPSTREAM_HTTP2", value_parser = BoolishValueParser::new())]
     pub(super) upstream_http2: bool,
     /// The proxy's certificate chain, as PEM
-    #[arg(long, env = "TIDEGATE_TLS_CERT", value_name = "FILE", requires_all = ["tls_key", "upstream"], help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_TLS_CERT", value_name = "FILE", requires_all = ["tls_key", "upstream"])]
     pub(super) tls_cert: Option<PathBuf>,
     /// The proxy's private key, as PEM
-    #[arg(
-        long,
-        env = "TIDEGATE_TLS_KEY",
-        value_name = "FILE",
-        requires = "tls_cert",
-        help_heading = "Proxy"
-    )]
+    #[arg(long, env = "TIDEGATE_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub(super) tls_key: Option<PathBuf>,
     /// Lets rules read gRPC messages. From protoc --include_imports --descriptor_set_out. Repeatable
-    #[arg(
-        long,
-        env = "TIDEGATE_DESCRIPTOR_SET",
-        value_name = "FILE",
-        value_delimiter = ',',
-        help_heading = "Proxy"
-    )]
+    #[arg(long, env = "TIDEGATE_DESCRIPTOR_SET", value_name = "FILE", value_delimiter = ',')]
     pub(super) descriptor_set: Vec<PathBuf>,
     /// Takes POST /{interface}/{method} for a method call, as Dubbo and SOFA Triple send it
-    #[arg(long, env = "TIDEGATE_TRIPLE", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_TRIPLE", value_parser = BoolishValueParser::new())]
     pub(super) triple: bool,
     /// The most of a body that is read for a rule
-    #[arg(long, env = "TIDEGATE_MAX_BODY_BYTES", value_name = "N", default_value_t = 256 * 1024, help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_MAX_BODY_BYTES", value_name = "N", default_value_t = 256 * 1024)]
     pub(super) max_body_bytes: usize,
     /// Adds RateLimit and RateLimit-Policy to answers
-    #[arg(long, env = "TIDEGATE_RATE_LIMIT_HEADERS", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_RATE_LIMIT_HEADERS", value_parser = BoolishValueParser::new())]
     pub(super) rate_limit_headers: bool,
     /// Where the proxy listens [default: 127.0.0.1:8080]
-    #[arg(long, env = "TIDEGATE_LISTEN", value_name = "ADDR", requires = "upstream", value_parser = address, help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_LISTEN", value_name = "ADDR", requires = "upstream", value_parser = address)]
     listen: Option<SocketAddr>,
     /// How long a connection to the service may take, before a 504
-    #[arg(long = "connect-timeout-ms", env = "TIDEGATE_CONNECT_TIMEOUT_MS", value_name = "MS", default_value = "5000", value_parser = millis, help_heading = "Proxy")]
+    #[arg(long = "connect-timeout-ms", env = "TIDEGATE_CONNECT_TIMEOUT_MS", value_name = "MS", default_value = "5000", value_parser = millis)]
     pub(super) connect_timeout: Duration,
     /// How long the service may stay silent before its answer starts, before a 504
-    #[arg(long = "upstream-timeout-ms", env = "TIDEGATE_UPSTREAM_TIMEOUT_MS", value_name = "MS", default_value = "60000", value_parser = millis, help_heading = "Proxy")]
+    #[arg(long = "upstream-timeout-ms", env = "TIDEGATE_UPSTREAM_TIMEOUT_MS", value_name = "MS", default_value = "60000", value_parser = millis)]
     pub(super) upstream_timeout: Duration,
     /// How long an answer that has started may stay silent, before it is cut
-    #[arg(long = "stream-timeout-ms", env = "TIDEGATE_STREAM_TIMEOUT_MS", value_name = "MS", default_value = "300000", value_parser = millis, help_heading = "Proxy")]
+    #[arg(long = "stream-timeout-ms", env = "TIDEGATE_STREAM_TIMEOUT_MS", value_name = "MS", default_value = "300000", value_parser = millis)]
     pub(super) stream_timeout: Duration,
     /// Peers whose X-Forwarded-* headers are believed. Repeatable
-    #[arg(
-        long,
-        env = "TIDEGATE_TRUSTED_PROXY",
-        value_name = "CIDR",
-        value_delimiter = ',',
-        help_heading = "Proxy"
-    )]
+    #[arg(long, env = "TIDEGATE_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',')]
     trusted_proxy: Vec<String>,
     /// Has each --trusted-proxy name its client in a PROXY protocol header, of version 1 or 2
-    #[arg(long, env = "TIDEGATE_PROXY_PROTOCOL", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_PROXY_PROTOCOL", value_parser = BoolishValueParser::new())]
     pub(super) proxy_protocol: bool,
     /// Passes HTTP/1.1 header names on in the letter case that they came in, not in lower case
-    #[arg(long, env = "TIDEGATE_KEEP_HEADER_CASE", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_KEEP_HEADER_CASE", value_parser = BoolishValueParser::new())]
     pub(super) keep_header_case: bool,
     /// Marks load-test traffic. Any client can send a header, so choose a secret value. Repeatable
-    #[arg(long, env = "TIDEGATE_STRESS_HEADER", hide_env_values = true, value_name = "NAME=VALUE", value_parser = pair, value_delimiter = ',', help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_STRESS_HEADER", hide_env_values = true, value_name = "NAME=VALUE", value_parser = pair, value_delimiter = ',')]
     stress_header: Vec<(String, String)>,
     /// The header that names the caller. Clients can forge it
-    #[arg(
-        long,
-        env = "TIDEGATE_CALLER_HEADER",
-        value_name = "NAME",
-        default_value = "x-caller",
-        help_heading = "Proxy"
-    )]
+    #[arg(long, env = "TIDEGATE_CALLER_HEADER", value_name = "NAME", default_value = "x-caller")]
     caller_header: String,
     /// The header that names the call chain's entry point. Clients can forge it
-    #[arg(
-        long,
-        env = "TIDEGATE_ENTRY_HEADER",
-        value_name = "NAME",
-        default_value = "x-entry",
-        help_heading = "Proxy"
-    )]
+    #[arg(long, env = "TIDEGATE_ENTRY_HEADER", value_name = "NAME", default_value = "x-entry")]
     entry_header: String,
     /// Keeps X-Tidegate-Rule out of refusals
-    #[arg(long, env = "TIDEGATE_HIDE_RULE_HEADER", value_parser = BoolishValueParser::new(), help_heading = "Proxy")]
+    #[arg(long, env = "TIDEGATE_HIDE_RULE_HEADER", value_parser = BoolishValueParser::new())]
     hide_rule_header: bool,
+}
 
+#[derive(Args)]
+pub(super) struct AdminOptions {
     /// Where the check API, forward auth, health routes and metrics listen, such as 127.0.0.1:8701
-    #[arg(long, env = "TIDEGATE_ADMIN_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
+    #[arg(long, env = "TIDEGATE_ADMIN_LISTEN", value_name = "ADDR", value_parser = address)]
     admin_listen: Option<SocketAddr>,
     /// Where only /healthz, /readyz and /metrics listen, for probes from outside the host
-    #[arg(long, env = "TIDEGATE_HEALTH_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
+    #[arg(long, env = "TIDEGATE_HEALTH_LISTEN", value_name = "ADDR", value_parser = address)]
     health_listen: Option<SocketAddr>,
     /// Where Envoy's rate limit service listens
-    #[arg(long, env = "TIDEGATE_RLS_LISTEN", value_name = "ADDR", value_parser = address, help_heading = "Admin")]
+    #[arg(long, env = "TIDEGATE_RLS_LISTEN", value_name = "ADDR", value_parser = address)]
     rls_listen: Option<SocketAddr>,
     /// How long a gateway waits for an answer. A call whose turn in a queue would come later is refused
-    #[arg(long = "gateway-timeout-ms", env = "TIDEGATE_GATEWAY_TIMEOUT_MS", value_name = "MS", default_value = "2000", value_parser = millis, help_heading = "Admin")]
+    #[arg(long = "gateway-timeout-ms", env = "TIDEGATE_GATEWAY_TIMEOUT_MS", value_name = "MS", default_value = "2000", value_parser = millis)]
     pub(super) gateway_timeout: Duration,
     /// Stays unready until it holds rules
-    #[arg(long, env = "TIDEGATE_REQUIRE_RULES", value_parser = BoolishValueParser::new(), help_heading = "Admin")]
+    #[arg(long, env = "TIDEGATE_REQUIRE_RULES", value_parser = BoolishValueParser::new())]
     pub(super) require_rules: bool,
+}
 
+#[derive(Args)]
+struct ClusterOptions {
     /// A Redis or Valkey that keeps cluster limits, in place of the console
-    #[arg(
-        long,
-        env = "TIDEGATE_CLUSTER_STORE",
-        hide_env_values = true,
-        value_name = "URL",
-        help_heading = "Cluster limits"
-    )]
+    #[arg(long, env = "TIDEGATE_CLUSTER_STORE", hide_env_values = true, value_name = "URL")]
     cluster_store: Option<String>,
     /// The longest that a call waits for the keeper of a cluster limit
-    #[arg(long = "cluster-timeout-ms", env = "TIDEGATE_CLUSTER_TIMEOUT_MS", value_name = "MS", default_value = "100", value_parser = millis, help_heading = "Cluster limits")]
+    #[arg(long = "cluster-timeout-ms", env = "TIDEGATE_CLUSTER_TIMEOUT_MS", value_name = "MS", default_value = "100", value_parser = millis)]
     cluster_timeout: Duration,
+}
 
+#[derive(Args)]
+struct ReadingOptions {
     /// The process that heap and cpu limits measure
-    #[arg(
-        long,
-        env = "TIDEGATE_WATCH_PID",
-        value_name = "PID",
-        conflicts_with = "watch_cgroup",
-        help_heading = "Readings"
-    )]
+    #[arg(long, env = "TIDEGATE_WATCH_PID", value_name = "PID", conflicts_with = "watch_cgroup")]
     watch_pid: Option<u32>,
     /// The control group that heap and cpu limits measure
-    #[arg(long, env = "TIDEGATE_WATCH_CGROUP", value_name = "DIR", help_heading = "Readings")]
+    #[arg(long, env = "TIDEGATE_WATCH_CGROUP", value_name = "DIR")]
     watch_cgroup: Option<PathBuf>,
     /// The Prometheus page of a JVM, Go or Node service, for its real heap and its CPU
-    #[arg(long, env = "TIDEGATE_WATCH_METRICS", value_name = "URL", help_heading = "Readings")]
+    #[arg(long, env = "TIDEGATE_WATCH_METRICS", value_name = "URL")]
     watch_metrics: Option<String>,
     /// A Redis server for storage limits. Repeatable
-    #[arg(long, env = "TIDEGATE_STORE", hide_env_values = true, value_name = "NAME=URL", value_parser = store, value_delimiter = ',', help_heading = "Readings")]
+    #[arg(long, env = "TIDEGATE_STORE", hide_env_values = true, value_name = "NAME=URL", value_parser = store, value_delimiter = ',')]
     store: Vec<(String, String)>,
 }
 
@@ -246,87 +218,82 @@ impl Options {
     }
 
     pub(super) fn server(&self) -> Result<Arc<Server>, StartError> {
-        if self.proxy_protocol && self.trusted_proxy.is_empty() {
+        if self.proxy.proxy_protocol && self.proxy.trusted_proxy.is_empty() {
             let why = "is believed only from a --trusted-proxy; name the load balancer's network";
             return Err(StartError::new("proxy-protocol", why));
         }
         let settings = Settings {
             head_timeout: self.head_timeout,
             handshake_timeout: self.head_timeout,
-            stream_timeout: self.stream_timeout,
+            stream_timeout: self.proxy.stream_timeout,
             drain_timeout: DRAIN_TIMEOUT,
-            keeps_header_case: self.keep_header_case,
+            keeps_header_case: self.proxy.keep_header_case,
         };
         let memory = self.max_memory_mb.map(|mib| (mib as usize).saturating_mul(1 << 20));
-        let own_files = OWN_FILES + self.store.len() + FILES_OF_A_RUNTIME * self.workers();
+        let own_files = OWN_FILES + self.readings.store.len() + FILES_OF_A_RUNTIME * self.workers();
         Ok(Server::new(settings, ResourceBudget::new(memory, own_files)))
     }
 
     pub(super) fn listeners(&self) -> impl Iterator<Item = (ListenerKind, SocketAddr)> + use<> {
-        let proxy =
-            self.upstream.as_ref().map(|_| self.listen.unwrap_or(([127, 0, 0, 1], 8080).into()));
+        let proxy = self
+            .proxy
+            .upstream
+            .as_ref()
+            .map(|_| self.proxy.listen.unwrap_or(([127, 0, 0, 1], 8080).into()));
         let all = [
             (ListenerKind::Proxy, proxy),
-            (ListenerKind::Admin, self.admin_listen),
-            (ListenerKind::Health, self.health_listen),
-            (ListenerKind::Rls, self.rls_listen),
+            (ListenerKind::Admin, self.admin.admin_listen),
+            (ListenerKind::Health, self.admin.health_listen),
+            (ListenerKind::Rls, self.admin.rls_listen),
         ];
         all.into_iter().filter_map(|(kind, address)| Some((kind, address?)))
     }
 
     /// The service behind a proxy that listens at `own`.
     pub(super) fn upstream(&self, own: SocketAddr) -> Result<Endpoint, StartError> {
-        let url = self.upstream.as_deref().unwrap_or_default();
+        let invalid = |why| Err(StartError::new("upstream", why));
+        let url = self.proxy.upstream.as_deref().unwrap_or_default();
         #[cfg(unix)]
         if let Some(path) = url.trim().strip_prefix("unix:") {
-            if self.upstream_ca.is_some() {
+            if self.proxy.upstream_ca.is_some() {
                 return Err(StartError::new("upstream-ca", "is of no use with a Unix socket"));
             }
             return Endpoint::unix("upstream", path);
         }
         if url.starts_with('/') || url.to_lowercase().contains("unix:/") {
-            let why = "takes a Unix socket as unix:PATH, such as unix:/run/shop.sock";
-            return Err(StartError::new("upstream", why));
+            return invalid("takes a Unix socket as unix:PATH, such as unix:/run/shop.sock");
         }
         let url = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-        let upstream = Endpoint::new("upstream", &url, self.upstream_ca.as_deref())?;
+        let upstream = Endpoint::new("upstream", &url, self.proxy.upstream_ca.as_deref())?;
         if upstream.url.path() != "/" || upstream.url.query().is_some() {
-            return Err(StartError::new(
-                "upstream",
-                "cannot hold a path, since requests keep their own",
-            ));
+            return invalid("cannot hold a path, since requests keep their own");
         }
-        let ip = if upstream.host == "localhost" {
-            Ok([127, 0, 0, 1].into())
-        } else {
-            upstream.host.parse::<IpAddr>()
-        };
+        let host = if upstream.host == "localhost" { "127.0.0.1" } else { &upstream.host };
         let is_own = |ip: IpAddr| ip == own.ip() || (ip.is_loopback() && own.ip().is_unspecified());
-        if upstream.port == own.port() && ip.is_ok_and(is_own) {
-            return Err(StartError::new(
-                "upstream",
-                "is the proxy's own address; give the service's",
-            ));
+        if upstream.port == own.port() && host.parse().is_ok_and(is_own) {
+            return invalid("is the proxy's own address; give the service's");
         }
         Ok(upstream)
     }
 
     pub(super) fn metrics_page(&self) -> Result<Option<Endpoint>, StartError> {
-        self.watch_metrics.as_ref().map(|url| Endpoint::new("watch-metrics", url, None)).transpose()
+        self.readings
+            .watch_metrics
+            .as_ref()
+            .map(|url| Endpoint::new("watch-metrics", url, None))
+            .transpose()
     }
 
     pub(super) fn agent(&self) -> Result<Builder, StartError> {
         if self.rules.is_none() && self.token.is_none() && self.token_file.is_none() {
-            return Err(StartError::new(
-                "token",
-                "is required; set TIDEGATE_AGENT_TOKEN to the app's agent token",
-            ));
+            let why = "is required; set TIDEGATE_AGENT_TOKEN to the app's agent token";
+            return Err(StartError::new("token", why));
         }
         let mut builder = (Guard::builder().console(&self.console))
-            .caller_header(&self.caller_header)
-            .entry_header(&self.entry_header)
-            .cluster_timeout(self.cluster_timeout);
-        builder = self.cluster_store.iter().fold(builder, Builder::cluster_store);
+            .caller_header(&self.proxy.caller_header)
+            .entry_header(&self.proxy.entry_header)
+            .cluster_timeout(self.cluster.cluster_timeout);
+        builder = self.cluster.cluster_store.iter().fold(builder, Builder::cluster_store);
         builder.stands_alone = self.rules.is_some();
         builder = self.app.iter().fold(builder, Builder::app);
         builder = self.token.iter().fold(builder, Builder::token);
@@ -336,17 +303,17 @@ impl Options {
         builder = self.state_dir.iter().fold(builder, Builder::state_dir);
         builder =
             self.label.iter().fold(builder, |builder, (key, value)| builder.label(key, value));
-        builder.web.trusted_proxies = self.trusted_proxy.clone();
-        builder.web.stress_headers = self.stress_header.clone();
-        builder.stores = self.store.clone();
-        builder.web.hide_rule_header = self.hide_rule_header;
-        builder.checks_only = self.upstream.is_none();
-        builder.probe_target = match (self.watch_pid, &self.watch_cgroup) {
+        builder.web.trusted_proxies = self.proxy.trusted_proxy.clone();
+        builder.web.stress_headers = self.proxy.stress_header.clone();
+        builder.stores = self.readings.store.clone();
+        builder.web.hide_rule_header = self.proxy.hide_rule_header;
+        builder.checks_only = self.proxy.upstream.is_none();
+        builder.probe_target = match (self.readings.watch_pid, &self.readings.watch_cgroup) {
             (Some(pid), _) => ProbeTarget::Process(pid),
             (None, Some(dir)) => ProbeTarget::Cgroup(dir.clone()),
             (None, None) => ProbeTarget::Nothing,
         };
-        builder.supplied.heap = self.watch_metrics.is_some();
+        builder.supplied.heap = self.readings.watch_metrics.is_some();
         builder.supplied.cpu =
             builder.supplied.heap && matches!(builder.probe_target, ProbeTarget::Nothing);
         Ok(builder)

@@ -14,7 +14,6 @@ use super::upstream::Upstream;
 use crate::Guard;
 use crate::server::{Certificate, Server};
 
-/// What every worker needs.
 pub(super) struct SidecarContext {
     pub guard: Guard,
     pub options: Options,

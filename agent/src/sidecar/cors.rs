@@ -3,6 +3,7 @@
 
 use std::hash::BuildHasher;
 
+use bytes::Bytes;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use http::header::{
@@ -15,8 +16,8 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method, Response, StatusCode};
 use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 
+use crate::clock;
 use crate::http::response::own_answer;
-use crate::{GuardBody, clock};
 
 const MAX_ALLOWANCES: usize = 1_024;
 const MAX_ALLOWANCE_BYTES: usize = 2_048;
@@ -88,21 +89,18 @@ impl CorsCache {
         };
         self.remember(self.key(requester, origin, None), headers, &OF_AN_ANSWER);
         if requester.preflight.is_some() && status.is_success() {
-            self.remember(
-                self.key(requester, origin, requester.preflight),
-                headers,
-                &OF_A_PREFLIGHT,
-            );
+            let key = self.key(requester, origin, requester.preflight);
+            self.remember(key, headers, &OF_A_PREFLIGHT);
         }
     }
 
     /// A browser takes any preflight but a 2xx for a network error. So that one gets the permission
     /// that the service last gave, and the page then sends the request whose refusal it can read.
-    pub(super) fn let_read<B>(
+    pub(super) fn let_read<B: From<Bytes>>(
         &self,
         requester: Option<&Requester>,
-        mut answer: Response<GuardBody<B>>,
-    ) -> Response<GuardBody<B>> {
+        mut answer: Response<B>,
+    ) -> Response<B> {
         if let Some(requester) = requester {
             if let Some(allowed) =
                 requester.preflight.and_then(|asked| self.allowance(requester, Some(asked)))

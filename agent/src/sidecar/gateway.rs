@@ -7,8 +7,8 @@ use std::future::pending;
 use std::io;
 use std::time::Duration;
 
+use http::Uri;
 use http::request::Parts;
-use http::{HeaderMap, Uri};
 use percent_encoding::{CONTROLS, percent_encode};
 use tidegate_shared::description::parse_uri;
 use tidegate_shared::time::Nanos;
@@ -27,18 +27,22 @@ pub(super) async fn decide(
     call: Call<'_>,
     open: &OpenCall,
     timeout: Option<Nanos>,
-) -> io::Result<(Option<Refusal>, HeaderMap)> {
+) -> io::Result<(Option<Refusal>, ratelimit_headers::Quota)> {
     context.guard.note(BlindSpot::Ends);
     context.guard.note(BlindSpot::Bodies);
-    let timeout = timeout.map_or(context.options.gateway_timeout, Duration::from);
+    let timeout = timeout.map_or(context.options.admin.gateway_timeout, Duration::from);
     let mut call = call.max_wait(if open.can_wait() { timeout / 10 * 9 } else { Duration::ZERO });
     let decided = decision::decide(&mut call, open, pending()).await;
     let refusal = decided.or(Err(io::ErrorKind::ConnectionAborted))?.map(Permit::abandon).err();
-    Ok((refusal, ratelimit_headers::headers(context, &call).unwrap_or_default()))
+    Ok((refusal, ratelimit_headers::quota(context, &call)))
 }
 
 pub(super) fn request_kind(context: &SidecarContext, head: &Parts) -> RequestKind {
-    RequestKind::at_gateway(head, |it| context.guard.has_interface(it), context.options.triple)
+    RequestKind::at_gateway(
+        head,
+        |it| context.guard.has_interface(it),
+        context.options.proxy.triple,
+    )
 }
 
 /// The gateway is trusted to name its peer, as the last address in `X-Forwarded-For`.

@@ -13,7 +13,6 @@ use crate::server::Cap;
 #[cfg(target_os = "linux")]
 const STALLED_CLIENT: Duration = Duration::from_secs(60);
 
-/// The listener that a connection came in by.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum ListenerKind {
     Proxy,

@@ -25,7 +25,6 @@ use http::header::{ALLOW, RETRY_AFTER};
 use http::request::Parts;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
-use hyper::body::Incoming;
 use hyper::upgrade::OnUpgrade;
 use inspect::ReadPlan;
 use pool::ConnectionPool;
@@ -40,18 +39,13 @@ use super::{decision, ratelimit_headers};
 use crate::http::RequestKind;
 use crate::http::response::{TEXT, own_answer};
 use crate::server::{LogThrottle, OpenCall, RequestBody};
-use crate::{GuardBody, Permit, clock};
+use crate::{Permit, clock};
 
 const DEADLINE_EXCEEDED: u16 = 4;
 const INTERNAL: u16 = 13;
 const UNAVAILABLE: u16 = 14;
 
-type OwnAnswer = Response<GuardBody<Incoming>>;
-
-enum ProxyAnswer {
-    Service(Response<Download>),
-    Own(OwnAnswer),
-}
+type Answer = Response<Download>;
 
 /// One worker's proxy.
 pub(super) struct Proxy {
@@ -76,7 +70,7 @@ impl Proxy {
         Some(Rc::new(Self { context: context.clone(), pool, failures: LogThrottle::default() }))
     }
 
-    fn fail(&self, failure: &ForwardError, kind: RequestKind) -> OwnAnswer {
+    fn fail(&self, failure: &ForwardError, kind: RequestKind) -> Answer {
         let (code, text) = match failure {
             ForwardError::Full => return self.overloaded(kind),
             ForwardError::BadUpload => (INTERNAL, "The request's body broke off.\n"),
@@ -102,9 +96,9 @@ impl Proxy {
         }
     }
 
-    fn overloaded(&self, kind: RequestKind) -> OwnAnswer {
+    fn overloaded(&self, kind: RequestKind) -> Answer {
         let text = self.context.note_overload();
-        let mut answer: OwnAnswer = kind.error(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, text);
+        let mut answer: Answer = kind.error(StatusCode::SERVICE_UNAVAILABLE, UNAVAILABLE, text);
         answer.headers_mut().insert(RETRY_AFTER, 1.into());
         answer
     }
@@ -122,25 +116,21 @@ impl ClientConnection {
         self: Rc<Self>,
         request: Request<RequestBody>,
         open: Arc<OpenCall>,
-    ) -> io::Result<Response<Download>> {
+    ) -> io::Result<Answer> {
         let (mut head, body) = request.into_parts();
         if let Some(answer) = flaw(&head) {
-            return Ok(answer.map(Download::own));
+            return Ok(answer);
         }
         // Rules must see the headers that the service will.
         headers::remove_named_in_connection(&mut head.headers);
         let cors = &self.proxy.context.cors;
         let requester = cors.requester_of(&head);
-        Ok(match self.answer(head, body, open).await? {
-            ProxyAnswer::Service(answer) => {
-                requester
-                    .inspect(|requester| cors.learn(requester, answer.status(), answer.headers()));
-                answer
-            }
-            ProxyAnswer::Own(answer) => {
-                cors.let_read(requester.as_deref(), answer).map(Download::own)
-            }
-        })
+        let answer = self.answer(head, body, open).await?;
+        if answer.body().is_own {
+            return Ok(cors.let_read(requester.as_deref(), answer));
+        }
+        requester.inspect(|requester| cors.learn(requester, answer.status(), answer.headers()));
+        Ok(answer)
     }
 
     async fn answer(
@@ -148,12 +138,17 @@ impl ClientConnection {
         mut head: Parts,
         body: RequestBody,
         open: Arc<OpenCall>,
-    ) -> io::Result<ProxyAnswer> {
+    ) -> io::Result<Answer> {
         let context = &self.proxy.context;
         let SidecarContext { guard, options, .. } = &**context;
         let has_rules = |interface: &str| guard.has_interface(interface);
-        let kind = RequestKind::at_proxy(&head, has_rules, options.triple, options.upstream_http2);
-        let overloaded = || Ok(ProxyAnswer::Own(self.proxy.overloaded(kind)));
+        let kind = RequestKind::at_proxy(
+            &head,
+            has_rules,
+            options.proxy.triple,
+            options.proxy.upstream_http2,
+        );
+        let overloaded = || Ok(self.proxy.overloaded(kind));
         if !open.admit().await {
             return overloaded();
         }
@@ -181,19 +176,15 @@ impl ClientConnection {
                 Err(Unserved::Full) => return overloaded(),
                 Err(Unserved::HungUp) => return Err(io::ErrorKind::ConnectionAborted.into()),
             };
-            let monitors = copy.filter(|_| decided.is_ok()).map(|plan| {
-                plan.run_monitors_later(
-                    context,
-                    head.clone(),
-                    self.peer.ip,
-                    call.facts.weight,
-                    &upload,
-                )
-            });
-            (decided, ratelimit_headers::headers(context, &call).map(Box::new), monitors)
+            let (ip, weight) = (self.peer.ip, call.facts.weight);
+            let later = |plan: ReadPlan| {
+                plan.run_monitors_later(context, head.clone(), ip, weight, &upload)
+            };
+            let monitors = copy.filter(|_| decided.is_ok()).map(later);
+            (decided, ratelimit_headers::quota(context, &call), monitors)
         };
         let mut answer = match decided {
-            Err(refusal) => ProxyAnswer::Own(guard.response(&refusal)),
+            Err(refusal) => guard.response(&refusal),
             Ok(permit) => {
                 // Closing an HTTP/1.1 connection does not stop the service's work on its request.
                 let outlives = permit.holds_place() && !self.uses_http2(&head, kind);
@@ -212,18 +203,12 @@ impl ClientConnection {
                 }
             }
         };
-        if let Some(quota) = quota {
-            let headers = match &mut answer {
-                ProxyAnswer::Service(answer) => answer.headers_mut(),
-                ProxyAnswer::Own(answer) => answer.headers_mut(),
-            };
-            ratelimit_headers::add(headers, &quota);
-        }
+        answer.headers_mut().extend(quota);
         Ok(answer)
     }
 
     fn uses_http2(&self, head: &Parts, kind: RequestKind) -> bool {
-        (kind == RequestKind::Grpc || self.proxy.context.options.upstream_http2)
+        (kind == RequestKind::Grpc || self.proxy.context.options.proxy.upstream_http2)
             && !headers::asks_for_upgrade(head)
     }
 
@@ -235,19 +220,19 @@ impl ClientConnection {
         mut call: UpstreamCall,
         open: Arc<OpenCall>,
         has_left: Option<&Cell<bool>>,
-    ) -> ProxyAnswer {
+    ) -> Answer {
         let options = &self.proxy.context.options;
         let (pool, uses_http2) = (self.pool_for(&head), self.uses_http2(&head, kind));
         let upgrade = headers::asks_for_upgrade(&head)
             .then(|| head.extensions.remove::<OnUpgrade>())
             .flatten();
-        let (upload, is_safe) = (call.upload().clone(), head.method.is_safe());
+        let (upload, is_safe) = (call.blame.upload.clone(), head.method.is_safe());
         headers::prepare_request(&mut head, &self.peer, &pool.upstream().url, uses_http2, &upload);
         // A gRPC stream may rightly be silent before its first message, and has its own deadline.
         let time_limit = if kind == RequestKind::Grpc {
-            options.stream_timeout
+            options.proxy.stream_timeout
         } else {
-            options.upstream_timeout
+            options.proxy.upstream_timeout
         };
         let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(time_limit)));
         let sending = pool.send(head, &upload, has_left);
@@ -263,20 +248,18 @@ impl ClientConnection {
             Ok(sent) => sent,
             Err(failure) => {
                 call.fail(&failure);
-                return ProxyAnswer::Own(self.proxy.fail(&failure, kind));
+                return self.proxy.fail(&failure, kind);
             }
         };
         let (mut head, body) = response.into_parts();
         headers::prepare_response(&mut head);
         let (response, blame) = call.answer(Response::from_parts(head, body), kind);
-        let response =
-            response.map(|body| Download::relayed(body, checkout, blame, options.stream_timeout));
-        ProxyAnswer::Service(match upgrade {
-            Some(client) if response.status() == StatusCode::SWITCHING_PROTOCOLS => {
-                tunnel::start(client, response, open)
-            }
-            _ => response,
-        })
+        let response = response
+            .map(|body| Download::relayed(body, checkout, blame, options.proxy.stream_timeout));
+        match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
+            Some(client) => tunnel::start(client, response, open),
+            None => response,
+        }
     }
 
     /// NTLM and Negotiate log in a connection, not a request. So from the first such request on, a
@@ -299,7 +282,7 @@ impl ClientConnection {
     }
 }
 
-fn flaw(head: &Parts) -> Option<OwnAnswer> {
+fn flaw(head: &Parts) -> Option<Answer> {
     if head.method == Method::CONNECT {
         let text = "This proxy opens no tunnels.\n";
         let mut answer = own_answer(StatusCode::METHOD_NOT_ALLOWED, TEXT, text);

@@ -5,8 +5,9 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::join;
 use tidegate_shared::file::{self, RulesFile};
-use tidegate_shared::protocol::Notice;
 
 use crate::files::watch::FileWatch;
 use crate::task::every;
@@ -32,17 +33,8 @@ impl WatchedRules {
     pub fn run(self, guard: Guard) -> impl Future<Output = ()> {
         let Self { path, watch, first } = self;
         enforce(&guard, &path, first);
-        let reloading = guard.clone();
-        let notices = async move {
-            let (mut checks, mut told) = (every(NOTICE_CHECKS), HashSet::new());
-            loop {
-                checks.tick().await;
-                log_notices(&guard, &mut told);
-            }
-        };
-        async {
-            tokio::join!(watch.run(move || reload(&reloading, &path)), notices);
-        }
+        let notices = log_notices(guard.clone());
+        join(watch.run(move || reload(&guard, &path)), notices).map(drop)
     }
 }
 
@@ -75,11 +67,15 @@ fn enforce(guard: &Guard, path: &Path, file: RulesFile) {
 }
 
 /// Logs, once, what a console would show on a rule's page.
-fn log_notices(guard: &Guard, told: &mut HashSet<(String, String)>) {
-    let notices = guard.notices().into_iter();
-    let current: HashSet<_> = notices.map(|Notice { id, message }| (id, message)).collect();
-    for (rule, message) in current.difference(told) {
-        tracing::warn!(rule, "{message}");
+async fn log_notices(guard: Guard) {
+    let (mut checks, mut told) = (every(NOTICE_CHECKS), HashSet::new());
+    loop {
+        checks.tick().await;
+        let current: HashSet<_> =
+            guard.notices().into_iter().map(|it| (it.id, it.message)).collect();
+        for (rule, message) in current.difference(&told) {
+            tracing::warn!(rule, "{message}");
+        }
+        told = current;
     }
-    *told = current;
 }

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use tokio::runtime::Builder;
 use tokio::sync::mpsc;
 use tokio::task::{LocalSet, spawn_local};
 use tokio_util::task::TaskTracker;
@@ -16,6 +17,7 @@ use super::gateway::rls;
 use super::listener_kind::ListenerKind;
 use super::proxy::{ClientConnection, Proxy};
 use crate::server::{Accepted, Preamble, serve};
+use crate::task::start_thread;
 
 pub(super) struct Workers {
     inboxes: Vec<mpsc::UnboundedSender<(ListenerKind, Accepted)>>,
@@ -31,13 +33,16 @@ impl Workers {
     pub fn start(context: &Arc<SidecarContext>) -> io::Result<Self> {
         let mut workers = Self { inboxes: Vec::new(), next: 0.into(), running: TaskTracker::new() };
         for number in 0..context.options.workers() {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let (sender, inbox) = mpsc::unbounded_channel();
             let (context, token) = (context.clone(), workers.running.token());
-            std::thread::Builder::new().name(format!("worker-{number}")).spawn(move || {
-                LocalSet::new().block_on(&runtime, work(context, inbox));
-                drop(token);
-            })?;
+            start_thread(
+                format!("worker-{number}"),
+                &mut Builder::new_current_thread(),
+                |runtime| {
+                    LocalSet::new().block_on(&runtime, work(context, inbox));
+                    drop(token);
+                },
+            )?;
             workers.inboxes.push(sender);
         }
         workers.running.close();
@@ -73,7 +78,7 @@ async fn work(
             (ListenerKind::Proxy, Some(proxy)) => {
                 let is_trusted = context.guard.proxies().contains(accepted.peer.ip());
                 let preamble = Preamble {
-                    has_proxy_header: context.options.proxy_protocol && is_trusted,
+                    has_proxy_header: context.options.proxy.proxy_protocol && is_trusted,
                     certificate: context.certificate.clone(),
                 };
                 spawn_local(serve(accepted, preamble, OnThisThread, identity, |ip| {
@@ -82,21 +87,20 @@ async fn work(
                 }))
             }
             (ListenerKind::Rls, _) => {
+                let handle =
+                    move |request, call| Box::pin(rls::handle(context.clone(), request, call));
                 spawn_local(serve(accepted, Preamble::default(), OnThisThread, identity, |_| {
-                    move |request, call| Box::pin(rls::handle(context.clone(), request, call))
+                    handle
                 }))
             }
-            _ => spawn_local(serve(
-                accepted,
-                Preamble::default(),
-                OnThisThread,
-                identity,
-                move |_| {
-                    move |request, call| {
-                        Box::pin(admin::handle(context.clone(), kind, request, call))
-                    }
-                },
-            )),
+            _ => {
+                let handle = move |request, call| {
+                    Box::pin(admin::handle(context.clone(), kind, request, call))
+                };
+                spawn_local(serve(accepted, Preamble::default(), OnThisThread, identity, |_| {
+                    handle
+                }))
+            }
         };
     }
 }

@@ -3,11 +3,17 @@
 use std::collections::VecDeque;
 
 use tidegate_shared::protocol::{Canary, Counts, EndReason};
+use tidegate_shared::rule::{Action, Rule};
 use tidegate_shared::time::Nanos;
 
-use super::rule_version::RuleVersion;
-
 const GUARD_SPAN: Nanos = Nanos::seconds(10);
+
+/// A rule that can run, stored or a canary, with any behaviour looked up.
+#[derive(Clone)]
+pub(crate) struct RuleVersion {
+    pub rule: Rule,
+    pub action: Action,
+}
 
 pub(crate) struct RunningCanary {
     pub canary: Canary,
@@ -42,7 +48,6 @@ impl RunningCanary {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use tidegate_shared::rule::{Action, Rule};
 
     use super::*;
 

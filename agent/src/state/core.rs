@@ -45,10 +45,6 @@ pub(crate) struct Supplied {
 }
 
 impl Core {
-    pub fn new(supplied: Supplied) -> Self {
-        Self { supplied, ..Self::default() }
-    }
-
     /// Changes the rules. Every call that starts after this returns meets the result.
     pub fn change(&self, change: impl FnOnce(&mut RuleSet)) {
         let mut rule_set = self.rule_set.lock();
@@ -72,12 +68,9 @@ impl Core {
                 engine.troubles(running, now).map(|trouble| self.notices.explain(&trouble));
             let messages = troubles.chain(self.notices.blind_spots(running.rule()));
             report.notices.extend(messages.map(|message| Notice { id: id(), message }));
-            let breakers = running.breakers(now).map(|(limit, state)| BreakerReport {
-                id: id(),
-                limit,
-                state,
-            });
-            report.breakers.extend(breakers);
+            for (limit, state) in running.breakers(now) {
+                report.breakers.push(BreakerReport { id: id(), limit, state });
+            }
             report.fallbacks.extend(running.is_on_fallback().then(id));
             report.unheard.extend(running.is_unheard().then(id));
         }

@@ -39,6 +39,35 @@ pub(crate) enum BlindSpot {
     Ends,
 }
 
+impl BlindSpot {
+    const ALL: [Self; 5] =
+        [Self::Stress, Self::Addresses, Self::Bodies, Self::GrpcMessages, Self::Ends];
+
+    /// `None` if the rule needs nothing that is missing.
+    fn message_for(self, rule: &Rule) -> Option<&'static str> {
+        let is_web = rule.call_type == CallType::Web;
+        let reads_body = || rule.keys().any(Key::is_in_body);
+        match self {
+            Self::Stress if is_web && rule.traffic == Traffic::Stress => Some(
+                "This rule is inert: the agent has no --stress-header, so all web traffic is normal.",
+            ),
+            Self::Addresses if rule.keys().any(|key| *key == Key::Ip) => Some(
+                "Some requests reach this agent without their client's address, so ip is missing in them.",
+            ),
+            Self::Bodies if is_web && reads_body() => Some(
+                "A gateway or the library's layer passes on no body, so form and json keys are missing there.",
+            ),
+            Self::GrpcMessages if !is_web && reads_body() => Some(
+                "Some gRPC calls have no readable arguments. That needs a sidecar whose --descriptor-set has their method.",
+            ),
+            Self::Ends if rule.limits.iter().any(Limit::needs_end) => Some(
+                "A gateway does not report how a call ends. For its calls, concurrency, breakers, hints and count_statuses do not hold.",
+            ),
+            _ => None,
+        }
+    }
+}
+
 impl Notices {
     #[inline]
     pub fn note(&self, spot: BlindSpot) {
@@ -68,87 +97,47 @@ impl Notices {
     }
 
     pub fn blind_spots(&self, rule: &Rule) -> impl Iterator<Item = String> {
-        use BlindSpot::*;
-        let affects = move |spot: &BlindSpot| {
-            self.has(*spot)
-                && match spot {
-                    Stress => rule.call_type == CallType::Web && rule.traffic == Traffic::Stress,
-                    Addresses => rule.keys().any(|key| *key == Key::Ip),
-                    Bodies => rule.call_type == CallType::Web && rule.keys().any(Key::is_in_body),
-                    GrpcMessages => {
-                        rule.call_type == CallType::Method && rule.keys().any(Key::is_in_body)
-                    }
-                    Ends => rule.limits.iter().any(Limit::needs_end),
-                }
-        };
-        let message = |spot| match spot {
-            Stress => {
-                "This rule is inert: the agent has no --stress-header, so all web traffic is normal."
-            }
-            Addresses => {
-                "Some requests reach this agent without their client's address, so ip is missing in them."
-            }
-            Bodies => {
-                "A gateway or the library's layer passes on no body, so form and json keys are missing there."
-            }
-            GrpcMessages => {
-                "Some gRPC calls have no readable arguments. That needs a sidecar whose --descriptor-set has their method."
-            }
-            Ends => {
-                "A gateway does not report how a call ends. For its calls, concurrency, breakers, hints and count_statuses do not hold."
-            }
-        };
-        [Stress, Addresses, Bodies, GrpcMessages, Ends]
-            .into_iter()
-            .filter(affects)
-            .map(message)
-            .map(str::to_owned)
-            .chain(self.rule_check.get().into_iter().flat_map(|find| find(rule)))
+        let noted = BlindSpot::ALL.into_iter().filter(|spot| self.has(*spot));
+        let messages = noted.filter_map(|spot| spot.message_for(rule)).map(str::to_owned);
+        messages.chain(self.rule_check.get().into_iter().flat_map(|find| find(rule)))
     }
 
     pub fn explain(&self, trouble: &Trouble) -> String {
-        let faults = self.faults.lock();
-        let (limit, fault) = match trouble {
-            Trouble::NoHeapReading => ("heap", faults.heap.clone()),
-            Trouble::NoCpuReading => ("cpu", faults.cpu.clone()),
-            Trouble::NoStoreReading(name) => {
-                let unknown = || {
-                    Some(format!(
-                        "this agent has no store called {name}; start it with --store {name}=URL"
-                    ))
-                };
-                ("storage", faults.stores.get(name).cloned().unwrap_or_else(unknown))
-            }
-            Trouble::NeverBroken(name) => {
-                return format!(
-                    "The resource {name} always counts as healthy: no blocking rule of that name with a \
-                     breaker or hint runs here."
-                );
-            }
-            Trouble::NoKeeper(machines) => {
-                let meanwhile = match machines {
-                    None => "this strict limit refuses every call".to_owned(),
-                    Some(1) => {
-                        "this machine allows the whole budget, as it knows of no other".to_owned()
-                    }
-                    Some(machines) => format!("this machine allows 1/{machines} of the budget"),
-                };
-                return format!("On its fallback, {meanwhile}: {}.", faults.keeper);
-            }
-            Trouble::PausesNotShared => {
-                return format!(
-                    "On its fallback, this machine shares no pauses: {}.",
-                    faults.keeper
-                );
-            }
-            Trouble::TableFull => {
-                let message = "The table of keys is full, so new keys are admitted untracked. Raise max_keys, \
-                               unless the agent is near its own cap of a million keys.";
-                return message.to_owned();
-            }
+        let FaultReasons { heap, cpu, stores, keeper } = &*self.faults.lock();
+        let admits_all = |limit: &str, fault: Option<&str>| {
+            let fault = fault.unwrap_or("there is no reading from the last 30 seconds");
+            format!("The {limit} limit admits every call: {fault}.")
         };
-        let fault = fault.as_deref().unwrap_or("there is no reading from the last 30 seconds");
-        format!("The {limit} limit admits every call: {fault}.")
+        let on_fallback = |meanwhile: &str| format!("On its fallback, {meanwhile}: {keeper}.");
+        match trouble {
+            Trouble::NoHeapReading => admits_all("heap", heap.as_deref()),
+            Trouble::NoCpuReading => admits_all("cpu", cpu.as_deref()),
+            Trouble::NoStoreReading(name) => {
+                let unknown = format!(
+                    "this agent has no store called {name}; start it with --store {name}=URL"
+                );
+                admits_all(
+                    "storage",
+                    stores.get(name).map_or(Some(unknown.as_str()), Option::as_deref),
+                )
+            }
+            Trouble::NeverBroken(name) => format!(
+                "The resource {name} always counts as healthy: no blocking rule of that name with a \
+                 breaker or hint runs here."
+            ),
+            Trouble::NoKeeper(None) => on_fallback("this strict limit refuses every call"),
+            Trouble::NoKeeper(Some(1)) => {
+                on_fallback("this machine allows the whole budget, as it knows of no other")
+            }
+            Trouble::NoKeeper(Some(machines)) => {
+                on_fallback(&format!("this machine allows 1/{machines} of the budget"))
+            }
+            Trouble::PausesNotShared => on_fallback("this machine shares no pauses"),
+            Trouble::TableFull => String::from(
+                "The table of keys is full, so new keys are admitted untracked. Raise max_keys, \
+                 unless the agent is near its own cap of a million keys.",
+            ),
+        }
     }
 
     #[inline]

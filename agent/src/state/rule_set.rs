@@ -11,8 +11,7 @@ use tidegate_shared::protocol::{
 };
 use tidegate_shared::rule::{Action, Rule};
 
-use super::canary::RunningCanary;
-use super::rule_version::RuleVersion;
+use super::canary::{RuleVersion, RunningCanary};
 use crate::clock;
 use crate::logging::log;
 
@@ -30,7 +29,6 @@ pub(crate) struct RuleSet {
     ended: VecDeque<EndedCanary>,
 }
 
-/// Everything about one rule.
 #[derive(Default)]
 pub(crate) struct RuleState {
     pub enabled: bool,
@@ -103,12 +101,9 @@ impl RuleSet {
                 let (rule_id, rule) = (canary.id.clone(), version.rule.name.clone());
                 log!(info, ?rule_id, rule, "canary started");
                 let token = canary.token.clone();
-                let replaced = state.canary.replace(RunningCanary::new(
-                    canary,
-                    version,
-                    state.counters.read(),
-                    clock::now(),
-                ));
+                let running =
+                    RunningCanary::new(canary, version, state.counters.read(), clock::now());
+                let replaced = state.canary.replace(running);
                 if let Some(replaced) = replaced.filter(|replaced| replaced.canary.token != token) {
                     self.end(&replaced.canary, EndReason::Replaced);
                 }
@@ -146,44 +141,24 @@ impl RuleSet {
             let RuleVersion { rule, action } = state.version()?.clone();
             let monitors = self.switch == Switch::Monitor;
             let canary = state.canary.as_ref().map(|running| running.canary.token.clone());
-            Some(Active {
-                id: id.clone(),
-                rule,
-                canary,
-                action,
-                monitors,
-                counters: state.counters.clone(),
-            })
+            let counters = state.counters.clone();
+            Some(Active { id: id.clone(), rule, canary, action, monitors, counters })
         })
     }
 
     /// The report, but for what only the engine knows.
     pub fn report(&self) -> Report {
-        let rejection = |(id, state): (&String, &RuleState)| {
-            let error = state.error.clone()?;
-            Some(Rejection {
-                id: id.clone(),
-                error,
-                kept: state.stored.as_ref().map(|(revision, _)| revision.clone()),
-            })
-        };
-        Report {
-            snapshot: self.snapshot.clone(),
-            canaries: self
-                .rules
-                .values()
-                .filter_map(|state| Some(state.canary.as_ref()?.canary.clone()))
-                .collect(),
-            ended: self.ended.iter().cloned().collect(),
-            rejected: self.rules.iter().filter_map(rejection).collect(),
-            expired: self
-                .rules
-                .iter()
-                .filter(|(_, state)| state.has_expired)
-                .map(|(id, _)| id.clone())
-                .collect(),
-            ..Report::default()
+        let ended = self.ended.iter().cloned().collect();
+        let mut report = Report { snapshot: self.snapshot.clone(), ended, ..Report::default() };
+        for (id, state) in &self.rules {
+            report.canaries.extend(state.canary.as_ref().map(|running| running.canary.clone()));
+            report.expired.extend(state.has_expired.then(|| id.clone()));
+            if let Some(error) = state.error.clone() {
+                let kept = state.stored.as_ref().map(|(revision, _)| revision.clone());
+                report.rejected.push(Rejection { id: id.clone(), error, kept });
+            }
         }
+        report
     }
 
     fn end(&mut self, canary: &Canary, reason: EndReason) {
@@ -202,13 +177,8 @@ impl RuleSet {
         if self.ended.len() == ENDINGS_REMEMBERED {
             self.ended.pop_front();
         }
-        self.ended.push_back(EndedCanary {
-            id: canary.id.clone(),
-            token: canary.token.clone(),
-            reason,
-            error,
-            counts,
-        });
+        let (id, token) = (canary.id.clone(), canary.token.clone());
+        self.ended.push_back(EndedCanary { id, token, reason, error, counts });
     }
 }
 

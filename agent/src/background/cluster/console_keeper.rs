@@ -43,7 +43,7 @@ impl ConsoleKeeper {
         Some(Pending(self, id))
     }
 
-    /// Waits for requests.
+    /// Waits until there are some.
     pub async fn take_unsent(&self) -> Vec<ToConsole> {
         self.has_unsent.notified().await;
         std::mem::take(&mut self.requests.lock().unsent).into_values().collect()

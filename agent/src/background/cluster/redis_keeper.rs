@@ -26,7 +26,7 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct RedisKeeper {
     /// For messages. It has no password.
-    name: String,
+    pub(super) name: String,
     app: String,
     machine: String,
     address: ConnectionInfo,
@@ -58,10 +58,6 @@ impl RedisKeeper {
             script: Script::new(include_str!("keeper.lua")),
             shared: Mutex::default(),
         })
-    }
-
-    pub(super) fn name(&self) -> &str {
-        &self.name
     }
 
     pub(super) async fn ask(&self, request: &Request) -> Result<Reply, String> {

@@ -10,15 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::protocol::cluster::Position;
-use tidegate_shared::rule::{Action, Rule};
+use tidegate_shared::rule::{Action, Problems, Rule};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use crate::StartError;
 use crate::logging::log;
+use crate::state::canary::RuleVersion;
 use crate::state::core::Core;
 use crate::state::rule_set::{RuleSet, RuleState};
-use crate::state::rule_version::RuleVersion;
 use crate::task::{DISK_TIMEOUT, offload};
 
 const FILE_NAME: &str = "cache.json";
@@ -159,10 +159,8 @@ impl Cache {
         let bytes = fs::read(path)?;
         let contents: CacheFile = serde_json::from_slice(&bytes)?;
         if contents.version != FORMAT {
-            return Err(io::Error::other(format!(
-                "it has format {}, from a later release",
-                contents.version
-            )));
+            let why = format!("it has format {}, from a later release", contents.version);
+            return Err(io::Error::other(why));
         }
         if !has_its_checksum(&bytes) {
             return Err(io::Error::other("it does not match its checksum"));
@@ -173,11 +171,11 @@ impl Cache {
         let mut rule_set = RuleSet::default();
         (rule_set.snapshot, rule_set.switch) = (contents.snapshot, contents.switch);
         for cached in contents.rules {
-            match cached.version() {
-                Ok(version) => drop(rule_set.rules.insert(
-                    cached.id,
-                    RuleState::cached(cached.revision, version, cached.enabled),
-                )),
+            match cached.version().map_err(|problems| problems.to_string()) {
+                Ok(version) => {
+                    let state = RuleState::cached(cached.revision, version, cached.enabled);
+                    rule_set.rules.insert(cached.id, state);
+                }
                 Err(error) => {
                     tracing::warn!(rule_id = ?cached.id, ?error, "cannot run this cached rule");
                     rule_set.snapshot = None;
@@ -199,31 +197,23 @@ impl Cache {
                 behavior,
             })
         };
+        let runs_all = rule_set.rules.values().all(|state| state.error.is_none());
         CacheFile {
             version: FORMAT,
             app: self.app.clone(),
             switch: rule_set.switch,
             place,
-            snapshot: rule_set
-                .snapshot
-                .clone()
-                .filter(|_| rule_set.rules.values().all(|state| state.error.is_none())),
+            snapshot: rule_set.snapshot.clone().filter(|_| runs_all),
             rules: rule_set.rules.iter().filter_map(cached).collect(),
         }
     }
 }
 
 impl CachedRule {
-    fn version(&self) -> Result<RuleVersion, String> {
-        let version = Rule::from_json(&self.rule).and_then(|rule| {
-            let action = if rule.behavior().is_some() {
-                Action::from_json(&self.behavior)?
-            } else {
-                rule.action.clone()
-            };
-            Ok(RuleVersion { rule, action })
-        });
-        version.map_err(|problems| problems.to_string())
+    fn version(&self) -> Result<RuleVersion, Problems> {
+        let rule = Rule::from_json(&self.rule)?;
+        let saved = rule.behavior().map(|_| Action::from_json(&self.behavior)).transpose()?;
+        Ok(RuleVersion { action: saved.unwrap_or_else(|| rule.action.clone()), rule })
     }
 }
 

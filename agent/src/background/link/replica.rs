@@ -23,7 +23,6 @@ pub(super) struct Replica {
     next_census: Instant,
 }
 
-/// What a message did.
 pub(super) enum MessageEffect {
     Snapshot { rules: usize },
     Canary,

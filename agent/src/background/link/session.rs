@@ -11,13 +11,14 @@ use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PING_EVERY, ToAgent, T
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc, watch};
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
+use tokio_util::sync::CancellationToken;
 
 use super::cache::Cache;
 use super::replica::{MessageEffect, Replica, encode};
 use crate::background::cluster::KeeperClient;
 use crate::net::endpoint::Stream;
 use crate::state::core::Core;
-use crate::task::{Offloaded, Stop, TICK, every};
+use crate::task::{Offloaded, TICK, every};
 
 /// A longer message would take too long to parse on the agent's thread.
 const MAX_INLINE_BYTES: usize = 256 << 10;
@@ -37,7 +38,7 @@ pub(super) struct Session<'a> {
     pub hello: &'a Hello,
     pub replica: &'a Offloaded<Replica>,
     pub cache: Option<&'a Cache>,
-    pub stop: &'a Stop,
+    pub stop: &'a CancellationToken,
 }
 
 /// Says that the console is lost when it is dropped, as it is in a panic too.
@@ -161,7 +162,7 @@ impl Session<'_> {
                     cache.filter(|_| has_changed && on_synced.is_none()).map(Cache::mark_dirty);
                     continue;
                 }
-                () = self.stop.requested() => {
+                () = self.stop.cancelled() => {
                     send(replica.run(Replica::stats).await);
                     return Ok(());
                 }

@@ -4,10 +4,14 @@ use std::fs::read_to_string;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::measure::{CpuUse, Measured};
+/// The CPU time used so far, and how many CPUs may be used. That can be a fraction.
+pub(super) struct CpuUse {
+    pub time: Duration,
+    pub allowed: f64,
+}
 
 /// The working set in bytes: what the group uses, less the file cache that it can drop at once.
-pub(super) fn memory(dir: &Path) -> Measured<u64> {
+pub(super) fn memory(dir: &Path) -> Result<u64, String> {
     let working_set = |dir: &Path, usage, inactive| {
         let cache = field(&dir.join("memory.stat"), inactive).unwrap_or(0);
         Some(number(&dir.join(usage))?.saturating_sub(cache))
@@ -21,7 +25,7 @@ pub(super) fn memory(dir: &Path) -> Measured<u64> {
         })
 }
 
-pub(super) fn cpu(dir: &Path) -> Measured<CpuUse> {
+pub(super) fn cpu(dir: &Path) -> Result<CpuUse, String> {
     let time = (field(&dir.join("cpu.stat"), "usage_usec").map(Duration::from_micros))
         .or_else(|| number(&under("cpuacct", dir).join("cpuacct.usage")).map(Duration::from_nanos))
         .ok_or_else(|| format!("{} has no cpu.stat or cpuacct.usage to read", dir.display()))?;

@@ -6,7 +6,6 @@ use redis::aio::MultiplexedConnection;
 use redis::{Client, InfoDict, RedisError};
 use tokio::time::sleep;
 
-use super::measure::Measured;
 use crate::background::cluster::redis_keeper::connect;
 use crate::logging::log;
 use crate::state::core::Core;
@@ -33,11 +32,8 @@ impl RedisProbe {
         let mut connection = None;
         loop {
             let fullness = self.fullness(&mut connection).await;
-            core.engine.load().host().record_store(
-                &self.name,
-                fullness.as_ref().ok().copied(),
-                clock::now(),
-            );
+            let reading = fullness.as_ref().ok().copied();
+            core.engine.load().host().record_store(&self.name, reading, clock::now());
             let fault = fullness.err().map(|why| format!("the store {} {why}", self.name));
             let earlier =
                 core.notices.faults.lock().stores.insert(self.name.clone(), fault.clone());
@@ -49,7 +45,7 @@ impl RedisProbe {
     }
 
     /// The connection is kept only after it has answered.
-    async fn fullness(&self, kept: &mut Option<MultiplexedConnection>) -> Measured<f64> {
+    async fn fullness(&self, kept: &mut Option<MultiplexedConnection>) -> Result<f64, String> {
         let failed = |error: RedisError| match error.is_timeout() {
             true => "does not answer".to_owned(),
             false => format!("cannot be read: {error}"),

@@ -10,12 +10,11 @@ use tidegate_shared::description::Description;
 use tidegate_shared::engine::Outcome;
 use tidegate_shared::time::Nanos;
 
-use crate::http::seconds;
+use crate::http::body::seconds;
 use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError, json_answer};
 use crate::sidecar::context::SidecarContext;
-use crate::sidecar::decision;
-use crate::sidecar::decision::Unserved;
+use crate::sidecar::decision::{self, Unserved};
 
 const DEFAULT_TTL_MS: u64 = 60_000;
 
@@ -48,10 +47,8 @@ pub(super) async fn check(
     let mut answer = json!({"allowed": decided.is_ok()});
     match decided {
         Ok(permit) => {
-            if let Some(ticket) = context
-                .tickets
-                .issue(permit, Nanos::millis(description.ttl_ms.unwrap_or(DEFAULT_TTL_MS)))
-            {
+            let ttl = Nanos::millis(description.ttl_ms.unwrap_or(DEFAULT_TTL_MS));
+            if let Some(ticket) = context.tickets.issue(permit, ttl) {
                 answer["ticket"] = ticket.into();
             }
         }

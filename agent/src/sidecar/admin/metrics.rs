@@ -16,39 +16,33 @@ use crate::sidecar::context::SidecarContext;
 pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
     let (engine, now) = (context.guard.engine_for_metrics(), clock::now());
     // A canary may have taken another rule's name, and a series must not appear twice.
-    let mut rules: BTreeMap<&str, (Counts, Option<bool>)> = BTreeMap::new();
+    let mut counts: BTreeMap<&str, Counts> = BTreeMap::new();
+    let (mut open_breakers, mut fallbacks) = (BTreeMap::new(), BTreeMap::new());
     for running in engine.rules() {
-        let (counts, is_open) = rules.entry(&running.rule().name).or_default();
-        *counts += running.counts();
-        *is_open = running
-            .breakers(now)
-            .map(|(_, state)| state == BreakerState::Open)
-            .chain(*is_open)
-            .max();
+        let rule = &*running.rule().name;
+        *counts.entry(rule).or_default() += running.counts();
+        for (_, state) in running.breakers(now) {
+            *open_breakers.entry(rule).or_insert(false) |= state == BreakerState::Open;
+        }
+        if running.rule().limits.iter().any(Limit::is_shared) {
+            *fallbacks.entry(rule).or_insert(false) |= running.is_on_fallback();
+        }
     }
     let mut page = Exposition::default();
     page.counter("tidegate_decisions_total", "Calls that each rule decided.");
-    for (rule, (Counts { admitted, refused, would_refuse }, _)) in &rules {
-        for (outcome, count) in
-            [("admitted", admitted), ("refused", refused), ("would_refuse", would_refuse)]
-        {
-            page.sample(&[("rule", rule), ("outcome", outcome)], count);
-        }
+    for (rule, Counts { admitted, refused, would_refuse }) in counts {
+        page.sample(&[("rule", rule), ("outcome", "admitted")], admitted);
+        page.sample(&[("rule", rule), ("outcome", "refused")], refused);
+        page.sample(&[("rule", rule), ("outcome", "would_refuse")], would_refuse);
     }
     page.gauge("tidegate_breaker_open", "Whether one of a rule's breakers is open.");
-    for (rule, is_open) in rules.iter().filter_map(|(rule, (_, is_open))| Some((rule, (*is_open)?)))
-    {
+    for (rule, is_open) in open_breakers {
         page.sample(&[("rule", rule)], u8::from(is_open));
     }
     page.gauge(
         "tidegate_cluster_fallback",
         "Whether one of a rule's cluster limits has lost its keeper.",
     );
-    let mut fallbacks = BTreeMap::new();
-    for running in engine.rules().iter().filter(|it| it.rule().limits.iter().any(Limit::is_shared))
-    {
-        *fallbacks.entry(&*running.rule().name).or_insert(false) |= running.is_on_fallback();
-    }
     for (rule, is_on_fallback) in fallbacks {
         page.sample(&[("rule", rule)], u8::from(is_on_fallback));
     }

@@ -9,12 +9,13 @@ use tidegate_shared::rule::Action;
 use tidegate_shared::time::Nanos;
 
 use crate::Refusal;
+use crate::http::RequestKind;
+use crate::http::refusal::web_answer;
 use crate::http::response::{TEXT, own_answer};
-use crate::http::{RequestKind, web_answer};
 use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError};
 use crate::sidecar::context::SidecarContext;
-use crate::sidecar::{gateway, ratelimit_headers};
+use crate::sidecar::gateway;
 
 /// The wait in milliseconds, the position of the request's kind, and the rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");
@@ -53,7 +54,7 @@ pub(crate) async fn decide(
         let reference = deny_status.and_then(|_| reference(&refusal));
         answer.headers_mut().extend(reference.map(|reference| (X_TIDEGATE_REFUSAL, reference)));
     }
-    ratelimit_headers::add(answer.headers_mut(), &quota);
+    answer.headers_mut().extend(quota);
     Ok(Ok(answer))
 }
 
@@ -80,13 +81,10 @@ fn deny_status(asked: &Parts) -> Result<Option<StatusCode>, ApiError> {
     let Some(status) = first.and_then(|first| first.strip_prefix("deny_status=")) else {
         return Ok(None);
     };
-    let status = status
-        .parse()
-        .ok()
-        .filter(|status: &StatusCode| status.is_client_error() || status.is_server_error());
-    status
-        .map(Some)
-        .ok_or_else(|| ApiError::invalid("deny_status", "must be a status from 400 to 599"))
+    match status.parse::<StatusCode>() {
+        Ok(status) if status.is_client_error() || status.is_server_error() => Ok(Some(status)),
+        _ => Err(ApiError::invalid("deny_status", "must be a status from 400 to 599")),
+    }
 }
 
 /// `None` if its target is too long to be judged.

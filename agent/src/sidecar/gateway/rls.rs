@@ -17,12 +17,11 @@ use prost::Message;
 use tidegate_shared::call::MethodCall;
 use tidegate_shared::forwarded::X_FORWARDED_FOR;
 
-use crate::Call;
 use crate::http::RequestKind;
 use crate::net::endpoint::RESERVED;
 use crate::server::{OpenCall, RequestBody};
 use crate::sidecar::context::SidecarContext;
-use crate::sidecar::{api, gateway, grpc, ratelimit_headers};
+use crate::sidecar::{api, gateway, grpc};
 
 const PATH: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
 const MAX_ENTRIES: usize = 1_000;
@@ -129,13 +128,18 @@ async fn answer(
     let Some(head) = asked.as_request() else {
         return Ok(RateLimitResponse::too_large(descriptors));
     };
-    let names = Names::of(&asked);
-    let kind = match names.method {
-        Some(_) => RequestKind::Triple,
-        None => gateway::request_kind(context, &head),
-    };
+    let text = |keys: &[&str]| asked.get(keys).map(String::from_utf8_lossy);
+    let method = text(&["interface"]).zip(text(&["method"]));
+    let (caller, entry) = (text(&["caller", "source_cluster"]), text(&["entry"]));
+    let kind =
+        if method.is_some() { RequestKind::Triple } else { gateway::request_kind(context, &head) };
     let path = kind.method_path(&head);
-    let mut call = names.describe(context, &head, kind, &path);
+    let mut call = gateway::describe(context, &head, kind, &path);
+    if let Some((interface, method)) = &method {
+        call.facts = call.facts.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });
+    }
+    call.facts.caller = caller.as_deref().or(call.facts.caller);
+    call.facts.entry = entry.as_deref().or(call.facts.entry);
     call.facts.hits = asked.hits();
     let decided = gateway::decide(context, call, open, timeout).await;
     let (refusal, quota) = decided.map_err(|error| (UNAVAILABLE, error.to_string()))?;
@@ -151,7 +155,7 @@ async fn answer(
             headers.remove(name);
         }
     }
-    ratelimit_headers::add(&mut headers, &quota);
+    headers.extend(quota);
     Ok(RateLimitResponse::new(code, descriptors, &headers, raw_body))
 }
 
@@ -223,41 +227,5 @@ impl RateLimitRequest {
         let method = self.get(&["method", ":method"]).map(Method::from_bytes);
         head.method = method.and_then(Result::ok).unwrap_or_default();
         Some(head)
-    }
-}
-
-/// The entries that are not read from the request's head.
-struct Names {
-    /// With its interface first.
-    method: Option<(String, String)>,
-    caller: Option<String>,
-    entry: Option<String>,
-}
-
-impl Names {
-    fn of(asked: &RateLimitRequest) -> Self {
-        let text =
-            |keys: &[&str]| asked.get(keys).map(|it| String::from_utf8_lossy(it).into_owned());
-        Self {
-            method: text(&["interface"]).zip(text(&["method"])),
-            caller: text(&["caller", "source_cluster"]),
-            entry: text(&["entry"]),
-        }
-    }
-
-    fn describe<'a>(
-        &'a self,
-        context: &'a SidecarContext,
-        head: &'a Parts,
-        kind: RequestKind,
-        method_path: &'a str,
-    ) -> Call<'a> {
-        let mut call = gateway::describe(context, head, kind, method_path);
-        if let Some((interface, method)) = &self.method {
-            call.facts =
-                call.facts.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });
-        }
-        call = self.caller.as_deref().into_iter().fold(call, Call::caller);
-        self.entry.as_deref().into_iter().fold(call, Call::entry)
     }
 }

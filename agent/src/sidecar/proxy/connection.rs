@@ -66,7 +66,7 @@ impl Http1 {
         to: &Upstream,
     ) -> Result<(Self, InUse), ForwardError> {
         let (io, in_use) = dial(context, to, "http/1.1").await?;
-        let keeps_case = context.options.keep_header_case;
+        let keeps_case = context.options.proxy.keep_header_case;
         let (sender, connection) = http1::Builder::new()
             .max_buf_size(BUFFER_BYTES)
             .max_headers(MAX_HEADERS)
@@ -147,7 +147,8 @@ async fn dial(
     let slot = context.server.budget.slot(to.group).await.ok_or(ForwardError::Full)?;
     let held = Arc::new(ConnectionSlot { slot, stream_taker: Mutex::default() });
     let in_use = InUse::of(&held).ok_or(ForwardError::Full)?;
-    let connected = timeout(context.options.connect_timeout, to.endpoint.connect(protocol)).await;
+    let connected =
+        timeout(context.options.proxy.connect_timeout, to.endpoint.connect(protocol)).await;
     let stream = connected.map_err(|_| ForwardError::Silent)?.map_err(|error| {
         let is_ours = error.raw_os_error().is_some_and(|code| NO_FILES_LEFT.contains(&code));
         if is_ours { ForwardError::Full } else { ForwardError::Unreachable(error) }

@@ -20,6 +20,7 @@ use crate::server::BoxError;
 #[derive(Default)]
 pub(in crate::sidecar) struct Download {
     body: GuardBody<Incoming>,
+    pub(super) is_own: bool,
     checkout: Option<Checkout>,
     blame: Blame,
     time_limit: Duration,
@@ -28,20 +29,23 @@ pub(in crate::sidecar) struct Download {
     has_begun: bool,
 }
 
-impl Download {
-    pub(super) fn own(body: GuardBody<Incoming>) -> Self {
+impl From<Bytes> for Download {
+    fn from(bytes: Bytes) -> Self {
         let mut own = Self::default();
-        own.body = body;
+        (own.body, own.is_own) = (bytes.into(), true);
         own
     }
+}
 
+impl Download {
     pub(super) fn relayed(
         body: GuardBody<Incoming>,
         checkout: Checkout,
         blame: Blame,
         time_limit: Duration,
     ) -> Self {
-        Self { body, checkout: Some(checkout), blame, time_limit, silence: None, has_begun: false }
+        let checkout = Some(checkout);
+        Self { body, is_own: false, checkout, blame, time_limit, silence: None, has_begun: false }
     }
 }
 

@@ -10,6 +10,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
+use http::HeaderValue;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
@@ -37,7 +38,6 @@ pub(super) struct ReadPlan {
     has_body: bool,
 }
 
-/// What could be read.
 pub(super) struct Inspection {
     /// `None` is a body that is there, but cannot be read.
     body: Option<Bytes>,
@@ -49,15 +49,11 @@ impl ReadPlan {
         let descriptor = request_type(&context.descriptors, &kind.method_path(head));
         // A Triple service can be sent its JSON under gRPC-Web's type.
         let may_be_json =
-            context.options.triple && kind != RequestKind::Grpc && descriptor.is_none();
+            context.options.proxy.triple && kind != RequestKind::Grpc && descriptor.is_none();
         let kind = if may_be_json && kind.is_grpc() { RequestKind::Triple } else { kind };
-        let header = |name| {
-            head.headers
-                .get_all(name)
-                .into_iter()
-                .map(|value| value.as_bytes().to_ascii_lowercase())
-        };
-        let most = context.options.max_body_bytes;
+        let lower_case = |value: &HeaderValue| value.as_bytes().to_ascii_lowercase();
+        let header = |name| head.headers.get_all(name).into_iter().map(lower_case);
+        let most = context.options.proxy.max_body_bytes;
         let is_readable = if kind.is_grpc() {
             descriptor.is_some()
         } else {

@@ -138,11 +138,8 @@ impl ConnectionPool {
             {
                 let _answered_or_closed = (stream.shutdown().await, stream.read(&mut [0]).await);
             }
-            return Err(ForwardError::of(
-                error.into_error(),
-                upload,
-                self.to.should_speak(Version::HTTP_11),
-            ));
+            let should_have_worked = self.to.should_speak(Version::HTTP_11);
+            return Err(ForwardError::of(error.into_error(), upload, should_have_worked));
         }
     }
 
@@ -202,7 +199,7 @@ impl ConnectionPool {
     }
 
     async fn find_stream(&self) -> Result<(Rc<Http2>, InUse), ForwardError> {
-        let time_limit = self.context.options.connect_timeout;
+        let time_limit = self.context.options.proxy.connect_timeout;
         let locked = timeout(time_limit, self.multiplexed.lock()).await;
         let mut open = locked.map_err(|_| ForwardError::Silent)?;
         open.retain(|conn| !conn.sender.is_closed());

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::{Either, select};
+use futures_util::future::select;
 use http::Response;
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
@@ -35,15 +35,13 @@ pub(super) fn start(
 }
 
 /// Once one side has closed, the other gets a moment to do the same.
-async fn splice(client: impl Stream, service: impl Stream) {
+async fn splice<S: Stream>(client: S, service: S) {
     async fn pass(mut from: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) {
         let _closed_or_broken = (tokio::io::copy(&mut from, &mut to).await, to.shutdown().await);
     }
     let ((from_client, to_client), (from_service, to_service)) =
         (tokio::io::split(client), tokio::io::split(service));
     let (up, down) = (pin!(pass(from_client, to_service)), pin!(pass(from_service, to_client)));
-    match select(up, down).await {
-        Either::Left(((), other)) => timeout(LAST_WORDS, other).await.ok(),
-        Either::Right(((), other)) => timeout(LAST_WORDS, other).await.ok(),
-    };
+    let ((), other) = select(up, down).await.into_inner();
+    let _closed_or_cut = timeout(LAST_WORDS, other).await;
 }

@@ -318,12 +318,9 @@ impl UploadState {
         let frame = ready!(Pin::new(&mut *rest).poll_frame(cx));
         self.rest.take_if(|rest| rest.is_end_stream());
         self.broke_off = matches!(frame, Some(Err(_)));
-        let data = frame.and_then(Result::ok).map(Frame::into_data);
-        Poll::Ready(
-            data.and_then(|data| {
-                data.map_err(|other| self.trailers = other.into_trailers().ok()).ok()
-            }),
-        )
+        let Some(Ok(frame)) = frame else { return Poll::Ready(None) };
+        let keep_trailers = |other: Frame<_>| self.trailers = other.into_trailers().ok();
+        Poll::Ready(frame.into_data().map_err(keep_trailers).ok())
     }
 }
 

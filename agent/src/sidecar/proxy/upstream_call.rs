@@ -49,7 +49,7 @@ pub(super) enum Culprit {
 
 pub(super) struct UpstreamCall {
     permit: HttpPermit,
-    blame: Blame,
+    pub blame: Blame,
     /// Those that judge the call once its body has gone by.
     monitors: Option<LocalBoxFuture<'static, HttpPermit>>,
 }
@@ -98,10 +98,6 @@ impl UpstreamCall {
         Self { permit, blame: Blame { upload, deadline, sent }, monitors }
     }
 
-    pub fn upload(&self) -> &Upload {
-        &self.blame.upload
-    }
-
     /// Waits for the head of the answer, until nothing has moved for `time_limit`.
     pub async fn wait_for<T>(
         &mut self,
@@ -140,10 +136,7 @@ impl UpstreamCall {
     pub fn fail(mut self, failure: &ForwardError) {
         let is_error = failure.blames_service() && self.blame.culprit() != Some(Culprit::Client);
         let outcome = Outcome { status: Some(failure.status().as_u16()), failed: true };
-        let permit = self.finish(is_error.then_some(outcome));
-        if is_error {
-            permit.finish(outcome);
-        }
+        self.end(is_error.then_some(outcome));
     }
 
     pub fn answer<B>(
@@ -166,6 +159,12 @@ impl UpstreamCall {
         (permit.answer(response, kind), blame)
     }
 
+    /// Ends a call that has no answer. With no `outcome`, it is neither success nor failure.
+    fn end(&mut self, outcome: Option<Outcome>) {
+        let permit = self.finish(outcome);
+        outcome.inspect(|outcome| permit.finish(*outcome));
+    }
+
     /// Time spent waiting for the client's upload is not held against the service, or a slow client
     /// could open a breaker for everyone.
     fn finish(&mut self, outcome: Option<Outcome>) -> HttpPermit {
@@ -186,10 +185,7 @@ impl Drop for UpstreamCall {
     /// The client has left, which is no error unless it had waited out a fair deadline.
     fn drop(&mut self) {
         let is_overdue = self.blame.culprit() == Some(Culprit::Service);
-        let permit = self.finish(is_overdue.then_some(FAILURE));
-        if is_overdue {
-            permit.finish(FAILURE);
-        }
+        self.end(is_overdue.then_some(FAILURE));
     }
 }
 

@@ -43,6 +43,18 @@ async fn running_out_of_file_descriptors_is_survived() {
     until("it serves again", async || sidecar.status("/").await == 200).await;
 }
 
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_thread_that_cannot_start_is_an_error_and_no_panic() {
+    let console = Console::start().await;
+    let larger_than_any_memory = (1_u64 << 60).to_string();
+    let output =
+        command(&console.url).env("RUST_MIN_STACK", larger_than_any_memory).output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(log.starts_with("error: --agent: cannot start its thread"), "{log}");
+    assert_eq!(output.status.code(), Some(1));
+}
+
 #[tokio::test]
 async fn a_token_file_is_read_again_at_each_connect() {
     let (console, service, file) =
