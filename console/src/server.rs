@@ -140,15 +140,17 @@ async fn run(
     tokio::spawn(accepting.run(listener, move |accepted| {
         tokio::spawn(serve(accepted, transport.clone(), router.clone()));
     }));
-    let drain = async {
-        stop.cancelled().await;
-        server.finish_open_calls().await;
-        server.close().await;
-        // Agents stay connected until now, so that the last writes still reach them.
-        console.apps.stop().await;
-        drained.cancel();
-    };
-    tokio::join!(drain, console.history.run(|| console.apps.hubs(&Scope::default()), &drained));
+    let Console { apps, history, .. } = console.clone();
+    let stop_history = drained.clone().drop_guard();
+    let history =
+        tokio::spawn(async move { history.run(|| apps.hubs(&Scope::default()), &drained).await });
+    stop.cancelled().await;
+    server.finish_open_calls().await;
+    server.close().await;
+    // Agents stay connected until now, so that the last writes still reach them.
+    console.apps.stop().await;
+    drop(stop_history);
+    let _ = history.await;
 }
 
 async fn serve(accepted: Accepted, transport: Arc<Transport>, router: Router) {

@@ -17,7 +17,7 @@ use crate::model::{App, AuditAction, Event, MachineRecord, Scope};
 use crate::webhooks::Webhooks;
 
 pub(crate) struct Apps {
-    /// By name: each hub, with the task that runs its jobs.
+    /// By name: each hub, with its jobs.
     running: RwLock<BTreeMap<String, (Hub, TaskTracker)>>,
     database: Database,
     webhooks: Arc<Webhooks>,
@@ -43,9 +43,7 @@ impl Apps {
 
     fn start_one(&self, app: App, machines: Vec<MachineRecord>) -> Hub {
         let hub = Hub::new(app, machines, self.database.clone(), self.webhooks.clone());
-        let jobs = TaskTracker::new();
-        jobs.spawn(jobs::run(hub.clone(), self.forget_after));
-        jobs.close();
+        let jobs = jobs::start(&hub, self.forget_after);
         self.running.write().insert(hub.name().to_owned(), (hub.clone(), jobs));
         hub
     }

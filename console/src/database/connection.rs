@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 pub(crate) struct Database {
     pub(super) pool: SqlitePool,
     writers: Arc<Mutex<()>>,
+    jobs: Arc<Mutex<()>>,
     pub(super) keep_events: Option<NonZeroU32>,
     _lock: Arc<File>,
 }
@@ -56,12 +57,19 @@ impl Database {
             .foreign_keys(true);
         let pool = SqlitePoolOptions::new().max_connections(4).connect_with(options).await?;
         sqlx::migrate!().run(&pool).await?;
-        Ok(Self { pool, writers: Arc::default(), keep_events, _lock: Arc::new(lock) })
+        let (writers, jobs) = Default::default();
+        Ok(Self { pool, writers, jobs, keep_events, _lock: Arc::new(lock) })
     }
 
     pub async fn write_lock(&self) -> WriteLock {
         let _held = self.writers.clone().lock_owned().await;
         WriteLock { pool: self.pool.clone(), _held }
+    }
+
+    /// Every app's jobs save at about the same moment. Each takes this first, so that a user's
+    /// write queues behind one of them at most.
+    pub async fn job_lock(&self) -> OwnedMutexGuard<()> {
+        self.jobs.clone().lock_owned().await
     }
 
     /// Waits for writes in progress, and folds the write-ahead log into the database file.

@@ -32,6 +32,7 @@ pub(crate) struct Edit {
     before: Arc<App>,
     hub: Hub,
     exists: OwnedMutexGuard<bool>,
+    job: Option<OwnedMutexGuard<()>>,
 }
 
 /// A change that is stored and on its way to the agents.
@@ -60,7 +61,14 @@ impl Hub {
             before,
             hub: self.clone(),
             exists,
+            job: None,
         })
+    }
+
+    /// For a background job. It waits for other apps' jobs before it locks its own app.
+    pub async fn edit_as_job(&self, actor: &str) -> Result<Edit> {
+        let job = Some(self.database().job_lock().await);
+        Ok(Edit { job, ..self.edit(actor).await? })
     }
 }
 
@@ -89,14 +97,18 @@ impl Edit {
 
     /// The app stays locked to the end, so agents get changes in the order of their commits.
     async fn store_and_publish(self) -> Result<Committed> {
-        let Self { app, actor, now, canary, forget, action, summary, before, hub, exists: _lock } =
+        let Self { app, actor, now, canary, forget, action, summary, before, hub, exists, job } =
             self;
+        let _locks = (exists, job);
         let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
         let events = &AuditDiff { before, after, actor, now, action, forget, summary }.events();
         // They go with any commit, so that no stored setting names a machine that is not stored.
         let machines = &hub.take_unsaved_machines();
         let change = Change { before, after, actor, now, events, machines, forget };
-        if !hub.database().save(&change).await? {
+        let is_saved = hub.database().save(&change).await;
+        if !matches!(is_saved, Ok(true)) {
+            hub.mark_unsaved(machines);
+            is_saved?;
             return catch_up(&hub).await;
         }
         let app = Arc::new(app);

@@ -124,6 +124,7 @@ impl Hub {
     pub async fn save_budgets(&self) -> sqlx::Result<()> {
         let unsaved = self.0.keeper.take_unsaved();
         for budgets in unsaved.chunks(BUDGETS_AT_ONCE) {
+            let _job = self.0.database.job_lock().await;
             let saved = self.0.database.save_budgets(budgets, Keeper::now()).await;
             saved.inspect_err(|_| self.0.keeper.mark_unsaved(&unsaved))?;
         }
@@ -145,6 +146,11 @@ impl Hub {
         &self.0.webhooks
     }
 
+    /// After a commit that failed.
+    pub(super) fn mark_unsaved(&self, machines: &[MachineRecord]) {
+        self.0.live.lock().mark_unsaved(machines);
+    }
+
     pub(super) fn take_unsaved_machines(&self) -> Vec<MachineRecord> {
         self.0.live.lock().take_unsaved_machines()
     }
@@ -160,10 +166,12 @@ impl Hub {
         live.publish(app);
         if let Some(push) = canary {
             live.enqueue(push, &self.0.contents);
-            // A recipient may have left while the change was being stored.
-            self.mark_dirty();
         }
         forget.iter().filter(|name| live.forget(name)).for_each(|it| self.0.keeper.forget(it));
+        // While the change was being stored, a recipient may have left, or a machine come back.
+        if canary.is_some() || !forget.is_empty() {
+            self.mark_dirty();
+        }
         live.sequence()
     }
 

@@ -258,6 +258,10 @@ impl Live {
         }
     }
 
+    pub(super) fn mark_unsaved(&mut self, machines: &[MachineRecord]) {
+        self.unsaved.extend(machines.iter().map(|it| it.name.clone()));
+    }
+
     pub(super) fn take_unsaved_machines(&mut self) -> Vec<MachineRecord> {
         let names = std::iter::from_fn(|| self.unsaved.pop_first()).take(MACHINES_IN_A_COMMIT);
         names.filter_map(|name| Some(self.machines.get(&name)?.record.clone())).collect()

@@ -1,6 +1,6 @@
 //! What one write may hold up. The console runs in this process, so that a test can hold its locks.
 
-use futures_util::{SinkExt, StreamExt, poll};
+use futures_util::{FutureExt, SinkExt, StreamExt, poll};
 use serde_json::json;
 use tempfile::TempDir;
 use tidegate_shared::protocol::{Hello, PUSH_PATH, Switch, ToAgent, ToConsole, VERSION};
@@ -129,6 +129,24 @@ async fn a_new_machine_waits_for_no_write_and_misses_none() {
     assert_eq!(own.switch().await, Some(Switch::Off));
     let are_stored = async || database.apps().await.unwrap().iter().all(|(_, it)| it.len() == 1);
     eventually(are_stored).await;
+}
+
+#[tokio::test]
+async fn one_app_s_job_queues_for_the_database_and_the_others_lock_nothing_meanwhile() {
+    let dir = TempDir::new().unwrap();
+    let console = Running::start(&dir).await;
+    let mut apps = Vec::new();
+    for name in ["a", "b", "c", "d"] {
+        apps.push(console.add(name).await);
+    }
+    let writer = console.server.console.database.write_lock().await;
+    for (hub, token) in &apps {
+        assert!(console.join(hub, token).await.switch().await.is_some());
+    }
+    let locked = || apps.iter().filter(|(hub, _)| hub.edit("ana").now_or_never().is_none()).count();
+    eventually(async || locked() > 0).await;
+    assert_eq!(locked(), 1);
+    drop(writer);
 }
 
 #[tokio::test]

@@ -8,6 +8,7 @@ use serde::Serialize;
 use serde_json::json;
 use tidegate_shared::file::{Entry, RulesFile};
 use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
+use tokio::sync::Mutex;
 
 use super::plan::{ApplyOptions, Plan, Step, Verb, fingerprint};
 use super::{Deliveries, size};
@@ -17,6 +18,11 @@ use crate::model::{App, Ending, Marks, StoredRule};
 
 /// How many names a message or an audit event lists.
 const MAX_NAMED: usize = 20;
+/// An apply that can touch more rules than this is large.
+const LARGE_FROM: usize = 500;
+
+/// Large applies go one at a time, which bounds their memory and what a small write queues behind.
+static LARGE_APPLY: Mutex<()> = Mutex::const_new(());
 
 /// The result of an apply.
 #[derive(Debug)]
@@ -45,6 +51,8 @@ pub(crate) async fn apply(
     file: RulesFile,
     options: ApplyOptions,
 ) -> Result<Applied> {
+    let is_large = file.rules.len().max(hub.app().rules.len()) > LARGE_FROM;
+    let large = if is_large { Some(LARGE_APPLY.lock().await) } else { None };
     let (mut edit, hub) = (hub.edit(actor).await?, hub.clone());
     let work = move || {
         let marks = edit.app.applied.clone();
@@ -59,10 +67,11 @@ pub(crate) async fn apply(
             let forced = plan.conflicts().len();
             json!({"added": added, "changed": changed, "removed": removed, "forced": forced})
         });
-        Ok::<_, Error>((edit, plan))
+        Ok::<_, Error>((edit, plan, large))
     };
-    let (edit, plan) = tokio::task::spawn_blocking(work).await??;
+    let (edit, plan, large) = tokio::task::spawn_blocking(work).await??;
     let committed = edit.commit().await?;
+    drop(large);
     // Also those that did not change, so that running it again never hides a rejection.
     let running = committed.app.rules.values().filter(|stored| stored.enabled_anywhere());
     let running = Vec::from_iter(running.map(|stored| stored.id.as_str()));

@@ -9,18 +9,18 @@ use crate::model::error::Result;
 pub(crate) const FORGET_AFTER: Duration = Duration::from_secs(3_600);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
-pub(super) async fn run(hub: &Hub, after: Duration) {
+pub(super) async fn run(hub: Hub, after: Duration) {
     while hub.until_closed(tokio::time::sleep(SWEEP_EVERY.min(after / 4))).await.is_some() {
-        if !absent(hub, after).is_empty() {
+        if !absent(&hub, after).is_empty() {
             // A failure has been logged, and the next round tries again.
-            let _ = forget_absent(hub, after).await;
+            let _ = forget_absent(&hub, after).await;
         }
     }
 }
 
 /// All at once, so that a fleet's departure costs one write and at most one push.
 async fn forget_absent(hub: &Hub, after: Duration) -> Result<()> {
-    let mut edit = hub.edit("console").await?;
+    let mut edit = hub.edit_as_job("console").await?;
     // One may have come back, or been given a setting, while another edit held the app.
     let names = absent(hub, after);
     let machines = names.len();

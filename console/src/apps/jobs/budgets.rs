@@ -12,7 +12,7 @@ const SAVE_EVERY: Duration = Duration::from_secs(1);
 const SWEEP_EVERY: u64 = 5;
 
 /// Runs until the hub closes, and then saves once more.
-pub(super) async fn run(hub: &Hub) {
+pub(super) async fn run(hub: Hub) {
     let (mut timer, mut was_failing) = (tokio::time::interval(SAVE_EVERY), false);
     timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for round in 1.. {

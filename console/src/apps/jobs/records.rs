@@ -13,7 +13,7 @@ use crate::model::{CanaryKey, CanaryRecord, Ending, Judged, StoredRule};
 const SAVE_EVERY: Duration = Duration::from_secs(30);
 
 /// Runs until the hub closes, and then saves once more.
-pub(super) async fn run(hub: &Hub) {
+pub(super) async fn run(hub: Hub) {
     let mut timer = tokio::time::interval(SAVE_EVERY);
     loop {
         let is_periodic = hub.until_closed(async {
@@ -27,7 +27,7 @@ pub(super) async fn run(hub: &Hub) {
             hub.queue_last_seen();
         }
         // A failure has been logged, and the next round tries again.
-        let _ = save(hub).await;
+        let _ = save(&hub).await;
         if is_periodic.is_none() {
             return;
         }
@@ -38,7 +38,7 @@ pub(super) async fn run(hub: &Hub) {
 async fn save(hub: &Hub) -> Result<()> {
     let mut is_due = !corrections(hub, Timestamp::now()).is_empty();
     while std::mem::take(&mut is_due) || hub.read(Live::has_unsaved_machines) {
-        let mut edit = hub.edit("agent").await?;
+        let mut edit = hub.edit_as_job("agent").await?;
         // Found anew, since another edit may have come first.
         for (id, key, found) in corrections(hub, edit.now) {
             if let Some(record) = edit.app.rule_mut(&id)?.canaries.get_mut(&key) {
