@@ -13,9 +13,9 @@ use std::io::Read;
 
 use serde_json::{Value, json};
 
-use self::fault::Notes;
+use self::fault::FaultList;
 pub use self::fault::{Fault, Faults};
-pub use self::read::Entry;
+pub use self::read::FileRule;
 use self::read::VERSION;
 pub use self::tree::MAX_FILE_BYTES;
 use self::tree::Tree;
@@ -26,7 +26,7 @@ pub struct RulesFile {
     /// Saved actions by name.
     pub behaviors: BTreeMap<String, Action>,
     /// No two have the same name.
-    pub rules: Vec<Entry>,
+    pub rules: Vec<FileRule>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,7 +40,7 @@ impl RulesFile {
     /// Reads YAML or JSON, and reports everything that is wrong with it at once. A rule may name a
     /// behaviour that the file lacks, since the app may have it.
     pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
-        let (tree, mut notes) = (parse(bytes)?, Notes::default());
+        let (tree, mut notes) = (parse(bytes)?, FaultList::default());
         let document = tree.to_value(&mut notes);
         let (behaviors, rules) = read::file(&document, &mut notes);
         notes.into_result(|path| tree.line_of(path), &document).map(|()| Self { behaviors, rules })
@@ -48,7 +48,7 @@ impl RulesFile {
 
     /// Checks that the file holds every behaviour that its rules use.
     pub fn stands_alone(&self) -> Result<(), Faults> {
-        let lacking = self.rules.iter().filter_map(|Entry { rule, .. }| {
+        let lacking = self.rules.iter().filter_map(|FileRule { rule, .. }| {
             let name = rule.behavior().filter(|name| !self.behaviors.contains_key(*name))?;
             Some(Fault {
                 line: None,
@@ -90,7 +90,7 @@ impl Format {
 
 /// Reads any YAML or JSON, with the tolerance and the limits of a rules file. Blank input is null.
 pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
-    let (tree, mut notes) = (parse(bytes)?, Notes::default());
+    let (tree, mut notes) = (parse(bytes)?, FaultList::default());
     let document = tree.to_value(&mut notes);
     notes.into_result(|path| tree.line_of(path), &document).map(|()| document)
 }

@@ -32,7 +32,7 @@ struct AddressState {
 }
 
 /// A turn to check one password. It counts as a failure unless told otherwise.
-pub(super) struct Attempt<'a>(MutexGuard<'a, AddressState>);
+pub(super) struct PasswordCheck<'a>(MutexGuard<'a, AddressState>);
 
 impl Throttle {
     pub fn new() -> Self {
@@ -42,7 +42,7 @@ impl Throttle {
         }
     }
 
-    pub async fn wait_for_turn(&self, client: IpAddr) -> Result<Attempt<'_>> {
+    pub async fn wait_for_turn(&self, client: IpAddr) -> Result<PasswordCheck<'_>> {
         let state = &self.addresses[self.hasher.hash_one(network(client)) as usize % SHARDS];
         let mut state = timeout(LONGEST_QUEUE, state.lock()).await.or(Err(Error::TooManyLogins))?;
         if state.last_attempt.is_some_and(|at| at.elapsed() > FORGIVEN_AFTER) {
@@ -53,11 +53,11 @@ impl Throttle {
         }
         state.failures = state.failures.saturating_add(1);
         state.last_attempt = Some(Instant::now());
-        Ok(Attempt(state))
+        Ok(PasswordCheck(state))
     }
 }
 
-impl Attempt<'_> {
+impl PasswordCheck<'_> {
     pub fn succeeded(mut self) {
         self.0.failures = 0;
     }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
-use tidegate_shared::file::{Entry, MAX_FILE_BYTES, RulesFile};
+use tidegate_shared::file::{FileRule, MAX_FILE_BYTES, RulesFile};
 use tidegate_shared::rule::{MAX_APP_REGEX_BYTES, MAX_RULES, Rule};
 
 use super::Source;
@@ -26,7 +26,7 @@ pub(super) struct UncheckedRule {
 
 #[derive(Default)]
 pub(super) struct Collection<'a> {
-    rules: Vec<Entry>,
+    rules: Vec<FileRule>,
     /// Each with its first source, and the machines that had it.
     contents: HashMap<(String, bool, String), (&'a Source<'a>, HashSet<String>)>,
     /// Those that a dashboard's export names.
@@ -92,7 +92,7 @@ impl<'a> Collection<'a> {
         let problems = match Rule::from_json(&unchecked.rule) {
             Ok(rule) => {
                 self.regex_bytes += rule.regex_bytes();
-                self.rules.push(Entry { enabled: unchecked.enabled, rule });
+                self.rules.push(FileRule { enabled: unchecked.enabled, rule });
                 return true;
             }
             Err(problems) => problems,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
-use tidegate_shared::file::Entry;
+use tidegate_shared::file::FileRule;
 use tidegate_shared::rule::Rule;
 
 use super::canary::{CanaryKey, CanaryRecord, Ending};
@@ -61,8 +61,8 @@ impl StoredRule {
     }
 
     /// The rule as a rules file has it, unless it is only a canary.
-    pub fn entry(&self) -> Option<Entry> {
-        Some(Entry { enabled: self.enabled, rule: self.rule.clone()? })
+    pub fn entry(&self) -> Option<FileRule> {
+        Some(FileRule { enabled: self.enabled, rule: self.rule.clone()? })
     }
 
     /// Makes `rule` the new revision, which ends every canary.

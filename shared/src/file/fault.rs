@@ -79,12 +79,12 @@ impl std::error::Error for Faults {}
 
 /// Faults as they are found, under paths from the top of the file.
 #[derive(Default)]
-pub(super) struct Notes {
+pub(super) struct FaultList {
     faults: Vec<Fault>,
     left_out: usize,
 }
 
-impl Notes {
+impl FaultList {
     pub fn add(&mut self, path: &str, message: impl Into<String>) {
         self.add_on(None, path, message);
     }

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashSet};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::fault::Notes;
+use super::fault::FaultList;
 use super::tree::push_name;
 use crate::rule::read::{Node, Object, document};
 use crate::rule::{
@@ -17,14 +17,17 @@ use crate::rule::{
 pub(super) const VERSION: u64 = 1;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Entry {
+pub struct FileRule {
     /// False if the file leaves it out.
     pub enabled: bool,
     pub rule: Rule,
 }
 
 /// What it returns is whole only if it noted nothing.
-pub(super) fn file(json: &Value, notes: &mut Notes) -> (BTreeMap<String, Action>, Vec<Entry>) {
+pub(super) fn file(
+    json: &Value,
+    notes: &mut FaultList,
+) -> (BTreeMap<String, Action>, Vec<FileRule>) {
     let (mut actions, mut read) = Default::default();
     if json.is_null() {
         notes.add("", "is empty; a rules file holds `version: 1` and a list of `rules`");
@@ -59,7 +62,7 @@ fn top(object: &Object) {
 }
 
 /// Checks the fields of an object that is around rules.
-fn envelope(json: &Value, path: &str, notes: &mut Notes, check: fn(&Object)) {
+fn envelope(json: &Value, path: &str, notes: &mut FaultList, check: fn(&Object)) {
     let fields = |object: &Object| {
         check(object);
         Some(())
@@ -69,7 +72,7 @@ fn envelope(json: &Value, path: &str, notes: &mut Notes, check: fn(&Object)) {
     }
 }
 
-fn behaviors(saved: &Map<String, Value>, notes: &mut Notes) -> BTreeMap<String, Action> {
+fn behaviors(saved: &Map<String, Value>, notes: &mut FaultList) -> BTreeMap<String, Action> {
     let mut actions = BTreeMap::new();
     if !fits("behaviors", saved.len(), MAX_BEHAVIORS, notes) {
         return actions;
@@ -88,7 +91,11 @@ fn behaviors(saved: &Map<String, Value>, notes: &mut Notes) -> BTreeMap<String, 
     actions
 }
 
-fn rules(entries: &[Value], behaviors: &BTreeMap<String, Action>, notes: &mut Notes) -> Vec<Entry> {
+fn rules(
+    entries: &[Value],
+    behaviors: &BTreeMap<String, Action>,
+    notes: &mut FaultList,
+) -> Vec<FileRule> {
     let (mut read, mut names, mut regex_bytes) = (Vec::new(), HashSet::new(), 0);
     if !fits("rules", entries.len(), MAX_RULES, notes) {
         return read;
@@ -123,12 +130,12 @@ fn rules(entries: &[Value], behaviors: &BTreeMap<String, Action>, notes: &mut No
         {
             notes.add_all(&path, "rule", &problems);
         }
-        read.push(Entry { enabled: entry["enabled"] == true, rule });
+        read.push(FileRule { enabled: entry["enabled"] == true, rule });
     }
     read
 }
 
-fn fits(field: &str, count: usize, most: usize, notes: &mut Notes) -> bool {
+fn fits(field: &str, count: usize, most: usize, notes: &mut FaultList) -> bool {
     if count > most {
         let [count, most] = [count, most].map(|it| with_commas(it as u64));
         notes.add(field, format!("has {count} items, and the most is {most}"));

@@ -56,7 +56,7 @@ fn holding(text: &str, value: &Value) -> RulesFile {
     let action = json!({"kind": "value", "value": {text: [text, value]}});
     RulesFile {
         behaviors: [(name.to_owned(), Action::from_json(&action).unwrap())].into(),
-        rules: vec![Entry { enabled: true, rule: Rule::from_json(&rule).unwrap() }],
+        rules: vec![FileRule { enabled: true, rule: Rule::from_json(&rule).unwrap() }],
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::fault::Notes;
+use super::fault::FaultList;
 
 pub const MAX_FILE_BYTES: usize = 16 << 20;
 /// Room for the deepest `value` that an action may hold.
@@ -28,12 +28,12 @@ pub(super) enum Shape {
 
 impl Tree {
     /// The plain value. It notes what that would hide: repeated names, and changed spellings.
-    pub fn to_value(&self, notes: &mut Notes) -> Value {
+    pub fn to_value(&self, notes: &mut FaultList) -> Value {
         self.value_at(&mut String::new(), false, notes)
     }
 
     /// An action's `value` is free data, even where it looks like a condition or like headers.
-    fn value_at(&self, path: &mut String, is_free: bool, notes: &mut Notes) -> Value {
+    fn value_at(&self, path: &mut String, is_free: bool, notes: &mut FaultList) -> Value {
         let length = path.len();
         match &self.shape {
             Shape::Scalar(value, _) => value.clone(),
@@ -75,7 +75,7 @@ impl Tree {
     }
 
     /// To YAML, `1.10` is the number 1.1. A condition or a header would lose version 1.10.
-    fn note_spellings(&self, path: &str, notes: &mut Notes) {
+    fn note_spellings(&self, path: &str, notes: &mut FaultList) {
         match &self.shape {
             Shape::Scalar(value, Some(spelling)) => {
                 let read = crate::call::text_of(value);

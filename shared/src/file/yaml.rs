@@ -93,10 +93,10 @@ fn malformed(error: Error) -> Faults {
 /// A value, and where the file defines it.
 struct Placed {
     at: Location,
-    node: Node,
+    node: YamlValue,
 }
 
-enum Node {
+enum YamlValue {
     Scalar(Value),
     List(Vec<Placed>),
     Fields(Vec<(String, usize, Placed)>),
@@ -105,15 +105,15 @@ enum Node {
 impl Placed {
     fn into_tree(self, text: &str) -> Tree {
         let shape = match self.node {
-            Node::Scalar(value @ (Value::Number(_) | Value::Bool(_))) => {
+            YamlValue::Scalar(value @ (Value::Number(_) | Value::Bool(_))) => {
                 let spelling = source(self.at, text).filter(|it| *it != text_of(&value));
                 Shape::Scalar(value, spelling.map(Box::from))
             }
-            Node::Scalar(value) => Shape::Scalar(value, None),
-            Node::List(items) => {
+            YamlValue::Scalar(value) => Shape::Scalar(value, None),
+            YamlValue::List(items) => {
                 Shape::List(items.into_iter().map(|item| item.into_tree(text)).collect())
             }
-            Node::Fields(fields) => {
+            YamlValue::Fields(fields) => {
                 let field = |(name, line, value): (_, _, Self)| {
                     (name, Tree { line, ..value.into_tree(text) })
                 };
@@ -136,7 +136,7 @@ impl<'de> Deserialize<'de> for Placed {
     }
 }
 
-impl<'de> Deserialize<'de> for Node {
+impl<'de> Deserialize<'de> for YamlValue {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(NodeVisitor)
     }
@@ -146,14 +146,14 @@ struct NodeVisitor;
 
 macro_rules! scalars {
     ($($visit:ident: $type:ty),*) => {
-        $(fn $visit<E: de::Error>(self, value: $type) -> Result<Node, E> {
-            Ok(Node::Scalar(value.into()))
+        $(fn $visit<E: de::Error>(self, value: $type) -> Result<YamlValue, E> {
+            Ok(YamlValue::Scalar(value.into()))
         })*
     };
 }
 
 impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
+    type Value = YamlValue;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("text in quotes, or a smaller number")
@@ -161,23 +161,23 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
 
-    fn visit_unit<E: de::Error>(self) -> Result<Node, E> {
-        Ok(Node::Scalar(Value::Null))
+    fn visit_unit<E: de::Error>(self) -> Result<YamlValue, E> {
+        Ok(YamlValue::Scalar(Value::Null))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Node, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<YamlValue, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = list.next_element()? {
             items.push(item);
         }
-        Ok(Node::List(items))
+        Ok(YamlValue::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Node, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<YamlValue, A::Error> {
         let mut fields = Vec::new();
         while let Some(name) = map.next_key::<Spanned<String>>()? {
             fields.push((name.value, name.defined.line() as usize, map.next_value()?));
         }
-        Ok(Node::Fields(fields))
+        Ok(YamlValue::Fields(fields))
     }
 }

@@ -8,14 +8,14 @@ use crate::protocol::cluster::{KeyDigest, MAX_BATCH, Pause, Reply, Request};
 const LONGEST_MS: u64 = 86_400_000;
 
 #[derive(Default)]
-pub(super) struct Pauses {
+pub(super) struct PoolPauses {
     /// By number: the key, and when its pause ends.
     log: BTreeMap<u64, (KeyDigest, u64)>,
     numbers: HashMap<KeyDigest, u64>,
     latest: u64,
 }
 
-impl Pauses {
+impl PoolPauses {
     pub fn serve(&mut self, request: &Request, reply: &mut Reply) {
         for pause in &request.pauses {
             let ends_at = reply.now + pause.ms.min(LONGEST_MS);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::json;
-use tidegate_shared::file::{Entry, RulesFile};
+use tidegate_shared::file::{FileRule, RulesFile};
 use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
 use tokio::sync::Mutex;
 
@@ -143,7 +143,7 @@ fn rehearse(
 }
 
 /// Machines' own settings stay, unlike when a rule is switched by hand.
-fn update(stored: &mut StoredRule, entry: &Entry, now: Timestamp) {
+fn update(stored: &mut StoredRule, entry: &FileRule, now: Timestamp) {
     if stored.rule.as_ref() != Some(&entry.rule) {
         stored.revise(entry.rule.clone(), now, |_| Ending::Submitted);
     } else if !entry.enabled {

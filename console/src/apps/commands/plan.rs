@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use tidegate_shared::file::{Entry, RulesFile};
+use tidegate_shared::file::{FileRule, RulesFile};
 use tidegate_shared::rule::{Action, Problem, Problems, Rule};
 
 use crate::model::error::{Error, Result};
@@ -26,7 +26,7 @@ pub(crate) struct ApplyOptions {
 /// A step for every name in the file or the app, in name order.
 #[derive(Debug)]
 pub(crate) struct Plan {
-    pub rules: Vec<Step<Entry>>,
+    pub rules: Vec<Step<FileRule>>,
     pub behaviors: Vec<Step<Action>>,
     /// The same for two plans that make the same changes.
     pub token: String,
@@ -138,8 +138,8 @@ impl<T: PartialEq + Serialize> Step<T> {
     }
 }
 
-fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<Step<Entry>> {
-    let mut sides = BTreeMap::<&str, (Option<&StoredRule>, Option<&Entry>)>::new();
+fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<Step<FileRule>> {
+    let mut sides = BTreeMap::<&str, (Option<&StoredRule>, Option<&FileRule>)>::new();
     for stored in app.rules.values() {
         sides.entry(&stored.name).or_default().0 = Some(stored);
     }

@@ -14,7 +14,7 @@ use crate::cli::output::{plain, read};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]
-struct Live {
+struct CanarySummary {
     /// Only in the list of a whole app's canaries.
     #[serde(default)]
     rule_id: String,
@@ -43,8 +43,8 @@ pub(super) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, F
     Ok(Exit::Done)
 }
 
-fn table(rules: Vec<Stored>, canaries: Vec<Live>) -> String {
-    let mut by_rule = BTreeMap::<&str, Vec<&Live>>::new();
+fn table(rules: Vec<Stored>, canaries: Vec<CanarySummary>) -> String {
+    let mut by_rule = BTreeMap::<&str, Vec<&CanarySummary>>::new();
     canaries.iter().for_each(|canary| by_rule.entry(&canary.rule_id).or_default().push(canary));
     let mut table = Table::new(&["RULE", "STATE", "CANARY ON", "WHAT IT SAYS"]);
     for stored in &rules {
@@ -76,7 +76,7 @@ fn details(answer: &Value) -> Result<String, Failure> {
     lines.push(stored.sentence());
     lines.extend(description.unwrap_or_default().lines().map(|line| format!("  {line}")));
     let mut live = Table::new(&["CANARY", "ON", "BY", "WHAT IT SAYS"]);
-    for canary in read::<Vec<Live>>(&answer["canaries"])? {
+    for canary in read::<Vec<CanarySummary>>(&answer["canaries"])? {
         let (on, says) = (all(&canary.hosts()), canary.rule.as_ref().map(sentence));
         live.row([canary.token, on, canary.author.unwrap_or_default(), says.unwrap_or_default()]);
     }
@@ -90,7 +90,7 @@ fn details(answer: &Value) -> Result<String, Failure> {
     Ok(parts.join("\n"))
 }
 
-impl Live {
+impl CanarySummary {
     fn hosts(&self) -> Vec<String> {
         let away = self.away.iter().map(|name| format!("{name} (offline)"));
         self.machines.iter().cloned().chain(away).collect()

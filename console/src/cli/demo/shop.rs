@@ -24,7 +24,7 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_millis(400);
 
 /// The connections to the catalogue's database, which products, reviews and search share. Each
 /// is the time at which it is next free, so a busy computer does not cost the database capacity.
-type Database = Arc<Mutex<[Instant; CONNECTIONS]>>;
+type ShopDatabase = Arc<Mutex<[Instant; CONNECTIONS]>>;
 type Answer = Result<String, (StatusCode, &'static str)>;
 
 pub(super) fn open(listener: TcpListener) -> io::Result<SocketAddr> {
@@ -43,19 +43,19 @@ pub(super) fn open(listener: TcpListener) -> io::Result<SocketAddr> {
     Ok(address)
 }
 
-async fn product(State(database): State<Database>, Path(id): Path<u32>) -> Answer {
+async fn product(State(database): State<ShopDatabase>, Path(id): Path<u32>) -> Answer {
     query(&database, 4..12, format!("Product {id} is in stock.\n")).await
 }
 
-async fn reviews(State(database): State<Database>, Path(id): Path<u32>) -> Answer {
+async fn reviews(State(database): State<ShopDatabase>, Path(id): Path<u32>) -> Answer {
     query(&database, 40..70, format!("People like product {id}.\n")).await
 }
 
-async fn search(State(database): State<Database>) -> Answer {
+async fn search(State(database): State<ShopDatabase>) -> Answer {
     query(&database, 10..30, "Three products match.\n".to_owned()).await
 }
 
-async fn query(database: &Database, milliseconds: Range<u64>, found: String) -> Answer {
+async fn query(database: &ShopDatabase, milliseconds: Range<u64>, found: String) -> Answer {
     let (now, work) = (Instant::now(), Duration::from_millis(rand::random_range(milliseconds)));
     let done = (database.lock().iter_mut().min())
         .filter(|free| **free < now + CONNECTION_TIMEOUT)

@@ -6,13 +6,13 @@ use crate::limit::table::{KeyHash, KeyedState, Spent, Table};
 use crate::time::Nanos;
 
 pub(super) struct Pauses {
-    pub states: KeyedState<Pause>,
+    pub states: KeyedState<ActivePause>,
     /// The limit's latest `max_ms`, which also cuts short the pauses that have begun.
     pub longest_ms: AtomicU64,
 }
 
 #[derive(Default, Clone, Copy)]
-pub(super) struct Pause {
+pub(super) struct ActivePause {
     since: Nanos,
     length: Nanos,
 }
@@ -24,9 +24,9 @@ impl Pauses {
 
     /// A later hint can lengthen a pause, but never shortens it. Returns the length as it counts.
     pub fn extend(&self, key: KeyHash, length: Nanos, now: Nanos) -> Nanos {
-        let asked = Pause { since: now, length: length.min(self.longest()) };
-        let spent = |pause: &mut Pause| self.spent(*pause, now);
-        self.states.with(key, now, Pause::default, spent, |pause| {
+        let asked = ActivePause { since: now, length: length.min(self.longest()) };
+        let spent = |pause: &mut ActivePause| self.spent(*pause, now);
+        self.states.with(key, now, ActivePause::default, spent, |pause| {
             if asked.length > self.left_of(*pause, now) {
                 *pause = asked;
             }
@@ -47,11 +47,11 @@ impl Pauses {
         Nanos::millis(self.longest_ms.load(Relaxed))
     }
 
-    fn left_of(&self, pause: Pause, now: Nanos) -> Nanos {
+    fn left_of(&self, pause: ActivePause, now: Nanos) -> Nanos {
         pause.length.min(self.longest()) - (now - pause.since)
     }
 
-    pub fn spent(&self, pause: Pause, now: Nanos) -> Spent {
+    pub fn spent(&self, pause: ActivePause, now: Nanos) -> Spent {
         f64::from(self.left_of(pause, now) > Nanos::ZERO)
     }
 }

@@ -1,6 +1,6 @@
 //! A plan as a list that a person can check: the riskiest steps first, a page at a time.
 
-use tidegate_shared::file::Entry;
+use tidegate_shared::file::FileRule;
 use tidegate_shared::rule::{Action, Mode, with_commas};
 
 use super::submission::Submission;
@@ -135,7 +135,7 @@ impl<T: Reviewable> Listed for Step<T> {
     }
 }
 
-impl Reviewable for Entry {
+impl Reviewable for FileRule {
     fn sentence(&self) -> String {
         self.rule.sentence()
     }
