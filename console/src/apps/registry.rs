@@ -12,7 +12,7 @@ use super::jobs;
 use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::model::secret::{NewToken, random_id};
+use crate::model::secret::NewToken;
 use crate::model::{App, AuditAction, Event, MachineRecord, Scope};
 use crate::webhooks::Webhooks;
 
@@ -75,7 +75,7 @@ impl Apps {
         if self.hub(name).is_ok() {
             return Err(Error::NameTaken { kind: "app", name: name.to_owned() });
         }
-        let mut app = App { name: name.to_owned(), version: random_id(), ..App::default() };
+        let mut app = App { name: name.to_owned(), ..App::default() };
         let (token, apps) = (app.add_token(actor), self.clone());
         let event = Event {
             app: Some(app.name.clone()),
@@ -83,7 +83,7 @@ impl Apps {
         };
         // In a task, so that a caller who hangs up cannot leave it stored but not started.
         let finish = async move {
-            writer.add_app(&app, event).await?;
+            app.version = writer.add_app(&app, event).await?;
             apps.start_one(app, Vec::new());
             Ok(token)
         };

@@ -58,6 +58,12 @@ pub(super) fn add(batch: &mut Batch, events: &[Event]) {
     }
 }
 
+/// The id of the app's latest event, which trimming never removes. It is 0 for a removed app.
+pub(super) async fn version(db: &mut SqliteConnection, app: &str) -> Result<i64> {
+    let sql = "SELECT COALESCE(MAX(id), 0) FROM audit WHERE present_app = $1";
+    query_scalar(sql).bind(app).fetch_one(db).await
+}
+
 /// Removes an app's events beyond the latest `kept`, after a write that `added` some. A revision
 /// leaves with the event that replaced or deleted it, which is the last one to name it.
 pub(super) async fn trim(

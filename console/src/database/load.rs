@@ -99,7 +99,7 @@ impl Database {
 async fn app(db: &mut SqliteConnection, row: &SqliteRow) -> Result<App> {
     let (name, switch): (String, &str) = (row.try_get("name")?, row.try_get("switch")?);
     Ok(App {
-        version: row.try_get("version")?,
+        version: super::audit::version(db, &name).await?,
         rules: rules(db, &name).await?,
         behaviors: behaviors(db, &name).await?,
         tokens: tokens(db, &name).await?,

@@ -26,35 +26,33 @@ pub(crate) struct Change<'a> {
 }
 
 impl Database {
-    /// Stores nothing, and says so, if the app's stored version is not that of `before`. All rows
-    /// are encoded first, so that other writers wait only for SQLite.
-    pub async fn save(&self, change: &Change<'_>) -> Result<bool> {
+    /// Returns the app's new version. It stores nothing if the stored one is not that of `before`.
+    /// All rows are encoded first, so that other writers wait only for SQLite.
+    pub async fn save(&self, change: &Change<'_>) -> Result<Option<i64>> {
         let Change { before, after, .. } = change;
         let mut statements = change.rows().prepare();
         let applied = (before.applied != after.applied).then(|| json!(after.applied).to_string());
-        let sql = "UPDATE apps SET version = $1, switch = $2, applied = COALESCE($3, applied) \
-                   WHERE name = $4 AND version = $5";
-        let update = (query(sql).bind(&after.version).bind(json!(after.switch).as_str()))
-            .bind(applied)
-            .bind(&before.name)
-            .bind(&before.version);
+        let sql = "UPDATE apps SET switch = $1, applied = COALESCE($2, applied) WHERE name = $3";
+        let update = query(sql).bind(json!(after.switch).as_str()).bind(applied).bind(&after.name);
 
         let writer = self.write_lock().await;
         let mut tx = writer.begin().await?;
-        if update.execute(&mut *tx).await?.rows_affected() == 0 {
-            return tx.rollback().await.map(|()| false);
+        if audit::version(&mut tx, &before.name).await? != before.version {
+            return tx.rollback().await.map(|()| None);
         }
+        update.execute(&mut *tx).await?;
         statements.run(&mut tx).await?;
         audit::trim(&mut tx, &after.name, self.keep_events, change.events.len()).await?;
-        tx.commit().await.map(|()| true)
+        let version = audit::version(&mut tx, &after.name).await?;
+        tx.commit().await.map(|()| Some(version))
     }
 }
 
 impl WriteLock {
-    pub async fn add_app(&self, app: &App, event: Event) -> Result<()> {
+    /// Returns its first version.
+    pub async fn add_app(&self, app: &App, event: Event) -> Result<i64> {
         let mut tx = self.begin().await?;
-        let insert = query("INSERT INTO apps (name, version) VALUES ($1, $2)");
-        insert.bind(&app.name).bind(&app.version).execute(&mut *tx).await?;
+        query("INSERT INTO apps (name) VALUES ($1)").bind(&app.name).execute(&mut *tx).await?;
         let change = Change {
             before: &App::default(),
             after: app,
@@ -65,14 +63,14 @@ impl WriteLock {
             forget: &BTreeSet::new(),
         };
         change.rows().prepare().run(&mut tx).await?;
-        tx.commit().await
+        let version = audit::version(&mut tx, &app.name).await?;
+        tx.commit().await.map(|()| version)
     }
 
     /// Removes nothing, and says so, if the stored version is another.
     pub async fn remove_app(&self, app: &App, event: &Event) -> Result<bool> {
         let mut tx = self.begin().await?;
-        let claim = query("SELECT 1 FROM apps WHERE name = $1 AND version = $2");
-        if claim.bind(&app.name).bind(&app.version).fetch_optional(&mut *tx).await?.is_none() {
+        if audit::version(&mut tx, &app.name).await? != app.version {
             return tx.rollback().await.map(|()| false);
         }
         audit::record(&mut tx, event).await?;

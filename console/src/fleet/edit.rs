@@ -14,7 +14,6 @@ use super::hub::Hub;
 use super::live::CanaryPush;
 use crate::database::{Change, WriteLock};
 use crate::model::error::{Error, Result};
-use crate::model::secret::random_id;
 use crate::model::{App, AuditAction, Ending, Event};
 
 /// A copy of an app to edit. No other edit of that app starts until it is committed or dropped.
@@ -51,7 +50,7 @@ impl Hub {
         }
         let before = self.app();
         Ok(Edit {
-            app: App { version: random_id(), ..App::clone(&before) },
+            app: App::clone(&before),
             actor: actor.to_owned(),
             now: Timestamp::now(),
             canary: None,
@@ -105,13 +104,13 @@ impl Edit {
         // They go with any commit, so that no stored setting names a machine that is not stored.
         let machines = &hub.take_unsaved_machines();
         let change = Change { before, after, actor, now, events, machines, forget };
-        let is_saved = hub.database().save(&change).await;
-        if !matches!(is_saved, Ok(true)) {
+        let saved = hub.database().save(&change).await;
+        let Ok(Some(version)) = saved else {
             hub.mark_unsaved(machines);
-            is_saved?;
+            saved?;
             return catch_up(&hub).await;
-        }
-        let app = Arc::new(app);
+        };
+        let app = Arc::new(App { version, ..app });
         let sequence = hub.publish(app.clone(), canary.as_ref(), forget);
         hub.webhooks().changed(before, events);
         Ok(Committed { app, hub, sequence, canary })

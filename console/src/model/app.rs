@@ -18,8 +18,8 @@ use super::secret::{NewToken, digest, random_id, random_secret};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct App {
     pub name: String,
-    /// Random for each write. A write is stored only over the version that it began from.
-    pub version: String,
+    /// The id of its latest audit event. A write is stored only over the version that it began from.
+    pub version: i64,
     /// By id.
     pub rules: BTreeMap<String, Arc<StoredRule>>,
     /// Saved actions by name.
