@@ -56,7 +56,6 @@ fn the_agent_is_layered() {
 }
 
 #[test]
-#[ignore = "its circles are not all broken yet"]
 fn the_shared_crate_is_layered() {
     assert_layered("shared", SHARED);
 }
