@@ -8,6 +8,6 @@ mod tokens;
 mod users;
 mod webhooks;
 
-pub(crate) use self::admin::Accounts;
+pub(crate) use self::admin::{Accounts, Kind};
 pub(crate) use self::users::reset_password;
 pub(crate) use self::webhooks::NewWebhook;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account, within_reach};
+use super::admin::{Accounts, Kind, MAX_ACCOUNTS, check_room, new_account};
 use super::passwords;
 use super::sessions::{ADMIN, OWN_ACTORS, User};
 use crate::database;
@@ -13,17 +13,7 @@ use crate::model::secret::random_password;
 use crate::model::{Access, Account, AuditAction, Event};
 
 impl Accounts {
-    /// The users whose apps are all among the admin's, in name order.
-    pub(crate) async fn users(&self, admin: &User) -> Result<Vec<Account>> {
-        Ok(within_reach(admin, self.database.users().await?))
-    }
-
-    pub(crate) async fn user(&self, admin: &User, name: &str) -> Result<Account> {
-        let found = self.users(admin).await?.into_iter().find(|user| user.name == name);
-        found.ok_or_else(|| Error::not_found("user", name))
-    }
-
-    pub(crate) async fn add_user(
+    pub async fn add_user(
         &self,
         admin: &User,
         name: &str,
@@ -48,7 +38,7 @@ impl Accounts {
 
     /// Adds the user `admin` to a database that has no user. Returns the password if it had to
     /// make one up.
-    pub(crate) async fn add_first_user(&self, password: Option<&str>) -> Result<Option<String>> {
+    pub async fn add_first_user(&self, password: Option<&str>) -> Result<Option<String>> {
         if !self.database.users().await?.is_empty() {
             return Ok(None);
         }
@@ -59,53 +49,19 @@ impl Accounts {
         Ok(password.is_none().then_some(generated))
     }
 
-    /// The user's sessions go on, with the new access.
-    pub(crate) async fn change_user(
-        &self,
-        admin: &User,
-        name: &str,
-        to: Access,
-    ) -> Result<Account> {
-        let writer = self.database.write_lock().await;
-        let user = self.user(admin, name).await?;
-        if user.access != to {
-            self.check_grant(admin, &to.apps)?;
-            self.check_dispensable(&user).await?;
-            let event = Event::new(&admin.name, AuditAction::UserUpdate, name);
-            let event = event.between(Some(json!(user.access)), Some(json!(to)));
-            writer.change_user(&user.id, &to, &event).await?;
-        }
-        Ok(Account { access: to, ..user })
-    }
-
     /// Also ends the user's sessions.
-    pub(crate) async fn remove_user(&self, admin: &User, name: &str) -> Result<()> {
-        let writer = self.database.write_lock().await;
-        let user = self.user(admin, name).await?;
-        self.check_dispensable(&user).await?;
-        let event = Event::new(&admin.name, AuditAction::UserDelete, name);
-        Ok(writer.remove_user(&user.id, &event.between(Some(json!(user.access)), None)).await?)
-    }
-
-    /// Also ends the user's sessions.
-    pub(crate) async fn set_password(
-        &self,
-        admin: &User,
-        name: &str,
-        password: &str,
-    ) -> Result<()> {
+    pub async fn set_password(&self, admin: &User, name: &str, password: &str) -> Result<Account> {
         passwords::check(password)?;
         let hash = passwords::hash(password).await?;
         let writer = self.database.write_lock().await;
-        self.user(admin, name).await?;
-        writer
-            .set_password(&hash, "", &Event::new(&admin.name, AuditAction::UserPassword, name))
-            .await?;
-        Ok(())
+        let user = self.find(admin, Kind::User, name).await?;
+        let event = Event::new(&admin.name, AuditAction::UserPassword, name);
+        writer.set_password(&hash, "", &event).await?;
+        Ok(user)
     }
 
     /// Tokens do not count, since nobody can log in with one.
-    async fn check_dispensable(&self, user: &Account) -> Result<()> {
+    pub(super) async fn check_dispensable(&self, user: &Account) -> Result<()> {
         let users = self.database.users().await?;
         if users.iter().any(|other| other.id != user.id && other.access.is_full()) {
             return Ok(());
@@ -143,10 +99,8 @@ fn check_user_name(name: &str) -> Result<()> {
         return Err(Error::invalid("name", why));
     }
     if OWN_ACTORS.iter().any(|own| own.eq_ignore_ascii_case(name)) {
-        return Err(Error::invalid(
-            "name",
-            "stands for Tidegate itself in histories; pick another",
-        ));
+        let why = "stands for Tidegate itself in histories; pick another";
+        return Err(Error::invalid("name", why));
     }
     Ok(())
 }

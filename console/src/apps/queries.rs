@@ -28,7 +28,7 @@ pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs, machines, machines_with_rules};
 pub(crate) use self::range::{TimeRange, timestamp};
-pub(crate) use self::revisions::{revision, revisions, revisions_at};
+pub(crate) use self::revisions::{revision, revisions};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{
     RuleSummary, RuleView, rule, rule_with_canaries, stored_rule, stored_rules, summaries,

@@ -11,7 +11,6 @@ mod extract;
 mod files;
 mod machines;
 mod metrics;
-mod revisions;
 mod rules;
 mod shapes;
 mod traffic;
@@ -50,7 +49,6 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .merge(machines::routes())
         .merge(rules::routes())
         .merge(canaries::routes())
-        .merge(revisions::routes())
         .merge(traffic::routes())
         .merge(behaviors::routes())
         .merge(files::routes())

@@ -5,6 +5,7 @@
 
 use axum::extract::{FromRequestParts, MatchedPath, RawPathParams};
 use axum::http::request::Parts;
+use serde::Deserialize;
 
 use crate::model::error::{Error, Result};
 use crate::model::{Access, Role};
@@ -15,6 +16,16 @@ pub(crate) struct Route {
     /// Such as `/apps/{app}/rules`, without the API's prefix.
     pattern: String,
     app: Option<String>,
+}
+
+/// What a route's path names. Each is empty if the route has no such part.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct PathNames {
+    pub app: String,
+    /// The `{id}` or `{name}` of a rule, token, user or the like.
+    #[serde(alias = "name")]
+    pub id: String,
 }
 
 /// What a request does.

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 
 use super::LiveCanary;
 use crate::fleet::Hub;
-use crate::model::Sample;
-use crate::model::error::Result;
+use crate::model::{Sample, StoredRule};
 
 const WINDOW_SECONDS: i64 = 30;
 
@@ -30,8 +29,8 @@ pub(crate) struct Group {
     pub whole: Sample,
 }
 
-pub(crate) fn compare(hub: &Hub, id: &str, canary: &LiveCanary) -> Result<Comparison> {
-    let stored = hub.app().rule(id)?.clone();
+pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Comparison {
+    let id = stored.id.as_str();
     let now = Timestamp::now().as_second();
     // The first messages after a push still hold calls from before it.
     let settled = canary.started_at.map_or(0, |at| at.as_second() + 2);
@@ -67,9 +66,9 @@ pub(crate) fn compare(hub: &Hub, id: &str, canary: &LiveCanary) -> Result<Compar
         }
         group
     };
-    Ok(Comparison {
+    Comparison {
         seconds: usize::try_from(now - from).unwrap_or(0),
         canary: group(&mut canary.machines.iter().map(|name| (name, true))),
         rest: group(&mut rest.iter().map(|(name, runs)| (name, *runs))),
-    })
+    }
 }

@@ -163,7 +163,7 @@ impl RuleOnMachine {
     }
 
     /// Whether it at least counts calls.
-    pub(super) fn is_enforced(&self) -> bool {
+    pub fn is_enforced(&self) -> bool {
         self.active && self.switch != Switch::Off
     }
 }

@@ -21,23 +21,17 @@ impl TimeRange {
     pub fn parse(from: Option<&str>, to: Option<&str>) -> Result<Self> {
         let now = Timestamp::now();
         let (from, to) = (time("from", from)?, time("to", to)?);
-        match (from, to) {
-            (Some(from), Some(to)) if from >= to => {
-                Err(Error::invalid("from", "must be before to"))
-            }
-            (Some(from), _) if from > now => Err(Error::invalid(
-                "from",
-                format!("is in the future; the console's clock says {now:.0}"),
-            )),
-            _ => {
-                let end = to.map_or(now.as_second() + 1, |to| {
-                    to.as_second() + i64::from(to.subsec_nanosecond() > 0)
-                });
-                let start = from
-                    .map_or(end.min(now.as_second() + 1) - DEFAULT_SECONDS, Timestamp::as_second);
-                Ok(Self::within_history(start, end, now))
-            }
+        if from.zip(to).is_some_and(|(from, to)| from >= to) {
+            return Err(Error::invalid("from", "must be before to"));
         }
+        if from.is_some_and(|from| from > now) {
+            let why = format!("is in the future; the console's clock says {now:.0}");
+            return Err(Error::invalid("from", why));
+        }
+        let latest = now.as_second() + 1;
+        let end = to.map_or(latest, |to| to.as_second() + i64::from(to.subsec_nanosecond() > 0));
+        let start = from.map_or(end.min(latest) - DEFAULT_SECONDS, Timestamp::as_second);
+        Ok(Self::within_history(start, end, now))
     }
 
     pub fn last(seconds: u32) -> Self {

@@ -1,7 +1,5 @@
 //! A rule's revisions, which outlive it.
 
-use tidegate_shared::rule::Rule;
-
 use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::Revision;
@@ -29,18 +27,4 @@ pub(crate) async fn revision(
     // An unknown rule is the graver fault, so it is the one to report.
     revisions(hub, database, id).await?;
     Err(Error::invalid("to", "is not a revision of this rule; its history lists them"))
-}
-
-/// The revisions at these positions, each with the content that it replaced.
-pub(crate) async fn revisions_at(
-    hub: &Hub,
-    database: &Database,
-    id: &str,
-    positions: &[i64],
-) -> Result<Vec<(Revision, Option<Rule>)>> {
-    let mut revisions = Vec::new();
-    for &position in positions {
-        revisions.extend(database.revision_at(hub.name(), id, position).await?);
-    }
-    Ok(revisions)
 }

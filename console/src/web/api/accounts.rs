@@ -1,18 +1,17 @@
 //! Users and API tokens.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, NoQuery, Nothing, Path};
+use super::extract::{ApiRequest, Body, Nothing, present};
 use super::shapes::Deleted;
 use crate::Console;
-use crate::accounts::sessions::User;
+use crate::accounts::Kind;
 use crate::model::secret::NewToken;
 use crate::model::{Access, Account, Role, Scope};
 
@@ -32,12 +31,8 @@ struct UserList {
 
 /// List the users whose apps are all among the caller's
 #[utoipa::path(get, path = "/users", responses((status = OK, body = UserList)))]
-async fn list_users(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    _: NoQuery,
-) -> Result<Json<UserList>> {
-    Ok(Json(UserList { users: console.accounts.users(&admin).await? }))
+async fn list_users(request: ApiRequest) -> Result<Json<UserList>> {
+    Ok(Json(UserList { users: request.console.accounts.list(&request.user, Kind::User).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -54,12 +49,11 @@ struct NewUser {
 #[utoipa::path(post, path = "/users", request_body = NewUser,
     responses((status = CREATED, body = Account)))]
 async fn add_user(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    _: NoQuery,
+    request: ApiRequest,
     Body(NewUser { name, password, role, apps }): Body<NewUser>,
 ) -> Result<(StatusCode, Json<Account>)> {
-    let user = console.accounts.add_user(&admin, &name, &password, Access { role, apps }).await?;
+    let access = Access { role, apps };
+    let user = request.console.accounts.add_user(&request.user, &name, &password, access).await?;
     Ok((StatusCode::CREATED, Json(user)))
 }
 
@@ -68,46 +62,29 @@ async fn add_user(
 struct NewAccess {
     role: Role,
     /// Without it the apps stay, so that a change of role never widens them. Null means all.
-    #[serde(default, deserialize_with = "given")]
+    #[serde(default, deserialize_with = "present")]
     apps: Option<Scope>,
 }
 
-impl NewAccess {
-    fn over(self, old: Account) -> Access {
-        Access { role: self.role, apps: self.apps.unwrap_or(old.access.apps) }
-    }
-}
-
-fn given<'de, D: serde::Deserializer<'de>>(
-    field: D,
-) -> std::result::Result<Option<Scope>, D::Error> {
-    Scope::deserialize(field).map(Some)
+async fn change(request: ApiRequest, kind: Kind, new: NewAccess) -> Result<Json<Account>> {
+    let ApiRequest { console, user, id, .. } = request;
+    let old = console.accounts.find(&user, kind, &id).await?;
+    let access = Access { role: new.role, apps: new.apps.unwrap_or(old.access.apps) };
+    Ok(Json(console.accounts.change(&user, kind, &id, access).await?))
 }
 
 /// Change a user's role and apps
-#[utoipa::path(put, path = "/users/{name}", params(("name" = String, Path)),
+#[utoipa::path(put, path = "/users/{name}",
     request_body = NewAccess, responses((status = OK, body = Account)))]
-async fn change_user(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(name): Path<String>,
-    Body(new): Body<NewAccess>,
-) -> Result<Json<Account>> {
-    let access = new.over(console.accounts.user(&admin, &name).await?);
-    Ok(Json(console.accounts.change_user(&admin, &name, access).await?))
+async fn change_user(request: ApiRequest, Body(new): Body<NewAccess>) -> Result<Json<Account>> {
+    change(request, Kind::User, new).await
 }
 
 /// Remove a user, and end the user's sessions
-#[utoipa::path(delete, path = "/users/{name}", params(("name" = String, Path)),
-    responses((status = OK, body = Deleted)))]
-async fn remove_user(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(name): Path<String>,
-    _: Body<Nothing>,
-) -> Result<Json<Deleted>> {
-    console.accounts.remove_user(&admin, &name).await?;
-    Ok(Json(Deleted { deleted: name }))
+#[utoipa::path(delete, path = "/users/{name}", responses((status = OK, body = Deleted)))]
+async fn remove_user(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+    request.console.accounts.remove(&request.user, Kind::User, &request.id).await?;
+    Ok(Json(Deleted { deleted: request.id }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -117,16 +94,11 @@ struct NewPassword {
 }
 
 /// Set a user's password, and end the user's sessions
-#[utoipa::path(put, path = "/users/{name}/password", params(("name" = String, Path)),
+#[utoipa::path(put, path = "/users/{name}/password",
     request_body = NewPassword, responses((status = OK, body = Account)))]
-async fn set_password(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(name): Path<String>,
-    Body(NewPassword { password }): Body<NewPassword>,
-) -> Result<Json<Account>> {
-    console.accounts.set_password(&admin, &name, &password).await?;
-    Ok(Json(console.accounts.user(&admin, &name).await?))
+async fn set_password(request: ApiRequest, Body(new): Body<NewPassword>) -> Result<Json<Account>> {
+    let ApiRequest { console, user, id, .. } = request;
+    Ok(Json(console.accounts.set_password(&user, &id, &new.password).await?))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -136,12 +108,9 @@ struct ApiTokenList {
 
 /// List the API tokens whose apps are all among the caller's
 #[utoipa::path(get, path = "/tokens", responses((status = OK, body = ApiTokenList)))]
-async fn list_api_tokens(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    _: NoQuery,
-) -> Result<Json<ApiTokenList>> {
-    Ok(Json(ApiTokenList { tokens: console.accounts.api_tokens(&admin).await? }))
+async fn list_api_tokens(request: ApiRequest) -> Result<Json<ApiTokenList>> {
+    let tokens = request.console.accounts.list(&request.user, Kind::Token).await?;
+    Ok(Json(ApiTokenList { tokens }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -164,38 +133,27 @@ struct AddedApiToken {
 #[utoipa::path(post, path = "/tokens", request_body = NewApiToken,
     responses((status = CREATED, body = AddedApiToken)))]
 async fn add_api_token(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    _: NoQuery,
+    request: ApiRequest,
     Body(NewApiToken { name, role, apps }): Body<NewApiToken>,
 ) -> Result<(StatusCode, Json<AddedApiToken>)> {
     let NewToken { id, token } =
-        console.accounts.add_api_token(&admin, &name, Access { role, apps }).await?;
+        request.console.accounts.add_api_token(&request.user, &name, Access { role, apps }).await?;
     Ok((StatusCode::CREATED, Json(AddedApiToken { id, token })))
 }
 
 /// Change an API token's role and apps
-#[utoipa::path(put, path = "/tokens/{id}", params(("id" = String, Path)),
+#[utoipa::path(put, path = "/tokens/{id}",
     request_body = NewAccess, responses((status = OK, body = Account)))]
 async fn change_api_token(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(id): Path<String>,
+    request: ApiRequest,
     Body(new): Body<NewAccess>,
 ) -> Result<Json<Account>> {
-    let access = new.over(console.accounts.api_token(&admin, &id).await?);
-    Ok(Json(console.accounts.change_api_token(&admin, &id, access).await?))
+    change(request, Kind::Token, new).await
 }
 
 /// Revoke an API token
-#[utoipa::path(delete, path = "/tokens/{id}", params(("id" = String, Path)),
-    responses((status = OK, body = Deleted)))]
-async fn remove_api_token(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(id): Path<String>,
-    _: Body<Nothing>,
-) -> Result<Json<Deleted>> {
-    console.accounts.remove_api_token(&admin, &id).await?;
-    Ok(Json(Deleted { deleted: id }))
+#[utoipa::path(delete, path = "/tokens/{id}", responses((status = OK, body = Deleted)))]
+async fn remove_api_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+    request.console.accounts.remove(&request.user, Kind::Token, &request.id).await?;
+    Ok(Json(Deleted { deleted: request.id }))
 }

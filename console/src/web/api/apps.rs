@@ -1,18 +1,16 @@
 //! Apps and their agent tokens.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, NoQuery, Nothing, Path};
+use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Deleted;
 use crate::Console;
-use crate::accounts::sessions::User;
 use crate::apps::commands;
 use crate::apps::queries::{self, AppSummary, TokenView};
 use crate::model::secret::NewToken;
@@ -32,12 +30,9 @@ struct AppList {
 
 /// List the apps that the caller may see
 #[utoipa::path(get, path = "/apps", responses((status = OK, body = AppList)))]
-async fn list_apps(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    _: NoQuery,
-) -> Json<AppList> {
-    Json(AppList { apps: console.apps.hubs(&user.access.apps).iter().map(queries::app).collect() })
+async fn list_apps(request: ApiRequest) -> Json<AppList> {
+    let hubs = request.console.apps.hubs(&request.user.access.apps);
+    Json(AppList { apps: hubs.iter().map(queries::app).collect() })
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -58,36 +53,24 @@ struct AddedApp {
 #[utoipa::path(post, path = "/apps", request_body = NewApp,
     responses((status = CREATED, body = AddedApp)))]
 async fn add_app(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    _: NoQuery,
+    request: ApiRequest,
     Body(NewApp { name }): Body<NewApp>,
 ) -> Result<(StatusCode, Json<AddedApp>)> {
-    let NewToken { id, token } = console.apps.add(&user.name, &name).await?;
+    let NewToken { id, token } = request.console.apps.add(request.actor(), &name).await?;
     Ok((StatusCode::CREATED, Json(AddedApp { name, agent_token: token, agent_token_id: id })))
 }
 
 /// Get an app
-#[utoipa::path(get, path = "/apps/{app}", params(("app" = String, Path)),
-    responses((status = OK, body = AppSummary)))]
-async fn get_app(
-    State(console): State<Console>,
-    Path(app): Path<String>,
-) -> Result<Json<AppSummary>> {
-    Ok(Json(queries::app(&console.apps.hub(&app)?)))
+#[utoipa::path(get, path = "/apps/{app}", responses((status = OK, body = AppSummary)))]
+async fn get_app(request: ApiRequest) -> Result<Json<AppSummary>> {
+    Ok(Json(queries::app(&request.hub()?)))
 }
 
 /// Remove an app that has no enabled rule and no canary
-#[utoipa::path(delete, path = "/apps/{app}", params(("app" = String, Path)),
-    responses((status = OK, body = Deleted)))]
-async fn remove_app(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path(app): Path<String>,
-    _: Body<Nothing>,
-) -> Result<Json<Deleted>> {
-    console.apps.remove(&user.name, &app).await?;
-    Ok(Json(Deleted { deleted: app }))
+#[utoipa::path(delete, path = "/apps/{app}", responses((status = OK, body = Deleted)))]
+async fn remove_app(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+    request.console.apps.remove(request.actor(), &request.app).await?;
+    Ok(Json(Deleted { deleted: request.app }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -96,13 +79,9 @@ struct TokenList {
 }
 
 /// List an app's agent tokens
-#[utoipa::path(get, path = "/apps/{app}/agent-tokens", params(("app" = String, Path)),
-    responses((status = OK, body = TokenList)))]
-async fn list_agent_tokens(
-    State(console): State<Console>,
-    Path(app): Path<String>,
-) -> Result<Json<TokenList>> {
-    Ok(Json(TokenList { tokens: queries::agent_tokens(&console.apps.hub(&app)?) }))
+#[utoipa::path(get, path = "/apps/{app}/agent-tokens", responses((status = OK, body = TokenList)))]
+async fn list_agent_tokens(request: ApiRequest) -> Result<Json<TokenList>> {
+    Ok(Json(TokenList { tokens: queries::agent_tokens(&request.hub()?) }))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -113,29 +92,21 @@ struct AddedToken {
 }
 
 /// Add an agent token
-#[utoipa::path(post, path = "/apps/{app}/agent-tokens", params(("app" = String, Path)),
+#[utoipa::path(post, path = "/apps/{app}/agent-tokens",
     responses((status = CREATED, body = AddedToken)))]
 async fn add_agent_token(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path(app): Path<String>,
+    request: ApiRequest,
     _: Body<Nothing>,
 ) -> Result<(StatusCode, Json<AddedToken>)> {
     let NewToken { id, token } =
-        commands::add_agent_token(&console.apps.hub(&app)?, &user.name).await?;
+        commands::add_agent_token(&request.hub()?, request.actor()).await?;
     Ok((StatusCode::CREATED, Json(AddedToken { id, token })))
 }
 
 /// Delete an agent token, and disconnect its agents
 #[utoipa::path(delete, path = "/apps/{app}/agent-tokens/{id}",
-    params(("app" = String, Path), ("id" = String, Path)),
     responses((status = OK, body = Deleted)))]
-async fn delete_agent_token(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    _: Body<Nothing>,
-) -> Result<Json<Deleted>> {
-    commands::delete_agent_token(&console.apps.hub(&app)?, &user.name, &id).await?;
-    Ok(Json(Deleted { deleted: id }))
+async fn delete_agent_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+    commands::delete_agent_token(&request.hub()?, request.actor(), &request.id).await?;
+    Ok(Json(Deleted { deleted: request.id }))
 }

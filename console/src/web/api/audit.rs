@@ -1,14 +1,13 @@
 //! The audit trail.
 
 use axum::Json;
-use axum::extract::{RawQuery, State};
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::{ApiError, Result};
-use super::extract::OnlyPath;
+use super::extract::{FromQuery, WithQuery, unknown_parameter};
 use crate::Console;
 use crate::database::EventFilter;
 use crate::model::Event;
@@ -46,29 +45,24 @@ struct NumberedEvent {
 }
 
 /// List an app's changes, newest first
-#[utoipa::path(get, path = "/apps/{app}/audit", params(("app" = String, Path), Wanted),
+#[utoipa::path(get, path = "/apps/{app}/audit", params(Wanted),
     responses((status = OK, body = EventList)))]
-async fn list_app_events(
-    State(console): State<Console>,
-    OnlyPath(app): OnlyPath<String>,
-    query: RawQuery,
-) -> Result<Json<EventList>> {
-    Wanted::read(query)?.list(&console, Some(&app)).await
+async fn list_app_events(WithQuery(request, wanted): WithQuery<Wanted>) -> Result<Json<EventList>> {
+    wanted.list(&request.console, Some(request.hub()?.name())).await
 }
 
 /// List the changes to users, API tokens, webhooks and removed apps, newest first
 #[utoipa::path(get, path = "/audit", params(Wanted), responses((status = OK, body = EventList)))]
 async fn list_account_events(
-    State(console): State<Console>,
-    query: RawQuery,
+    WithQuery(request, wanted): WithQuery<Wanted>,
 ) -> Result<Json<EventList>> {
-    Wanted::read(query)?.list(&console, None).await
+    wanted.list(&request.console, None).await
 }
 
-impl Wanted {
-    fn read(RawQuery(query): RawQuery) -> Result<Self> {
+impl FromQuery for Wanted {
+    fn from_query(pairs: form_urlencoded::Parse) -> Result<Self> {
         let mut wanted = Self::default();
-        for (name, value) in form_urlencoded::parse(query.unwrap_or_default().as_bytes()) {
+        for (name, value) in pairs {
             let refuse = |why| ApiError::invalid(&*name, why);
             match &*name {
                 "q" => wanted.q = Some(value.into()),
@@ -81,14 +75,15 @@ impl Wanted {
                     let limit = value.parse().ok().filter(|limit| (1..=1_000).contains(limit));
                     wanted.limit = Some(limit.ok_or_else(|| refuse("must be from 1 to 1,000"))?);
                 }
-                _ => return Err(refuse("is not a query parameter of this route")),
+                _ => return Err(unknown_parameter(&name)),
             }
         }
         Ok(wanted)
     }
+}
 
+impl Wanted {
     async fn list(self, console: &Console, app: Option<&str>) -> Result<Json<EventList>> {
-        app.map(|app| console.apps.hub(app)).transpose()?;
         let (rule_id, search) = (self.rule_id.as_deref(), self.q.as_deref().unwrap_or_default());
         let filter = EventFilter { app, rule_id, search, before: self.before };
         let limit = self.limit.unwrap_or(100);

@@ -1,7 +1,6 @@
 //! Behaviours.
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::rule::Action;
@@ -10,10 +9,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, Nothing, Path};
+use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Answers;
 use crate::Console;
-use crate::accounts::sessions::User;
 use crate::apps::commands;
 use crate::apps::queries::{self, BehaviorView};
 
@@ -31,24 +29,16 @@ struct BehaviorList {
 }
 
 /// List an app's behaviours
-#[utoipa::path(get, path = "/apps/{app}/behaviors", params(("app" = String, Path)),
-    responses((status = OK, body = BehaviorList)))]
-async fn list_behaviors(
-    State(console): State<Console>,
-    Path(app): Path<String>,
-) -> Result<Json<BehaviorList>> {
-    Ok(Json(BehaviorList { behaviors: queries::behaviors(&console.apps.hub(&app)?) }))
+#[utoipa::path(get, path = "/apps/{app}/behaviors", responses((status = OK, body = BehaviorList)))]
+async fn list_behaviors(request: ApiRequest) -> Result<Json<BehaviorList>> {
+    Ok(Json(BehaviorList { behaviors: queries::behaviors(&request.hub()?) }))
 }
 
 /// Get a behaviour
 #[utoipa::path(get, path = "/apps/{app}/behaviors/{name}",
-    params(("app" = String, Path), ("name" = String, Path)),
     responses((status = OK, body = BehaviorView)))]
-async fn get_behavior(
-    State(console): State<Console>,
-    Path((app, name)): Path<(String, String)>,
-) -> Result<Json<BehaviorView>> {
-    Ok(Json(queries::behavior(&console.apps.hub(&app)?, &name)?))
+async fn get_behavior(request: ApiRequest) -> Result<Json<BehaviorView>> {
+    Ok(Json(queries::behavior(&request.hub()?, &request.id)?))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -69,31 +59,19 @@ struct WrittenBehavior {
 
 /// Save a behaviour, which changes every rule that uses it
 #[utoipa::path(put, path = "/apps/{app}/behaviors/{name}",
-    params(("app" = String, Path), ("name" = String, Path)),
     request_body = NewBehavior, responses((status = OK, body = WrittenBehavior)))]
 async fn put_behavior(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, name)): Path<(String, String)>,
+    request: ApiRequest,
     Body(new): Body<NewBehavior>,
 ) -> Result<Json<WrittenBehavior>> {
-    let action = Action::from_json(&new.action)?;
-    let answers =
-        commands::put_behavior(&console.apps.hub(&app)?, &user.name, &name, action.clone())
-            .await?
-            .into();
-    Ok(Json(WrittenBehavior { name, action, answers }))
+    let (action, hub) = (Action::from_json(&new.action)?, request.hub()?);
+    let sent = commands::put_behavior(&hub, request.actor(), &request.id, action.clone()).await?;
+    Ok(Json(WrittenBehavior { name: request.id, action, answers: sent.into() }))
 }
 
 /// Delete a behaviour that no rule or canary uses
 #[utoipa::path(delete, path = "/apps/{app}/behaviors/{name}",
-    params(("app" = String, Path), ("name" = String, Path)),
     responses((status = OK, body = Answers)))]
-async fn delete_behavior(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, name)): Path<(String, String)>,
-    _: Body<Nothing>,
-) -> Result<Json<Answers>> {
-    Ok(Json(commands::delete_behavior(&console.apps.hub(&app)?, &user.name, &name).await?.into()))
+async fn delete_behavior(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Answers>> {
+    Ok(Json(commands::delete_behavior(&request.hub()?, request.actor(), &request.id).await?.into()))
 }

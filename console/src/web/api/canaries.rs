@@ -1,7 +1,6 @@
 //! Canaries.
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
@@ -10,10 +9,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, Nothing, Path, PathAndMachines};
+use super::extract::{ApiRequest, Body, FromQuery, Nothing, WithQuery, unknown_parameter};
 use super::shapes::{Machines, Written};
 use crate::Console;
-use crate::accounts::sessions::User;
 use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, EndedCanary, LiveCanary, RuleView};
 use crate::model::{CanaryLimits, Guard};
@@ -38,17 +36,11 @@ struct CanaryOfRule {
 }
 
 /// List the canaries of all of an app's rules
-#[utoipa::path(get, path = "/apps/{app}/canaries", params(("app" = String, Path)),
-    responses((status = OK, body = AppCanaries)))]
-async fn list_app_canaries(
-    State(console): State<Console>,
-    Path(app): Path<String>,
-) -> Result<Json<AppCanaries>> {
+#[utoipa::path(get, path = "/apps/{app}/canaries", responses((status = OK, body = AppCanaries)))]
+async fn list_app_canaries(request: ApiRequest) -> Result<Json<AppCanaries>> {
+    let hub = request.hub()?;
     let mut canaries = Vec::new();
-    for summary in queries::summaries(
-        &console.apps.hub(&app)?,
-        &queries::stored_rules(&console.apps.hub(&app)?),
-    ) {
+    for summary in queries::summaries(&hub, &queries::stored_rules(&hub)) {
         let of_rule = |canary| CanaryOfRule { rule_id: summary.stored.id.clone(), canary };
         canaries.extend(summary.canaries.into_iter().map(of_rule));
     }
@@ -63,13 +55,9 @@ struct CanaryList {
 
 /// List a rule's canaries, and those that ended lately
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/canary",
-    params(("app" = String, Path), ("id" = String, Path)),
     responses((status = OK, body = CanaryList)))]
-async fn list_canaries(
-    State(console): State<Console>,
-    Path((app, id)): Path<(String, String)>,
-) -> Result<Json<CanaryList>> {
-    let RuleView { canaries, ended, .. } = queries::rule(&console.apps.hub(&app)?, &id)?;
+async fn list_canaries(request: ApiRequest) -> Result<Json<CanaryList>> {
+    let RuleView { canaries, ended, .. } = queries::rule(&request.hub()?, &request.id)?;
     Ok(Json(CanaryList { canaries, ended }))
 }
 
@@ -89,41 +77,39 @@ struct NewCanary {
 
 /// Have chosen machines run another version of a rule
 #[utoipa::path(put, path = "/apps/{app}/rules/{id}/canary",
-    params(("app" = String, Path), ("id" = String, Path)),
     request_body = NewCanary, responses((status = OK, body = Written)))]
-async fn push_canary(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    Body(new): Body<NewCanary>,
-) -> Result<Json<Written>> {
-    let subject = RuleRef::Existing { id: &id, revision: &new.revision };
+async fn push_canary(request: ApiRequest, Body(new): Body<NewCanary>) -> Result<Json<Written>> {
+    let subject = RuleRef::Existing { id: &request.id, revision: &new.revision };
     let (rule, choice) = (Rule::from_json(&new.rule)?, Machines::choice(new.machines)?);
     let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
-    Ok(Json(
-        commands::push_canary(&console.apps.hub(&app)?, &user.name, subject, rule, &choice, limits)
-            .await?
-            .into(),
-    ))
+    let (hub, actor) = (request.hub()?, request.actor());
+    Ok(Json(commands::push_canary(&hub, actor, subject, rule, &choice, limits).await?.into()))
+}
+
+/// The values of `?machine=`.
+struct MachineNames(Vec<String>);
+
+impl FromQuery for MachineNames {
+    fn from_query(pairs: form_urlencoded::Parse) -> Result<Self> {
+        let names = pairs.map(|(name, value)| match &*name {
+            "machine" => Ok(value.into_owned()),
+            _ => Err(unknown_parameter(&name)),
+        });
+        names.collect::<Result<_>>().map(Self)
+    }
 }
 
 /// End a rule's canaries
 #[utoipa::path(delete, path = "/apps/{app}/rules/{id}/canary",
-    params(("app" = String, Path), ("id" = String, Path),
-        ("machine" = Option<Vec<String>>, Query, description = "Only on these machines")),
+    params(("machine" = Option<Vec<String>>, Query, description = "Only on these machines")),
     responses((status = OK, body = Written)))]
 async fn withdraw_canary(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    PathAndMachines((app, id), machines): PathAndMachines<(String, String)>,
+    WithQuery(request, MachineNames(names)): WithQuery<MachineNames>,
     _: Body<Nothing>,
 ) -> Result<Json<Written>> {
-    let choice = (!machines.is_empty()).then_some(Choice::Names(machines));
-    Ok(Json(
-        commands::withdraw(&console.apps.hub(&app)?, &user.name, &id, choice.as_ref())
-            .await?
-            .into(),
-    ))
+    let choice = (!names.is_empty()).then_some(Choice::Names(names));
+    let (hub, actor) = (request.hub()?, request.actor());
+    Ok(Json(commands::withdraw(&hub, actor, &request.id, choice.as_ref()).await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -137,17 +123,8 @@ struct Promotion {
 
 /// Submit a canary to every machine, and enable the rule if it was disabled
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/canary/promote",
-    params(("app" = String, Path), ("id" = String, Path)),
     request_body = Promotion, responses((status = OK, body = Written)))]
-async fn promote_canary(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    Body(Promotion { revision, canary }): Body<Promotion>,
-) -> Result<Json<Written>> {
-    Ok(Json(
-        commands::promote(&console.apps.hub(&app)?, &user.name, &id, &revision, canary.as_deref())
-            .await?
-            .into(),
-    ))
+async fn promote_canary(request: ApiRequest, Body(new): Body<Promotion>) -> Result<Json<Written>> {
+    let (hub, actor, canary) = (request.hub()?, request.actor(), new.canary.as_deref());
+    Ok(Json(commands::promote(&hub, actor, &request.id, &new.revision, canary).await?.into()))
 }

@@ -1,7 +1,9 @@
 //! The OpenAPI document: what the handlers declare, and what all of them have in common.
 
 use serde_json::{Value, json};
-use utoipa::OpenApi;
+use utoipa::openapi::Required;
+use utoipa::openapi::path::{ParameterBuilder, ParameterIn, PathItem};
+use utoipa::{OpenApi, PartialSchema};
 
 use super::error::ErrorBody;
 
@@ -29,6 +31,9 @@ const ERRORS: [(&str, &str, &str, bool); 9] = [
 
 pub(super) fn complete(mut declared: utoipa::openapi::OpenApi) -> Value {
     declared.info.license = None;
+    for (path, item) in &mut declared.paths.paths {
+        declare_path_parameters(path, item);
+    }
     let mut document = json!(declared);
     crate::schema::define_in(&mut document);
     let components = &mut document["components"];
@@ -43,6 +48,18 @@ pub(super) fn complete(mut declared: utoipa::openapi::OpenApi) -> Value {
         complete_responses(&mut operation["responses"], method != "get");
     }
     document
+}
+
+/// Every `{name}` in a path is text, and is listed before the query's parameters.
+fn declare_path_parameters(path: &str, PathItem { get, put, post, delete, .. }: &mut PathItem) {
+    let names = path.split('/').filter_map(|step| step.strip_prefix('{')?.strip_suffix('}'));
+    for operation in [get, put, post, delete].into_iter().flatten() {
+        for (position, name) in names.clone().enumerate() {
+            let parameter = ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path);
+            let parameter = parameter.required(Required::True).schema(Some(String::schema()));
+            operation.parameters.get_or_insert_default().insert(position, parameter.build().into());
+        }
+    }
 }
 
 fn complete_responses(responses: &mut Value, is_write: bool) {

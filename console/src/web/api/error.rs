@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use crate::model::error::Error;
 
-pub(super) type Result<T> = std::result::Result<T, ApiError>;
+pub(super) type Result<T, E = ApiError> = std::result::Result<T, E>;
 
 pub(super) struct ApiError {
     status: StatusCode,

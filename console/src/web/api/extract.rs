@@ -7,29 +7,36 @@ use axum::extract::rejection::PathRejection;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
+use form_urlencoded::Parse;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::error::{ApiError, Result};
+use crate::Console;
+use crate::accounts::sessions::User;
+use crate::fleet::Hub;
+use crate::model::error::Error;
+use crate::web::policy::PathNames;
 
 /// Room for the largest rule, generously indented, and a long list of machines.
 pub(super) const MAX_BODY_BYTES: usize = 2 << 20;
 
-/// The parameters of a route's path, for a route that takes no query.
-pub(super) struct Path<T>(pub T);
+/// A request that `admit` has let in, to a route that takes no query.
+pub(super) struct ApiRequest {
+    pub console: Console,
+    pub user: User,
+    /// These two are the path's [`PathNames`].
+    pub app: String,
+    pub id: String,
+}
 
-/// The parameters of a route's path, and the values of `?machine=`.
-pub(super) struct PathAndMachines<T>(pub T, pub Vec<String>);
+/// The same for a route that takes a query.
+pub(super) struct WithQuery<Q>(pub ApiRequest, pub Q);
 
-/// The parameters of a route's path, for a route that checks its query itself.
-pub(super) struct OnlyPath<T>(pub T);
-
-/// The parameters of a route's path, and a query whose values are all text.
-pub(super) struct PathAndQuery<T, Q>(pub T, pub Q);
-
-/// Refuses any query, for a route whose path has no parameters.
-pub(super) struct NoQuery;
+pub(super) trait FromQuery: Sized {
+    fn from_query(pairs: Parse) -> Result<Self>;
+}
 
 /// A JSON object, whatever the `Content-Type`. No body at all is an empty object.
 pub(super) struct Body<T>(pub T);
@@ -39,54 +46,54 @@ pub(super) struct Body<T>(pub T);
 #[serde(deny_unknown_fields)]
 pub(super) struct Nothing {}
 
-impl<S: Sync> FromRequestParts<S> for NoQuery {
-    type Rejection = ApiError;
+impl ApiRequest {
+    async fn read(parts: &mut Parts, console: &Console) -> Result<Self> {
+        let PathNames { app, id } = path(parts).await?;
+        let user = parts.extensions.get().cloned();
+        let user = user.ok_or_else(|| Error::internal("a route is not behind a token"))?;
+        Ok(Self { console: console.clone(), user, app, id })
+    }
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        query(parts, None).map(|_| Self)
+    /// As the audit trail records it.
+    pub fn actor(&self) -> &str {
+        &self.user.name
+    }
+
+    /// Not looked up sooner, since a fault in the input is reported before an unknown app.
+    pub fn hub(&self) -> Result<Hub> {
+        Ok(self.console.apps.hub(&self.app)?)
     }
 }
 
-impl<T: DeserializeOwned + Send, S: Sync> FromRequestParts<S> for Path<T> {
+impl FromRequestParts<Console> for ApiRequest {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        query(parts, None)?;
-        path(parts).await.map(Self)
+    async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self> {
+        if let Some((name, _)) = query(parts).next() {
+            return Err(unknown_parameter(&name));
+        }
+        Self::read(parts, console).await
     }
 }
 
-impl<T: DeserializeOwned + Send, S: Sync> FromRequestParts<S> for PathAndMachines<T> {
+impl<Q: FromQuery> FromRequestParts<Console> for WithQuery<Q> {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        Ok(Self(path(parts).await?, query(parts, Some("machine"))?))
+    async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self> {
+        Ok(Self(ApiRequest::read(parts, console).await?, Q::from_query(query(parts))?))
     }
 }
 
-impl<T: DeserializeOwned + Send, S: Sync> FromRequestParts<S> for OnlyPath<T> {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        path(parts).await.map(Self)
-    }
-}
-
-impl<T: DeserializeOwned + Send, Q: DeserializeOwned, S: Sync> FromRequestParts<S>
-    for PathAndQuery<T, Q>
-{
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+/// A query whose values are all text.
+impl<Q: DeserializeOwned> FromQuery for Q {
+    fn from_query(pairs: Parse) -> Result<Self> {
         let mut query = serde_json::Map::new();
-        for (name, value) in
-            form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
-        {
+        for (name, value) in pairs {
             if query.insert(name.to_string(), value.into()).is_some() {
                 return Err(ApiError::invalid(name, "is given more than once"));
             }
         }
-        Ok(Self(path(parts).await?, parse(query.into(), "")?))
+        parse(query.into(), "")
     }
 }
 
@@ -135,13 +142,13 @@ pub(super) fn parse<T: DeserializeOwned>(json: Value, parent: &str) -> Result<T>
 }
 
 /// For `deserialize_with`: tells a field that is null from one that is absent.
-pub(super) fn present<'de, D: Deserializer<'de>>(
+pub(super) fn present<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
     field: D,
-) -> std::result::Result<Option<Value>, D::Error> {
-    Value::deserialize(field).map(Some)
+) -> Result<Option<T>, D::Error> {
+    T::deserialize(field).map(Some)
 }
 
-pub(super) async fn path<T: DeserializeOwned + Send>(parts: &mut Parts) -> Result<T> {
+async fn path(parts: &mut Parts) -> Result<PathNames> {
     let found = axum::extract::Path::from_request_parts(parts, &()).await;
     found.map(|path| path.0).map_err(|rejection| {
         let field = match &rejection {
@@ -155,13 +162,10 @@ pub(super) async fn path<T: DeserializeOwned + Send>(parts: &mut Parts) -> Resul
     })
 }
 
-/// The values of the one parameter that is `allowed`.
-fn query(parts: &Parts, allowed: Option<&str>) -> Result<Vec<String>> {
-    let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    pairs
-        .map(|(name, value)| match allowed {
-            Some(allowed) if allowed == name => Ok(value.into_owned()),
-            _ => Err(ApiError::invalid(name, "is not a query parameter of this route")),
-        })
-        .collect()
+fn query(parts: &Parts) -> Parse<'_> {
+    form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes())
+}
+
+pub(super) fn unknown_parameter(name: &str) -> ApiError {
+    ApiError::invalid(name, "is not a query parameter of this route")
 }

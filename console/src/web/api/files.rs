@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use axum::extract::{Request, State};
+use axum::Json;
+use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tidegate_shared::file::{Faults, Format, RulesFile};
@@ -15,10 +15,9 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::{ApiError, Result};
-use super::extract::{PathAndQuery, whole_body};
+use super::extract::{WithQuery, whole_body};
 use super::shapes::Answers;
 use crate::Console;
-use crate::accounts::sessions::User;
 use crate::apps::commands::{self, ApplyOptions, Plan, Step, Verb};
 use crate::blocking::FILES;
 
@@ -48,19 +47,18 @@ enum FileFormat {
 }
 
 /// Export an app's rules and behaviours as a rules file
-#[utoipa::path(get, path = "/apps/{app}/export", params(("app" = String, Path), ExportQuery),
+#[utoipa::path(get, path = "/apps/{app}/export", params(ExportQuery),
     responses((status = OK, content(
         (crate::schema::RulesFile = "application/json"),
         (crate::schema::RulesFile = "application/yaml")))))]
 async fn export_file(
-    State(console): State<Console>,
-    PathAndQuery(app, query): PathAndQuery<String, ExportQuery>,
+    WithQuery(request, query): WithQuery<ExportQuery>,
 ) -> Result<impl IntoResponse> {
     let (format, media_type) = match query.format {
         FileFormat::Json => (Format::Json, "application/json"),
         FileFormat::Yaml => (Format::Yaml, "application/yaml"),
     };
-    let hub = console.apps.hub(&app)?;
+    let hub = request.hub()?;
     let text = FILES.run(move || commands::export(&hub).write(format)).await?;
     Ok(([(header::CONTENT_TYPE, media_type)], text))
 }
@@ -85,16 +83,15 @@ struct DiffQuery {
 }
 
 /// See what applying a rules file, as JSON or YAML, would change
-#[utoipa::path(post, path = "/apps/{app}/diff", params(("app" = String, Path), DiffQuery),
+#[utoipa::path(post, path = "/apps/{app}/diff", params(DiffQuery),
     request_body = crate::schema::RulesFile, responses((status = OK, body = FilePlan)))]
 async fn diff_file(
-    State(console): State<Console>,
-    PathAndQuery(app, query): PathAndQuery<String, DiffQuery>,
-    request: Request,
+    WithQuery(request, query): WithQuery<DiffQuery>,
+    body: Request,
 ) -> Result<Response> {
     let options = ApplyOptions { prune: query.prune == Flag::True, ..ApplyOptions::default() };
-    let file = read(request).await?;
-    let hub = console.apps.hub(&app)?;
+    let file = read(body).await?;
+    let hub = request.hub()?;
     let diff = move || commands::plan(&hub, &file, options).map(|plan| Json(FilePlan::from(plan)));
     Ok(FILES.run(|| diff().map(Json::into_response)).await??)
 }
@@ -124,23 +121,16 @@ struct AppliedFile {
 }
 
 /// Apply a rules file, as JSON or YAML, in one transaction and one push
-#[utoipa::path(post, path = "/apps/{app}/apply", params(("app" = String, Path), ApplyQuery),
+#[utoipa::path(post, path = "/apps/{app}/apply", params(ApplyQuery),
     request_body = crate::schema::RulesFile, responses((status = OK, body = AppliedFile)))]
 async fn apply_file(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    PathAndQuery(app, query): PathAndQuery<String, ApplyQuery>,
-    request: Request,
+    WithQuery(request, query): WithQuery<ApplyQuery>,
+    body: Request,
 ) -> Result<Response> {
-    let ApplyQuery { prune, force, seen } = query;
-    let options = ApplyOptions {
-        prune: prune == Flag::True,
-        force: force == Flag::True,
-        by_hand: false,
-        seen,
-    };
-    let file = read(request).await?;
-    let applied = commands::apply(&console.apps.hub(&app)?, &user.name, file, options).await?;
+    let (prune, force) = (query.prune == Flag::True, query.force == Flag::True);
+    let options = ApplyOptions { prune, force, by_hand: false, seen: query.seen };
+    let file = read(body).await?;
+    let applied = commands::apply(&request.hub()?, request.actor(), file, options).await?;
     let answer = || AppliedFile { plan: applied.plan.into(), answers: applied.delivery.into() };
     Ok(FILES.run(|| Json(answer()).into_response()).await?)
 }

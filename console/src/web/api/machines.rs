@@ -1,22 +1,21 @@
 //! Machines, and what they report.
 
-use axum::extract::State;
+use axum::Json;
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde::Serialize;
-use tidegate_shared::protocol::{BreakerState, Switch};
+use tidegate_shared::protocol::BreakerState;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, Nothing, Path};
+use super::extract::{ApiRequest, Body, Nothing, WithQuery};
 use super::shapes::Deleted;
-use super::window::{PathAndWindow, Window};
+use super::window::Window;
 use crate::Console;
-use crate::accounts::sessions::User;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, RuleOnMachine, Runs};
+use crate::model::error::Error;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new().routes(routes!(list_machines)).routes(routes!(forget_machine))
@@ -78,67 +77,55 @@ struct Breaker {
     state: BreakerState,
 }
 
+impl From<(MachineView, Vec<RuleOnMachine>)> for Machine {
+    fn from((machine, rules): (MachineView, Vec<RuleOnMachine>)) -> Self {
+        Self { machine, rules: rules.into_iter().map(HeldRule::from).collect() }
+    }
+}
+
 impl From<RuleOnMachine> for HeldRule {
     fn from(rule: RuleOnMachine) -> Self {
-        let RuleOnMachine { id, name, active, switch, expired, error, notices, breakers, .. } =
-            rule;
-        let enabled = active && switch != Switch::Off;
+        let enabled = rule.is_enforced();
         let (source, canary, kept) = match rule.runs {
             Runs::Canary { token } => ("canary", Some(token), None),
             Runs::Older { revision } => ("stored", None, Some(revision)),
             Runs::Stored | Runs::Nothing | Runs::Unknown => ("stored", None, None),
         };
-        let breakers = breakers.iter().map(|it| Breaker { limit: it.limit, state: it.state });
-        let breakers = breakers.collect();
-        let fallback = rule.is_on_fallback;
+        let breakers = rule.breakers.iter().map(|it| Breaker { limit: it.limit, state: it.state });
         Self {
-            id,
-            name,
+            id: rule.id,
+            name: rule.name,
             source,
             enabled,
-            expired,
+            expired: rule.expired,
             canary,
             kept,
-            error,
-            notices,
-            breakers,
-            fallback,
+            error: rule.error,
+            notices: rule.notices,
+            breakers: breakers.collect(),
+            fallback: rule.is_on_fallback,
         }
     }
 }
 
 /// List an app's machines, with the rules that each one reports
-#[utoipa::path(get, path = "/apps/{app}/machines", params(("app" = String, Path), Window),
+#[utoipa::path(get, path = "/apps/{app}/machines", params(Window),
     responses((status = OK, body = MachineList)))]
-async fn list_machines(
-    State(console): State<Console>,
-    PathAndWindow(app, window): PathAndWindow<String>,
-) -> Result<Response> {
+async fn list_machines(WithQuery(request, window): WithQuery<Window>) -> Result<Response> {
+    let hub = request.hub()?;
     let list = move || {
-        let (machines, total) =
-            window.cut(queries::machines(&console.apps.hub(&app)?), MachineView::words);
-        let machines = queries::machines_with_rules(&console.apps.hub(&app)?, machines)
-            .into_iter()
-            .map(|(machine, rules)| Machine {
-                machine,
-                rules: rules.into_iter().map(HeldRule::from).collect(),
-            });
-        Ok(Json(MachineList { machines: machines.collect(), total }).into_response())
+        let (machines, total) = window.cut(queries::machines(&hub), MachineView::words);
+        let machines = queries::machines_with_rules(&hub, machines).into_iter().map(Machine::from);
+        Json(MachineList { machines: machines.collect(), total }).into_response()
     };
     // Every rule of every machine can be a million entries, too many for a thread that pushes.
-    tokio::task::spawn_blocking(list).await.map_err(crate::model::error::Error::from)?
+    Ok(tokio::task::spawn_blocking(list).await.map_err(Error::from)?)
 }
 
 /// Forget an offline machine and its own settings
 #[utoipa::path(delete, path = "/apps/{app}/machines/{name}",
-    params(("app" = String, Path), ("name" = String, Path)),
     responses((status = OK, body = Deleted)))]
-async fn forget_machine(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, name)): Path<(String, String)>,
-    _: Body<Nothing>,
-) -> Result<Json<Deleted>> {
-    commands::forget_machine(&console.apps.hub(&app)?, &user.name, &name).await?;
-    Ok(Json(Deleted { deleted: name }))
+async fn forget_machine(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+    commands::forget_machine(&request.hub()?, request.actor(), &request.id).await?;
+    Ok(Json(Deleted { deleted: request.id }))
 }

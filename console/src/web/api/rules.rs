@@ -1,8 +1,7 @@
 //! Stored rules and their switches.
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
@@ -11,11 +10,10 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::{ApiError, Result};
-use super::extract::{Body, Nothing, Path, present};
+use super::extract::{ApiRequest, Body, Nothing, WithQuery, present};
 use super::shapes::{Machines, Stored, Written};
-use super::window::{PathAndWindow, Window};
+use super::window::Window;
 use crate::Console;
-use crate::accounts::sessions::User;
 use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
 use crate::model::{CanaryLimits, Guard};
@@ -37,14 +35,10 @@ struct RuleList {
 }
 
 /// List an app's rules, in name order
-#[utoipa::path(get, path = "/apps/{app}/rules", params(("app" = String, Path), Window),
+#[utoipa::path(get, path = "/apps/{app}/rules", params(Window),
     responses((status = OK, body = RuleList)))]
-async fn list_rules(
-    State(console): State<Console>,
-    PathAndWindow(app, window): PathAndWindow<String>,
-) -> Result<Json<RuleList>> {
-    let (rules, total) =
-        window.cut(queries::stored_rules(&console.apps.hub(&app)?), |stored| stored.words());
+async fn list_rules(WithQuery(request, window): WithQuery<Window>) -> Result<Json<RuleList>> {
+    let (rules, total) = window.cut(queries::stored_rules(&request.hub()?), |rule| rule.words());
     Ok(Json(RuleList { rules: rules.iter().map(|it| Stored::from(&**it)).collect(), total }))
 }
 
@@ -65,53 +59,36 @@ struct NewRule {
 }
 
 /// Submit a new rule, or push it as a canary
-#[utoipa::path(post, path = "/apps/{app}/rules", params(("app" = String, Path)),
+#[utoipa::path(post, path = "/apps/{app}/rules",
     request_body = NewRule, responses((status = CREATED, body = Written)))]
 async fn add_rule(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path(app): Path<String>,
+    request: ApiRequest,
     Body(new): Body<NewRule>,
 ) -> Result<(StatusCode, Json<Written>)> {
-    let rule = Rule::from_json(&new.rule)?;
+    let (rule, actor) = (Rule::from_json(&new.rule)?, request.actor());
     let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
     let outcome = match new.machines.map(Machines::choice).transpose()? {
         None if limits != CanaryLimits::default() => {
             let field = if limits.ttl_ms.is_some() { "ttl_ms" } else { "guard" };
             return Err(ApiError::invalid(field, "is only for a canary; give machines too"));
         }
-        None => {
-            commands::submit(&console.apps.hub(&app)?, &user.name, RuleRef::New, rule, new.enabled)
-                .await?
-        }
+        None => commands::submit(&request.hub()?, actor, RuleRef::New, rule, new.enabled).await?,
         Some(_) if new.enabled => {
             let why = "cannot go with machines: a canary runs whether or not it is enabled";
             return Err(ApiError::invalid("enabled", why));
         }
         Some(choice) => {
-            commands::push_canary(
-                &console.apps.hub(&app)?,
-                &user.name,
-                RuleRef::New,
-                rule,
-                &choice,
-                limits,
-            )
-            .await?
+            let hub = request.hub()?;
+            commands::push_canary(&hub, actor, RuleRef::New, rule, &choice, limits).await?
         }
     };
     Ok((StatusCode::CREATED, Json(outcome.into())))
 }
 
 /// Get a rule
-#[utoipa::path(get, path = "/apps/{app}/rules/{id}",
-    params(("app" = String, Path), ("id" = String, Path)),
-    responses((status = OK, body = Stored)))]
-async fn get_rule(
-    State(console): State<Console>,
-    Path((app, id)): Path<(String, String)>,
-) -> Result<Json<Stored>> {
-    Ok(Json(Stored::from(&*queries::stored_rule(&console.apps.hub(&app)?, &id)?)))
+#[utoipa::path(get, path = "/apps/{app}/rules/{id}", responses((status = OK, body = Stored)))]
+async fn get_rule(request: ApiRequest) -> Result<Json<Stored>> {
+    Ok(Json(Stored::from(&*queries::stored_rule(&request.hub()?, &request.id)?)))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -128,34 +105,17 @@ struct EditedRule {
 
 /// Submit a new revision to every machine
 #[utoipa::path(put, path = "/apps/{app}/rules/{id}",
-    params(("app" = String, Path), ("id" = String, Path)),
     request_body = EditedRule, responses((status = OK, body = Written)))]
-async fn submit_rule(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    Body(edit): Body<EditedRule>,
-) -> Result<Json<Written>> {
-    let subject = RuleRef::Existing { id: &id, revision: &edit.revision };
-    let rule = Rule::from_json(&edit.rule)?;
-    Ok(Json(
-        commands::submit(&console.apps.hub(&app)?, &user.name, subject, rule, edit.enable)
-            .await?
-            .into(),
-    ))
+async fn submit_rule(request: ApiRequest, Body(edit): Body<EditedRule>) -> Result<Json<Written>> {
+    let subject = RuleRef::Existing { id: &request.id, revision: &edit.revision };
+    let (rule, hub) = (Rule::from_json(&edit.rule)?, request.hub()?);
+    Ok(Json(commands::submit(&hub, request.actor(), subject, rule, edit.enable).await?.into()))
 }
 
 /// Delete a rule that is enabled nowhere
-#[utoipa::path(delete, path = "/apps/{app}/rules/{id}",
-    params(("app" = String, Path), ("id" = String, Path)),
-    responses((status = OK, body = Written)))]
-async fn delete_rule(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    _: Body<Nothing>,
-) -> Result<Json<Written>> {
-    Ok(Json(commands::delete_rule(&console.apps.hub(&app)?, &user.name, &id).await?.into()))
+#[utoipa::path(delete, path = "/apps/{app}/rules/{id}", responses((status = OK, body = Written)))]
+async fn delete_rule(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Written>> {
+    Ok(Json(commands::delete_rule(&request.hub()?, request.actor(), &request.id).await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -169,36 +129,20 @@ struct Switch {
 
 /// Enable a rule
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/enable",
-    params(("app" = String, Path), ("id" = String, Path)),
     request_body = Switch, responses((status = OK, body = Written)))]
-async fn enable_rule(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    Body(switch): Body<Switch>,
-) -> Result<Json<Written>> {
-    let choice = switch.machines.map(Machines::choice).transpose()?;
-    Ok(Json(
-        commands::set_enabled(&console.apps.hub(&app)?, &user.name, &id, true, choice.as_ref())
-            .await?
-            .into(),
-    ))
+async fn enable_rule(request: ApiRequest, Body(switch): Body<Switch>) -> Result<Json<Written>> {
+    set_enabled(request, switch, true).await
 }
 
 /// Disable a rule, and end its canaries there
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/disable",
-    params(("app" = String, Path), ("id" = String, Path)),
     request_body = Switch, responses((status = OK, body = Written)))]
-async fn disable_rule(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    Body(switch): Body<Switch>,
-) -> Result<Json<Written>> {
+async fn disable_rule(request: ApiRequest, Body(switch): Body<Switch>) -> Result<Json<Written>> {
+    set_enabled(request, switch, false).await
+}
+
+async fn set_enabled(request: ApiRequest, switch: Switch, to: bool) -> Result<Json<Written>> {
     let choice = switch.machines.map(Machines::choice).transpose()?;
-    Ok(Json(
-        commands::set_enabled(&console.apps.hub(&app)?, &user.name, &id, false, choice.as_ref())
-            .await?
-            .into(),
-    ))
+    let (hub, actor) = (request.hub()?, request.actor());
+    Ok(Json(commands::set_enabled(&hub, actor, &request.id, to, choice.as_ref()).await?.into()))
 }

@@ -1,7 +1,6 @@
 //! What was measured: series, the busiest lists, and which rules a call would meet.
 
 use axum::Json;
-use axum::extract::State;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -11,7 +10,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, Path, PathAndQuery, parse};
+use super::extract::{ApiRequest, Body, WithQuery, parse};
 use crate::Console;
 use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
 use crate::model::Sample;
@@ -104,40 +103,23 @@ impl From<&Sample> for Measures {
 }
 
 /// Get the series of all of an app's calls, or of one machine's
-#[utoipa::path(get, path = "/apps/{app}/stats", params(("app" = String, Path), Which),
+#[utoipa::path(get, path = "/apps/{app}/stats", params(Which),
     responses((status = OK, body = Stats)))]
-async fn get_app_stats(
-    State(console): State<Console>,
-    PathAndQuery(app, which): PathAndQuery<String, Which>,
-) -> Result<Json<Stats>> {
-    stats(&console, &app, None, which).await
+async fn get_app_stats(WithQuery(request, which): WithQuery<Which>) -> Result<Json<Stats>> {
+    stats(&request, None, which).await
 }
 
 /// Get the series of the calls that a rule matched
-#[utoipa::path(get, path = "/apps/{app}/rules/{id}/stats",
-    params(("app" = String, Path), ("id" = String, Path), Which),
+#[utoipa::path(get, path = "/apps/{app}/rules/{id}/stats", params(Which),
     responses((status = OK, body = Stats)))]
-async fn get_rule_stats(
-    State(console): State<Console>,
-    PathAndQuery((app, id), which): PathAndQuery<(String, String), Which>,
-) -> Result<Json<Stats>> {
-    stats(&console, &app, Some(&id), which).await
+async fn get_rule_stats(WithQuery(request, which): WithQuery<Which>) -> Result<Json<Stats>> {
+    stats(&request, Some(&request.id), which).await
 }
 
-async fn stats(
-    console: &Console,
-    app: &str,
-    rule: Option<&str>,
-    which: Which,
-) -> Result<Json<Stats>> {
+async fn stats(request: &ApiRequest, rule: Option<&str>, which: Which) -> Result<Json<Stats>> {
     let range = TimeRange::parse(which.from.as_deref(), which.to.as_deref())?;
-    let steps = queries::steps(
-        &console.apps.hub(app)?,
-        &console.history,
-        TrafficScope { rule, machine: which.machine.as_deref() },
-        range,
-    )
-    .await?;
+    let scope = TrafficScope { rule, machine: which.machine.as_deref() };
+    let steps = queries::steps(&request.hub()?, &request.console.history, scope, range).await?;
     let mut totals = Sample::default();
     steps.points.values().for_each(|sample| totals.merge(sample));
     let step = |(at, sample): (&i64, &Sample)| Step { at: timestamp(*at), measures: sample.into() };
@@ -151,39 +133,28 @@ async fn stats(
 }
 
 /// List the busiest routes, methods, callers and clients of the last 10 seconds
-#[utoipa::path(get, path = "/apps/{app}/busiest", params(("app" = String, Path), Where),
+#[utoipa::path(get, path = "/apps/{app}/busiest", params(Where),
     responses((status = OK, body = Busiest)))]
-async fn get_busiest(
-    State(console): State<Console>,
-    PathAndQuery(app, Where { machine }): PathAndQuery<String, Where>,
-) -> Result<Json<Busiest>> {
-    Ok(Json(queries::busiest(&console.apps.hub(&app)?, machine.as_deref())?))
+async fn get_busiest(WithQuery(request, query): WithQuery<Where>) -> Result<Json<Busiest>> {
+    Ok(Json(queries::busiest(&request.hub()?, query.machine.as_deref())?))
 }
 
 /// List a per-key rule's busiest and most refused values of the last minute
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/values",
-    params(("app" = String, Path), ("id" = String, Path)),
     responses((status = OK, body = Values)))]
-async fn get_values(
-    State(console): State<Console>,
-    Path((app, id)): Path<(String, String)>,
-) -> Result<Json<Values>> {
-    Ok(Json(queries::values(&console.apps.hub(&app)?, &id)?))
+async fn get_values(request: ApiRequest) -> Result<Json<Values>> {
+    Ok(Json(queries::values(&request.hub()?, &request.id)?))
 }
 
 /// Say which rules match a described call, and why the others do not
-#[utoipa::path(post, path = "/apps/{app}/explain", params(("app" = String, Path)),
+#[utoipa::path(post, path = "/apps/{app}/explain",
     request_body(content = crate::schema::Call, description = "A call as for `/v1/check`, and optionally `machine`"),
     responses((status = OK, body = Explanation)))]
 async fn explain(
-    State(console): State<Console>,
-    Path(app): Path<String>,
+    request: ApiRequest,
     Body(mut call): Body<Map<String, Value>>,
 ) -> Result<Json<Explanation>> {
     let machine: Option<String> = parse(call.remove("machine").unwrap_or_default(), "machine")?;
-    let call = Description::from_json(&call.into())?;
-    Ok(Json(
-        queries::explain(&console.apps.hub(&app)?, &console.database, &call, machine.as_deref())
-            .await?,
-    ))
+    let (call, hub) = (Description::from_json(&call.into())?, request.hub()?);
+    Ok(Json(queries::explain(&hub, &request.console.database, &call, machine.as_deref()).await?))
 }

@@ -1,22 +1,51 @@
-//! Rolling a rule back, and an app's switch.
+//! A rule's revisions, rolling back to one, and an app's switch.
 
-use axum::extract::State;
-use axum::{Extension, Json};
+use axum::Json;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidegate_shared::protocol::Switch;
+use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, Path};
+use super::extract::{ApiRequest, Body};
 use super::shapes::{Answers, Written};
-use crate::Console;
-use crate::accounts::sessions::User;
-use crate::apps::commands;
+use crate::apps::{commands, queries};
+use crate::{Console, model};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new().routes(routes!(roll_back)).routes(routes!(set_switch))
+    OpenApiRouter::new()
+        .routes(routes!(list_revisions))
+        .routes(routes!(roll_back))
+        .routes(routes!(set_switch))
+}
+
+#[derive(Serialize, ToSchema)]
+struct RevisionList {
+    revisions: Vec<Revision>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Revision {
+    revision: String,
+    author: String,
+    #[schema(value_type = String, format = DateTime)]
+    at: Timestamp,
+    #[schema(value_type = crate::schema::Rule)]
+    rule: Rule,
+}
+
+/// List a rule's latest 100 revisions, newest first, also after its deletion
+#[utoipa::path(get, path = "/apps/{app}/rules/{id}/revisions",
+    responses((status = OK, body = RevisionList)))]
+async fn list_revisions(request: ApiRequest) -> Result<Json<RevisionList>> {
+    let stored =
+        queries::revisions(&request.hub()?, &request.console.database, &request.id).await?;
+    let shown =
+        |model::Revision { revision, rule, author, at }| Revision { revision, author, at, rule };
+    Ok(Json(RevisionList { revisions: stored.into_iter().map(shown).collect() }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -30,26 +59,13 @@ struct Rollback {
 
 /// Submit an earlier revision again. A deleted rule returns, disabled
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/rollback",
-    params(("app" = String, Path), ("id" = String, Path)),
     request_body = Rollback, responses((status = OK, body = Written)))]
-async fn roll_back(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path((app, id)): Path<(String, String)>,
-    Body(Rollback { to, revision }): Body<Rollback>,
-) -> Result<Json<Written>> {
-    Ok(Json(
-        commands::roll_back(
-            &console.apps.hub(&app)?,
-            &console.database,
-            &user.name,
-            &id,
-            &to,
-            revision.as_deref(),
-        )
-        .await?
-        .into(),
-    ))
+async fn roll_back(request: ApiRequest, Body(back): Body<Rollback>) -> Result<Json<Written>> {
+    let (hub, database, revision) =
+        (request.hub()?, &request.console.database, back.revision.as_deref());
+    let outcome =
+        commands::roll_back(&hub, database, request.actor(), &request.id, &back.to, revision);
+    Ok(Json(outcome.await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -69,15 +85,9 @@ struct Switched {
 }
 
 /// Set the switch over all of an app's rules and canaries
-#[utoipa::path(put, path = "/apps/{app}/switch", params(("app" = String, Path)),
+#[utoipa::path(put, path = "/apps/{app}/switch",
     request_body = AppSwitch, responses((status = OK, body = Switched)))]
-async fn set_switch(
-    State(console): State<Console>,
-    Extension(user): Extension<User>,
-    Path(app): Path<String>,
-    Body(switch): Body<AppSwitch>,
-) -> Result<Json<Switched>> {
-    let answers =
-        commands::set_switch(&console.apps.hub(&app)?, &user.name, switch.state).await?.into();
-    Ok(Json(Switched { state: switch.state, answers }))
+async fn set_switch(request: ApiRequest, Body(switch): Body<AppSwitch>) -> Result<Json<Switched>> {
+    let sent = commands::set_switch(&request.hub()?, request.actor(), switch.state).await?;
+    Ok(Json(Switched { state: switch.state, answers: sent.into() }))
 }

@@ -2,18 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use axum::extract::State;
+use axum::Json;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::error::Result;
-use super::extract::{Body, NoQuery, Nothing, Path};
+use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Deleted;
-use crate::accounts::sessions::User;
 use crate::model::{Scope, Topic};
 use crate::webhooks::WebhookView;
 use crate::{Console, accounts};
@@ -32,12 +30,8 @@ struct WebhookList {
 
 /// List the webhooks whose apps are all among the caller's, each with its last delivery
 #[utoipa::path(get, path = "/webhooks", responses((status = OK, body = WebhookList)))]
-async fn list_webhooks(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    _: NoQuery,
-) -> Json<WebhookList> {
-    Json(WebhookList { webhooks: console.accounts.webhooks(&admin) })
+async fn list_webhooks(request: ApiRequest) -> Json<WebhookList> {
+    Json(WebhookList { webhooks: request.console.accounts.webhooks(&request.user) })
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -63,38 +57,24 @@ struct AddedWebhook {
 #[utoipa::path(post, path = "/webhooks", request_body = NewWebhook,
     responses((status = CREATED, body = AddedWebhook)))]
 async fn add_webhook(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    _: NoQuery,
+    request: ApiRequest,
     Body(NewWebhook { url, name, events, apps }): Body<NewWebhook>,
 ) -> Result<(StatusCode, Json<AddedWebhook>)> {
     let topics = events.unwrap_or_else(|| Topic::ALL.into());
     let new = accounts::NewWebhook { name: name.as_deref(), url: &url, topics, apps };
-    let hook = console.accounts.add_webhook(&admin, new).await?;
+    let hook = request.console.accounts.add_webhook(&request.user, new).await?;
     Ok((StatusCode::CREATED, Json(AddedWebhook { id: hook.id, secret: hook.secret })))
 }
 
 /// Delete a webhook
-#[utoipa::path(delete, path = "/webhooks/{id}", params(("id" = String, Path)),
-    responses((status = OK, body = Deleted)))]
-async fn remove_webhook(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(id): Path<String>,
-    _: Body<Nothing>,
-) -> Result<Json<Deleted>> {
-    console.accounts.remove_webhook(&admin, &id).await?;
-    Ok(Json(Deleted { deleted: id }))
+#[utoipa::path(delete, path = "/webhooks/{id}", responses((status = OK, body = Deleted)))]
+async fn remove_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+    request.console.accounts.remove_webhook(&request.user, &request.id).await?;
+    Ok(Json(Deleted { deleted: request.id }))
 }
 
 /// Queue a test, whose result becomes the webhook's last delivery
-#[utoipa::path(post, path = "/webhooks/{id}/test", params(("id" = String, Path)),
-    responses((status = OK, body = WebhookView)))]
-async fn test_webhook(
-    State(console): State<Console>,
-    Extension(admin): Extension<User>,
-    Path(id): Path<String>,
-    _: Body<Nothing>,
-) -> Result<Json<WebhookView>> {
-    Ok(Json(console.accounts.test_webhook(&admin, &id)?))
+#[utoipa::path(post, path = "/webhooks/{id}/test", responses((status = OK, body = WebhookView)))]
+async fn test_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<WebhookView>> {
+    Ok(Json(request.console.accounts.test_webhook(&request.user, &request.id)?))
 }

@@ -1,11 +1,9 @@
 //! Optional search and paging for a list.
 
-use axum::extract::FromRequestParts;
-use axum::http::request::Parts;
-use serde::de::DeserializeOwned;
+use form_urlencoded::Parse;
 
 use super::error::{ApiError, Result};
-use super::extract::path;
+use super::extract::FromQuery;
 use crate::apps::queries::Search;
 
 /// The part of a list that a query asks for. By default, all of it.
@@ -20,21 +18,10 @@ pub(super) struct Window {
     limit: Option<usize>,
 }
 
-/// The parameters of a route's path, and its query.
-pub(super) struct PathAndWindow<T>(pub T, pub Window);
-
-impl<T: DeserializeOwned + Send, S: Sync> FromRequestParts<S> for PathAndWindow<T> {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
-        Ok(Self(path(parts).await?, Window::read(parts.uri.query().unwrap_or_default())?))
-    }
-}
-
-impl Window {
-    fn read(query: &str) -> Result<Self> {
+impl FromQuery for Window {
+    fn from_query(pairs: Parse) -> Result<Self> {
         let mut window = Self::default();
-        for (name, value) in form_urlencoded::parse(query.as_bytes()) {
+        for (name, value) in pairs {
             let refuse = |why| ApiError::invalid(name.clone(), why);
             let number = || value.parse().map_err(|_| refuse("must be a whole number, 0 or more"));
             let is_repeated = match &*name {
@@ -49,7 +36,9 @@ impl Window {
         }
         Ok(window)
     }
+}
 
+impl Window {
     /// The items asked for, and how many match in all unless it asked for everything.
     pub fn cut<T>(
         &self,

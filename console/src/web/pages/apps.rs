@@ -2,7 +2,6 @@
 
 use askama::Template;
 use axum::Form;
-use axum::extract::Path;
 use serde::Deserialize;
 
 use super::Visit;
@@ -34,7 +33,7 @@ pub struct NewApp {
 impl AppsPage {
     fn new(visit: &Visit) -> Self {
         let (frame, hubs) =
-            (visit.frame("", Tab::Rules), visit.console.apps.hubs(&visit.access.apps));
+            (visit.frame(Tab::Rules), visit.console.apps.hubs(&visit.user.access.apps));
         let apps = Vec::from_iter(hubs.iter().map(queries::app));
         let mut pager = Pager::new(&frame.live_url, "app");
         let apps = pager.cut(apps, |app| app.name.clone());
@@ -48,7 +47,7 @@ pub async fn list(visit: Visit) -> Page {
 
 pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
     let app = name.trim();
-    match visit.console.apps.add(&visit.user, app).await {
+    match visit.console.apps.add(visit.actor(), app).await {
         Ok(new) => {
             let command = Some(agent_command(&visit, app, &new.token));
             let flash = Flash::done(format!("Added {app}. Now connect its first agent."));
@@ -64,28 +63,23 @@ pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
     }
 }
 
-pub async fn ask_to_remove(visit: Visit, Path(app): Path<String>) -> Page {
-    let rules = count(queries::app(&visit.hub(&app)?).rules, "rule");
+pub async fn ask_to_remove(visit: Visit) -> Page {
+    let (hub, app) = (visit.hub()?, &visit.app);
+    let rules = count(queries::app(&hub).rules, "rule");
     Confirm {
-        frame: visit.frame(&app, Tab::Rules),
         question: format!("Remove the app {app}?"),
         consequence: format!(
             "This deletes its {rules} with every revision, its behaviours and its agent tokens, \
              and disconnects its agents. It cannot be undone."
         ),
-        machines: states(&queries::machines(&visit.hub(&app)?)),
+        machines: states(&queries::machines(&hub)),
         button: format!("Remove {app}"),
-        is_destructive: true,
-        back: "/".to_owned(),
-        ..Confirm::default()
+        ..Confirm::removal(visit.frame(Tab::Rules), "/")
     }
     .ask()
 }
 
-pub async fn remove(visit: Visit, Path(app): Path<String>) -> Page {
-    let flash = match visit.console.apps.remove(&visit.user, &app).await {
-        Ok(()) => Flash::done(format!("Removed {app}.")),
-        Err(error) => Flash::failed(&error),
-    };
-    visit.redirect("/", flash)
+pub async fn remove(visit: Visit) -> Page {
+    let removed = visit.console.apps.remove(visit.actor(), &visit.app).await;
+    visit.conclude("/", removed.map(|()| Flash::done(format!("Removed {}.", visit.app))))
 }

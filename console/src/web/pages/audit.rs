@@ -1,7 +1,7 @@
 //! The audit trail, of an app or of the accounts.
 
 use askama::Template;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 use serde_json::Value;
 use tidegate_shared::rule::{Action, CallType, Rule};
@@ -55,9 +55,9 @@ pub struct Searched {
     q: String,
 }
 
-pub async fn of_app(visit: Visit, Path(app): Path<String>, Query(search): Query<Searched>) -> Page {
-    visit.hub(&app)?;
-    show(&visit, visit.frame(&app, Tab::History), Some(&app), &search.q).await
+pub async fn of_app(visit: Visit, Query(search): Query<Searched>) -> Page {
+    let hub = visit.hub()?;
+    show(&visit, visit.frame(Tab::History), Some(hub.name()), &search.q).await
 }
 
 pub async fn of_accounts(visit: Visit, Query(search): Query<Searched>) -> Page {
@@ -78,21 +78,14 @@ impl Row {
     fn new(visit: &Visit, app: Option<&str>, id: i64, event: Event) -> Self {
         let sides = [&event.before, &event.after].map(|it| it.as_ref().unwrap_or(&Value::Null));
         let rule = app.zip(event.rule_id.as_deref());
-        let stored =
-            rule.and_then(|(app, id)| queries::stored_rule(&visit.hub(app).ok()?, id).ok());
+        let stored = rule.and_then(|(_, id)| queries::stored_rule(&visit.hub().ok()?, id).ok());
         let (detail, difference) = describe(sides);
         let way_back = rule.and_then(|(app, id)| {
             // The version before such a change was off, so going back to it would not undo it.
             let turned_on = sides[0]["enabled"] == false && sides[1]["enabled"] == true;
-            if turned_on
-                && stored
-                    .as_ref()
-                    .is_some_and(|it| it.enabled && sides[1]["revision"] == it.revision)
-            {
-                return Some((
-                    "Undo by disabling…",
-                    format!("{}/change?do=disable-all", rule_url(app, id)),
-                ));
+            let stands = |it: &StoredRule| it.enabled && sides[1]["revision"] == it.revision;
+            if turned_on && stored.as_deref().is_some_and(stands) {
+                return Some(("Undo by disabling…", rule_url(app, id) + "/change?do=disable-all"));
             }
             let (words, to) = way_back(event.action, sides, stored.as_deref())?;
             Some((words, rollback::url(app, id, to, stored.as_ref().map_or("", |it| &it.revision))))
@@ -106,10 +99,8 @@ fn describe(sides: [&Value; 2]) -> (Option<String>, Option<Difference>) {
     if let Some(machines) = sides[1]["canary"].as_str().and(sides[1]["machines"].as_array()) {
         let ending = Ending::deserialize(&sides[1]["reason"]).ok();
         let why = ending.map(|why| format!(", because {}", why.in_words())).unwrap_or_default();
-        return (
-            Some(format!("On {}{why}.", names(machines.iter().flat_map(Value::as_str)))),
-            None,
-        );
+        let machines = names(machines.iter().flat_map(Value::as_str));
+        return (Some(format!("On {machines}{why}.")), None);
     }
     let [old, new] = sides.map(|side| Rule::from_json(&side["rule"]).ok());
     let mut difference = match (&old, &new) {

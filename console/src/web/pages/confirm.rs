@@ -27,6 +27,11 @@ pub struct Confirm {
 }
 
 impl Confirm {
+    /// The start of a question about something that cannot be undone.
+    pub fn removal(frame: Frame, back: impl Into<String>) -> Self {
+        Self { frame, back: back.into(), is_destructive: true, ..Self::default() }
+    }
+
     pub fn ask(mut self) -> Page {
         self.frame.live_url.clear();
         render(&self)

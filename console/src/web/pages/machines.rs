@@ -1,7 +1,7 @@
 //! An app's machines, and the tokens that their agents connect with.
 
 use askama::Template;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 
 use super::Visit;
@@ -29,26 +29,25 @@ pub struct Named {
     name: String,
 }
 
-pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
-    let (machines, tokens) =
-        (queries::machines(&visit.hub(&app)?), queries::agent_tokens(&visit.hub(&app)?));
-    let frame = visit.frame(&app, Tab::Machines);
+pub async fn list(visit: Visit) -> Page {
+    let (hub, frame) = (visit.hub()?, visit.frame(Tab::Machines));
     let mut pager = Pager::new(&frame.live_url, "machine");
-    let machines = pager.cut(machines, MachineView::words);
-    render(&MachinesPage { frame, machines, pager, tokens })
+    let machines = pager.cut(queries::machines(&hub), MachineView::words);
+    render(&MachinesPage { frame, machines, pager, tokens: queries::agent_tokens(&hub) })
 }
 
-pub async fn add_token(visit: Visit, Path(app): Path<String>) -> Page {
-    let added = commands::add_agent_token(&visit.hub(&app)?, &visit.user).await.map(|new| Flash {
-        command: Some(agent_command(&visit, &app, &new.token)),
+pub async fn add_token(visit: Visit) -> Page {
+    let added = commands::add_agent_token(&visit.hub()?, visit.actor()).await.map(|new| Flash {
+        command: Some(agent_command(&visit, &visit.app, &new.token)),
         ..Flash::done(format!("Added the agent token {}.", new.id))
     });
-    finish(&visit, &app, added)
+    finish(&visit, added)
 }
 
-pub async fn ask_to_delete_token(visit: Visit, Path((app, id)): Path<(String, String)>) -> Page {
-    let token = queries::agent_tokens(&visit.hub(&app)?).into_iter().find(|token| token.id == id);
-    let consequence = match token.ok_or_else(|| Error::not_found("agent token", &id))?.agents {
+pub async fn ask_to_delete_token(visit: Visit) -> Page {
+    let id = &visit.id;
+    let token = queries::agent_tokens(&visit.hub()?).into_iter().find(|token| token.id == *id);
+    let consequence = match token.ok_or_else(|| Error::not_found("agent token", id))?.agents {
         0 => "No agent is connected with it now. One that still has it will be refused.".to_owned(),
         agents => format!(
             "This disconnects {} at once. An agent keeps enforcing its rules, but gets no change \
@@ -57,56 +56,40 @@ pub async fn ask_to_delete_token(visit: Visit, Path((app, id)): Path<(String, St
         ),
     };
     Confirm {
-        frame: visit.frame(&app, Tab::Machines),
         question: format!("Delete the agent token {id}?"),
         consequence,
         button: "Delete the token".to_owned(),
-        is_destructive: true,
-        back: Tab::Machines.url(&app),
-        ..Confirm::default()
+        ..Confirm::removal(visit.frame(Tab::Machines), Tab::Machines.url(&visit.app))
     }
     .ask()
 }
 
-pub async fn delete_token(visit: Visit, Path((app, id)): Path<(String, String)>) -> Page {
-    let deleted = commands::delete_agent_token(&visit.hub(&app)?, &visit.user, &id).await;
-    finish(&visit, &app, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
+pub async fn delete_token(visit: Visit) -> Page {
+    let deleted = commands::delete_agent_token(&visit.hub()?, visit.actor(), &visit.id).await;
+    finish(&visit, deleted.map(|()| Flash::done(format!("Deleted the agent token {}.", visit.id))))
 }
 
-pub async fn ask_to_forget(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name }): Query<Named>,
-) -> Page {
-    let machine =
-        queries::machines(&visit.hub(&app)?).into_iter().find(|machine| machine.name == name);
+pub async fn ask_to_forget(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
+    let machine = queries::machines(&visit.hub()?).into_iter().find(|machine| machine.name == name);
     Confirm {
         machines: states(&[machine.ok_or_else(|| Error::not_found("machine", &name))?]),
-        frame: visit.frame(&app, Tab::Machines),
         question: format!("Forget {name}?"),
         consequence: "This drops the machine's own enable and disable settings, and ends its \
                       canaries. If its agent connects again, it returns as a new machine."
             .to_owned(),
         button: "Forget the machine".to_owned(),
-        is_destructive: true,
-        back: Tab::Machines.url(&app),
-        ..Confirm::default()
+        ..Confirm::removal(visit.frame(Tab::Machines), Tab::Machines.url(&visit.app))
     }
     .ask()
 }
 
-pub async fn forget(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name }): Query<Named>,
-) -> Page {
-    let forgotten = commands::forget_machine(&visit.hub(&app)?, &visit.user, &name).await;
-    finish(&visit, &app, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
+pub async fn forget(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
+    let forgotten = commands::forget_machine(&visit.hub()?, visit.actor(), &name).await;
+    finish(&visit, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
 }
 
-fn finish(visit: &Visit, app: &str, result: Result<Flash>) -> Page {
-    visit.hub(app)?;
-    visit.redirect(&Tab::Machines.url(app), result.unwrap_or_else(|error| Flash::failed(&error)))
+fn finish(visit: &Visit, outcome: Result<Flash>) -> Page {
+    visit.conclude(&Tab::Machines.url(visit.hub()?.name()), outcome)
 }
 
 pub fn states(machines: &[MachineView]) -> Vec<(String, Vec<Badge>)> {

@@ -4,11 +4,11 @@ use std::net::SocketAddr;
 
 use askama::Template;
 use axum::Form;
-use axum::extract::{ConnectInfo, FromRequestParts, Query, State};
+use axum::extract::{ConnectInfo, FromRequestParts, Path, Query, State};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, Uri, header};
-use axum::response::{IntoResponse, Redirect};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum_extra::extract::CookieJar;
 use axum_extra::extract::cookie::{Cookie, SameSite};
 use serde::Deserialize;
@@ -18,9 +18,8 @@ use super::layout::frame::{Failure, Frame, Page, Tab, render, render_as};
 use crate::Console;
 use crate::accounts::sessions::User;
 use crate::fleet::Hub;
-use crate::model::Access;
 use crate::model::error::Error;
-use crate::web::policy::{Intent, Route};
+use crate::web::policy::{Intent, PathNames, Route};
 
 /// The page's script sends this header, and wants a status in place of the login page.
 pub const BACKGROUND: &str = "x-tidegate-background";
@@ -28,8 +27,10 @@ pub const BACKGROUND: &str = "x-tidegate-background";
 /// A request from a user who is logged in. Pages reach the console only through this.
 pub struct Visit {
     pub console: Console,
-    pub user: String,
-    pub access: Access,
+    pub user: User,
+    /// These two are the path's [`PathNames`].
+    pub app: String,
+    pub id: String,
     /// Whether the page's script asks, not the user.
     pub is_background: bool,
     /// The console's address, as this browser reaches it.
@@ -42,16 +43,22 @@ pub struct Visit {
 }
 
 impl FromRequestParts<Console> for Visit {
-    type Rejection = Failure;
+    type Rejection = Response;
 
-    async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self, Failure> {
+    async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self, Response> {
+        let names = Path::from_request_parts(parts, console).await;
+        let Path(PathNames { app, id }) = names.map_err(IntoResponse::into_response)?;
         let admitted = parts.extensions.get::<User>().zip(parts.extensions.get::<Route>());
-        let (user, route) =
-            admitted.ok_or_else(|| Error::internal("a page is not behind the login"))?;
+        let Some((user, route)) = admitted else {
+            return Err(
+                Failure::from(Error::internal("a page is not behind the login")).into_response()
+            );
+        };
         Ok(Self {
             console: console.clone(),
-            user: user.name.clone(),
-            access: user.access.clone(),
+            user: user.clone(),
+            app,
+            id,
             is_background: parts.headers.contains_key(BACKGROUND),
             origin: origin(&parts.headers, &parts.uri),
             session: key(&parts.headers),
@@ -63,20 +70,20 @@ impl FromRequestParts<Console> for Visit {
 }
 
 impl Visit {
-    pub fn hub(&self, app: &str) -> Result<Hub, Error> {
-        self.console.apps.hub(app)
+    pub fn hub(&self) -> Result<Hub, Error> {
+        self.console.apps.hub(&self.app)
     }
 
     /// The frame of a page that keeps itself up to date.
-    pub fn frame(&self, app: &str, tab: Tab) -> Frame {
+    pub fn frame(&self, tab: Tab) -> Frame {
         let take_flash = || self.flashes.take(&self.session, self.uri.path());
         Frame {
-            user: self.user.clone(),
-            access: self.access.clone(),
-            may_post: self.route.allows(&self.access, Intent::Change).is_ok(),
-            switch: self.hub(app).map(|hub| hub.app().switch).unwrap_or_default(),
+            user: self.user.name.clone(),
+            access: self.user.access.clone(),
+            may_post: self.route.allows(&self.user.access, Intent::Change).is_ok(),
+            switch: self.hub().map(|hub| hub.app().switch).unwrap_or_default(),
             section: "/",
-            app: app.to_owned(),
+            app: self.app.clone(),
             tab,
             live_url: address(&self.uri).to_owned(),
             flash: if self.is_background { None } else { take_flash() },
@@ -85,17 +92,23 @@ impl Visit {
 
     /// The frame of a page outside any app, under the link to `section`.
     pub fn section(&self, section: &'static str) -> Frame {
-        Frame { section, ..self.frame("", Tab::Elsewhere) }
+        Frame { section, ..self.frame(Tab::Elsewhere) }
     }
 
-    pub fn caller(&self) -> User {
-        User { name: self.user.clone(), access: self.access.clone() }
+    /// As the audit trail records it.
+    pub fn actor(&self) -> &str {
+        &self.user.name
     }
 
     /// Ends an action: the browser loads `path`, which shows `flash` once.
     pub fn redirect(&self, path: &str, flash: Flash) -> Page {
         self.flashes.put(&self.session, path, flash);
         Ok(Redirect::to(path).into_response())
+    }
+
+    /// The same for an action that may have failed, in which case the page says why.
+    pub fn conclude(&self, path: &str, outcome: Result<Flash, Error>) -> Page {
+        self.redirect(path, outcome.unwrap_or_else(|error| Flash::failed(&error)))
     }
 }
 

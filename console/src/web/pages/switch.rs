@@ -2,7 +2,6 @@
 
 use askama::Template;
 use axum::Form;
-use axum::extract::Path;
 use serde::Deserialize;
 use tidegate_shared::protocol::Switch;
 
@@ -37,17 +36,14 @@ pub struct Chosen {
     state: Switch,
 }
 
-pub async fn show(visit: Visit, Path(app): Path<String>) -> Page {
-    let machines = queries::machines(&visit.hub(&app)?);
-    render(&SwitchPage { frame: visit.frame(&app, Tab::Elsewhere), machines })
+pub async fn show(visit: Visit) -> Page {
+    let machines = queries::machines(&visit.hub()?);
+    render(&SwitchPage { frame: visit.frame(Tab::Elsewhere), machines })
 }
 
-pub async fn set(
-    visit: Visit,
-    Path(app): Path<String>,
-    Form(Chosen { state }): Form<Chosen>,
-) -> Page {
-    let answers = commands::set_switch(&visit.hub(&app)?, &visit.user, state).await?;
+pub async fn set(visit: Visit, Form(Chosen { state }): Form<Chosen>) -> Page {
+    let answers = commands::set_switch(&visit.hub()?, visit.actor(), state).await?;
+    let app = &visit.app;
     let message = format!("Set {app} to “{}”.", Badge::of_switch(&state).word);
     visit.redirect(&format!("/apps/{app}/switch"), Flash::delivered(message, answers))
 }

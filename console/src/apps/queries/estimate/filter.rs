@@ -22,28 +22,7 @@ pub(super) struct TargetFilter<'a> {
 
 impl<'a> TargetFilter<'a> {
     pub fn new(rule: &'a Rule) -> Self {
-        let source = match &rule.targets[..] {
-            [target] => match &target.conditions[..] {
-                [only] => {
-                    let value = match only.value.as_array().map(Vec::as_slice) {
-                        Some([one]) => one.as_str(),
-                        _ => only.value.as_str(),
-                    };
-                    match (&only.key, only.op, value) {
-                        (Key::Caller, Operator::Eq, Some(name)) => Some((0, name.to_owned())),
-                        (Key::Ip, Operator::Eq, Some(ip)) if !ip.contains(':') => {
-                            Some((1, ip.to_owned()))
-                        }
-                        (Key::Ip, Operator::Cidr, Some(net)) if net.ends_with("::/64") => {
-                            Some((1, net.to_owned()))
-                        }
-                        _ => None,
-                    }
-                }
-                _ => None,
-            },
-            _ => None,
-        };
+        let source = sole_source(rule);
         Self { rule, source, judged: HashMap::new(), is_partial: false, is_cut_short: false }
     }
 
@@ -94,4 +73,20 @@ impl<'a> TargetFilter<'a> {
         self.judged.insert(name.to_owned(), counts);
         counts
     }
+}
+
+fn sole_source(rule: &Rule) -> Option<(usize, String)> {
+    let [target] = &rule.targets[..] else { return None };
+    let [only] = &target.conditions[..] else { return None };
+    let value = match only.value.as_array().map(Vec::as_slice) {
+        Some([one]) => one.as_str()?,
+        _ => only.value.as_str()?,
+    };
+    let list = match (&only.key, only.op) {
+        (Key::Caller, Operator::Eq) => 0,
+        (Key::Ip, Operator::Eq) if !value.contains(':') => 1,
+        (Key::Ip, Operator::Cidr) if value.ends_with("::/64") => 1,
+        _ => return None,
+    };
+    Some((list, value.to_owned()))
 }

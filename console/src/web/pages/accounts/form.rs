@@ -20,7 +20,7 @@ pub struct AccountForm {
 impl AccountForm {
     /// Set to the least role, on all the apps that the user may hand out.
     pub fn blank(visit: &Visit) -> Self {
-        Self::showing(visit, &Access { role: Role::Viewer, apps: visit.access.apps.clone() })
+        Self::showing(visit, &Access { role: Role::Viewer, apps: visit.user.access.apps.clone() })
     }
 
     pub fn showing(visit: &Visit, access: &Access) -> Self {
@@ -36,7 +36,7 @@ impl AccountForm {
     }
 
     fn of(visit: &Visit, input: FormInput) -> Self {
-        let apps = visit.console.apps.hubs(&visit.access.apps);
+        let apps = visit.console.apps.hubs(&visit.user.access.apps);
         let apps = apps.iter().map(|hub| hub.name().to_owned()).collect();
         Self { status: StatusCode::OK, apps, input, fault: None }
     }

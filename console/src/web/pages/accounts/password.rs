@@ -33,7 +33,7 @@ pub async fn change(
     let input = AccountForm::read(&visit, &body)?;
     let [current, password, again] = ["current", "password", "again"].map(|it| input.get(it));
     let changed = if password == again {
-        let session = (&*visit.user, &*visit.session);
+        let session = (visit.actor(), &*visit.session);
         visit.console.sessions.change_own_password(session, current, password, client.ip()).await
     } else {
         Err(Error::invalid("again", "differs from the first; type both again"))

@@ -2,7 +2,6 @@
 
 use askama::Template;
 use axum::body::Bytes;
-use axum::extract::Path;
 
 use super::form::AccountForm;
 use crate::accounts::NewWebhook;
@@ -33,7 +32,7 @@ pub async fn list(visit: Visit) -> Page {
 pub async fn post(visit: Visit, body: Bytes) -> Page {
     let input = AccountForm::read(&visit, &body)?;
     if !input.get("test").is_empty() {
-        let hook = visit.console.accounts.test_webhook(&visit.caller(), input.get("test"))?;
+        let hook = visit.console.accounts.test_webhook(&visit.user, input.get("test"))?;
         let message = format!("Queued a test for “{}”. Its result appears below.", hook.name);
         return visit.redirect(URL, Flash::done(message));
     }
@@ -43,7 +42,7 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
         topics: Topic::ALL.into_iter().filter(|it| input.has("events", it.name())).collect(),
         apps: input.scope(),
     };
-    match visit.console.accounts.add_webhook(&visit.caller(), new).await {
+    match visit.console.accounts.add_webhook(&visit.user, new).await {
         Ok(hook) => {
             let secret = Some(("The receiver checks signatures with this key.", hook.secret));
             let flash = Flash::done(format!("Added the webhook “{}”.", hook.name));
@@ -53,29 +52,26 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
     }
 }
 
-pub async fn ask_to_remove(visit: Visit, Path(id): Path<String>) -> Page {
-    let hook = visit.console.accounts.webhook(&visit.caller(), &id)?;
+pub async fn ask_to_remove(visit: Visit) -> Page {
+    let hook = visit.console.accounts.webhook(&visit.user, &visit.id)?;
     Confirm {
-        frame: visit.section(URL),
         question: format!("Delete the webhook “{}”?", hook.name),
         consequence: format!("{} gets no more events, not even those that wait.", hook.origin),
         button: "Delete the webhook".to_owned(),
-        is_destructive: true,
-        back: URL.to_owned(),
-        ..Confirm::default()
+        ..Confirm::removal(visit.section(URL), URL)
     }
     .ask()
 }
 
-pub async fn remove(visit: Visit, Path(id): Path<String>) -> Page {
-    visit.console.accounts.remove_webhook(&visit.caller(), &id).await?;
+pub async fn remove(visit: Visit) -> Page {
+    visit.console.accounts.remove_webhook(&visit.user, &visit.id).await?;
     visit.redirect(URL, Flash::done("Deleted the webhook."))
 }
 
 fn show(visit: &Visit, input: AccountForm) -> Page {
     let frame = visit.section(URL);
     let mut pager = Pager::new(&frame.live_url, "webhook");
-    let hooks = visit.console.accounts.webhooks(&visit.caller());
+    let hooks = visit.console.accounts.webhooks(&visit.user);
     let hooks = pager.cut(hooks, |hook| format!("{} {} {}", hook.name, hook.origin, hook.apps));
     render_as(input.status, &WebhooksPage { frame, hooks, pager, input })
 }

@@ -50,13 +50,11 @@ impl Frame {
             ("/webhooks", "Webhooks"),
             ("/history", "History"),
         ];
-        &ALL[..if self.access.is_full() {
-            5
-        } else if self.is_admin() {
-            4
-        } else {
-            1
-        }]
+        match self.access.role {
+            Role::Admin if self.access.is_full() => ALL,
+            Role::Admin => &ALL[..4],
+            _ => &ALL[..1],
+        }
     }
 
     pub fn switch_badge(&self) -> Badge {

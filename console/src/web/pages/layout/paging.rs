@@ -56,16 +56,8 @@ impl Pager {
             found.map(|(_, value)| value).unwrap_or_default()
         };
         let (typed, page) = (value("q").trim().to_owned(), value("page").parse().unwrap_or(1));
-        Self {
-            address: address.to_owned(),
-            noun,
-            prefix,
-            anchor,
-            typed,
-            page,
-            size: 50,
-            matching: 0,
-        }
+        let address = address.to_owned();
+        Self { address, noun, prefix, anchor, typed, page, size: 50, matching: 0 }
     }
 
     /// In place of 50 items a page.

@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use tidegate_shared::rule::{Limit, Rule};
 
-use crate::Console;
-use crate::apps::queries;
+use crate::apps::queries::{self, Ranked};
+use crate::fleet::Hub;
 use crate::model::error::Result;
 
 /// The recent seconds that the suggested threshold is taken from.
@@ -12,12 +12,7 @@ const RECENT_SECONDS: usize = 5;
 
 /// `list` is the busiest list that `name` is from. The threshold is half of what the busiest
 /// machine gets now, which the preview then invites the user to improve on.
-pub fn rule_for_busy(
-    console: &Console,
-    app: &str,
-    list: &str,
-    name: &str,
-) -> Result<Option<Value>> {
+pub fn rule_for_busy(hub: &Hub, list: &str, name: &str) -> Result<Option<Value>> {
     let everywhere = |key, op, value: Value| json!({"path": "/**", "conditions": [{"key": key, "op": op, "value": value}]});
     let (kind, target) = match (list, name.split_once(' ')) {
         ("routes", Some((method, path))) => ("web", json!({"path": path, "methods": [method]})),
@@ -27,20 +22,16 @@ pub fn rule_for_busy(
         ("clients", _) if name.contains('/') => ("web", everywhere("ip", "cidr", json!([name]))),
         ("clients", _) => ("web", everywhere("ip", "eq", name.into())),
         ("callers", _) => {
-            let (busiest, mut target) = (
-                queries::busiest(&console.apps.hub(app)?, None)?,
-                everywhere("caller", "eq", name.into()),
-            );
-            let calls =
-                |list: &[crate::apps::queries::Ranked]| list.first().map_or(0, |it| it.calls);
+            let busiest = queries::busiest(hub, None)?;
+            let mut target = everywhere("caller", "eq", name.into());
+            let calls = |list: &[Ranked]| list.first().map_or(0, |it| it.calls);
             // No method target covers every interface, so this offers the busiest.
             match busiest.methods.first().and_then(|it| it.name.split_once(' ')) {
                 Some((interface, _)) if calls(&busiest.methods) > calls(&busiest.routes) => {
                     let conditions = target["conditions"].take();
-                    (
-                        "method",
-                        json!({"interface": interface, "method": "*", "conditions": conditions}),
-                    )
+                    target =
+                        json!({"interface": interface, "method": "*", "conditions": conditions});
+                    ("method", target)
                 }
                 _ => ("web", target),
             }
@@ -52,7 +43,7 @@ pub fn rule_for_busy(
         json!({"name": rule_name(name), "type": kind, "targets": [target], "limits": limits});
     if let Ok(rule) = Rule::from_json(&json)
         && let Some(rate) = rule.limits.first().and_then(Limit::rate)
-        && let Some(estimate) = queries::estimate(&console.apps.hub(app)?, &rule, rate)
+        && let Some(estimate) = queries::estimate(hub, &rule, rate)
         && let Some(peak @ 1..) = estimate.busiest.iter().rev().take(RECENT_SECONDS).max()
     {
         json["limits"][0]["threshold"] = round(peak / 2).into();

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::body::Bytes;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use tidegate_shared::rule::{Action, CallType};
@@ -44,9 +44,9 @@ pub struct Named {
     name: String,
 }
 
-pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
-    let behaviors = queries::behaviors(&visit.hub(&app)?);
-    let frame = visit.frame(&app, Tab::Behaviors);
+pub async fn list(visit: Visit) -> Page {
+    let behaviors = queries::behaviors(&visit.hub()?);
+    let frame = visit.frame(Tab::Behaviors);
     let mut pager = Pager::new(&frame.live_url, "behaviour");
     let behaviors = pager.cut(behaviors, |it| {
         format!("{} {} {}", it.name, sentence(&it.action), it.used_by.join(" "))
@@ -54,46 +54,37 @@ pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
     render(&BehaviorsPage { frame, behaviors, pager })
 }
 
-pub async fn open(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name }): Query<Named>,
-) -> Page {
+pub async fn open(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
     let action = match name.as_str() {
         "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
-        name => queries::behavior(&visit.hub(&app)?, name)?.action,
+        name => queries::behavior(&visit.hub()?, name)?.action,
     };
     let form = Form::for_behavior(FormInput::of_behavior(&name, &action));
-    render(&EditorPage::new(&visit, &app, &name, form)?)
+    render(&EditorPage::new(&visit, &name, form)?)
 }
 
-pub async fn post(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name: edited }): Query<Named>,
-    body: Bytes,
-) -> Page {
+pub async fn post(visit: Visit, Query(Named { name: edited }): Query<Named>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (command, was_checked) = (input.take("do"), !input.take("checked").is_empty());
     if !edited.is_empty() {
         input.set("name", &edited);
     }
-    let mut page = EditorPage::new(&visit, &app, &edited, Form::for_behavior(input))?;
+    let mut page = EditorPage::new(&visit, &edited, Form::for_behavior(input))?;
     page.checked = was_checked || command != "refresh";
     let behavior = if page.checked { page.form.behavior() } else { None };
     let Some((name, action)) = behavior.filter(|_| command == "save") else {
         return render_as(page.form.status(), &page);
     };
     // Saving overwrites, which nobody who adds a behaviour means to do.
-    let saved = if edited.is_empty() && queries::behavior(&visit.hub(&app)?, &name).is_ok() {
+    let saved = if edited.is_empty() && queries::behavior(&visit.hub()?, &name).is_ok() {
         Err(Error::NameTaken { kind: "behaviour", name: name.clone() })
     } else {
-        commands::put_behavior(&visit.hub(&app)?, &visit.user, &name, action).await
+        commands::put_behavior(&visit.hub()?, visit.actor(), &name, action).await
     };
     match saved {
         Ok(answers) => {
             let flash = Flash::delivered(format!("Saved “{name}”."), answers);
-            visit.redirect(&Tab::Behaviors.url(&app), flash)
+            visit.redirect(&Tab::Behaviors.url(&visit.app), flash)
         }
         Err(error) => {
             page.form.refuse(&error);
@@ -102,49 +93,35 @@ pub async fn post(
     }
 }
 
-pub async fn ask_to_delete(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name }): Query<Named>,
-) -> Page {
-    let behavior = queries::behavior(&visit.hub(&app)?, &name)?;
+pub async fn ask_to_delete(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
+    let behavior = queries::behavior(&visit.hub()?, &name)?;
     if !behavior.used_by.is_empty() {
         let why =
             format!("“{name}” cannot be deleted while in use by {}.", names(&behavior.used_by));
         return Err(Failure::new(StatusCode::CONFLICT, why));
     }
     Confirm {
-        frame: visit.frame(&app, Tab::Behaviors),
         question: format!("Delete the behaviour “{name}”?"),
         consequence: "No stored rule uses it, so no machine will answer differently.".to_owned(),
         sentence: Some(sentence(&behavior.action)),
         button: "Delete the behaviour".to_owned(),
-        is_destructive: true,
-        back: Tab::Behaviors.url(&app),
-        ..Confirm::default()
+        ..Confirm::removal(visit.frame(Tab::Behaviors), Tab::Behaviors.url(&visit.app))
     }
     .ask()
 }
 
-pub async fn delete(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name }): Query<Named>,
-) -> Page {
-    visit.hub(&app)?;
-    let flash = match commands::delete_behavior(&visit.hub(&app)?, &visit.user, &name).await {
-        Ok(answers) => Flash::delivered(format!("Deleted “{name}”."), answers),
-        Err(error) => Flash::failed(&error),
-    };
-    visit.redirect(&Tab::Behaviors.url(&app), flash)
+pub async fn delete(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
+    let deleted = commands::delete_behavior(&visit.hub()?, visit.actor(), &name).await;
+    let flash = deleted.map(|answers| Flash::delivered(format!("Deleted “{name}”."), answers));
+    visit.conclude(&Tab::Behaviors.url(&visit.app), flash)
 }
 
 impl EditorPage {
-    fn new(visit: &Visit, app: &str, name: &str, form: Form) -> Result<Self> {
+    fn new(visit: &Visit, name: &str, form: Form) -> Result<Self> {
         Ok(Self {
-            machines: queries::machines(&visit.hub(app)?),
-            existing: queries::behavior(&visit.hub(app)?, name).ok(),
-            frame: visit.frame(app, Tab::Behaviors),
+            machines: queries::machines(&visit.hub()?),
+            existing: queries::behavior(&visit.hub()?, name).ok(),
+            frame: visit.frame(Tab::Behaviors),
             form,
             checked: false,
         })

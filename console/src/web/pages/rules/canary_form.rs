@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::selector::{Flaw, Selector};
-use crate::Console;
 use crate::apps::queries::{LiveCanary, MachineView, Search};
+use crate::fleet::Hub;
 use crate::model::{CanaryLimits, Guard};
 use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
 
@@ -54,7 +54,7 @@ impl CanaryForm {
     }
 
     /// Takes its own fields out of a posted form.
-    pub fn take(posted: &mut FormInput, console: &Console, app: &str) -> Self {
+    pub fn take(posted: &mut FormInput, hub: &Hub) -> Self {
         let mut limits = FormInput::default();
         for LimitInput(name, ..) in [TTL, PERCENT, CALLS] {
             limits.set(name, posted.take(name));
@@ -65,7 +65,7 @@ impl CanaryForm {
             by_selector,
             ticked: posted.take("machine").lines().map(str::to_owned).collect(),
             find: posted.take("find"),
-            meaning: (by_selector && !selector.is_blank()).then(|| selector.resolve(console, app)),
+            meaning: (by_selector && !selector.is_blank()).then(|| selector.resolve(hub)),
             shown: selector.pinned(&posted.take("shown")),
             selector,
             limit_fields: limits,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use axum::body::Bytes;
-use axum::extract::{Path, RawQuery};
+use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 
@@ -38,13 +38,13 @@ struct Change {
     revision: String,
 }
 
-pub async fn ask(visit: Visit, Path((app, id)): Path<(String, String)>, query: RawQuery) -> Page {
-    let view = queries::rule(&visit.hub(&app)?, &id)?;
-    let back = rule_url(&app, &id);
+pub async fn ask(visit: Visit, query: RawQuery) -> Page {
+    let view = queries::rule(&visit.hub()?, &visit.id)?;
+    let back = rule_url(&visit.app, &visit.id);
     let query = parse(query)?;
     let (selector, mut selected) = (Selector::read(&query), None);
     if query.get("do").ends_with("-selected") {
-        let Ok(names) = selector.resolve(&visit.console, &app) else {
+        let Ok(names) = selector.resolve(&visit.hub()?) else {
             // The rule's page says what is wrong, beside what was typed.
             let typed = with_parameter(&format!("{back}?refused=1"), "labels", &selector.labels);
             let typed = with_parameter(&typed, "percent", &selector.percent);
@@ -70,7 +70,7 @@ pub async fn ask(visit: Visit, Path((app, id)): Path<(String, String)>, query: R
     let promoted = canary.filter(|_| change.verb == Verb::Promote);
     let stored = view.stored.rule.as_ref();
     Confirm {
-        frame: visit.frame(&app, Tab::Rules),
+        frame: visit.frame(Tab::Rules),
         question,
         consequence: consequence.to_owned(),
         sentence: Some(
@@ -87,24 +87,21 @@ pub async fn ask(visit: Visit, Path((app, id)): Path<(String, String)>, query: R
     .ask()
 }
 
-pub async fn act(
-    visit: Visit,
-    Path((app, id)): Path<(String, String)>,
-    query: RawQuery,
-    body: Bytes,
-) -> Page {
-    let view = queries::rule(&visit.hub(&app)?, &id)?;
+pub async fn act(visit: Visit, query: RawQuery, body: Bytes) -> Page {
+    let view = queries::rule(&visit.hub()?, &visit.id)?;
     let (query, body) =
         (parse(query)?, FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?);
     let selected = Selector::read(&query).pinned(body.get("shown"));
-    let done = match Change::read(&query, selected, &view) {
-        Ok(change) => change.apply(&visit, &app, &id).await.map(|flash| (change.verb, flash)),
-        Err(error) => Err(error),
+    let back = rule_url(&visit.app, &visit.id);
+    let change = match Change::read(&query, selected, &view) {
+        Ok(change) => change,
+        Err(error) => return visit.redirect(&back, Flash::failed(&error)),
     };
-    match done {
-        Ok((Verb::Delete, flash)) => visit.redirect(&Tab::Rules.url(&app), flash),
-        Ok((_, flash)) => visit.redirect(&rule_url(&app, &id), flash),
-        Err(error) => visit.redirect(&rule_url(&app, &id), Flash::failed(&error)),
+    match change.apply(&visit).await {
+        Ok(flash) if change.verb == Verb::Delete => {
+            visit.redirect(&Tab::Rules.url(&visit.app), flash)
+        }
+        outcome => visit.conclude(&back, outcome),
     }
 }
 
@@ -197,40 +194,26 @@ impl Change {
         (format!("{verb} {preposition} {reach}"), question, consequence)
     }
 
-    async fn apply(&self, visit: &Visit, app: &str, id: &str) -> Result<Flash> {
-        let (console, user) = (&visit.console, &visit.user);
+    async fn apply(&self, visit: &Visit) -> Result<Flash> {
+        let (hub, actor, id) = (&visit.hub()?, visit.actor(), &visit.id);
         let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
         let choice = choice.as_ref();
-        let (done, outcome) = match self.verb {
-            Verb::Enable => (
-                "Enabled",
-                commands::set_enabled(&console.apps.hub(app)?, user, id, true, choice).await?,
-            ),
-            Verb::Disable => (
-                "Disabled",
-                commands::set_enabled(&console.apps.hub(app)?, user, id, false, choice).await?,
-            ),
-            Verb::Withdraw => (
-                "Withdrew the canary of",
-                commands::withdraw(&console.apps.hub(app)?, user, id, choice).await?,
-            ),
-            Verb::Promote => {
-                let token = self.canary.as_ref().map(|canary| canary.token.as_str());
-                (
-                    "Promoted the canary of",
-                    commands::promote(&console.apps.hub(app)?, user, id, &self.revision, token)
-                        .await?,
-                )
-            }
-            Verb::Delete => {
-                ("Deleted", commands::delete_rule(&console.apps.hub(app)?, user, id).await?)
-            }
+        let token = self.canary.as_ref().map(|canary| canary.token.as_str());
+        let outcome = match self.verb {
+            Verb::Enable => commands::set_enabled(hub, actor, id, true, choice).await?,
+            Verb::Disable => commands::set_enabled(hub, actor, id, false, choice).await?,
+            Verb::Withdraw => commands::withdraw(hub, actor, id, choice).await?,
+            Verb::Promote => commands::promote(hub, actor, id, &self.revision, token).await?,
+            Verb::Delete => commands::delete_rule(hub, actor, id).await?,
         };
-        let place = self
-            .machines
-            .as_ref()
-            .map(|machines| format!(" on {}", names(machines)))
-            .unwrap_or_default();
+        let done = match self.verb {
+            Verb::Enable => "Enabled",
+            Verb::Disable => "Disabled",
+            Verb::Withdraw => "Withdrew the canary of",
+            Verb::Promote => "Promoted the canary of",
+            Verb::Delete => "Deleted",
+        };
+        let place = self.machines.as_ref().map_or(String::new(), |it| format!(" on {}", names(it)));
         Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))
     }
 }

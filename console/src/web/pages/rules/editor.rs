@@ -44,7 +44,7 @@ enum Clash {
 
 #[derive(Deserialize)]
 pub struct Address {
-    app: String,
+    /// None for a new rule.
     id: Option<String>,
 }
 
@@ -60,19 +60,20 @@ pub struct Start {
 }
 
 pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Start>) -> Page {
-    let existing = at.id.map(|id| queries::rule(&visit.hub(&at.app)?, &id)).transpose()?;
+    let existing = at.id.map(|id| queries::rule(&visit.hub()?, &id)).transpose()?;
     let mut canary_form = CanaryForm::default();
     let json = match &existing {
         None => {
             let starter = STARTERS.iter().find(|starter| starter.slug == start.template);
-            let busy = rule_for_busy(&visit.console, &at.app, &start.busy, &start.name)?;
+            let busy = rule_for_busy(&visit.hub()?, &start.busy, &start.name)?;
             busy.unwrap_or_else(|| starter.map_or_else(blank_rule, |starter| starter.rule()))
         }
         Some(view) => {
             let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
             if canary.is_none() && !start.canary.is_empty() {
                 let ended = Error::Conflict("That canary has already ended.".to_owned());
-                return visit.redirect(&rule_url(&at.app, &view.stored.id), Flash::failed(&ended));
+                return visit
+                    .redirect(&rule_url(&visit.app, &view.stored.id), Flash::failed(&ended));
             }
             let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
             canary_form = canary.map(CanaryForm::of).unwrap_or_default();
@@ -82,22 +83,22 @@ pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Sta
             rule.map_or(only_named, Rule::to_json)
         }
     };
-    let page = EditorPage::new(&visit, &at.app, existing, FormInput::of_rule(&json), "")?;
+    let page = EditorPage::new(&visit, existing, FormInput::of_rule(&json), "")?;
     render(&EditorPage { canary_form, ..page })
 }
 
 pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let [command, revision, checked] = ["do", "revision", "checked"].map(|name| input.take(name));
-    let canary_form = CanaryForm::take(&mut input, &visit.console, &at.app);
+    let canary_form = CanaryForm::take(&mut input, &visit.hub()?);
     let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
-    let existing = at.id.as_ref().and_then(|id| queries::rule(&visit.hub(&at.app).ok()?, id).ok());
+    let existing = at.id.as_ref().and_then(|id| queries::rule(&visit.hub().ok()?, id).ok());
     let was_deleted = at.id.is_some() && existing.is_none();
     let mut page = EditorPage {
         revision,
         canary_form,
         checked: rolls_out || command == "check" || !checked.is_empty(),
-        ..EditorPage::new(&visit, &at.app, existing, input, &command)?
+        ..EditorPage::new(&visit, existing, input, &command)?
     };
     let rule = if page.checked { page.form.rule() } else { None };
     if rule.as_ref().is_some_and(|rule| page.is_newly_expired(rule)) {
@@ -107,16 +108,14 @@ pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
         .then(|| page.canary_form.judge(&page.machines, &mut page.form))
         .flatten();
     if was_deleted {
-        return render_as(
-            StatusCode::CONFLICT,
-            &EditorPage { clash: Some(Clash::Deleted), ..page },
-        );
+        page.clash = Some(Clash::Deleted);
+        return render_as(StatusCode::CONFLICT, &page);
     }
     let Some(rule) = rule.filter(|_| rolls_out && page.form.faults.is_empty()) else {
         return render_as(page.form.status(), &page);
     };
     match page.roll_out(&visit, &command, rule.clone(), canary).await {
-        Ok((id, flash)) => visit.redirect(&rule_url(&at.app, &id), flash),
+        Ok((id, flash)) => visit.redirect(&rule_url(&visit.app, &id), flash),
         Err(error) => {
             page.explain(&error, &rule);
             render_as(error.status(), &page)
@@ -127,27 +126,27 @@ pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
 impl EditorPage {
     fn new(
         visit: &Visit,
-        app: &str,
         existing: Option<RuleView>,
         input: FormInput,
         command: &str,
     ) -> Result<Self> {
+        let (hub, app) = (visit.hub()?, &visit.app);
         let stored = existing.as_ref().map(|view| &view.stored);
-        let mut others = queries::stored_rules(&visit.hub(app)?);
+        let mut others = queries::stored_rules(&hub);
         others.retain(|other| stored.is_none_or(|stored| stored.id != other.id));
         let catalog = Catalog {
             rules: others.iter().map(|other| other.name.clone()).collect(),
-            behaviors: queries::behaviors(&visit.hub(app)?).into_iter().map(|it| it.name).collect(),
+            behaviors: queries::behaviors(&hub).into_iter().map(|it| it.name).collect(),
         };
         let live_url = match stored {
             Some(stored) => rule_url(app, &stored.id) + "/edit",
             None => rule_url(app, "new"),
         };
         Ok(Self {
-            frame: Frame { live_url, ..visit.frame(app, Tab::Rules) },
+            frame: Frame { live_url, ..visit.frame(Tab::Rules) },
             form: Form::for_rule(input, command, catalog),
             revision: stored.map(|stored| stored.revision.clone()).unwrap_or_default(),
-            machines: queries::machines(&visit.hub(app)?),
+            machines: queries::machines(&hub),
             existing,
             canary_form: CanaryForm::default(),
             checked: false,
@@ -163,30 +162,15 @@ impl EditorPage {
         rule: Rule,
         canary: Option<(Vec<String>, CanaryLimits)>,
     ) -> Result<(String, Flash)> {
-        let (console, user, app) = (&visit.console, &visit.user, &self.frame.app);
+        let (hub, actor) = (&visit.hub()?, visit.actor());
         let subject = match &self.existing {
             Some(view) => RuleRef::Existing { id: &view.stored.id, revision: &self.revision },
             None => RuleRef::New,
         };
         let outcome = if let Some((names, limits)) = canary {
-            commands::push_canary(
-                &console.apps.hub(app)?,
-                user,
-                subject,
-                rule,
-                &Choice::Names(names),
-                limits,
-            )
-            .await?
+            commands::push_canary(hub, actor, subject, rule, &Choice::Names(names), limits).await?
         } else {
-            commands::submit(
-                &console.apps.hub(app)?,
-                user,
-                subject,
-                rule,
-                command == "submit-and-enable",
-            )
-            .await?
+            commands::submit(hub, actor, subject, rule, command == "submit-and-enable").await?
         };
         let name = &outcome.stored.name;
         let message = match command {

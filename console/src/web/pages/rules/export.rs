@@ -1,6 +1,6 @@
 //! An app's rules file, as a download.
 
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Deserialize;
@@ -15,7 +15,7 @@ pub struct Wanted {
     format: Option<String>,
 }
 
-pub async fn download(visit: Visit, Path(app): Path<String>, Query(wanted): Query<Wanted>) -> Page {
+pub async fn download(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
     let extension = wanted.format.as_deref().unwrap_or("yaml");
     let (format, content_type) = match extension {
         "yaml" => (Format::Yaml, "application/yaml"),
@@ -24,9 +24,9 @@ pub async fn download(visit: Visit, Path(app): Path<String>, Query(wanted): Quer
             return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json."));
         }
     };
-    let text = commands::export(&visit.hub(&app)?).write(format);
+    let text = commands::export(&visit.hub()?).write(format);
     // The app exists, so its name needs no escaping.
-    let disposition = format!("attachment; filename=\"{app}-rules.{extension}\"");
+    let disposition = format!("attachment; filename=\"{}-rules.{extension}\"", visit.app);
     let headers =
         [(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)];
     Ok((headers, text).into_response())

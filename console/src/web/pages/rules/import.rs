@@ -8,7 +8,7 @@ mod review;
 mod submission;
 
 use askama::Template;
-use axum::extract::{Multipart, Path};
+use axum::extract::Multipart;
 use axum::http::StatusCode;
 use axum::response::Redirect;
 use tidegate_shared::file::{MAX_FILE_BYTES, RulesFile};
@@ -46,31 +46,31 @@ struct ImportPage {
     refusal: Option<String>,
 }
 
-pub async fn open(visit: Visit, Path(app): Path<String>) -> Page {
-    ImportPage::new(&visit, &app, Submission::default())?.show()
+pub async fn open(visit: Visit) -> Page {
+    ImportPage::new(&visit, Submission::default())?.show()
 }
 
 /// Where a login returns to, if the session ended before "Apply".
-pub async fn reopen(visit: Visit, Path(app): Path<String>) -> Result<Redirect, Failure> {
-    Ok(Redirect::to(&url(visit.hub(&app)?.name())))
+pub async fn reopen(visit: Visit) -> Result<Redirect, Failure> {
+    Ok(Redirect::to(&url(visit.hub()?.name())))
 }
 
-pub async fn preview(visit: Visit, Path(app): Path<String>, form: Multipart) -> Page {
-    let (page, file) = ImportPage::read(&visit, &app, form).await?;
+pub async fn preview(visit: Visit, form: Multipart) -> Page {
+    let (page, file) = ImportPage::read(&visit, form).await?;
     page.preview(visit, file).await
 }
 
-pub async fn apply(visit: Visit, Path(app): Path<String>, form: Multipart) -> Page {
-    let (mut page, file) = ImportPage::read(&visit, &app, form).await?;
+pub async fn apply(visit: Visit, form: Multipart) -> Page {
+    let (mut page, file) = ImportPage::read(&visit, form).await?;
     if let Some(file) = &file {
         let Submission { prune, force, seen, .. } = &page.sent;
         let options =
             ApplyOptions { prune: *prune, force: *force, by_hand: true, seen: Some(seen.clone()) };
-        match commands::apply(&visit.hub(&app)?, &visit.user, file.clone(), options).await {
+        match commands::apply(&visit.hub()?, visit.actor(), file.clone(), options).await {
             Ok(applied) => {
                 let message = outcome(&applied.plan, page.left_out);
                 let flash = Flash::delivered(message, applied.delivery);
-                return visit.redirect(&Tab::Rules.url(&app), flash);
+                return visit.redirect(&Tab::Rules.url(&visit.app), flash);
             }
             Err(error) => (page.status, page.refusal) = (error.status(), Some(error.to_string())),
         }
@@ -83,10 +83,10 @@ fn url(app: &str) -> String {
 }
 
 impl ImportPage {
-    fn new(visit: &Visit, app: &str, sent: Submission) -> Result<Self> {
+    fn new(visit: &Visit, sent: Submission) -> Result<Self> {
         Ok(Self {
-            machines: queries::machines(&visit.hub(app)?),
-            frame: Frame { live_url: url(app), ..visit.frame(app, Tab::Rules) },
+            machines: queries::machines(&visit.hub()?),
+            frame: Frame { live_url: url(&visit.app), ..visit.frame(Tab::Rules) },
             status: StatusCode::OK,
             sent,
             faults: Vec::new(),
@@ -98,12 +98,8 @@ impl ImportPage {
     }
 
     /// There is a rules file unless the page has faults to show.
-    async fn read(
-        visit: &Visit,
-        app: &str,
-        form: Multipart,
-    ) -> Result<(Self, Option<RulesFile>), Failure> {
-        let page = Self::new(visit, app, Submission::read(form).await?)?;
+    async fn read(visit: &Visit, form: Multipart) -> Result<(Self, Option<RulesFile>), Failure> {
+        let page = Self::new(visit, Submission::read(form).await?)?;
         let read = move || {
             let Merged { file, notes, left_out, faults } = Merged::of(&page.sent);
             let file = faults.is_empty().then_some(file);
@@ -114,20 +110,18 @@ impl ImportPage {
 
     async fn preview(mut self, visit: Visit, file: Option<RulesFile>) -> Page {
         let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
-        FILES
-            .run(move || {
-                match file.map(|file| commands::plan(&visit.hub(&self.frame.app)?, &file, options))
-                {
-                    None => {}
-                    Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
-                    Some(Err(Error::Invalid(problems))) => {
-                        self.faults.extend(problems.all().iter().map(ToString::to_string));
-                    }
-                    Some(Err(error)) => self.faults.push(error.to_string()),
+        let review = move || {
+            match file.map(|file| commands::plan(&visit.hub()?, &file, options)) {
+                None => {}
+                Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
+                Some(Err(Error::Invalid(problems))) => {
+                    self.faults.extend(problems.all().iter().map(ToString::to_string));
                 }
-                self.show()
-            })
-            .await?
+                Some(Err(error)) => self.faults.push(error.to_string()),
+            }
+            self.show()
+        };
+        FILES.run(review).await?
     }
 
     fn show(&self) -> Page {

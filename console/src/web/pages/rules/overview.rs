@@ -1,7 +1,7 @@
 //! An app's rules, and one rule with what each machine runs.
 
 use askama::Template;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 use tidegate_shared::rule::Rule;
 
@@ -62,49 +62,35 @@ pub struct Shown {
     percent: String,
 }
 
-pub async fn list(visit: Visit, Path(app): Path<String>) -> Page {
+pub async fn list(visit: Visit) -> Page {
     let with_badges = |rule: RuleSummary| {
         let mut badges = Badge::of_rule(&rule.stored, &rule.canaries);
         badges.extend(Badge::of_status(&rule.stored, &rule.status));
         (rule, badges)
     };
-    let (stored, frame) = (queries::stored_rules(&visit.hub(&app)?), visit.frame(&app, Tab::Rules));
+    let (hub, frame) = (visit.hub()?, visit.frame(Tab::Rules));
     let mut pager = Pager::new(&frame.live_url, "rule");
-    let listed = pager.cut(stored, |stored| stored.words());
-    render(&RulesPage {
-        rules: queries::summaries(&visit.hub(&app)?, &listed)
-            .into_iter()
-            .map(with_badges)
-            .collect(),
-        app: queries::app(&visit.hub(&app)?),
-        frame,
-        pager,
-    })
+    let listed = pager.cut(queries::stored_rules(&hub), |stored| stored.words());
+    let rules = queries::summaries(&hub, &listed).into_iter().map(with_badges).collect();
+    render(&RulesPage { frame, app: queries::app(&hub), rules, pager })
 }
 
-pub async fn show(
-    visit: Visit,
-    Path((app, id)): Path<(String, String)>,
-    Query(shown): Query<Shown>,
-) -> Page {
-    let view = queries::rule(&visit.hub(&app)?, &id)?;
-    let frame = visit.frame(&app, Tab::Rules);
+pub async fn show(visit: Visit, Query(shown): Query<Shown>) -> Page {
+    let hub = visit.hub()?;
+    let view = queries::rule(&hub, &visit.id)?;
+    let frame = visit.frame(Tab::Rules);
     let address = with_parameter(&frame.live_url, "revision", "");
-    let revisions = if visit.is_background && shown.revision.as_ref() == Some(&view.stored.revision)
-    {
-        None
-    } else {
-        Some(revisions(&visit, &app, &id, &address).await?)
-    };
-    let url = rule_url(&app, &id);
+    let has_them = visit.is_background && shown.revision.as_ref() == Some(&view.stored.revision);
+    let revisions = if has_them { None } else { Some(revisions(&visit, &address).await?) };
+    let url = rule_url(&visit.app, &visit.id);
     let live_url = with_parameter(&address, "revision", &view.stored.revision);
     let frame = Frame { live_url, ..frame };
     let mut pager = Pager::within(&address, "machine", "machines").sized(25);
     let listed = pager.cut(Vec::from_iter(0..view.machines.len()), |&at| words(&view.machines[at]));
     let selector = Selector { labels: shown.labels, percent: shown.percent };
-    let flaw = shown.refused.and_then(|_| selector.resolve(&visit.console, &app).err());
+    let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
     let suggested = suggestions(view.machines.iter().map(|(machine, _)| machine));
-    let traffic = RuleTraffic::new(&visit.console, &app, &id, &view.canaries)?;
+    let traffic = RuleTraffic::new(&hub, &view)?;
     render(&RulePage {
         frame,
         traffic,
@@ -163,22 +149,15 @@ impl RulePage {
 }
 
 /// One page of a rule's revisions, newest first.
-async fn revisions(
-    visit: &Visit,
-    app: &str,
-    id: &str,
-    address: &str,
-) -> Result<(Vec<Revised>, Pager)> {
+async fn revisions(visit: &Visit, address: &str) -> Result<(Vec<Revised>, Pager)> {
     let mut pager = Pager::within(address, "revision", "revisions").sized(10);
     let search = pager.search();
-    let found = visit.console.database.find_revisions(app, id, |text| search.matches(text)).await?;
-    let listed = queries::revisions_at(
-        &visit.hub(app)?,
-        &visit.console.database,
-        id,
-        &found[pager.settle(found.len())],
-    )
-    .await?;
+    let Visit { console, app, id, .. } = visit;
+    let found = console.database.find_revisions(app, id, |text| search.matches(text)).await?;
+    let mut listed = Vec::new();
+    for &position in &found[pager.settle(found.len())] {
+        listed.extend(console.database.revision_at(app, id, position).await?);
+    }
     let with_change = |(revision, old): (Revision, Option<Rule>)| {
         let change = old.map(|old| Difference::between(&old, &revision.rule, ["Before", "After"]));
         (revision, change)

@@ -2,7 +2,6 @@
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::Path;
 use serde::Serialize;
 use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 
@@ -29,12 +28,8 @@ pub struct Preview {
 }
 
 /// The body is the editor's form, and `previewed`: the limit that was last typed in.
-pub async fn estimate(
-    visit: Visit,
-    Path(app): Path<String>,
-    body: Bytes,
-) -> Result<Json<Preview>, Failure> {
-    visit.hub(&app)?;
+pub async fn estimate(visit: Visit, body: Bytes) -> Result<Json<Preview>, Failure> {
+    visit.hub()?;
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (wanted, rows) = (input.take("previewed"), input.rows("limits"));
     let rates =
@@ -56,7 +51,7 @@ pub async fn estimate(
     };
     // A large fleet's traffic takes a while to replay.
     let replay = move || {
-        Ok::<_, Error>(match queries::estimate(&visit.hub(&app)?, &rule, &rate) {
+        Ok::<_, Error>(match queries::estimate(&visit.hub()?, &rule, &rate) {
             Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&rate), rate.scope),
             None => Preview::says(
                 "No data for this target",

@@ -1,10 +1,10 @@
 //! Going back to a revision of a rule, which restores it if it was deleted.
 
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 
-use crate::apps::commands;
-use crate::apps::queries;
+use crate::apps::{commands, queries};
+use crate::fleet::Hub;
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::flash::Flash;
@@ -26,14 +26,10 @@ pub fn url(app: &str, id: &str, to: &str, current: &str) -> String {
     format!("{}/rollback?to={to}&revision={current}", rule_url(app, id))
 }
 
-pub async fn ask(
-    visit: Visit,
-    Path((app, id)): Path<(String, String)>,
-    Query(wanted): Query<Wanted>,
-) -> Page {
-    let old =
-        queries::revision(&visit.hub(&app)?, &visit.console.database, &id, &wanted.to).await?;
-    let stored = queries::stored_rule(&visit.hub(&app)?, &id).ok();
+pub async fn ask(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
+    let hub = visit.hub()?;
+    let old = queries::revision(&hub, &visit.console.database, &visit.id, &wanted.to).await?;
+    let stored = queries::stored_rule(&hub, &visit.id).ok();
     let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
     let (verb, effect) = match &stored {
         None => ("Restore", "The rule returns disabled, with its history."),
@@ -44,48 +40,33 @@ pub async fn ask(
     };
     let current = stored.as_ref().and_then(|stored| stored.rule.as_ref());
     Confirm {
-        frame: visit.frame(&app, Tab::Rules),
+        frame: visit.frame(Tab::Rules),
         question: format!("{verb} “{}”?", current.unwrap_or(&old.rule).name),
         consequence: format!("What {when} becomes a new revision. {effect}"),
         sentence: Some(old.rule.sentence()),
         difference: current.map(|now| Difference::between(now, &old.rule, ["Now", "Afterwards"])),
-        machines: states(&queries::machines(&visit.hub(&app)?)),
+        machines: states(&queries::machines(&hub)),
         button: format!("{verb} on all machines"),
-        back: back(&visit, &app, &id),
+        back: back(&hub, &visit.id),
         ..Confirm::default()
     }
     .ask()
 }
 
-pub async fn act(
-    visit: Visit,
-    Path((app, id)): Path<(String, String)>,
-    Query(Wanted { to, revision }): Query<Wanted>,
-) -> Page {
-    let flash = match commands::roll_back(
-        &visit.hub(&app)?,
-        &visit.console.database,
-        &visit.user,
-        &id,
-        &to,
-        Some(&revision),
-    )
-    .await
-    {
-        Ok(outcome) => {
-            let done = if revision.is_empty() { "Restored" } else { "Rolled back" };
-            let idle = " It does nothing until you enable it.";
-            let idle = if outcome.stored.enabled_anywhere() { "" } else { idle };
-            Flash::delivered(format!("{done} “{}”.{idle}", outcome.stored.name), outcome.delivery)
-        }
-        Err(error) => Flash::failed(&error),
-    };
-    visit.redirect(&back(&visit, &app, &id), flash)
+pub async fn act(visit: Visit, Query(Wanted { to, revision }): Query<Wanted>) -> Page {
+    let (hub, database) = (visit.hub()?, &visit.console.database);
+    let outcome =
+        commands::roll_back(&hub, database, visit.actor(), &visit.id, &to, Some(&revision)).await;
+    let flash = outcome.map(|outcome| {
+        let done = if revision.is_empty() { "Restored" } else { "Rolled back" };
+        let idle = " It does nothing until you enable it.";
+        let idle = if outcome.stored.enabled_anywhere() { "" } else { idle };
+        Flash::delivered(format!("{done} “{}”.{idle}", outcome.stored.name), outcome.delivery)
+    });
+    visit.conclude(&back(&hub, &visit.id), flash)
 }
 
-fn back(visit: &Visit, app: &str, id: &str) -> String {
-    visit
-        .hub(app)
-        .and_then(|hub| queries::stored_rule(&hub, id))
-        .map_or_else(|_| Tab::History.url(app), |_| rule_url(app, id))
+fn back(hub: &Hub, id: &str) -> String {
+    let exists = queries::stored_rule(hub, id).is_ok();
+    if exists { rule_url(hub.name(), id) } else { Tab::History.url(hub.name()) }
 }

@@ -8,9 +8,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::Console;
 use crate::apps::commands::Choice;
 use crate::apps::queries::MachineView;
+use crate::fleet::Hub;
 use crate::model::error::Error;
 use crate::web::pages::rule_form::{FormInput, InputFormat};
 
@@ -43,7 +43,7 @@ impl Selector {
     }
 
     /// The machines that it means now.
-    pub fn resolve(&self, console: &Console, app: &str) -> Result<BTreeSet<String>, Flaw> {
+    pub fn resolve(&self, hub: &Hub) -> Result<BTreeSet<String>, Flaw> {
         let in_labels = |why| ("labels", format!("“Labels” {why}."));
         let in_percent = |why| ("percent", format!("“Percentage” {why}."));
         let labels = labels(&self.labels).map_err(in_labels)?;
@@ -52,7 +52,7 @@ impl Selector {
             return Err(("labels", "Give labels, a percentage or both.".to_owned()));
         }
         let choice = Choice::Selector { labels, percent };
-        console.apps.hub(app).and_then(|hub| choice.resolve(&hub)).map_err(|error| match &error {
+        choice.resolve(hub).map_err(|error| match &error {
             Error::Invalid(problems) => match problems.first() {
                 it if it.field == "machines.percent" => in_percent(it.message.clone()),
                 it => ("labels", format!("This choice {}.", it.message)),

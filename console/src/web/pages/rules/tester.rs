@@ -3,7 +3,7 @@
 use askama::Template;
 use askama::filters::HtmlSafe;
 use axum::Form;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use axum::http::StatusCode;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
@@ -61,20 +61,18 @@ pub struct Typed {
     machine: String,
 }
 
-pub async fn open(visit: Visit, Path(app): Path<String>, Query(typed): Query<Typed>) -> Page {
-    show(&visit, &app, typed, None)
+pub async fn open(visit: Visit, Query(typed): Query<Typed>) -> Page {
+    show(&visit, typed, None)
 }
 
-pub async fn explain(visit: Visit, Path(app): Path<String>, Form(typed): Form<Typed>) -> Page {
+pub async fn explain(visit: Visit, Form(typed): Form<Typed>) -> Page {
     let machine = Some(typed.machine.as_str()).filter(|name| !name.is_empty());
-    let outcome = async {
-        queries::explain(&visit.hub(&app)?, &visit.console.database, &typed.call()?, machine).await
-    }
-    .await;
-    show(&visit, &app, typed, Some(outcome))
+    let (hub, database) = (visit.hub(), &visit.console.database);
+    let outcome = async { queries::explain(&hub?, database, &typed.call()?, machine).await }.await;
+    show(&visit, typed, Some(outcome))
 }
 
-fn show(visit: &Visit, app: &str, typed: Typed, outcome: Option<Result<Explanation>>) -> Page {
+fn show(visit: &Visit, typed: Typed, outcome: Option<Result<Explanation>>) -> Page {
     let (status, faults, mut explanation) = match outcome.transpose() {
         Ok(explanation) => (StatusCode::OK, Vec::new(), explanation),
         Err(Error::Invalid(it)) => (StatusCode::UNPROCESSABLE_ENTITY, it.all().to_vec(), None),
@@ -84,10 +82,10 @@ fn show(visit: &Visit, app: &str, typed: Typed, outcome: Option<Result<Explanati
         Err(error) => return Err(error.into()),
     };
     explanation.iter_mut().for_each(|it| it.misses.sort_by_key(|miss| !miss.would_match));
-    let machines = queries::machines(&visit.hub(app)?).into_iter();
+    let machines = queries::machines(&visit.hub()?).into_iter();
     let machines =
         machines.filter(|it| it.online || it.name == typed.machine).map(|it| it.name).collect();
-    let frame = Frame { live_url: String::new(), ..visit.frame(app, Tab::Tester) };
+    let frame = Frame { live_url: String::new(), ..visit.frame(Tab::Tester) };
     render_as(status, &TesterPage { frame, typed, machines, faults, explanation })
 }
 

@@ -4,8 +4,8 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use tidegate_shared::rule::{Mode, with_commas};
 
-use crate::Console;
-use crate::apps::queries::{self, Comparison, LiveCanary, Ranked};
+use crate::apps::queries::{self, Comparison, LiveCanary, Ranked, RuleView};
+use crate::fleet::Hub;
 use crate::model::Sample;
 use crate::model::error::Result;
 use crate::traffic::TrafficScope;
@@ -43,10 +43,9 @@ impl HtmlSafe for RuleTraffic {}
 impl HtmlSafe for SideBySide {}
 
 impl RuleTraffic {
-    pub fn new(console: &Console, app: &str, id: &str, canaries: &[LiveCanary]) -> Result<Self> {
-        let values = queries::values(&console.apps.hub(app)?, id)?;
-        let rule = queries::stored_rule(&console.apps.hub(app)?, id)?.rule.clone();
-        let is_monitor = rule.is_some_and(|it| it.mode == Mode::Monitor);
+    pub fn new(hub: &Hub, RuleView { stored, canaries, .. }: &RuleView) -> Result<Self> {
+        let values = queries::values(hub, &stored.id)?;
+        let is_monitor = stored.rule.as_ref().is_some_and(|it| it.mode == Mode::Monitor);
         let refused = if is_monitor { "Would refuse" } else { "Refused" };
         let list = |(id, title, names): (_, _, Vec<Ranked>)| {
             let rows =
@@ -58,17 +57,17 @@ impl RuleTraffic {
             ("refused-values", "Most refused values", values.most_refused),
         ];
         let compare = |canary: &LiveCanary| {
-            Ok((
-                canary.token.clone(),
-                SideBySide::of(queries::compare(&console.apps.hub(app)?, id, canary)?),
-            ))
+            (canary.token.clone(), SideBySide::of(queries::compare(hub, stored, canary)))
         };
+        let scope = TrafficScope { rule: Some(&stored.id), machine: None };
         Ok(Self {
-            charts_url: charts::url(app, TrafficScope { rule: Some(id), machine: None }),
+            charts_url: charts::url(hub.name(), scope),
             lists: lists.into_iter().map(list).filter(|list| !list.rows.is_empty()).collect(),
-            comparisons: (canaries.iter().filter(|it| !it.machines.is_empty()))
+            comparisons: canaries
+                .iter()
+                .filter(|it| !it.machines.is_empty())
                 .map(compare)
-                .collect::<Result<_>>()?,
+                .collect(),
         })
     }
 
@@ -102,12 +101,9 @@ impl SideBySide {
             would => ("would have refused", would),
         };
         let share = percent(stopped as f64 * 100.0 / calls);
-        (calls > 0.0).then(|| {
-            format!(
-                "The canary {verb} {share} of the {} calls that it matched.",
-                with_commas(calls as u64)
-            )
-        })
+        let matched = with_commas(calls as u64);
+        (calls > 0.0)
+            .then(|| format!("The canary {verb} {share} of the {matched} calls that it matched."))
     }
 }
 

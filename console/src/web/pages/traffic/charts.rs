@@ -4,14 +4,14 @@ mod board;
 pub mod limits;
 
 use axum::Json;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 use tidegate_shared::protocol::Counts;
 use tidegate_shared::rule::duration_in_words;
 
 use self::board::Mark;
 pub use self::board::{Board, Chart, Line, Shape};
-use self::limits::Limits;
+use self::limits::{Limits, seconds};
 use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::model::Sample;
 use crate::traffic::{FINE_SECONDS, TrafficScope};
@@ -35,33 +35,25 @@ pub fn url(app: &str, TrafficScope { rule, machine }: TrafficScope) -> String {
     format!("/apps/{app}/charts?{}", String::from_iter(pairs))
 }
 
-pub async fn data(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(wanted): Query<Wanted>,
-) -> Result<Json<Board>, Failure> {
+pub async fn data(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Json<Board>, Failure> {
     let scope = TrafficScope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
     let range = match wanted.last {
         Some(seconds) => TimeRange::last(seconds),
         None => TimeRange::parse(wanted.from.as_deref(), wanted.to.as_deref())?,
     };
-    let console = &visit.console;
-    let moments =
-        queries::moments(&console.apps.hub(&app)?, &console.history, scope, range).await?;
-    let marks = console
-        .database
-        .change_marks(&app, scope.rule, timestamp(range.from), timestamp(range.to))
-        .await?;
+    let (hub, database) = (visit.hub()?, &visit.console.database);
+    let moments = queries::moments(&hub, &visit.console.history, scope, range).await?;
+    let (from, to) = (timestamp(range.from), timestamp(range.to));
+    let marks = database.change_marks(&visit.app, scope.rule, from, to).await?;
     let is_unchanged = marks.is_empty() && range.is_live();
-    let limits = Limits::find(console, &app, scope, is_unchanged).await?;
-    let seconds = |ms: i64| ms as f64 / 1e3;
+    let limits = Limits::find(&hub, database, scope, is_unchanged).await?;
     Ok(Json(Board {
         from: start(range, &moments),
-        to: seconds(range.now.as_millisecond()).min(range.to as f64),
+        to: seconds(range.now).min(range.to as f64),
         times: moments.iter().map(|moment| moment.at).collect(),
         charts: charts(&moments, scope, &limits),
         marks: (marks.into_iter())
-            .map(|mark| Mark { at: seconds(mark.at.as_millisecond()), text: mark.sentence })
+            .map(|mark| Mark { at: seconds(mark.at), text: mark.sentence })
             .collect(),
         note: note(&moments, scope, range),
     }))

@@ -2,7 +2,7 @@
 
 use askama::Template;
 use askama::filters::HtmlSafe;
-use axum::extract::{Path, Query};
+use axum::extract::Query;
 use serde::Deserialize;
 use tidegate_shared::rule::with_commas;
 
@@ -65,34 +65,28 @@ pub struct Named {
     rule: Option<String>,
 }
 
-pub async fn of_app(visit: Visit, Path(app): Path<String>) -> Page {
-    let frame = visit.frame(&app, Tab::Traffic);
-    render(&TrafficPage {
-        lists: lists(&frame, queries::busiest(&visit.hub(&app)?, None)?),
-        charts_url: charts::url(&app, TrafficScope::default()),
-        app: queries::app(&visit.hub(&app)?),
-        frame,
-    })
+pub async fn of_app(visit: Visit) -> Page {
+    let (hub, frame) = (visit.hub()?, visit.frame(Tab::Traffic));
+    let lists = lists(&frame, queries::busiest(&hub, None)?);
+    let charts_url = charts::url(&visit.app, TrafficScope::default());
+    render(&TrafficPage { frame, app: queries::app(&hub), charts_url, lists })
 }
 
-pub async fn of_machine(
-    visit: Visit,
-    Path(app): Path<String>,
-    Query(Named { name, rule }): Query<Named>,
-) -> Page {
-    let mut named = queries::machines(&visit.hub(&app)?);
+pub async fn of_machine(visit: Visit, Query(Named { name, rule }): Query<Named>) -> Page {
+    let hub = visit.hub()?;
+    let mut named = queries::machines(&hub);
     named.retain(|machine| machine.name == name);
-    let found = queries::machines_with_rules(&visit.hub(&app)?, named).pop();
+    let found = queries::machines_with_rules(&hub, named).pop();
     let (machine, rules) = found.ok_or_else(|| Error::not_found("machine", &name))?;
-    let charted =
-        rule.as_ref().map(|id| queries::stored_rule(&visit.hub(&app)?, id)).transpose()?;
-    let frame = visit.frame(&app, Tab::Machines);
+    let charted = rule.as_ref().map(|id| queries::stored_rule(&hub, id)).transpose()?;
+    let frame = visit.frame(Tab::Machines);
     let mut pager = Pager::within(&frame.live_url, "rule", "rules");
+    let scope = TrafficScope { rule: rule.as_deref(), machine: Some(&name) };
     render(&MachinePage {
         rules: pager.cut(rules, |rule| rule.name.clone()),
         charted: charted.map(|stored| stored.name.clone()),
-        charts_url: charts::url(&app, TrafficScope { rule: rule.as_deref(), machine: Some(&name) }),
-        lists: lists(&frame, queries::busiest(&visit.hub(&app)?, Some(&name))?),
+        charts_url: charts::url(&visit.app, scope),
+        lists: lists(&frame, queries::busiest(&hub, Some(&name))?),
         machine,
         pager,
         frame,
@@ -106,19 +100,12 @@ pub fn machine_url(app: &str, name: &str) -> String {
 fn lists(frame: &Frame, Busiest { routes, methods, callers, clients }: Busiest) -> Vec<List> {
     let list = |(id, title, names): (_, _, Vec<Ranked>)| {
         let row = |busy: Ranked| {
-            let url = format!(
-                "{}?busy={id}&name={}",
-                rule_url(&frame.app, "new"),
-                query_value(&busy.name)
-            );
+            let form = rule_url(&frame.app, "new");
+            let url = format!("{form}?busy={id}&name={}", query_value(&busy.name));
             Row { busy, form_url: frame.operates().then_some(url) }
         };
-        List {
-            id,
-            title,
-            refused: "Refused",
-            rows: names.into_iter().take(SHOWN).map(row).collect(),
-        }
+        let rows = names.into_iter().take(SHOWN).map(row).collect();
+        List { id, title, refused: "Refused", rows }
     };
     let all = [
         ("routes", "Routes", routes),

@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use tidegate_shared::rule::{Cost, Limit, Rate, Rule, Scope, duration_in_words, with_commas};
 
 use super::{Line, Shape};
-use crate::Console;
 use crate::apps::queries::{self, LiveCanary, Moment};
+use crate::database::Database;
+use crate::fleet::Hub;
 use crate::model::error::Result;
 use crate::traffic::TrafficScope;
 
@@ -26,43 +27,36 @@ pub struct Limits {
 impl Limits {
     /// `is_unchanged` spares the database a query.
     pub async fn find(
-        console: &Console,
-        app: &str,
+        hub: &Hub,
+        database: &Database,
         scope: TrafficScope<'_>,
         is_unchanged: bool,
     ) -> Result<Self> {
         let Some(id) = scope.rule else {
-            let rules =
-                queries::stored_rules(&console.apps.hub(app)?).into_iter().filter(|stored| {
-                    scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
-                });
+            let rules = queries::stored_rules(hub).into_iter().filter(|stored| {
+                scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
+            });
             let rules = rules.filter_map(|stored| stored.rule.clone());
             let enabled = rules.filter(|rule| !rule.has_expired(std::time::SystemTime::now()));
             return Ok(Self { enabled: enabled.collect(), ..Self::default() });
         };
-        let (stored, canaries) = queries::rule_with_canaries(&console.apps.hub(app)?, id)?;
+        let (stored, canaries) = queries::rule_with_canaries(hub, id)?;
         let is_here =
             |canary: &&LiveCanary| scope.machine.is_none_or(|it| canary.machines.contains(it));
         let records =
             stored.canaries.iter().filter(|(key, _)| Some(&*key.machine) == scope.machine);
-        Ok(Self {
-            stored: match is_unchanged {
-                true => Vec::from_iter(stored.rule.clone().map(|rule| (0.0, rule))),
-                false => (queries::revisions(&console.apps.hub(app)?, &console.database, id)
-                    .await?
-                    .into_iter())
-                .map(|revision| (seconds(revision.at), revision.rule))
-                .collect(),
-            },
-            canary: (canaries.iter().find(is_here))
-                .and_then(|it| Some((it.started_at.map_or(0.0, seconds), it.rule.clone()?))),
-            displaced: records
-                .map(|(_, it)| {
-                    seconds(it.started_at)..it.ended.map_or(f64::MAX, |end| seconds(end.1))
-                })
-                .collect(),
-            enabled: Vec::new(),
-        })
+        let spans = records
+            .map(|(_, it)| seconds(it.started_at)..it.ended.map_or(f64::MAX, |end| seconds(end.1)));
+        let canary = (canaries.iter().find(is_here))
+            .and_then(|it| Some((it.started_at.map_or(0.0, seconds), it.rule.clone()?)));
+        let displaced = spans.collect();
+        let stored = if is_unchanged {
+            Vec::from_iter(stored.rule.clone().map(|rule| (0.0, rule)))
+        } else {
+            let revisions = queries::revisions(hub, database, id).await?;
+            revisions.into_iter().map(|it| (seconds(it.at), it.rule)).collect()
+        };
+        Ok(Self { stored, canary, displaced, enabled: Vec::new() })
     }
 
     /// The lines that belong on the chart with this id.
@@ -140,6 +134,6 @@ fn lowest<'a>(chart: &str, rules: impl IntoIterator<Item = &'a Rule>) -> Option<
     thresholds.reduce(f64::min)
 }
 
-fn seconds(time: Timestamp) -> f64 {
+pub fn seconds(time: Timestamp) -> f64 {
     time.as_millisecond() as f64 / 1e3
 }
