@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tidegate_shared::call::Call;
 use tidegate_shared::engine::{Decision, Engine, Outcome};
-use tidegate_shared::protocol::{Body, FileRule, ToAgent};
+use tidegate_shared::protocol::{Body, Entry, ToAgent};
 use tidegate_shared::rule::{Action, Rule};
 use tidegate_shared::time::Nanos;
 
@@ -42,7 +42,7 @@ fn fuzz_actions() {
 
 /// What an agent makes of JSON that the console sends it.
 fn pushed(rule: Value) -> Value {
-    let body = Body { rules: vec![FileRule { rule, ..FileRule::default() }], ..Body::default() };
+    let body = Body { rules: vec![Entry { rule, ..Entry::default() }], ..Body::default() };
     match serde_json::from_str(&serde_json::to_string(&ToAgent::Body(body)).unwrap()).unwrap() {
         ToAgent::Body(mut body) => body.rules.remove(0).rule,
         other => panic!("a body became {other:?}"),
