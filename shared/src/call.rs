@@ -239,11 +239,8 @@ impl<'a> WebCall<'a> {
         let headers = self.header(&HOST).filter(|_| self.uri.host().is_none());
         let without_port = headers.filter_map(|value| {
             let host = std::str::from_utf8(value).ok()?;
-            Some(
-                host.rsplit_once(':')
-                    .filter(|(_, port)| !port.contains(']'))
-                    .map_or(host, |(host, _)| host),
-            )
+            let with_port = host.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
+            Some(with_port.map_or(host, |(host, _)| host))
         });
         self.uri.host().into_iter().chain(without_port).map(|host| host.trim_end_matches('.'))
     }

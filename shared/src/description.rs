@@ -39,15 +39,16 @@ impl Description {
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
         read::document(json, "call", |node| {
             node.object(|object| {
-                let place = match object.tag("type")? {
-                    CallType::Web => Self::read_web(object),
-                    CallType::Method => Self::read_method(object),
-                };
-                let caller = object.optional("caller", |node| node.text(0..=MAX_NAME));
-                let entry = object.optional("entry", |node| node.text(0..=MAX_NAME));
-                let stress = object.or_default("stress", |node| node.flag());
-                let ttl_ms = object.optional("ttl_ms", |node| node.whole(1..=86_400_000));
-                Some(Self { caller, entry, stress, ttl_ms, ..place? })
+                let mut call = Self { call_type: object.tag("type")?, ..Self::default() };
+                match call.call_type {
+                    CallType::Web => call.read_web(object),
+                    CallType::Method => call.read_method(object),
+                }
+                call.caller = object.optional("caller", |node| node.text(0..=MAX_NAME));
+                call.entry = object.optional("entry", |node| node.text(0..=MAX_NAME));
+                call.stress = object.or_default("stress", |node| node.flag());
+                call.ttl_ms = object.optional("ttl_ms", |node| node.whole(1..=86_400_000));
+                Some(call)
             })
         })
     }
@@ -60,15 +61,12 @@ impl Description {
                 Subject::Web(web)
             }
             CallType::Method => {
-                let (method, signature) = split_signature(&self.method);
+                let (method, in_name) = split_signature(&self.method);
+                let given = self.signature.as_deref();
                 Subject::Method(MethodCall {
                     interface: &self.interface,
                     method,
-                    signature: self
-                        .signature
-                        .as_deref()
-                        .map(|given| split_signature(given).1.unwrap_or(given))
-                        .or(signature),
+                    signature: given.map(|it| split_signature(it).1.unwrap_or(it)).or(in_name),
                     args: self.args.as_ref().map_or(Args::Values(&[]), Args::Encoded),
                     resource_check: self.resource_check.as_ref(),
                 })
@@ -86,49 +84,31 @@ impl Description {
         &self.headers
     }
 
-    fn read_web(object: &Object) -> Option<Self> {
-        let uri = object.required("uri", uri);
-        let method =
+    fn read_web(&mut self, object: &Object) {
+        self.uri = object.required("uri", uri).unwrap_or_default();
+        self.method =
             object.optional("method", |node| node.text(1..=32)).unwrap_or_else(|| "GET".to_owned());
-        let headers = object.or_default("headers", headers);
-        let ip = object.optional("ip", |node| {
+        self.headers = object.or_default("headers", headers);
+        self.ip = object.optional("ip", |node| {
             node.parsed(|ip| ip.parse().map_err(|_| "must be an IP address, with no port"))
         });
-        let body = object.or_default("body", |node| Some(text_of(node.value).into_owned()));
-        Some(Self {
-            call_type: CallType::Web,
-            uri: uri?,
-            method,
-            headers,
-            ip,
-            body,
-            ..Self::default()
-        })
+        self.body = object.or_default("body", |node| Some(text_of(node.value).into_owned()));
     }
 
-    fn read_method(object: &Object) -> Option<Self> {
-        let interface = object.required("interface", |node| node.text(1..=MAX_NAME));
-        let method = object.required("method", |node| node.text(1..=MAX_NAME));
-        let signature = object.optional("signature", |node| node.text(0..=MAX_NAME));
+    fn read_method(&mut self, object: &Object) {
+        let name = |node: &Node| node.text(1..=MAX_NAME);
+        self.interface = object.required("interface", name).unwrap_or_default();
+        self.method = object.required("method", name).unwrap_or_default();
+        self.signature = object.optional("signature", |node| node.text(0..=MAX_NAME));
         // A call may wait in a queue, so it keeps no tree of a size that its caller chooses.
-        let args = object.optional("args", |node| {
+        self.args = object.optional("args", |node| {
             node.list(0..=1_000, |_| Some(()))?;
             let text = node.value.to_string().into_boxed_str();
             Some(EncodedArgs::new(move || serde_json::from_str(&text).ok()))
         });
-        let resource_check = object.optional("resource_check", |node| {
+        self.resource_check = object.optional("resource_check", |node| {
             Dependencies::read_override(node.value).map(|_| node.value.clone())
         });
-        let (interface, method) = (interface?, method?);
-        Some(Self {
-            call_type: CallType::Method,
-            interface,
-            method,
-            signature,
-            args,
-            resource_check,
-            ..Self::default()
-        })
     }
 }
 

@@ -51,21 +51,13 @@ impl Engine {
             })
             .collect();
         rules.sort_by(|a, b| a.rule().name.cmp(&b.rule().name));
-        let by_name = rules
-            .iter()
-            .enumerate()
-            .map(|(index, rule)| (rule.rule().name.clone(), index))
-            .collect();
-        let by_id =
-            rules.iter().enumerate().map(|(index, rule)| (rule.id().to_owned(), index)).collect();
-        let any_reads_body = rules.iter().any(|rule| rule.reads_body);
         Self {
+            by_name: rules.iter().map(|rule| rule.rule().name.clone()).zip(0..).collect(),
+            by_id: rules.iter().map(|rule| rule.id().to_owned()).zip(0..).collect(),
             index: Index::new(&rules),
-            rules,
-            by_name,
-            by_id,
-            any_reads_body,
+            any_reads_body: rules.iter().any(|rule| rule.reads_body),
             host: self.host.clone(),
+            rules,
         }
     }
 
@@ -124,14 +116,15 @@ impl Engine {
         now: Nanos,
     ) -> impl Iterator<Item = Trouble> + 'a {
         let named = running.rule().limits.iter().flat_map(|limit| limit.mentions().rules);
+        let can_break = move |limiter: &Limiter| limiter.is_broken(now).is_some();
         let never_broken =
-            named.filter(|name| !self.resource(running, name).iter().any(Limiter::can_break));
+            named.filter(move |name| !self.resource(running, name).iter().any(can_break));
         let own = running.limiters.iter().filter_map(move |limiter| limiter.trouble(now));
         own.chain(never_broken.map(|name| Trouble::NeverBroken(name.to_owned())))
     }
 
     fn is_broken(&self, asking: &Running, name: &str, now: Nanos) -> bool {
-        self.resource(asking, name).iter().any(|limiter| limiter.is_broken(now))
+        self.resource(asking, name).iter().any(|limiter| limiter.is_broken(now) == Some(true))
     }
 
     /// The limiters of the rule called `name`. A monitor must cause no refusal, so only another

@@ -175,21 +175,13 @@ impl Limiter {
         }
     }
 
-    pub fn can_break(&self) -> bool {
+    /// Whether a breaker is open, or a hint has paused every call. None if it can never break.
+    pub fn is_broken(&self, now: Nanos) -> Option<bool> {
         match self {
-            Self::Breaker(_) | Self::Hint(_) => true,
-            Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => false,
-            Self::Load(_) | Self::Dependencies(_) => false,
-        }
-    }
-
-    /// Whether a breaker is open, or a hint has paused every call.
-    pub fn is_broken(&self, now: Nanos) -> bool {
-        match self {
-            Self::Breaker(limiter) => limiter.state(now) == BreakerState::Open,
-            Self::Hint(limiter) => limiter.pauses_all(now),
-            Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => false,
-            Self::Load(_) | Self::Dependencies(_) => false,
+            Self::Breaker(limiter) => Some(limiter.state(now) == BreakerState::Open),
+            Self::Hint(limiter) => Some(limiter.pauses_all(now)),
+            Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => None,
+            Self::Load(_) | Self::Dependencies(_) => None,
         }
     }
 

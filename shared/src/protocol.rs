@@ -42,7 +42,6 @@ pub enum ToAgent {
     Grant {
         /// That of the request.
         id: u64,
-        /// What the console, as the keeper, says.
         reply: cluster::Reply,
     },
     /// The answer to a [`ToConsole::Census`].
@@ -64,7 +63,6 @@ pub enum ToConsole {
     Lease {
         /// Pairs it with its answer.
         id: u64,
-        /// What the machine has to say.
         request: Box<cluster::Request>,
     },
     /// Asks how many machines there are, for an agent whose keeper is a store.

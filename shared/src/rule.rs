@@ -7,7 +7,6 @@ mod condition;
 mod explain;
 pub mod fields;
 mod headers;
-mod key;
 mod limit;
 mod problem;
 pub(crate) mod read;
@@ -21,7 +20,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 pub use action::{Action, DEFAULT_JSON_BODY, DEFAULT_XML_BODY, check_behavior_name};
@@ -48,7 +47,8 @@ const MAX_TARGETS: usize = 100;
 const MAX_LIMITS: usize = 16;
 
 /// A valid rule. Cloning is cheap, and serialising leaves out every field at its default.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(transparent)]
 pub struct Rule(Arc<Definition>);
 
 /// The fields of a [`Rule`].
@@ -58,7 +58,6 @@ pub struct Definition {
     pub name: String,
     #[serde(skip_serializing_if = "is_default")]
     pub description: String,
-    /// The kind of call that the rule is about.
     #[serde(rename = "type")]
     pub call_type: CallType,
     /// A call matches if any of these does.
@@ -67,7 +66,6 @@ pub struct Definition {
     pub except: Vec<Target>,
     #[serde(skip_serializing_if = "is_default")]
     pub mode: Mode,
-    /// Whether the rule is about real traffic, load tests or both.
     #[serde(skip_serializing_if = "is_default")]
     pub traffic: Traffic,
     /// A call is refused if any of these refuses it.
@@ -184,7 +182,6 @@ impl Definition {
 }
 
 impl Traffic {
-    #[inline]
     pub(crate) fn includes(self, call: &crate::call::Call) -> bool {
         match self {
             Self::All => true,
@@ -199,12 +196,6 @@ impl Deref for Rule {
 
     fn deref(&self) -> &Definition {
         &self.0
-    }
-}
-
-impl Serialize for Rule {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.0.serialize(serializer)
     }
 }
 

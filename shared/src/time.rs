@@ -27,7 +27,6 @@ impl Nanos {
     }
 
     /// Wide enough to be multiplied by any threshold.
-    #[inline]
     pub(crate) fn wide(self) -> u128 {
         self.0.into()
     }

@@ -1,5 +1,6 @@
 //! Who and what is busiest, in bounded memory.
 
+use std::cmp::{Ordering, Reverse};
 use std::hash::{BuildHasher, Hash};
 use std::net::IpAddr;
 
@@ -54,9 +55,7 @@ impl Ranking {
     ) {
         if self.0.len() == CAPACITY {
             let mut ranked: Vec<_> = self.0.drain().collect();
-            ranked.select_nth_unstable_by_key(CAPACITY / 2, |(_, busy)| {
-                std::cmp::Reverse(busy.calls)
-            });
+            ranked.select_nth_unstable_by_key(CAPACITY / 2, |(_, busy)| Reverse(busy.calls));
             self.0.extend(ranked.into_iter().take(CAPACITY / 2));
         }
         let printable =
@@ -70,11 +69,8 @@ impl Ranking {
 
     /// Empties some rankings into one list of their busiest and most refused names.
     pub fn take<'a>(rankings: impl IntoIterator<Item = &'a mut Self>) -> Vec<Busy> {
-        let mut all: Vec<Busy> = rankings
-            .into_iter()
-            .flat_map(|ranking| ranking.0.drain())
-            .map(|(_, busy)| busy)
-            .collect();
+        let drained = rankings.into_iter().flat_map(|ranking| ranking.0.drain());
+        let mut all: Vec<Busy> = drained.map(|(_, busy)| busy).collect();
         all.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         all.dedup_by(|next, kept| {
             let same = next.name == kept.name;
@@ -83,9 +79,9 @@ impl Ranking {
             }
             same
         });
-        all.sort_by_key(|busy| std::cmp::Reverse(busy.calls));
+        all.sort_by_key(|busy| Reverse(busy.calls));
         let mut others = all.split_off(all.len().min(REPORTED_BUSIEST));
-        others.sort_by_key(|busy| std::cmp::Reverse(busy.refused));
+        others.sort_by_key(|busy| Reverse(busy.refused));
         all.extend(others.into_iter().take(REPORTED_MOST_REFUSED).filter(|busy| busy.refused > 0));
         all
     }
@@ -197,7 +193,7 @@ fn pattern_covers(own: &Pattern, route: &Pattern) -> Coverage {
         (Segment::Literal(_), _) => Coverage::Nothing,
     });
     let length = match own.segments.len().cmp(&route.segments.len()) {
-        std::cmp::Ordering::Greater if route.open_ended => Coverage::Part,
+        Ordering::Greater if route.open_ended => Coverage::Part,
         order if order.is_le() && own.open_ended => Coverage::Whole,
         order if order.is_eq() && !route.open_ended => Coverage::Whole,
         _ => Coverage::Nothing,

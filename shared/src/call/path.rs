@@ -3,16 +3,19 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_decode_str;
-use serde::{Serialize, Serializer};
+use serde::Serialize;
 
 const MAX_SEGMENTS: usize = 64;
 
 /// A path such as `/users/{id}/**`.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(transparent)]
 pub struct Pattern {
     text: String,
+    #[serde(skip)]
     pub(crate) segments: Vec<Segment>,
     /// Whether a final `**` takes any further segments.
+    #[serde(skip)]
     pub(crate) open_ended: bool,
 }
 
@@ -25,8 +28,8 @@ pub(crate) enum Segment {
 
 impl Pattern {
     pub(crate) fn parse(text: &str) -> Result<Self, &'static str> {
-        if text.contains("://") || (!text.starts_with('/') && first_part(text).contains(['.', ':']))
-        {
+        let before_slash = text.split('/').next().unwrap_or_default();
+        if text.contains("://") || before_slash.contains(['.', ':']) {
             return Err("cannot hold a host; start at the /, and add a condition on host");
         }
         if !text.starts_with('/') {
@@ -97,12 +100,6 @@ impl Segment {
     }
 }
 
-impl Serialize for Pattern {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&self.text)
-    }
-}
-
 /// Decodes once, drops `;params`, resolves dots, merges slashes and drops a trailing slash.
 pub(crate) fn resolve(raw: &str) -> Cow<'_, str> {
     if is_resolved(raw) {
@@ -146,8 +143,4 @@ fn is_resolved(raw: &str) -> bool {
 
 pub(crate) fn segments(resolved: &str) -> impl Iterator<Item = &str> + Clone {
     resolved.split('/').filter(|part| !part.is_empty())
-}
-
-fn first_part(text: &str) -> &str {
-    text.split('/').next().unwrap_or_default()
 }

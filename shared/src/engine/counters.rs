@@ -60,11 +60,7 @@ impl Counters {
     pub(super) fn count_key(&self, per: &Per, call: &Call, place: &Place, refused: bool) {
         let value = |key| call.values(key, place).pop().map(Field::counted);
         let fields: Option<SmallVec<[Field; 2]>> = per.key.iter().map(value).collect();
-        let name = || {
-            fields
-                .as_deref()
-                .map_or_else(|| "(missing)".to_owned(), |fields| name_value(per, fields))
-        };
+        let name = || fields.as_ref().map_or_else(|| "(missing)".into(), |it| name_value(per, it));
         self.keys.lock().count((per.show_values, &fields), call.weight.into(), refused, name);
     }
 }

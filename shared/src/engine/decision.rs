@@ -347,7 +347,6 @@ impl<'e, 'c> Evaluation<'e, 'c> {
 
 impl<'e> Match<'e> {
     /// Counts the refusal, too.
-    #[inline]
     fn refusal(&self, call: &Call, denied: Denied) -> Refusal<'e> {
         self.rule.count_refused(Some((call, self.place)));
         Refusal { rule: self.rule, retry_after: denied.retry_after }

@@ -186,7 +186,6 @@ impl Candidate {
 }
 
 impl TargetRef {
-    #[inline]
     fn target(self, rule: &Rule) -> Option<&Target> {
         match self {
             Self::Target(index) => rule.targets.get(usize::from(index)),

@@ -1,5 +1,6 @@
 //! One rule at work: its limiters and its counts.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -57,16 +58,12 @@ impl Running {
             .flat_map(|earlier| earlier.rule().limits.iter().zip(&earlier.limiters))
             .collect();
         // Unchanged limits choose first, so that an added one cannot take their counts.
-        let mut limits: Vec<_> = active.rule.limits.iter().enumerate().collect();
-        limits.sort_by_key(|(_, limit)| !unclaimed.iter().any(|(earlier, _)| earlier == limit));
-        let mut limiters: Vec<_> = limits
-            .into_iter()
-            .map(|(index, _)| {
-                (index, Limiter::new(&active.rule.limits, index, &mut unclaimed, &context))
-            })
-            .collect();
-        limiters.sort_by_key(|(index, _)| *index);
-        let limiters: Box<[Limiter]> = limiters.into_iter().map(|(_, limiter)| limiter).collect();
+        let limits = &active.rule.limits;
+        let mut order = Vec::from_iter(0..limits.len());
+        order.sort_by_key(|index| !unclaimed.iter().any(|(old, _)| **old == limits[*index]));
+        let build = |index| (index, Limiter::new(limits, index, &mut unclaimed, &context));
+        let by_index: BTreeMap<_, _> = order.into_iter().map(build).collect();
+        let limiters: Box<[Limiter]> = by_index.into_values().collect();
         let asks = blocks && limiters.iter().any(|limiter| limiter.cluster().is_some());
         let delays = blocks && limiters.iter().any(|limiter| limiter.queue().is_some());
         let reads_body = active.rule.keys().any(Key::is_in_body);
@@ -85,11 +82,6 @@ impl Running {
 
     pub fn rule(&self) -> &Rule {
         &self.active.rule
-    }
-
-    /// What a refused call gets. It is never a behaviour's name.
-    pub fn action(&self) -> &Action {
-        &self.active.action
     }
 
     pub fn counts(&self) -> Counts {

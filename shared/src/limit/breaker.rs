@@ -215,11 +215,8 @@ impl ObservedCall {
         if outcome.is_some() || slow {
             let error = outcome
                 .is_some_and(|outcome| outcome.failed || outcome.status.is_some_and(is_error));
-            self.limiter.record(
-                self.epoch,
-                CallCounts { calls: 1, errors: error.into(), slow: slow.into() },
-                now,
-            );
+            let call = CallCounts { calls: 1, errors: error.into(), slow: slow.into() };
+            self.limiter.record(self.epoch, call, now);
             self.was_error = Some(error);
         }
     }

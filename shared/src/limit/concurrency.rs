@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::per::{BudgetKey, KeyResolver};
 use super::table::{KeyHash, Spent, Table};
 use super::{BuildContext, Denied, Gauge, MatchedCall, Step, Verdict};
-use crate::rule::Concurrency;
+use crate::rule::{Concurrency, Scope};
 use crate::time::Nanos;
 
 pub(crate) struct ConcurrencyLimiter {
@@ -35,7 +35,7 @@ impl ConcurrencyLimiter {
                 None => Counted::One(Gauge::default()),
             })
         });
-        let resolver = KeyResolver::new(per.as_ref(), counted.table(), context.place);
+        let resolver = KeyResolver::new(per.as_ref(), counted.table(), Scope::Machine, context);
         Self { threshold, watches: watch.is_some(), resolver, counted }
     }
 

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::table::{KeyHash, Table};
 use super::{BuildContext, Denied, MatchedCall};
 use crate::call::Field;
-use crate::rule::{Key, Missing, Per, Place};
+use crate::rule::{Key, Missing, Per, Scope};
 
 /// The budget of calls without the key.
 const MISSING: KeyHash = 0;
@@ -27,7 +27,6 @@ pub(super) struct BudgetKey {
 }
 
 /// Finds the budget of each call. A limit without `per` has one budget.
-#[derive(Default)]
 pub(super) struct KeyResolver(Option<Box<Keyed>>);
 
 struct Keyed {
@@ -47,18 +46,18 @@ enum Naming {
 }
 
 impl KeyResolver {
-    pub fn new<T>(per: Option<&Per>, table: Option<&Table<T>>, place: &Place) -> Self {
+    /// With `scope` cluster, other machines find the same keys.
+    pub fn new<T>(
+        per: Option<&Per>,
+        table: Option<&Table<T>>,
+        scope: Scope,
+        context: &BuildContext,
+    ) -> Self {
         let (Some(per), Some(table)) = (per, table) else { return Self(None) };
-        Self::keyed(per, table, place, Naming::Local(table.hasher.clone()))
-    }
-
-    /// For a limit whose keys other machines must know too.
-    pub fn shared<T>(per: Option<&Per>, table: Option<&Table<T>>, context: &BuildContext) -> Self {
-        let (Some(per), Some(table)) = (per, table) else { return Self(None) };
-        Self::keyed(per, table, context.place, Naming::Shared(Sha256::new_with_prefix(context.id)))
-    }
-
-    fn keyed<T>(per: &Per, table: &Table<T>, place: &Place, naming: Naming) -> Self {
+        let naming = match scope {
+            Scope::Machine => Naming::Local(table.hasher.clone()),
+            Scope::Cluster => Naming::Shared(Sha256::new_with_prefix(context.id)),
+        };
         table.set_max_keys(per.max_keys);
         let mut keyed = Keyed {
             keys: per.key.clone(),
@@ -77,7 +76,7 @@ impl KeyResolver {
             let fields: Vec<Field> = (per.key.iter().zip(value.splitn(per.key.len(), '|')))
                 .map(|(key, part)| match (key, part.parse()) {
                     (Key::Ip, Ok(ip)) => Field::Address(ip),
-                    _ => Field::Text(place.spell(key, part).into()),
+                    _ => Field::Text(context.place.spell(key, part).into()),
                 })
                 .collect();
             keyed.overrides.insert(keyed.hash(&fields), *threshold);
@@ -86,7 +85,6 @@ impl KeyResolver {
     }
 
     /// The call's budget, or `None` if the limit does not apply to it.
-    #[inline]
     pub fn slot(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
         match &self.0 {
             None => Ok(Some(BudgetKey::default())),

@@ -64,7 +64,8 @@ impl RateLimiter {
                 KeyedState::new(limit.per.is_some(), context.host, Budget::new(limit.algorithm));
             Arc::new(Counted { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
-        let resolver = KeyResolver::new(limit.per.as_ref(), counted.budgets.table(), context.place);
+        let resolver =
+            KeyResolver::new(limit.per.as_ref(), counted.budgets.table(), limit.scope, context);
         let limiter = Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, context.now),
@@ -177,7 +178,6 @@ impl RateLimiter {
         self.warm(cost, now);
     }
 
-    #[inline]
     fn with_budget<R>(
         &self,
         slot: BudgetKey,
@@ -213,7 +213,6 @@ impl RateLimiter {
         quota
     }
 
-    #[inline]
     fn warm(&self, cost: u64, now: Nanos) {
         if self.limit.warmup_ms > 0 {
             self.counted.warmup.lock().note_load(&self.limit, cost, now);
@@ -266,10 +265,8 @@ pub(super) fn cost_of(limit: &Rate, matched: &MatchedCall) -> u64 {
 
 impl DeferredCharge {
     pub(crate) fn settle(&self, outcome: Outcome, now: Nanos) {
-        if outcome
-            .status
-            .is_some_and(|status| self.limiter.limit.count_statuses.contains(&status.into()))
-        {
+        let counted = &self.limiter.limit.count_statuses;
+        if outcome.status.is_some_and(|status| counted.contains(&status.into())) {
             self.limiter.charge(self.slot, self.cost, now);
         }
     }

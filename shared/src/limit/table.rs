@@ -50,7 +50,6 @@ impl<T> KeyedState<T> {
     }
 
     /// Runs `work` on a key's state, and says whether the key is tracked afterwards.
-    #[inline]
     pub fn with<R>(
         &self,
         key: KeyHash,
@@ -176,7 +175,6 @@ impl<T> Table<T> {
         now.0 < self.overflowed_until.load(Relaxed)
     }
 
-    #[inline]
     fn shard(&self, key: KeyHash) -> &Mutex<Shard<T>> {
         // The map itself uses the hash's lowest and highest bits.
         &self.shards[(key >> 32) as usize % SHARDS]
@@ -201,13 +199,9 @@ impl<T> Table<T> {
 
     /// Frees a slot for a newcomer. Other shards matter only in a table too small to fill them all.
     fn evict(&self, own: &mut Shard<T>, seed: u64, spent: &impl Fn(&mut T) -> Spent) -> bool {
+        let mut others = self.shards.iter().filter_map(Mutex::try_lock);
         evict_from(own, seed, spent)
-            || (own.len() < SAMPLES
-                && self
-                    .shards
-                    .iter()
-                    .filter_map(Mutex::try_lock)
-                    .any(|mut other| evict_from(&mut other, seed, spent)))
+            || (own.len() < SAMPLES && others.any(|mut other| evict_from(&mut other, seed, spent)))
     }
 }
 

@@ -181,29 +181,25 @@ impl Action {
 
     /// The HTTP status of a web refusal.
     pub fn status(&self) -> u16 {
-        match self {
-            Self::Default { status, .. }
-            | Self::Empty { status, .. }
-            | Self::Text { status, .. }
-            | Self::Json { status, .. }
-            | Self::Xml { status, .. }
-            | Self::Redirect { status, .. } => *status,
-            _ => REFUSED,
-        }
+        self.web_head().map_or(REFUSED, |(status, _)| status)
     }
 
     /// The names and values of the headers that a web refusal is to carry.
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
-        let headers = match self {
-            Self::Default { headers, .. }
-            | Self::Empty { headers, .. }
-            | Self::Text { headers, .. }
-            | Self::Json { headers, .. }
-            | Self::Xml { headers, .. }
-            | Self::Redirect { headers, .. } => Some(headers),
+        let headers = self.web_head().into_iter().flat_map(|(_, headers)| headers);
+        headers.map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    fn web_head(&self) -> Option<(u16, &Headers)> {
+        match self {
+            Self::Default { status, headers }
+            | Self::Empty { status, headers }
+            | Self::Text { status, headers, .. }
+            | Self::Json { status, headers, .. }
+            | Self::Xml { status, headers, .. }
+            | Self::Redirect { status, headers, .. } => Some((*status, headers)),
             Self::Exception { .. } | Self::Value { .. } | Self::Behavior { .. } => None,
-        };
-        headers.into_iter().flatten().map(|(name, value)| (name.as_str(), value.as_str()))
+        }
     }
 
     pub(super) fn read(node: &Node) -> Option<Self> {
@@ -243,16 +239,12 @@ impl Action {
                     let url = object.required("url", |node| node.parsed(url))?;
                     Self::Redirect { url, status, headers }
                 }
-                Kind::Exception => {
-                    let class = class();
-                    Self::Exception {
-                        message: object.required("message", |node| node.text(1..=2_000))?,
-                        class,
-                    }
-                }
+                Kind::Exception => Self::Exception {
+                    class: class(),
+                    message: object.required("message", |node| node.text(1..=2_000))?,
+                },
                 Kind::Value => {
-                    let value = object.or_default("value", shallow_value);
-                    Self::Value { value, class: class() }
+                    Self::Value { value: object.or_default("value", shallow_value), class: class() }
                 }
                 Kind::Behavior => {
                     Self::Behavior { name: object.required("name", |node| node.name())? }

@@ -66,16 +66,6 @@ words! {
     }
 }
 
-impl Operator {
-    pub fn takes_value(self) -> bool {
-        !matches!(self, Self::Present | Self::Absent)
-    }
-
-    fn is_negative(self) -> bool {
-        matches!(self, Self::Ne | Self::NotIn | Self::NotCidr | Self::Absent)
-    }
-}
-
 /// The positive form of an operator, with its value ready for use.
 #[derive(Debug, Clone)]
 enum Test {
@@ -101,17 +91,17 @@ impl Condition {
             if let Some(why) = place.lacks(&key) {
                 object.refuse("key", why);
             }
-            let (value, test) = if op.takes_value() {
-                let operand = Operand { key: &key, place };
-                let read = |node: &Node| match operand.test(op, node)? {
+            if matches!(op, Operator::Present | Operator::Absent) {
+                let why = "has no use with present or absent; remove it";
+                object.optional("value", |node| node.fail::<()>(why));
+                return Some(Self { key, op, value: Value::Null, test: Test::Exists });
+            }
+            let operand = Operand { key: &key, place };
+            let (value, test) =
+                object.required("value", |node| match operand.test(op, node)? {
                     test @ Test::Compare(..) => Some((node.value.clone(), test)),
                     test => Some((as_compared(node.value), test)),
-                };
-                object.required("value", read)?
-            } else {
-                object.forbid("value", "has no use with present or absent; remove it");
-                (Value::Null, Test::Exists)
-            };
+                })?;
             Some(Self { key, op, value, test })
         })
     }
@@ -158,8 +148,9 @@ impl Condition {
 
     /// `None` if the key is in a body that cannot be read.
     pub(super) fn judge(&self, call: &Call, place: &Place) -> Option<bool> {
+        use Operator::*;
         let values = call.values(&self.key, place);
-        let negative = self.op.is_negative();
+        let negative = matches!(self.op, Ne | NotIn | NotCidr | Absent);
         match &values[..] {
             [] => Some(negative),
             [Field::Unknown] => None,
@@ -225,22 +216,21 @@ impl Operand<'_> {
     }
 
     fn exact(&self, node: &Node) -> Option<String> {
-        if *self.key == Key::Host {
-            let host = self.text(node)?;
-            let has_port = host.rsplit_once(':').is_some_and(|(_, rest)| !rest.contains(']'));
-            return if has_port || host.contains('/') {
-                node.fail("must be a bare host, with no scheme, port or path")
-            } else {
+        match self.key {
+            Key::Host => {
+                let host = self.text(node)?;
+                let has_port = host.rsplit_once(':').is_some_and(|(_, rest)| !rest.contains(']'));
+                if has_port || host.contains('/') {
+                    return node.fail("must be a bare host, with no scheme, port or path");
+                }
                 Some(host)
-            };
+            }
+            Key::Ip => node.parsed(|text| match text.parse::<IpAddr>() {
+                Ok(ip) => Ok(ip.to_canonical().to_string()),
+                Err(_) => Err("must be an IP address; for a network, use the cidr operator"),
+            }),
+            _ => self.text(node),
         }
-        if *self.key != Key::Ip {
-            return self.text(node);
-        }
-        node.parsed(|text| match text.parse::<IpAddr>() {
-            Ok(ip) => Ok(ip.to_canonical().to_string()),
-            Err(_) => Err("must be an IP address; for a network, use the cidr operator"),
-        })
     }
 
     fn text(&self, node: &Node) -> Option<String> {

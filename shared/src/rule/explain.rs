@@ -18,12 +18,8 @@ impl Definition {
             _ => {}
         }
         if !self.targets.iter().any(|target| target.matches(call)) {
-            let nearest = self
-                .targets
-                .iter()
-                .map(|target| target.miss(call))
-                .min_by_key(|(distance, _)| *distance);
-            return nearest.map(|(_, why)| why);
+            let misses = self.targets.iter().map(|target| target.miss(call));
+            return misses.min_by_key(|(distance, _)| *distance).map(|(_, why)| why);
         }
         if let Some(exception) = self.except.iter().find(|exception| exception.exempts(call)) {
             return Some(format!("The call is one of its exceptions: {}.", exception.in_words()));
@@ -58,13 +54,8 @@ impl Target {
             {
                 let signature =
                     called.signature.map(|signature| format!("({signature})")).unwrap_or_default();
-                (
-                    1,
-                    format!(
-                        "The method {} is not {method}.",
-                        shortened(&[called.method, &signature].concat())
-                    ),
-                )
+                let name = shortened(&[called.method, &signature].concat());
+                (1, format!("The method {name} is not {method}."))
             }
             _ => (2, format!("It applies to {}.", self.in_words())),
         }

@@ -134,15 +134,12 @@ impl<'a> Node<'a> {
         let Some(items) = self.value.as_array() else {
             return self.fail("must be a list, in square brackets");
         };
-        if items.len() < *length.start() {
+        let (least, most) = length.into_inner();
+        if items.len() < least {
             return self.fail("needs at least one item");
         }
-        if items.len() > *length.end() {
-            return self.fail(format!(
-                "has {} items, and the most is {}",
-                items.len(),
-                length.end()
-            ));
+        if items.len() > most {
+            return self.fail(format!("has {} items, and the most is {most}", items.len()));
         }
         let read_all: Vec<Option<T>> = (items.iter().enumerate())
             .map(|(index, value)| read(&self.child(value, format!("{}[{index}]", self.path))))
@@ -233,14 +230,6 @@ impl Object<'_> {
 
     pub fn refuse(&self, name: &str, message: impl Into<String>) {
         self.node.notes.add(self.path_of(name), message.into());
-    }
-
-    /// Refuses a field that exists, but cannot work here.
-    pub fn forbid(&self, name: &'static str, why: &str) {
-        self.skip(&[name]);
-        if self.has(name) {
-            self.refuse(name, why);
-        }
     }
 
     /// Accepts fields without reading them, when another fault leaves their meaning open.

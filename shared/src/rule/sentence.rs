@@ -8,13 +8,8 @@ impl Definition {
     /// answer the rest with 429."
     pub fn sentence(&self) -> String {
         let subject = some_of(self.targets.iter().map(Target::in_words), "or");
-        let mut clauses = Vec::new();
-        for (index, limit) in self.limits.iter().enumerate() {
-            clauses.push(match index {
-                0 => limit.in_words(&subject, &subject),
-                _ => limit.in_words("calls", "them"),
-            });
-        }
+        let mut clauses = vec![self.limits[0].in_words(&subject, &subject)];
+        clauses.extend(self.limits[1..].iter().map(|limit| limit.in_words("calls", "them")));
         let refused = match &self.limits[..] {
             [limit] if limit.allows_a_number() => "the rest",
             _ => "refused calls",
@@ -28,10 +23,8 @@ impl Definition {
         let mut text = clauses.join("; ") + ".";
         text[..1].make_ascii_uppercase();
         if !self.except.is_empty() {
-            text += &format!(
-                " Never applies to {}.",
-                some_of(self.except.iter().map(Target::in_words), "or")
-            );
+            let exceptions = some_of(self.except.iter().map(Target::in_words), "or");
+            text += &format!(" Never applies to {exceptions}.");
         }
         if let Some(time) = self.expires_at {
             text += &format!(" Ends at {} UTC.", time.strftime("%Y-%m-%d %H:%M:%S"));

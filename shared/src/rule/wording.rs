@@ -2,14 +2,11 @@
 
 /// "5 calls", or "1 call".
 pub(super) fn count_of(count: u64, things: &str) -> String {
-    let plural = things.starts_with("requests") || things.starts_with("calls");
-    match count {
-        1 if plural => format!(
-            "1 {}",
-            things.replacen("calls", "call", 1).replacen("requests to", "request to", 1)
-        ),
-        _ => format!("{} {things}", with_commas(count)),
+    if count == 1 && (things.starts_with("requests") || things.starts_with("calls")) {
+        let thing = things.replacen("calls", "call", 1).replacen("requests to", "request to", 1);
+        return format!("1 {thing}");
     }
+    format!("{} {things}", with_commas(count))
 }
 
 /// "a minute", or "every 90 seconds".

@@ -192,7 +192,7 @@ fn every_field_of_a_rule_takes_effect_when_it_is_edited() {
     }
     let mut bench = Bench::new(std::slice::from_ref(&first));
     bench.edit(&[with(first, json!({"action": {"kind": "empty", "status": 503}}))]);
-    assert_eq!(bench.engine.rules()[0].action().status(), 503);
+    assert_eq!(bench.engine.rules()[0].active().action.status(), 503);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::time::Nanos;
 pub(super) struct Leases {
     held: SmallVec<[Lease; 1]>,
     /// To be given back: stamps and permits.
-    unused: Vec<(u64, u64)>,
+    pub unused: Vec<(u64, u64)>,
 }
 
 /// What is left of one grant.
@@ -52,15 +52,6 @@ impl Leases {
     /// Sets aside up to this many permits, to go back to the keeper.
     pub fn release(&mut self, permits: u64) {
         drain(&mut self.held, permits, |part| self.unused.push((part.stamp, part.permits)));
-    }
-
-    pub fn take_unused(&mut self) -> Vec<(u64, u64)> {
-        std::mem::take(&mut self.unused)
-    }
-
-    /// A new keeper does not know the stamps of the last, so nothing can go back to it.
-    pub fn forget(&mut self) {
-        *self = Self::default();
     }
 
     pub fn is_empty(&self) -> bool {

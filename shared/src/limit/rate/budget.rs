@@ -50,7 +50,6 @@ impl Budget {
         self.ban_and_override.as_ref()?.own_threshold
     }
 
-    #[inline]
     pub fn set_own_threshold(&mut self, threshold: Option<u64>) {
         if threshold != self.own_threshold() {
             self.change(|ban_and_override| ban_and_override.own_threshold = threshold);
@@ -80,15 +79,10 @@ impl Budget {
         let cost = self.last_cost.min(quota.capacity);
         let meter = self.meter();
         meter.advance(quota);
-        match meter.spent(quota) {
-            spent
-                if spent > 0.0
-                    && (quota.capacity == 0 || meter.shortfall(cost, quota).is_some()) =>
-            {
-                1.0
-            }
-            spent => spent,
-        }
+        let spent = meter.spent(quota);
+        let is_exhausted =
+            spent > 0.0 && (quota.capacity == 0 || meter.shortfall(cost, quota).is_some());
+        if is_exhausted { 1.0 } else { spent }
     }
 
     pub fn remaining(&mut self, quota: &Quota) -> Remaining {

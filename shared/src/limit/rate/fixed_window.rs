@@ -11,19 +11,16 @@ pub(super) struct FixedWindow {
 }
 
 impl Meter for FixedWindow {
-    #[inline]
     fn advance(&mut self, quota: &Quota) {
         if self.ends <= quota.now {
             self.spent = 0;
         }
     }
 
-    #[inline]
     fn shortfall(&self, cost: u64, quota: &Quota) -> Option<Nanos> {
         (self.spent.saturating_add(cost) > quota.allowance(cost)).then(|| self.ends - quota.now)
     }
 
-    #[inline]
     fn spend(&mut self, cost: u64, quota: &Quota) {
         if self.spent == 0 {
             self.ends = quota.now + quota.period;

@@ -66,7 +66,6 @@ impl Quota {
     }
 
     /// What a window may hold. A cold one still lets a lone call in, or it could never warm up.
-    #[inline]
     pub fn allowance(&self, cost: u64) -> u64 {
         match self.warmth {
             WARM => self.threshold,
@@ -76,7 +75,6 @@ impl Quota {
 
     /// `cost` in the unit that drains at `threshold` a nanosecond, so that no gap is ever rounded.
     /// A cold limit charges more.
-    #[inline]
     pub fn work(&self, cost: u64) -> u128 {
         let work = u128::from(cost) * self.period.wide();
         match self.warmth {
@@ -86,7 +84,6 @@ impl Quota {
     }
 
     /// How long `work` takes to drain.
-    #[inline]
     pub fn time_for(&self, work: u128) -> Nanos {
         let threshold = self.threshold.max(1);
         match u64::try_from(work) {
@@ -105,18 +102,15 @@ pub(super) struct Drain {
 
 impl Drain {
     /// The work drained up to the last edit, if there was one since the last call.
-    #[inline]
     pub fn until_edit(&mut self, quota: &Quota) -> Option<u128> {
         (self.at <= quota.since).then(|| self.until(quota.since))
     }
 
-    #[inline]
     pub fn until_now(&mut self, quota: &Quota) -> u128 {
         self.rate = quota.threshold;
         self.until(quota.now)
     }
 
-    #[inline]
     fn until(&mut self, time: Nanos) -> u128 {
         let drained = (time - self.at).wide() * u128::from(self.rate);
         self.at = self.at.max(time);

@@ -32,7 +32,6 @@ struct Group {
 }
 
 impl Meter for SlidingWindow {
-    #[inline]
     fn advance(&mut self, quota: &Quota) {
         self.now = self.now.max(quota.now);
         if self.first_leaves <= self.now {
@@ -44,7 +43,6 @@ impl Meter for SlidingWindow {
         }
     }
 
-    #[inline]
     fn shortfall(&self, cost: u64, quota: &Quota) -> Option<Nanos> {
         let mut excess =
             self.total.saturating_add(cost).checked_sub(quota.allowance(cost) + 1)? + 1;
@@ -57,7 +55,6 @@ impl Meter for SlidingWindow {
         Some(group.last_call + quota.period - self.now)
     }
 
-    #[inline]
     fn spend(&mut self, cost: u64, quota: &Quota) {
         if self.newest.spent > 0 && (self.now - self.newest_began).0 >= quota.period.0 / GROUPS {
             self.close_group(quota.period);

@@ -11,7 +11,6 @@ pub(super) struct TokenBucket {
 }
 
 impl Meter for TokenBucket {
-    #[inline]
     fn advance(&mut self, quota: &Quota) {
         if let Some(refilled) = self.drain.until_edit(quota) {
             // A bucket that was made smaller is at worst empty, never in debt.
@@ -21,13 +20,11 @@ impl Meter for TokenBucket {
     }
 
     /// A full bucket always lets a call in, even one that a cold limit charges more than it holds.
-    #[inline]
     fn shortfall(&self, cost: u64, quota: &Quota) -> Option<Nanos> {
         let lacking = self.missing.saturating_sub(size(quota).saturating_sub(quota.work(cost)));
         (lacking > 0).then(|| quota.time_for(lacking))
     }
 
-    #[inline]
     fn spend(&mut self, cost: u64, quota: &Quota) {
         let work = quota.work(cost);
         self.missing = (self.missing + work).min(size(quota).max(work));
@@ -42,7 +39,6 @@ impl Meter for TokenBucket {
     }
 }
 
-#[inline]
 fn size(quota: &Quota) -> u128 {
     u128::from(quota.capacity) * quota.period.wide()
 }

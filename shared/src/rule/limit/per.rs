@@ -67,20 +67,19 @@ impl Per {
             Key::Ip => "client IP".to_owned(),
             key => key.to_string(),
         });
-        let notes = [
-            match overrides.len() {
-                0 => None,
-                1 => Some("1 override".to_owned()),
-                count => Some(format!("{count} overrides")),
-            },
-            match missing {
-                Missing::Shared => None,
-                Missing::Skip => Some("calls without it are exempt".to_owned()),
-                Missing::Refuse => Some("calls without it are refused".to_owned()),
-            },
-        ];
-        let notes = notes.into_iter().flatten().collect::<Vec<_>>().join(", ");
-        let notes = if notes.is_empty() { notes } else { format!(" ({notes})") };
+        let mut notes = Vec::new();
+        match overrides.len() {
+            0 => {}
+            1 => notes.push("1 override".to_owned()),
+            count => notes.push(format!("{count} overrides")),
+        }
+        match missing {
+            Missing::Shared => {}
+            Missing::Skip => notes.push("calls without it are exempt".to_owned()),
+            Missing::Refuse => notes.push("calls without it are refused".to_owned()),
+        }
+        let notes =
+            if notes.is_empty() { String::new() } else { format!(" ({})", notes.join(", ")) };
         format!(" for each {}{notes}", some_of(keys, "and"))
     }
 }

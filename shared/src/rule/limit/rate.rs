@@ -162,15 +162,6 @@ pub enum Cost {
     Read(Key),
 }
 
-impl Cost {
-    pub(crate) fn key(&self) -> Option<&Key> {
-        match self {
-            Self::Read(key) => Some(key),
-            Self::Fixed(_) => None,
-        }
-    }
-}
-
 fn cost() -> ValueReader<Cost> {
     let (range, key) = (1..=MAX_WHOLE, key());
     let reader = ValueReader::new(ValueType::WholeOrKey(range.clone()), move |node, context| {
@@ -179,7 +170,10 @@ fn cost() -> ValueReader<Cost> {
             false => node.whole(range.clone()).map(Cost::Fixed),
         }
     });
-    reader.mentioning(|cost, found| found.keys.extend(cost.key()))
+    reader.mentioning(|cost, found| match cost {
+        Cost::Read(key) => found.keys.push(key),
+        Cost::Fixed(_) => {}
+    })
 }
 
 impl Describe for Rate {
