@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::TestApp;
+use crate::support::accounts::{add_token, call};
 use crate::support::shop::{Shop, blocking, named, path};
 
 #[tokio::test]
@@ -55,4 +56,18 @@ async fn a_write_of_many_statements_stores_every_rule_revision_and_event() {
         let found: u64 = sqlx::query_scalar(sql).fetch_one(&database).await.unwrap();
         assert_eq!(found, count as u64, "{rows}");
     }
+}
+
+#[tokio::test]
+async fn an_apply_that_outlasts_its_app_writes_nothing_to_a_new_one_of_that_name() {
+    let shop = Shop::start().await;
+    let token = add_token(&shop, "operator", &json!(["shop"])).await;
+    let rule = |number| json!({"rule": named(&format!("rule-{number}"), blocking("place"))});
+    let file = json!({"version": 1, "rules": Value::from_iter((0..3_000).map(rule))});
+    let replace = async {
+        shop.delete("/apps/shop").await.ok();
+        shop.add_app("shop").await;
+    };
+    tokio::join!(call(&shop, &token, "POST /apps/shop/apply", file), replace);
+    assert_eq!(shop.get("/apps/shop/rules").await.ok()["rules"], json!([]));
 }

@@ -29,6 +29,8 @@ pub(super) struct ApiRequest {
     /// These two are the path's [`PathNames`].
     pub app: String,
     pub id: String,
+    /// The app as the request found it, so that a slow one never reaches a new app of that name.
+    hub: Option<Hub>,
 }
 
 /// The same for a route that takes a query.
@@ -51,7 +53,7 @@ impl ApiRequest {
         let PathNames { app, id } = path(parts).await?;
         let user = parts.extensions.get().cloned();
         let user = user.ok_or_else(|| Error::internal("a route is not behind a token"))?;
-        Ok(Self { console: console.clone(), user, app, id })
+        Ok(Self { console: console.clone(), user, hub: console.apps.hub(&app).ok(), app, id })
     }
 
     /// As the audit trail records it.
@@ -59,9 +61,9 @@ impl ApiRequest {
         &self.user.name
     }
 
-    /// Not looked up sooner, since a fault in the input is reported before an unknown app.
+    /// An unknown app fails only here, since a fault in the input is reported first.
     pub fn hub(&self) -> Result<Hub> {
-        Ok(self.console.apps.hub(&self.app)?)
+        Ok(self.hub.clone().ok_or_else(|| Error::not_found("app", &self.app))?)
     }
 }
 

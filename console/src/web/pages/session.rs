@@ -37,6 +37,8 @@ pub struct Visit {
     pub origin: String,
     /// The session's key.
     pub session: String,
+    /// The app as the request found it, so that a slow one never reaches a new app of that name.
+    hub: Option<Hub>,
     uri: Uri,
     route: Route,
     flashes: Flashes,
@@ -57,6 +59,7 @@ impl FromRequestParts<Console> for Visit {
         Ok(Self {
             console: console.clone(),
             user: user.clone(),
+            hub: console.apps.hub(&app).ok(),
             app,
             id,
             is_background: parts.headers.contains_key(BACKGROUND),
@@ -71,7 +74,7 @@ impl FromRequestParts<Console> for Visit {
 
 impl Visit {
     pub fn hub(&self) -> Result<Hub, Error> {
-        self.console.apps.hub(&self.app)
+        self.hub.clone().ok_or_else(|| Error::not_found("app", &self.app))
     }
 
     /// The frame of a page that keeps itself up to date.
