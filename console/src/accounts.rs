@@ -4,10 +4,10 @@ mod admin;
 mod passwords;
 pub(crate) mod sessions;
 mod throttle;
-mod tokens;
 mod users;
 mod webhooks;
 
-pub(crate) use self::admin::{Accounts, Kind};
+pub(crate) use self::admin::Accounts;
 pub(crate) use self::users::reset_password;
 pub(crate) use self::webhooks::NewWebhook;
+pub(crate) use crate::model::Kind;

@@ -1,6 +1,5 @@
 //! Each app's hub: its state, the one way to change it, and the agents that are connected to it.
 
-mod audit;
 mod contents;
 mod counts;
 mod delivery;

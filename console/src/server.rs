@@ -31,13 +31,11 @@ use crate::accounts::sessions::Sessions;
 use crate::apps::Apps;
 use crate::apps::history::TrafficHistory;
 use crate::database::{Database, FileError};
-use crate::fleet::{self};
+use crate::fleet;
 use crate::model::Scope;
-use crate::web::body;
-use crate::web::body::RequestError;
+use crate::web::body::{self, RequestError};
 use crate::web::client_ip::Transport;
-use crate::web::push;
-use crate::web::{api, pages};
+use crate::web::{api, pages, push};
 use crate::webhooks::Webhooks;
 
 const CONNECTIONS: server::Settings = server::Settings {
@@ -96,12 +94,11 @@ impl Server {
         let apps =
             Apps::start(database.clone(), webhooks.clone(), history.clone(), settings.forget_after);
         let apps = apps.await.map_err(|error| unusable(error.into()))?;
-        let accounts = Arc::new(Accounts::new(database.clone(), apps.clone(), webhooks));
+        let accounts =
+            Arc::new(Accounts { database: database.clone(), apps: apps.clone(), webhooks });
         let sessions = Arc::new(Sessions::new(database.clone(), settings.admin_token));
-        let generated_password = accounts
-            .add_first_user(settings.admin_password)
-            .await
-            .or(Err(StartError::FirstUser))?;
+        let first_user = accounts.add_first_user(settings.admin_password).await;
+        let generated_password = first_user.or(Err(StartError::FirstUser))?;
         let console = Console { apps, accounts, sessions, history, database };
         let stop = CancellationToken::new();
         let task = tokio::spawn(run(console.clone(), listener, settings.transport, stop.clone()));
@@ -132,10 +129,8 @@ async fn run(
     stop: CancellationToken,
 ) {
     let (transport, drained) = (Arc::new(transport), CancellationToken::new());
-    let (router, server) = (
-        router(console.clone()),
-        server::Server::new(CONNECTIONS, ResourceBudget::new(None, OWN_FILES)),
-    );
+    let router = router(console.clone());
+    let server = server::Server::new(CONNECTIONS, ResourceBudget::new(None, OWN_FILES));
     let accepting = Listener::new(&server, "console", Cap::Connections(usize::MAX));
     tokio::spawn(accepting.run(listener, move |accepted| {
         tokio::spawn(serve(accepted, transport.clone(), router.clone()));

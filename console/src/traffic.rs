@@ -14,8 +14,8 @@ use tidegate_shared::protocol::Stats;
 
 pub(crate) use self::machine::{BusiestLists, MachineTraffic};
 pub(crate) use self::ranking::{LONGEST_FROM_AN_AGENT, Ranking};
-pub(crate) use self::series::FINE_SECONDS;
-use self::series::{APP_LISTS, HOUR, Series, TOTALS, VALUES};
+use self::series::{APP_LISTS, HOUR, TOTALS, VALUES};
+pub(crate) use self::series::{FINE_SECONDS, Series};
 use crate::model::{App, COARSE_STEP, Points, Sample, floor};
 
 /// How long a per-key rule's values are kept.
@@ -31,7 +31,8 @@ pub(crate) struct TrafficScope<'a> {
 
 /// One app's traffic.
 pub(crate) struct AppTraffic {
-    started: i64,
+    /// Memory knows nothing of the time before this.
+    pub started: i64,
     machines: Mutex<HashMap<String, Arc<Mutex<MachineTraffic>>>>,
     sums: Mutex<Sums>,
 }
@@ -55,11 +56,6 @@ impl Default for AppTraffic {
 }
 
 impl AppTraffic {
-    /// Memory knows nothing of the time before this.
-    pub fn started(&self) -> i64 {
-        self.started
-    }
-
     /// Takes in an agent's message, and returns the second that it counts for. Of the message, only
     /// the app's own rules and a bounded number of short names are kept. Its lists are left empty.
     pub fn record(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
@@ -76,14 +72,14 @@ impl AppTraffic {
 
         let sums = &mut *self.sums.lock();
         for (id, sample) in rules.iter().chain(&[("", whole)]) {
-            entry(&mut sums.totals, id, || Series::new(&TOTALS, FINE_SECONDS, HOUR))
-                .add(second, sample);
-            let unsaved = entry(&mut sums.unsaved, id, Points::new);
+            let totals = sums.totals.entry((*id).to_owned());
+            totals.or_insert_with(|| Series::new(&TOTALS, FINE_SECONDS, HOUR)).add(second, sample);
+            let unsaved = sums.unsaved.entry((*id).to_owned()).or_default();
             unsaved.entry(floor(second, COARSE_STEP)).or_default().merge(sample);
         }
         for (id, values) in values.into_iter().filter(|(id, _)| known(id)) {
-            entry(&mut sums.values, &id, || Series::new(&VALUES, VALUE_SECONDS + 2, 0))
-                .add(second, &Ranking::of(values));
+            let new = || Series::new(&VALUES, VALUE_SECONDS + 2, 0);
+            sums.values.entry(id).or_insert_with(new).add(second, &Ranking::of(values));
         }
         sums.lists.add(second, &endpoints, &sources);
         second
@@ -134,7 +130,7 @@ impl AppTraffic {
             }
         };
         if let Some(name) = scope.machine {
-            self.with_machine(name, |machine| machine.each(scope.rule, &mut add));
+            self.with_machine(name, |machine| machine.each(scope.rule, 0, &mut add));
         } else if let Some(series) = self.sums.lock().totals.get(scope.rule.unwrap_or_default()) {
             series.steps().for_each(|(at, sample)| add(*at, sample));
         }
@@ -191,8 +187,4 @@ impl AppTraffic {
     pub fn unsaved(&self, id: &str) -> Points {
         self.sums.lock().unsaved.get(id).cloned().unwrap_or_default()
     }
-}
-
-fn entry<'a, T>(map: &'a mut HashMap<String, T>, id: &str, new: impl FnOnce() -> T) -> &'a mut T {
-    map.entry(id.to_owned()).or_insert_with(new)
 }

@@ -107,7 +107,7 @@ impl WebhookView {
         Self {
             id: hook.id.clone(),
             name: hook.name.clone(),
-            origin: hook.origin(),
+            origin: hook.url.origin().ascii_serialization(),
             events: hook.topics.clone(),
             apps: hook.apps.clone(),
             author: hook.author.clone(),

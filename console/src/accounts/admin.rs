@@ -5,42 +5,30 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use tidegate_shared::rule::check_name;
 
 use super::sessions::User;
 use crate::apps::Apps;
 use crate::database::Database;
+use crate::model::AuditAction::{TokenCreate, TokenDelete, TokenUpdate, UserDelete, UserUpdate};
 use crate::model::error::{Error, Result};
-use crate::model::secret::random_id;
-use crate::model::{Access, Account, AuditAction, Event, Scope};
+use crate::model::secret::{NewToken, digest, random_id, random_secret};
+use crate::model::{Access, Account, Event, Kind, Scope};
 use crate::webhooks::Webhooks;
 
 /// Of users, and of API tokens.
 pub(super) const MAX_ACCOUNTS: usize = 10_000;
 
-/// A user is found by name, and an API token by id.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Kind {
-    User,
-    Token,
-}
-
 pub(crate) struct Accounts {
-    pub(super) database: Database,
-    pub(super) webhooks: Arc<Webhooks>,
-    apps: Arc<Apps>,
+    pub database: Database,
+    pub webhooks: Arc<Webhooks>,
+    pub apps: Arc<Apps>,
 }
 
 impl Accounts {
-    pub fn new(database: Database, apps: Arc<Apps>, webhooks: Arc<Webhooks>) -> Self {
-        Self { database, webhooks, apps }
-    }
-
     /// Those whose apps are all among the admin's, in name order.
     pub async fn list(&self, admin: &User, kind: Kind) -> Result<Vec<Account>> {
-        let mut accounts = match kind {
-            Kind::User => self.database.users().await?,
-            Kind::Token => self.database.api_tokens().await?,
-        };
+        let mut accounts = self.database.accounts(kind).await?;
         accounts.retain(|account| admin.access.apps.covers(&account.access.apps));
         Ok(accounts)
     }
@@ -48,6 +36,24 @@ impl Accounts {
     pub async fn find(&self, admin: &User, kind: Kind, key: &str) -> Result<Account> {
         let found = self.list(admin, kind).await?.into_iter().find(|it| kind.key(it) == key);
         found.ok_or_else(|| Error::not_found(kind.noun(), key))
+    }
+
+    /// Names may repeat, so that a token can be rotated without a gap.
+    pub async fn add_api_token(
+        &self,
+        admin: &User,
+        name: &str,
+        access: Access,
+    ) -> Result<NewToken> {
+        let name = check_name(name).map_err(|why| Error::invalid("name", why))?;
+        let writer = self.database.write_lock().await;
+        self.check_grant(admin, &access.apps)?;
+        check_room(self.database.accounts(Kind::Token).await?.len(), MAX_ACCOUNTS, "API tokens")?;
+        let (account, token) = (new_account(&admin.name, name, access), random_secret());
+        let event = Event::new(&admin.name, TokenCreate, name);
+        let event = event.between(None, Some(Kind::Token.describe(&account)));
+        writer.add_account(Kind::Token, &account, &digest(&token), &event).await?;
+        Ok(NewToken { id: account.id, token })
     }
 
     /// A user's sessions go on, with the new access.
@@ -58,15 +64,12 @@ impl Accounts {
             return Ok(old);
         }
         self.check_grant(admin, &to.apps)?;
+        self.check_dispensable(kind, &old).await?;
         let new = Account { access: to, ..old.clone() };
         let (before, after) = (Some(kind.describe(&old)), Some(kind.describe(&new)));
-        let event = |action| Event::new(&admin.name, action, &old.name).between(before, after);
-        if kind == Kind::User {
-            self.check_dispensable(&old).await?;
-            writer.change_user(&old.id, &new.access, &event(AuditAction::UserUpdate)).await?;
-        } else {
-            writer.change_api_token(&old.id, &new.access, &event(AuditAction::TokenUpdate)).await?;
-        }
+        let action = if kind == Kind::User { UserUpdate } else { TokenUpdate };
+        let event = Event::new(&admin.name, action, &old.name).between(before, after);
+        writer.change_account(kind, &new, &event).await?;
         Ok(new)
     }
 
@@ -74,14 +77,22 @@ impl Accounts {
     pub async fn remove(&self, admin: &User, kind: Kind, key: &str) -> Result<()> {
         let writer = self.database.write_lock().await;
         let old = self.find(admin, kind, key).await?;
+        self.check_dispensable(kind, &old).await?;
         let before = Some(kind.describe(&old));
-        let event = |action| Event::new(&admin.name, action, &old.name).between(before, None);
-        if kind == Kind::User {
-            self.check_dispensable(&old).await?;
-            Ok(writer.remove_user(&old.id, &event(AuditAction::UserDelete)).await?)
-        } else {
-            Ok(writer.remove_api_token(&old.id, &event(AuditAction::TokenDelete)).await?)
+        let action = if kind == Kind::User { UserDelete } else { TokenDelete };
+        let event = Event::new(&admin.name, action, &old.name).between(before, None);
+        Ok(writer.remove_account(kind, &old.id, &event).await?)
+    }
+
+    /// Some user must stay an admin of all apps. Tokens do not count: nobody can log in with one.
+    async fn check_dispensable(&self, kind: Kind, account: &Account) -> Result<()> {
+        let is_other_admin = |user: &Account| user.id != account.id && user.access.is_full();
+        if kind == Kind::Token || self.database.accounts(kind).await?.iter().any(is_other_admin) {
+            return Ok(());
         }
+        let name = &account.name;
+        let why = format!("{name} is the last admin of all apps. Make another user one first.");
+        Err(Error::Conflict(why))
     }
 
     /// Checks that `admin` may hand out these apps.

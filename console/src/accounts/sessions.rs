@@ -41,12 +41,7 @@ impl Sessions {
 
     /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes
     /// from the request's `ConnectInfo<SocketAddr>`. After failures from there, this takes longer.
-    pub(crate) async fn log_in(
-        &self,
-        name: &str,
-        password: &str,
-        client: IpAddr,
-    ) -> Result<String> {
+    pub async fn log_in(&self, name: &str, password: &str, client: IpAddr) -> Result<String> {
         let hash = self.verify(name, password, client).await?.ok_or(Error::WrongLogin)?;
         let (key, now, writer) =
             (random_secret(), Timestamp::now(), self.database.write_lock().await);
@@ -56,7 +51,7 @@ impl Sessions {
     }
 
     /// Ends the user's sessions, but for the one with the key `session`.
-    pub(crate) async fn change_own_password(
+    pub async fn change_own_password(
         &self,
         (name, session): (&str, &str),
         current: &str,
@@ -91,17 +86,17 @@ impl Sessions {
 
     /// The user whose session has this key, unless it has ended. Nothing is cached, here or for
     /// tokens, so a change of access takes effect at the next request.
-    pub(crate) async fn user(&self, key: &str) -> Result<Option<User>> {
+    pub async fn user(&self, key: &str) -> Result<Option<User>> {
         let user = self.database.session_user(&digest(key), Timestamp::now()).await?;
         Ok(user.map(|user| User { name: user.name, access: user.access }))
     }
 
-    pub(crate) async fn log_out(&self, key: &str) -> Result<()> {
+    pub async fn log_out(&self, key: &str) -> Result<()> {
         Ok(self.database.write_lock().await.remove_session(&digest(key)).await?)
     }
 
     /// The user that an API token stands for.
-    pub(crate) async fn token_user(&self, token: &str) -> Result<Option<User>> {
+    pub async fn token_user(&self, token: &str) -> Result<Option<User>> {
         let digest = digest(token);
         if self.admin_token_digest.as_ref() == Some(&digest) {
             return Ok(Some(User { name: ADMIN_TOKEN_ACTOR.to_owned(), access: Access::FULL }));

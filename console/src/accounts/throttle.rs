@@ -36,10 +36,8 @@ pub(super) struct PasswordCheck<'a>(MutexGuard<'a, AddressState>);
 
 impl Throttle {
     pub fn new() -> Self {
-        Self {
-            addresses: (0..SHARDS).map(|_| Mutex::default()).collect(),
-            hasher: RandomState::new(),
-        }
+        let addresses = (0..SHARDS).map(|_| Mutex::default()).collect();
+        Self { addresses, hasher: RandomState::new() }
     }
 
     pub async fn wait_for_turn(&self, client: IpAddr) -> Result<PasswordCheck<'_>> {

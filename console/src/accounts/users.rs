@@ -4,13 +4,13 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::admin::{Accounts, Kind, MAX_ACCOUNTS, check_room, new_account};
+use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account};
 use super::passwords;
 use super::sessions::{ADMIN, OWN_ACTORS, User};
 use crate::database;
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_password;
-use crate::model::{Access, Account, AuditAction, Event};
+use crate::model::{Access, Account, AuditAction, Event, Kind};
 
 impl Accounts {
     pub async fn add_user(
@@ -25,27 +25,28 @@ impl Accounts {
         let hash = passwords::hash(password).await?;
         let writer = self.database.write_lock().await;
         self.check_grant(admin, &access.apps)?;
-        let users = self.database.users().await?;
+        let users = self.database.accounts(Kind::User).await?;
         check_room(users.len(), MAX_ACCOUNTS, "users")?;
         // "Ana" beside "ana" would mislead whoever reads the audit trail.
         if users.iter().any(|user| user.name.eq_ignore_ascii_case(name)) {
             return Err(Error::NameTaken { kind: "user", name: name.to_owned() });
         }
         let user = new_account(&admin.name, name, access);
-        writer.add_user(&user, &hash, &addition(&user)).await?;
+        writer.add_account(Kind::User, &user, &hash, &addition(&user)).await?;
         Ok(user)
     }
 
     /// Adds the user `admin` to a database that has no user. Returns the password if it had to
     /// make one up.
     pub async fn add_first_user(&self, password: Option<&str>) -> Result<Option<String>> {
-        if !self.database.users().await?.is_empty() {
+        if !self.database.accounts(Kind::User).await?.is_empty() {
             return Ok(None);
         }
         let generated = random_password();
         let hash = passwords::hash(password.unwrap_or(&generated)).await?;
         let user = new_account("console", ADMIN, Access::FULL);
-        self.database.write_lock().await.add_user(&user, &hash, &addition(&user)).await?;
+        let writer = self.database.write_lock().await;
+        writer.add_account(Kind::User, &user, &hash, &addition(&user)).await?;
         Ok(password.is_none().then_some(generated))
     }
 
@@ -58,17 +59,6 @@ impl Accounts {
         let event = Event::new(&admin.name, AuditAction::UserPassword, name);
         writer.set_password(&hash, "", &event).await?;
         Ok(user)
-    }
-
-    /// Tokens do not count, since nobody can log in with one.
-    pub(super) async fn check_dispensable(&self, user: &Account) -> Result<()> {
-        let users = self.database.users().await?;
-        if users.iter().any(|other| other.id != user.id && other.access.is_full()) {
-            return Ok(());
-        }
-        let name = &user.name;
-        let why = format!("{name} is the last admin of all apps. Make another user one first.");
-        Err(Error::Conflict(why))
     }
 }
 

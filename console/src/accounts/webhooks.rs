@@ -27,20 +27,20 @@ pub(crate) struct NewWebhook<'a> {
 
 impl Accounts {
     /// The webhooks whose apps are all among the admin's, in name order.
-    pub(crate) fn webhooks(&self, admin: &User) -> Vec<WebhookView> {
+    pub fn webhooks(&self, admin: &User) -> Vec<WebhookView> {
         let mut hooks = self.webhooks.views();
         hooks.retain(|hook| admin.access.apps.covers(&hook.apps));
         hooks.sort_by(|a, b| a.name.cmp(&b.name));
         hooks
     }
 
-    pub(crate) fn webhook(&self, admin: &User, id: &str) -> Result<WebhookView> {
+    pub fn webhook(&self, admin: &User, id: &str) -> Result<WebhookView> {
         let found = self.webhooks(admin).into_iter().find(|hook| hook.id == id);
         found.ok_or_else(|| Error::not_found("webhook", id))
     }
 
     /// The caller shows the webhook's secret, this once.
-    pub(crate) async fn add_webhook(&self, admin: &User, new: NewWebhook<'_>) -> Result<Webhook> {
+    pub async fn add_webhook(&self, admin: &User, new: NewWebhook<'_>) -> Result<Webhook> {
         let url = check_url(new.url).map_err(|why| Error::invalid("url", why))?;
         let name = check_name(new.name.or(url.host_str()).unwrap_or_default());
         let name = name.map_err(|why| Error::invalid("name", why))?.to_owned();
@@ -73,7 +73,7 @@ impl Accounts {
     }
 
     /// What still waits to be delivered is dropped.
-    pub(crate) async fn remove_webhook(&self, admin: &User, id: &str) -> Result<()> {
+    pub async fn remove_webhook(&self, admin: &User, id: &str) -> Result<()> {
         let writer = self.database.write_lock().await;
         let hook = self.webhook(admin, id)?;
         let event = Event::new(&admin.name, AuditAction::WebhookDelete, &hook.name);
@@ -87,7 +87,7 @@ impl Accounts {
     }
 
     /// Queues a test, whose result becomes the webhook's last delivery.
-    pub(crate) fn test_webhook(&self, admin: &User, id: &str) -> Result<WebhookView> {
+    pub fn test_webhook(&self, admin: &User, id: &str) -> Result<WebhookView> {
         self.webhook(admin, id).inspect(|_| self.webhooks.test(id, &admin.name))
     }
 }

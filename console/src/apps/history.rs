@@ -10,8 +10,8 @@ use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::database::FileError;
-use crate::database::history::{HistoryFile, beside};
+use crate::database::history::HistoryFile;
+use crate::database::{FileError, beside};
 use crate::fleet::Hub;
 use crate::model::{Points, floor};
 
@@ -102,9 +102,8 @@ impl TrafficHistory {
     ) -> Result<(), FileError> {
         let (removed, now) = (self.removed_apps.lock().clone(), Timestamp::now().as_second());
         // Taken even if it cannot be written, or a lasting fault would fill memory.
-        let batch = Vec::from_iter(
-            hubs().iter().map(|hub| (hub.name().to_owned(), hub.traffic().take_unsaved())),
-        );
+        let unsaved = |hub: &Hub| (hub.name().to_owned(), hub.traffic().take_unsaved());
+        let batch = Vec::from_iter(hubs().iter().map(unsaved));
         if let Some(deleted) = state.file.take_if(|_| !self.path.exists()) {
             deleted.close().await;
         }
@@ -127,10 +126,8 @@ impl TrafficHistory {
         }
         let (path, broken) = (self.path.display(), beside(&self.path, ".broken"));
         if error.is_damage() && std::fs::rename(&self.path, &broken).is_ok() {
-            tracing::warn!(
-                "history starts anew, and {} is the old file: {error}",
-                broken.display()
-            );
+            let broken = broken.display();
+            tracing::warn!("history starts anew, and {broken} is the old file: {error}");
         } else if !std::mem::replace(&mut state.is_failing, true) {
             tracing::warn!("history is kept only in memory until {path} can be used: {error}");
         }

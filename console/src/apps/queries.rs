@@ -10,7 +10,6 @@ mod explain;
 mod figures;
 mod machines;
 mod range;
-mod revisions;
 mod rule_status;
 mod rules;
 mod search;
@@ -28,10 +27,10 @@ pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs, machines, machines_with_rules};
 pub(crate) use self::range::{TimeRange, timestamp};
-pub(crate) use self::revisions::{revision, revisions};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{
-    RuleSummary, RuleView, rule, rule_with_canaries, stored_rule, stored_rules, summaries,
+    RuleSummary, RuleView, revision, revisions, rule, rule_with_canaries, stored_rule,
+    stored_rules, summaries,
 };
 pub(crate) use self::search::Search;
 pub(crate) use self::stats::{Moment, moments, steps};

@@ -88,10 +88,7 @@ pub(super) async fn trim(
 }
 
 impl WriteLock {
-    pub(super) async fn begin_recording(
-        &self,
-        event: &Event,
-    ) -> Result<Transaction<'static, Sqlite>> {
+    pub(super) async fn begin_recording(&self, event: &Event) -> Result<Transaction<'_, Sqlite>> {
         let mut tx = self.begin().await?;
         record(&mut tx, event).await.map(|()| tx)
     }

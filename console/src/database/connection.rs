@@ -115,14 +115,19 @@ pub(super) fn create_private(path: &Path) -> std::io::Result<()> {
 
 /// A console serves from its own copy of the state, so two on one database would disagree.
 fn lock(database: &Path) -> Result<File, FileError> {
-    let mut path = database.as_os_str().to_owned();
-    path.push("-lock");
-    let file = OpenOptions::new().append(true).create(true).open(PathBuf::from(path))?;
+    let file = OpenOptions::new().append(true).create(true).open(beside(database, "-lock"))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(FileError::InUse),
         Err(TryLockError::Error(error)) => Err(error.into()),
     }
+}
+
+/// `path` with more letters at its end.
+pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
 }
 
 pub(super) fn time(microseconds: i64) -> sqlx::Result<Timestamp> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 use sqlx::migrate::MigrateError;
@@ -13,7 +13,7 @@ use sqlx::{ConnectOptions, Connection, Row, SqliteConnection, query, query_scala
 use tidegate_shared::protocol::{Answers, Counts};
 
 use super::FileError;
-use super::connection::create_private;
+use super::connection::{beside, create_private};
 use crate::model::{COARSE_STEP, Points, Sample, floor};
 
 /// Each length of step, finest first, and how long such steps are kept, both in seconds.
@@ -45,7 +45,9 @@ pub(crate) struct HistoryFile(SqliteConnection);
 impl HistoryFile {
     pub async fn open(path: &Path) -> Result<Self, FileError> {
         if !path.exists() {
-            remove_side_files(path);
+            // A log that outlived its database must not be replayed into a new one.
+            let _ = std::fs::remove_file(beside(path, "-wal"));
+            let _ = std::fs::remove_file(beside(path, "-shm"));
         }
         create_private(path)?;
         // A power cut may lose the latest batches, which is cheaper than a sync for each.
@@ -146,20 +148,6 @@ impl FileError {
         };
         let code = cause.as_database_error().and_then(|it| it.code()?.parse::<i32>().ok());
         code.is_some_and(|code| SQL_ERROR_CORRUPT_OR_NO_DATABASE.contains(&(code & 0xff)))
-    }
-}
-
-/// `path` with more letters at its end.
-pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
-}
-
-/// A log that outlived its database must not be replayed into a new one.
-fn remove_side_files(path: &Path) {
-    for suffix in ["-wal", "-shm"] {
-        let _ = std::fs::remove_file(beside(path, suffix));
     }
 }
 

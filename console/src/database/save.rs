@@ -1,6 +1,6 @@
 //! Storing the difference between two states of an app, in one transaction.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,28 +9,19 @@ use sqlx::{Result, query};
 
 use super::batch::Batch;
 use super::{Database, WriteLock, audit};
-use crate::model::{App, Event, MachineRecord, StoredRule};
-
-/// One write.
-pub(crate) struct Change<'a> {
-    pub before: &'a App,
-    pub after: &'a App,
-    pub actor: &'a str,
-    pub now: Timestamp,
-    /// For the audit trail.
-    pub events: &'a [Event],
-    /// Machines to add or update.
-    pub machines: &'a [MachineRecord],
-    /// Machines to forget.
-    pub forget: &'a BTreeSet<String>,
-}
+use crate::model::{App, Change, Event, MachineRecord, StoredRule, differences};
 
 impl Database {
     /// Returns the app's new version. It stores nothing if the stored one is not that of `before`.
     /// All rows are encoded first, so that other writers wait only for SQLite.
-    pub async fn save(&self, change: &Change<'_>) -> Result<Option<i64>> {
+    pub async fn save(
+        &self,
+        change: &Change<'_>,
+        events: &[Event],
+        machines: &[MachineRecord],
+    ) -> Result<Option<i64>> {
         let Change { before, after, .. } = change;
-        let mut statements = change.rows().prepare();
+        let mut statements = change.rows(events, machines).prepare();
         let applied = (before.applied != after.applied).then(|| json!(after.applied).to_string());
         let sql = "UPDATE apps SET switch = $1, applied = COALESCE($2, applied) WHERE name = $3";
         let update = query(sql).bind(json!(after.switch).as_str()).bind(applied).bind(&after.name);
@@ -42,7 +33,7 @@ impl Database {
         }
         update.execute(&mut *tx).await?;
         statements.run(&mut tx).await?;
-        audit::trim(&mut tx, &after.name, self.keep_events, change.events.len()).await?;
+        audit::trim(&mut tx, &after.name, self.keep_events, events.len()).await?;
         let version = audit::version(&mut tx, &after.name).await?;
         tx.commit().await.map(|()| Some(version))
     }
@@ -58,11 +49,11 @@ impl WriteLock {
             after: app,
             actor: &event.actor,
             now: event.at,
-            events: std::slice::from_ref(&event),
-            machines: &[],
+            action: None,
             forget: &BTreeSet::new(),
+            summary: None,
         };
-        change.rows().prepare().run(&mut tx).await?;
+        change.rows(std::slice::from_ref(&event), &[]).prepare().run(&mut tx).await?;
         let version = audit::version(&mut tx, &app.name).await?;
         tx.commit().await.map(|()| version)
     }
@@ -80,26 +71,26 @@ impl WriteLock {
 }
 
 impl Change<'_> {
-    fn rows(&self) -> Batch {
+    /// `machines` are those to add or update.
+    fn rows(&self, events: &[Event], machines: &[MachineRecord]) -> Batch {
         let (Self { before, after, .. }, mut batch) = (self, Batch::default());
         let app = &after.name;
-        audit::add(&mut batch, self.events);
-        for (id, stored) in differences_by(&before.rules, &after.rules, Arc::ptr_eq) {
+        audit::add(&mut batch, events);
+        for (id, _, stored) in differences(&before.rules, &after.rules, Arc::ptr_eq) {
+            let delete = "DELETE FROM rules WHERE id IN (SELECT * FROM ROWS)";
             match stored {
                 Some(stored) => self.add_rule(&mut batch, stored),
-                None => {
-                    batch.add("DELETE FROM rules WHERE id IN (SELECT * FROM ROWS)", json!([id]))
-                }
+                None => batch.add(delete, json!([id])),
             }
         }
-        for (name, action) in differences(&before.behaviors, &after.behaviors) {
+        for (name, _, action) in differences(&before.behaviors, &after.behaviors, PartialEq::eq) {
             let delete = "DELETE FROM behaviors WHERE (app, name) IN (SELECT * FROM ROWS)";
             batch.add(delete, json!([app, name]));
             let Some(action) = action else { continue };
             let insert = "INSERT INTO behaviors (app, name, action) SELECT * FROM ROWS";
             batch.add(insert, json!([app, name, json!(**action).to_string()]));
         }
-        for (id, token) in differences(&before.tokens, &after.tokens) {
+        for (id, _, token) in differences(&before.tokens, &after.tokens, PartialEq::eq) {
             batch.add("DELETE FROM agent_tokens WHERE id IN (SELECT * FROM ROWS)", json!([id]));
             let Some(token) = token else { continue };
             let insert = "INSERT INTO agent_tokens (id, app, digest, author, created_at) \
@@ -107,7 +98,7 @@ impl Change<'_> {
             let created_at = token.created_at.as_microsecond();
             batch.add(insert, json!([id, app, token.digest, token.author, created_at]));
         }
-        for MachineRecord { name, labels, version, last_seen } in self.machines {
+        for MachineRecord { name, labels, version, last_seen } in machines {
             let upsert = "INSERT INTO machines (app, name, labels, version, last_seen) \
                           SELECT * FROM ROWS WHERE true ON CONFLICT (app, name) DO UPDATE SET \
                           labels = excluded.labels, version = excluded.version, \
@@ -123,7 +114,7 @@ impl Change<'_> {
     }
 
     fn add_rule(&self, batch: &mut Batch, new: &StoredRule) {
-        let (app, id, blank) = (&self.after.name, &new.id, StoredRule::named(""));
+        let (app, id, blank) = (&self.after.name, &new.id, StoredRule::default());
         let old = self.before.rules.get(id).map_or(&blank, |old| old);
         let upsert = "INSERT INTO rules (id, app, name, revision, enabled, base) \
                       SELECT * FROM ROWS WHERE true ON CONFLICT (id) DO UPDATE SET \
@@ -144,7 +135,7 @@ impl Change<'_> {
 }
 
 fn add_machine_settings(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
-    for (machine, enabled) in differences(&old.machines, &new.machines) {
+    for (machine, _, enabled) in differences(&old.machines, &new.machines, PartialEq::eq) {
         let delete =
             "DELETE FROM machine_switches WHERE (rule_id, machine) IN (SELECT * FROM ROWS)";
         batch.add(delete, json!([new.id, machine]));
@@ -152,7 +143,7 @@ fn add_machine_settings(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
         let insert = "INSERT INTO machine_switches (rule_id, machine, enabled) SELECT * FROM ROWS";
         batch.add(insert, json!([new.id, machine, enabled]));
     }
-    for (machine, base) in differences(&old.bases, &new.bases) {
+    for (machine, _, base) in differences(&old.bases, &new.bases, PartialEq::eq) {
         let delete = "DELETE FROM machine_bases WHERE (rule_id, machine) IN (SELECT * FROM ROWS)";
         batch.add(delete, json!([new.id, machine]));
         let Some(base) = base else { continue };
@@ -162,7 +153,7 @@ fn add_machine_settings(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
 }
 
 fn add_canaries(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
-    for (key, record) in differences(&old.canaries, &new.canaries) {
+    for (key, _, record) in differences(&old.canaries, &new.canaries, PartialEq::eq) {
         let delete =
             "DELETE FROM canaries WHERE (rule_id, token, machine, process) IN (SELECT * FROM ROWS)";
         batch.add(delete, json!([new.id, key.token, key.machine, key.process]));
@@ -187,23 +178,4 @@ fn add_canaries(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
         ]);
         batch.add(insert, row);
     }
-}
-
-/// The keys that were removed, and then those that were added or changed, with their new values.
-fn differences<'a, K: Ord, V: PartialEq>(
-    old: &'a BTreeMap<K, V>,
-    new: &'a BTreeMap<K, V>,
-) -> Vec<(&'a K, Option<&'a V>)> {
-    differences_by(old, new, V::eq)
-}
-
-fn differences_by<'a, K: Ord, V>(
-    old: &'a BTreeMap<K, V>,
-    new: &'a BTreeMap<K, V>,
-    same: fn(&V, &V) -> bool,
-) -> Vec<(&'a K, Option<&'a V>)> {
-    let removed = old.keys().filter(|key| !new.contains_key(key)).map(|key| (key, None));
-    let changed =
-        new.iter().filter(|(key, value)| !old.get(key).is_some_and(|old| same(old, value)));
-    removed.chain(changed.map(|(key, value)| (key, Some(value)))).collect()
 }

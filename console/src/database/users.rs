@@ -1,4 +1,4 @@
-//! Users and their sessions.
+//! Users' passwords and sessions.
 
 use std::path::Path;
 
@@ -6,17 +6,11 @@ use jiff::Timestamp;
 use sqlx::sqlite::SqliteConnectOptions;
 use sqlx::{ConnectOptions, Connection, Result, SqliteConnection, query, query_scalar};
 
-use super::access::{self, account};
+use super::accounts::account;
 use super::{Database, FileError, WriteLock, audit};
-use crate::model::{Access, Account, Event};
+use crate::model::{Account, Event};
 
 impl Database {
-    /// In name order.
-    pub async fn users(&self) -> Result<Vec<Account>> {
-        let select = query("SELECT * FROM users_with_apps ORDER BY name");
-        select.fetch_all(&self.pool).await?.iter().map(account).collect()
-    }
-
     pub async fn password_hash(&self, user: &str) -> Result<Option<String>> {
         let select = query_scalar("SELECT password_hash FROM users WHERE name = $1");
         select.bind(user).fetch_optional(&self.pool).await
@@ -31,30 +25,6 @@ impl Database {
 }
 
 impl WriteLock {
-    pub async fn add_user(&self, user: &Account, password_hash: &str, event: &Event) -> Result<()> {
-        let sql = "INSERT INTO users (id, name, password_hash, role, limited, author, created_at) \
-                   VALUES ($1, $2, $3, $4, $5, $6, $7)";
-        let mut tx = self.begin_recording(event).await?;
-        (query(sql).bind(&user.id).bind(&user.name).bind(password_hash))
-            .bind(user.access.role.name())
-            .bind(!user.access.apps.is_all())
-            .bind(&user.author)
-            .bind(user.created_at.as_microsecond())
-            .execute(&mut *tx)
-            .await?;
-        access::limit(&mut tx, &user.id, &user.access.apps).await?;
-        tx.commit().await
-    }
-
-    pub async fn change_user(&self, id: &str, to: &Access, event: &Event) -> Result<()> {
-        self.change_access("UPDATE users SET role = $1, limited = $2 WHERE id = $3", id, to, event)
-            .await
-    }
-
-    pub async fn remove_user(&self, id: &str, event: &Event) -> Result<()> {
-        self.remove_holder("DELETE FROM users WHERE id = $1", id, event).await
-    }
-
     /// Also ends the user's sessions, but for the one with the digest `spared`.
     pub async fn set_password(&self, hash: &str, spared: &str, event: &Event) -> Result<bool> {
         let mut tx = self.begin().await?;

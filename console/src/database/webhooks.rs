@@ -4,8 +4,9 @@ use serde_json::json;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, query};
 
+use super::accounts::{limit, scope};
 use super::connection::time;
-use super::{Database, WriteLock, access};
+use super::{Database, WriteLock};
 use crate::model::{Event, Webhook};
 
 impl Database {
@@ -17,17 +18,14 @@ impl Database {
 
 impl WriteLock {
     pub async fn add_webhook(&self, hook: &Webhook, event: &Event) -> Result<()> {
+        let Webhook { id, name, url, secret, topics, apps, author, created_at } = hook;
         let sql = "INSERT INTO webhooks (id, name, url, secret, topics, limited, author, created_at) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
         let mut tx = self.begin_recording(event).await?;
-        (query(sql).bind(&hook.id).bind(&hook.name).bind(hook.url.as_str()).bind(&hook.secret))
-            .bind(json!(hook.topics).to_string())
-            .bind(!hook.apps.is_all())
-            .bind(&hook.author)
-            .bind(hook.created_at.as_microsecond())
-            .execute(&mut *tx)
-            .await?;
-        access::limit(&mut tx, &hook.id, &hook.apps).await?;
+        let insert = query(sql).bind(id).bind(name).bind(url.as_str()).bind(secret);
+        let insert = insert.bind(json!(topics).to_string()).bind(!apps.is_all()).bind(author);
+        insert.bind(created_at.as_microsecond()).execute(&mut *tx).await?;
+        limit(&mut tx, id, apps).await?;
         tx.commit().await
     }
 
@@ -43,7 +41,7 @@ fn webhook(row: &SqliteRow) -> Result<Webhook> {
         url: url::Url::parse(row.try_get("url")?).map_err(sqlx::Error::decode)?,
         secret: row.try_get("secret")?,
         topics: serde_json::from_str(row.try_get("topics")?).map_err(sqlx::Error::decode)?,
-        apps: access::scope(row)?,
+        apps: scope(row)?,
         author: row.try_get("author")?,
         created_at: time(row.try_get("created_at")?)?,
     })

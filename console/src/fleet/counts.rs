@@ -76,10 +76,8 @@ impl AppCounts {
     pub(super) fn forget_machine(&mut self, name: &str) {
         let Some(slot) = self.slots.remove(name) else { return };
         self.vacant.push(slot);
-        for machine_counts in self.rules.values_mut().filter_map(|rule| rule.machines.get_mut(slot))
-        {
-            *machine_counts = MachineCounts::default();
-        }
+        let held = self.rules.values_mut().filter_map(|rule| rule.machines.get_mut(slot));
+        held.for_each(|counts| *counts = MachineCounts::default());
     }
 
     pub fn of_rule(&self, id: &str) -> Activity {
@@ -88,13 +86,10 @@ impl AppCounts {
     }
 
     pub fn on_machine(&self, id: &str, machine: &str) -> Activity {
-        let machine_counts =
-            self.rules.get(id).and_then(|rule| rule.machines.get(*self.slots.get(machine)?));
-        let Some(machine_counts) = machine_counts else { return Activity::default() };
-        Activity {
-            totals: machine_counts.totals,
-            per_second: rates([machine_counts], Timestamp::now()),
-        }
+        let slot = self.slots.get(machine);
+        let counts = self.rules.get(id).and_then(|rule| rule.machines.get(*slot?));
+        let Some(counts) = counts else { return Activity::default() };
+        Activity { totals: counts.totals, per_second: rates([counts], Timestamp::now()) }
     }
 }
 

@@ -58,7 +58,7 @@ pub(super) async fn wait(
     let pending = |name: &String| (name.clone(), Delivery::Pending);
     let mut answers: Vec<_> = match machines {
         Some(machines) => machines.iter().map(pending).collect(),
-        None => hub.read(|live| live.machines().keys().map(pending).collect()),
+        None => hub.read(|live| live.machines.keys().map(pending).collect()),
     };
     let (mut answered, mut next_round) = (0, Instant::now() + ROUND);
     loop {
@@ -85,7 +85,7 @@ fn collect(
     of_all: bool,
 ) -> usize {
     for (name, answer) in answers.iter_mut().filter(|(_, it)| *it == Delivery::Pending) {
-        *answer = live.machines().get(name).map_or(Delivery::Offline, |it| expected.on(it));
+        *answer = live.machines.get(name).map_or(Delivery::Offline, |it| expected.on(it));
         if *answer == Delivery::Pending && !of_all {
             break;
         }
@@ -116,17 +116,13 @@ impl Expected<'_> {
             }
             Self::Canary(push) if !push.is_for(machine, &process.id) => return None,
             Self::Canary(CanaryPush { id, token, .. }) => {
-                match process.report.as_ref().and_then(|report| report.ending_of(token)) {
-                    _ if process.canary(id).is_some_and(|canary| canary.token == *token) => {
-                        Delivery::Applied
-                    }
-                    Some(ended) if ended.reason == EndReason::Rejected => {
-                        Delivery::Rejected(ended.error.clone().unwrap_or_default())
-                    }
-                    Some(ended)
-                        if matches!(ended.reason, EndReason::Expired | EndReason::Guard) =>
-                    {
-                        Delivery::Applied
+                let is_running = process.canary(id).is_some_and(|canary| canary.token == *token);
+                let ended = process.report.as_ref().and_then(|report| report.ending_of(token));
+                match ended.map(|ended| ended.reason) {
+                    _ if is_running => Delivery::Applied,
+                    Some(EndReason::Expired | EndReason::Guard) => Delivery::Applied,
+                    Some(EndReason::Rejected) => {
+                        Delivery::Rejected(ended?.error.clone().unwrap_or_default())
                     }
                     Some(_) => Delivery::Rejected("a later change ended it at once".to_owned()),
                     None => Delivery::Pending,

@@ -8,13 +8,12 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 
-use super::audit::AuditDiff;
 use super::delivery::{self, Deliveries, Expected};
 use super::hub::Hub;
 use super::live::CanaryPush;
-use crate::database::{Change, WriteLock};
+use crate::database::WriteLock;
 use crate::model::error::{Error, Result};
-use crate::model::{App, AuditAction, Ending, Event};
+use crate::model::{App, AuditAction, Change, Ending, Event};
 
 /// A copy of an app to edit. No other edit of that app starts until it is committed or dropped.
 pub(crate) struct Edit {
@@ -81,7 +80,7 @@ impl Edit {
             let trying = stored.open_canaries().map(|(key, _)| &key.machine);
             let gone: BTreeSet<_> = trying.filter(|name| names.contains(*name)).cloned().collect();
             if !gone.is_empty() {
-                Arc::make_mut(stored).end_canaries_on(&gone, self.now, Ending::Forgotten);
+                Arc::make_mut(stored).end_canaries_on(Some(&gone), self.now, Ending::Forgotten);
             }
         }
         self.forget = names;
@@ -100,11 +99,11 @@ impl Edit {
             self;
         let _locks = (exists, job);
         let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
-        let events = &AuditDiff { before, after, actor, now, action, forget, summary }.events();
+        let change = Change { before, after, actor, now, action, forget, summary };
+        let events = &change.events();
         // They go with any commit, so that no stored setting names a machine that is not stored.
         let machines = &hub.take_unsaved_machines();
-        let change = Change { before, after, actor, now, events, machines, forget };
-        let saved = hub.database().save(&change).await;
+        let saved = hub.database().save(&change, events, machines).await;
         let Ok(Some(version)) = saved else {
             hub.mark_unsaved(machines);
             saved?;

@@ -74,7 +74,7 @@ impl Hub {
 
     /// What is stored, as of the last commit.
     pub fn app(&self) -> Arc<App> {
-        self.read(|live| live.app().clone())
+        self.read(|live| live.app.clone())
     }
 
     /// Pushes wait meanwhile, so `read` must be brief, and must not call the hub.
@@ -107,7 +107,7 @@ impl Hub {
     }
 
     pub fn sweep_traffic(&self) {
-        let exists = |machine: &str| self.read(|live| live.machines().contains_key(machine));
+        let exists = |machine: &str| self.read(|live| live.machines.contains_key(machine));
         self.0.traffic.sweep(&self.app(), exists, Timestamp::now().as_second());
     }
 
@@ -196,7 +196,8 @@ impl Hub {
         if self.0.closing.is_cancelled() {
             return Err("the app was removed, or the console is stopping");
         }
-        let connection = Arc::new(Connection::new(&record.name, self.0.closing.child_token()));
+        let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
+        let connection = Arc::new(Connection { machine, has_work: Notify::new(), closing });
         self.0.live.lock().join(record, process, token_id, connection.clone())?;
         self.mark_dirty();
         Ok(connection)
@@ -218,9 +219,7 @@ impl Hub {
     pub(super) fn on_report(&self, connection: &Arc<Connection>, mut report: protocol::Report) {
         let snapshot = report.snapshot.take();
         let report = Report::new(report, &self.app(), &self.0.contents);
-        let canaries_changed =
-            self.0.live.lock().on_report(connection, snapshot.as_deref(), report);
-        if canaries_changed {
+        if self.0.live.lock().on_report(connection, snapshot.as_deref(), report) {
             self.mark_dirty();
         }
         self.0.answers.send_replace(());

@@ -21,12 +21,13 @@ const MACHINES_IN_A_COMMIT: usize = 1_000;
 
 /// One lock covers both joining and publishing, so a machine that joins misses no change.
 pub(crate) struct Live {
-    app: Arc<App>,
+    pub app: Arc<App>,
+    /// By name, online or not.
+    pub machines: BTreeMap<String, Machine>,
+    pub counts: AppCounts,
     publication: Arc<Publication>,
-    machines: BTreeMap<String, Machine>,
     /// The machines whose records go with the next commits.
     unsaved: BTreeSet<String>,
-    counts: AppCounts,
 }
 
 /// A canary for some connected processes.
@@ -47,19 +48,6 @@ impl CanaryPush {
 }
 
 impl Live {
-    pub fn app(&self) -> &Arc<App> {
-        &self.app
-    }
-
-    /// By name, online or not.
-    pub fn machines(&self) -> &BTreeMap<String, Machine> {
-        &self.machines
-    }
-
-    pub fn counts(&self) -> &AppCounts {
-        &self.counts
-    }
-
     pub fn has_unsaved_machines(&self) -> bool {
         !self.unsaved.is_empty()
     }
@@ -126,10 +114,7 @@ impl Live {
         for machine in self.machines.values_mut() {
             machine.disconnect(|process| !app.tokens.contains_key(&process.token_id));
             if is_new {
-                machine
-                    .processes
-                    .iter()
-                    .for_each(|process| process.connection.has_work.notify_one());
+                machine.processes.iter().for_each(|it| it.connection.has_work.notify_one());
             }
         }
         self.app = app;
@@ -219,7 +204,9 @@ impl Live {
         connection: &Arc<Connection>,
     ) -> (Option<Arc<Publication>>, Vec<Canary>) {
         let latest = self.publication.clone();
-        let Some(process) = self.process(connection) else { return (None, Vec::new()) };
+        let machine = self.machines.get_mut(&connection.machine);
+        let process = machine.and_then(|machine| machine.process(connection));
+        let Some(process) = process else { return (None, Vec::new()) };
         let canaries = std::mem::take(&mut process.unsent).into_values().collect();
         (process.needs(&latest.snapshot).then_some(latest), canaries)
     }
@@ -265,9 +252,5 @@ impl Live {
     pub(super) fn take_unsaved_machines(&mut self) -> Vec<MachineRecord> {
         let names = std::iter::from_fn(|| self.unsaved.pop_first()).take(MACHINES_IN_A_COMMIT);
         names.filter_map(|name| Some(self.machines.get(&name)?.record.clone())).collect()
-    }
-
-    fn process(&mut self, connection: &Arc<Connection>) -> Option<&mut Process> {
-        self.machines.get_mut(&connection.machine)?.process(connection)
     }
 }

@@ -58,12 +58,6 @@ pub(super) struct Connection {
     pub closing: CancellationToken,
 }
 
-impl Connection {
-    pub fn new(machine: &str, closing: CancellationToken) -> Self {
-        Self { machine: machine.to_owned(), has_work: Notify::new(), closing }
-    }
-}
-
 impl Machine {
     pub(super) fn new(record: MachineRecord) -> Self {
         Self {

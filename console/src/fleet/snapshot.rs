@@ -57,11 +57,8 @@ impl Publication {
             part.bases.extend(stored.bases.get(machine).map(|base| (id(), base.clone())));
         }
         let is_usual = part.enabled.is_empty() && part.bases.is_empty();
-        Ok(body.clone().chain(if is_usual {
-            usual_part.clone()
-        } else {
-            self.snapshot.complete(part)
-        }))
+        let own_part = if is_usual { usual_part.clone() } else { self.snapshot.complete(part) };
+        Ok(body.clone().chain(own_part))
     }
 }
 

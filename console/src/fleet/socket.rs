@@ -47,9 +47,8 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
         }
     };
     tracing::info!(app, machine = connection.machine, "agent connected");
-    if hub.read(|live| {
-        live.machines().get(&connection.machine).is_some_and(|it| it.processes.len() > 1)
-    }) {
+    let processes = hub.read(|live| Some(live.machines.get(&connection.machine)?.processes.len()));
+    if processes.is_some_and(|count| count > 1) {
         tracing::warn!(app, machine = connection.machine, "several live processes use this name");
     }
     // A task of its own, so that a push does not poll the reader, nor a report the writer.
@@ -111,9 +110,8 @@ async fn read(
                 }
             }
             Ok(ToConsole::Census) => {
-                replies.push(frame(&ToAgent::Census(
-                    hub.read(|live| live.census(&connection.machine)),
-                )));
+                let census = hub.read(|live| live.census(&connection.machine));
+                replies.push(frame(&ToAgent::Census(census)));
             }
             Ok(_) => {}
             Err(_) => return "the agent sent a malformed message",

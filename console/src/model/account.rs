@@ -42,6 +42,13 @@ pub(crate) struct Account {
     pub created_at: Timestamp,
 }
 
+/// A user is found by name, and an API token by id.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Kind {
+    User,
+    Token,
+}
+
 /// An address that is told of events.
 #[derive(Clone)]
 pub(crate) struct Webhook {
@@ -94,11 +101,10 @@ impl Scope {
 
     /// An account whose apps are all gone does not thereby become every limited admin's.
     pub fn covers(&self, other: &Self) -> bool {
-        other
-            .0
-            .as_ref()
-            .filter(|apps| !apps.is_empty())
-            .map_or(self.is_all(), |apps| apps.iter().all(|app| self.has(app)))
+        match &other.0 {
+            Some(apps) if !apps.is_empty() => apps.iter().all(|app| self.has(app)),
+            _ => self.is_all(),
+        }
     }
 }
 
@@ -117,12 +123,6 @@ impl Access {
 
     pub fn is_full(&self) -> bool {
         *self == Self::FULL
-    }
-}
-
-impl Webhook {
-    pub fn origin(&self) -> String {
-        self.url.origin().ascii_serialization()
     }
 }
 

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use tidegate_shared::rule::Rule;
 
 use super::CanaryLimits;
 
@@ -39,12 +38,6 @@ pub(crate) struct Judged {
     /// Those that the canary matched.
     pub calls: u64,
     pub refused: u64,
-}
-
-impl Weight {
-    pub fn of(rule: &Rule) -> Self {
-        Self { json: rule.to_json().to_string().len(), regexes: rule.regex_bytes() }
-    }
 }
 
 /// Why a canary ended.

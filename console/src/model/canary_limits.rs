@@ -33,15 +33,14 @@ impl CanaryLimits {
         if self.ttl_ms.is_some_and(|ttl| !(1..=MAX_TTL_MS).contains(&ttl)) {
             return Err(Problems::one("ttl_ms", "must be above 0, and at most 30 days"));
         }
-        match self.guard {
-            Some(guard) if !(0.0..=100.0).contains(&guard.max_refused_percent) => {
-                Err(Problems::one("guard.max_refused_percent", "must be from 0 to 100"))
-            }
-            Some(Guard { min_calls: 0, .. }) => {
-                Err(Problems::one("guard.min_calls", "must be at least 1"))
-            }
-            _ => Ok(()),
+        let Some(guard) = self.guard else { return Ok(()) };
+        if !(0.0..=100.0).contains(&guard.max_refused_percent) {
+            return Err(Problems::one("guard.max_refused_percent", "must be from 0 to 100"));
         }
+        if guard.min_calls == 0 {
+            return Err(Problems::one("guard.min_calls", "must be at least 1"));
+        }
+        Ok(())
     }
 
     /// When the time is up for a canary that was pushed at `start`.

@@ -99,16 +99,8 @@ audit_actions! {
 impl Event {
     /// A change made now, outside any app.
     pub fn new(actor: &str, action: AuditAction, subject: &str) -> Self {
-        Self {
-            at: Timestamp::now(),
-            actor: actor.to_owned(),
-            action,
-            app: None,
-            rule_id: None,
-            subject: subject.to_owned(),
-            before: None,
-            after: None,
-        }
+        let (at, actor, subject) = (Timestamp::now(), actor.to_owned(), subject.to_owned());
+        Self { at, actor, action, app: None, rule_id: None, subject, before: None, after: None }
     }
 
     pub fn between(self, before: Option<Value>, after: Option<Value>) -> Self {

@@ -13,7 +13,7 @@ use super::secret::random_id;
 const REMEMBERED_PUSHES: usize = 10;
 
 /// A rule, with where it is switched on.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct StoredRule {
     pub id: String,
     pub name: String,
@@ -46,18 +46,8 @@ pub(crate) struct Revision {
 impl StoredRule {
     /// A new rule: disabled, and with no content yet.
     pub fn named(name: &str) -> Self {
-        Self {
-            id: random_id(),
-            name: name.to_owned(),
-            revision: random_id(),
-            rule: None,
-            bytes: 0,
-            enabled: false,
-            machines: BTreeMap::new(),
-            base: random_id(),
-            bases: BTreeMap::new(),
-            canaries: BTreeMap::new(),
-        }
+        let (id, revision, base) = (random_id(), random_id(), random_id());
+        Self { id, name: name.to_owned(), revision, base, ..Self::default() }
     }
 
     /// The rule as a rules file has it, unless it is only a canary.
@@ -117,12 +107,13 @@ impl StoredRule {
         }
     }
 
-    /// Ends the rule's canaries on the given machines alone.
-    pub fn end_canaries_on(&mut self, machines: &BTreeSet<String>, now: Timestamp, why: Ending) {
+    /// Ends the rule's canaries on `only` these machines or, with None, on all.
+    pub fn end_canaries_on(&mut self, only: Option<&BTreeSet<String>>, at: Timestamp, why: Ending) {
+        let Some(machines) = only else { return self.end_canaries(at, |_| why) };
         self.bases.extend(machines.iter().map(|machine| (machine.clone(), random_id())));
         for (key, record) in &mut self.canaries {
             if machines.contains(&key.machine) {
-                record.ended.get_or_insert((why, now));
+                record.ended.get_or_insert((why, at));
             }
         }
     }

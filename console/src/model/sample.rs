@@ -25,7 +25,9 @@ pub(crate) struct Sample {
 impl Sample {
     pub fn new(counts: Counts, answers: Answers) -> Self {
         let peak = |calls| u32::try_from(calls).unwrap_or(u32::MAX);
-        let (peak_calls, peak_admitted) = (peak(matched(counts)), peak(counts.admitted));
+        let Counts { admitted, refused, would_refuse } = counts;
+        let matched = admitted.saturating_add(refused).saturating_add(would_refuse);
+        let (peak_calls, peak_admitted) = (peak(matched), peak(admitted));
         Self { counts, answers, peak_calls, peak_admitted, ..Self::default() }
     }
 
@@ -85,10 +87,6 @@ impl Sample {
 /// The start of the step that holds `second`.
 pub(crate) fn floor(second: i64, step: i64) -> i64 {
     second - second.rem_euclid(step)
-}
-
-fn matched(counts: Counts) -> u64 {
-    counts.admitted.saturating_add(counts.refused).saturating_add(counts.would_refuse)
 }
 
 #[cfg(test)]

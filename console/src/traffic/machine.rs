@@ -26,9 +26,9 @@ pub(crate) struct MachineTraffic {
 /// The busiest names of each second.
 pub(crate) struct BusiestLists {
     /// Routes and methods.
-    endpoints: Series<[Ranking; 2]>,
+    pub endpoints: Series<[Ranking; 2]>,
     /// Callers and clients.
-    sources: Series<[Ranking; 2]>,
+    pub sources: Series<[Ranking; 2]>,
 }
 
 /// In the order of a hash of each rule's id, which takes less room than the id.
@@ -70,11 +70,12 @@ impl MachineTraffic {
         self.rules.sweep(now) | self.whole.sweep(now)
     }
 
-    /// Visits each step of one rule's calls, or of all calls.
-    pub(super) fn each(&self, rule: Option<&str>, mut visit: impl FnMut(i64, &Sample)) {
+    /// Visits the steps that begin at `from` or later, of one rule's calls or of all calls.
+    pub(super) fn each(&self, rule: Option<&str>, from: i64, mut visit: impl FnMut(i64, &Sample)) {
         match rule.map(key) {
-            None => self.whole.steps().for_each(|(at, sample)| visit(*at, sample)),
-            Some(key) => (self.rules.steps())
+            None => (self.whole.steps().rev().take_while(|(at, _)| *at >= from))
+                .for_each(|(at, sample)| visit(*at, sample)),
+            Some(key) => (self.rules.steps().rev().take_while(|(at, _)| *at >= from))
                 .filter_map(|(at, rules)| Some((*at, rules.get(key)?)))
                 .for_each(|(at, sample)| visit(at, &sample)),
         }
@@ -83,13 +84,7 @@ impl MachineTraffic {
     /// The sum of the steps that begin at `from` or later.
     pub fn sum_from(&self, rule: Option<&str>, from: i64) -> Sample {
         let mut sum = Sample::default();
-        match rule.map(key) {
-            None => (self.whole.steps().rev().take_while(|(at, _)| *at >= from))
-                .for_each(|(_, sample)| sum.merge(sample)),
-            Some(key) => (self.rules.steps().rev().take_while(|(at, _)| *at >= from))
-                .filter_map(|(_, rules)| rules.get(key))
-                .for_each(|sample| sum.merge(&sample)),
-        }
+        self.each(rule, from, |_, sample| sum.merge(sample));
         sum
     }
 
@@ -120,24 +115,6 @@ impl BusiestLists {
     pub(super) fn sweep(&mut self, now: i64) {
         self.endpoints.sweep(now);
         self.sources.sweep(now);
-    }
-
-    /// Each second's routes and methods, oldest first.
-    pub fn endpoints(&self) -> impl Iterator<Item = &(i64, [Ranking; 2])> {
-        self.endpoints.steps()
-    }
-
-    /// Each second's callers and clients, oldest first.
-    pub fn sources(&self) -> impl Iterator<Item = &(i64, [Ranking; 2])> {
-        self.sources.steps()
-    }
-
-    pub fn endpoints_since(&self) -> i64 {
-        self.endpoints.complete_since(1)
-    }
-
-    pub fn sources_since(&self) -> i64 {
-        self.sources.complete_since(1)
     }
 }
 

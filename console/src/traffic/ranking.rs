@@ -44,9 +44,8 @@ impl Ranking {
     pub fn sum<'a>(rankings: impl IntoIterator<Item = &'a Self>) -> Self {
         let mut sums = BTreeMap::<&str, Busy>::new();
         for busy in rankings.into_iter().flat_map(|ranking| &ranking.0) {
-            sums.entry(&busy.name)
-                .and_modify(|held| add(held, busy))
-                .or_insert_with(|| busy.clone());
+            let sum = sums.entry(&busy.name);
+            sum.and_modify(|held| add(held, busy)).or_insert_with(|| busy.clone());
         }
         Self(sums.into_values().collect())
     }

@@ -41,7 +41,7 @@ pub(super) struct MemoryPool {
     members: AtomicUsize,
 }
 
-pub(super) struct Series<T> {
+pub(crate) struct Series<T> {
     pool: &'static MemoryPool,
     fine: Tier<T>,
     coarse: Tier<T>,
@@ -64,7 +64,7 @@ impl MemoryPool {
 
 impl<T: Step> Series<T> {
     /// With `coarse_seconds` of zero, old seconds are dropped and not summed.
-    pub fn new(pool: &'static MemoryPool, fine_seconds: i64, coarse_seconds: i64) -> Self {
+    pub(super) fn new(pool: &'static MemoryPool, fine_seconds: i64, coarse_seconds: i64) -> Self {
         pool.members.fetch_add(1, Relaxed);
         let tier = |kept_seconds| Tier { steps: VecDeque::new(), bytes: 0, kept_seconds, since: 0 };
         Self { pool, fine: tier(fine_seconds), coarse: tier(coarse_seconds) }

@@ -33,7 +33,8 @@ pub(crate) async fn push_canary(
     if stored.rule.is_none() {
         stored.name = rule.name.clone();
     }
-    let (author, started_at, weight) = (edit.actor.clone(), edit.now, Weight::of(&rule));
+    let weight = Weight { json: rule.to_json().to_string().len(), regexes: rule.regex_bytes() };
+    let (author, started_at) = (edit.actor.clone(), edit.now);
     let record = CanaryRecord { author, started_at, ended: None, limits, weight, judged: None };
     for (machine, process) in recipients.iter().cloned() {
         let key = CanaryKey { token: token.clone(), machine, process };
@@ -57,10 +58,7 @@ pub(crate) async fn withdraw(
     let mut edit = hub.edit(actor).await?;
     let stored = edit.app.rule_mut(id)?;
     let machines = choice.map(|choice| choice.resolve(hub)).transpose()?;
-    match &machines {
-        None => stored.end_canaries(edit.now, |_| Ending::Withdrawn),
-        Some(machines) => stored.end_canaries_on(machines, edit.now, Ending::Withdrawn),
-    }
+    stored.end_canaries_on(machines.as_ref(), edit.now, Ending::Withdrawn);
     edit.commit_rule(id, machines, false).await
 }
 
@@ -105,7 +103,7 @@ pub(crate) async fn promote(
 /// The content of a rule's canaries by token, without any that a slow agent has yet to drop.
 fn reported_canaries(live: &Live, stored: &StoredRule) -> BTreeMap<String, Rule> {
     let mut canaries = BTreeMap::new();
-    for (name, machine) in live.machines() {
+    for (name, machine) in &live.machines {
         let reported = machine.processes.iter().filter_map(|process| process.canary(&stored.id));
         for canary in reported.filter(|canary| canary.base == stored.base_on(name)) {
             canaries.extend(canary.rule.clone().map(|rule| (canary.token.clone(), rule)));
@@ -124,10 +122,10 @@ fn machines_trying(
         let mut reported = machine.processes.iter().filter_map(|it| it.canary(&stored.id));
         reported.any(|it| by_token.contains_key(&it.token) && it.base == stored.base_on(name))
     };
-    let online = live.machines().iter().filter(|(name, it)| is_trying(name, it)).map(|it| it.0);
+    let online = live.machines.iter().filter(|(name, it)| is_trying(name, it)).map(|it| it.0);
     let away = (stored.open_canaries())
         .filter(|(key, _)| by_token.contains_key(&key.token))
         .map(|(key, _)| &key.machine)
-        .filter(|name| live.machines().get(*name).is_some_and(|machine| !machine.is_online()));
+        .filter(|name| live.machines.get(*name).is_some_and(|machine| !machine.is_online()));
     online.chain(away).cloned().collect()
 }

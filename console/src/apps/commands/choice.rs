@@ -21,7 +21,7 @@ impl Choice {
     }
 
     fn among(&self, live: &Live) -> Result<BTreeSet<String>> {
-        let machines = live.machines();
+        let machines = &live.machines;
         let refuse = |why: &str| Err(Error::invalid("machines", why));
         match self {
             Self::Names(names) if names.is_empty() => refuse("must name at least one machine"),
@@ -39,12 +39,10 @@ impl Choice {
                     return Err(Error::invalid("machines.percent", why));
                 }
                 let online = machines.values().filter(|machine| machine.is_online());
-                let matching: Vec<_> = online
-                    .map(|machine| &machine.record)
-                    .filter(|it| {
-                        labels.iter().all(|(key, value)| it.labels.get(key) == Some(value))
-                    })
-                    .collect();
+                let mut matching = Vec::from_iter(online.map(|machine| &machine.record));
+                for (key, value) in labels {
+                    matching.retain(|record| record.labels.get(key) == Some(value));
+                }
                 if matching.is_empty() {
                     let wanted = labels.iter().map(|(key, value)| format!("{key}={value}"));
                     return refuse(&match Vec::from_iter(wanted).join(" and ") {

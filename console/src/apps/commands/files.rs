@@ -130,10 +130,8 @@ fn rehearse(
         behaviors: marks(&app.applied.behaviors, &plan.behaviors, prune),
     });
     if app.rules.len() > MAX_RULES {
-        return Err(Error::invalid(
-            "rules",
-            "would take the app past 10,000; delete or prune some",
-        ));
+        let why = "would take the app past 10,000; delete or prune some";
+        return Err(Error::invalid("rules", why));
     } else if app.behaviors.len() > MAX_BEHAVIORS {
         let why = "would take the app past 1,000; delete or prune some";
         return Err(Error::invalid("behaviors", why));

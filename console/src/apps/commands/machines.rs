@@ -28,7 +28,7 @@ pub(crate) async fn delete_agent_token(hub: &Hub, actor: &str, id: &str) -> Resu
 /// Forgets an offline machine and its own settings, and ends its canaries.
 pub(crate) async fn forget_machine(hub: &Hub, actor: &str, name: &str) -> Result<()> {
     let mut edit = hub.edit(actor).await?;
-    let online = hub.read(|live| live.machines().get(name).map(|machine| machine.is_online()));
+    let online = hub.read(|live| live.machines.get(name).map(|machine| machine.is_online()));
     if online.ok_or_else(|| Error::not_found("machine", name))? {
         let why = "This machine is online. Stop its agent, then forget it.";
         return Err(Error::InUse(why.to_owned()));

@@ -47,10 +47,8 @@ pub(crate) async fn set_enabled(
             stored.machines.extend(machines.iter().map(|name| (name.clone(), enabled)));
         }
     }
-    match &machines {
-        _ if enabled => {}
-        None => stored.end_canaries(edit.now, |_| Ending::Disabled),
-        Some(machines) => stored.end_canaries_on(machines, edit.now, Ending::Disabled),
+    if !enabled {
+        stored.end_canaries_on(machines.as_ref(), edit.now, Ending::Disabled);
     }
     edit.commit_rule(id, machines, enabled).await
 }

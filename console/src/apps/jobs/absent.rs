@@ -33,7 +33,7 @@ async fn forget_absent(hub: &Hub, after: Duration) -> Result<()> {
 /// The machines that have been offline for `after`, and have no setting of their own.
 fn absent(hub: &Hub, after: Duration) -> BTreeSet<String> {
     let mut names: BTreeSet<String> = hub.read(|live| {
-        let machines = live.machines().iter();
+        let machines = live.machines.iter();
         let absent = machines.filter(|(_, it)| it.absence().is_some_and(|time| time >= after));
         absent.map(|(name, _)| name.clone()).collect()
     });

@@ -58,7 +58,7 @@ fn corrections(hub: &Hub, now: Timestamp) -> Vec<(String, CanaryKey, Finding)> {
             for (key, record) in &stored.canaries {
                 let recorded = record.ended.map(|(why, _)| why);
                 if recorded.is_none_or(Ending::is_inferred)
-                    && let Some(machine) = live.machines().get(&key.machine)
+                    && let Some(machine) = live.machines.get(&key.machine)
                     && let Some(found) =
                         finding(stored, key, machine).or_else(|| lapse(record, machine, now))
                     && found.corrects(recorded)

@@ -45,16 +45,13 @@ pub(crate) struct BehaviorView {
 }
 
 pub(crate) fn app(hub: &Hub) -> AppSummary {
-    hub.read(|live| {
-        let rules = &live.app().rules;
-        AppSummary {
-            name: hub.name().to_owned(),
-            machines: live.machines().len(),
-            online: live.machines().values().filter(|machine| machine.is_online()).count(),
-            rules: rules.len(),
-            switch: live.app().switch,
-            enabled: rules.values().filter(|stored| stored.is_in_force()).count(),
-        }
+    hub.read(|live| AppSummary {
+        name: hub.name().to_owned(),
+        machines: live.machines.len(),
+        online: live.machines.values().filter(|machine| machine.is_online()).count(),
+        rules: live.app.rules.len(),
+        switch: live.app.switch,
+        enabled: live.app.rules.values().filter(|stored| stored.is_in_force()).count(),
     })
 }
 
@@ -62,10 +59,10 @@ pub(crate) fn app(hub: &Hub) -> AppSummary {
 pub(crate) fn agent_tokens(hub: &Hub) -> Vec<TokenView> {
     hub.read(|live| {
         let mut agents = BTreeMap::<&str, usize>::new();
-        for process in live.machines().values().flat_map(|machine| &machine.processes) {
+        for process in live.machines.values().flat_map(|machine| &machine.processes) {
             *agents.entry(&process.token_id).or_default() += 1;
         }
-        let mut tokens = Vec::from_iter(live.app().tokens.values().map(|token| TokenView {
+        let mut tokens = Vec::from_iter(live.app.tokens.values().map(|token| TokenView {
             id: token.id.clone(),
             author: token.author.clone(),
             created_at: token.created_at,

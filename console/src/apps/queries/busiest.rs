@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 use super::stats::check_scope;
 use crate::fleet::Hub;
 use crate::model::error::Result;
-use crate::traffic::{BusiestLists, Ranking, TrafficScope, VALUE_SECONDS};
+use crate::traffic::{BusiestLists, Ranking, Series, TrafficScope, VALUE_SECONDS};
 
 /// Short, so that a flood tops its list within seconds.
 const WINDOW_SECONDS: i64 = 10;
@@ -44,18 +44,18 @@ pub(crate) struct Ranked {
 pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
     check_scope(hub, TrafficScope { rule: None, machine })?;
     let now = Timestamp::now();
-    let start = (now.as_second() - WINDOW_SECONDS).max(hub.traffic().started());
-    let rank = |steps: Vec<&(i64, [Ranking; 2])>, since: i64| {
-        let from = start.max(since);
+    let start = (now.as_second() - WINDOW_SECONDS).max(hub.traffic().started);
+    let rank = |series: &Series<[Ranking; 2]>| {
+        let from = start.max(series.complete_since(1));
         [0, 1].map(|list| {
-            let recent = steps.iter().filter(|(at, _)| *at >= from);
+            let recent = series.steps().filter(|(at, _)| *at >= from);
             let sum = Ranking::sum(recent.map(|(_, lists)| &lists[list]));
             ranked(&sum, |busy| busy.calls, from, now)
         })
     };
     let read = |lists: &BusiestLists| {
-        let [routes, methods] = rank(lists.endpoints().collect(), lists.endpoints_since());
-        let [callers, clients] = rank(lists.sources().collect(), lists.sources_since());
+        let [routes, methods] = rank(&lists.endpoints);
+        let [callers, clients] = rank(&lists.sources);
         Busiest { routes, methods, callers, clients }
     };
     Ok(hub.traffic().with_lists(machine, read).unwrap_or_default())
@@ -65,7 +65,7 @@ pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
 pub(crate) fn values(hub: &Hub, id: &str) -> Result<Values> {
     check_scope(hub, TrafficScope { rule: Some(id), machine: None })?;
     let now = Timestamp::now();
-    let start = (now.as_second() - VALUE_SECONDS).max(hub.traffic().started());
+    let start = (now.as_second() - VALUE_SECONDS).max(hub.traffic().started);
     let (values, from) = hub.traffic().values(id, start);
     Ok(Values {
         busiest: ranked(&values, |busy| busy.calls, from, now),

@@ -51,7 +51,7 @@ pub(crate) struct EndedCanary {
 
 pub(super) fn live_canaries(live: &Live, stored: &StoredRule) -> Vec<LiveCanary> {
     let mut by_token = BTreeMap::<&str, LiveCanary>::new();
-    for (name, machine) in live.machines() {
+    for (name, machine) in &live.machines {
         for reported in machine.processes.iter().filter_map(|process| process.canary(&stored.id)) {
             let canary = by_token.entry(&reported.token).or_default();
             canary.machines.insert(name.clone());
@@ -60,7 +60,7 @@ pub(super) fn live_canaries(live: &Live, stored: &StoredRule) -> Vec<LiveCanary>
         }
     }
     for (key, record) in stored.open_canaries() {
-        if let Some(machine) = live.machines().get(&key.machine).filter(|it| !it.is_online()) {
+        if let Some(machine) = live.machines.get(&key.machine).filter(|it| !it.is_online()) {
             let canary = by_token.entry(&key.token).or_default();
             canary.away.insert(key.machine.clone());
             canary.limits = record.limits;
@@ -84,7 +84,7 @@ pub(super) fn ended_canaries(live: &Live, stored: &StoredRule) -> Vec<EndedCanar
     let mut ended = Vec::<EndedCanary>::new();
     for (key, record) in &stored.canaries {
         let Some((reason, ended_at)) = record.ended else { continue };
-        let processes = live.machines().get(&key.machine).map_or(&[][..], |it| &it.processes);
+        let processes = live.machines.get(&key.machine).map_or(&[][..], |it| &it.processes);
         let mut running = processes.iter().filter_map(|process| process.canary(&stored.id));
         if running.any(|canary| canary.token == key.token) {
             continue;

@@ -34,25 +34,22 @@ pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Co
     let now = Timestamp::now().as_second();
     // The first messages after a push still hold calls from before it.
     let settled = canary.started_at.map_or(0, |at| at.as_second() + 2);
-    let from = settled.max(now - WINDOW_SECONDS).max(hub.traffic().started());
+    let from = settled.max(now - WINDOW_SECONDS).max(hub.traffic().started);
     // A machine that has only just left a canary would bring its refusals along.
     let just_left: BTreeSet<&String> = (stored.canaries.iter())
         .filter(|(_, record)| record.ended.is_some_and(|(_, at)| at.as_second() + 2 > from))
         .map(|(key, _)| &key.machine)
         .collect();
-    let rest: Vec<(String, bool)> = hub.read(|live| {
-        live.machines()
-            .iter()
-            .filter(|(name, it)| {
-                !just_left.contains(name)
-                    && it.is_online()
-                    && it.processes.iter().all(|it| it.canary(id).is_none())
-            })
-            .map(|(name, machine)| {
+    let mut rest = Vec::new();
+    hub.read(|live| {
+        for (name, machine) in live.machines.iter().filter(|(_, it)| it.is_online()) {
+            let has_canary = machine.processes.iter().any(|it| it.canary(id).is_some());
+            if !has_canary && !just_left.contains(name) {
                 let has_expired = machine.processes.iter().any(|it| it.has_expired(id));
-                (name.clone(), stored.rule.is_some() && stored.enabled_on(name) && !has_expired)
-            })
-            .collect()
+                let runs = stored.rule.is_some() && stored.enabled_on(name) && !has_expired;
+                rest.push((name.clone(), runs));
+            }
+        }
     });
     let group = |machines: &mut dyn Iterator<Item = (&String, bool)>| {
         let mut group = Group::default();

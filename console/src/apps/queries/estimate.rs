@@ -11,6 +11,7 @@ use self::budget::refusals;
 pub(crate) use self::caveats::{Bias, Caveat};
 use self::filter::{TargetFilter, WINDOW_SECONDS};
 use crate::fleet::Hub;
+use crate::traffic::BusiestLists;
 
 pub(crate) struct Estimate {
     /// The second at which the lists begin, which is the first with a call.
@@ -33,11 +34,11 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
     let (mut from, mut filter) = (to - WINDOW_SECONDS, TargetFilter::new(rule));
     let mut machines = Vec::new();
     hub.traffic().each_machine(|machine| {
-        let lists = &machine.lists;
-        let calls = filter.calls(lists, to);
+        let BusiestLists { endpoints, sources } = &machine.lists;
+        let calls = filter.calls(&machine.lists, to);
         if calls.iter().any(|calls| *calls > 0) {
-            let sources_since = filter.source.as_ref().map_or(0, |_| lists.sources_since());
-            from = from.max(lists.endpoints_since()).max(sources_since);
+            let sources_since = filter.source.as_ref().map_or(0, |_| sources.complete_since(1));
+            from = from.max(endpoints.complete_since(1)).max(sources_since);
             machines.push(calls);
         }
     });

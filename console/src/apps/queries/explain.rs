@@ -9,7 +9,7 @@ use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Mode, Rule};
 use utoipa::ToSchema;
 
-use super::revisions::revision;
+use super::rules::revision;
 use super::stats::check_scope;
 use super::{RuleOnMachine, Runs};
 use crate::database::Database;
@@ -98,12 +98,11 @@ impl Explanation {
             (Some(why), None) => (why, false),
             (None, Some(idle)) => (format!("{idle} It would match otherwise."), true),
             (None, None) => {
-                let monitor = match (switch, rule.mode) {
-                    (_, Mode::Monitor) => Some("It is a monitor, so it refuses nothing."),
-                    (Switch::Monitor, _) => {
-                        Some("The app is switched to monitor, so it refuses nothing.")
-                    }
-                    _ => None,
+                let monitor = if rule.mode == Mode::Monitor {
+                    Some("It is a monitor, so it refuses nothing.")
+                } else {
+                    let why = "The app is switched to monitor, so it refuses nothing.";
+                    (switch == Switch::Monitor).then_some(why)
                 };
                 let notes = note.into_iter().chain(monitor).map(str::to_owned).collect();
                 return self.matches.push(Match { id, name, sentence: rule.sentence(), notes });
@@ -115,10 +114,8 @@ impl Explanation {
 
 impl Candidate {
     fn of(stored: &StoredRule) -> Self {
-        let rule = stored
-            .rule
-            .clone()
-            .ok_or("It is not submitted. Choose a machine that runs its canary.");
+        let unsubmitted = "It is not submitted. Choose a machine that runs its canary.";
+        let rule = stored.rule.clone().ok_or(unsubmitted);
         let (id, name) = (stored.id.clone(), stored.name.clone());
         Self { id, name, rule, idle: None, note: None, older: None }
     }
@@ -144,11 +141,11 @@ fn as_stored(app: &App) -> (Switch, Vec<Candidate>) {
 fn as_reported(live: &Live, name: &str) -> Result<(Switch, Vec<Candidate>)> {
     let silent =
         || Error::Conflict(format!("{name} is not reporting, so what it runs is unknown."));
-    let machine = live.machines().get(name).ok_or_else(silent)?;
+    let machine = live.machines.get(name).ok_or_else(silent)?;
     let applied = machine.processes.iter().find_map(|it| it.applied.as_ref()).ok_or_else(silent)?;
     // A machine that lags may still run a rule that has been deleted.
-    let deleted = applied.app.rules.values().filter(|it| !live.app().rules.contains_key(&it.id));
-    let candidates = live.app().rules.values().chain(deleted).map(|stored| {
+    let deleted = applied.app.rules.values().filter(|it| !live.app.rules.contains_key(&it.id));
+    let candidates = live.app.rules.values().chain(deleted).map(|stored| {
         let state = RuleOnMachine::of(live, machine, stored);
         let idle = match (state.expired, state.active) {
             (true, _) => Some(EXPIRED),

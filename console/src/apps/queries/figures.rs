@@ -24,22 +24,22 @@ pub(crate) struct RuleFigures {
 
 impl AppFigures {
     pub fn of(live: &Live) -> Self {
-        let online = || live.machines().values().filter(|machine| machine.is_online());
+        let online = || live.machines.values().filter(|machine| machine.is_online());
         let in_sync = online().filter(|machine| machine.is_in_sync(live.sequence())).count();
         let rule = |stored: &StoredRule| {
             Some(RuleFigures {
                 name: stored.rule.as_ref()?.name.clone(),
                 enabled: stored.is_in_force(),
-                totals: live.counts().of_rule(&stored.id).totals,
+                totals: live.counts.of_rule(&stored.id).totals,
             })
         };
         Self {
-            name: live.app().name.clone(),
-            enforcing: live.app().switch == Switch::On,
+            name: live.app.name.clone(),
+            enforcing: live.app.switch == Switch::On,
             in_sync,
             out_of_sync: online().count() - in_sync,
-            offline: live.machines().len() - online().count(),
-            rules: live.app().rules.values().filter_map(|stored| rule(stored)).collect(),
+            offline: live.machines.len() - online().count(),
+            rules: live.app.rules.values().filter_map(|stored| rule(stored)).collect(),
         }
     }
 }

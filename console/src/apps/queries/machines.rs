@@ -79,9 +79,7 @@ pub(crate) enum Runs {
 
 /// An app's machines, in name order.
 pub(crate) fn machines(hub: &Hub) -> Vec<MachineView> {
-    hub.read(|live| {
-        live.machines().values().map(|machine| MachineView::of(live, machine)).collect()
-    })
+    hub.read(|live| live.machines.values().map(|machine| MachineView::of(live, machine)).collect())
 }
 
 /// Some of an app's machines, each with the rules that it holds or has rejected, in name order.
@@ -90,8 +88,8 @@ pub(crate) fn machines_with_rules(
     machines: Vec<MachineView>,
 ) -> Vec<(MachineView, Vec<RuleOnMachine>)> {
     let with_rules = |listed: MachineView, live: &Live| {
-        let machine = live.machines().get(&listed.name)?;
-        let mut rules: Vec<_> = (live.app().rules.values())
+        let machine = live.machines.get(&listed.name)?;
+        let mut rules: Vec<_> = (live.app.rules.values())
             .map(|stored| RuleOnMachine::of(live, machine, stored))
             .filter(|it| it.error.is_some() || !matches!(it.runs, Runs::Unknown | Runs::Nothing))
             .collect();
@@ -148,7 +146,7 @@ impl RuleOnMachine {
             runs,
             active: active && !expired,
             switch: (process.and_then(|it| it.applied.as_ref()))
-                .map_or(live.app().switch, |applied| applied.app.switch),
+                .map_or(live.app.switch, |applied| applied.app.switch),
             expired,
             enabled: stored.enabled_on(name),
             own_setting: stored.machines.contains_key(name),
@@ -158,7 +156,7 @@ impl RuleOnMachine {
             breakers: report.and_then(|it| it.breakers.get(id)).cloned().unwrap_or_default(),
             is_on_fallback: report.is_some_and(|it| it.fallbacks.contains(id)),
             usage: process.map_or(Vec::new(), |process| process.usage(id).to_vec()),
-            activity: live.counts().on_machine(id, name),
+            activity: live.counts.on_machine(id, name),
         }
     }
 

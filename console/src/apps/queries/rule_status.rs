@@ -2,7 +2,7 @@
 
 use tidegate_shared::protocol::BreakerState;
 
-use crate::fleet::{Live, Machine, Process};
+use crate::fleet::Live;
 use crate::model::StoredRule;
 
 /// Numbers of online machines.
@@ -27,43 +27,30 @@ pub(crate) struct RuleStatus {
 impl RuleStatus {
     pub(super) fn of(live: &Live, stored: &StoredRule) -> Self {
         let expires = stored.rule.as_ref().is_some_and(|rule| rule.expires_at.is_some());
-        let (mut status, sequence) = (Self::default(), live.sequence());
-        for (name, machine) in live.machines().iter().filter(|(_, machine)| machine.is_online()) {
+        let (mut status, id, sequence) = (Self::default(), &stored.id, live.sequence());
+        for (name, machine) in live.machines.iter().filter(|(_, machine)| machine.is_online()) {
             // Most machines hold the latest snapshot, which spares looking into it.
             if !machine.is_in_sync(sequence) && !machine.holds(stored) {
                 status.out_of_sync += 1;
             } else if expires && stored.enabled_on(name) {
-                status.count_expiry(machine, &stored.id);
+                let on_stored = || machine.processes.iter().filter(|it| it.canary(id).is_none());
+                status.expired += usize::from(on_stored().any(|it| it.has_expired(id)));
+                status.enforcing += usize::from(on_stored().any(|it| !it.has_expired(id)));
             }
             let reports = || machine.processes.iter().filter_map(|process| process.report.as_ref());
-            if reports().any(|report| report.fallbacks.contains(&stored.id)) {
+            if reports().any(|report| report.fallbacks.contains(id)) {
                 status.on_fallback += 1;
-            } else if reports().any(|report| report.notices.contains_key(&stored.id)) {
+            } else if reports().any(|report| report.notices.contains_key(id)) {
                 status.hampered += 1;
             }
-            status.count_breakers(machine, &stored.id);
-        }
-        status
-    }
-
-    fn count_expiry(&mut self, machine: &Machine, id: &str) {
-        let on_stored = || machine.processes.iter().filter(|process| process.canary(id).is_none());
-        let has_expired = |process: &Process| process.has_expired(id);
-        self.expired += usize::from(on_stored().any(has_expired));
-        self.enforcing += usize::from(!on_stored().all(has_expired));
-    }
-
-    fn count_breakers(&mut self, machine: &Machine, id: &str) {
-        let (mut open, mut recovering) = (false, false);
-        for process in &machine.processes {
-            let reported = process.report.as_ref().and_then(|report| report.breakers.get(id));
-            for breaker in reported.map_or(&[][..], Vec::as_slice) {
-                self.has_breakers = true;
-                open |= breaker.state == BreakerState::Open;
-                recovering |= matches!(breaker.state, BreakerState::Recovering { .. });
+            let breakers = || reports().filter_map(|report| report.breakers.get(id)).flatten();
+            status.has_breakers |= breakers().next().is_some();
+            if breakers().any(|it| it.state == BreakerState::Open) {
+                status.breakers_open += 1;
+            } else if breakers().any(|it| matches!(it.state, BreakerState::Recovering { .. })) {
+                status.breakers_recovering += 1;
             }
         }
-        self.breakers_open += usize::from(open);
-        self.breakers_recovering += usize::from(recovering && !open);
+        status
     }
 }

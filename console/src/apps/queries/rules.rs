@@ -1,4 +1,4 @@
-//! Rules, with how they are doing.
+//! Rules, with their revisions and how they are doing.
 
 use std::sync::Arc;
 
@@ -6,9 +6,10 @@ use tidegate_shared::rule::Mode;
 
 use super::canaries::{ended_canaries, live_canaries};
 use super::{EndedCanary, LiveCanary, MachineView, RuleOnMachine, RuleStatus};
+use crate::database::Database;
 use crate::fleet::{Activity, Hub, Live};
-use crate::model::StoredRule;
-use crate::model::error::Result;
+use crate::model::error::{Error, Result};
+use crate::model::{Revision, StoredRule};
 
 /// A row of an app's rule list.
 #[derive(Debug, Clone)]
@@ -50,11 +51,11 @@ pub(crate) fn stored_rule(hub: &Hub, id: &str) -> Result<Arc<StoredRule>> {
 /// Some of an app's rules, such as one page of them, with their live state.
 pub(crate) fn summaries(hub: &Hub, rules: &[Arc<StoredRule>]) -> Vec<RuleSummary> {
     let summary = |listed: &Arc<StoredRule>, live: &Live| {
-        let stored = live.app().rules.get(&listed.id)?.clone();
+        let stored = live.app.rules.get(&listed.id)?.clone();
         Some(RuleSummary {
             canaries: live_canaries(live, &stored),
             status: RuleStatus::of(live, &stored),
-            activity: live.counts().of_rule(&stored.id),
+            activity: live.counts.of_rule(&stored.id),
             stored,
         })
     };
@@ -64,8 +65,8 @@ pub(crate) fn summaries(hub: &Hub, rules: &[Arc<StoredRule>]) -> Vec<RuleSummary
 
 pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
     hub.read(|live| {
-        let stored = live.app().rule(id)?.clone();
-        let machines = live.machines().values().map(|machine| {
+        let stored = live.app.rule(id)?.clone();
+        let machines = live.machines.values().map(|machine| {
             (MachineView::of(live, machine), RuleOnMachine::of(live, machine, &stored))
         });
         Ok(RuleView {
@@ -73,7 +74,7 @@ pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
             canaries: live_canaries(live, &stored),
             ended: ended_canaries(live, &stored),
             status: RuleStatus::of(live, &stored),
-            activity: live.counts().of_rule(id),
+            activity: live.counts.of_rule(id),
             stored,
         })
     })
@@ -85,9 +86,33 @@ pub(crate) fn rule_with_canaries(
     id: &str,
 ) -> Result<(Arc<StoredRule>, Vec<LiveCanary>)> {
     hub.read(|live| {
-        let stored = live.app().rule(id)?;
+        let stored = live.app.rule(id)?;
         Ok((stored.clone(), live_canaries(live, stored)))
     })
+}
+
+/// A rule's latest 100 revisions, newest first. They outlive it.
+pub(crate) async fn revisions(hub: &Hub, database: &Database, id: &str) -> Result<Vec<Revision>> {
+    let revisions = database.revisions(hub.name(), id).await?;
+    if revisions.is_empty() {
+        hub.app().rule(id)?;
+    }
+    Ok(revisions)
+}
+
+/// Any revision, however old.
+pub(crate) async fn revision(
+    hub: &Hub,
+    database: &Database,
+    id: &str,
+    wanted: &str,
+) -> Result<Revision> {
+    if let Some(found) = database.revision(hub.name(), id, wanted).await? {
+        return Ok(found);
+    }
+    // An unknown rule is the graver fault, so it is the one to report.
+    revisions(hub, database, id).await?;
+    Err(Error::invalid("to", "is not a revision of this rule; its history lists them"))
 }
 
 impl StoredRule {

@@ -56,7 +56,7 @@ pub(crate) async fn moments(
         since if since <= range.from => (range.from, range.from),
         _ if now - range.from > FINE_SECONDS => (range.to, range.to),
         // The step in which the console started is part empty, so it would read too low.
-        since if since == traffic.started() => (floor(since, COARSE_STEP), since),
+        since if since == traffic.started => (floor(since, COARSE_STEP), since),
         since => [floor(since + COARSE_STEP - 1, COARSE_STEP); 2].into(),
     };
     // Messages for later seconds are still on their way.
@@ -80,7 +80,7 @@ pub(crate) async fn moments(
                 continue;
             }
             let whole = all.points.get(&at).copied();
-            let is_known = at >= own.seconds.start && (whole.is_some() || at >= traffic.started());
+            let is_known = at >= own.seconds.start && (whole.is_some() || at >= traffic.started);
             let calls = own.points.get(&at).copied().or(is_known.then(Sample::default));
             let middle = at as f64 + (seconds - 1) as f64 / 2.0;
             moments.push(Moment { at: middle, seconds: seconds as f64, calls, whole });
@@ -118,7 +118,7 @@ async fn read(
 pub(super) fn check_scope(hub: &Hub, scope: TrafficScope) -> Result<()> {
     scope.rule.map(|id| hub.app().rule(id).map(drop)).transpose()?;
     match scope.machine {
-        Some(name) if !hub.read(|live| live.machines().contains_key(name)) => {
+        Some(name) if !hub.read(|live| live.machines.contains_key(name)) => {
             Err(Error::invalid("machine", format!("names {name:?}, which this app does not have")))
         }
         _ => Ok(()),

@@ -32,12 +32,14 @@ impl<'a> TargetFilter<'a> {
         let mut calls = vec![0; WINDOW_SECONDS as usize];
         let mut sourced = calls.clone();
         if let Some((list, name)) = &self.source {
-            for (slot, sources) in lists.sources().filter_map(|(at, it)| Some((slot(*at)?, it))) {
+            for (at, sources) in lists.sources.steps() {
+                let Some(slot) = slot(*at) else { continue };
                 let own = sources[*list].all().iter().find(|busy| busy.name == *name);
                 sourced[slot] = own.map_or(0, |busy| busy.calls);
             }
         }
-        for (slot, endpoints) in lists.endpoints().filter_map(|(at, it)| Some((slot(*at)?, it))) {
+        for (at, endpoints) in lists.endpoints.steps() {
+            let Some(slot) = slot(*at) else { continue };
             let (covered, is_all) =
                 self.covered(&endpoints[usize::from(self.rule.call_type == CallType::Method)]);
             calls[slot] = if self.source.is_some() { covered.min(sourced[slot]) } else { covered };

@@ -1,4 +1,4 @@
-//! The audit events of a change. They are read off the app's two states, so no write can omit them.
+//! One write to an app. Its audit events are read off the two states, so no write can omit them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -6,28 +6,27 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::model::{App, AuditAction, Ending, Event, StoredRule};
+use super::{App, AuditAction, Ending, Event, StoredRule};
 
-pub(super) struct AuditDiff<'a> {
+pub(crate) struct Change<'a> {
     pub before: &'a App,
     pub after: &'a App,
     pub actor: &'a str,
     pub now: Timestamp,
     /// What to call a new revision, if it is more than an edit.
     pub action: Option<AuditAction>,
+    /// Machines to forget.
     pub forget: &'a BTreeSet<String>,
     /// Of a rules file's changes.
     pub summary: Option<Value>,
 }
 
-impl AuditDiff<'_> {
+impl Change<'_> {
     /// In the order to store them, which puts a change above its side effects in a history.
     pub fn events(&self) -> Vec<Event> {
+        let Self { before, after, .. } = *self;
         let mut events = Vec::new();
-        for (id, old, new) in pairs(&self.before.rules, &self.after.rules) {
-            if old.zip(new).is_some_and(|(old, new)| Arc::ptr_eq(old, new)) {
-                continue;
-            }
+        for (id, old, new) in differences(&before.rules, &after.rules, Arc::ptr_eq) {
             let (old, new) = (old.map(Arc::as_ref), new.map(Arc::as_ref));
             let canaries = new.map(|new| self.of_canaries(old, new)).unwrap_or_default();
             // A rule that is born as a canary has no content to record.
@@ -36,9 +35,8 @@ impl AuditDiff<'_> {
             let of_rule = |event| Event { rule_id: Some(id.clone()), ..event };
             events.extend(canaries.into_iter().chain(own).map(of_rule));
         }
-        for (name, old, new) in pairs(&self.before.behaviors, &self.after.behaviors) {
+        for (name, old, new) in differences(&before.behaviors, &after.behaviors, PartialEq::eq) {
             let action = match (old, new) {
-                _ if old == new => continue,
                 (None, _) => AuditAction::BehaviorCreate,
                 (_, None) => AuditAction::BehaviorDelete,
                 _ => AuditAction::BehaviorUpdate,
@@ -46,17 +44,17 @@ impl AuditDiff<'_> {
             let [old, new] = [old, new].map(|it| it.map(|action| json!({"action": **action})));
             events.push(self.event(action, name).between(old, new));
         }
-        for (id, old, new) in pairs(&self.before.tokens, &self.after.tokens) {
+        for (id, old, new) in differences(&before.tokens, &after.tokens, PartialEq::eq) {
             events.extend(old.is_none().then(|| self.event(AuditAction::AgentTokenCreate, id)));
             events.extend(new.is_none().then(|| self.event(AuditAction::AgentTokenDelete, id)));
         }
-        if self.before.switch != self.after.switch {
-            let [old, new] = [self.before, self.after].map(|it| Some(json!({"state": it.switch})));
-            events.push(self.event(AuditAction::AppSwitch, &self.after.name).between(old, new));
+        if before.switch != after.switch {
+            let [old, new] = [before, after].map(|it| Some(json!({"state": it.switch})));
+            events.push(self.event(AuditAction::AppSwitch, &after.name).between(old, new));
         }
         events.extend(self.of_forgetting());
         if self.summary.is_some() {
-            let applied = self.event(AuditAction::AppApply, &self.after.name);
+            let applied = self.event(AuditAction::AppApply, &after.name);
             events.push(applied.between(None, self.summary.clone()));
         }
         events
@@ -147,11 +145,15 @@ fn whole(stored: &StoredRule) -> Value {
     json!({"revision": revision, "enabled": enabled, "machines": machines, "rule": rule})
 }
 
-/// Every key of either map, with its old and new value.
-fn pairs<'a, V>(
-    old: &'a BTreeMap<String, V>,
-    new: &'a BTreeMap<String, V>,
-) -> impl Iterator<Item = (&'a String, Option<&'a V>, Option<&'a V>)> {
+/// The keys that were removed, and then those that were added or changed, each with its old and
+/// new value.
+pub(crate) fn differences<'a, K: Ord, V>(
+    old: &'a BTreeMap<K, V>,
+    new: &'a BTreeMap<K, V>,
+    same: fn(&V, &V) -> bool,
+) -> Vec<(&'a K, Option<&'a V>, Option<&'a V>)> {
     let removed = old.keys().filter(|key| !new.contains_key(*key));
-    removed.chain(new.keys()).map(|key| (key, old.get(key), new.get(key)))
+    let changed = new.iter().filter(|(key, new)| !old.get(*key).is_some_and(|old| same(old, new)));
+    let keys = removed.chain(changed.map(|(key, _)| key));
+    keys.map(|key| (key, old.get(key), new.get(key))).collect()
 }
