@@ -4,11 +4,9 @@ mod client;
 mod convert;
 mod database;
 mod demo;
-mod exit;
 mod input;
 mod logging;
 mod output;
-mod process;
 mod serve;
 mod table;
 
@@ -21,8 +19,7 @@ use tidegate_agent::sidecar::hide_secrets;
 use self::client::app::OnApp;
 use self::client::{apps, machines, rules};
 use self::demo::Demo;
-use self::exit::{Exit, Failure};
-use self::output::{print, warn};
+use self::output::{Exit, Failure, print, warn};
 
 /// Write a throttling rule, try it on one machine, and roll it out.
 #[derive(Parser)]

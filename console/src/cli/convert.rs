@@ -7,9 +7,8 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use tidegate_shared::file::MAX_FILE_BYTES;
 
-use super::exit::{Exit, Failure};
 use super::input::{FileFormat, load};
-use super::output::{print, warn};
+use super::output::{Exit, Failure, print, warn};
 use crate::convert::convert;
 
 #[derive(Args)]
@@ -81,10 +80,8 @@ fn files_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
         path.is_file() && path.extension().is_none_or(|end| end.eq_ignore_ascii_case("json"))
     });
     for path in others {
-        warn(&format!(
-            "{}: skipped, as it is no .json file; name it to convert it",
-            path.display()
-        ));
+        let path = path.display();
+        warn(&format!("{path}: skipped, as it is no .json file; name it to convert it"));
     }
     if found.is_empty() { Err(io::Error::other("it holds no .json file")) } else { Ok(found) }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::exit::Failure;
+use super::output::Failure;
 use crate::accounts::sessions::ADMIN;
 use crate::database;
 

@@ -12,8 +12,8 @@ use tidegate_agent::sidecar::{Options, Sidecar};
 use tidegate_agent::signals::stop_signal;
 use tidegate_shared::rule::Rule;
 
-use super::exit::Failure;
-use super::process::{listen, secret};
+use super::output::Failure;
+use super::serve::{listen, secret};
 use crate::accounts::sessions::ADMIN;
 use crate::apps::commands::{self, RuleRef};
 use crate::server::{Server, Settings};
@@ -59,8 +59,7 @@ impl Demo {
             let shop = shop::open(listen(([127, 0, 0, 1], 0).into()).await?)?;
             sidecars.push(start_sidecar(console, &agent_token, machine, zone, shop).await?);
         }
-        let proxies: Vec<SocketAddr> =
-            sidecars.iter().filter_map(|sidecar| sidecar.proxy).collect();
+        let proxies = Vec::from_iter(sidecars.iter().filter_map(|sidecar| sidecar.proxy));
         let traffic = traffic::start(&proxies, Duration::from_secs(self.flood_after.into()))?;
 
         let password = server.generated_password.as_deref().unwrap_or("in TIDEGATE_ADMIN_PASSWORD");

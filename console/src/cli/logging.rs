@@ -33,19 +33,18 @@ enum LogFormat {
 impl Logging {
     /// Libraries never log below `warn`: their detail would include frames, and so canaries.
     pub fn start(self) {
-        let Self { log: level, log_format: format } = self;
+        let level = self.log;
         // The demo's agents would bury its instructions under their refusals.
         let filter = (Targets::new().with_target("tidegate", level))
             .with_target("tidegate_agent", level.min(LevelFilter::ERROR))
             // These serve the console too.
-            .with_targets(
-                ["tidegate_agent::server", "tidegate_agent::signals"].map(|it| (it, level)),
-            )
+            .with_target("tidegate_agent::server", level)
+            .with_target("tidegate_agent::signals", level)
             .with_default(level.min(LevelFilter::WARN));
         let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
         let lines =
             tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
-        let lines = match format {
+        let lines = match self.log_format {
             LogFormat::Text => lines.with_ansi(colour).boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };

@@ -1,4 +1,4 @@
-//! Writing to a terminal or a pipe. Users' text stays text in both.
+//! A command's output and exit code. Users' text stays text, in a terminal and in a pipe.
 
 use std::io::{ErrorKind, Write};
 
@@ -7,7 +7,17 @@ use clap::builder::FalseyValueParser;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::exit::Failure;
+/// What went wrong, with a line for each fault.
+pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
+
+/// A command's exit code.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Exit {
+    Done = 0,
+    /// It ran, and found something that a script should act on.
+    Notice = 1,
+    Trouble = 2,
+}
 
 #[derive(Args)]
 pub(crate) struct Output {

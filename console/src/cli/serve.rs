@@ -9,9 +9,9 @@ use ipnet::IpNet;
 use tidegate_agent::server::Certificate;
 use tidegate_agent::signals::{ignore_sighups, stop_signal};
 use tidegate_shared::forwarded::TrustedProxies;
+use tokio::net::TcpListener;
 
-use super::exit::Failure;
-use super::process::{listen, secret};
+use super::output::Failure;
 use crate::accounts::sessions::ADMIN;
 use crate::server::{Server, Settings};
 use crate::web::client_ip::{Transport, network};
@@ -93,4 +93,16 @@ impl Serve {
         server.stop().await;
         Ok(())
     }
+}
+
+pub(super) async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> {
+    let bound = TcpListener::bind(address).await;
+    Ok(bound.map_err(|why| format!("cannot listen on {address}: {why}"))?)
+}
+
+/// An empty variable counts as unset, since that is what deployment templates leave behind.
+pub(super) fn secret(variable: &str) -> Result<Option<String>, Failure> {
+    let value = std::env::var_os(variable).filter(|value| !value.is_empty());
+    let value = value.map(|value| value.into_string()).transpose();
+    Ok(value.map_err(|_| format!("{variable} must be valid UTF-8"))?)
 }

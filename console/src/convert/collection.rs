@@ -26,7 +26,7 @@ pub(super) struct UncheckedRule {
 
 #[derive(Default)]
 pub(super) struct Collection<'a> {
-    rules: Vec<FileRule>,
+    pub file: RulesFile,
     /// Each with its first source, and the machines that had it.
     contents: HashMap<(String, bool, String), (&'a Source<'a>, HashSet<String>)>,
     /// Those that a dashboard's export names.
@@ -60,7 +60,7 @@ impl<'a> Collection<'a> {
                 self.contents.insert(content, (source, HashSet::from_iter(source.machine())));
             }
         }
-        let is_too_much = self.rules.len() > MAX_RULES
+        let is_too_much = self.file.rules.len() > MAX_RULES
             || self.json_bytes > MAX_FILE_BYTES
             || self.repeated_bytes > MAX_REPEATED_BYTES
             || self.regex_bytes > MAX_APP_REGEX_BYTES;
@@ -83,25 +83,20 @@ impl<'a> Collection<'a> {
         }
     }
 
-    pub fn into_file(self) -> RulesFile {
-        RulesFile { rules: self.rules, ..RulesFile::default() }
-    }
-
     fn admit(&mut self, source: &Source, mut unchecked: UncheckedRule) -> bool {
         unchecked.rule["name"] = self.unique(&unchecked.name).into();
         let problems = match Rule::from_json(&unchecked.rule) {
             Ok(rule) => {
                 self.regex_bytes += rule.regex_bytes();
-                self.rules.push(FileRule { enabled: unchecked.enabled, rule });
+                self.file.rules.push(FileRule { enabled: unchecked.enabled, rule });
                 return true;
             }
             Err(problems) => problems,
         };
         self.regex_bytes += problems.regex_bytes();
         for problem in problems.all() {
-            let is_place = [".path", ".interface", ".method"]
-                .iter()
-                .any(|end| problem.field.starts_with("targets") && problem.field.ends_with(end));
+            let is_place = problem.field.starts_with("targets")
+                && [".path", ".interface", ".method"].iter().any(|it| problem.field.ends_with(it));
             let field = if is_place { unchecked.targets_from } else { "" };
             source.leave_out(field, format!("makes a rule that is not valid: {problem}"));
         }

@@ -89,9 +89,8 @@ impl<'a> Fields<'a> {
     pub fn number(&self, name: &str) -> Option<f64> {
         let value = self.get(name)?;
         let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok());
-        number
-            .filter(|number| number.is_finite())
-            .or_else(|| self.fail(name, "must be a number, such as 10 or 0.5"))
+        let finite = number.filter(|number| number.is_finite());
+        finite.or_else(|| self.fail(name, "must be a number, such as 10 or 0.5"))
     }
 
     pub fn decimal(&self, name: &str, most: u64) -> Option<f64> {

@@ -45,12 +45,8 @@ pub(super) fn convert(rule: &Fields) -> Option<UncheckedRule> {
     let rule = json!({
         "type": "method", "targets": targets, "mode": mode, "limits": limits, "action": action,
     });
-    Some(UncheckedRule {
-        name: name.unwrap_or(place),
-        enabled,
-        rule,
-        targets_from: "resourceConfigs",
-    })
+    let name = name.unwrap_or(place);
+    Some(UncheckedRule { name, enabled, rule, targets_from: "resourceConfigs" })
 }
 
 fn targets(rule: &Fields) -> Vec<Value> {
@@ -83,8 +79,8 @@ fn method(resource: &Fields, usual_type: Option<bool>) -> Option<(String, String
     resource.require(&["baseName"]);
     let has_version = resource.word("resourceType", RESOURCE_TYPES).or(usual_type);
     let name = resource.text("baseName")?;
-    let (head, signature) =
-        name.trim().split_at(name.trim().find('(').unwrap_or(name.trim().len()));
+    let name = name.trim();
+    let (head, signature) = name.split_at(name.find('(').unwrap_or(name.len()));
     let parts = head.rsplit_once('.').filter(|(_, method)| !method.contains([':', '@']));
     let Some((service, method)) = parts else {
         return resource.fail("baseName", "must end in a method, as in com.acme.Orders.place");

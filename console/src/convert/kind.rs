@@ -37,13 +37,10 @@ impl Kind {
     pub fn of_each(rules: &[Option<Map<String, Value>>]) -> Vec<Option<Self>> {
         let objects = || rules.iter().flatten();
         let mut marked = objects().filter_map(Self::marked);
-        let is_counted =
-            |rule: &Map<_, _>| rule.contains_key("count") || rule.contains_key("grade");
+        let any_has = |name: &str| objects().any(|rule| rule.contains_key(name));
         let usual = match marked.next() {
             Some(first) if marked.all(|kind| kind == first) => first,
-            None if !objects().any(is_counted)
-                && objects().any(|rule| rule.contains_key("limitApp")) =>
-            {
+            None if any_has("limitApp") && !any_has("count") && !any_has("grade") => {
                 Self::Authority
             }
             _ => Self::Flow,

@@ -8,11 +8,8 @@ mod flow;
 mod gateway;
 mod group;
 mod parameter;
-mod paths;
 mod resource;
 mod system;
-
-use std::collections::{BTreeSet, HashMap};
 
 use group::Groups;
 
@@ -22,10 +19,8 @@ use super::{Kind, Source, UncheckedRule};
 #[derive(Default)]
 pub(super) struct Sentinel<'a> {
     groups: Groups<'a>,
-    /// By resource, the callers that its flow rules name.
-    callers: HashMap<String, BTreeSet<String>>,
-    /// By resource, its first authority rule.
-    lists: HashMap<String, authority::List>,
+    callers: flow::Callers,
+    lists: authority::Lists,
     app: Option<String>,
 }
 

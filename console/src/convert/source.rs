@@ -9,6 +9,7 @@ use super::{Effect, Kind, Note};
 const MAX_NOTES: usize = 20;
 const MAX_SUBJECT_CHARS: usize = 80;
 
+#[derive(Default)]
 pub(super) struct Source<'a> {
     pub file: &'a str,
     /// `None` for an item that is no object.
@@ -24,14 +25,8 @@ impl<'a> Source<'a> {
         let objects: Vec<_> = items.into_iter().map(flatten).collect();
         let kinds = Kind::of_each(&objects);
         objects.into_iter().zip(kinds).zip(1..).map(move |((object, kind), position)| {
-            let source = Self {
-                file,
-                kind,
-                position,
-                object: object.unwrap_or_default(),
-                notes: RefCell::default(),
-                is_left_out: false.into(),
-            };
+            let object = object.unwrap_or_default();
+            let source = Self { file, kind, position, object, ..Self::default() };
             if kind.is_none() {
                 source.leave_out("", "must be an object, in curly brackets");
             }

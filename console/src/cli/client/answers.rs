@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::{Output, read};
+use crate::cli::output::{Exit, Failure, Output, read};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]

@@ -10,8 +10,7 @@ use serde_json::Value;
 use tidegate_shared::rule::Rule;
 
 use super::http::{Client, ClientError, Remote};
-use crate::cli::exit::Failure;
-use crate::cli::output::{Output, read, warn};
+use crate::cli::output::{Failure, Output, read, warn};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 

@@ -9,8 +9,7 @@ use serde_json::json;
 use super::answers;
 use super::app::OnApp;
 use super::http::Remote;
-use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::{Output, plain, read};
+use crate::cli::output::{Exit, Failure, Output, plain, read};
 use crate::cli::table::Table;
 
 #[derive(Args)]
@@ -47,12 +46,8 @@ impl ListApps {
             let apps: Vec<Summary> = read(&answer["apps"])?;
             let mut table = Table::new(&["APP", "SWITCH", "MACHINES ONLINE", "RULES ENABLED"]);
             for Summary { name, switch, machines, online, rules, enabled } in apps {
-                table.row([
-                    name,
-                    switch,
-                    format!("{online} of {machines}"),
-                    format!("{enabled} of {rules}"),
-                ]);
+                let machines = format!("{online} of {machines}");
+                table.row([name, switch, machines, format!("{enabled} of {rules}")]);
             }
             Ok(table.or("There is no app that this token may see."))
         })?;

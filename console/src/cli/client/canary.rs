@@ -14,9 +14,8 @@ use super::app::{App, Stored, nearest, sentence};
 use super::choice::{Choice, percent};
 use super::http::{Client, Remote};
 use super::threshold;
-use crate::cli::exit::{Exit, Failure};
 use crate::cli::input::load_file;
-use crate::cli::output::{Output, plain, read, warn};
+use crate::cli::output::{Exit, Failure, Output, plain, read, warn};
 use crate::model::Guard;
 
 #[derive(Args)]

@@ -6,7 +6,7 @@
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::cli::exit::Failure;
+use crate::cli::output::Failure;
 
 #[derive(Args)]
 pub(super) struct Choice {

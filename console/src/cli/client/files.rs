@@ -13,9 +13,8 @@ use self::report::Report;
 use super::answers;
 use super::app::App;
 use super::http::{ClientError, Remote};
-use crate::cli::exit::{Exit, Failure};
 use crate::cli::input::{FileFormat, load};
-use crate::cli::output::{Output, plain, print, print_json, read, warn};
+use crate::cli::output::{Exit, Failure, Output, plain, print, print_json, read, warn};
 use crate::web::pages::count;
 
 #[derive(Args)]

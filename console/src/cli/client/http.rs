@@ -10,8 +10,7 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 use tidegate_agent::sidecar::Endpoint;
 
-use crate::cli::exit::Failure;
-use crate::cli::output::warn;
+use crate::cli::output::{Failure, warn};
 use crate::http_client::{self, root_cause};
 
 /// Room for 1,000 machines that each report 1,000 rules.

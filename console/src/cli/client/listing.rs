@@ -9,8 +9,7 @@ use serde_json::Value;
 use tidegate_shared::rule::Mode;
 
 use super::app::{OnApp, OneRule, Stored, sentence};
-use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::{plain, read};
+use crate::cli::output::{Exit, Failure, plain, read};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]

@@ -7,8 +7,7 @@ use serde::Deserialize;
 
 use super::app::OnApp;
 use super::listing::moment;
-use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::{read, warn};
+use crate::cli::output::{Exit, Failure, read, warn};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]

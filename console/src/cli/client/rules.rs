@@ -8,8 +8,7 @@ use super::app::{OnApp, OneRule, Stored};
 use super::canary::Canary;
 use super::choice::Choice;
 use super::{answers, files, listing};
-use crate::cli::exit::{Exit, Failure};
-use crate::cli::output::{plain, print_json, read, warn};
+use crate::cli::output::{Exit, Failure, plain, print_json, read, warn};
 
 #[derive(Subcommand)]
 pub(crate) enum Rules {

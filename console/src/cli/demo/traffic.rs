@@ -8,7 +8,7 @@ use reqwest::{Client, Method};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::cli::exit::Failure;
+use crate::cli::output::Failure;
 use crate::http_client;
 
 pub(super) const GREEDY_CLIENT: &str = "203.0.113.66";
@@ -48,10 +48,8 @@ pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<Joi
             ..shoppers(65.0, Method::GET, reviews)
         },
     ];
-    let flows = proxies
-        .iter()
-        .flat_map(|proxy| streams.clone().map(|stream| stream.flow(http.clone(), *proxy)));
-    Ok(flows.collect())
+    let flows = |proxy: &SocketAddr| streams.clone().map(|it| it.flow(http.clone(), *proxy));
+    Ok(proxies.iter().flat_map(flows).collect())
 }
 
 impl Stream {
@@ -65,9 +63,8 @@ impl Stream {
             }
             due += Duration::from_secs_f64(random_range(0.5..1.5) / self.per_second);
             sleep_until(due).await;
-            let request =
-                http.request(self.method.clone(), format!("http://{proxy}{}", (self.path)()));
-            let request = request.header("x-forwarded-for", (self.client)());
+            let (url, client) = (format!("http://{proxy}{}", (self.path)()), (self.client)());
+            let request = http.request(self.method.clone(), url).header("x-forwarded-for", client);
             tokio::spawn(async { request.send().await?.bytes().await });
         }
     }

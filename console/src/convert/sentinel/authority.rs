@@ -10,17 +10,16 @@ use super::resource::Resource;
 use crate::convert::UncheckedRule;
 use crate::convert::fields::Fields;
 
+/// By resource, its first authority rule.
+pub(super) type Lists = HashMap<String, List>;
+
 #[derive(Clone, PartialEq)]
 pub(super) struct List {
     denies: bool,
     callers: BTreeSet<String>,
 }
 
-pub(super) fn convert(
-    rule: &Fields,
-    groups: &Groups,
-    lists: &mut HashMap<String, List>,
-) -> Option<UncheckedRule> {
+pub(super) fn convert(rule: &Fields, groups: &Groups, lists: &mut Lists) -> Option<UncheckedRule> {
     rule.allow_only(&[COMMON, &["strategy"], BOOKKEEPING]);
     let denies = rule.code("strategy", &[false, true]).unwrap_or(false);
     let list = List { denies, callers: callers(rule) };

@@ -40,19 +40,15 @@ impl Sharing {
             let why = "is false, but a machine that is cut off still limits calls, to its share";
             config.differs("fallbackToLocalWhenFail", why);
         }
-        match config.code("thresholdType", &[Self::Average, Self::Total]) {
-            Some(Self::Total) if counts_threads => {
-                let why = "is true, and calls in flight can be counted only on each machine";
-                rule.leave_out("clusterMode", why);
-                Self::Total
-            }
-            Some(Self::Total) => Self::Total,
-            _ => {
-                let why = "is per client: each machine gets the count, and cannot borrow another's";
-                config.differs("thresholdType", why);
-                Self::Average
-            }
+        let sharing = config.code("thresholdType", &[Self::Average, Self::Total]);
+        if sharing != Some(Self::Total) {
+            let why = "is per client: each machine gets the count, and cannot borrow another's";
+            config.differs("thresholdType", why);
+        } else if counts_threads {
+            let why = "is true, and calls in flight can be counted only on each machine";
+            rule.leave_out("clusterMode", why);
         }
+        sharing.unwrap_or(Self::Average)
     }
 
     pub fn scope(self) -> Option<&'static str> {

@@ -21,6 +21,9 @@ const FIELDS: &[&str] = &[
     "maxQueueingTimeMs",
 ];
 
+/// By resource, the callers that its flow rules name.
+pub(super) type Callers = HashMap<String, BTreeSet<String>>;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Strategy {
     Direct,
@@ -30,11 +33,7 @@ enum Strategy {
     Chain,
 }
 
-pub(super) fn convert(
-    rule: &Fields,
-    groups: &Groups,
-    callers: &HashMap<String, BTreeSet<String>>,
-) -> Option<UncheckedRule> {
+pub(super) fn convert(rule: &Fields, groups: &Groups, callers: &Callers) -> Option<UncheckedRule> {
     rule.allow_only(&[COMMON, FIELDS, cluster::FIELDS, BOOKKEEPING]);
     rule.require(&["count"]);
     let counts_threads = rule.code("grade", &[true, false]).unwrap_or(false);
@@ -150,11 +149,7 @@ fn watch(rule: &Fields, own: &Resource, counted: &Resource) -> Option<Value> {
 }
 
 /// `other` is each caller that has a name, and no rule of its own on this resource.
-fn exclude_named(
-    rule: &Fields,
-    resource: &mut Resource,
-    callers: &HashMap<String, BTreeSet<String>>,
-) -> Option<()> {
+fn exclude_named(rule: &Fields, resource: &mut Resource, callers: &Callers) -> Option<()> {
     let named = callers.get(&resource.name).into_iter().flatten().map(String::as_str);
     let excluded: Vec<&str> = [""].into_iter().chain(named).take(1_001).collect();
     if excluded.len() > 1_000 || excluded.iter().map(|name| name.len()).sum::<usize>() > 64 * 1024 {

@@ -3,10 +3,9 @@
 use serde_json::json;
 
 use super::cluster;
-use super::common::{BOOKKEEPING, DAY_SECONDS};
+use super::common::{BOOKKEEPING, DAY_SECONDS, whole_match};
 use super::group::Groups;
 use super::parameter::KeyedRate;
-use super::paths::whole_match;
 use super::resource::Resource;
 use crate::convert::UncheckedRule;
 use crate::convert::fields::Fields;

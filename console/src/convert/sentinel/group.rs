@@ -5,8 +5,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::common::BOOKKEEPING;
-use super::paths::{note_final_slash, path_test, whole_match};
+use super::common::{BOOKKEEPING, note_final_slash, path_test, whole_match};
 use crate::convert::fields::Fields;
 
 #[derive(Default)]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
+use super::common::{note_final_slash, path_test, whole_match};
 use super::group::Groups;
-use super::paths::{note_final_slash, path_test, whole_match};
 use crate::convert::UncheckedRule;
 use crate::convert::fields::Fields;
 
@@ -140,12 +140,10 @@ fn method_target(rule: &Fields, field: &str, name: &str) -> Option<Value> {
         }
         return Some(json!({"interface": name, "method": "*"}));
     };
+    let why = "must be interface:method(types), with no prefix, version or group, \
+               which a target cannot tell apart";
     match (head.matches(':').count(), name.split_once(':')) {
         (1, Some((interface, method))) => Some(json!({"interface": interface, "method": method})),
-        _ => rule.fail(
-            field,
-            "must be interface:method(types), with no prefix, version or group, \
-             which a target cannot tell apart",
-        ),
+        _ => rule.fail(field, why),
     }
 }
