@@ -18,7 +18,6 @@ mod stats;
 pub(crate) use self::apps::{
     AppSummary, BehaviorView, TokenView, agent_tokens, app, behavior, behaviors,
 };
-pub(crate) use self::budgets::BudgetUsage;
 pub(crate) use self::busiest::{Busiest, Ranked, Values, busiest, values};
 pub(crate) use self::canaries::{EndedCanary, LiveCanary};
 pub(crate) use self::comparison::{Comparison, compare};

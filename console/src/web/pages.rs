@@ -23,9 +23,8 @@ use axum::{Extension, Router};
 use tower_http::csrf::CsrfLayer;
 
 use self::accounts::{password, users, webhooks};
-use self::layout::frame::Failure;
-pub(crate) use self::layout::widgets::count;
-use self::layout::{assets, flash};
+pub(crate) use self::layout::count;
+use self::layout::{Failure, Flashes, assets};
 use self::rules::{behaviors, change, editor, export, import, preview, rollback, tester};
 use self::session::Visit;
 use self::traffic::charts;
@@ -84,7 +83,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "There is no page at this address."))
         .layer(axum::middleware::from_fn(offload::offload_reads))
         .layer(from_fn_with_state(console.clone(), require_login::admit))
-        .layer(Extension(flash::Flashes::default()))
+        .layer(Extension(Flashes::default()))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(CsrfLayer::new())
         .layer(map_response(add_security_headers))

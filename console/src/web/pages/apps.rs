@@ -6,10 +6,7 @@ use serde::Deserialize;
 
 use super::Visit;
 use super::confirm::Confirm;
-use super::layout::flash::Flash;
-use super::layout::frame::{Frame, Page, Tab, render, render_as};
-use super::layout::paging::Pager;
-use super::layout::widgets::{Badge, count};
+use super::layout::{Badge, Flash, Frame, Page, Pager, Tab, count, render, render_as};
 use super::machines::{agent_command, states};
 use crate::apps::queries::{self, AppSummary};
 use crate::model::error::Error;
@@ -66,7 +63,7 @@ pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
 pub async fn ask_to_remove(visit: Visit) -> Page {
     let (hub, app) = (visit.hub()?, &visit.app);
     let rules = count(queries::app(&hub).rules, "rule");
-    Confirm {
+    render(&Confirm {
         question: format!("Remove the app {app}?"),
         consequence: format!(
             "This deletes its {rules} with every revision, its behaviours and its agent tokens, \
@@ -75,8 +72,7 @@ pub async fn ask_to_remove(visit: Visit) -> Page {
         machines: states(&queries::machines(&hub)),
         button: format!("Remove {app}"),
         ..Confirm::removal(visit.frame(Tab::Rules), "/")
-    }
-    .ask()
+    })
 }
 
 pub async fn remove(visit: Visit) -> Page {

@@ -1,15 +1,12 @@
 //! The audit trail, of an app or of the accounts.
 
 use askama::Template;
-use axum::extract::Query;
 use serde::Deserialize;
 use serde_json::Value;
 use tidegate_shared::rule::{Action, CallType, Rule};
 
 use super::Visit;
-use super::layout::frame::{Frame, Page, Tab, render, rule_url};
-use super::layout::paging::Pager;
-use super::layout::widgets::{Ago, names};
+use super::layout::{Ago, Frame, Page, Pager, Tab, names, render, rule_url};
 use super::rule_form::Difference;
 use super::rules::rollback;
 use crate::apps::queries;
@@ -49,24 +46,19 @@ struct Row {
     way_back: Option<(&'static str, String)>,
 }
 
-#[derive(Deserialize)]
-pub struct Searched {
-    #[serde(default)]
-    q: String,
-}
-
-pub async fn of_app(visit: Visit, Query(search): Query<Searched>) -> Page {
+pub async fn of_app(visit: Visit) -> Page {
     let hub = visit.hub()?;
-    show(&visit, visit.frame(Tab::History), Some(hub.name()), &search.q).await
+    show(&visit, visit.frame(Tab::History), Some(hub.name())).await
 }
 
-pub async fn of_accounts(visit: Visit, Query(search): Query<Searched>) -> Page {
-    show(&visit, visit.section("/history"), None, &search.q).await
+pub async fn of_accounts(visit: Visit) -> Page {
+    show(&visit, visit.section("/history"), None).await
 }
 
-async fn show(visit: &Visit, frame: Frame, app: Option<&str>, search: &str) -> Page {
-    let filter = EventFilter { app, search, ..EventFilter::default() };
+async fn show(visit: &Visit, frame: Frame, app: Option<&str>) -> Page {
     let mut pager = Pager::new(&frame.live_url, "change").sized(25);
+    let search = pager.typed.clone();
+    let filter = EventFilter { app, search: &search, ..EventFilter::default() };
     let range = pager.settle(visit.console.database.count_events(&filter).await? as usize);
     let events =
         visit.console.database.events(&filter, range.start as u32, range.len() as u32).await?;

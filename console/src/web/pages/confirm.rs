@@ -2,8 +2,7 @@
 
 use askama::Template;
 
-use super::layout::frame::{Frame, Page, render};
-use super::layout::widgets::Badge;
+use super::layout::{Badge, Frame};
 use super::rule_form::Difference;
 
 /// Its button posts to the page's own address, query included.
@@ -30,10 +29,5 @@ impl Confirm {
     /// The start of a question about something that cannot be undone.
     pub fn removal(frame: Frame, back: impl Into<String>) -> Self {
         Self { frame, back: back.into(), is_destructive: true, ..Self::default() }
-    }
-
-    pub fn ask(mut self) -> Page {
-        self.frame.live_url.clear();
-        render(&self)
     }
 }

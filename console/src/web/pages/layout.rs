@@ -1,7 +1,12 @@
 //! What every page is made of.
 
 pub(crate) mod assets;
-pub(crate) mod flash;
-pub(crate) mod frame;
-pub(crate) mod paging;
-pub(crate) mod widgets;
+mod flash;
+mod frame;
+mod paging;
+mod widgets;
+
+pub use flash::{Flash, Flashes};
+pub use frame::{Failure, Frame, Page, Tab, query_value, render, render_as, rule_url};
+pub use paging::{Pager, with_parameter};
+pub use widgets::*;

@@ -6,10 +6,7 @@ use serde::Deserialize;
 
 use super::Visit;
 use super::confirm::Confirm;
-use super::layout::flash::Flash;
-use super::layout::frame::{Frame, Page, Tab, query_value, render};
-use super::layout::paging::Pager;
-use super::layout::widgets::{Ago, Badge, count};
+use super::layout::{Ago, Badge, Flash, Frame, Page, Pager, Tab, count, query_value, render};
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, TokenView};
 use crate::model::error::{Error, Result};
@@ -37,11 +34,12 @@ pub async fn list(visit: Visit) -> Page {
 }
 
 pub async fn add_token(visit: Visit) -> Page {
-    let added = commands::add_agent_token(&visit.hub()?, visit.actor()).await.map(|new| Flash {
+    let added = commands::add_agent_token(&visit.hub()?, visit.actor()).await;
+    let flash = added.map(|new| Flash {
         command: Some(agent_command(&visit, &visit.app, &new.token)),
         ..Flash::done(format!("Added the agent token {}.", new.id))
     });
-    finish(&visit, added)
+    finish(&visit, flash)
 }
 
 pub async fn ask_to_delete_token(visit: Visit) -> Page {
@@ -55,23 +53,23 @@ pub async fn ask_to_delete_token(visit: Visit) -> Page {
             count(agents, "agent")
         ),
     };
-    Confirm {
+    render(&Confirm {
         question: format!("Delete the agent token {id}?"),
         consequence,
         button: "Delete the token".to_owned(),
         ..Confirm::removal(visit.frame(Tab::Machines), Tab::Machines.url(&visit.app))
-    }
-    .ask()
+    })
 }
 
 pub async fn delete_token(visit: Visit) -> Page {
-    let deleted = commands::delete_agent_token(&visit.hub()?, visit.actor(), &visit.id).await;
-    finish(&visit, deleted.map(|()| Flash::done(format!("Deleted the agent token {}.", visit.id))))
+    let id = &visit.id;
+    let deleted = commands::delete_agent_token(&visit.hub()?, visit.actor(), id).await;
+    finish(&visit, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
 }
 
 pub async fn ask_to_forget(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
-    let machine = queries::machines(&visit.hub()?).into_iter().find(|machine| machine.name == name);
-    Confirm {
+    let machine = queries::machines(&visit.hub()?).into_iter().find(|it| it.name == name);
+    render(&Confirm {
         machines: states(&[machine.ok_or_else(|| Error::not_found("machine", &name))?]),
         question: format!("Forget {name}?"),
         consequence: "This drops the machine's own enable and disable settings, and ends its \
@@ -79,8 +77,7 @@ pub async fn ask_to_forget(visit: Visit, Query(Named { name }): Query<Named>) ->
             .to_owned(),
         button: "Forget the machine".to_owned(),
         ..Confirm::removal(visit.frame(Tab::Machines), Tab::Machines.url(&visit.app))
-    }
-    .ask()
+    })
 }
 
 pub async fn forget(visit: Visit, Query(Named { name }): Query<Named>) -> Page {

@@ -7,7 +7,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tokio::runtime::Handle;
 
-use super::layout::frame::Failure;
+use super::layout::Failure;
 use crate::blocking::BlockingPool;
 
 /// More at once would only take the CPU from pushes again.

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 
-use super::layout::frame::{Failure, query_value};
+use super::layout::{Failure, query_value};
 use super::rule_form::FormInput;
 use super::rules::import;
 use super::session::{self, BACKGROUND};

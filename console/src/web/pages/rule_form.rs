@@ -98,10 +98,8 @@ impl Form {
     /// Whether it has a limit of this kind for all machines together.
     pub fn shares(&self, kind: &str) -> bool {
         let is = |row: &str, name, value| self.input.get(&format!("{row}{name}")) == value;
-        self.input
-            .rows("limits")
-            .iter()
-            .any(|row| is(row, "kind", kind) && is(row, "scope", "cluster"))
+        let limits = self.input.rows("limits");
+        limits.iter().any(|row| is(row, "kind", kind) && is(row, "scope", "cluster"))
     }
 
     /// The sentence so far. It needs no name, since it does not mention one.
@@ -140,10 +138,8 @@ impl Form {
     pub fn refuse(&mut self, error: &Error) {
         match error {
             Error::Invalid(problems) => self.report(problems.all()),
-            Error::NameTaken { .. } => {
-                self.faults.push(FormFault::worded("name", error.to_string()))
-            }
-            _ => self.faults.push(FormFault::worded("", error.to_string())),
+            Error::NameTaken { .. } => self.refuse_field("name", &error.to_string()),
+            _ => self.refuse_field("", &error.to_string()),
         }
     }
 

@@ -1,7 +1,6 @@
 //! The pages that show and change rules.
 
 pub(crate) mod behaviors;
-pub(crate) mod budgets;
 pub(crate) mod canary_form;
 pub(crate) mod canary_limits;
 pub(crate) mod change;

@@ -13,8 +13,7 @@ use axum_extra::extract::CookieJar;
 use axum_extra::extract::cookie::{Cookie, SameSite};
 use serde::Deserialize;
 
-use super::layout::flash::{Flash, Flashes};
-use super::layout::frame::{Failure, Frame, Page, Tab, render, render_as};
+use super::layout::{Failure, Flash, Flashes, Frame, Page, Tab, render, render_as};
 use crate::Console;
 use crate::accounts::sessions::User;
 use crate::fleet::Hub;
@@ -52,9 +51,8 @@ impl FromRequestParts<Console> for Visit {
         let Path(PathNames { app, id }) = names.map_err(IntoResponse::into_response)?;
         let admitted = parts.extensions.get::<User>().zip(parts.extensions.get::<Route>());
         let Some((user, route)) = admitted else {
-            return Err(
-                Failure::from(Error::internal("a page is not behind the login")).into_response()
-            );
+            let error = Error::internal("a page is not behind the login");
+            return Err(Failure::from(error).into_response());
         };
         Ok(Self {
             console: console.clone(),

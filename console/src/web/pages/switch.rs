@@ -6,9 +6,7 @@ use serde::Deserialize;
 use tidegate_shared::protocol::Switch;
 
 use super::Visit;
-use super::layout::flash::Flash;
-use super::layout::frame::{Frame, Page, Tab, render};
-use super::layout::widgets::{Badge, Tone, count, machine_names};
+use super::layout::{Badge, Flash, Frame, Page, Tab, count, machine_names, render};
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView};
 
@@ -53,34 +51,5 @@ impl SwitchPage {
     fn behind(&self) -> Vec<&String> {
         let behind = self.machines.iter().filter(|it| it.switch != Some(self.frame.switch));
         behind.map(|machine| &machine.name).collect()
-    }
-}
-
-impl Badge {
-    pub fn of_switch(switch: &Switch) -> Self {
-        match switch {
-            Switch::On => Self::new("rules on", Tone::Good),
-            Switch::Monitor => Self::new("monitor only", Tone::Monitor),
-            Switch::Off => Self::new("rules off", Tone::Bad),
-        }
-    }
-
-    /// A rule's badges under its app's switch, where none may pass for a rule in force.
-    pub fn under(switch: &Switch, badges: &[Self]) -> Vec<Self> {
-        let mut badges = badges.to_vec();
-        let runs = |badge: &Self| badge.word.starts_with("enabled") || badge.tone == Tone::Canary;
-        for badge in badges.iter_mut().filter(|badge| *switch != Switch::On && runs(badge)) {
-            badge.tone = Tone::Idle;
-        }
-        badges
-    }
-
-    /// The switch as one machine reports it, which may lag behind the banner's.
-    pub fn of_reported(switch: Switch) -> Option<Self> {
-        match switch {
-            Switch::On => None,
-            Switch::Monitor => Some(Self::new("only monitors", Tone::Monitor)),
-            Switch::Off => Some(Self::new("switched off", Tone::Bad)),
-        }
     }
 }

@@ -5,7 +5,7 @@ use axum::http::StatusCode;
 use crate::model::error::{Error, Result};
 use crate::model::{Access, Role, Scope};
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::Failure;
+use crate::web::pages::layout::Failure;
 use crate::web::pages::rule_form::FormInput;
 
 pub struct AccountForm {
@@ -20,7 +20,8 @@ pub struct AccountForm {
 impl AccountForm {
     /// Set to the least role, on all the apps that the user may hand out.
     pub fn blank(visit: &Visit) -> Self {
-        Self::showing(visit, &Access { role: Role::Viewer, apps: visit.user.access.apps.clone() })
+        let apps = visit.user.access.apps.clone();
+        Self::showing(visit, &Access { role: Role::Viewer, apps })
     }
 
     pub fn showing(visit: &Visit, access: &Access) -> Self {

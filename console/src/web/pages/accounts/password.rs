@@ -9,8 +9,7 @@ use axum::extract::ConnectInfo;
 use super::form::AccountForm;
 use crate::model::error::Error;
 use crate::web::pages::Visit;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Frame, Page, render, render_as};
+use crate::web::pages::layout::{Flash, Frame, Page, render, render_as};
 
 const URL: &str = "/password";
 

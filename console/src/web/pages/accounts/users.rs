@@ -12,10 +12,7 @@ use crate::model::error::Result;
 use crate::model::{Account, Role};
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Frame, Page, render_as};
-use crate::web::pages::layout::paging::Pager;
-use crate::web::pages::layout::widgets::Ago;
+use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, render, render_as};
 
 #[derive(Template)]
 #[template(path = "accounts/list.html")]
@@ -90,13 +87,12 @@ async fn ask_to_remove(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
         Kind::User => "Their sessions end at once. API tokens that they added stay valid.",
         Kind::Token => "Every request with it is refused from now on. This cannot be undone.",
     };
-    Confirm {
+    render(&Confirm {
         question: format!("{} the {} “{name}”?", kind.removal(), kind.noun()),
         consequence: consequence.to_owned(),
         button: format!("{} the {}", kind.removal(), kind.noun()),
         ..Confirm::removal(visit.section(kind.url()), kind.url())
-    }
-    .ask()
+    })
 }
 
 async fn remove(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
@@ -109,10 +105,6 @@ async fn remove(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
 impl Kind {
     fn url(self) -> &'static str {
         if self == Self::User { "/users" } else { "/tokens" }
-    }
-
-    fn url_of(self, account: &Account) -> String {
-        format!("{}/{}", self.url(), self.key(account))
     }
 
     fn removal(self) -> &'static str {

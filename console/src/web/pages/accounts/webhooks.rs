@@ -8,10 +8,7 @@ use crate::accounts::NewWebhook;
 use crate::model::Topic;
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Frame, Page, render_as};
-use crate::web::pages::layout::paging::Pager;
-use crate::web::pages::layout::widgets::{Ago, count};
+use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, count, render, render_as};
 use crate::webhooks::WebhookView;
 
 const URL: &str = "/webhooks";
@@ -26,7 +23,8 @@ struct WebhooksPage {
 }
 
 pub async fn list(visit: Visit) -> Page {
-    show(&visit, AccountForm::blank(&visit).with("events", &Topic::ALL.map(Topic::name).join("\n")))
+    let topics = Topic::ALL.map(Topic::name).join("\n");
+    show(&visit, AccountForm::blank(&visit).with("events", &topics))
 }
 
 pub async fn post(visit: Visit, body: Bytes) -> Page {
@@ -54,13 +52,12 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
 
 pub async fn ask_to_remove(visit: Visit) -> Page {
     let hook = visit.console.accounts.webhook(&visit.user, &visit.id)?;
-    Confirm {
+    render(&Confirm {
         question: format!("Delete the webhook “{}”?", hook.name),
         consequence: format!("{} gets no more events, not even those that wait.", hook.origin),
         button: "Delete the webhook".to_owned(),
         ..Confirm::removal(visit.section(URL), URL)
-    }
-    .ask()
+    })
 }
 
 pub async fn remove(visit: Visit) -> Page {

@@ -18,6 +18,7 @@ const MAX_WAITING: usize = 256;
 const LIFE: Duration = Duration::from_secs(60);
 
 /// Shown once, at the top of a page.
+#[derive(Default)]
 pub struct Flash {
     pub tone: Tone,
     pub message: String,
@@ -40,14 +41,7 @@ pub struct Answer {
 
 impl Flash {
     pub fn done(message: impl Into<String>) -> Self {
-        Self {
-            tone: Tone::Good,
-            message: message.into(),
-            at: Timestamp::now(),
-            answers: Vec::new(),
-            command: None,
-            secret: None,
-        }
+        Self { message: message.into(), at: Timestamp::now(), ..Self::default() }
     }
 
     pub fn failed(error: &Error) -> Self {
@@ -91,32 +85,25 @@ impl Flash {
 pub struct Flashes(Arc<Mutex<VecDeque<Waiting>>>);
 
 struct Waiting {
-    session: String,
-    path: String,
+    /// The session's key, and the page's path.
+    recipient: (String, String),
     since: Instant,
     flash: Flash,
 }
 
 impl Flashes {
     pub fn put(&self, session: &str, path: &str, flash: Flash) {
-        let mut waiting = self.0.lock();
-        waiting.retain(|it| it.since.elapsed() < LIFE && !it.is_for(session, path));
+        let (mut waiting, recipient) = (self.0.lock(), (session.to_owned(), path.to_owned()));
+        waiting.retain(|it| it.since.elapsed() < LIFE && it.recipient != recipient);
         if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
         }
-        let (session, path) = (session.to_owned(), path.to_owned());
-        waiting.push_back(Waiting { session, path, since: Instant::now(), flash });
+        waiting.push_back(Waiting { recipient, since: Instant::now(), flash });
     }
 
     pub fn take(&self, session: &str, path: &str) -> Option<Flash> {
-        let mut waiting = self.0.lock();
-        let position = waiting.iter().position(|it| it.is_for(session, path))?;
+        let (mut waiting, recipient) = (self.0.lock(), (session.to_owned(), path.to_owned()));
+        let position = waiting.iter().position(|it| it.recipient == recipient)?;
         waiting.remove(position).filter(|it| it.since.elapsed() < LIFE).map(|it| it.flash)
-    }
-}
-
-impl Waiting {
-    fn is_for(&self, session: &str, path: &str) -> bool {
-        self.session == session && self.path == path
     }
 }

@@ -77,20 +77,15 @@ pub enum Tab {
 }
 
 impl Tab {
-    pub const ALL: [Self; 6] =
-        [Self::Traffic, Self::Rules, Self::Machines, Self::Tester, Self::Behaviors, Self::History];
-
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Traffic => "Traffic",
-            Self::Rules => "Rules",
-            Self::Tester => "Tester",
-            Self::Machines => "Machines",
-            Self::Behaviors => "Behaviours",
-            Self::History => "History",
-            Self::Elsewhere => "",
-        }
-    }
+    /// Each with its title.
+    pub const ALL: [(Self, &'static str); 6] = [
+        (Self::Traffic, "Traffic"),
+        (Self::Rules, "Rules"),
+        (Self::Machines, "Machines"),
+        (Self::Tester, "Tester"),
+        (Self::Behaviors, "Behaviours"),
+        (Self::History, "History"),
+    ];
 
     pub fn url(self, app: &str) -> String {
         match self {

@@ -22,7 +22,8 @@ pub struct Pager {
     prefix: String,
     /// The fragment that its links lead to.
     anchor: String,
-    typed: String,
+    /// The search.
+    pub typed: String,
     /// From 1.
     page: usize,
     size: usize,

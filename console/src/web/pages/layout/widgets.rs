@@ -5,7 +5,7 @@ use std::fmt;
 use askama::Template;
 use askama::filters::HtmlSafe;
 use jiff::Timestamp;
-use tidegate_shared::protocol::BreakerState;
+use tidegate_shared::protocol::{BreakerState, Switch};
 use tidegate_shared::rule::{Mode, Rule, with_commas};
 
 use crate::apps::queries::{LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs};
@@ -13,10 +13,11 @@ use crate::fleet::Activity;
 use crate::model::StoredRule;
 
 /// A colour with a meaning, gravest first. It displays as its CSS class.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tone {
     Bad,
     Warn,
+    #[default]
     Good,
     Canary,
     Monitor,
@@ -51,7 +52,7 @@ impl Badge {
         Self { word: word.into(), tone }
     }
 
-    pub fn of_rule(stored: &StoredRule, canaries: &[LiveCanary]) -> Vec<Self> {
+    pub fn of_rule(stored: &StoredRule, canaries: &[LiveCanary], status: &RuleStatus) -> Vec<Self> {
         let differing = stored.machines.values().filter(|own| **own != stored.enabled).count();
         let some = count(differing, "machine");
         let mut badges = vec![match (stored.enabled, differing) {
@@ -69,16 +70,16 @@ impl Badge {
         if trying > 0 {
             badges.push(Self::new(format!("canary on {}", count(trying, "machine")), Tone::Canary));
         }
+        badges.extend(Self::of_status(stored, status));
         badges
     }
 
     pub fn of_machine(machine: &MachineView) -> Vec<Self> {
+        let online = Self::new("online", Tone::Good);
         let mut badges = match (machine.online, machine.in_sync) {
             (false, _) => vec![Self::new("offline", Tone::Warn)],
-            (true, true) => vec![Self::new("online", Tone::Good), Self::new("in sync", Tone::Good)],
-            (true, false) => {
-                vec![Self::new("online", Tone::Good), Self::new("out of sync", Tone::Bad)]
-            }
+            (true, true) => vec![online, Self::new("in sync", Tone::Good)],
+            (true, false) => vec![online, Self::new("out of sync", Tone::Bad)],
         };
         badges.extend(machine.name_clash.then(|| Self::new("name clash", Tone::Bad)));
         badges
@@ -106,11 +107,11 @@ impl Badge {
             badges.push(badge);
         }
         badges.extend(Self::of_reported(rule.switch).filter(|_| rule.active));
-        Self::under(&rule.switch, &badges)
+        Self::under(&rule.switch, badges)
     }
 
     /// What machines report of a rule that its stored state does not say.
-    pub fn of_status(stored: &StoredRule, status: &RuleStatus) -> Vec<Self> {
+    fn of_status(stored: &StoredRule, status: &RuleStatus) -> Vec<Self> {
         let on = |state: &str, machines: usize, tone| {
             (machines > 0)
                 .then(|| Self::new(format!("{state} on {}", count(machines, "machine")), tone))
@@ -126,6 +127,32 @@ impl Badge {
         let notices = on("not fully in force", status.hampered, Tone::Warn);
         let fallbacks = on("fallback", status.on_fallback, Tone::Warn);
         [sync, fallbacks, notices, clocks, breakers].into_iter().flatten().collect()
+    }
+
+    pub fn of_switch(switch: &Switch) -> Self {
+        match switch {
+            Switch::On => Self::new("rules on", Tone::Good),
+            Switch::Monitor => Self::new("monitor only", Tone::Monitor),
+            Switch::Off => Self::new("rules off", Tone::Bad),
+        }
+    }
+
+    /// A rule's badges under its app's switch, where none may pass for a rule in force.
+    pub fn under(switch: &Switch, mut badges: Vec<Self>) -> Vec<Self> {
+        let runs = |badge: &Self| badge.word.starts_with("enabled") || badge.tone == Tone::Canary;
+        for badge in badges.iter_mut().filter(|badge| *switch != Switch::On && runs(badge)) {
+            badge.tone = Tone::Idle;
+        }
+        badges
+    }
+
+    /// The switch as one machine reports it, which may lag behind the banner's.
+    fn of_reported(switch: Switch) -> Option<Self> {
+        match switch {
+            Switch::On => None,
+            Switch::Monitor => Some(Self::new("only monitors", Tone::Monitor)),
+            Switch::Off => Some(Self::new("switched off", Tone::Bad)),
+        }
     }
 
     fn of_breaker(state: BreakerState) -> Self {
@@ -155,14 +182,11 @@ pub struct OutcomeRate {
 
 impl OutcomeRate {
     pub fn all(Activity { totals, per_second }: &Activity) -> [Self; 3] {
+        let whole = |rate: f64| with_commas(rate.round() as u64);
         let rate = |label, tone, rate: f64, total| Self {
             label,
             class: if rate > 0.0 { tone } else { "zero" },
-            rate: if rate > 0.0 && rate < 0.95 {
-                format!("{rate:.1}")
-            } else {
-                with_commas(rate.round() as u64)
-            },
+            rate: if rate > 0.0 && rate < 0.95 { format!("{rate:.1}") } else { whole(rate) },
             total: with_commas(total),
         };
         [
@@ -222,4 +246,29 @@ pub fn names<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
 /// Enough of a random token to tell it from the few others on a page.
 pub fn short(token: &str) -> String {
     token.chars().take(7).collect()
+}
+
+/// With as many decimals as are worth reading.
+pub fn figure(value: f64) -> String {
+    match value {
+        0.0 => "0".to_owned(),
+        ..0.095 => format!("{value:.2}"),
+        ..9.95 => format!("{value:.1}"),
+        _ => with_commas(value.round() as u64),
+    }
+}
+
+/// Never rounds some to none, nor most to all.
+pub fn percent(value: f64) -> String {
+    match value {
+        0.0 | 100.0.. => format!("{value:.0}%"),
+        ..0.1 => "under 0.1%".to_owned(),
+        99.5.. => "over 99%".to_owned(),
+        _ => format!("{}%", figure(value)),
+    }
+}
+
+/// `part` as a percentage of `whole`.
+pub fn share(part: u64, whole: u64) -> String {
+    percent(part as f64 * 100.0 / whole.max(1) as f64)
 }

@@ -33,11 +33,9 @@ impl FormFault {
             };
             return Self::worded("", format!("{subject} {}.", problem.message));
         };
-        let mut message = match field.format {
-            InputFormat::Duration => range_in_words(&problem.message),
-            _ => None,
-        }
-        .unwrap_or_else(|| problem.message.clone());
+        let is_duration = field.format == InputFormat::Duration;
+        let in_units = range_in_words(&problem.message).filter(|_| is_duration);
+        let mut message = in_units.unwrap_or_else(|| problem.message.clone());
         let parent = field.path.rfind('.').map_or("", |dot| &field.path[..=dot]);
         for sibling in fields {
             if let Some(name) = sibling.path.strip_prefix(parent).filter(|name| name.contains('_'))
@@ -59,9 +57,8 @@ impl FormFault {
 /// The field at `path`, the list that holds it, or the first field inside it.
 fn field_of<'a>(path: &str, fields: &'a [FormField]) -> Option<&'a FormField> {
     let holds = |outer: &str, inner: &str| {
-        inner
-            .strip_prefix(outer)
-            .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        let rest = inner.strip_prefix(outer);
+        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
     };
     let inside = || fields.iter().find(|field| path.contains('[') && holds(path, &field.path));
     fields.iter().find(|field| holds(&field.path, path)).or_else(inside)

@@ -6,8 +6,9 @@ use serde_json::{Map, Value, json};
 use tidegate_shared::rule::{duration_in_words, with_commas};
 
 /// The kind of value that a field holds.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum InputFormat {
+    #[default]
     Line,
     Paragraphs,
     Json,

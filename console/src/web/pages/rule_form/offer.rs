@@ -9,7 +9,7 @@ use super::format::InputFormat::{self, *};
 use super::input::FormInput;
 
 /// One field on offer.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct FormField {
     /// Its name in the form, and its path in the JSON.
     pub path: String,
@@ -19,7 +19,7 @@ pub struct FormField {
     pub format: InputFormat,
     /// The values and labels of a drop-down list.
     pub choices: Vec<(&'static str, &'static str)>,
-    /// These three come from a limit's table. The templates give them to other fields.
+    /// These two come from a limit's table. The templates give them to other fields.
     pub example: String,
     pub hint: &'static str,
     pub suggests_keys: bool,
@@ -107,16 +107,8 @@ impl<'a> OfferBuilder<'a> {
         label: &'static str,
         format: InputFormat,
     ) -> &mut FormField {
-        self.built.fields.push_mut(FormField {
-            path: format!("{at}{name}"),
-            rows: self.rows.join(", "),
-            label,
-            format,
-            choices: Vec::new(),
-            example: String::new(),
-            hint: "",
-            suggests_keys: false,
-        })
+        let (path, rows) = (format!("{at}{name}"), self.rows.join(", "));
+        self.built.fields.push_mut(FormField { path, rows, label, format, ..FormField::default() })
     }
 
     fn choice(&mut self, at: &str, name: &str, label: &'static str, choices: Choices) {
@@ -157,7 +149,7 @@ impl<'a> OfferBuilder<'a> {
     }
 
     fn condition(&mut self, at: &str) {
-        self.one(at, "key", "Key", Line);
+        self.one(at, "key", "Key", Line).suggests_keys = true;
         self.choice(at, "op", "Test", choices::OPERATORS);
         let (label, format) = match self.text(at, "op") {
             "present" | "absent" => return,

@@ -67,13 +67,8 @@ impl<'a> FormPart<'a> {
     /// Renders as nothing if the form does not offer this field now.
     pub fn field(&self, name: &str) -> Control<'a> {
         let field = self.form.field(&self.path(name));
-        Control {
-            form: self.form,
-            field,
-            example: field.map_or("", |field| &field.example),
-            hint: field.map_or("", |field| field.hint),
-            suggests_keys: field.is_some_and(|field| field.suggests_keys),
-        }
+        let (example, hint) = field.map_or(("", ""), |field| (field.example.as_str(), field.hint));
+        Control { form: self.form, field, example, hint }
     }
 }
 
@@ -85,17 +80,9 @@ pub struct Control<'a> {
     field: Option<&'a FormField>,
     example: &'a str,
     hint: &'static str,
-    suggests_keys: bool,
 }
 
 impl HtmlSafe for Control<'_> {}
-
-/// An option of a drop-down list, or a checkbox in a list of them.
-struct SelectOption<'a> {
-    value: &'a str,
-    label: &'a str,
-    chosen: bool,
-}
 
 impl<'a> Control<'a> {
     /// Shown while the field is empty: its default, or an example.
@@ -107,35 +94,23 @@ impl<'a> Control<'a> {
         Self { hint, ..self }
     }
 
-    pub fn suggest_keys(self) -> Self {
-        Self { suggests_keys: true, ..self }
-    }
-
-    fn text(&self) -> &'a str {
-        self.field.map_or("", |field| self.form.input.get(&field.path))
-    }
-
-    /// A value that is not on offer is listed too, so that showing a form never changes it.
-    fn choices(&self) -> Vec<SelectOption<'a>> {
+    /// Each option's value and label, and whether it is chosen. A value that is not on offer is
+    /// listed too, so that showing a form never changes it.
+    fn choices(&self, field: &FormField) -> Vec<(&'a str, &'a str, bool)> {
         let named = |names: &'a [String]| names.iter().map(|name| (name.as_str(), name.as_str()));
-        let format = self.field.map(|field| field.format);
-        let mut options: Vec<(&str, &str)> = match format {
-            Some(InputFormat::Choice) => {
-                self.field.iter().flat_map(|it| it.choices.clone()).collect()
-            }
-            Some(InputFormat::Behavior) => {
+        let mut options: Vec<(&str, &str)> = match field.format {
+            InputFormat::Choice => field.choices.clone(),
+            InputFormat::Behavior => {
                 [("", "Choose…")].into_iter().chain(named(&self.form.catalog.behaviors)).collect()
             }
             _ => named(&self.form.catalog.rules).collect(),
         };
-        let chosen: BTreeSet<&str> = self.text().lines().collect();
+        let chosen: BTreeSet<&str> = self.form.input.get(&field.path).lines().collect();
         let offered: BTreeSet<&str> = options.iter().map(|(value, _)| *value).collect();
         options.extend(chosen.difference(&offered).map(|value| (*value, *value)));
-        if format == Some(InputFormat::Rules) {
+        if field.format == InputFormat::Rules {
             options.sort_unstable();
         }
-        (options.into_iter())
-            .map(|(value, label)| SelectOption { value, label, chosen: chosen.contains(value) })
-            .collect()
+        options.into_iter().map(|(value, label)| (value, label, chosen.contains(value))).collect()
     }
 }

@@ -12,10 +12,10 @@ use crate::apps::queries::{self, BehaviorView, MachineView};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, query_value, render, render_as};
-use crate::web::pages::layout::paging::Pager;
-use crate::web::pages::layout::widgets::{count, machine_names, names};
+use crate::web::pages::layout::{
+    Failure, Flash, Frame, Page, Pager, Tab, count, machine_names, names, query_value, render,
+    render_as,
+};
 use crate::web::pages::rule_form::{Form, FormInput};
 
 #[derive(Template)]
@@ -63,9 +63,10 @@ pub async fn open(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
     render(&EditorPage::new(&visit, &name, form)?)
 }
 
-pub async fn post(visit: Visit, Query(Named { name: edited }): Query<Named>, body: Bytes) -> Page {
+pub async fn post(visit: Visit, Query(named): Query<Named>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (command, was_checked) = (input.take("do"), !input.take("checked").is_empty());
+    let edited = named.name;
     if !edited.is_empty() {
         input.set("name", &edited);
     }
@@ -100,14 +101,13 @@ pub async fn ask_to_delete(visit: Visit, Query(Named { name }): Query<Named>) ->
             format!("“{name}” cannot be deleted while in use by {}.", names(&behavior.used_by));
         return Err(Failure::new(StatusCode::CONFLICT, why));
     }
-    Confirm {
+    render(&Confirm {
         question: format!("Delete the behaviour “{name}”?"),
         consequence: "No stored rule uses it, so no machine will answer differently.".to_owned(),
         sentence: Some(sentence(&behavior.action)),
         button: "Delete the behaviour".to_owned(),
         ..Confirm::removal(visit.frame(Tab::Behaviors), Tab::Behaviors.url(&visit.app))
-    }
-    .ask()
+    })
 }
 
 pub async fn delete(visit: Visit, Query(Named { name }): Query<Named>) -> Page {

@@ -45,9 +45,8 @@ impl CanaryForm {
         let (CanaryLimits { ttl_ms, guard }, mut limits) = (canary.limits, FormInput::default());
         let percent = guard.map(|it| it.max_refused_percent.to_string());
         let calls = guard.map(|it| it.min_calls);
-        for (field, value) in
-            [(TTL, json!(ttl_ms)), (PERCENT, json!(percent)), (CALLS, json!(calls))]
-        {
+        let values = [(TTL, json!(ttl_ms)), (PERCENT, json!(percent)), (CALLS, json!(calls))];
+        for (field, value) in values {
             limits.set(field.0, field.2.show(&value));
         }
         Self { ticked: canary.machines.clone(), limit_fields: limits, ..Self::default() }

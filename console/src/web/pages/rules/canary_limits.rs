@@ -5,7 +5,7 @@ use tidegate_shared::rule::{duration_in_words, with_commas};
 
 use crate::apps::queries::{EndedCanary, LiveCanary, RuleView};
 use crate::model::{Ending, Guard, Judged};
-use crate::web::pages::layout::widgets::{count, names};
+use crate::web::pages::layout::{count, names};
 
 /// "10 minutes, with about 4 minutes left".
 pub fn time_limit(canary: &LiveCanary) -> Option<String> {

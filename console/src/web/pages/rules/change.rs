@@ -14,10 +14,9 @@ use crate::apps::queries::{self, LiveCanary, RuleView};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Failure, Page, Tab, rule_url};
-use crate::web::pages::layout::paging::with_parameter;
-use crate::web::pages::layout::widgets::{Badge, count, is_past, names};
+use crate::web::pages::layout::{
+    Badge, Failure, Flash, Page, Tab, count, is_past, names, render, rule_url, with_parameter,
+};
 use crate::web::pages::rule_form::{Difference, FormInput};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,13 +68,12 @@ pub async fn ask(visit: Visit, query: RawQuery) -> Page {
     let canary = change.canary.as_ref().and_then(|canary| canary.rule.as_ref());
     let promoted = canary.filter(|_| change.verb == Verb::Promote);
     let stored = view.stored.rule.as_ref();
-    Confirm {
+    let said = canary.map_or_else(|| sentence(&view.stored, &view.canaries), |it| it.sentence());
+    render(&Confirm {
         frame: visit.frame(Tab::Rules),
         question,
         consequence: consequence.to_owned(),
-        sentence: Some(
-            canary.map_or_else(|| sentence(&view.stored, &view.canaries), |it| it.sentence()),
-        ),
+        sentence: Some(said),
         difference: (stored.zip(promoted))
             .map(|(stored, canary)| Difference::between(stored, canary, ["Stored", "Canary"])),
         machines,
@@ -83,8 +81,7 @@ pub async fn ask(visit: Visit, query: RawQuery) -> Page {
         button,
         is_destructive: change.verb == Verb::Delete,
         back,
-    }
-    .ask()
+    })
 }
 
 pub async fn act(visit: Visit, query: RawQuery, body: Bytes) -> Page {

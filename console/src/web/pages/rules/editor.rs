@@ -13,9 +13,10 @@ use crate::apps::queries::{self, MachineView, RuleView};
 use crate::model::CanaryLimits;
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, render, render_as, rule_url};
-use crate::web::pages::layout::widgets::{count, is_past, machine_names, names};
+use crate::web::pages::layout::{
+    Failure, Flash, Frame, Page, Tab, count, is_past, machine_names, names, render, render_as,
+    rule_url,
+};
 use crate::web::pages::rule_form::{
     Catalog, Difference, Form, FormInput, STARTERS, blank_rule, rule_for_busy,
 };
@@ -59,8 +60,8 @@ pub struct Start {
     name: String,
 }
 
-pub async fn open(visit: Visit, Path(at): Path<Address>, Query(start): Query<Start>) -> Page {
-    let existing = at.id.map(|id| queries::rule(&visit.hub()?, &id)).transpose()?;
+pub async fn open(visit: Visit, at: Path<Address>, Query(start): Query<Start>) -> Page {
+    let existing = at.id.as_ref().map(|id| queries::rule(&visit.hub()?, id)).transpose()?;
     let mut canary_form = CanaryForm::default();
     let json = match &existing {
         None => {
@@ -212,17 +213,7 @@ impl EditorPage {
 
     /// The machines where a plain submit leaves the rule disabled.
     fn disabled_on(&self) -> Vec<&str> {
-        let names = self.machines.iter().map(|machine| machine.name.as_str());
-        names
-            .filter(|name| !self.existing.iter().any(|view| view.stored.enabled_on(name)))
-            .collect()
-    }
-
-    fn is_enabled(&self) -> bool {
-        self.existing.as_ref().is_some_and(|view| view.stored.enabled_anywhere())
-    }
-
-    fn has_canary(&self) -> bool {
-        self.existing.as_ref().is_some_and(|view| !view.canaries.is_empty())
+        let is_enabled = |name: &str| self.existing.iter().any(|view| view.stored.enabled_on(name));
+        self.machines.iter().map(|it| it.name.as_str()).filter(|name| !is_enabled(name)).collect()
     }
 }

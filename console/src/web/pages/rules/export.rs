@@ -8,7 +8,7 @@ use tidegate_shared::file::Format;
 
 use crate::apps::commands;
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::{Failure, Page};
+use crate::web::pages::layout::{Failure, Page};
 
 #[derive(Deserialize)]
 pub struct Wanted {
@@ -20,9 +20,7 @@ pub async fn download(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
     let (format, content_type) = match extension {
         "yaml" => (Format::Yaml, "application/yaml"),
         "json" => (Format::Json, "application/json"),
-        _ => {
-            return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json."));
-        }
+        _ => return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json.")),
     };
     let text = commands::export(&visit.hub()?).write(format);
     // The app exists, so its name needs no escaping.

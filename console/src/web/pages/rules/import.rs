@@ -11,7 +11,7 @@ use askama::Template;
 use axum::extract::Multipart;
 use axum::http::StatusCode;
 use axum::response::Redirect;
-use tidegate_shared::file::{MAX_FILE_BYTES, RulesFile};
+use tidegate_shared::file::MAX_FILE_BYTES;
 
 use self::merge::Merged;
 use self::review::{Review, outcome};
@@ -23,24 +23,21 @@ use crate::blocking::FILES;
 use crate::convert::{Effect, Note};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Failure, Frame, Page, Tab, render_as};
-use crate::web::pages::layout::widgets::{count, machine_names, names};
+use crate::web::pages::layout::{
+    Failure, Flash, Frame, Page, Tab, count, machine_names, names, render_as,
+};
 
 /// The most faults, or notes of one kind, that a page lists.
 const MAX_LISTED: usize = 1_000;
 
-#[derive(Template)]
+#[derive(Template, Default)]
 #[template(path = "import.html")]
 struct ImportPage {
     frame: Frame,
     status: StatusCode,
     sent: Submission,
     machines: Vec<MachineView>,
-    /// Why the files cannot be applied.
-    faults: Vec<String>,
-    notes: Vec<Note>,
-    left_out: usize,
+    merged: Merged,
     review: Option<Review>,
     /// Why a press of "Apply" stored nothing.
     refusal: Option<String>,
@@ -56,26 +53,26 @@ pub async fn reopen(visit: Visit) -> Result<Redirect, Failure> {
 }
 
 pub async fn preview(visit: Visit, form: Multipart) -> Page {
-    let (page, file) = ImportPage::read(&visit, form).await?;
-    page.preview(visit, file).await
+    ImportPage::read(&visit, form).await?.preview(visit).await
 }
 
 pub async fn apply(visit: Visit, form: Multipart) -> Page {
-    let (mut page, file) = ImportPage::read(&visit, form).await?;
-    if let Some(file) = &file {
+    let mut page = ImportPage::read(&visit, form).await?;
+    let Merged { file, left_out, faults, .. } = &page.merged;
+    if faults.is_empty() {
         let Submission { prune, force, seen, .. } = &page.sent;
         let options =
             ApplyOptions { prune: *prune, force: *force, by_hand: true, seen: Some(seen.clone()) };
         match commands::apply(&visit.hub()?, visit.actor(), file.clone(), options).await {
             Ok(applied) => {
-                let message = outcome(&applied.plan, page.left_out);
+                let message = outcome(&applied.plan, *left_out);
                 let flash = Flash::delivered(message, applied.delivery);
                 return visit.redirect(&Tab::Rules.url(&visit.app), flash);
             }
             Err(error) => (page.status, page.refusal) = (error.status(), Some(error.to_string())),
         }
     }
-    page.preview(visit, file).await
+    page.preview(visit).await
 }
 
 fn url(app: &str) -> String {
@@ -84,40 +81,27 @@ fn url(app: &str) -> String {
 
 impl ImportPage {
     fn new(visit: &Visit, sent: Submission) -> Result<Self> {
-        Ok(Self {
-            machines: queries::machines(&visit.hub()?),
-            frame: Frame { live_url: url(&visit.app), ..visit.frame(Tab::Rules) },
-            status: StatusCode::OK,
-            sent,
-            faults: Vec::new(),
-            notes: Vec::new(),
-            left_out: 0,
-            review: None,
-            refusal: None,
-        })
+        let machines = queries::machines(&visit.hub()?);
+        let frame = Frame { live_url: url(&visit.app), ..visit.frame(Tab::Rules) };
+        Ok(Self { frame, sent, machines, ..Self::default() })
     }
 
-    /// There is a rules file unless the page has faults to show.
-    async fn read(visit: &Visit, form: Multipart) -> Result<(Self, Option<RulesFile>), Failure> {
+    async fn read(visit: &Visit, form: Multipart) -> Result<Self, Failure> {
         let page = Self::new(visit, Submission::read(form).await?)?;
-        let read = move || {
-            let Merged { file, notes, left_out, faults } = Merged::of(&page.sent);
-            let file = faults.is_empty().then_some(file);
-            (Self { notes, left_out, faults, ..page }, file)
-        };
-        Ok(FILES.run(read).await?)
+        Ok(FILES.run(move || Self { merged: Merged::of(&page.sent), ..page }).await?)
     }
 
-    async fn preview(mut self, visit: Visit, file: Option<RulesFile>) -> Page {
+    async fn preview(mut self, visit: Visit) -> Page {
         let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
         let review = move || {
-            match file.map(|file| commands::plan(&visit.hub()?, &file, options)) {
+            let Merged { file, faults, .. } = &mut self.merged;
+            match faults.is_empty().then(|| commands::plan(&visit.hub()?, file, options)) {
                 None => {}
                 Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
                 Some(Err(Error::Invalid(problems))) => {
-                    self.faults.extend(problems.all().iter().map(ToString::to_string));
+                    faults.extend(problems.all().iter().map(ToString::to_string));
                 }
-                Some(Err(error)) => self.faults.push(error.to_string()),
+                Some(Err(error)) => faults.push(error.to_string()),
             }
             self.show()
         };
@@ -125,12 +109,12 @@ impl ImportPage {
     }
 
     fn show(&self) -> Page {
-        let is_sound = self.faults.is_empty();
+        let is_sound = self.merged.faults.is_empty();
         render_as(if is_sound { self.status } else { StatusCode::UNPROCESSABLE_ENTITY }, self)
     }
 
     fn noted(&self, effect: &Effect) -> Vec<&Note> {
-        self.notes.iter().filter(|note| note.effect == *effect).collect()
+        self.merged.notes.iter().filter(|note| note.effect == *effect).collect()
     }
 
     fn offline(&self) -> Vec<&String> {

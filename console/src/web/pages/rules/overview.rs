@@ -3,9 +3,8 @@
 use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
-use tidegate_shared::rule::Rule;
+use tidegate_shared::rule::{Algorithm, Rate, Rule, duration_in_words, with_commas};
 
-use super::budgets::BudgetCards;
 use super::canary_limits;
 use super::selector::{Flaw, Selector, suggestions};
 use super::traffic::RuleTraffic;
@@ -15,18 +14,22 @@ use crate::apps::queries::{
 use crate::model::error::Result;
 use crate::model::{Revision, StoredRule};
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::{Frame, Page, Tab, render, rule_url};
-use crate::web::pages::layout::paging::{Pager, with_parameter};
-use crate::web::pages::layout::widgets::{Ago, Badge, OutcomeRate, count, is_past, names, short};
+use crate::web::pages::layout::{
+    Ago, Badge, Frame, OutcomeRate, Page, Pager, Tab, count, is_past, names, render, rule_url,
+    share, short, with_parameter,
+};
 use crate::web::pages::rule_form::{Difference, STARTERS};
 use crate::web::pages::traffic::overview::machine_url;
+
+/// How many machines the card of a cluster budget lists.
+const SHOWN_PARTS: usize = 12;
 
 #[derive(Template)]
 #[template(path = "rules.html")]
 struct RulesPage {
     frame: Frame,
     app: AppSummary,
-    rules: Vec<(RuleSummary, Vec<Badge>)>,
+    rules: Vec<RuleSummary>,
     pager: Pager,
 }
 
@@ -43,7 +46,6 @@ struct RulePage {
     /// A choice of machines that was refused, as it was typed, and why.
     selector: Selector,
     flaw: Option<Flaw>,
-    suggested: Vec<String>,
     /// None if the page has them already.
     revisions: Option<(Vec<Revised>, Pager)>,
 }
@@ -63,15 +65,10 @@ pub struct Shown {
 }
 
 pub async fn list(visit: Visit) -> Page {
-    let with_badges = |rule: RuleSummary| {
-        let mut badges = Badge::of_rule(&rule.stored, &rule.canaries);
-        badges.extend(Badge::of_status(&rule.stored, &rule.status));
-        (rule, badges)
-    };
     let (hub, frame) = (visit.hub()?, visit.frame(Tab::Rules));
     let mut pager = Pager::new(&frame.live_url, "rule");
     let listed = pager.cut(queries::stored_rules(&hub), |stored| stored.words());
-    let rules = queries::summaries(&hub, &listed).into_iter().map(with_badges).collect();
+    let rules = queries::summaries(&hub, &listed);
     render(&RulesPage { frame, app: queries::app(&hub), rules, pager })
 }
 
@@ -89,20 +86,8 @@ pub async fn show(visit: Visit, Query(shown): Query<Shown>) -> Page {
     let listed = pager.cut(Vec::from_iter(0..view.machines.len()), |&at| words(&view.machines[at]));
     let selector = Selector { labels: shown.labels, percent: shown.percent };
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
-    let suggested = suggestions(view.machines.iter().map(|(machine, _)| machine));
     let traffic = RuleTraffic::new(&hub, &view)?;
-    render(&RulePage {
-        frame,
-        traffic,
-        url,
-        view,
-        listed,
-        pager,
-        selector,
-        flaw,
-        suggested,
-        revisions,
-    })
+    render(&RulePage { frame, traffic, url, view, listed, pager, selector, flaw, revisions })
 }
 
 impl RulePage {
@@ -112,6 +97,10 @@ impl RulePage {
 
     fn machines(&self) -> Vec<&(MachineView, RuleOnMachine)> {
         self.listed.iter().filter_map(|&at| self.view.machines.get(at)).collect()
+    }
+
+    fn suggested(&self) -> Vec<String> {
+        suggestions(self.view.machines.iter().map(|(machine, _)| machine))
     }
 
     fn flaw_in(&self, field: &str) -> Option<&str> {
@@ -163,6 +152,15 @@ async fn revisions(visit: &Visit, address: &str) -> Result<(Vec<Revised>, Pager)
         (revision, change)
     };
     Ok((listed.into_iter().map(with_change).collect(), pager))
+}
+
+/// The time that a cluster budget's figures cover.
+fn span(rate: &Rate) -> String {
+    let period = duration_in_words(rate.period_ms);
+    match rate.algorithm {
+        Algorithm::FixedWindow if rate.per.is_none() => format!("in this window of {period}"),
+        _ => format!("in the last {}", period.strip_prefix("1 ").unwrap_or(&period)),
+    }
 }
 
 /// What a search of a rule's machines looks through.

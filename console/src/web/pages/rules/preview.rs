@@ -8,12 +8,10 @@ use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 use crate::apps::queries::{self, Bias, Estimate};
 use crate::model::error::Error;
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::Failure;
-use crate::web::pages::layout::widgets::count;
+use crate::web::pages::layout::{Failure, count, share};
 use crate::web::pages::rule_form::{Catalog, Form, FormInput};
 use crate::web::pages::traffic::charts::limits::{average, average_note};
 use crate::web::pages::traffic::charts::{Board, Chart, Line, Shape};
-use crate::web::pages::traffic::overview::percent;
 
 /// The narrowest chart, in seconds.
 const SHORTEST: f64 = 30.0;
@@ -72,7 +70,7 @@ impl Preview {
         let calls = estimate.total.iter().copied().fold(0, u64::saturating_add);
         let caveats = if rate.is_some() { &estimate.caveats[..] } else { &[] };
         let is_biased = |bias| caveats.iter().any(|doubt| doubt.bias == bias);
-        let share = percent(estimate.refused as f64 * 100.0 / calls.max(1) as f64);
+        let share = share(estimate.refused, calls);
         let verdict = match (is_biased(Bias::Fewer), is_biased(Bias::More)) {
             _ if rate.is_none() => "Type a number to see what it would have refused".to_owned(),
             _ if is_biased(Bias::Unknown) => "No estimate for this limit".to_owned(),

@@ -7,17 +7,15 @@ use crate::apps::{commands, queries};
 use crate::fleet::Hub;
 use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::flash::Flash;
-use crate::web::pages::layout::frame::{Page, Tab, rule_url};
+use crate::web::pages::layout::{Flash, Page, Tab, render, rule_url};
 use crate::web::pages::machines::states;
 use crate::web::pages::rule_form::Difference;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Wanted {
-    #[serde(default)]
     to: String,
     /// The current revision, as the user saw it.
-    #[serde(default)]
     revision: String,
 }
 
@@ -39,7 +37,7 @@ pub async fn ask(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
         Some(_) => ("Roll back", "The rule stays disabled, and its canaries end."),
     };
     let current = stored.as_ref().and_then(|stored| stored.rule.as_ref());
-    Confirm {
+    render(&Confirm {
         frame: visit.frame(Tab::Rules),
         question: format!("{verb} “{}”?", current.unwrap_or(&old.rule).name),
         consequence: format!("What {when} becomes a new revision. {effect}"),
@@ -49,21 +47,20 @@ pub async fn ask(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
         button: format!("{verb} on all machines"),
         back: back(&hub, &visit.id),
         ..Confirm::default()
-    }
-    .ask()
+    })
 }
 
 pub async fn act(visit: Visit, Query(Wanted { to, revision }): Query<Wanted>) -> Page {
-    let (hub, database) = (visit.hub()?, &visit.console.database);
+    let (hub, database, id) = (visit.hub()?, &visit.console.database, &visit.id);
     let outcome =
-        commands::roll_back(&hub, database, visit.actor(), &visit.id, &to, Some(&revision)).await;
+        commands::roll_back(&hub, database, visit.actor(), id, &to, Some(&revision)).await;
     let flash = outcome.map(|outcome| {
         let done = if revision.is_empty() { "Restored" } else { "Rolled back" };
         let idle = " It does nothing until you enable it.";
         let idle = if outcome.stored.enabled_anywhere() { "" } else { idle };
         Flash::delivered(format!("{done} “{}”.{idle}", outcome.stored.name), outcome.delivery)
     });
-    visit.conclude(&back(&hub, &visit.id), flash)
+    visit.conclude(&back(&hub, id), flash)
 }
 
 fn back(hub: &Hub, id: &str) -> String {

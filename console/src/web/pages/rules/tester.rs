@@ -1,7 +1,6 @@
 //! The tester: describe a call, and see which rules it would meet.
 
 use askama::Template;
-use askama::filters::HtmlSafe;
 use axum::Form;
 use axum::extract::Query;
 use axum::http::StatusCode;
@@ -13,8 +12,7 @@ use tidegate_shared::rule::Problem;
 use crate::apps::queries::{self, Explanation};
 use crate::model::error::{Error, Result};
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::{Frame, Page, Tab, render_as};
-use crate::web::pages::layout::widgets::count;
+use crate::web::pages::layout::{Frame, Page, Tab, count, render_as};
 
 const SHOWN_MISSES: usize = 200;
 
@@ -28,19 +26,6 @@ struct TesterPage {
     faults: Vec<Problem>,
     explanation: Option<Explanation>,
 }
-
-#[derive(Template)]
-#[template(path = "traffic/field.html")]
-struct Field<'a> {
-    name: &'a str,
-    label: &'a str,
-    value: &'a str,
-    example: &'a str,
-    is_multiline: bool,
-    fault: Option<String>,
-}
-
-impl HtmlSafe for Field<'_> {}
 
 /// The form's fields, named as in a call's JSON. It is posted, since headers can be secrets.
 #[derive(Default, Deserialize)]
@@ -102,9 +87,8 @@ impl Typed {
             let own = vec![("interface", &self.interface), ("method", &self.method)];
             (json!({"type": "method", "args": self.args()?}), own)
         };
-        for (name, text) in
-            own.into_iter().chain([("caller", &self.caller), ("entry", &self.entry)])
-        {
+        let common = [("caller", &self.caller), ("entry", &self.entry)];
+        for (name, text) in own.into_iter().chain(common) {
             if !text.trim().is_empty() {
                 call[name] = text.trim().into();
             }
@@ -133,23 +117,7 @@ impl Typed {
     }
 }
 
-impl Field<'_> {
-    fn multiline(self) -> Self {
-        Self { is_multiline: true, ..self }
-    }
-}
-
 impl TesterPage {
-    fn field<'a>(
-        &self,
-        name: &'a str,
-        label: &'a str,
-        value: &'a str,
-        example: &'a str,
-    ) -> Field<'a> {
-        Field { name, label, value, example, is_multiline: false, fault: self.fault(name) }
-    }
-
     /// What is wrong with one of the form's fields, as a sentence.
     fn fault(&self, name: &str) -> Option<String> {
         let field = if name == "verb" { "method" } else { name };

@@ -1,19 +1,19 @@
 //! The traffic on a rule's page: its charts, its busiest values, and each canary beside the rest.
 
+use std::collections::BTreeMap;
+
 use askama::Template;
 use askama::filters::HtmlSafe;
 use tidegate_shared::rule::{Mode, with_commas};
 
-use crate::apps::queries::{self, Comparison, LiveCanary, Ranked, RuleView};
+use crate::apps::queries::{self, Comparison, LiveCanary, RuleView};
 use crate::fleet::Hub;
 use crate::model::Sample;
 use crate::model::error::Result;
 use crate::traffic::TrafficScope;
-use crate::web::pages::layout::widgets::count;
+use crate::web::pages::layout::{count, figure, percent};
 use crate::web::pages::traffic::charts;
-use crate::web::pages::traffic::overview::{List, Row, figure, percent};
-
-const SHOWN_VALUES: usize = 8;
+use crate::web::pages::traffic::overview::List;
 
 #[derive(Template)]
 #[template(path = "traffic/rule.html")]
@@ -21,7 +21,7 @@ pub struct RuleTraffic {
     charts_url: String,
     lists: Vec<List>,
     /// By canary token.
-    comparisons: Vec<(String, SideBySide)>,
+    pub comparisons: BTreeMap<String, SideBySide>,
 }
 
 #[derive(Template)]
@@ -47,32 +47,20 @@ impl RuleTraffic {
         let values = queries::values(hub, &stored.id)?;
         let is_monitor = stored.rule.as_ref().is_some_and(|it| it.mode == Mode::Monitor);
         let refused = if is_monitor { "Would refuse" } else { "Refused" };
-        let list = |(id, title, names): (_, _, Vec<Ranked>)| {
-            let rows =
-                names.into_iter().take(SHOWN_VALUES).map(|busy| Row { busy, form_url: None });
-            List { id, title, refused, rows: rows.collect() }
-        };
         let lists = [
-            ("busiest-values", "Busiest values", values.busiest),
-            ("refused-values", "Most refused values", values.most_refused),
+            List::of("busiest-values", "Busiest values", values.busiest),
+            List::of("refused-values", "Most refused values", values.most_refused),
         ];
+        let running = canaries.iter().filter(|canary| !canary.machines.is_empty());
         let compare = |canary: &LiveCanary| {
             (canary.token.clone(), SideBySide::of(queries::compare(hub, stored, canary)))
         };
         let scope = TrafficScope { rule: Some(&stored.id), machine: None };
         Ok(Self {
             charts_url: charts::url(hub.name(), scope),
-            lists: lists.into_iter().map(list).filter(|list| !list.rows.is_empty()).collect(),
-            comparisons: canaries
-                .iter()
-                .filter(|it| !it.machines.is_empty())
-                .map(compare)
-                .collect(),
+            lists: lists.into_iter().flatten().map(|list| List { refused, ..list }).collect(),
+            comparisons: running.map(compare).collect(),
         })
-    }
-
-    pub fn comparison(&self, token: &str) -> Option<&SideBySide> {
-        self.comparisons.iter().find(|(own, _)| own == token).map(|(_, comparison)| comparison)
     }
 }
 

@@ -16,7 +16,7 @@ use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::model::Sample;
 use crate::traffic::{FINE_SECONDS, TrafficScope};
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::{Failure, query_value};
+use crate::web::pages::layout::{Failure, query_value};
 
 #[derive(Deserialize)]
 pub struct Wanted {
@@ -35,7 +35,7 @@ pub fn url(app: &str, TrafficScope { rule, machine }: TrafficScope) -> String {
     format!("/apps/{app}/charts?{}", String::from_iter(pairs))
 }
 
-pub async fn data(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Json<Board>, Failure> {
+pub async fn data(visit: Visit, wanted: Query<Wanted>) -> Result<Json<Board>, Failure> {
     let scope = TrafficScope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
     let range = match wanted.last {
         Some(seconds) => TimeRange::last(seconds),

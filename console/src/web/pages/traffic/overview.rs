@@ -4,16 +4,16 @@ use askama::Template;
 use askama::filters::HtmlSafe;
 use axum::extract::Query;
 use serde::Deserialize;
-use tidegate_shared::rule::with_commas;
 
 use super::charts;
 use crate::apps::queries::{self, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
 use crate::model::error::Error;
 use crate::traffic::TrafficScope;
 use crate::web::pages::Visit;
-use crate::web::pages::layout::frame::{Frame, Page, Tab, query_value, render, rule_url};
-use crate::web::pages::layout::paging::Pager;
-use crate::web::pages::layout::widgets::{Ago, Badge, OutcomeRate, count};
+use crate::web::pages::layout::{
+    Ago, Badge, Frame, OutcomeRate, Page, Pager, Tab, count, figure, query_value, render, rule_url,
+    share,
+};
 
 const SHOWN: usize = 8;
 
@@ -47,16 +47,12 @@ pub struct List {
     pub title: &'static str,
     /// What the second number counts.
     pub refused: &'static str,
-    pub rows: Vec<Row>,
+    /// The rule form that a name fills in. Without one, names can be copied.
+    pub form_url: Option<String>,
+    pub rows: Vec<Ranked>,
 }
 
 impl HtmlSafe for List {}
-
-pub struct Row {
-    pub busy: Ranked,
-    /// The rule form that it fills in. Without one, the name can be copied.
-    pub form_url: Option<String>,
-}
 
 /// In the query, since a machine's name may be anything, `..` too.
 #[derive(Deserialize)]
@@ -98,61 +94,32 @@ pub fn machine_url(app: &str, name: &str) -> String {
 }
 
 fn lists(frame: &Frame, Busiest { routes, methods, callers, clients }: Busiest) -> Vec<List> {
-    let list = |(id, title, names): (_, _, Vec<Ranked>)| {
-        let row = |busy: Ranked| {
-            let form = rule_url(&frame.app, "new");
-            let url = format!("{form}?busy={id}&name={}", query_value(&busy.name));
-            Row { busy, form_url: frame.operates().then_some(url) }
-        };
-        let rows = names.into_iter().take(SHOWN).map(row).collect();
-        List { id, title, refused: "Refused", rows }
-    };
+    let form_url = frame.operates().then(|| rule_url(&frame.app, "new"));
     let all = [
-        ("routes", "Routes", routes),
-        ("clients", "Clients", clients),
-        ("methods", "Methods", methods),
-        ("callers", "Callers", callers),
+        List::of("routes", "Routes", routes),
+        List::of("clients", "Clients", clients),
+        List::of("methods", "Methods", methods),
+        List::of("callers", "Callers", callers),
     ];
-    all.into_iter().map(list).filter(|list| !list.rows.is_empty()).collect()
+    all.into_iter().flatten().map(|list| List { form_url: form_url.clone(), ..list }).collect()
 }
 
 impl List {
+    /// None if it would be empty.
+    pub fn of(id: &'static str, title: &'static str, mut rows: Vec<Ranked>) -> Option<Self> {
+        rows.truncate(SHOWN);
+        (!rows.is_empty()).then_some(Self { id, title, refused: "Refused", form_url: None, rows })
+    }
+
     fn most_calls(&self) -> u64 {
-        self.rows.iter().map(|row| row.busy.calls).max().unwrap_or(1)
+        self.rows.iter().map(|row| row.calls).max().unwrap_or(1)
     }
 }
 
-impl Row {
-    /// A hash is cut to what tells it from its neighbours.
-    fn shown_name(&self) -> String {
-        let name = &self.busy.name;
-        match name.strip_prefix("sha256:").filter(|digest| digest.len() == 64) {
-            Some(digest) => format!("sha256:{}…", String::from_iter(digest.chars().take(10))),
-            None => name.clone(),
-        }
-    }
-
-    fn refused_share(&self) -> String {
-        percent(self.busy.refused as f64 * 100.0 / self.busy.calls.max(1) as f64)
-    }
-}
-
-/// With as many decimals as are worth reading.
-pub fn figure(value: f64) -> String {
-    match value {
-        0.0 => "0".to_owned(),
-        ..0.095 => format!("{value:.2}"),
-        ..9.95 => format!("{value:.1}"),
-        _ => with_commas(value.round() as u64),
-    }
-}
-
-/// Never rounds some to none, nor most to all.
-pub fn percent(value: f64) -> String {
-    match value {
-        0.0 | 100.0.. => format!("{value:.0}%"),
-        ..0.1 => "under 0.1%".to_owned(),
-        99.5.. => "over 99%".to_owned(),
-        _ => format!("{}%", figure(value)),
+/// A hash is cut to what tells it from its neighbours.
+fn shown_name(name: &str) -> String {
+    match name.strip_prefix("sha256:").filter(|digest| digest.len() == 64) {
+        Some(digest) => format!("sha256:{digest:.10}…"),
+        None => name.to_owned(),
     }
 }

@@ -5,8 +5,7 @@ use tidegate_shared::rule::{Action, Mode, with_commas};
 
 use super::submission::Submission;
 use crate::apps::commands::{Plan, Step, Verb};
-use crate::web::pages::layout::paging::{Pager, with_parameter};
-use crate::web::pages::layout::widgets::{Badge, Tone, count, is_past, names};
+use crate::web::pages::layout::{Badge, Pager, Tone, count, is_past, names, with_parameter};
 use crate::web::pages::rule_form::Difference;
 use crate::web::pages::rules::behaviors;
 

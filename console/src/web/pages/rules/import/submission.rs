@@ -9,7 +9,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD as BASE64;
 use tidegate_shared::file::MAX_FILE_BYTES;
 use tidegate_shared::rule::with_commas;
 
-use crate::web::pages::layout::frame::Failure;
+use crate::web::pages::layout::Failure;
 
 /// Room for the files of the last step in Base64, and as much again that is new.
 pub const MAX_FORM_BYTES: usize = MAX_FILE_BYTES * 5 / 2;
@@ -54,10 +54,9 @@ impl Submission {
             }
         }
         // A file that is chosen again, once mended, takes the place of its earlier self.
-        let shortened = |name: String| name.chars().take(MAX_NAME_CHARS).collect();
         let mut names = BTreeSet::<String>::new();
         for (name, bytes) in chosen {
-            let name: String = shortened(name);
+            let name: String = name.chars().take(MAX_NAME_CHARS).collect();
             if !names.insert(name.clone()) {
                 sent.faults
                     .push(format!("{name}: was chosen twice; rename one, and choose both again"));
@@ -74,26 +73,25 @@ impl Submission {
             self.faults.push(format!("Only {MAX_FILES} files can be imported at once."));
             self.files = std::mem::take(&mut self.files).into_iter().take(MAX_FILES).collect();
         }
+        let most = MAX_FILE_BYTES >> 20;
+        let too_large = format!("does not fit in the {most} MiB that an import may take in all");
         let mut room = MAX_FILE_BYTES.saturating_sub(self.pasted.len());
         self.files.retain(|name, bytes| {
             let left = room.checked_sub(bytes.len()).inspect(|left| room = *left);
-            self.faults.extend(left.is_none().then(|| format!("{name}: {}", too_large())));
+            self.faults.extend(left.is_none().then(|| format!("{name}: {too_large}")));
             left.is_some()
         });
     }
 
     /// Each file with its name, and then the pasted text.
     pub fn sources(&self) -> impl Iterator<Item = (&str, &[u8])> {
-        let pasted = Some(("Pasted text", self.pasted.as_bytes())).filter(|_| self.has_pasted());
+        let has_pasted = !self.pasted.trim().is_empty();
+        let pasted = has_pasted.then_some(("Pasted text", self.pasted.as_bytes()));
         self.files.iter().map(|(name, bytes)| (name.as_str(), bytes.as_slice())).chain(pasted)
     }
 
     pub fn names(&self) -> Vec<&str> {
         self.sources().map(|(name, _)| name).collect()
-    }
-
-    pub fn has_pasted(&self) -> bool {
-        !self.pasted.trim().is_empty()
     }
 
     /// Each file's name, its size in words, and the form value that carries it to the next step.
@@ -108,10 +106,6 @@ impl Submission {
 fn unpack(kept: &str) -> Option<(String, Vec<u8>)> {
     let (name, bytes) = kept.split_once('.')?;
     Some((String::from_utf8(BASE64.decode(name).ok()?).ok()?, BASE64.decode(bytes).ok()?))
-}
-
-fn too_large() -> String {
-    format!("does not fit in the {} MiB that an import may take in all", MAX_FILE_BYTES >> 20)
 }
 
 fn unreadable(error: MultipartError) -> Failure {

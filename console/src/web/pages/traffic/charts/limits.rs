@@ -89,13 +89,11 @@ impl Limits {
     /// What the reader must know of the newest version's rate limit, drawn or not.
     pub fn note(&self) -> String {
         let limits = self.versions().take(1).flat_map(|rule| &rule.limits);
+        let keyed = "The limit is for each key, so it has no line among these totals.";
+        let indirect = "The limit does not simply count these calls, so it has no line.";
         let notes = limits.filter_map(Limit::rate).filter_map(|rate| match rate.per {
-            Some(_) => {
-                Some("The limit is for each key, so it has no line among these totals.".to_owned())
-            }
-            None if calls_a_second(rate).is_none() => {
-                Some("The limit does not simply count these calls, so it has no line.".to_owned())
-            }
+            Some(_) => Some(keyed.to_owned()),
+            None if calls_a_second(rate).is_none() => Some(indirect.to_owned()),
             None => average_note(rate),
         });
         notes.take(1).collect()
