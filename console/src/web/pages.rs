@@ -26,7 +26,6 @@ use self::accounts::{password, users, webhooks};
 pub(crate) use self::layout::count;
 use self::layout::{Failure, Flashes, assets};
 use self::rules::{behaviors, change, editor, export, import, preview, rollback, tester};
-use self::session::Visit;
 use self::traffic::charts;
 use crate::Console;
 

@@ -40,7 +40,7 @@ pub(crate) struct Check {
 }
 
 #[derive(Args)]
-pub(crate) struct Comparison {
+pub(crate) struct Diff {
     #[command(flatten)]
     app: App,
     /// YAML or JSON; - for standard input
@@ -61,7 +61,7 @@ pub(crate) struct Apply {
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    comparison: Comparison,
+    diff: Diff,
 }
 
 impl Export {
@@ -112,8 +112,8 @@ fn contents(file: &RulesFile) -> String {
     format!("{} ({enabled} enabled) and {}", count(rules, "rule"), count(behaviors, "behaviour"))
 }
 
-impl Comparison {
-    pub async fn diff(self) -> Result<Exit, Failure> {
+impl Diff {
+    pub async fn run(self) -> Result<Exit, Failure> {
         let answer = self.send("diff", "").await?;
         let report: Report = read(&answer)?;
         self.output.show(&answer, || Ok(report.as_diff()))?;
@@ -141,7 +141,7 @@ impl Comparison {
 
 impl Apply {
     pub async fn run(self) -> Result<Exit, Failure> {
-        let answer = self.comparison.send("apply", &format!("&force={}", self.force)).await?;
-        answers::show(&self.comparison.output, &read::<Report>(&answer)?.as_applied(), &answer)
+        let answer = self.diff.send("apply", &format!("&force={}", self.force)).await?;
+        answers::show(&self.diff.output, &read::<Report>(&answer)?.as_applied(), &answer)
     }
 }

@@ -31,7 +31,7 @@ pub(crate) enum Rules {
     /// Check rules files, with no console. Exits 1 if one has a fault
     Check(files::Check),
     /// Show what applying a rules file would change. Exits 1 if that is anything
-    Diff(files::Comparison),
+    Diff(files::Diff),
     /// Apply a rules file, all or nothing
     Apply(files::Apply),
     /// Print the JSON Schema of a rules file, for editors
@@ -76,7 +76,7 @@ impl Rules {
             Self::Promote(promote) => promote.run().await,
             Self::Export(export) => export.run().await,
             Self::Check(check) => check.run(),
-            Self::Diff(comparison) => comparison.diff().await,
+            Self::Diff(diff) => diff.run().await,
             Self::Apply(apply) => apply.run().await,
             Self::Schema => print_json(&crate::schema::of_rules_file()).map(|()| Exit::Done),
         }

@@ -4,10 +4,10 @@ use askama::Template;
 use axum::Form;
 use serde::Deserialize;
 
-use super::Visit;
 use super::confirm::Confirm;
 use super::layout::{Badge, Flash, Frame, Page, Pager, Tab, count, render, render_as};
 use super::machines::{agent_command, states};
+use super::session::PageRequest;
 use crate::apps::queries::{self, AppSummary};
 use crate::model::error::Error;
 
@@ -28,9 +28,9 @@ pub struct NewApp {
 }
 
 impl AppsPage {
-    fn new(visit: &Visit) -> Self {
+    fn new(request: &PageRequest) -> Self {
         let (frame, hubs) =
-            (visit.frame(Tab::Rules), visit.console.apps.hubs(&visit.user.access.apps));
+            (request.frame(Tab::Rules), request.console.apps.hubs(&request.user.access.apps));
         let apps = Vec::from_iter(hubs.iter().map(queries::app));
         let mut pager = Pager::new(&frame.live_url, "app");
         let apps = pager.cut(apps, |app| app.name.clone());
@@ -38,30 +38,30 @@ impl AppsPage {
     }
 }
 
-pub async fn list(visit: Visit) -> Page {
-    render(&AppsPage::new(&visit))
+pub async fn list(request: PageRequest) -> Page {
+    render(&AppsPage::new(&request))
 }
 
-pub async fn add(visit: Visit, Form(NewApp { name }): Form<NewApp>) -> Page {
+pub async fn add(request: PageRequest, Form(NewApp { name }): Form<NewApp>) -> Page {
     let app = name.trim();
-    match visit.console.apps.add(visit.actor(), app).await {
+    match request.console.apps.add(request.actor(), app).await {
         Ok(new) => {
-            let command = Some(agent_command(&visit, app, &new.token));
+            let command = Some(agent_command(&request, app, &new.token));
             let flash = Flash::done(format!("Added {app}. Now connect its first agent."));
-            visit.redirect(&Tab::Rules.url(app), Flash { command, ..flash })
+            request.redirect(&Tab::Rules.url(app), Flash { command, ..flash })
         }
         Err(error) => {
             let fault = Some(match &error {
                 Error::Invalid(problems) => format!("The name {}.", problems.first().message),
                 other => other.to_string(),
             });
-            render_as(error.status(), &AppsPage { name, fault, ..AppsPage::new(&visit) })
+            render_as(error.status(), &AppsPage { name, fault, ..AppsPage::new(&request) })
         }
     }
 }
 
-pub async fn ask_to_remove(visit: Visit) -> Page {
-    let (hub, app) = (visit.hub()?, &visit.app);
+pub async fn ask_to_remove(request: PageRequest) -> Page {
+    let (hub, app) = (request.hub()?, &request.app);
     let rules = count(queries::app(&hub).rules, "rule");
     render(&Confirm {
         question: format!("Remove the app {app}?"),
@@ -71,11 +71,11 @@ pub async fn ask_to_remove(visit: Visit) -> Page {
         ),
         machines: states(&queries::machines(&hub)),
         button: format!("Remove {app}"),
-        ..Confirm::removal(visit.frame(Tab::Rules), "/")
+        ..Confirm::removal(request.frame(Tab::Rules), "/")
     })
 }
 
-pub async fn remove(visit: Visit) -> Page {
-    let removed = visit.console.apps.remove(visit.actor(), &visit.app).await;
-    visit.conclude("/", removed.map(|()| Flash::done(format!("Removed {}.", visit.app))))
+pub async fn remove(request: PageRequest) -> Page {
+    let removed = request.console.apps.remove(request.actor(), &request.app).await;
+    request.conclude("/", removed.map(|()| Flash::done(format!("Removed {}.", request.app))))
 }

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidegate_shared::rule::{Action, CallType, Rule};
 
-use super::Visit;
 use super::layout::{Ago, Frame, Page, Pager, Tab, names, render, rule_url};
 use super::rule_form::Difference;
 use super::rules::rollback;
+use super::session::PageRequest;
 use crate::apps::queries;
 use crate::database::EventFilter;
 use crate::model::{AuditAction, Ending, Event, StoredRule};
@@ -46,31 +46,31 @@ struct Row {
     way_back: Option<(&'static str, String)>,
 }
 
-pub async fn of_app(visit: Visit) -> Page {
-    let hub = visit.hub()?;
-    show(&visit, visit.frame(Tab::History), Some(hub.name())).await
+pub async fn of_app(request: PageRequest) -> Page {
+    let hub = request.hub()?;
+    show(&request, request.frame(Tab::History), Some(hub.name())).await
 }
 
-pub async fn of_accounts(visit: Visit) -> Page {
-    show(&visit, visit.section("/history"), None).await
+pub async fn of_accounts(request: PageRequest) -> Page {
+    show(&request, request.section("/history"), None).await
 }
 
-async fn show(visit: &Visit, frame: Frame, app: Option<&str>) -> Page {
+async fn show(request: &PageRequest, frame: Frame, app: Option<&str>) -> Page {
     let mut pager = Pager::new(&frame.live_url, "change").sized(25);
     let search = pager.typed.clone();
     let filter = EventFilter { app, search: &search, ..EventFilter::default() };
-    let range = pager.settle(visit.console.database.count_events(&filter).await? as usize);
+    let range = pager.settle(request.console.database.count_events(&filter).await? as usize);
     let events =
-        visit.console.database.events(&filter, range.start as u32, range.len() as u32).await?;
-    let rows = events.into_iter().map(|(id, event)| Row::new(visit, app, id, event)).collect();
+        request.console.database.events(&filter, range.start as u32, range.len() as u32).await?;
+    let rows = events.into_iter().map(|(id, event)| Row::new(request, app, id, event)).collect();
     render(&AuditPage { frame, rows, pager })
 }
 
 impl Row {
-    fn new(visit: &Visit, app: Option<&str>, id: i64, event: Event) -> Self {
+    fn new(request: &PageRequest, app: Option<&str>, id: i64, event: Event) -> Self {
         let sides = [&event.before, &event.after].map(|it| it.as_ref().unwrap_or(&Value::Null));
         let rule = app.zip(event.rule_id.as_deref());
-        let stored = rule.and_then(|(_, id)| queries::stored_rule(&visit.hub().ok()?, id).ok());
+        let stored = rule.and_then(|(_, id)| queries::stored_rule(&request.hub().ok()?, id).ok());
         let (detail, difference) = describe(sides);
         let way_back = rule.and_then(|(app, id)| {
             // The version before such a change was off, so going back to it would not undo it.

@@ -4,9 +4,9 @@ use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
 
-use super::Visit;
 use super::confirm::Confirm;
 use super::layout::{Ago, Badge, Flash, Frame, Page, Pager, Tab, count, query_value, render};
+use super::session::PageRequest;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, TokenView};
 use crate::model::error::{Error, Result};
@@ -26,25 +26,25 @@ pub struct Named {
     name: String,
 }
 
-pub async fn list(visit: Visit) -> Page {
-    let (hub, frame) = (visit.hub()?, visit.frame(Tab::Machines));
+pub async fn list(request: PageRequest) -> Page {
+    let (hub, frame) = (request.hub()?, request.frame(Tab::Machines));
     let mut pager = Pager::new(&frame.live_url, "machine");
     let machines = pager.cut(queries::machines(&hub), MachineView::words);
     render(&MachinesPage { frame, machines, pager, tokens: queries::agent_tokens(&hub) })
 }
 
-pub async fn add_token(visit: Visit) -> Page {
-    let added = commands::add_agent_token(&visit.hub()?, visit.actor()).await;
+pub async fn add_token(request: PageRequest) -> Page {
+    let added = commands::add_agent_token(&request.hub()?, request.actor()).await;
     let flash = added.map(|new| Flash {
-        command: Some(agent_command(&visit, &visit.app, &new.token)),
+        command: Some(agent_command(&request, &request.app, &new.token)),
         ..Flash::done(format!("Added the agent token {}.", new.id))
     });
-    finish(&visit, flash)
+    finish(&request, flash)
 }
 
-pub async fn ask_to_delete_token(visit: Visit) -> Page {
-    let id = &visit.id;
-    let token = queries::agent_tokens(&visit.hub()?).into_iter().find(|token| token.id == *id);
+pub async fn ask_to_delete_token(request: PageRequest) -> Page {
+    let id = &request.id;
+    let token = queries::agent_tokens(&request.hub()?).into_iter().find(|token| token.id == *id);
     let consequence = match token.ok_or_else(|| Error::not_found("agent token", id))?.agents {
         0 => "No agent is connected with it now. One that still has it will be refused.".to_owned(),
         agents => format!(
@@ -57,18 +57,18 @@ pub async fn ask_to_delete_token(visit: Visit) -> Page {
         question: format!("Delete the agent token {id}?"),
         consequence,
         button: "Delete the token".to_owned(),
-        ..Confirm::removal(visit.frame(Tab::Machines), Tab::Machines.url(&visit.app))
+        ..Confirm::removal(request.frame(Tab::Machines), Tab::Machines.url(&request.app))
     })
 }
 
-pub async fn delete_token(visit: Visit) -> Page {
-    let id = &visit.id;
-    let deleted = commands::delete_agent_token(&visit.hub()?, visit.actor(), id).await;
-    finish(&visit, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
+pub async fn delete_token(request: PageRequest) -> Page {
+    let id = &request.id;
+    let deleted = commands::delete_agent_token(&request.hub()?, request.actor(), id).await;
+    finish(&request, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
 }
 
-pub async fn ask_to_forget(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
-    let machine = queries::machines(&visit.hub()?).into_iter().find(|it| it.name == name);
+pub async fn ask_to_forget(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+    let machine = queries::machines(&request.hub()?).into_iter().find(|it| it.name == name);
     render(&Confirm {
         machines: states(&[machine.ok_or_else(|| Error::not_found("machine", &name))?]),
         question: format!("Forget {name}?"),
@@ -76,27 +76,27 @@ pub async fn ask_to_forget(visit: Visit, Query(Named { name }): Query<Named>) ->
                       canaries. If its agent connects again, it returns as a new machine."
             .to_owned(),
         button: "Forget the machine".to_owned(),
-        ..Confirm::removal(visit.frame(Tab::Machines), Tab::Machines.url(&visit.app))
+        ..Confirm::removal(request.frame(Tab::Machines), Tab::Machines.url(&request.app))
     })
 }
 
-pub async fn forget(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
-    let forgotten = commands::forget_machine(&visit.hub()?, visit.actor(), &name).await;
-    finish(&visit, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
+pub async fn forget(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+    let forgotten = commands::forget_machine(&request.hub()?, request.actor(), &name).await;
+    finish(&request, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
 }
 
-fn finish(visit: &Visit, outcome: Result<Flash>) -> Page {
-    visit.conclude(&Tab::Machines.url(visit.hub()?.name()), outcome)
+fn finish(request: &PageRequest, outcome: Result<Flash>) -> Page {
+    request.conclude(&Tab::Machines.url(request.hub()?.name()), outcome)
 }
 
 pub fn states(machines: &[MachineView]) -> Vec<(String, Vec<Badge>)> {
     machines.iter().map(|machine| (machine.name.clone(), Badge::of_machine(machine))).collect()
 }
 
-pub fn agent_command(visit: &Visit, app: &str, token: &str) -> String {
+pub fn agent_command(request: &PageRequest, app: &str, token: &str) -> String {
     format!(
         "TIDEGATE_AGENT_TOKEN={token} \\\n  tidegate-agent --console {} --app {app} \\\n  \
          --listen 127.0.0.1:8080 --upstream http://127.0.0.1:3000 --state-dir state",
-        visit.origin
+        request.origin
     )
 }

@@ -1,4 +1,4 @@
-//! Logging in and out, and the logged-in visit that every other page starts from.
+//! Logging in and out, and the logged-in request that every other page starts from.
 
 use std::net::SocketAddr;
 
@@ -24,7 +24,7 @@ use crate::web::policy::{Intent, PathNames, Route};
 pub const BACKGROUND: &str = "x-tidegate-background";
 
 /// A request from a user who is logged in. Pages reach the console only through this.
-pub struct Visit {
+pub struct PageRequest {
     pub console: Console,
     pub user: User,
     /// These two are the path's [`PathNames`].
@@ -43,7 +43,7 @@ pub struct Visit {
     flashes: Flashes,
 }
 
-impl FromRequestParts<Console> for Visit {
+impl FromRequestParts<Console> for PageRequest {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, console: &Console) -> Result<Self, Response> {
@@ -70,7 +70,7 @@ impl FromRequestParts<Console> for Visit {
     }
 }
 
-impl Visit {
+impl PageRequest {
     pub fn hub(&self) -> Result<Hub, Error> {
         self.hub.clone().ok_or_else(|| Error::not_found("app", &self.app))
     }

@@ -5,8 +5,8 @@ use axum::Form;
 use serde::Deserialize;
 use tidegate_shared::protocol::Switch;
 
-use super::Visit;
 use super::layout::{Badge, Flash, Frame, Page, Tab, count, machine_names, render};
+use super::session::PageRequest;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView};
 
@@ -34,16 +34,16 @@ pub struct Chosen {
     state: Switch,
 }
 
-pub async fn show(visit: Visit) -> Page {
-    let machines = queries::machines(&visit.hub()?);
-    render(&SwitchPage { frame: visit.frame(Tab::Elsewhere), machines })
+pub async fn show(request: PageRequest) -> Page {
+    let machines = queries::machines(&request.hub()?);
+    render(&SwitchPage { frame: request.frame(Tab::Elsewhere), machines })
 }
 
-pub async fn set(visit: Visit, Form(Chosen { state }): Form<Chosen>) -> Page {
-    let answers = commands::set_switch(&visit.hub()?, visit.actor(), state).await?;
-    let app = &visit.app;
+pub async fn set(request: PageRequest, Form(Chosen { state }): Form<Chosen>) -> Page {
+    let answers = commands::set_switch(&request.hub()?, request.actor(), state).await?;
+    let app = &request.app;
     let message = format!("Set {app} to “{}”.", Badge::of_switch(&state).word);
-    visit.redirect(&format!("/apps/{app}/switch"), Flash::delivered(message, answers))
+    request.redirect(&format!("/apps/{app}/switch"), Flash::delivered(message, answers))
 }
 
 impl SwitchPage {

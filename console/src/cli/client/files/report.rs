@@ -14,12 +14,12 @@ use crate::cli::output::plain;
 pub(super) struct Report {
     pub changes: bool,
     same: usize,
-    rules: Vec<Step>,
-    behaviors: Vec<Step>,
+    rules: Vec<ReportedStep>,
+    behaviors: Vec<ReportedStep>,
 }
 
 #[derive(Deserialize)]
-struct Step {
+struct ReportedStep {
     name: String,
     verb: Verb,
     sentence: String,
@@ -74,7 +74,7 @@ impl Report {
     }
 }
 
-impl Step {
+impl ReportedStep {
     fn notes(&self, of_force: &str) -> Vec<String> {
         let mut notes = Vec::new();
         match self.verb {

@@ -4,9 +4,9 @@ use axum::http::StatusCode;
 
 use crate::model::error::{Error, Result};
 use crate::model::{Access, Role, Scope};
-use crate::web::pages::Visit;
 use crate::web::pages::layout::Failure;
 use crate::web::pages::rule_form::FormInput;
+use crate::web::pages::session::PageRequest;
 
 pub struct AccountForm {
     pub status: StatusCode,
@@ -19,25 +19,25 @@ pub struct AccountForm {
 
 impl AccountForm {
     /// Set to the least role, on all the apps that the user may hand out.
-    pub fn blank(visit: &Visit) -> Self {
-        let apps = visit.user.access.apps.clone();
-        Self::showing(visit, &Access { role: Role::Viewer, apps })
+    pub fn blank(request: &PageRequest) -> Self {
+        let apps = request.user.access.apps.clone();
+        Self::showing(request, &Access { role: Role::Viewer, apps })
     }
 
-    pub fn showing(visit: &Visit, access: &Access) -> Self {
+    pub fn showing(request: &PageRequest, access: &Access) -> Self {
         let apps = Vec::from_iter(access.apps.0.iter().flatten().map(String::as_str));
-        Self::of(visit, FormInput::default())
+        Self::of(request, FormInput::default())
             .with("role", access.role.name())
             .with("reach", if access.apps.is_all() { "all" } else { "some" })
             .with("apps", &apps.join("\n"))
     }
 
-    pub fn read(visit: &Visit, body: &[u8]) -> Result<Self, Failure> {
-        Ok(Self::of(visit, FormInput::parse(body).ok_or_else(Failure::unreadable_form)?))
+    pub fn read(request: &PageRequest, body: &[u8]) -> Result<Self, Failure> {
+        Ok(Self::of(request, FormInput::parse(body).ok_or_else(Failure::unreadable_form)?))
     }
 
-    fn of(visit: &Visit, input: FormInput) -> Self {
-        let apps = visit.console.apps.hubs(&visit.user.access.apps);
+    fn of(request: &PageRequest, input: FormInput) -> Self {
+        let apps = request.console.apps.hubs(&request.user.access.apps);
         let apps = apps.iter().map(|hub| hub.name().to_owned()).collect();
         Self { status: StatusCode::OK, apps, input, fault: None }
     }

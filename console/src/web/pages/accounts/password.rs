@@ -8,8 +8,8 @@ use axum::extract::ConnectInfo;
 
 use super::form::AccountForm;
 use crate::model::error::Error;
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{Flash, Frame, Page, render, render_as};
+use crate::web::pages::session::PageRequest;
 
 const URL: &str = "/password";
 
@@ -20,28 +20,28 @@ struct PasswordPage {
     input: AccountForm,
 }
 
-pub async fn open(visit: Visit) -> Page {
-    render(&PasswordPage { frame: visit.section(URL), input: AccountForm::blank(&visit) })
+pub async fn open(request: PageRequest) -> Page {
+    render(&PasswordPage { frame: request.section(URL), input: AccountForm::blank(&request) })
 }
 
 pub async fn change(
-    visit: Visit,
+    request: PageRequest,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
     body: Bytes,
 ) -> Page {
-    let input = AccountForm::read(&visit, &body)?;
+    let input = AccountForm::read(&request, &body)?;
     let [current, password, again] = ["current", "password", "again"].map(|it| input.get(it));
     let changed = if password == again {
-        let session = (visit.actor(), &*visit.session);
-        visit.console.sessions.change_own_password(session, current, password, client.ip()).await
+        let session = (request.actor(), &*request.session);
+        request.console.sessions.change_own_password(session, current, password, client.ip()).await
     } else {
         Err(Error::invalid("again", "differs from the first; type both again"))
     };
     match changed {
-        Ok(()) => visit
+        Ok(()) => request
             .redirect(URL, Flash::done("Changed your password, and ended your other sessions.")),
         Err(error) => {
-            let page = PasswordPage { frame: visit.section(URL), input: input.refused(&error) };
+            let page = PasswordPage { frame: request.section(URL), input: input.refused(&error) };
             render_as(page.input.status, &page)
         }
     }

@@ -10,9 +10,9 @@ use crate::Console;
 use crate::accounts::Kind;
 use crate::model::error::Result;
 use crate::model::{Account, Role};
-use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, render, render_as};
+use crate::web::pages::session::PageRequest;
 
 #[derive(Template)]
 #[template(path = "accounts/list.html")]
@@ -44,30 +44,30 @@ pub fn routes() -> axum::Router<Console> {
         .route("/tokens/{id}/remove", get(ask_to_remove).post(remove).layer(token))
 }
 
-async fn list(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
-    kind.show_list(&visit, AccountForm::blank(&visit)).await
+async fn list(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
+    kind.show_list(&request, AccountForm::blank(&request)).await
 }
 
-async fn add(visit: Visit, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
-    let input = AccountForm::read(&visit, &body)?;
-    match kind.add(&visit, &input).await {
-        Ok(flash) => visit.redirect(kind.url(), flash),
-        Err(error) => kind.show_list(&visit, input.refused(&error)).await,
+async fn add(request: PageRequest, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
+    let input = AccountForm::read(&request, &body)?;
+    match kind.add(&request, &input).await {
+        Ok(flash) => request.redirect(kind.url(), flash),
+        Err(error) => kind.show_list(&request, input.refused(&error)).await,
     }
 }
 
-async fn open(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
-    let account = visit.console.accounts.find(&visit.user, kind, &visit.id).await?;
-    kind.show(&visit, AccountForm::showing(&visit, &account.access), account)
+async fn open(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
+    let account = request.console.accounts.find(&request.user, kind, &request.id).await?;
+    kind.show(&request, AccountForm::showing(&request, &account.access), account)
 }
 
-async fn change(visit: Visit, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
-    let (accounts, admin, key) = (&visit.console.accounts, &visit.user, &visit.id);
+async fn change(request: PageRequest, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
+    let (accounts, admin, key) = (&request.console.accounts, &request.user, &request.id);
     let account = accounts.find(admin, kind, key).await?;
-    let mut input = AccountForm::read(&visit, &body)?;
+    let mut input = AccountForm::read(&request, &body)?;
     let changed = if kind == Kind::User && input.get("do") == "password" {
         let set = accounts.set_password(admin, key, input.get("password")).await;
-        input = AccountForm::showing(&visit, &account.access);
+        input = AccountForm::showing(&request, &account.access);
         set.map(|_| format!("Set the password of {key}, who is now logged out everywhere."))
     } else {
         let set = async { accounts.change(admin, kind, key, input.access()?).await }.await;
@@ -76,13 +76,13 @@ async fn change(visit: Visit, Extension(kind): Extension<Kind>, body: Bytes) -> 
     // An admin who steps down can no longer open the list.
     let back = if kind == Kind::User && *key == admin.name { "/" } else { kind.url() };
     match changed {
-        Ok(message) => visit.redirect(back, Flash::done(message)),
-        Err(error) => kind.show(&visit, input.refused(&error), account),
+        Ok(message) => request.redirect(back, Flash::done(message)),
+        Err(error) => kind.show(&request, input.refused(&error), account),
     }
 }
 
-async fn ask_to_remove(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
-    let name = visit.console.accounts.find(&visit.user, kind, &visit.id).await?.name;
+async fn ask_to_remove(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
+    let name = request.console.accounts.find(&request.user, kind, &request.id).await?.name;
     let consequence = match kind {
         Kind::User => "Their sessions end at once. API tokens that they added stay valid.",
         Kind::Token => "Every request with it is refused from now on. This cannot be undone.",
@@ -91,15 +91,15 @@ async fn ask_to_remove(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
         question: format!("{} the {} “{name}”?", kind.removal(), kind.noun()),
         consequence: consequence.to_owned(),
         button: format!("{} the {}", kind.removal(), kind.noun()),
-        ..Confirm::removal(visit.section(kind.url()), kind.url())
+        ..Confirm::removal(request.section(kind.url()), kind.url())
     })
 }
 
-async fn remove(visit: Visit, Extension(kind): Extension<Kind>) -> Page {
-    let name = visit.console.accounts.find(&visit.user, kind, &visit.id).await?.name;
-    let removed = visit.console.accounts.remove(&visit.user, kind, &visit.id).await;
+async fn remove(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
+    let name = request.console.accounts.find(&request.user, kind, &request.id).await?.name;
+    let removed = request.console.accounts.remove(&request.user, kind, &request.id).await;
     let done = if kind == Kind::User { "Removed" } else { "Revoked" };
-    visit.conclude(kind.url(), removed.map(|()| Flash::done(format!("{done} “{name}”."))))
+    request.conclude(kind.url(), removed.map(|()| Flash::done(format!("{done} “{name}”."))))
 }
 
 impl Kind {
@@ -111,21 +111,21 @@ impl Kind {
         if self == Self::User { "Remove" } else { "Revoke" }
     }
 
-    async fn add(self, visit: &Visit, input: &AccountForm) -> Result<Flash> {
-        let (admin, name, access) = (&visit.user, input.get("name").trim(), input.access()?);
+    async fn add(self, request: &PageRequest, input: &AccountForm) -> Result<Flash> {
+        let (admin, name, access) = (&request.user, input.get("name").trim(), input.access()?);
         let added = format!("Added the {} “{name}”.", self.noun());
         if self == Self::User {
-            visit.console.accounts.add_user(admin, name, input.get("password"), access).await?;
+            request.console.accounts.add_user(admin, name, input.get("password"), access).await?;
             return Ok(Flash::done(added));
         }
-        let token = visit.console.accounts.add_api_token(admin, name, access).await?.token;
+        let token = request.console.accounts.add_api_token(admin, name, access).await?.token;
         let secret = Some(("Send it as “Authorization: Bearer TOKEN”.", token));
         Ok(Flash { secret, ..Flash::done(added) })
     }
 
-    async fn show_list(self, visit: &Visit, input: AccountForm) -> Page {
-        let accounts = visit.console.accounts.list(&visit.user, self).await?;
-        let frame = visit.section(self.url());
+    async fn show_list(self, request: &PageRequest, input: AccountForm) -> Page {
+        let accounts = request.console.accounts.list(&request.user, self).await?;
+        let frame = request.section(self.url());
         let mut pager = Pager::new(&frame.live_url, self.noun());
         let accounts = pager.cut(accounts, |Account { id, name, access, .. }| {
             format!("{id} {name} {} {}", access.role.name(), access.apps)
@@ -133,8 +133,8 @@ impl Kind {
         render_as(input.status, &ListPage { frame, kind: self, accounts, pager, input })
     }
 
-    fn show(self, visit: &Visit, input: AccountForm, account: Account) -> Page {
-        let frame = visit.section(self.url());
+    fn show(self, request: &PageRequest, input: AccountForm, account: Account) -> Page {
+        let frame = request.section(self.url());
         render_as(input.status, &EditPage { frame, kind: self, account, input })
     }
 }

@@ -6,9 +6,9 @@ use axum::body::Bytes;
 use super::form::AccountForm;
 use crate::accounts::NewWebhook;
 use crate::model::Topic;
-use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, count, render, render_as};
+use crate::web::pages::session::PageRequest;
 use crate::webhooks::WebhookView;
 
 const URL: &str = "/webhooks";
@@ -22,17 +22,17 @@ struct WebhooksPage {
     input: AccountForm,
 }
 
-pub async fn list(visit: Visit) -> Page {
+pub async fn list(request: PageRequest) -> Page {
     let topics = Topic::ALL.map(Topic::name).join("\n");
-    show(&visit, AccountForm::blank(&visit).with("events", &topics))
+    show(&request, AccountForm::blank(&request).with("events", &topics))
 }
 
-pub async fn post(visit: Visit, body: Bytes) -> Page {
-    let input = AccountForm::read(&visit, &body)?;
+pub async fn post(request: PageRequest, body: Bytes) -> Page {
+    let input = AccountForm::read(&request, &body)?;
     if !input.get("test").is_empty() {
-        let hook = visit.console.accounts.test_webhook(&visit.user, input.get("test"))?;
+        let hook = request.console.accounts.test_webhook(&request.user, input.get("test"))?;
         let message = format!("Queued a test for “{}”. Its result appears below.", hook.name);
-        return visit.redirect(URL, Flash::done(message));
+        return request.redirect(URL, Flash::done(message));
     }
     let new = NewWebhook {
         name: Some(input.get("name").trim()).filter(|name| !name.is_empty()),
@@ -40,35 +40,35 @@ pub async fn post(visit: Visit, body: Bytes) -> Page {
         topics: Topic::ALL.into_iter().filter(|it| input.has("events", it.name())).collect(),
         apps: input.scope(),
     };
-    match visit.console.accounts.add_webhook(&visit.user, new).await {
+    match request.console.accounts.add_webhook(&request.user, new).await {
         Ok(hook) => {
             let secret = Some(("The receiver checks signatures with this key.", hook.secret));
             let flash = Flash::done(format!("Added the webhook “{}”.", hook.name));
-            visit.redirect(URL, Flash { secret, ..flash })
+            request.redirect(URL, Flash { secret, ..flash })
         }
-        Err(error) => show(&visit, input.refused(&error)),
+        Err(error) => show(&request, input.refused(&error)),
     }
 }
 
-pub async fn ask_to_remove(visit: Visit) -> Page {
-    let hook = visit.console.accounts.webhook(&visit.user, &visit.id)?;
+pub async fn ask_to_remove(request: PageRequest) -> Page {
+    let hook = request.console.accounts.webhook(&request.user, &request.id)?;
     render(&Confirm {
         question: format!("Delete the webhook “{}”?", hook.name),
         consequence: format!("{} gets no more events, not even those that wait.", hook.origin),
         button: "Delete the webhook".to_owned(),
-        ..Confirm::removal(visit.section(URL), URL)
+        ..Confirm::removal(request.section(URL), URL)
     })
 }
 
-pub async fn remove(visit: Visit) -> Page {
-    visit.console.accounts.remove_webhook(&visit.user, &visit.id).await?;
-    visit.redirect(URL, Flash::done("Deleted the webhook."))
+pub async fn remove(request: PageRequest) -> Page {
+    request.console.accounts.remove_webhook(&request.user, &request.id).await?;
+    request.redirect(URL, Flash::done("Deleted the webhook."))
 }
 
-fn show(visit: &Visit, input: AccountForm) -> Page {
-    let frame = visit.section(URL);
+fn show(request: &PageRequest, input: AccountForm) -> Page {
+    let frame = request.section(URL);
     let mut pager = Pager::new(&frame.live_url, "webhook");
-    let hooks = visit.console.accounts.webhooks(&visit.user);
+    let hooks = request.console.accounts.webhooks(&request.user);
     let hooks = pager.cut(hooks, |hook| format!("{} {} {}", hook.name, hook.origin, hook.apps));
     render_as(input.status, &WebhooksPage { frame, hooks, pager, input })
 }

@@ -15,12 +15,12 @@ use super::{Catalog, Form, FormInput, json};
 #[template(path = "difference.html")]
 pub struct Difference {
     headings: [&'static str; 2],
-    changes: Vec<Change>,
+    changes: Vec<ChangedField>,
 }
 
 impl HtmlSafe for Difference {}
 
-struct Change {
+struct ChangedField {
     rows: String,
     label: &'static str,
     texts: [String; 2],
@@ -34,7 +34,7 @@ impl Difference {
     /// Adds a row, if its two texts differ.
     pub fn add(&mut self, label: &'static str, texts: [String; 2]) {
         if texts[0] != texts[1] {
-            self.changes.push(Change { rows: String::new(), label, texts });
+            self.changes.push(ChangedField { rows: String::new(), label, texts });
         }
     }
 
@@ -58,7 +58,7 @@ impl Difference {
                 // The difference is one that a field cannot show, such as a line ending.
                 texts = values.map(Value::to_string);
             }
-            Some(Change { rows: field.rows.clone(), label: field.label, texts })
+            Some(ChangedField { rows: field.rows.clone(), label: field.label, texts })
         });
         Self { headings, changes: changes.collect() }
     }

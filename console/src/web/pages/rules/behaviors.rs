@@ -10,13 +10,13 @@ use tidegate_shared::rule::{Action, CallType};
 use crate::apps::commands;
 use crate::apps::queries::{self, BehaviorView, MachineView};
 use crate::model::error::{Error, Result};
-use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Pager, Tab, count, machine_names, names, query_value, render,
     render_as,
 };
 use crate::web::pages::rule_form::{Form, FormInput};
+use crate::web::pages::session::PageRequest;
 
 #[derive(Template)]
 #[template(path = "behaviors.html")]
@@ -44,9 +44,9 @@ pub struct Named {
     name: String,
 }
 
-pub async fn list(visit: Visit) -> Page {
-    let behaviors = queries::behaviors(&visit.hub()?);
-    let frame = visit.frame(Tab::Behaviors);
+pub async fn list(request: PageRequest) -> Page {
+    let behaviors = queries::behaviors(&request.hub()?);
+    let frame = request.frame(Tab::Behaviors);
     let mut pager = Pager::new(&frame.live_url, "behaviour");
     let behaviors = pager.cut(behaviors, |it| {
         format!("{} {} {}", it.name, sentence(&it.action), it.used_by.join(" "))
@@ -54,38 +54,38 @@ pub async fn list(visit: Visit) -> Page {
     render(&BehaviorsPage { frame, behaviors, pager })
 }
 
-pub async fn open(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
+pub async fn open(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
     let action = match name.as_str() {
         "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
-        name => queries::behavior(&visit.hub()?, name)?.action,
+        name => queries::behavior(&request.hub()?, name)?.action,
     };
     let form = Form::for_behavior(FormInput::of_behavior(&name, &action));
-    render(&EditorPage::new(&visit, &name, form)?)
+    render(&EditorPage::new(&request, &name, form)?)
 }
 
-pub async fn post(visit: Visit, Query(named): Query<Named>, body: Bytes) -> Page {
+pub async fn post(request: PageRequest, Query(named): Query<Named>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (command, was_checked) = (input.take("do"), !input.take("checked").is_empty());
     let edited = named.name;
     if !edited.is_empty() {
         input.set("name", &edited);
     }
-    let mut page = EditorPage::new(&visit, &edited, Form::for_behavior(input))?;
+    let mut page = EditorPage::new(&request, &edited, Form::for_behavior(input))?;
     page.checked = was_checked || command != "refresh";
     let behavior = if page.checked { page.form.behavior() } else { None };
     let Some((name, action)) = behavior.filter(|_| command == "save") else {
         return render_as(page.form.status(), &page);
     };
     // Saving overwrites, which nobody who adds a behaviour means to do.
-    let saved = if edited.is_empty() && queries::behavior(&visit.hub()?, &name).is_ok() {
+    let saved = if edited.is_empty() && queries::behavior(&request.hub()?, &name).is_ok() {
         Err(Error::NameTaken { kind: "behaviour", name: name.clone() })
     } else {
-        commands::put_behavior(&visit.hub()?, visit.actor(), &name, action).await
+        commands::put_behavior(&request.hub()?, request.actor(), &name, action).await
     };
     match saved {
         Ok(answers) => {
             let flash = Flash::delivered(format!("Saved “{name}”."), answers);
-            visit.redirect(&Tab::Behaviors.url(&visit.app), flash)
+            request.redirect(&Tab::Behaviors.url(&request.app), flash)
         }
         Err(error) => {
             page.form.refuse(&error);
@@ -94,8 +94,8 @@ pub async fn post(visit: Visit, Query(named): Query<Named>, body: Bytes) -> Page
     }
 }
 
-pub async fn ask_to_delete(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
-    let behavior = queries::behavior(&visit.hub()?, &name)?;
+pub async fn ask_to_delete(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+    let behavior = queries::behavior(&request.hub()?, &name)?;
     if !behavior.used_by.is_empty() {
         let why =
             format!("“{name}” cannot be deleted while in use by {}.", names(&behavior.used_by));
@@ -106,22 +106,22 @@ pub async fn ask_to_delete(visit: Visit, Query(Named { name }): Query<Named>) ->
         consequence: "No stored rule uses it, so no machine will answer differently.".to_owned(),
         sentence: Some(sentence(&behavior.action)),
         button: "Delete the behaviour".to_owned(),
-        ..Confirm::removal(visit.frame(Tab::Behaviors), Tab::Behaviors.url(&visit.app))
+        ..Confirm::removal(request.frame(Tab::Behaviors), Tab::Behaviors.url(&request.app))
     })
 }
 
-pub async fn delete(visit: Visit, Query(Named { name }): Query<Named>) -> Page {
-    let deleted = commands::delete_behavior(&visit.hub()?, visit.actor(), &name).await;
+pub async fn delete(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+    let deleted = commands::delete_behavior(&request.hub()?, request.actor(), &name).await;
     let flash = deleted.map(|answers| Flash::delivered(format!("Deleted “{name}”."), answers));
-    visit.conclude(&Tab::Behaviors.url(&visit.app), flash)
+    request.conclude(&Tab::Behaviors.url(&request.app), flash)
 }
 
 impl EditorPage {
-    fn new(visit: &Visit, name: &str, form: Form) -> Result<Self> {
+    fn new(request: &PageRequest, name: &str, form: Form) -> Result<Self> {
         Ok(Self {
-            machines: queries::machines(&visit.hub()?),
-            existing: queries::behavior(&visit.hub()?, name).ok(),
-            frame: visit.frame(Tab::Behaviors),
+            machines: queries::machines(&request.hub()?),
+            existing: queries::behavior(&request.hub()?, name).ok(),
+            frame: request.frame(Tab::Behaviors),
             form,
             checked: false,
         })

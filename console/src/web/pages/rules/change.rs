@@ -12,15 +12,15 @@ use super::selector::Selector;
 use crate::apps::commands::{self, Choice};
 use crate::apps::queries::{self, LiveCanary, RuleView};
 use crate::model::error::{Error, Result};
-use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::{
     Badge, Failure, Flash, Page, Tab, count, is_past, names, render, rule_url, with_parameter,
 };
 use crate::web::pages::rule_form::{Difference, FormInput};
+use crate::web::pages::session::PageRequest;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Verb {
+enum RuleVerb {
     Enable,
     Disable,
     Withdraw,
@@ -29,21 +29,21 @@ enum Verb {
 }
 
 /// What the query asks for.
-struct Change {
-    verb: Verb,
+struct RuleChange {
+    verb: RuleVerb,
     /// None for all machines.
     machines: Option<BTreeSet<String>>,
     canary: Option<LiveCanary>,
     revision: String,
 }
 
-pub async fn ask(visit: Visit, query: RawQuery) -> Page {
-    let view = queries::rule(&visit.hub()?, &visit.id)?;
-    let back = rule_url(&visit.app, &visit.id);
+pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
+    let view = queries::rule(&request.hub()?, &request.id)?;
+    let back = rule_url(&request.app, &request.id);
     let query = parse(query)?;
     let (selector, mut selected) = (Selector::read(&query), None);
     if query.get("do").ends_with("-selected") {
-        let Ok(names) = selector.resolve(&visit.hub()?) else {
+        let Ok(names) = selector.resolve(&request.hub()?) else {
             // The rule's page says what is wrong, beside what was typed.
             let typed = with_parameter(&format!("{back}?refused=1"), "labels", &selector.labels);
             let typed = with_parameter(&typed, "percent", &selector.percent);
@@ -52,9 +52,9 @@ pub async fn ask(visit: Visit, query: RawQuery) -> Page {
         selected = Some(names);
     }
     let shown = selected.as_ref().map(|names| selector.pin(names));
-    let change = match Change::read(&query, selected, &view) {
+    let change = match RuleChange::read(&query, selected, &view) {
         Ok(change) => change,
-        Err(error) => return visit.redirect(&back, Flash::failed(&error)),
+        Err(error) => return request.redirect(&back, Flash::failed(&error)),
     };
     let machines: Vec<_> = (view.machines.iter())
         .filter(|(machine, _)| change.machines.as_ref().is_none_or(|it| it.contains(&machine.name)))
@@ -66,11 +66,11 @@ pub async fn ask(visit: Visit, query: RawQuery) -> Page {
     };
     let (button, question, consequence) = change.in_words(&view, &reach);
     let canary = change.canary.as_ref().and_then(|canary| canary.rule.as_ref());
-    let promoted = canary.filter(|_| change.verb == Verb::Promote);
+    let promoted = canary.filter(|_| change.verb == RuleVerb::Promote);
     let stored = view.stored.rule.as_ref();
     let said = canary.map_or_else(|| sentence(&view.stored, &view.canaries), |it| it.sentence());
     render(&Confirm {
-        frame: visit.frame(Tab::Rules),
+        frame: request.frame(Tab::Rules),
         question,
         consequence: consequence.to_owned(),
         sentence: Some(said),
@@ -79,26 +79,26 @@ pub async fn ask(visit: Visit, query: RawQuery) -> Page {
         machines,
         shown,
         button,
-        is_destructive: change.verb == Verb::Delete,
+        is_destructive: change.verb == RuleVerb::Delete,
         back,
     })
 }
 
-pub async fn act(visit: Visit, query: RawQuery, body: Bytes) -> Page {
-    let view = queries::rule(&visit.hub()?, &visit.id)?;
+pub async fn act(request: PageRequest, query: RawQuery, body: Bytes) -> Page {
+    let view = queries::rule(&request.hub()?, &request.id)?;
     let (query, body) =
         (parse(query)?, FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?);
     let selected = Selector::read(&query).pinned(body.get("shown"));
-    let back = rule_url(&visit.app, &visit.id);
-    let change = match Change::read(&query, selected, &view) {
+    let back = rule_url(&request.app, &request.id);
+    let change = match RuleChange::read(&query, selected, &view) {
         Ok(change) => change,
-        Err(error) => return visit.redirect(&back, Flash::failed(&error)),
+        Err(error) => return request.redirect(&back, Flash::failed(&error)),
     };
-    match change.apply(&visit).await {
-        Ok(flash) if change.verb == Verb::Delete => {
-            visit.redirect(&Tab::Rules.url(&visit.app), flash)
+    match change.apply(&request).await {
+        Ok(flash) if change.verb == RuleVerb::Delete => {
+            request.redirect(&Tab::Rules.url(&request.app), flash)
         }
-        outcome => visit.conclude(&back, outcome),
+        outcome => request.conclude(&back, outcome),
     }
 }
 
@@ -107,7 +107,7 @@ fn parse(RawQuery(query): RawQuery) -> Result<FormInput, Failure> {
         .ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "This address is too long."))
 }
 
-impl Change {
+impl RuleChange {
     /// `selected` holds the machines that the query's selector stands for.
     fn read(
         query: &FormInput,
@@ -127,20 +127,20 @@ impl Change {
             found.cloned().ok_or_else(|| refuse("That canary has already ended."))
         };
         let (verb, machines, canary) = match query.get("do") {
-            "enable-all" => (Verb::Enable, None, None),
-            "enable-chosen" => (Verb::Enable, Some(chosen()?), None),
-            "disable-all" => (Verb::Disable, None, None),
-            "disable-chosen" => (Verb::Disable, Some(chosen()?), None),
-            "withdraw-chosen" => (Verb::Withdraw, Some(chosen()?), None),
-            "enable-selected" => (Verb::Enable, Some(selected()?), None),
-            "disable-selected" => (Verb::Disable, Some(selected()?), None),
-            "withdraw-selected" => (Verb::Withdraw, Some(selected()?), None),
+            "enable-all" => (RuleVerb::Enable, None, None),
+            "enable-chosen" => (RuleVerb::Enable, Some(chosen()?), None),
+            "disable-all" => (RuleVerb::Disable, None, None),
+            "disable-chosen" => (RuleVerb::Disable, Some(chosen()?), None),
+            "withdraw-chosen" => (RuleVerb::Withdraw, Some(chosen()?), None),
+            "enable-selected" => (RuleVerb::Enable, Some(selected()?), None),
+            "disable-selected" => (RuleVerb::Disable, Some(selected()?), None),
+            "withdraw-selected" => (RuleVerb::Withdraw, Some(selected()?), None),
             "withdraw" => {
                 let canary = canary()?;
-                (Verb::Withdraw, Some(&canary.machines | &canary.away), Some(canary))
+                (RuleVerb::Withdraw, Some(&canary.machines | &canary.away), Some(canary))
             }
-            "promote" => (Verb::Promote, None, Some(canary()?)),
-            "delete" => (Verb::Delete, None, None),
+            "promote" => (RuleVerb::Promote, None, Some(canary()?)),
+            "delete" => (RuleVerb::Delete, None, None),
             _ => return Err(refuse("That is not something that a rule can do.")),
         };
         Ok(Self { verb, machines, canary, revision: query.get("revision").to_owned() })
@@ -149,66 +149,66 @@ impl Change {
     /// The button, the question, and what will follow.
     fn in_words(&self, view: &RuleView, reach: &str) -> (String, String, &'static str) {
         let (verb, subject, preposition) = match self.verb {
-            Verb::Enable => ("Enable", "", "on"),
-            Verb::Disable => ("Disable", "", "on"),
-            Verb::Withdraw => ("Withdraw", "the canary of ", "from"),
-            Verb::Promote => ("Promote", "the canary of ", "to"),
-            Verb::Delete => ("Delete", "", "from"),
+            RuleVerb::Enable => ("Enable", "", "on"),
+            RuleVerb::Disable => ("Disable", "", "on"),
+            RuleVerb::Withdraw => ("Withdraw", "the canary of ", "from"),
+            RuleVerb::Promote => ("Promote", "the canary of ", "to"),
+            RuleVerb::Delete => ("Delete", "", "from"),
         };
         let consequence = match (self.verb, self.machines.is_some()) {
-            (Verb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => {
+            (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => {
                 "This rule has expired, so no machine enforces it, enabled or not, until you edit \
                  its expiry."
             }
-            (Verb::Enable, false) => {
+            (RuleVerb::Enable, false) => {
                 "Every machine enforces it, and so will those that connect later. This clears \
                  machines' own settings. Canaries go on running."
             }
-            (Verb::Enable, true) => "These machines enforce it. The others stay as they are.",
-            (Verb::Disable, false) => {
+            (RuleVerb::Enable, true) => "These machines enforce it. The others stay as they are.",
+            (RuleVerb::Disable, false) => {
                 "No machine enforces it any more. This clears machines' own settings, and ends \
                  every canary of the rule."
             }
-            (Verb::Disable, true) => {
+            (RuleVerb::Disable, true) => {
                 "These machines stop enforcing it, and drop its canary if they run one. The \
                  others stay as they are."
             }
-            (Verb::Withdraw, _) => {
+            (RuleVerb::Withdraw, _) => {
                 "These machines go back to the stored rule, if it is enabled there. A canary is \
                  stored nowhere, so its content goes with the last machine that runs it."
             }
-            (Verb::Promote, _) if view.stored.enabled => {
+            (RuleVerb::Promote, _) if view.stored.enabled => {
                 "It becomes the stored rule, and every canary of the rule ends. The canary's \
                  machines go on running it. Any other where the rule is disabled stays so."
             }
-            (Verb::Promote, _) => {
+            (RuleVerb::Promote, _) => {
                 "It becomes the stored rule, and is enabled on every machine. Every canary of \
                  the rule ends."
             }
-            (Verb::Delete, _) => "The rule leaves every machine, and its canaries end.",
+            (RuleVerb::Delete, _) => "The rule leaves every machine, and its canaries end.",
         };
         let question = format!("{verb} {subject}“{}” {preposition} {reach}?", view.stored.name);
         (format!("{verb} {preposition} {reach}"), question, consequence)
     }
 
-    async fn apply(&self, visit: &Visit) -> Result<Flash> {
-        let (hub, actor, id) = (&visit.hub()?, visit.actor(), &visit.id);
+    async fn apply(&self, request: &PageRequest) -> Result<Flash> {
+        let (hub, actor, id) = (&request.hub()?, request.actor(), &request.id);
         let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
         let choice = choice.as_ref();
         let token = self.canary.as_ref().map(|canary| canary.token.as_str());
         let outcome = match self.verb {
-            Verb::Enable => commands::set_enabled(hub, actor, id, true, choice).await?,
-            Verb::Disable => commands::set_enabled(hub, actor, id, false, choice).await?,
-            Verb::Withdraw => commands::withdraw(hub, actor, id, choice).await?,
-            Verb::Promote => commands::promote(hub, actor, id, &self.revision, token).await?,
-            Verb::Delete => commands::delete_rule(hub, actor, id).await?,
+            RuleVerb::Enable => commands::set_enabled(hub, actor, id, true, choice).await?,
+            RuleVerb::Disable => commands::set_enabled(hub, actor, id, false, choice).await?,
+            RuleVerb::Withdraw => commands::withdraw(hub, actor, id, choice).await?,
+            RuleVerb::Promote => commands::promote(hub, actor, id, &self.revision, token).await?,
+            RuleVerb::Delete => commands::delete_rule(hub, actor, id).await?,
         };
         let done = match self.verb {
-            Verb::Enable => "Enabled",
-            Verb::Disable => "Disabled",
-            Verb::Withdraw => "Withdrew the canary of",
-            Verb::Promote => "Promoted the canary of",
-            Verb::Delete => "Deleted",
+            RuleVerb::Enable => "Enabled",
+            RuleVerb::Disable => "Disabled",
+            RuleVerb::Withdraw => "Withdrew the canary of",
+            RuleVerb::Promote => "Promoted the canary of",
+            RuleVerb::Delete => "Deleted",
         };
         let place = self.machines.as_ref().map_or(String::new(), |it| format!(" on {}", names(it)));
         Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))

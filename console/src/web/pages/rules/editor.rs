@@ -12,7 +12,6 @@ use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, MachineView, RuleView};
 use crate::model::CanaryLimits;
 use crate::model::error::{Error, Result};
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Tab, count, is_past, machine_names, names, render, render_as,
     rule_url,
@@ -20,6 +19,7 @@ use crate::web::pages::layout::{
 use crate::web::pages::rule_form::{
     Catalog, Difference, Form, FormInput, STARTERS, blank_rule, rule_for_busy,
 };
+use crate::web::pages::session::PageRequest;
 
 #[derive(Template)]
 #[template(path = "editor.html")]
@@ -60,21 +60,21 @@ pub struct Start {
     name: String,
 }
 
-pub async fn open(visit: Visit, at: Path<Address>, Query(start): Query<Start>) -> Page {
-    let existing = at.id.as_ref().map(|id| queries::rule(&visit.hub()?, id)).transpose()?;
+pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<Start>) -> Page {
+    let existing = at.id.as_ref().map(|id| queries::rule(&request.hub()?, id)).transpose()?;
     let mut canary_form = CanaryForm::default();
     let json = match &existing {
         None => {
             let starter = STARTERS.iter().find(|starter| starter.slug == start.template);
-            let busy = rule_for_busy(&visit.hub()?, &start.busy, &start.name)?;
+            let busy = rule_for_busy(&request.hub()?, &start.busy, &start.name)?;
             busy.unwrap_or_else(|| starter.map_or_else(blank_rule, |starter| starter.rule()))
         }
         Some(view) => {
             let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
             if canary.is_none() && !start.canary.is_empty() {
                 let ended = Error::Conflict("That canary has already ended.".to_owned());
-                return visit
-                    .redirect(&rule_url(&visit.app, &view.stored.id), Flash::failed(&ended));
+                return request
+                    .redirect(&rule_url(&request.app, &view.stored.id), Flash::failed(&ended));
             }
             let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
             canary_form = canary.map(CanaryForm::of).unwrap_or_default();
@@ -84,22 +84,22 @@ pub async fn open(visit: Visit, at: Path<Address>, Query(start): Query<Start>) -
             rule.map_or(only_named, Rule::to_json)
         }
     };
-    let page = EditorPage::new(&visit, existing, FormInput::of_rule(&json), "")?;
+    let page = EditorPage::new(&request, existing, FormInput::of_rule(&json), "")?;
     render(&EditorPage { canary_form, ..page })
 }
 
-pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
+pub async fn post(request: PageRequest, Path(at): Path<Address>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let [command, revision, checked] = ["do", "revision", "checked"].map(|name| input.take(name));
-    let canary_form = CanaryForm::take(&mut input, &visit.hub()?);
+    let canary_form = CanaryForm::take(&mut input, &request.hub()?);
     let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
-    let existing = at.id.as_ref().and_then(|id| queries::rule(&visit.hub().ok()?, id).ok());
+    let existing = at.id.as_ref().and_then(|id| queries::rule(&request.hub().ok()?, id).ok());
     let was_deleted = at.id.is_some() && existing.is_none();
     let mut page = EditorPage {
         revision,
         canary_form,
         checked: rolls_out || command == "check" || !checked.is_empty(),
-        ..EditorPage::new(&visit, existing, input, &command)?
+        ..EditorPage::new(&request, existing, input, &command)?
     };
     let rule = if page.checked { page.form.rule() } else { None };
     if rule.as_ref().is_some_and(|rule| page.is_newly_expired(rule)) {
@@ -115,8 +115,8 @@ pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
     let Some(rule) = rule.filter(|_| rolls_out && page.form.faults.is_empty()) else {
         return render_as(page.form.status(), &page);
     };
-    match page.roll_out(&visit, &command, rule.clone(), canary).await {
-        Ok((id, flash)) => visit.redirect(&rule_url(&visit.app, &id), flash),
+    match page.roll_out(&request, &command, rule.clone(), canary).await {
+        Ok((id, flash)) => request.redirect(&rule_url(&request.app, &id), flash),
         Err(error) => {
             page.explain(&error, &rule);
             render_as(error.status(), &page)
@@ -126,12 +126,12 @@ pub async fn post(visit: Visit, Path(at): Path<Address>, body: Bytes) -> Page {
 
 impl EditorPage {
     fn new(
-        visit: &Visit,
+        request: &PageRequest,
         existing: Option<RuleView>,
         input: FormInput,
         command: &str,
     ) -> Result<Self> {
-        let (hub, app) = (visit.hub()?, &visit.app);
+        let (hub, app) = (request.hub()?, &request.app);
         let stored = existing.as_ref().map(|view| &view.stored);
         let mut others = queries::stored_rules(&hub);
         others.retain(|other| stored.is_none_or(|stored| stored.id != other.id));
@@ -144,7 +144,7 @@ impl EditorPage {
             None => rule_url(app, "new"),
         };
         Ok(Self {
-            frame: Frame { live_url, ..visit.frame(Tab::Rules) },
+            frame: Frame { live_url, ..request.frame(Tab::Rules) },
             form: Form::for_rule(input, command, catalog),
             revision: stored.map(|stored| stored.revision.clone()).unwrap_or_default(),
             machines: queries::machines(&hub),
@@ -158,12 +158,12 @@ impl EditorPage {
     /// Returns the rule's id, and the machines' answers.
     async fn roll_out(
         &self,
-        visit: &Visit,
+        request: &PageRequest,
         command: &str,
         rule: Rule,
         canary: Option<(Vec<String>, CanaryLimits)>,
     ) -> Result<(String, Flash)> {
-        let (hub, actor) = (&visit.hub()?, visit.actor());
+        let (hub, actor) = (&request.hub()?, request.actor());
         let subject = match &self.existing {
             Some(view) => RuleRef::Existing { id: &view.stored.id, revision: &self.revision },
             None => RuleRef::New,

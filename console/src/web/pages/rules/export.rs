@@ -7,24 +7,24 @@ use serde::Deserialize;
 use tidegate_shared::file::Format;
 
 use crate::apps::commands;
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{Failure, Page};
+use crate::web::pages::session::PageRequest;
 
 #[derive(Deserialize)]
 pub struct Wanted {
     format: Option<String>,
 }
 
-pub async fn download(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
+pub async fn download(request: PageRequest, Query(wanted): Query<Wanted>) -> Page {
     let extension = wanted.format.as_deref().unwrap_or("yaml");
     let (format, content_type) = match extension {
         "yaml" => (Format::Yaml, "application/yaml"),
         "json" => (Format::Json, "application/json"),
         _ => return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json.")),
     };
-    let text = commands::export(&visit.hub()?).write(format);
+    let text = commands::export(&request.hub()?).write(format);
     // The app exists, so its name needs no escaping.
-    let disposition = format!("attachment; filename=\"{}-rules.{extension}\"", visit.app);
+    let disposition = format!("attachment; filename=\"{}-rules.{extension}\"", request.app);
     let headers =
         [(header::CONTENT_TYPE, content_type), (header::CONTENT_DISPOSITION, &disposition)];
     Ok((headers, text).into_response())

@@ -22,10 +22,10 @@ use crate::apps::queries::{self, MachineView};
 use crate::blocking::FILES;
 use crate::convert::{Effect, Note};
 use crate::model::error::{Error, Result};
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Tab, count, machine_names, names, render_as,
 };
+use crate::web::pages::session::PageRequest;
 
 /// The most faults, or notes of one kind, that a page lists.
 const MAX_LISTED: usize = 1_000;
@@ -43,36 +43,36 @@ struct ImportPage {
     refusal: Option<String>,
 }
 
-pub async fn open(visit: Visit) -> Page {
-    ImportPage::new(&visit, Submission::default())?.show()
+pub async fn open(request: PageRequest) -> Page {
+    ImportPage::new(&request, Submission::default())?.show()
 }
 
 /// Where a login returns to, if the session ended before "Apply".
-pub async fn reopen(visit: Visit) -> Result<Redirect, Failure> {
-    Ok(Redirect::to(&url(visit.hub()?.name())))
+pub async fn reopen(request: PageRequest) -> Result<Redirect, Failure> {
+    Ok(Redirect::to(&url(request.hub()?.name())))
 }
 
-pub async fn preview(visit: Visit, form: Multipart) -> Page {
-    ImportPage::read(&visit, form).await?.preview(visit).await
+pub async fn preview(request: PageRequest, form: Multipart) -> Page {
+    ImportPage::read(&request, form).await?.preview(request).await
 }
 
-pub async fn apply(visit: Visit, form: Multipart) -> Page {
-    let mut page = ImportPage::read(&visit, form).await?;
+pub async fn apply(request: PageRequest, form: Multipart) -> Page {
+    let mut page = ImportPage::read(&request, form).await?;
     let Merged { file, left_out, faults, .. } = &page.merged;
     if faults.is_empty() {
         let Submission { prune, force, seen, .. } = &page.sent;
         let options =
             ApplyOptions { prune: *prune, force: *force, by_hand: true, seen: Some(seen.clone()) };
-        match commands::apply(&visit.hub()?, visit.actor(), file.clone(), options).await {
+        match commands::apply(&request.hub()?, request.actor(), file.clone(), options).await {
             Ok(applied) => {
                 let message = outcome(&applied.plan, *left_out);
                 let flash = Flash::delivered(message, applied.delivery);
-                return visit.redirect(&Tab::Rules.url(&visit.app), flash);
+                return request.redirect(&Tab::Rules.url(&request.app), flash);
             }
             Err(error) => (page.status, page.refusal) = (error.status(), Some(error.to_string())),
         }
     }
-    page.preview(visit).await
+    page.preview(request).await
 }
 
 fn url(app: &str) -> String {
@@ -80,22 +80,22 @@ fn url(app: &str) -> String {
 }
 
 impl ImportPage {
-    fn new(visit: &Visit, sent: Submission) -> Result<Self> {
-        let machines = queries::machines(&visit.hub()?);
-        let frame = Frame { live_url: url(&visit.app), ..visit.frame(Tab::Rules) };
+    fn new(request: &PageRequest, sent: Submission) -> Result<Self> {
+        let machines = queries::machines(&request.hub()?);
+        let frame = Frame { live_url: url(&request.app), ..request.frame(Tab::Rules) };
         Ok(Self { frame, sent, machines, ..Self::default() })
     }
 
-    async fn read(visit: &Visit, form: Multipart) -> Result<Self, Failure> {
-        let page = Self::new(visit, Submission::read(form).await?)?;
+    async fn read(request: &PageRequest, form: Multipart) -> Result<Self, Failure> {
+        let page = Self::new(request, Submission::read(form).await?)?;
         Ok(FILES.run(move || Self { merged: Merged::of(&page.sent), ..page }).await?)
     }
 
-    async fn preview(mut self, visit: Visit) -> Page {
+    async fn preview(mut self, request: PageRequest) -> Page {
         let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
         let review = move || {
             let Merged { file, faults, .. } = &mut self.merged;
-            match faults.is_empty().then(|| commands::plan(&visit.hub()?, file, options)) {
+            match faults.is_empty().then(|| commands::plan(&request.hub()?, file, options)) {
                 None => {}
                 Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
                 Some(Err(Error::Invalid(problems))) => {

@@ -13,12 +13,12 @@ use crate::apps::queries::{
 };
 use crate::model::error::Result;
 use crate::model::{Revision, StoredRule};
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{
     Ago, Badge, Frame, OutcomeRate, Page, Pager, Tab, count, is_past, names, render, rule_url,
     share, short, with_parameter,
 };
 use crate::web::pages::rule_form::{Difference, STARTERS};
+use crate::web::pages::session::PageRequest;
 use crate::web::pages::traffic::overview::machine_url;
 
 /// How many machines the card of a cluster budget lists.
@@ -64,22 +64,22 @@ pub struct Shown {
     percent: String,
 }
 
-pub async fn list(visit: Visit) -> Page {
-    let (hub, frame) = (visit.hub()?, visit.frame(Tab::Rules));
+pub async fn list(request: PageRequest) -> Page {
+    let (hub, frame) = (request.hub()?, request.frame(Tab::Rules));
     let mut pager = Pager::new(&frame.live_url, "rule");
     let listed = pager.cut(queries::stored_rules(&hub), |stored| stored.words());
     let rules = queries::summaries(&hub, &listed);
     render(&RulesPage { frame, app: queries::app(&hub), rules, pager })
 }
 
-pub async fn show(visit: Visit, Query(shown): Query<Shown>) -> Page {
-    let hub = visit.hub()?;
-    let view = queries::rule(&hub, &visit.id)?;
-    let frame = visit.frame(Tab::Rules);
+pub async fn show(request: PageRequest, Query(shown): Query<Shown>) -> Page {
+    let hub = request.hub()?;
+    let view = queries::rule(&hub, &request.id)?;
+    let frame = request.frame(Tab::Rules);
     let address = with_parameter(&frame.live_url, "revision", "");
-    let has_them = visit.is_background && shown.revision.as_ref() == Some(&view.stored.revision);
-    let revisions = if has_them { None } else { Some(revisions(&visit, &address).await?) };
-    let url = rule_url(&visit.app, &visit.id);
+    let has_them = request.is_background && shown.revision.as_ref() == Some(&view.stored.revision);
+    let revisions = if has_them { None } else { Some(revisions(&request, &address).await?) };
+    let url = rule_url(&request.app, &request.id);
     let live_url = with_parameter(&address, "revision", &view.stored.revision);
     let frame = Frame { live_url, ..frame };
     let mut pager = Pager::within(&address, "machine", "machines").sized(25);
@@ -138,10 +138,10 @@ impl RulePage {
 }
 
 /// One page of a rule's revisions, newest first.
-async fn revisions(visit: &Visit, address: &str) -> Result<(Vec<Revised>, Pager)> {
+async fn revisions(request: &PageRequest, address: &str) -> Result<(Vec<Revised>, Pager)> {
     let mut pager = Pager::within(address, "revision", "revisions").sized(10);
     let search = pager.search();
-    let Visit { console, app, id, .. } = visit;
+    let PageRequest { console, app, id, .. } = request;
     let found = console.database.find_revisions(app, id, |text| search.matches(text)).await?;
     let mut listed = Vec::new();
     for &position in &found[pager.settle(found.len())] {

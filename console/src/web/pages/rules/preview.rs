@@ -7,9 +7,9 @@ use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 
 use crate::apps::queries::{self, Bias, Estimate};
 use crate::model::error::Error;
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{Failure, count, share};
 use crate::web::pages::rule_form::{Catalog, Form, FormInput};
+use crate::web::pages::session::PageRequest;
 use crate::web::pages::traffic::charts::limits::{average, average_note};
 use crate::web::pages::traffic::charts::{Board, Chart, Line, Shape};
 
@@ -26,8 +26,8 @@ pub struct Preview {
 }
 
 /// The body is the editor's form, and `previewed`: the limit that was last typed in.
-pub async fn estimate(visit: Visit, body: Bytes) -> Result<Json<Preview>, Failure> {
-    visit.hub()?;
+pub async fn estimate(request: PageRequest, body: Bytes) -> Result<Json<Preview>, Failure> {
+    request.hub()?;
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (wanted, rows) = (input.take("previewed"), input.rows("limits"));
     let rates =
@@ -49,7 +49,7 @@ pub async fn estimate(visit: Visit, body: Bytes) -> Result<Json<Preview>, Failur
     };
     // A large fleet's traffic takes a while to replay.
     let replay = move || {
-        Ok::<_, Error>(match queries::estimate(&visit.hub()?, &rule, &rate) {
+        Ok::<_, Error>(match queries::estimate(&request.hub()?, &rule, &rate) {
             Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&rate), rate.scope),
             None => Preview::says(
                 "No data for this target",

@@ -5,11 +5,11 @@ use serde::Deserialize;
 
 use crate::apps::{commands, queries};
 use crate::fleet::Hub;
-use crate::web::pages::Visit;
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::{Flash, Page, Tab, render, rule_url};
 use crate::web::pages::machines::states;
 use crate::web::pages::rule_form::Difference;
+use crate::web::pages::session::PageRequest;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -24,10 +24,10 @@ pub fn url(app: &str, id: &str, to: &str, current: &str) -> String {
     format!("{}/rollback?to={to}&revision={current}", rule_url(app, id))
 }
 
-pub async fn ask(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
-    let hub = visit.hub()?;
-    let old = queries::revision(&hub, &visit.console.database, &visit.id, &wanted.to).await?;
-    let stored = queries::stored_rule(&hub, &visit.id).ok();
+pub async fn ask(request: PageRequest, Query(wanted): Query<Wanted>) -> Page {
+    let hub = request.hub()?;
+    let old = queries::revision(&hub, &request.console.database, &request.id, &wanted.to).await?;
+    let stored = queries::stored_rule(&hub, &request.id).ok();
     let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
     let (verb, effect) = match &stored {
         None => ("Restore", "The rule returns disabled, with its history."),
@@ -38,29 +38,29 @@ pub async fn ask(visit: Visit, Query(wanted): Query<Wanted>) -> Page {
     };
     let current = stored.as_ref().and_then(|stored| stored.rule.as_ref());
     render(&Confirm {
-        frame: visit.frame(Tab::Rules),
+        frame: request.frame(Tab::Rules),
         question: format!("{verb} “{}”?", current.unwrap_or(&old.rule).name),
         consequence: format!("What {when} becomes a new revision. {effect}"),
         sentence: Some(old.rule.sentence()),
         difference: current.map(|now| Difference::between(now, &old.rule, ["Now", "Afterwards"])),
         machines: states(&queries::machines(&hub)),
         button: format!("{verb} on all machines"),
-        back: back(&hub, &visit.id),
+        back: back(&hub, &request.id),
         ..Confirm::default()
     })
 }
 
-pub async fn act(visit: Visit, Query(Wanted { to, revision }): Query<Wanted>) -> Page {
-    let (hub, database, id) = (visit.hub()?, &visit.console.database, &visit.id);
+pub async fn act(request: PageRequest, Query(Wanted { to, revision }): Query<Wanted>) -> Page {
+    let (hub, database, id) = (request.hub()?, &request.console.database, &request.id);
     let outcome =
-        commands::roll_back(&hub, database, visit.actor(), id, &to, Some(&revision)).await;
+        commands::roll_back(&hub, database, request.actor(), id, &to, Some(&revision)).await;
     let flash = outcome.map(|outcome| {
         let done = if revision.is_empty() { "Restored" } else { "Rolled back" };
         let idle = " It does nothing until you enable it.";
         let idle = if outcome.stored.enabled_anywhere() { "" } else { idle };
         Flash::delivered(format!("{done} “{}”.{idle}", outcome.stored.name), outcome.delivery)
     });
-    visit.conclude(&back(&hub, id), flash)
+    request.conclude(&back(&hub, id), flash)
 }
 
 fn back(hub: &Hub, id: &str) -> String {

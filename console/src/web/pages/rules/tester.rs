@@ -11,8 +11,8 @@ use tidegate_shared::rule::Problem;
 
 use crate::apps::queries::{self, Explanation};
 use crate::model::error::{Error, Result};
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{Frame, Page, Tab, count, render_as};
+use crate::web::pages::session::PageRequest;
 
 const SHOWN_MISSES: usize = 200;
 
@@ -46,18 +46,18 @@ pub struct Typed {
     machine: String,
 }
 
-pub async fn open(visit: Visit, Query(typed): Query<Typed>) -> Page {
-    show(&visit, typed, None)
+pub async fn open(request: PageRequest, Query(typed): Query<Typed>) -> Page {
+    show(&request, typed, None)
 }
 
-pub async fn explain(visit: Visit, Form(typed): Form<Typed>) -> Page {
+pub async fn explain(request: PageRequest, Form(typed): Form<Typed>) -> Page {
     let machine = Some(typed.machine.as_str()).filter(|name| !name.is_empty());
-    let (hub, database) = (visit.hub(), &visit.console.database);
+    let (hub, database) = (request.hub(), &request.console.database);
     let outcome = async { queries::explain(&hub?, database, &typed.call()?, machine).await }.await;
-    show(&visit, typed, Some(outcome))
+    show(&request, typed, Some(outcome))
 }
 
-fn show(visit: &Visit, typed: Typed, outcome: Option<Result<Explanation>>) -> Page {
+fn show(request: &PageRequest, typed: Typed, outcome: Option<Result<Explanation>>) -> Page {
     let (status, faults, mut explanation) = match outcome.transpose() {
         Ok(explanation) => (StatusCode::OK, Vec::new(), explanation),
         Err(Error::Invalid(it)) => (StatusCode::UNPROCESSABLE_ENTITY, it.all().to_vec(), None),
@@ -67,10 +67,10 @@ fn show(visit: &Visit, typed: Typed, outcome: Option<Result<Explanation>>) -> Pa
         Err(error) => return Err(error.into()),
     };
     explanation.iter_mut().for_each(|it| it.misses.sort_by_key(|miss| !miss.would_match));
-    let machines = queries::machines(&visit.hub()?).into_iter();
+    let machines = queries::machines(&request.hub()?).into_iter();
     let machines =
         machines.filter(|it| it.online || it.name == typed.machine).map(|it| it.name).collect();
-    let frame = Frame { live_url: String::new(), ..visit.frame(Tab::Tester) };
+    let frame = Frame { live_url: String::new(), ..request.frame(Tab::Tester) };
     render_as(status, &TesterPage { frame, typed, machines, faults, explanation })
 }
 

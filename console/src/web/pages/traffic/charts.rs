@@ -15,8 +15,8 @@ use self::limits::{Limits, seconds};
 use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::model::Sample;
 use crate::traffic::{FINE_SECONDS, TrafficScope};
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{Failure, query_value};
+use crate::web::pages::session::PageRequest;
 
 #[derive(Deserialize)]
 pub struct Wanted {
@@ -35,16 +35,16 @@ pub fn url(app: &str, TrafficScope { rule, machine }: TrafficScope) -> String {
     format!("/apps/{app}/charts?{}", String::from_iter(pairs))
 }
 
-pub async fn data(visit: Visit, wanted: Query<Wanted>) -> Result<Json<Board>, Failure> {
+pub async fn data(request: PageRequest, wanted: Query<Wanted>) -> Result<Json<Board>, Failure> {
     let scope = TrafficScope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
     let range = match wanted.last {
         Some(seconds) => TimeRange::last(seconds),
         None => TimeRange::parse(wanted.from.as_deref(), wanted.to.as_deref())?,
     };
-    let (hub, database) = (visit.hub()?, &visit.console.database);
-    let moments = queries::moments(&hub, &visit.console.history, scope, range).await?;
+    let (hub, database) = (request.hub()?, &request.console.database);
+    let moments = queries::moments(&hub, &request.console.history, scope, range).await?;
     let (from, to) = (timestamp(range.from), timestamp(range.to));
-    let marks = database.change_marks(&visit.app, scope.rule, from, to).await?;
+    let marks = database.change_marks(&request.app, scope.rule, from, to).await?;
     let is_unchanged = marks.is_empty() && range.is_live();
     let limits = Limits::find(&hub, database, scope, is_unchanged).await?;
     Ok(Json(Board {

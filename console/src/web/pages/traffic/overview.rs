@@ -9,11 +9,11 @@ use super::charts;
 use crate::apps::queries::{self, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
 use crate::model::error::Error;
 use crate::traffic::TrafficScope;
-use crate::web::pages::Visit;
 use crate::web::pages::layout::{
     Ago, Badge, Frame, OutcomeRate, Page, Pager, Tab, count, figure, query_value, render, rule_url,
     share,
 };
+use crate::web::pages::session::PageRequest;
 
 const SHOWN: usize = 8;
 
@@ -61,27 +61,27 @@ pub struct Named {
     rule: Option<String>,
 }
 
-pub async fn of_app(visit: Visit) -> Page {
-    let (hub, frame) = (visit.hub()?, visit.frame(Tab::Traffic));
+pub async fn of_app(request: PageRequest) -> Page {
+    let (hub, frame) = (request.hub()?, request.frame(Tab::Traffic));
     let lists = lists(&frame, queries::busiest(&hub, None)?);
-    let charts_url = charts::url(&visit.app, TrafficScope::default());
+    let charts_url = charts::url(&request.app, TrafficScope::default());
     render(&TrafficPage { frame, app: queries::app(&hub), charts_url, lists })
 }
 
-pub async fn of_machine(visit: Visit, Query(Named { name, rule }): Query<Named>) -> Page {
-    let hub = visit.hub()?;
+pub async fn of_machine(request: PageRequest, Query(Named { name, rule }): Query<Named>) -> Page {
+    let hub = request.hub()?;
     let mut named = queries::machines(&hub);
     named.retain(|machine| machine.name == name);
     let found = queries::machines_with_rules(&hub, named).pop();
     let (machine, rules) = found.ok_or_else(|| Error::not_found("machine", &name))?;
     let charted = rule.as_ref().map(|id| queries::stored_rule(&hub, id)).transpose()?;
-    let frame = visit.frame(Tab::Machines);
+    let frame = request.frame(Tab::Machines);
     let mut pager = Pager::within(&frame.live_url, "rule", "rules");
     let scope = TrafficScope { rule: rule.as_deref(), machine: Some(&name) };
     render(&MachinePage {
         rules: pager.cut(rules, |rule| rule.name.clone()),
         charted: charted.map(|stored| stored.name.clone()),
-        charts_url: charts::url(&visit.app, scope),
+        charts_url: charts::url(&request.app, scope),
         lists: lists(&frame, queries::busiest(&hub, Some(&name))?),
         machine,
         pager,
