@@ -10,7 +10,7 @@ use tidegate_shared::rule::check_name;
 
 use crate::background::Background;
 use crate::background::cluster::{ConsoleKeeper, KeeperClient};
-use crate::background::link::{Cache, Link, Token};
+use crate::background::link::{Link, Token};
 use crate::background::probe::{ProbeTarget, Probes};
 use crate::http::{WebOptions, WebSettings};
 use crate::net::endpoint::Endpoint;
@@ -185,21 +185,15 @@ impl Builder {
             Some(file) => Token::File(file.clone()),
             None => Token::Given(required("token", &self.token)?.to_owned()),
         };
-        let process = hello.process.clone();
-        let mut link = Link::new(console, app, token, hello)?;
-        link.cache =
-            self.state_dir.as_ref().map(|dir| Cache::open(dir, app, &process)).transpose()?;
-        Ok(link)
+        Link::new(console, app, token, hello, self.state_dir.as_deref())
     }
 
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
     fn keeper(&self, machine: &str) -> Result<KeeperClient, StartError> {
         #[cfg(feature = "redis")]
         if let Some(url) = &self.cluster_store {
-            let unnamed = |_| {
-                StartError::new("app", "is required, to tell its budgets from others in the store")
-            };
-            let app = required("app", &self.app).map_err(unnamed)?;
+            let why = "is required, to tell its budgets from others in the store";
+            let app = required("app", &self.app).map_err(|_| StartError::new("app", why))?;
             let redis =
                 crate::background::cluster::redis_keeper::RedisKeeper::new(url, app, machine)?;
             return Ok(KeeperClient::Redis(redis.into()));
@@ -225,7 +219,6 @@ impl Builder {
 }
 
 fn required<'a>(setting: &'static str, value: &'a str) -> Result<&'a str, StartError> {
-    Some(value.trim())
-        .filter(|value| !value.is_empty())
-        .ok_or_else(|| StartError::new(setting, "is required"))
+    let given = Some(value.trim()).filter(|value| !value.is_empty());
+    given.ok_or_else(|| StartError::new(setting, "is required"))
 }

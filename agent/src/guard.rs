@@ -61,11 +61,8 @@ impl Guard {
     /// How the agent is doing.
     pub fn health(&self) -> Health {
         let Core { is_connected, supervisor, .. } = &*self.0.core;
-        Health {
-            is_connected: is_connected.load(Relaxed),
-            restarting: supervisor.down(),
-            restarts: supervisor.restarts(),
-        }
+        let (restarting, restarts) = (supervisor.down(), supervisor.restarts.load(Relaxed));
+        Health { is_connected: is_connected.load(Relaxed), restarting, restarts }
     }
 
     /// What the client of a refused [`request`](Self::request) is to get.

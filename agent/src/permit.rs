@@ -104,10 +104,8 @@ impl fmt::Display for Refusal {
 impl fmt::Debug for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut fields = f.debug_struct("Refusal");
-        fields
-            .field("rule", &self.rule())
-            .field("retry_after", &self.retry_after())
-            .finish_non_exhaustive()
+        fields.field("rule", &self.rule()).field("retry_after", &self.retry_after());
+        fields.finish_non_exhaustive()
     }
 }
 

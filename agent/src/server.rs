@@ -38,3 +38,4 @@ pub(crate) use slots::Slot;
 pub use socket::Socket;
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub(crate) type PolledFrame<D, E> = std::task::Poll<Option<Result<http_body::Frame<D>, E>>>;

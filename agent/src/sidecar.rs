@@ -63,10 +63,8 @@ pub fn main() -> ExitCode {
         LogFormat::Json => log.json().flatten_event(true).init(),
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime
-        .map_err(|error| error.to_string())
-        .and_then(|runtime| runtime.block_on(run(options)))
-    {
+    let runtime = runtime.map_err(|error| error.to_string());
+    match runtime.and_then(|runtime| runtime.block_on(run(options))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(message) => {
             eprintln!("error: {message}");
@@ -85,9 +83,8 @@ async fn run(options: Options) -> Result<(), String> {
     let needs_cache = options.state_dir.is_none() && options.rules.is_none();
     let sidecar = Sidecar::start(options).await.map_err(|error| format!("--{error}"))?;
     if needs_cache {
-        tracing::warn!(
-            "there is no --state-dir, so a restart while the console is down starts without rules"
-        );
+        let risk = "a restart while the console is down starts without rules";
+        tracing::warn!("there is no --state-dir, so {risk}");
     }
     stop.await;
     tracing::info!("draining");
@@ -161,7 +158,7 @@ impl Sidecar {
         guard.stop_waiting_after(if have_ended { LAST_WAIT } else { Nanos::ZERO });
         server.close().await;
         stopped.cancel();
-        self.workers.finished().await;
+        self.workers.running.wait().await;
     }
 }
 

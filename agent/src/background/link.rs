@@ -6,12 +6,12 @@ mod replica;
 mod session;
 
 use std::io::{self, ErrorKind};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-pub(crate) use cache::Cache;
+use cache::Cache;
 use futures_util::future::OptionFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode, Uri};
@@ -21,7 +21,7 @@ use replica::Replica;
 use session::{Connected, PushSocket, Session};
 use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PUSH_PATH, READ_BUFFER_BYTES};
 use tokio::time::{Instant, sleep, timeout};
-use tokio_tungstenite::tungstenite;
+use tokio_tungstenite::tungstenite::Error;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
 use tokio_util::sync::CancellationToken;
@@ -61,23 +61,22 @@ impl Link {
         app: &str,
         token: Token,
         hello: Hello,
+        state_dir: Option<&Path>,
     ) -> Result<Self, StartError> {
         let host = console.url.authority().map_or("", |host| host.as_str());
         let base = console.url.path().trim_end_matches('/');
-        let url =
-            format!("ws://{host}{base}{PUSH_PATH}/{}", utf8_percent_encode(app, RESERVED)).parse();
-        let url = url.map_err(|_| StartError::new("app", "is too long"))?;
+        let url = format!("ws://{host}{base}{PUSH_PATH}/{}", utf8_percent_encode(app, RESERVED));
+        let url = url.parse().map_err(|_| StartError::new("app", "is too long"))?;
         let setting = if matches!(token, Token::File(_)) { "token-file" } else { "token" };
         let first = token.authorization().map_err(|why| StartError::new(setting, why))?;
         let reload: Reload<_> = Box::new(move || Some(token.authorization()));
         let authorization = Reloaded::new(Ok(first), Some(reload));
         if console.is_in_the_clear() {
-            tracing::warn!(
-                "the token will cross the network in the clear, to {}; use https://",
-                console.url
-            );
+            let url = &console.url;
+            tracing::warn!("the token will cross the network in the clear, to {url}; use https://");
         }
-        Ok(Self { console, app: app.to_owned(), url, authorization, hello, cache: None })
+        let cache = state_dir.map(|dir| Cache::open(dir, app, &hello.process)).transpose()?;
+        Ok(Self { console, app: app.to_owned(), url, authorization, hello, cache })
     }
 
     /// Runs until the agent stops.
@@ -155,28 +154,26 @@ impl Link {
             let stream = self.console.handshake(socket, "http/1.1").await?;
             tokio_tungstenite::client_async_with_config(request, stream, Some(config)).await
         };
-        match attempt.await {
-            Ok((socket, _)) => Ok(socket),
-            Err(tungstenite::Error::Http(response)) => Err(match response.status() {
-                StatusCode::UNAUTHORIZED => {
-                    format!(
-                        "the console refused the token: it is not an agent token of the app {app:?}"
-                    )
-                }
+        let (socket, _) = attempt.await.map_err(|error| match error {
+            Error::Http(response) => match response.status() {
+                StatusCode::UNAUTHORIZED => format!(
+                    "the console refused the token: it is not an agent token of the app {app:?}"
+                ),
                 status => {
                     format!("{console} answered {status}; check that it is the console's address")
                 }
-            }),
-            Err(tungstenite::Error::Io(error)) if error.kind() == ErrorKind::TimedOut => {
-                Err(format!("cannot reach the console at {console}: no answer"))
+            },
+            Error::Io(error) if error.kind() == ErrorKind::TimedOut => {
+                format!("cannot reach the console at {console}: no answer")
             }
-            Err(tungstenite::Error::Io(error)) if error.kind() != ErrorKind::ConnectionReset => {
-                Err(format!("cannot reach the console at {console}: {error}"))
+            Error::Io(error) if error.kind() != ErrorKind::ConnectionReset => {
+                format!("cannot reach the console at {console}: {error}")
             }
-            Err(error) => {
-                Err(format!("{console} gave no valid answer: {error}{}", self.console.tls_advice()))
+            error => {
+                format!("{console} gave no valid answer: {error}{}", self.console.tls_advice())
             }
-        }
+        })?;
+        Ok(socket)
     }
 }
 

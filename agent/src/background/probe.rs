@@ -52,20 +52,13 @@ impl Probes {
         target: ProbeTarget,
         stores: &[(String, String)],
     ) -> Result<Self, StartError> {
-        let mut load = LoadProbe {
-            core: core.clone(),
-            target,
-            process: ProcessProbe::default(),
-            last_cpu: None,
-        };
+        let process = ProcessProbe::default();
+        let mut load = LoadProbe { core: core.clone(), target, process, last_cpu: None };
         load.sample();
         Ok(Self {
             load: Offloaded::new(load),
             #[cfg(feature = "redis")]
-            stores: stores
-                .iter()
-                .map(|(name, url)| redis_probe::RedisProbe::new(name, url))
-                .collect::<Result<_, _>>()?,
+            stores: stores.iter().map(redis_probe::RedisProbe::new).collect::<Result<_, _>>()?,
         })
     }
 

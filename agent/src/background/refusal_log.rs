@@ -34,12 +34,8 @@ impl RefusalLog {
         }
     }
 
-    fn write_rule(
-        &mut self,
-        Active { id, rule, counters, .. }: &Active,
-        is_last: bool,
-        now: Nanos,
-    ) {
+    fn write_rule(&mut self, active: &Active, is_last: bool, now: Nanos) {
+        let Active { id, rule, counters, .. } = active;
         if !self.periods.contains_key(id) {
             self.periods.insert(id.clone(), (now, Counts::default()));
         }

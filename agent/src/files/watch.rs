@@ -24,9 +24,8 @@ pub(crate) struct FileWatch {
 impl FileWatch {
     /// Call it before the first read, so that a change during start-up is not missed.
     pub fn start(setting: &'static str, files: &[PathBuf]) -> Result<Self, StartError> {
-        let sighups = Sighups::listen().map_err(|error| {
-            StartError::new(setting, format!("cannot listen for SIGHUP: {error}"))
-        })?;
+        let deaf = |error| StartError::new(setting, format!("cannot listen for SIGHUP: {error}"));
+        let sighups = Sighups::listen().map_err(deaf)?;
         Ok(Self { files: files.to_vec(), read: versions(files), sighups })
     }
 

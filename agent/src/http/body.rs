@@ -2,7 +2,7 @@
 
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::header::RETRY_AFTER;
@@ -69,19 +69,9 @@ impl HttpPermit {
 
 #[cfg(feature = "sidecar")]
 impl HttpPermit {
-    /// Whether a `concurrency` limit counts the call.
-    pub fn holds_place(&self) -> bool {
-        self.0.holds_place()
-    }
-
     /// Takes over what a second decision gave the same call.
     pub fn join(&mut self, mut other: Self) {
         self.0.join(std::mem::take(&mut other.0));
-    }
-
-    /// Takes time that was the client's doing off the call's duration.
-    pub fn excuse(&mut self, time: Nanos) {
-        self.0.excuse(time);
     }
 
     /// Has the answer count as neither success nor failure. The call keeps its places.
@@ -141,9 +131,8 @@ impl<B: Body<Data = Bytes>> Body for GuardBody<B> {
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
         let Some(mut service) = this.service.as_pin_mut() else {
-            return Poll::Ready(
-                (!this.own.is_empty()).then(|| Ok(Frame::data(std::mem::take(this.own)))),
-            );
+            let own = std::mem::take(this.own);
+            return Poll::Ready((!own.is_empty()).then(|| Ok(Frame::data(own))));
         };
         let frame = ready!(service.as_mut().poll_frame(cx));
         let data = frame.as_ref().and_then(|frame| frame.as_ref().ok()?.data_ref());
@@ -166,9 +155,8 @@ impl<B: Body<Data = Bytes>> Body for GuardBody<B> {
     }
 
     fn size_hint(&self) -> SizeHint {
-        self.service
-            .as_ref()
-            .map_or_else(|| SizeHint::with_exact(self.own.len() as u64), Body::size_hint)
+        let own = || SizeHint::with_exact(self.own.len() as u64);
+        self.service.as_ref().map_or_else(own, Body::size_hint)
     }
 }
 
@@ -195,9 +183,8 @@ impl ResponseTracker {
         let Some((status, body)) = self.error.take() else { return };
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
         let asked = &json["error_detail"]["retry_interval_seconds"];
-        if let Some(pause) =
-            asked.as_f64().or_else(|| asked.as_str()?.parse().ok()).and_then(seconds)
-        {
+        let asked = asked.as_f64().or_else(|| asked.as_str()?.parse().ok());
+        if let Some(pause) = asked.and_then(seconds) {
             self.permit.0.pause(pause, Some(status), now);
         }
     }
@@ -224,8 +211,7 @@ pub(crate) fn seconds(seconds: f64) -> Option<Nanos> {
 
 fn retry_after(value: &HeaderValue) -> Option<Nanos> {
     let text = value.to_str().ok()?.trim();
-    let until_date = || -> Option<Duration> {
-        httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok()
-    };
+    let until_date =
+        || httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).ok();
     text.parse().ok().and_then(seconds).or_else(|| until_date().map(Nanos::from))
 }

@@ -57,18 +57,17 @@ pub(crate) fn web_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
     let own = |body: &Option<String>, default: &'static str| {
         body.clone().map_or(default.into(), Bytes::from)
     };
-    let mut response: Response<B> = match action {
-        Action::Empty { .. } => own_answer(status, None, ""),
-        Action::Redirect { url, .. } => {
-            let mut response: Response<B> = own_answer(status, None, "");
-            response.headers_mut().extend(HeaderValue::from_str(url).map(|url| (LOCATION, url)));
-            response
-        }
-        Action::Text { body, .. } => own_answer(status, TEXT, own(body, DEFAULT_TEXT)),
-        Action::Json { body, .. } => own_answer(status, JSON, own(body, DEFAULT_JSON_BODY)),
-        Action::Xml { body, .. } => own_answer(status, XML, own(body, DEFAULT_XML_BODY)),
-        _ => own_answer(status, TEXT, DEFAULT_TEXT),
+    let (content_type, body) = match action {
+        Action::Empty { .. } | Action::Redirect { .. } => (None, Bytes::new()),
+        Action::Text { body, .. } => (TEXT, own(body, DEFAULT_TEXT)),
+        Action::Json { body, .. } => (JSON, own(body, DEFAULT_JSON_BODY)),
+        Action::Xml { body, .. } => (XML, own(body, DEFAULT_XML_BODY)),
+        _ => (TEXT, DEFAULT_TEXT.into()),
     };
+    let mut response: Response<B> = own_answer(status, content_type, body);
+    if let Action::Redirect { url, .. } = action {
+        response.headers_mut().extend(HeaderValue::from_str(url).map(|url| (LOCATION, url)));
+    }
     for (name, value) in action.headers() {
         if let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse()) {
             response.headers_mut().insert(name, value);
@@ -78,14 +77,11 @@ pub(crate) fn web_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
 }
 
 fn triple_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
+    let error = || json!({"message": message(action)}).to_string();
     match action {
         Action::Value { value, .. } => own_answer(StatusCode::OK, JSON, value.to_string()),
         Action::Empty { .. } => own_answer(StatusCode::OK, JSON, "null"),
-        _ => own_answer(
-            StatusCode::TOO_MANY_REQUESTS,
-            JSON,
-            json!({"message": message(action)}).to_string(),
-        ),
+        _ => own_answer(StatusCode::TOO_MANY_REQUESTS, JSON, error()),
     }
 }
 

@@ -117,10 +117,9 @@ impl RequestKind {
         }
         let mut response = own_answer(StatusCode::OK, self.content_type(), "");
         let message = utf8_percent_encode(text.trim(), NOT_IN_A_MESSAGE).to_string();
-        response.headers_mut().insert(GRPC_STATUS, code.into());
-        response
-            .headers_mut()
-            .extend(HeaderValue::try_from(message).map(|message| (GRPC_MESSAGE, message)));
+        let headers = response.headers_mut();
+        headers.insert(GRPC_STATUS, code.into());
+        headers.extend(HeaderValue::try_from(message).map(|message| (GRPC_MESSAGE, message)));
         response
     }
 
@@ -144,7 +143,6 @@ pub(super) fn method_of(path: &str) -> Option<(&str, &str)> {
 pub(super) fn grpc_failed(headers: &HeaderMap) -> Option<bool> {
     const UNKNOWN_DEADLINE_INTERNAL_UNAVAILABLE_DATA_LOSS: [&[u8]; 5] =
         [b"2", b"4", b"13", b"14", b"15"];
-    headers
-        .get(GRPC_STATUS)
-        .map(|status| UNKNOWN_DEADLINE_INTERNAL_UNAVAILABLE_DATA_LOSS.contains(&status.as_bytes()))
+    let status = headers.get(GRPC_STATUS)?.as_bytes();
+    Some(UNKNOWN_DEADLINE_INTERNAL_UNAVAILABLE_DATA_LOSS.contains(&status))
 }

@@ -13,9 +13,8 @@ pub(crate) fn own_answer<B: From<Bytes>>(
 ) -> Response<B> {
     let mut response = Response::new(B::from(body.into()));
     *response.status_mut() = status;
-    response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
-    response
-        .headers_mut()
-        .extend(content_type.map(|value| (CONTENT_TYPE, HeaderValue::from_static(value))));
+    let headers = response.headers_mut();
+    headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    headers.extend(content_type.map(|value| (CONTENT_TYPE, HeaderValue::from_static(value))));
     response
 }

@@ -72,12 +72,8 @@ impl WebSettings {
         }
         let consumer = head.headers.get("tri-consumer-appname").and_then(|name| name.to_str().ok());
         call.caller = consumer.or(call.caller);
-        match method_of(method_path) {
-            Some((interface, method)) => {
-                call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE })
-            }
-            None => call,
-        }
+        let Some((interface, method)) = method_of(method_path) else { return call };
+        call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE })
     }
 
     /// Adds what a request's headers say of its client, caller, entry and traffic.

@@ -45,23 +45,18 @@ impl Endpoint {
             Some("https" | "wss") => true,
             _ => return Err(expected()),
         };
-        let authority = url
-            .authority()
-            .filter(|authority| !authority.host().is_empty())
-            .ok_or_else(expected)?;
+        let authority = url.authority().filter(|authority| !authority.host().is_empty());
+        let authority = authority.ok_or_else(expected)?;
         let port = match authority.as_str().strip_prefix(authority.host()) {
             Some("") if is_secure => 443,
             Some("") => 80,
-            Some(_) => {
-                authority.port_u16().ok_or_else(|| invalid("needs a port from 1 to 65535"))?
-            }
+            Some(_) => authority.port_u16().ok_or(invalid("needs a port from 1 to 65535"))?,
             None => return Err(invalid("cannot hold a user name or password")),
         };
         let host = authority.host().trim_matches(['[', ']']).to_owned();
         if ca.is_some() && !is_secure {
-            return Err(invalid(
-                "must start with https:// for its certificate authority to be of any use",
-            ));
+            let why = "must start with https:// for its certificate authority to be of any use";
+            return Err(invalid(why));
         }
         #[cfg(not(feature = "tls"))]
         if is_secure {
@@ -107,7 +102,7 @@ impl Endpoint {
     /// For a client that makes its own connections. It is `None` for plain text.
     #[cfg(feature = "sidecar")]
     pub fn tls_config(&self) -> Option<tokio_rustls::rustls::ClientConfig> {
-        self.tls.as_ref().map(tls::TlsClient::config)
+        self.tls.as_ref().map(|tls| tls.config.latest())
     }
 
     /// What to do about a failed handshake, if it is one of the usual mistakes.

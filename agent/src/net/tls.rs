@@ -20,7 +20,7 @@ use crate::task::{Reload, Reloaded};
 #[derive(Clone)]
 pub(crate) struct TlsClient {
     /// The authorities are needed only to connect, so that is when their file is looked at.
-    config: Arc<Reloaded<ClientConfig>>,
+    pub config: Arc<Reloaded<ClientConfig>>,
     name: ServerName<'static>,
     /// The setting that names other authorities, if there is one.
     ca_setting: Option<&'static str>,
@@ -33,20 +33,13 @@ impl TlsClient {
             "upstream" => Some("upstream-ca"),
             _ => None,
         };
-        let invalid = |why: String| StartError::new(setting, why);
         let reload = ca.map(reload_if_changed);
         let config = trusting(ca)
             .map_err(|why| StartError::new(ca.and(ca_setting).unwrap_or(setting), why))?;
-        let name = host
-            .to_owned()
-            .try_into()
-            .map_err(|_| invalid(format!("{host} cannot be a certificate's name")))?;
+        let invalid =
+            |_| StartError::new(setting, format!("{host} cannot be a certificate's name"));
+        let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
         Ok(Self { config: Reloaded::new(config, reload).into(), name, ca_setting })
-    }
-
-    #[cfg(feature = "sidecar")]
-    pub fn config(&self) -> ClientConfig {
-        self.config.latest()
     }
 
     pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(

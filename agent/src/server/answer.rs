@@ -10,11 +10,11 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, Bytes};
 use http::header::{CONNECTION, CONTENT_LENGTH};
 use http::{HeaderValue, Method, Response, StatusCode, Version, response};
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body, SizeHint};
 use pin_project_lite::pin_project;
 
 use super::connection::Shutdown;
-use super::{BUFFER_BYTES, BoxError, ChargeKind, OpenCall, discard};
+use super::{BUFFER_BYTES, BoxError, ChargeKind, OpenCall, PolledFrame, discard};
 use crate::clock;
 
 pin_project! {
@@ -102,10 +102,7 @@ impl<B: Body<Data = Bytes, Error: Into<BoxError>>> Body for AnswerBody<B> {
     type Data = Chunk;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Chunk>, BoxError>>> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> PolledFrame<Chunk, BoxError> {
         let this = self.project();
         if let Some(failure) = this.failure.take() {
             return Poll::Ready(Some(Err(failure)));

@@ -82,10 +82,6 @@ fn has_expired(certificate: &CertificateDer) -> bool {
         let nobody = RootCertStore::empty();
         verify_server_cert_signed_by_trust_anchor(&parsed, &nobody, &[], UnixTime::now(), &[])
     });
-    matches!(
-        checked,
-        Err(Error::InvalidCertificate(
-            CertificateError::ExpiredContext { .. } | CertificateError::Expired
-        ))
-    )
+    let Err(Error::InvalidCertificate(fault)) = checked else { return false };
+    matches!(fault, CertificateError::ExpiredContext { .. } | CertificateError::Expired)
 }

@@ -30,7 +30,6 @@ pub struct Settings {
     pub keeps_header_case: bool,
 }
 
-/// What all of a program's listeners share.
 pub struct Server {
     pub(super) settings: Settings,
     pub(crate) budget: Arc<ResourceBudget>,
@@ -49,7 +48,6 @@ pub struct Server {
 }
 
 impl Server {
-    /// A server with no listener yet.
     pub fn new(settings: Settings, budget: ResourceBudget) -> Arc<Self> {
         Arc::new(Self {
             settings,

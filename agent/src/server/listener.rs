@@ -26,7 +26,6 @@ pub struct Listener {
 
 /// A connection on its way to the thread that will serve it.
 pub struct Accepted {
-    /// The other end.
     pub peer: SocketAddr,
     pub(super) stream: TcpStream,
     pub(super) server: Arc<Server>,

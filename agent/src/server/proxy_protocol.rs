@@ -18,9 +18,8 @@ pub(super) enum FirstBytes {
 
 /// Whether a stream's first bytes are those of a header.
 pub(super) fn begins(bytes: &[u8]) -> bool {
-    [&b"PROXY TCP"[..], b"PROXY UNKNOWN", v2::PROTOCOL_PREFIX]
-        .iter()
-        .any(|it| bytes.starts_with(it))
+    let starts = [&b"PROXY TCP"[..], b"PROXY UNKNOWN", v2::PROTOCOL_PREFIX];
+    starts.iter().any(|start| bytes.starts_with(start))
 }
 
 /// Reads the header, and nothing after it.

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use http_body::{Body, Frame, SizeHint};
 use hyper::body::Incoming;
 
-use super::{BoxError, ChargeKind, OpenCall, discard};
+use super::{BoxError, ChargeKind, OpenCall, PolledFrame, discard};
 
 /// A request's body, which is charged to the budget while it is held up.
 pub struct RequestBody(Option<(Incoming, Arc<OpenCall>)>);
@@ -38,10 +38,7 @@ impl Body for RequestBody {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context) -> PolledFrame<Bytes, BoxError> {
         let Some((body, call)) = &mut self.0 else { return Poll::Ready(None) };
         let polled = Pin::new(&mut *body).poll_frame(cx);
         call.unread.store(body.size_hint().exact().unwrap_or(u64::MAX), Relaxed);

@@ -17,6 +17,7 @@ use crate::clock;
 /// hyper's first buffer, which a connection's own charge covers. Larger ones grow in such steps.
 const BUFFER_STEP: usize = 8 << 10;
 
+#[derive(Default)]
 pub(super) struct SocketState {
     /// `None` once it is closed.
     pub stream: Option<TcpStream>,
@@ -32,14 +33,7 @@ pub(super) struct SocketState {
 
 impl SocketState {
     pub fn new(stream: TcpStream) -> Self {
-        Self {
-            stream: Some(stream),
-            last_read: Nanos::ZERO,
-            burst: 0,
-            largest_burst: 0,
-            is_discarding: false,
-            resets_on_close: false,
-        }
+        Self { stream: Some(stream), ..Self::default() }
     }
 
     /// Closes it, unless a request has arrived that its thread has yet to read.

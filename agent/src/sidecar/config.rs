@@ -1,6 +1,6 @@
 //! The sidecar's command line.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -201,9 +201,8 @@ pub(super) enum LogFormat {
 impl Options {
     /// `--rules` overrules a `TIDEGATE_CONSOLE` that was set for other commands.
     pub(super) fn from_command_line() -> Self {
-        let matches = Self::command()
-            .try_get_matches()
-            .unwrap_or_else(|it| hide_secrets(it, &Self::command()).exit());
+        let matches = Self::command().try_get_matches();
+        let matches = matches.unwrap_or_else(|it| hide_secrets(it, &Self::command()).exit());
         let rules = matches.value_source("rules");
         if rules.is_some() && matches.value_source("console") >= rules {
             let why = "'--rules <FILE>' cannot be used with '--console <URL>'; remove one, or its \
@@ -235,13 +234,9 @@ impl Options {
     }
 
     pub(super) fn listeners(&self) -> impl Iterator<Item = (ListenerKind, SocketAddr)> + use<> {
-        let proxy = self
-            .proxy
-            .upstream
-            .as_ref()
-            .map(|_| self.proxy.listen.unwrap_or(([127, 0, 0, 1], 8080).into()));
+        let listen = self.proxy.listen.unwrap_or(([127, 0, 0, 1], 8080).into());
         let all = [
-            (ListenerKind::Proxy, proxy),
+            (ListenerKind::Proxy, self.proxy.upstream.is_some().then_some(listen)),
             (ListenerKind::Admin, self.admin.admin_listen),
             (ListenerKind::Health, self.admin.health_listen),
             (ListenerKind::Rls, self.admin.rls_listen),
@@ -277,11 +272,8 @@ impl Options {
     }
 
     pub(super) fn metrics_page(&self) -> Result<Option<Endpoint>, StartError> {
-        self.readings
-            .watch_metrics
-            .as_ref()
-            .map(|url| Endpoint::new("watch-metrics", url, None))
-            .transpose()
+        let url = self.readings.watch_metrics.as_ref();
+        url.map(|url| Endpoint::new("watch-metrics", url, None)).transpose()
     }
 
     pub(super) fn agent(&self) -> Result<Builder, StartError> {
@@ -356,18 +348,14 @@ fn mebibytes(text: &str) -> Result<u32, &'static str> {
 }
 
 fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let found =
-        std::net::ToSocketAddrs::to_socket_addrs(text.trim()).ok().and_then(|mut all| all.next());
+    let found = text.trim().to_socket_addrs().ok().and_then(|mut all| all.next());
     found.ok_or("give an address and a port, such as 127.0.0.1:8080")
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=') {
-        Some((name, value)) if !name.trim().is_empty() => {
-            Ok((name.trim().to_owned(), value.trim().to_owned()))
-        }
-        _ => Err("give a name, then =, then a value"),
-    }
+    let named = text.split_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, value) = named.ok_or("give a name, then =, then a value")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
 /// A password can hold an `=`, and a store's name is quoted in messages.

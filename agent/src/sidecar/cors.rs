@@ -102,9 +102,9 @@ impl CorsCache {
         mut answer: Response<B>,
     ) -> Response<B> {
         if let Some(requester) = requester {
-            if let Some(allowed) =
-                requester.preflight.and_then(|asked| self.allowance(requester, Some(asked)))
-            {
+            let allowed =
+                requester.preflight.and_then(|asked| self.allowance(requester, Some(asked)));
+            if let Some(allowed) = allowed {
                 answer = own_answer(StatusCode::NO_CONTENT, None, "");
                 answer.headers_mut().extend(allowed);
                 answer.headers_mut().insert(ACCESS_CONTROL_MAX_AGE, 0.into());
@@ -122,9 +122,8 @@ impl CorsCache {
         if !headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN) && requester.preflight.is_none() {
             headers.extend(self.allowance(requester, None).unwrap_or_default());
         }
-        if let (true, Ok(names)) =
-            (headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN), HeaderValue::try_from(names))
-        {
+        let is_allowed = headers.contains_key(ACCESS_CONTROL_ALLOW_ORIGIN);
+        if is_allowed && let Ok(names) = HeaderValue::try_from(names) {
             headers.entry(ACCESS_CONTROL_EXPOSE_HEADERS).or_insert(names);
         }
     }
@@ -139,12 +138,11 @@ impl CorsCache {
             AllowedOrigin::Named(&requester.origin),
             AllowedOrigin::Anyone,
         ];
-        let (keys, allowances) =
-            (all.map(|origin| self.key(requester, origin, preflight)), self.allowances.lock());
+        let keys = all.map(|origin| self.key(requester, origin, preflight));
+        let allowances = self.allowances.lock();
         let mut found = keys.iter().filter_map(|key| allowances.get(key));
-        found
-            .find(|allowance| clock::now() - allowance.given < MAX_AGE)
-            .map(|allowance| allowance.headers.clone())
+        let fresh = found.find(|allowance| clock::now() - allowance.given < MAX_AGE)?;
+        Some(fresh.headers.clone())
     }
 
     fn remember(&self, key: u64, answer: &HeaderMap, names: &[HeaderName]) {
@@ -165,11 +163,8 @@ impl CorsCache {
             let worth = |allowance: &Allowance| {
                 (allowance.is_repeated && now - allowance.given < MAX_AGE, allowance.given)
             };
-            let least = allowances
-                .iter()
-                .min_by_key(|(_, allowance)| worth(allowance))
-                .map(|(key, _)| *key);
-            least.and_then(|key| allowances.remove(&key));
+            let least = allowances.iter().min_by_key(|(_, allowance)| worth(allowance));
+            least.map(|(key, _)| *key).and_then(|key| allowances.remove(&key));
         }
         // A copy, since a value as hyper gives it would keep the whole buffer that it was read into.
         let copy = |(name, value): (&HeaderName, &HeaderValue)| {

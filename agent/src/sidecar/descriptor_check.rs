@@ -15,12 +15,10 @@ pub(super) fn mistakes(pool: &DescriptorPool, rule: &Rule) -> Vec<String> {
     }
     let mut check = |target: &Target, limits: &[Limit]| {
         let conditions = target.conditions.iter().map(|condition| &condition.key);
+        let keys = conditions.chain(limits.iter().flat_map(|limit| limit.mentions().keys));
         let found = match requests(pool, &target.place) {
             Err(mistake) => vec![mistake],
-            Ok(requests) => (conditions
-                .chain(limits.iter().flat_map(|limit| limit.mentions().keys)))
-            .filter_map(|key| missing(&requests, key))
-            .collect(),
+            Ok(requests) => keys.filter_map(|key| missing(&requests, key)).collect(),
         };
         for mistake in found {
             if mistakes.len() < MAX_NOTICES && !mistakes.contains(&mistake) {
@@ -56,13 +54,12 @@ fn requests(pool: &DescriptorPool, place: &Place) -> Result<Vec<MessageDescripto
         return Err(unmatched("gRPC sends no signature, so leave it out".to_owned()));
     }
     let covered = service.methods().filter(|it| method == "*" || it.name() == method);
-    match Vec::from_iter(covered.map(|it| it.input())) {
-        none if none.is_empty() => {
-            let known = service.methods().map(|it| it.name().to_owned());
-            Err(unmatched(format!("the service has no such method; {}", advice(method, known))))
-        }
-        requests => Ok(requests),
+    let requests = Vec::from_iter(covered.map(|it| it.input()));
+    if requests.is_empty() {
+        let advice = advice(method, service.methods().map(|it| it.name().to_owned()));
+        return Err(unmatched(format!("the service has no such method; {advice}")));
     }
+    Ok(requests)
 }
 
 /// Why none of the requests has `key`, if that is so.

@@ -38,11 +38,8 @@ pub(super) async fn decide(
 }
 
 pub(super) fn request_kind(context: &SidecarContext, head: &Parts) -> RequestKind {
-    RequestKind::at_gateway(
-        head,
-        |it| context.guard.has_interface(it),
-        context.options.proxy.triple,
-    )
+    let has_rules = |interface: &str| context.guard.has_interface(interface);
+    RequestKind::at_gateway(head, has_rules, context.options.proxy.triple)
 }
 
 /// The gateway is trusted to name its peer, as the last address in `X-Forwarded-For`.

@@ -61,8 +61,7 @@ impl ListenerKind {
             socket.bind(address)?;
             io::Result::Ok((self, socket.local_addr()?, socket.listen(4096)?))
         };
-        bind().map_err(|error| {
-            StartError::new(self.flag(), format!("cannot listen on {address}: {error}"))
-        })
+        let why = |error| format!("cannot listen on {address}: {error}");
+        bind().map_err(|error| StartError::new(self.flag(), why(error)))
     }
 }

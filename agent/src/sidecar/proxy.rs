@@ -87,7 +87,7 @@ impl Proxy {
 
     fn log(&self, failure: &ForwardError) {
         if self.failures.may_log() {
-            let upstream = self.pool.upstream();
+            let upstream = &self.pool.to.endpoint;
             let advice = match failure {
                 ForwardError::Broken(error) if error.is_parse() => upstream.tls_advice(),
                 _ => String::new(),
@@ -140,14 +140,9 @@ impl ClientConnection {
         open: Arc<OpenCall>,
     ) -> io::Result<Answer> {
         let context = &self.proxy.context;
-        let SidecarContext { guard, options, .. } = &**context;
+        let (guard, options) = (&context.guard, &context.options.proxy);
         let has_rules = |interface: &str| guard.has_interface(interface);
-        let kind = RequestKind::at_proxy(
-            &head,
-            has_rules,
-            options.proxy.triple,
-            options.proxy.upstream_http2,
-        );
+        let kind = RequestKind::at_proxy(&head, has_rules, options.triple, options.upstream_http2);
         let overloaded = || Ok(self.proxy.overloaded(kind));
         if !open.admit().await {
             return overloaded();
@@ -187,7 +182,7 @@ impl ClientConnection {
             Err(refusal) => guard.response(&refusal),
             Ok(permit) => {
                 // Closing an HTTP/1.1 connection does not stop the service's work on its request.
-                let outlives = permit.holds_place() && !self.uses_http2(&head, kind);
+                let outlives = permit.0.holds_place() && !self.uses_http2(&head, kind);
                 deadline.inspect(|deadline| deadline.shorten(&mut head.headers));
                 // Any web service can be sent gRPC-Web's type, and would not stop at the deadline.
                 let deadline = deadline.filter(|_| kind == RequestKind::Grpc);
@@ -221,19 +216,15 @@ impl ClientConnection {
         open: Arc<OpenCall>,
         has_left: Option<&Cell<bool>>,
     ) -> Answer {
-        let options = &self.proxy.context.options;
+        let options = &self.proxy.context.options.proxy;
         let (pool, uses_http2) = (self.pool_for(&head), self.uses_http2(&head, kind));
-        let upgrade = headers::asks_for_upgrade(&head)
-            .then(|| head.extensions.remove::<OnUpgrade>())
-            .flatten();
+        let is_upgrade = headers::asks_for_upgrade(&head);
+        let upgrade = if is_upgrade { head.extensions.remove::<OnUpgrade>() } else { None };
         let (upload, is_safe) = (call.blame.upload.clone(), head.method.is_safe());
-        headers::prepare_request(&mut head, &self.peer, &pool.upstream().url, uses_http2, &upload);
+        headers::prepare_request(&mut head, &self.peer, &pool.to.endpoint.url, uses_http2, &upload);
         // A gRPC stream may rightly be silent before its first message, and has its own deadline.
-        let time_limit = if kind == RequestKind::Grpc {
-            options.proxy.stream_timeout
-        } else {
-            options.proxy.upstream_timeout
-        };
+        let is_grpc = kind == RequestKind::Grpc;
+        let time_limit = if is_grpc { options.stream_timeout } else { options.upstream_timeout };
         let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(time_limit)));
         let sending = pool.send(head, &upload, has_left);
         let sent = call.wait_for(sending, time_limit, timer.as_mut()).await;
@@ -254,8 +245,8 @@ impl ClientConnection {
         let (mut head, body) = response.into_parts();
         headers::prepare_response(&mut head);
         let (response, blame) = call.answer(Response::from_parts(head, body), kind);
-        let response = response
-            .map(|body| Download::relayed(body, checkout, blame, options.proxy.stream_timeout));
+        let response =
+            response.map(|body| Download::relayed(body, checkout, blame, options.stream_timeout));
         match upgrade.filter(|_| response.status() == StatusCode::SWITCHING_PROTOCOLS) {
             Some(client) => tunnel::start(client, response, open),
             None => response,

@@ -22,9 +22,8 @@ const MAX_PAGE_BYTES: usize = 16 << 20;
 pub(super) async fn watch(guard: Guard, page: Endpoint) {
     let (mut seconds, mut last_cpu) = (every(Duration::from_secs(1)), None);
     loop {
-        let fetched = tokio::time::timeout(PATIENCE, fetch(&page))
-            .await
-            .unwrap_or_else(|_| Err("no answer".into()));
+        let fetched = tokio::time::timeout(PATIENCE, fetch(&page)).await;
+        let fetched = fetched.unwrap_or_else(|_| Err("no answer".into()));
         let text = fetched.map_err(|error| format!("cannot read {page}: {error}"));
         let read = |what: &str, value: Option<f64>| {
             value.ok_or_else(|| format!("{page} has no {what} that the agent knows"))
@@ -39,9 +38,8 @@ pub(super) async fn watch(guard: Guard, page: Endpoint) {
 }
 
 async fn fetch(page: &Endpoint) -> Result<String, Box<dyn Error + Send + Sync>> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(page.connect("http/1.1").await?))
-            .await?;
+    let stream = TokioIo::new(page.connect("http/1.1").await?);
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(stream).await?;
     tokio::spawn(connection);
     let request = Request::get(page.url.path_and_query().map_or("/", |path| path.as_str()))
         .header(HOST, page.url.authority().map_or("", |host| host.as_str()));
@@ -66,9 +64,8 @@ fn cpu_percent(page: &str, last: &mut Option<(f64, Nanos)>, now: Nanos) -> Optio
         return sum(page, "process_cpu_usage", "").map(|share| share * 100.0);
     };
     let own_cpus = || std::thread::available_parallelism().map_or(1.0, |cpus| cpus.get() as f64);
-    let cpus = ["system_cpu_count", "go_sched_gomaxprocs_threads"]
-        .into_iter()
-        .find_map(|name| sum(page, name, ""));
+    let count = |name| sum(page, name, "");
+    let cpus = count("system_cpu_count").or_else(|| count("go_sched_gomaxprocs_threads"));
     let cpus = cpus.filter(|cpus| *cpus > 0.0).unwrap_or_else(own_cpus);
     let earlier = last.replace((total, now)).filter(|(_, at)| *at < now);
     Some(earlier.map_or(0.0, |(earlier, at)| {

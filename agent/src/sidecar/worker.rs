@@ -19,10 +19,12 @@ use super::proxy::{ClientConnection, Proxy};
 use crate::server::{Accepted, Preamble, serve};
 use crate::task::start_thread;
 
+type Arrival = (ListenerKind, Accepted);
+
 pub(super) struct Workers {
-    inboxes: Vec<mpsc::UnboundedSender<(ListenerKind, Accepted)>>,
+    inboxes: Vec<mpsc::UnboundedSender<Arrival>>,
     next: AtomicUsize,
-    running: TaskTracker,
+    pub running: TaskTracker,
 }
 
 /// Runs HTTP/2's tasks on the worker's own thread.
@@ -35,14 +37,11 @@ impl Workers {
         for number in 0..context.options.workers() {
             let (sender, inbox) = mpsc::unbounded_channel();
             let (context, token) = (context.clone(), workers.running.token());
-            start_thread(
-                format!("worker-{number}"),
-                &mut Builder::new_current_thread(),
-                |runtime| {
-                    LocalSet::new().block_on(&runtime, work(context, inbox));
-                    drop(token);
-                },
-            )?;
+            let name = format!("worker-{number}");
+            start_thread(name, &mut Builder::new_current_thread(), |runtime| {
+                LocalSet::new().block_on(&runtime, work(context, inbox));
+                drop(token);
+            })?;
             workers.inboxes.push(sender);
         }
         workers.running.close();
@@ -53,10 +52,6 @@ impl Workers {
         let inbox = &self.inboxes[self.next.fetch_add(1, Relaxed) % self.inboxes.len()];
         let _closed_once_stopped = inbox.send((kind, accepted));
     }
-
-    pub async fn finished(&self) {
-        self.running.wait().await;
-    }
 }
 
 impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
@@ -65,22 +60,17 @@ impl<F: Future + 'static> hyper::rt::Executor<F> for OnThisThread {
     }
 }
 
-async fn work(
-    context: Arc<SidecarContext>,
-    mut inbox: mpsc::UnboundedReceiver<(ListenerKind, Accepted)>,
-) {
+async fn work(context: Arc<SidecarContext>, mut inbox: mpsc::UnboundedReceiver<Arrival>) {
     let proxy = Proxy::start(&context);
     while let Some(Some((kind, accepted))) = context.stopped.run_until_cancelled(inbox.recv()).await
     {
-        let context = context.clone();
+        let (context, mut preamble) = (context.clone(), Preamble::default());
         // Each handler's future is built where it will stay, or hyper would copy its kilobytes.
         match (kind, proxy.clone()) {
             (ListenerKind::Proxy, Some(proxy)) => {
                 let is_trusted = context.guard.proxies().contains(accepted.peer.ip());
-                let preamble = Preamble {
-                    has_proxy_header: context.options.proxy.proxy_protocol && is_trusted,
-                    certificate: context.certificate.clone(),
-                };
+                preamble.has_proxy_header = context.options.proxy.proxy_protocol && is_trusted;
+                preamble.certificate = context.certificate.clone();
                 spawn_local(serve(accepted, preamble, OnThisThread, identity, |ip| {
                     let client = ClientConnection::new(proxy, ip);
                     move |request, call| Box::pin(client.clone().handle(request, call))
@@ -89,17 +79,13 @@ async fn work(
             (ListenerKind::Rls, _) => {
                 let handle =
                     move |request, call| Box::pin(rls::handle(context.clone(), request, call));
-                spawn_local(serve(accepted, Preamble::default(), OnThisThread, identity, |_| {
-                    handle
-                }))
+                spawn_local(serve(accepted, preamble, OnThisThread, identity, |_| handle))
             }
             _ => {
                 let handle = move |request, call| {
                     Box::pin(admin::handle(context.clone(), kind, request, call))
                 };
-                spawn_local(serve(accepted, Preamble::default(), OnThisThread, identity, |_| {
-                    handle
-                }))
+                spawn_local(serve(accepted, preamble, OnThisThread, identity, |_| handle))
             }
         };
     }

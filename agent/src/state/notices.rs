@@ -116,10 +116,8 @@ impl Notices {
                 let unknown = format!(
                     "this agent has no store called {name}; start it with --store {name}=URL"
                 );
-                admits_all(
-                    "storage",
-                    stores.get(name).map_or(Some(unknown.as_str()), Option::as_deref),
-                )
+                let fault = stores.get(name).map_or(Some(unknown.as_str()), Option::as_deref);
+                admits_all("storage", fault)
             }
             Trouble::NeverBroken(name) => format!(
                 "The resource {name} always counts as healthy: no blocking rule of that name with a \

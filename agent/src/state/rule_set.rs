@@ -118,9 +118,8 @@ impl RuleSet {
         let (now, wall_time) = (clock::now(), SystemTime::now());
         let (mut over, mut has_changed) = (Vec::new(), false);
         for state in self.rules.values_mut() {
-            if let Some(verdict) =
-                state.canary.as_mut().and_then(|running| running.review(state.counters.read(), now))
-            {
+            let canary = state.canary.as_mut();
+            if let Some(verdict) = canary.and_then(|it| it.review(state.counters.read(), now)) {
                 over.extend(state.canary.take().map(|running| (running, verdict)));
                 has_changed = true;
             }
@@ -208,12 +207,8 @@ impl RuleState {
             Err(error) => {
                 self.error = Some(error.clone());
                 let rule_id = id.to_owned();
-                log!(
-                    warn,
-                    ?rule_id,
-                    ?error,
-                    "cannot run this rule; its last good version, if any, stays"
-                );
+                let why = "cannot run this rule; its last good version, if any, stays";
+                log!(warn, ?rule_id, ?error, "{why}");
             }
         }
     }

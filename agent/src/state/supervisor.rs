@@ -17,7 +17,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Supervisor {
-    restarts: AtomicU64,
+    pub restarts: AtomicU64,
     /// The jobs that are in their pause. Several can have one name.
     down: Mutex<Vec<&'static str>>,
 }
@@ -42,10 +42,6 @@ impl Supervisor {
             let mut down = self.down.lock();
             down.iter().position(|other| *other == job).map(|index| down.remove(index));
         }
-    }
-
-    pub fn restarts(&self) -> u64 {
-        self.restarts.load(Relaxed)
     }
 
     pub fn down(&self) -> Vec<&'static str> {

@@ -91,10 +91,8 @@ impl Cache {
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
-                let path = path.display();
-                tracing::warn!(
-                    "cannot use the cache {path}: {error}; every call is admitted until the console answers"
-                );
+                let meanwhile = "every call is admitted until the console answers";
+                tracing::warn!("cannot use the cache {}: {error}; {meanwhile}", path.display());
             }
         }
     }

@@ -16,13 +16,11 @@ pub(super) fn memory(dir: &Path) -> Result<u64, String> {
         let cache = field(&dir.join("memory.stat"), inactive).unwrap_or(0);
         Some(number(&dir.join(usage))?.saturating_sub(cache))
     };
-    working_set(dir, "memory.current", "inactive_file")
-        .or_else(|| {
-            working_set(&under("memory", dir), "memory.usage_in_bytes", "total_inactive_file")
-        })
-        .ok_or_else(|| {
-            format!("{} has no memory.current or memory.usage_in_bytes to read", dir.display())
-        })
+    let version_1 =
+        || working_set(&under("memory", dir), "memory.usage_in_bytes", "total_inactive_file");
+    let missing =
+        || format!("{} has no memory.current or memory.usage_in_bytes to read", dir.display());
+    working_set(dir, "memory.current", "inactive_file").or_else(version_1).ok_or_else(missing)
 }
 
 pub(super) fn cpu(dir: &Path) -> Result<CpuUse, String> {
@@ -48,23 +46,19 @@ pub(super) fn cpus_allowed_to(pid: u32) -> f64 {
 }
 
 fn least(cpus: Option<f64>, quota: Option<f64>) -> f64 {
-    let cpus = cpus.unwrap_or_else(|| {
-        std::thread::available_parallelism().map_or(1.0, |cpus| cpus.get() as f64)
-    });
+    let own_cpus = || std::thread::available_parallelism().map_or(1.0, |cpus| cpus.get() as f64);
+    let cpus = cpus.unwrap_or_else(own_cpus);
     quota.map_or(cpus, |quota| quota.min(cpus))
 }
 
 /// The tightest quota of a group and its parents, in CPUs.
 fn quota(dir: &Path) -> Option<f64> {
     let own = |dir: &Path| {
-        let (time, period) = match read_to_string(dir.join("cpu.max")) {
-            Ok(max) => max
-                .trim()
-                .split_once(' ')
-                .and_then(|(time, period)| time.parse().ok().zip(period.parse().ok()))?,
-            Err(_) => {
-                (number(&dir.join("cpu.cfs_quota_us"))?, number(&dir.join("cpu.cfs_period_us"))?)
-            }
+        let (time, period) = if let Ok(max) = read_to_string(dir.join("cpu.max")) {
+            let (time, period) = max.trim().split_once(' ')?;
+            (time.parse().ok()?, period.parse().ok()?)
+        } else {
+            (number(&dir.join("cpu.cfs_quota_us"))?, number(&dir.join("cpu.cfs_period_us"))?)
         };
         (time > 0 && period > 0).then(|| time as f64 / period as f64)
     };
@@ -97,10 +91,9 @@ fn under(controller: &str, dir: &Path) -> PathBuf {
         let name = tree.file_name().and_then(|name| name.to_str()).unwrap_or_default();
         name.split(',').all(|name| ["memory", "cpu", "cpuacct", "cpuset"].contains(&name))
     };
-    let moved =
-        dir.ancestors().filter(is_tree).last().and_then(|tree| {
-            Some(tree.with_file_name(controller).join(dir.strip_prefix(tree).ok()?))
-        });
+    let tree = dir.ancestors().filter(is_tree).last();
+    let moved = tree
+        .and_then(|tree| Some(tree.with_file_name(controller).join(dir.strip_prefix(tree).ok()?)));
     moved.filter(|moved| moved.exists()).unwrap_or_else(|| dir.to_owned())
 }
 
@@ -118,10 +111,8 @@ fn number(file: &Path) -> Option<u64> {
 }
 
 fn field(file: &Path, name: &str) -> Option<u64> {
-    read_to_string(file)
-        .ok()?
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+    let text = read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
 }
 
 #[cfg(test)]

@@ -19,12 +19,11 @@ pub(super) struct RedisProbe {
 }
 
 impl RedisProbe {
-    pub fn new(name: &str, url: &str) -> Result<Self, StartError> {
+    pub fn new((name, url): &(String, String)) -> Result<Self, StartError> {
         // The URL may hold a password, so the message leaves it out.
-        let invalid = |_| {
-            StartError::new("store", format!("{name} needs a URL such as redis://127.0.0.1:6379"))
-        };
-        Ok(Self { name: name.to_owned(), client: Client::open(url).map_err(invalid)? })
+        let why = format!("{name} needs a URL such as redis://127.0.0.1:6379");
+        let client = Client::open(url.as_str()).map_err(|_| StartError::new("store", why))?;
+        Ok(Self { name: name.clone(), client })
     }
 
     pub async fn watch(&self, core: &Core) {

@@ -39,21 +39,16 @@ pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
     for (rule, is_open) in open_breakers {
         page.sample(&[("rule", rule)], u8::from(is_open));
     }
-    page.gauge(
-        "tidegate_cluster_fallback",
-        "Whether one of a rule's cluster limits has lost its keeper.",
-    );
+    let help = "Whether one of a rule's cluster limits has lost its keeper.";
+    page.gauge("tidegate_cluster_fallback", help);
     for (rule, is_on_fallback) in fallbacks {
         page.sample(&[("rule", rule)], u8::from(is_on_fallback));
     }
     page.gauge("tidegate_rules", "Rules in force, canaries included.")
         .sample(&[], engine.rules().len());
     let health = context.guard.health();
-    page.gauge(
-        "tidegate_background_up",
-        "0 while a job of the agent waits to restart after a panic.",
-    )
-    .sample(&[], u8::from(health.restarting.is_empty()));
+    let help = "0 while a job of the agent waits to restart after a panic.";
+    page.gauge("tidegate_background_up", help).sample(&[], u8::from(health.restarting.is_empty()));
     page.counter("tidegate_background_restarts_total", "Restarts of those jobs after a panic.")
         .sample(&[], health.restarts);
     if context.options.rules.is_none() {
@@ -66,11 +61,9 @@ pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
         .sample(&[], engine.host().waiting_calls());
     page.counter("tidegate_keeper_waits_total", "Calls that had to ask a cluster limit's keeper.")
         .sample(&[], engine.host().keeper_waits());
-    page.counter(
-        "tidegate_upstream_failures_total",
-        "Requests that the service gave no answer to.",
-    )
-    .sample(&[], context.upstream_failures.load(Relaxed));
+    let help = "Requests that the service gave no answer to.";
+    page.counter("tidegate_upstream_failures_total", help)
+        .sample(&[], context.upstream_failures.load(Relaxed));
     page.counter("tidegate_overloads_total", "Calls that got 503 for lack of memory or files.")
         .sample(&[], context.overloads.load(Relaxed));
     let (memory, files) = (context.server.budget.memory(), context.server.budget.files());

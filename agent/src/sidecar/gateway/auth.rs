@@ -91,9 +91,8 @@ fn deny_status(asked: &Parts) -> Result<Option<StatusCode>, ApiError> {
 fn original_request(asked: &Parts) -> Result<Option<Parts>, ApiError> {
     let header = |name| asked.headers.get(name).map(HeaderValue::as_bytes);
     let (mut head, ()) = Request::new(()).into_parts();
-    let target = header("x-forwarded-uri").ok_or_else(|| {
-        ApiError::invalid("X-Forwarded-Uri", "must hold the request's path and query")
-    })?;
+    let missing = || ApiError::invalid("X-Forwarded-Uri", "must hold the request's path and query");
+    let target = header("x-forwarded-uri").ok_or_else(missing)?;
     head.method = (header("x-forwarded-method")
         .map_or(Ok(asked.method.clone()), Method::from_bytes))
     .map_err(|_| ApiError::invalid("X-Forwarded-Method", "must be an HTTP method"))?;
@@ -101,8 +100,7 @@ fn original_request(asked: &Parts) -> Result<Option<Parts>, ApiError> {
     if let Some(host) = asked.headers.get("x-forwarded-host") {
         head.headers.insert(HOST, host.clone());
     }
-    Ok(gateway::target(target).map(|uri| {
-        head.uri = uri;
-        head
-    }))
+    let Some(uri) = gateway::target(target) else { return Ok(None) };
+    head.uri = uri;
+    Ok(Some(head))
 }

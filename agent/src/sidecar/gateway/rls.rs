@@ -92,9 +92,8 @@ pub(crate) async fn handle(
     framed.put_u32(message.len() as u32);
     framed.extend(message);
     let trailers = HeaderMap::from_iter([(HeaderName::from_static("grpc-status"), 0.into())]);
-    let mut response = Response::new(
-        Full::from(framed).with_trailers(async { Some(Ok(trailers)) }).boxed_unsync(),
-    );
+    let body = Full::from(framed).with_trailers(async { Some(Ok(trailers)) });
+    let mut response = Response::new(body.boxed_unsync());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/grpc"));
     Ok(response)
 }

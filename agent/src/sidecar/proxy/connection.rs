@@ -30,6 +30,7 @@ const NO_FILES_LEFT: [i32; 2] = [23, 24];
 
 pub(super) type Http1 = UpstreamConnection<http1::SendRequest<Sending>>;
 pub(super) type Http2 = UpstreamConnection<http2::SendRequest<Sending>>;
+type Opened<T> = Result<(T, InUse), ForwardError>;
 
 /// Dropping it closes the connection.
 pub(super) struct UpstreamConnection<S> {
@@ -61,10 +62,7 @@ struct UpstreamIo {
 struct UntilClosed(CancellationToken);
 
 impl Http1 {
-    pub async fn connect(
-        context: &SidecarContext,
-        to: &Upstream,
-    ) -> Result<(Self, InUse), ForwardError> {
+    pub async fn connect(context: &SidecarContext, to: &Upstream) -> Opened<Self> {
         let (io, in_use) = dial(context, to, "http/1.1").await?;
         let keeps_case = context.options.proxy.keep_header_case;
         let (sender, connection) = http1::Builder::new()
@@ -84,10 +82,7 @@ impl Http1 {
 }
 
 impl Http2 {
-    pub async fn connect(
-        context: &SidecarContext,
-        to: &Upstream,
-    ) -> Result<(Self, InUse), ForwardError> {
+    pub async fn connect(context: &SidecarContext, to: &Upstream) -> Opened<Self> {
         let (io, in_use) = dial(context, to, "h2").await?;
         let closed = CancellationToken::new();
         let (sender, connection) = http2::Builder::new(UntilClosed(closed.clone()))
@@ -143,7 +138,7 @@ async fn dial(
     context: &SidecarContext,
     to: &Upstream,
     protocol: &str,
-) -> Result<(TokioIo<UpstreamIo>, InUse), ForwardError> {
+) -> Opened<TokioIo<UpstreamIo>> {
     let slot = context.server.budget.slot(to.group).await.ok_or(ForwardError::Full)?;
     let held = Arc::new(ConnectionSlot { slot, stream_taker: Mutex::default() });
     let in_use = InUse::of(&held).ok_or(ForwardError::Full)?;
@@ -176,12 +171,9 @@ impl UpstreamIo {
         write: impl FnOnce(&mut Box<dyn Stream>) -> Poll<io::Result<T>>,
     ) -> Poll<io::Result<T>> {
         use io::ErrorKind::{BrokenPipe, ConnectionReset};
+        let is_closed = |error: &io::Error| matches!(error.kind(), BrokenPipe | ConnectionReset);
         match self.stream.as_mut().filter(|_| !self.is_write_broken).map(write) {
-            Some(Poll::Ready(Err(error)))
-                if matches!(error.kind(), BrokenPipe | ConnectionReset) =>
-            {
-                self.is_write_broken = true;
-            }
+            Some(Poll::Ready(Err(error))) if is_closed(&error) => self.is_write_broken = true,
             Some(polled) => return polled,
             None => {}
         }
@@ -211,12 +203,8 @@ impl AsyncRead for UpstreamIo {
 }
 
 impl AsyncWrite for UpstreamIo {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        self.write(bytes.len(), |stream| Pin::new(stream).poll_write(cx, bytes))
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        self.get_mut().write(bytes.len(), |stream| Pin::new(stream).poll_write(cx, bytes))
     }
 
     fn poll_write_vectored(

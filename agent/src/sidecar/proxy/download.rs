@@ -5,7 +5,7 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use http_body::{Body, Frame, SizeHint};
+use http_body::{Body, SizeHint};
 use hyper::body::Incoming;
 use tokio::task::spawn_local;
 use tokio::time::{Instant, Sleep, sleep};
@@ -14,7 +14,7 @@ use super::failure::ForwardError;
 use super::pool::Checkout;
 use super::upstream_call::{Blame, Culprit};
 use crate::GuardBody;
-use crate::server::BoxError;
+use crate::server::{BoxError, PolledFrame};
 
 /// The service's body, or our own.
 #[derive(Default)]
@@ -53,10 +53,7 @@ impl Body for Download {
     type Data = Bytes;
     type Error = BoxError;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> PolledFrame<Bytes, BoxError> {
         let Self { body, blame, time_limit, silence, has_begun, .. } = self.get_mut();
         if blame.culprit() == Some(Culprit::Client) {
             body.abandon();

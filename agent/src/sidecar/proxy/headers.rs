@@ -28,14 +28,9 @@ pub(super) struct Peer {
 
 impl Peer {
     pub fn new(ip: IpAddr, is_trusted: bool, uses_tls: bool) -> Self {
-        let text =
-            HeaderValue::try_from(ip.to_string()).unwrap_or(HeaderValue::from_static("unknown"));
-        Self {
-            ip,
-            text,
-            is_trusted,
-            scheme: HeaderValue::from_static(if uses_tls { "https" } else { "http" }),
-        }
+        let text = ip.to_string().try_into().unwrap_or(HeaderValue::from_static("unknown"));
+        let scheme = HeaderValue::from_static(if uses_tls { "https" } else { "http" });
+        Self { ip, text, is_trusted, scheme }
     }
 }
 
@@ -135,11 +130,9 @@ pub(super) fn prepare_request(
         uri.path_and_query = head.uri.path_and_query().cloned().or(uri.path_and_query);
         head.uri = Uri::from_parts(uri).unwrap_or_default();
     } else if is_from_http2 {
-        let cookies: Vec<&[u8]> =
-            headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes).collect();
-        if let (true, Ok(joined)) =
-            (cookies.len() > 1, HeaderValue::try_from(cookies.join(&b"; "[..])))
-        {
+        let cookies = Vec::from_iter(headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes));
+        let joined = HeaderValue::try_from(cookies.join(&b"; "[..]));
+        if let (true, Ok(joined)) = (cookies.len() > 1, joined) {
             headers.insert(COOKIE, joined);
         }
     }
@@ -200,8 +193,8 @@ fn remove_hop_by_hop(headers: &mut HeaderMap, is_upgrade: bool) {
 
 /// One look at each name costs less than hashing several that are seldom there.
 fn remove_all(headers: &mut HeaderMap, unwanted: impl Fn(&HeaderName) -> bool) {
-    for name in SmallVec::<[_; 2]>::from_iter(headers.keys().filter(|name| unwanted(name)).cloned())
-    {
+    let names = headers.keys().filter(|name| unwanted(name)).cloned();
+    for name in SmallVec::<[_; 2]>::from_iter(names) {
         headers.remove(name);
     }
 }

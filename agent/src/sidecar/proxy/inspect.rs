@@ -165,17 +165,13 @@ pub(in crate::sidecar) fn load_descriptors(
 
 fn request_type(pool: &DescriptorPool, path: &str) -> Option<MessageDescriptor> {
     let (service, method) = path.trim_start_matches('/').split_once('/')?;
-    pool.get_service_by_name(service)?
-        .methods()
-        .find(|known| known.name() == method)
-        .map(|method| method.input())
+    let service = pool.get_service_by_name(service)?;
+    service.methods().find(|known| known.name() == method).map(|method| method.input())
 }
 
 /// A field at its default is there too, as it is for the service.
 fn to_json(descriptor: MessageDescriptor, message: &[u8]) -> Option<Value> {
     let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
-    DynamicMessage::decode(descriptor, message)
-        .ok()?
-        .serialize_with_options(serde_json::value::Serializer, &options)
-        .ok()
+    let message = DynamicMessage::decode(descriptor, message).ok()?;
+    message.serialize_with_options(serde_json::value::Serializer, &options).ok()
 }

@@ -20,7 +20,6 @@ use super::connection::{Http1, Http2, InUse, STREAMS_IN_A_CONNECTION};
 use super::failure::ForwardError;
 use super::upload::Upload;
 use crate::clock;
-use crate::net::endpoint::Endpoint;
 use crate::sidecar::context::SidecarContext;
 use crate::sidecar::upstream::Upstream;
 use crate::task::every;
@@ -35,7 +34,7 @@ const TIME_UNDER_WAY: Duration = Duration::from_secs(1);
 
 pub(super) struct ConnectionPool {
     context: Arc<SidecarContext>,
-    to: Arc<Upstream>,
+    pub to: Arc<Upstream>,
     /// A client that has logged its connection in must get that one, however long it was idle.
     is_private: bool,
     /// With when each was last used. The latest is last, so that spare ones grow old and close.
@@ -85,10 +84,6 @@ impl ConnectionPool {
     fn new(context: Arc<SidecarContext>, to: Arc<Upstream>, is_private: bool) -> Rc<Self> {
         let (idle, multiplexed) = Default::default();
         Rc::new(Self { context, to, is_private, idle, multiplexed })
-    }
-
-    pub fn upstream(&self) -> &Endpoint {
-        &self.to.endpoint
     }
 
     /// The service may close a kept connection just as it is used. The request then goes again on
@@ -221,10 +216,8 @@ impl ConnectionPool {
         let mut seconds = every(Duration::from_secs(1));
         loop {
             seconds.tick().await;
-            let now = clock::now();
-            self.idle
-                .borrow_mut()
-                .retain(|(conn, used)| !conn.sender.is_closed() && now - *used < IDLE_FOR);
+            let (now, mut idle) = (clock::now(), self.idle.borrow_mut());
+            idle.retain(|(conn, used)| !conn.sender.is_closed() && now - *used < IDLE_FOR);
         }
     }
 }

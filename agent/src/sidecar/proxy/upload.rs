@@ -19,7 +19,7 @@ use tokio::time::{Instant, Sleep, timeout};
 
 use super::failure::ForwardError;
 use crate::clock;
-use crate::server::{BUFFER_BYTES, ChargeKind, OpenCall, RequestBody};
+use crate::server::{BUFFER_BYTES, ChargeKind, OpenCall, PolledFrame, RequestBody};
 
 /// How long a service that has answered may leave the rest of an upload unread.
 const UNWANTED_AFTER: Nanos = Nanos::seconds(2);
@@ -328,10 +328,7 @@ impl Body for Sending {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(
-        self: Pin<&mut Self>,
-        cx: &mut Context,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context) -> PolledFrame<Bytes, io::Error> {
         let Self { upload, sent, has_sent_trailers } = self.get_mut();
         let Some(source) = &upload.0 else { return Poll::Ready(None) };
         let state = &mut *source.state.borrow_mut();

@@ -147,10 +147,8 @@ impl UpstreamCall {
         // Otherwise a client could keep a web answer from being counted, by claiming a deadline.
         self.blame.deadline.take_if(|_| RequestKind::named_in(response.headers()).is_none());
         let blame = self.blame.clone();
-        let outcome = Outcome {
-            status: Some(response.status().as_u16()),
-            failed: kind.has_failed(&response).unwrap_or(false),
-        };
+        let failed = kind.has_failed(&response).unwrap_or(false);
+        let outcome = Outcome { status: Some(response.status().as_u16()), failed };
         let counts = blame.culprit() != Some(Culprit::Client);
         let mut permit = self.finish(counts.then_some(outcome));
         if !counts {
@@ -176,7 +174,7 @@ impl UpstreamCall {
         }
         let upload = std::mem::take(&mut self.blame).upload;
         upload.settle();
-        self.permit.excuse(upload.waited_for_client());
+        self.permit.0.excuse(upload.waited_for_client());
         std::mem::take(&mut self.permit)
     }
 }
