@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::json;
-use sqlx::{Result, query};
+use sqlx::{Connection, Executor, Result, query};
 
-use super::batch::Batch;
+use super::batch::{Batch, ROWS_IN_A_STATEMENT};
 use super::{Database, WriteLock, audit};
 use crate::model::{App, Change, Event, MachineRecord, StoredRule, differences};
 
@@ -27,7 +27,14 @@ impl Database {
         let update = query(sql).bind(json!(after.switch).as_str()).bind(applied).bind(&after.name);
 
         let writer = self.write_lock().await;
-        let mut tx = writer.begin().await?;
+        let mut db = self.pool.acquire().await?;
+        // A large write's checkpoint comes after its lock, on a connection that is not reused.
+        let is_large = change.events.len() > ROWS_IN_A_STATEMENT;
+        if is_large {
+            db.close_on_drop();
+            db.execute("PRAGMA wal_autocheckpoint = 0").await?;
+        }
+        let mut tx = db.begin_with("BEGIN IMMEDIATE").await?;
         if audit::version(&mut tx, &before.name).await? != before.version {
             return tx.rollback().await.map(|()| None);
         }
@@ -35,7 +42,12 @@ impl Database {
         statements.run(&mut tx).await?;
         audit::trim(&mut tx, &after.name, self.keep_events, events.len()).await?;
         let version = audit::version(&mut tx, &after.name).await?;
-        tx.commit().await.map(|()| Some(version))
+        tx.commit().await?;
+        drop(writer);
+        if is_large {
+            let _left_to_the_next_write = db.execute("PRAGMA wal_checkpoint(PASSIVE)").await;
+        }
+        Ok(Some(version))
     }
 }
 
@@ -120,7 +132,11 @@ impl Change<'_> {
                       SELECT * FROM ROWS WHERE true ON CONFLICT (id) DO UPDATE SET \
                       name = excluded.name, revision = excluded.revision, \
                       enabled = excluded.enabled, base = excluded.base";
-        batch.add(upsert, json!([id, app, new.name, new.revision, new.enabled, new.base]));
+        // Setting a name, even to itself, rewrites the index of names.
+        let update = "UPDATE rules SET revision = column4, enabled = column5, base = column6 \
+                      FROM ROWS WHERE id = column1";
+        let sql = if old.name == new.name { update } else { upsert };
+        batch.add(sql, json!([id, app, new.name, new.revision, new.enabled, new.base]));
         if let Some(rule) = new.rule.as_ref().filter(|_| new.revision != old.revision) {
             let insert = "INSERT INTO revisions \
                           (rule_id, app, revision, content, author, created_at, position) \
