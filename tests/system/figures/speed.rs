@@ -5,28 +5,36 @@ use std::fmt::Write;
 const PAGE: &str = include_str!("../../../docs/measurements.md");
 const LEFT: f64 = 16.0;
 const WIDTH: f64 = 310.0;
-const ROW: usize = 64;
+const BAR: usize = 17;
 const OURS: &str = "#2457d6";
 const PEER: &str = "#a9b1bd";
 
-/// A title, the peer, the unit, and how the row of the manual begins.
-const ROWS: [[&str; 4]; 8] = [
-    ["Most admitted in a second, at a limit of 1,000", "governor", "", "Most in one second"],
-    ["A decision through a handle", "governor", "ns", "`sliding_window`, admitted, 1 thread"],
-    ["A decision for one of 10,000 keys", "governor", "ns", "`sliding_window`, 10,000 keys"],
-    ["A decision by name", "sentinel-core", "ns", "By name, admitted"],
-    ["CPU for a proxied request", "nginx", "µs", "CPU for a proxied request"],
-    ["CPU for a refused request", "nginx", "µs", "CPU for a refused request"],
-    ["The sidecar's memory", "nginx", "MiB", "Resident memory"],
-    ["A change, to 10,000 idle machines", "a bare broadcast", "ms", "10,000 machines, 10 rules"],
+/// A title, the unit, how the row of the manual begins, and its peers.
+const ROWS: [(&str, &str, &str, &[&str]); 11] = [
+    ("Most admitted in a second, at a limit of 1,000", "", "Most in one second", &["governor"]),
+    ("No rule, at 1,000 calls a second", "ns", "No rule, 1,000", LIBRARIES),
+    ("One rule, at 1,000 calls a second", "ns", "One rate rule, 1,000", LIBRARIES),
+    ("Two rules, at 1,000 calls a second", "ns", "A rate and a concurrency rule, 1,000", LIBRARIES),
+    ("No rule, in a flood", "ns", "No rule, in a flood", LIBRARIES),
+    ("One rule, in a flood", "ns", "One rate rule, in a flood", LIBRARIES),
+    ("Two rules, in a flood", "ns", "A rate and a concurrency rule, in a flood", LIBRARIES),
+    ("CPU for a proxied request", "µs", "CPU for a proxied request", &["nginx"]),
+    ("CPU for a refused request", "µs", "CPU for a refused request", &["nginx"]),
+    ("The sidecar's memory", "MiB", "Resident memory", &["nginx"]),
+    ("A change, to 10,000 idle machines", "ms", "10,000 machines, 10 rules", &["a bare broadcast"]),
 ];
+const LIBRARIES: &[&str] = &["governor", "sentinel-core"];
 
-/// The medians in a row's first two columns of figures, as text and as numbers.
-fn medians(row: &str) -> [(&'static str, f64); 2] {
+/// Our median in a row and then each peer's, as text and as numbers. A ratio follows each peer.
+fn medians(row: &str, peers: usize) -> Vec<(&'static str, f64)> {
     let line = PAGE.lines().find(|line| line.starts_with(&format!("| {row}"))).expect(row);
-    let mut cells = line.split(" | ").skip(1).map(|cell| cell.split(' ').next().unwrap());
-    [(); 2]
-        .map(|()| cells.next().map(|text| (text, text.replace(',', "").parse().unwrap())).unwrap())
+    let cells = Vec::from_iter(line.split(" | ").map(|cell| cell.split(' ').next().unwrap()));
+    let columns = [1].into_iter().chain((1..=peers).map(|peer| 2 * peer));
+    columns.map(|at| (cells[at], cells[at].replace(',', "").parse().unwrap())).collect()
+}
+
+fn height(peers: &[&str]) -> usize {
+    30 + BAR * (1 + peers.len())
 }
 
 #[test]
@@ -36,15 +44,17 @@ fn the_readme_s_chart_shows_the_manual_s_figures() {
 <rect width="100%" height="100%" fill="#fff"/>
 <text x="16" y="24"><tspan font-weight="bold" fill="{OURS}">Tidegate</tspan> beside its peers. Shorter is better.</text>
 "##,
-        44 + ROWS.len() * ROW
+        44 + ROWS.iter().map(|row| height(row.3)).sum::<usize>()
     );
-    for (index, [title, peer, unit, row]) in ROWS.into_iter().enumerate() {
-        let (top, figures) = (38 + index * ROW, medians(row));
+    let mut top = 38;
+    for (title, unit, row, peers) in ROWS {
+        let figures = medians(row, peers.len());
+        let longest = figures.iter().map(|(_, value)| *value).fold(0.0, f64::max);
         writeln!(svg, r##"<path d="M16 {top}H484" stroke="#dde1e6"/>"##).unwrap();
         writeln!(svg, r#"<text x="16" y="{}">{title}</text>"#, top + 18).unwrap();
-        let bars = [(top + 25, OURS, "Tidegate"), (top + 42, PEER, peer)];
-        for ((y, colour, name), (text, value)) in bars.into_iter().zip(figures) {
-            let width = WIDTH * value / figures[0].1.max(figures[1].1);
+        let bars = [(OURS, "Tidegate")].into_iter().chain(peers.iter().map(|name| (PEER, *name)));
+        for (index, ((colour, name), (text, value))) in bars.zip(figures).enumerate() {
+            let (y, width) = (top + 25 + index * BAR, WIDTH * value / longest);
             let (amount, x, baseline) = (format!("{text} {unit}"), LEFT + width + 6.0, y + 11);
             writeln!(
                 svg,
@@ -54,6 +64,7 @@ fn the_readme_s_chart_shows_the_manual_s_figures() {
             )
             .unwrap();
         }
+        top += height(peers);
     }
     super::holds("speed.svg", &(svg + "</svg>\n"));
 }
