@@ -9,7 +9,7 @@ use sqlx::{
     QueryBuilder, Result, Row, Sqlite, SqliteConnection, Transaction, query, query_as, query_scalar,
 };
 
-use super::batch::{Batch, ROWS_IN_A_STATEMENT};
+use super::batch::Batch;
 use super::connection::time;
 use super::{Database, WriteLock};
 use crate::model::{ChangeMark, Event};
@@ -37,16 +37,15 @@ pub(super) async fn record(db: &mut SqliteConnection, event: &Event) -> Result<(
     batch.prepare().run(db).await
 }
 
+/// The events are numbered for one statement, so a large batch must be staged.
 pub(super) fn add(batch: &mut Batch, events: &[Event]) {
     let insert = "INSERT INTO audit (id, at, actor, action, app, present_app, rule_id, subject, \
                   before_json, after_json, sentence, words) \
                   SELECT (SELECT COALESCE(MAX(id), 0) FROM audit) + column1, column2, column3, \
                   column4, column5, column5, column6, column7, column8, column9, column10, \
                   column11 FROM ROWS";
-    for (index, event) in events.iter().enumerate() {
+    for (number, event) in (1..).zip(events) {
         let Event { at, actor, action, app, rule_id, subject, before, after } = event;
-        // Each statement counts on from the last id that the one before it stored.
-        let number = index % ROWS_IN_A_STATEMENT + 1;
         let (at, action, sentence) = (at.as_microsecond(), action.name(), event.sentence());
         let [before, after] = [before, after].map(|json| json.as_ref().map(Value::to_string));
         // Lowered here, since SQLite can only do that for ASCII.

@@ -4,7 +4,7 @@ use serde_json::Value;
 use sqlx::{QueryBuilder, Result, Sqlite, SqliteConnection};
 
 /// Well within SQLite's limit on a statement's parameters.
-pub(super) const ROWS_IN_A_STATEMENT: usize = 500;
+const ROWS_IN_A_STATEMENT: usize = 500;
 
 /// Rows, by the statement that takes them. Statements run in the order of their first rows.
 #[derive(Default)]
@@ -23,27 +23,50 @@ impl Batch {
         }
     }
 
+    pub fn is_large(&self) -> bool {
+        self.0.iter().any(|(_, rows)| rows.len() > ROWS_IN_A_STATEMENT)
+    }
+
+    /// Statements that carry their own rows.
     pub fn prepare(self) -> Statements {
         let mut statements = Vec::new();
         for (sql, rows) in &self.0 {
-            let (head, tail) = sql.split_once("ROWS").expect("a batch's statement takes ROWS");
-            for rows in rows.chunks(ROWS_IN_A_STATEMENT) {
-                let mut statement = QueryBuilder::new(format!("{head}("));
-                statement.push_values(rows, |mut values, row| {
-                    for value in row {
-                        match value {
-                            Value::Bool(flag) => values.push_bind(flag),
-                            Value::Number(number) => values.push_bind(number.as_i64()),
-                            text => values.push_bind(text.as_str()),
-                        };
-                    }
-                });
-                statement.push(") AS batch").push(tail);
-                statements.push(statement);
-            }
+            statements.extend(rows.chunks(ROWS_IN_A_STATEMENT).map(|rows| with_rows(sql, rows)));
         }
         Statements(statements)
     }
+
+    /// One statement for all of its rows, which wait in a temporary table of this connection.
+    /// Filling those tables locks nothing, and the transaction is that much shorter.
+    pub async fn stage(self, db: &mut SqliteConnection) -> Result<Statements> {
+        let mut statements = Vec::new();
+        for (number, (sql, rows)) in self.0.into_iter().enumerate() {
+            let table = format!("temp.batch{number}");
+            let mut fill = format!("CREATE TABLE {table} AS SELECT * FROM ROWS");
+            for rows in rows.chunks(ROWS_IN_A_STATEMENT) {
+                with_rows(&fill, rows).build().execute(&mut *db).await?;
+                fill = format!("INSERT INTO {table} SELECT * FROM ROWS");
+            }
+            statements.push(QueryBuilder::new(sql.replace("ROWS", &table)));
+        }
+        Ok(Statements(statements))
+    }
+}
+
+fn with_rows(sql: &str, rows: &[Vec<Value>]) -> QueryBuilder<Sqlite> {
+    let (head, tail) = sql.split_once("ROWS").expect("a batch's statement takes ROWS");
+    let mut statement = QueryBuilder::new(format!("{head}("));
+    statement.push_values(rows, |mut values, row| {
+        for value in row {
+            match value {
+                Value::Bool(flag) => values.push_bind(flag),
+                Value::Number(number) => values.push_bind(number.as_i64()),
+                text => values.push_bind(text.as_str()),
+            };
+        }
+    });
+    statement.push(") AS batch").push(tail);
+    statement
 }
 
 impl Statements {

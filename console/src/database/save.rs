@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 use sqlx::{Connection, Executor, Result, query};
 
-use super::batch::{Batch, ROWS_IN_A_STATEMENT};
+use super::batch::Batch;
 use super::{Database, WriteLock, audit};
 use crate::model::{App, Change, Event, MachineRecord, StoredRule, differences};
 
@@ -21,19 +21,21 @@ impl Database {
         machines: &[MachineRecord],
     ) -> Result<Option<i64>> {
         let Change { before, after, .. } = change;
-        let mut statements = change.rows(events, machines).prepare();
+        let batch = change.rows(events, machines);
         let applied = (before.applied != after.applied).then(|| json!(after.applied).to_string());
         let sql = "UPDATE apps SET switch = $1, applied = COALESCE($2, applied) WHERE name = $3";
         let update = query(sql).bind(json!(after.switch).as_str()).bind(applied).bind(&after.name);
 
-        let writer = self.write_lock().await;
-        let mut db = self.pool.acquire().await?;
-        // A large write's checkpoint comes after its lock, on a connection that is not reused.
-        let is_large = change.events.len() > ROWS_IN_A_STATEMENT;
-        if is_large {
+        let is_large = batch.is_large();
+        let (mut statements, writer, mut db) = if is_large {
+            // Its checkpoint comes after its lock. That setting and its tables go with the connection.
+            let mut db = self.pool.acquire().await?;
             db.close_on_drop();
             db.execute("PRAGMA wal_autocheckpoint = 0").await?;
-        }
+            (batch.stage(&mut db).await?, self.write_lock().await, db)
+        } else {
+            (batch.prepare(), self.write_lock().await, self.pool.acquire().await?)
+        };
         let mut tx = db.begin_with("BEGIN IMMEDIATE").await?;
         if audit::version(&mut tx, &before.name).await? != before.version {
             return tx.rollback().await.map(|()| None);
