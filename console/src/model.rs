@@ -11,10 +11,10 @@ mod rule;
 mod sample;
 pub(crate) mod secret;
 
-pub(crate) use self::account::{Access, Account, Kind, Role, Scope, Topic, Webhook};
+pub(crate) use self::account::{Access, Account, AppScope, Kind, Role, Topic, Webhook};
 pub(crate) use self::app::{AgentToken, App, MachineRecord, Marks, SavedBudget};
 pub(crate) use self::canary::{CanaryKey, CanaryRecord, Ending, Judged, Weight};
-pub(crate) use self::canary_limits::{CanaryLimits, Guard};
+pub(crate) use self::canary_limits::{CanaryLimits, GuardSettings};
 pub(crate) use self::change::{Change, differences};
 pub(crate) use self::event::{AuditAction, ChangeMark, Event};
 pub(crate) use self::rule::{Revision, StoredRule};

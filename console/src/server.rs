@@ -32,7 +32,7 @@ use crate::apps::Apps;
 use crate::apps::history::TrafficHistory;
 use crate::database::{Database, FileError};
 use crate::fleet;
-use crate::model::Scope;
+use crate::model::AppScope;
 use crate::web::body::{self, RequestError};
 use crate::web::client_ip::Transport;
 use crate::web::{api, pages, push};
@@ -138,7 +138,9 @@ async fn run(
     let Console { apps, history, .. } = console.clone();
     let stop_history = drained.clone().drop_guard();
     let history =
-        tokio::spawn(async move { history.run(|| apps.hubs(&Scope::default()), &drained).await });
+        tokio::spawn(
+            async move { history.run(|| apps.hubs(&AppScope::default()), &drained).await },
+        );
     stop.cancelled().await;
     server.finish_open_calls().await;
     server.close().await;

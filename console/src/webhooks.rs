@@ -17,7 +17,7 @@ pub(crate) use self::detector::Detector;
 use self::episodes::Episodes;
 use self::message::Message;
 use self::sender::{Attempt, Results, Sender};
-use crate::model::{App, AuditAction, Ending, Event, Scope, Topic, Webhook};
+use crate::model::{App, AppScope, AuditAction, Ending, Event, Topic, Webhook};
 
 #[derive(Default)]
 pub(crate) struct Webhooks {
@@ -34,7 +34,7 @@ pub(crate) struct WebhookView {
     /// The URL without its path, which may be a secret.
     pub origin: String,
     pub events: BTreeSet<Topic>,
-    pub apps: Scope,
+    pub apps: AppScope,
     pub author: String,
     #[schema(value_type = String, format = DateTime)]
     pub created_at: Timestamp,

@@ -29,7 +29,7 @@ pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::{Gate, LoadLimiter};
-pub(crate) use offer::{BuildContext, Denied, MatchedCall, Step, Verdict};
+pub(crate) use offer::{BuildContext, Denied, Intent, MatchedCall, Verdict};
 pub use offer::{Outcome, Remaining, Trouble};
 pub(crate) use rate::{RateLimiter, Reservation};
 
@@ -110,14 +110,14 @@ impl Limiter {
     }
 
     #[inline]
-    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict<Hold> {
+    pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Verdict<Hold> {
         Ok(match self {
-            Self::Rate(limiter) => limiter.offer(matched, step)?.map(Hold::DeferredCharge),
-            Self::Cluster(limiter) => limiter.offer(matched, step).map(|()| None)?,
-            Self::Concurrency(limiter) => limiter.offer(matched, step)?.map(Hold::InFlight),
-            Self::Load(limiter) => limiter.offer(matched.now, step).map(|()| None)?,
-            Self::Breaker(limiter) => limiter.offer(matched.now, step)?.map(Hold::ObservedCall),
-            Self::Hint(limiter) => limiter.offer(matched, step)?.map(Hold::PauseHook),
+            Self::Rate(limiter) => limiter.offer(matched, intent)?.map(Hold::DeferredCharge),
+            Self::Cluster(limiter) => limiter.offer(matched, intent).map(|()| None)?,
+            Self::Concurrency(limiter) => limiter.offer(matched, intent)?.map(Hold::InFlight),
+            Self::Load(limiter) => limiter.offer(matched.now, intent).map(|()| None)?,
+            Self::Breaker(limiter) => limiter.offer(matched.now, intent)?.map(Hold::ObservedCall),
+            Self::Hint(limiter) => limiter.offer(matched, intent)?.map(Hold::PauseHook),
             Self::Dependencies(limit) => dependencies::offer(limit, matched).map(|()| None)?,
         })
     }

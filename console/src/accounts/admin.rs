@@ -13,7 +13,7 @@ use crate::database::Database;
 use crate::model::AuditAction::{TokenCreate, TokenDelete, TokenUpdate, UserDelete, UserUpdate};
 use crate::model::error::{Error, Result};
 use crate::model::secret::{NewToken, digest, random_id, random_secret};
-use crate::model::{Access, Account, Event, Kind, Scope};
+use crate::model::{Access, Account, AppScope, Event, Kind};
 use crate::webhooks::Webhooks;
 
 /// Of users, and of API tokens.
@@ -96,7 +96,7 @@ impl Accounts {
     }
 
     /// Checks that `admin` may hand out these apps.
-    pub(super) fn check_grant(&self, admin: &User, apps: &Scope) -> Result<()> {
+    pub(super) fn check_grant(&self, admin: &User, apps: &AppScope) -> Result<()> {
         if apps.0.as_ref().is_some_and(|apps| apps.is_empty()) {
             return Err(Error::invalid("apps", "must name at least one app"));
         }

@@ -11,7 +11,7 @@ use super::admin::{Accounts, check_room};
 use super::sessions::User;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{random_id, random_secret};
-use crate::model::{AuditAction, Event, Scope, Topic, Webhook};
+use crate::model::{AppScope, AuditAction, Event, Topic, Webhook};
 use crate::webhooks::WebhookView;
 
 const MAX_WEBHOOKS: usize = 100;
@@ -22,7 +22,7 @@ pub(crate) struct NewWebhook<'a> {
     pub name: Option<&'a str>,
     pub url: &'a str,
     pub topics: BTreeSet<Topic>,
-    pub apps: Scope,
+    pub apps: AppScope,
 }
 
 impl Accounts {

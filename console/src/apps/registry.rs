@@ -13,7 +13,7 @@ use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::secret::NewToken;
-use crate::model::{App, AuditAction, Event, MachineRecord, Scope};
+use crate::model::{App, AppScope, AuditAction, Event, MachineRecord};
 use crate::webhooks::Webhooks;
 
 pub(crate) struct Apps {
@@ -63,7 +63,7 @@ impl Apps {
     }
 
     /// Those in `scope`, in name order.
-    pub fn hubs(&self, scope: &Scope) -> Vec<Hub> {
+    pub fn hubs(&self, scope: &AppScope) -> Vec<Hub> {
         let running = self.running.read();
         running.values().map(|(hub, _)| hub).filter(|hub| scope.has(hub.name())).cloned().collect()
     }

@@ -5,7 +5,7 @@ use sqlx::{Result, Row, SqliteConnection, query};
 
 use super::connection::time;
 use super::{Database, WriteLock};
-use crate::model::{Access, Account, Event, Kind, Role, Scope};
+use crate::model::{Access, Account, AppScope, Event, Kind, Role};
 
 const ADD_USER: &str = "INSERT INTO users (id, name, password_hash, role, limited, author, \
     created_at) VALUES ($1, $2, $3, $4, $5, $6, $7)";
@@ -76,12 +76,12 @@ impl WriteLock {
     ) -> Result<()> {
         let mut tx = self.begin_recording(event).await?;
         query(delete).bind(id).execute(&mut *tx).await?;
-        limit(&mut tx, id, &Scope::default()).await?;
+        limit(&mut tx, id, &AppScope::default()).await?;
         tx.commit().await
     }
 }
 
-pub(super) async fn limit(db: &mut SqliteConnection, holder: &str, to: &Scope) -> Result<()> {
+pub(super) async fn limit(db: &mut SqliteConnection, holder: &str, to: &AppScope) -> Result<()> {
     query("DELETE FROM grants WHERE holder = $1").bind(holder).execute(&mut *db).await?;
     for app in to.0.iter().flatten() {
         let insert = query("INSERT INTO grants (holder, app) VALUES ($1, $2)");
@@ -90,10 +90,10 @@ pub(super) async fn limit(db: &mut SqliteConnection, holder: &str, to: &Scope) -
     Ok(())
 }
 
-pub(super) fn scope(row: &SqliteRow) -> Result<Scope> {
+pub(super) fn scope(row: &SqliteRow) -> Result<AppScope> {
     let apps = row.try_get::<Option<&str>, _>("apps")?.unwrap_or_default();
     let apps = apps.split_terminator(',').map(str::to_owned);
-    Ok(Scope(row.try_get::<bool, _>("limited")?.then(|| apps.collect())))
+    Ok(AppScope(row.try_get::<bool, _>("limited")?.then(|| apps.collect())))
 }
 
 pub(super) fn account(row: &SqliteRow) -> Result<Account> {

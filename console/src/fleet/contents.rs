@@ -10,17 +10,17 @@ use tidegate_shared::rule::Rule;
 
 /// By rule id and token. An entry lives for as long as some machine holds its canary.
 #[derive(Default)]
-pub(super) struct Contents(Mutex<HashMap<(String, String), Weak<Content>>>);
+pub(super) struct Contents(Mutex<HashMap<(String, String), Weak<CanaryContent>>>);
 
 /// Filled in by the first who needs it, outside the lock that everyone else needs.
 #[derive(Default)]
-pub(super) struct Content {
+pub(super) struct CanaryContent {
     bytes: OnceLock<usize>,
     rule: OnceLock<Option<Rule>>,
 }
 
 impl Contents {
-    pub fn of(&self, id: &str, token: &str) -> Arc<Content> {
+    pub fn of(&self, id: &str, token: &str) -> Arc<CanaryContent> {
         let key = (id.to_owned(), token.to_owned());
         let mut known = self.0.lock();
         if let Some(content) = known.get(&key).and_then(Weak::upgrade) {
@@ -35,14 +35,14 @@ impl Contents {
     }
 
     /// For a new push, whose rule is parsed already.
-    pub fn add(&self, id: &str, token: &str, rule: &Rule) -> Arc<Content> {
+    pub fn add(&self, id: &str, token: &str, rule: &Rule) -> Arc<CanaryContent> {
         let content = self.of(id, token);
         content.rule.get_or_init(|| Some(rule.clone()));
         content
     }
 }
 
-impl Content {
+impl CanaryContent {
     pub fn bytes(&self, json: &Value) -> usize {
         *self.bytes.get_or_init(|| json.to_string().len())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidegate_shared::protocol::{self, BreakerReport, EndedCanary, Hello, Rejection};
 use tidegate_shared::rule::{Rule, check_name};
 
-use super::contents::{Content, Contents};
+use super::contents::{CanaryContent, Contents};
 use crate::model::{App, CanaryLimits};
 
 pub(super) const MAX_HELLO_BYTES: usize = 64 << 10;
@@ -43,7 +43,7 @@ pub(crate) struct HeldCanary {
     pub rule: Option<Rule>,
     pub limits: CanaryLimits,
     /// Keeps `rule` at hand for the next report.
-    pub(super) _content: Arc<Content>,
+    pub(super) _content: Arc<CanaryContent>,
 }
 
 impl Report {

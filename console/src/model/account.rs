@@ -21,13 +21,14 @@ pub(crate) enum Role {
 
 /// Some apps by name, or null for all of them, later ones included.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
-pub(crate) struct Scope(pub Option<BTreeSet<String>>);
+#[schema(as = Scope)]
+pub(crate) struct AppScope(pub Option<BTreeSet<String>>);
 
 /// What a user or an API token may do, and where.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, ToSchema)]
 pub(crate) struct Access {
     pub role: Role,
-    pub apps: Scope,
+    pub apps: AppScope,
 }
 
 /// A user or an API token, without its secret.
@@ -59,7 +60,7 @@ pub(crate) struct Webhook {
     /// Signs each delivery, so it cannot be stored hashed.
     pub secret: String,
     pub topics: BTreeSet<Topic>,
-    pub apps: Scope,
+    pub apps: AppScope,
     pub author: String,
     pub created_at: Timestamp,
 }
@@ -90,7 +91,7 @@ impl Role {
     }
 }
 
-impl Scope {
+impl AppScope {
     pub fn is_all(&self) -> bool {
         self.0.is_none()
     }
@@ -108,7 +109,7 @@ impl Scope {
     }
 }
 
-impl fmt::Display for Scope {
+impl fmt::Display for AppScope {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.0 {
             None => f.write_str("All apps"),
@@ -119,7 +120,7 @@ impl fmt::Display for Scope {
 }
 
 impl Access {
-    pub const FULL: Self = Self { role: Role::Admin, apps: Scope(None) };
+    pub const FULL: Self = Self { role: Role::Admin, apps: AppScope(None) };
 
     pub fn is_full(&self) -> bool {
         *self == Self::FULL

@@ -14,17 +14,18 @@ const MAX_TTL_MS: u64 = 30 * 86_400_000;
 pub(crate) struct CanaryLimits {
     /// Each agent ends the canary this long after it arrives.
     pub ttl_ms: Option<u64>,
-    pub guard: Option<Guard>,
+    pub guard: Option<GuardSettings>,
 }
 
 /// Ends a canary on a machine where, over the last 10 s, it refused too much of what it matched.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Guard {
+#[schema(as = Guard)]
+pub(crate) struct GuardSettings {
     /// It ends above this share.
     pub max_refused_percent: f64,
     /// It never ends on fewer calls than this; 100 by default.
-    #[serde(default = "Guard::default_min_calls")]
+    #[serde(default = "GuardSettings::default_min_calls")]
     pub min_calls: u64,
 }
 
@@ -49,19 +50,19 @@ impl CanaryLimits {
     }
 }
 
-impl Guard {
+impl GuardSettings {
     pub fn default_min_calls() -> u64 {
         100
     }
 }
 
-impl From<Guard> for CanaryGuard {
-    fn from(Guard { max_refused_percent, min_calls }: Guard) -> Self {
+impl From<GuardSettings> for CanaryGuard {
+    fn from(GuardSettings { max_refused_percent, min_calls }: GuardSettings) -> Self {
         Self { max_refused_percent, min_calls }
     }
 }
 
-impl From<CanaryGuard> for Guard {
+impl From<CanaryGuard> for GuardSettings {
     fn from(CanaryGuard { max_refused_percent, min_calls }: CanaryGuard) -> Self {
         Self { max_refused_percent, min_calls }
     }

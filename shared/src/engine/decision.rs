@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::index::{Candidates, TargetRef};
 use super::{Engine, Host, Permit, Remaining, Running};
 use crate::call::Call;
-use crate::limit::{Claim, Denied, Limiter, MatchedCall, Reservation, Step};
+use crate::limit::{Claim, Denied, Intent, Limiter, MatchedCall, Reservation};
 use crate::rule::Place;
 use crate::time::Nanos;
 
@@ -168,18 +168,18 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             (delays, asks) = (delays || rule.delays, asks || rule.asks);
         }
         // The check keeps one limit from spending on a call that another refuses.
-        let step = if limits > 1 || delays || asks {
-            self.check_blocking(Step::Check, |_| true)?;
-            Step::Take
+        let intent = if limits > 1 || delays || asks {
+            self.check_blocking(Intent::Check, |_| true)?;
+            Intent::Take
         } else {
-            Step::CheckAndTake
+            Intent::CheckAndTake
         };
         if delays {
             self.queue(WaitState::default(), permit)
         } else if asks {
             self.claim(WaitState::default(), permit)
         } else {
-            self.admit(step, permit).map(|()| None)
+            self.admit(intent, permit).map(|()| None)
         }
     }
 
@@ -215,7 +215,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             return Ok(found.wait(wait, state));
         }
         let is_plain = |limiter: &Limiter| limiter.queue().is_none() && limiter.cluster().is_none();
-        self.check_blocking(Step::Recheck, is_plain)?;
+        self.check_blocking(Intent::Recheck, is_plain)?;
         self.claim(state, permit)
     }
 
@@ -247,7 +247,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             }
             return Ok(found.wait(until - self.now, WaitState { asks_until: Some(until), ..state }));
         }
-        self.admit(Step::Take, permit)?;
+        self.admit(Intent::Take, permit)?;
         state.reservations.into_iter().for_each(Reservation::depart);
         state.claims.into_iter().for_each(Claim::keep);
         Ok(None)
@@ -256,12 +256,12 @@ impl<'e, 'c> Evaluation<'e, 'c> {
     /// Every rule that would refuse counts the call, and the first gives the action.
     fn check_blocking(
         &self,
-        step: Step,
+        intent: Intent,
         include: impl Fn(&Limiter) -> bool,
     ) -> Result<(), Refusal<'e>> {
         let refusals =
             (self.matches.iter().filter(|found| found.rule.blocks)).filter_map(|found| {
-                Some(found.refusal(self.call, self.check(found, step, &include).err()?))
+                Some(found.refusal(self.call, self.check(found, intent, &include).err()?))
             });
         let first = refusals.reduce(|first, other| Refusal {
             retry_after: first.retry_after.max(other.retry_after),
@@ -273,29 +273,29 @@ impl<'e, 'c> Evaluation<'e, 'c> {
     fn check(
         &self,
         found: &Match,
-        step: Step,
+        intent: Intent,
         include: impl Fn(&Limiter) -> bool,
     ) -> Result<(), Denied> {
         self.matched(found, |matched| {
             let limiters = found.rule.limiters.iter().filter(|limiter| include(limiter));
             let waits = limiters
-                .filter_map(|limiter| Some(limiter.offer(matched, step).err()?.retry_after));
+                .filter_map(|limiter| Some(limiter.offer(matched, intent).err()?.retry_after));
             waits.max().map_or(Ok(()), |retry_after| Err(Denied { retry_after }))
         })
     }
 
-    fn admit(&self, step: Step, permit: &mut Permit) -> Result<(), Refusal<'e>> {
+    fn admit(&self, intent: Intent, permit: &mut Permit) -> Result<(), Refusal<'e>> {
         let blocking = || self.matches.iter().filter(|found| found.rule.blocks);
         for (taken, found) in blocking().enumerate() {
-            if let Err(denied) = self.take(found, step, permit) {
+            if let Err(denied) = self.take(found, intent, permit) {
                 blocking().take(taken).for_each(|earlier| self.give_back(earlier, usize::MAX));
                 return Err(found.refusal(self.call, denied));
             }
         }
         for found in &self.matches {
             let mut monitor = || {
-                self.check(found, Step::Check, |_| true)
-                    .and_then(|()| self.take(found, Step::Take, permit))
+                self.check(found, Intent::Check, |_| true)
+                    .and_then(|()| self.take(found, Intent::Take, permit))
             };
             let objects = !found.rule.blocks && monitor().is_err();
             found.rule.count_passed(objects, self.call, found.place, permit);
@@ -307,10 +307,10 @@ impl<'e, 'c> Evaluation<'e, 'c> {
     }
 
     /// Takes all of one rule's limits or, after a lost race, none.
-    fn take(&self, found: &Match, step: Step, permit: &mut Permit) -> Result<(), Denied> {
+    fn take(&self, found: &Match, intent: Intent, permit: &mut Permit) -> Result<(), Denied> {
         let state = permit.holds.len();
         for (taken, limiter) in found.limiters_to_take().enumerate() {
-            match self.matched(found, |matched| limiter.offer(matched, step)) {
+            match self.matched(found, |matched| limiter.offer(matched, intent)) {
                 Ok(Some(hold)) => permit.holds.push(hold),
                 Ok(None) => {}
                 Err(denied) => {
@@ -332,7 +332,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
     /// Monitors still count what they would have refused, just as they would if they blocked.
     fn refuse(&self, refusal: Refusal<'e>) -> Refusal<'e> {
         for found in self.matches.iter().filter(|found| !found.rule.blocks) {
-            if self.check(found, Step::Check, |_| true).is_err() {
+            if self.check(found, Intent::Check, |_| true).is_err() {
                 found.rule.count_refused(Some((self.call, found.place)));
             }
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Denied, Outcome, Step, Verdict};
+use super::{Denied, Intent, Outcome, Verdict};
 use crate::protocol::BreakerState;
 use crate::rule::{Breaker, Percent};
 use crate::time::Nanos;
@@ -79,7 +79,7 @@ impl BreakerLimiter {
         Arc::new(Self { limit: limit.clone(), circuit })
     }
 
-    pub fn offer(self: &Arc<Self>, now: Nanos, step: Step) -> Verdict<ObservedCall> {
+    pub fn offer(self: &Arc<Self>, now: Nanos, intent: Intent) -> Verdict<ObservedCall> {
         let mut circuit = self.circuit.lock();
         self.catch_up(&mut circuit, now);
         let mut is_probe = false;
@@ -91,14 +91,14 @@ impl BreakerLimiter {
                 if recovery.probe_started.is_some_and(|started| now < started + self.open_for()) {
                     return Err(Denied::default());
                 }
-                is_probe = step.takes();
+                is_probe = intent.takes();
                 recovery.probe_started = is_probe.then_some(now);
             }
             State::Recovering(recovery) if recovery.debt >= recovery.phase => {
                 recovery.debt -= recovery.phase;
                 return Err(Denied::default());
             }
-            State::Recovering(recovery) if step.takes() => {
+            State::Recovering(recovery) if intent.takes() => {
                 recovery.debt += self.limit.phases.saturating_sub(recovery.phase);
             }
             State::Recovering(_) => {}
@@ -110,7 +110,7 @@ impl BreakerLimiter {
             is_probe,
             was_error: None,
         };
-        Ok(step.takes().then(observed))
+        Ok(intent.takes().then(observed))
     }
 
     pub fn state(&self, now: Nanos) -> BreakerState {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::per::{BudgetKey, KeyResolver};
 use super::table::{KeyHash, Spent, Table};
-use super::{BuildContext, Denied, Gauge, MatchedCall, Step, Verdict};
+use super::{BuildContext, Denied, Gauge, Intent, MatchedCall, Verdict};
 use crate::rule::{Concurrency, Scope};
 use crate::time::Nanos;
 
@@ -12,42 +12,42 @@ pub(crate) struct ConcurrencyLimiter {
     threshold: u64,
     watches: bool,
     resolver: KeyResolver,
-    counted: Arc<Counted>,
+    counts: Arc<InFlightCounts>,
 }
 
-enum Counted {
+enum InFlightCounts {
     One(Gauge),
     Many(Box<Table<u64>>),
 }
 
 /// One call's place. Dropping it gives the place back.
 pub(crate) struct InFlight {
-    counted: Arc<Counted>,
+    counts: Arc<InFlightCounts>,
     key: KeyHash,
 }
 
 impl ConcurrencyLimiter {
     pub fn new(limit: &Concurrency, earlier: Option<&Self>, context: &BuildContext) -> Self {
         let Concurrency { threshold, period_ms: _, ref per, ref watch } = *limit;
-        let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
+        let counts = earlier.map(|earlier| earlier.counts.clone()).unwrap_or_else(|| {
             Arc::new(match per {
-                Some(_) => Counted::Many(Box::new(Table::new(context.host))),
-                None => Counted::One(Gauge::default()),
+                Some(_) => InFlightCounts::Many(Box::new(Table::new(context.host))),
+                None => InFlightCounts::One(Gauge::default()),
             })
         });
-        let resolver = KeyResolver::new(per.as_ref(), counted.table(), Scope::Machine, context);
-        Self { threshold, watches: watch.is_some(), resolver, counted }
+        let resolver = KeyResolver::new(per.as_ref(), counts.table(), Scope::Machine, context);
+        Self { threshold, watches: watch.is_some(), resolver, counts }
     }
 
-    pub fn offer(&self, matched: &MatchedCall, step: Step) -> Verdict<InFlight> {
+    pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Verdict<InFlight> {
         let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
         let threshold = slot.threshold.unwrap_or(self.threshold);
-        if step.takes() && !self.watches {
+        if intent.takes() && !self.watches {
             return self.enter(slot, threshold, matched.now);
         }
-        let in_flight = match &*self.counted {
-            Counted::One(gauge) => gauge.get(),
-            Counted::Many(table) => table.if_tracked(slot.key, |count| *count).unwrap_or(0),
+        let in_flight = match &*self.counts {
+            InFlightCounts::One(gauge) => gauge.get(),
+            InFlightCounts::Many(table) => table.if_tracked(slot.key, |count| *count).unwrap_or(0),
         };
         if in_flight < threshold { Ok(None) } else { Err(Denied::default()) }
     }
@@ -57,32 +57,34 @@ impl ConcurrencyLimiter {
     }
 
     pub fn sweep(&self) {
-        if let Some(table) = self.counted.table() {
+        if let Some(table) = self.counts.table() {
             table.sweep(spent);
         }
     }
 
     pub fn overflowed(&self, now: Nanos) -> bool {
-        self.counted.table().is_some_and(|table| table.overflowed(now))
+        self.counts.table().is_some_and(|table| table.overflowed(now))
     }
 
     fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict<InFlight> {
-        let (entered, tracked) = match &*self.counted {
-            Counted::One(gauge) => (gauge.raise_below(ceiling), true),
-            Counted::Many(table) => table.with(slot.key, now, u64::default, spent, |count| {
-                let has_room = *count < ceiling;
-                *count += u64::from(has_room);
-                has_room
-            }),
+        let (entered, tracked) = match &*self.counts {
+            InFlightCounts::One(gauge) => (gauge.raise_below(ceiling), true),
+            InFlightCounts::Many(table) => {
+                table.with(slot.key, now, u64::default, spent, |count| {
+                    let has_room = *count < ceiling;
+                    *count += u64::from(has_room);
+                    has_room
+                })
+            }
         };
         if !entered {
             return Err(Denied::default());
         }
-        Ok(tracked.then(|| InFlight { counted: self.counted.clone(), key: slot.key }))
+        Ok(tracked.then(|| InFlight { counts: self.counts.clone(), key: slot.key }))
     }
 }
 
-impl Counted {
+impl InFlightCounts {
     fn table(&self) -> Option<&Table<u64>> {
         match self {
             Self::One(_) => None,
@@ -98,9 +100,11 @@ fn spent(count: &mut u64) -> Spent {
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        match &*self.counted {
-            Counted::One(gauge) => gauge.lower(1),
-            Counted::Many(table) => table.if_tracked(self.key, |count| *count -= 1).unwrap_or(()),
+        match &*self.counts {
+            InFlightCounts::One(gauge) => gauge.lower(1),
+            InFlightCounts::Many(table) => {
+                table.if_tracked(self.key, |count| *count -= 1).unwrap_or(())
+            }
         }
     }
 }

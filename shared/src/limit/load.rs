@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::host::{Reading, STALE_AFTER};
-use super::{BuildContext, Denied, Host, Step, Trouble};
+use super::{BuildContext, Denied, Host, Intent, Trouble};
 use crate::rule::{Cpu, Heap, Shed, Storage};
 use crate::time::Nanos;
 
@@ -51,12 +51,12 @@ impl LoadLimiter {
         limiter
     }
 
-    pub fn offer(&self, now: Nanos, step: Step) -> Result<(), Denied> {
+    pub fn offer(&self, now: Nanos, intent: Intent) -> Result<(), Denied> {
         let refuses = match self.refused_share.load(Relaxed) {
             0 => false,
             _ if self.is_stale(now) => false,
             u32::MAX => true,
-            _ if matches!(step, Step::Recheck | Step::Take) => false,
+            _ if matches!(intent, Intent::Recheck | Intent::Take) => false,
             share => self.lot.fetch_add(GOLDEN_STEP, Relaxed) < share,
         };
         if refuses { Err(Denied::default()) } else { Ok(()) }

@@ -17,7 +17,7 @@ pub(crate) struct MatchedCall<'a> {
 
 /// How far a limiter should go with a call.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(crate) enum Step {
+pub(crate) enum Intent {
     /// Say whether it would pass, and spend nothing.
     Check,
     /// The same for a call that has passed a check and then waited, so no lot is drawn again.
@@ -86,7 +86,7 @@ pub(crate) struct BuildContext<'a> {
     pub now: Nanos,
 }
 
-impl Step {
+impl Intent {
     pub(super) fn takes(self) -> bool {
         matches!(self, Self::Take | Self::CheckAndTake)
     }

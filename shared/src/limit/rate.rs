@@ -21,7 +21,7 @@ use warmup::Warmup;
 
 use super::per::{BudgetKey, KeyResolver};
 use super::table::{KeyedState, Spent};
-use super::{BuildContext, Denied, MatchedCall, Outcome, Remaining, Step, Verdict};
+use super::{BuildContext, Denied, Intent, MatchedCall, Outcome, Remaining, Verdict};
 use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
@@ -37,10 +37,10 @@ pub(crate) struct RateLimiter {
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
     resolver: KeyResolver,
-    counted: Arc<Counted>,
+    state: Arc<RateState>,
 }
 
-struct Counted {
+struct RateState {
     budgets: KeyedState<Budget>,
     warmup: Mutex<Warmup>,
     /// The limiter in force, which a refund through one from before an edit must open too.
@@ -59,27 +59,31 @@ impl RateLimiter {
         if let Some(earlier) = earlier {
             earlier.advance_all(context.now);
         }
-        let counted = earlier.map(|earlier| earlier.counted.clone()).unwrap_or_else(|| {
+        let state = earlier.map(|earlier| earlier.state.clone()).unwrap_or_else(|| {
             let budgets =
                 KeyedState::new(limit.per.is_some(), context.host, Budget::new(limit.algorithm));
-            Arc::new(Counted { budgets, warmup: Mutex::default(), latest: Mutex::default() })
+            Arc::new(RateState { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
         let resolver =
-            KeyResolver::new(limit.per.as_ref(), counted.budgets.table(), limit.scope, context);
+            KeyResolver::new(limit.per.as_ref(), state.budgets.table(), limit.scope, context);
         let limiter = Arc::new(Self {
             limit: limit.clone(),
             usual: Quota::new(limit, context.now),
             closing_cost: closing_cost(limit),
             closed_until: 0.into(),
             resolver,
-            counted,
+            state,
         });
-        *limiter.counted.latest.lock() = Arc::downgrade(&limiter);
+        *limiter.state.latest.lock() = Arc::downgrade(&limiter);
         limiter
     }
 
     #[inline]
-    pub fn offer(self: &Arc<Self>, matched: &MatchedCall, step: Step) -> Verdict<DeferredCharge> {
+    pub fn offer(
+        self: &Arc<Self>,
+        matched: &MatchedCall,
+        intent: Intent,
+    ) -> Verdict<DeferredCharge> {
         match self.closed_until.load(Relaxed) {
             FOR_EVER => return Err(Denied::default()),
             until if until > matched.now.0 => {
@@ -89,9 +93,9 @@ impl RateLimiter {
         }
         let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
         let cost = cost_of(&self.limit, matched);
-        let spends = step.takes() && self.spends_on_entry();
+        let spends = intent.takes() && self.spends_on_entry();
         self.acquire(slot, cost, spends, matched.now)?;
-        let spends_later = step.takes() && !spends && self.limit.watch.is_none();
+        let spends_later = intent.takes() && !spends && self.limit.watch.is_none();
         Ok(spends_later.then(|| DeferredCharge { limiter: self.clone(), slot, cost }))
     }
 
@@ -100,7 +104,7 @@ impl RateLimiter {
             let cost = cost_of(&self.limit, matched);
             self.with_budget(slot, matched.now, |budget, quota| {
                 budget.meter().refund(cost, quota);
-                let latest = self.counted.latest.lock().upgrade();
+                let latest = self.state.latest.lock().upgrade();
                 for limiter in [self].into_iter().chain(latest.as_deref()) {
                     limiter.closed_until.store(0, Relaxed);
                 }
@@ -127,13 +131,13 @@ impl RateLimiter {
     }
 
     pub(super) fn sweep(&self, now: Nanos) {
-        if let Some(table) = self.counted.budgets.table() {
+        if let Some(table) = self.state.budgets.table() {
             table.sweep(|budget| self.spent(budget, now));
         }
     }
 
     pub(super) fn overflowed(&self, now: Nanos) -> bool {
-        self.counted.budgets.table().is_some_and(|table| table.overflowed(now))
+        self.state.budgets.table().is_some_and(|table| table.overflowed(now))
     }
 
     #[inline]
@@ -157,7 +161,7 @@ impl RateLimiter {
     /// keeps it exact when several edits pass between two of its calls.
     fn advance_all(&self, now: Nanos) {
         if matches!(self.limit.algorithm, Algorithm::TokenBucket | Algorithm::Queue) {
-            self.counted.budgets.for_each(|_, budget| {
+            self.state.budgets.for_each(|_, budget| {
                 let quota = self.quota(budget.own_threshold(), now);
                 budget.meter().advance(&quota);
             });
@@ -185,7 +189,7 @@ impl RateLimiter {
         work: impl FnOnce(&mut Budget, &Quota) -> R,
     ) -> (R, bool) {
         let quota = self.quota(slot.threshold, now);
-        self.counted.budgets.with(
+        self.state.budgets.with(
             slot.key,
             now,
             || Budget::new(self.limit.algorithm),
@@ -208,14 +212,14 @@ impl RateLimiter {
             (quota.threshold, quota.capacity) = (threshold, self.limit.capacity(threshold));
         }
         if self.limit.warmup_ms > 0 {
-            quota.warmth = self.counted.warmup.lock().warmth(&self.limit, now);
+            quota.warmth = self.state.warmup.lock().warmth(&self.limit, now);
         }
         quota
     }
 
     fn warm(&self, cost: u64, now: Nanos) {
         if self.limit.warmup_ms > 0 {
-            self.counted.warmup.lock().note_load(&self.limit, cost, now);
+            self.state.warmup.lock().note_load(&self.limit, cost, now);
         }
     }
 }
@@ -265,8 +269,8 @@ pub(super) fn cost_of(limit: &Rate, matched: &MatchedCall) -> u64 {
 
 impl DeferredCharge {
     pub(crate) fn settle(&self, outcome: Outcome, now: Nanos) {
-        let counted = &self.limiter.limit.count_statuses;
-        if outcome.status.is_some_and(|status| counted.contains(&status.into())) {
+        let state = &self.limiter.limit.count_statuses;
+        if outcome.status.is_some_and(|status| state.contains(&status.into())) {
             self.limiter.charge(self.slot, self.cost, now);
         }
     }

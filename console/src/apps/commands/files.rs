@@ -10,7 +10,7 @@ use tidegate_shared::file::{FileRule, RulesFile};
 use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
 use tokio::sync::Mutex;
 
-use super::plan::{ApplyOptions, Plan, Step, Verb, fingerprint};
+use super::plan::{ApplyOptions, Plan, PlanItem, Verb, fingerprint};
 use super::{Deliveries, size};
 use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
@@ -154,7 +154,7 @@ fn update(stored: &mut StoredRule, entry: &FileRule, now: Timestamp) {
 /// mark of something deleted by hand lasts until a file that prunes lacks it too.
 fn marks<T: PartialEq + Serialize>(
     old: &BTreeMap<String, String>,
-    steps: &[Step<T>],
+    steps: &[PlanItem<T>],
     prune: bool,
 ) -> BTreeMap<String, String> {
     let mut marks = if prune { BTreeMap::new() } else { old.clone() };

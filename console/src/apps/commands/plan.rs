@@ -26,15 +26,15 @@ pub(crate) struct ApplyOptions {
 /// A step for every name in the file or the app, in name order.
 #[derive(Debug)]
 pub(crate) struct Plan {
-    pub rules: Vec<Step<FileRule>>,
-    pub behaviors: Vec<Step<Action>>,
+    pub rules: Vec<PlanItem<FileRule>>,
+    pub behaviors: Vec<PlanItem<Action>>,
     /// The same for two plans that make the same changes.
     pub token: String,
 }
 
 /// What happens to one rule or behaviour.
 #[derive(Debug, Serialize)]
-pub(crate) struct Step<T> {
+pub(crate) struct PlanItem<T> {
     pub name: String,
     pub verb: Verb,
     /// As the app has it.
@@ -109,7 +109,7 @@ impl Plan {
     }
 }
 
-impl<T: PartialEq + Serialize> Step<T> {
+impl<T: PartialEq + Serialize> PlanItem<T> {
     /// `marks` has the fingerprint of what a file last said of each name. Whatever else the app
     /// holds under a name, nothing included, is the work of a hand.
     fn new(
@@ -138,7 +138,7 @@ impl<T: PartialEq + Serialize> Step<T> {
     }
 }
 
-fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<Step<FileRule>> {
+fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<PlanItem<FileRule>> {
     let mut sides = BTreeMap::<&str, (Option<&StoredRule>, Option<&FileRule>)>::new();
     for stored in app.rules.values() {
         sides.entry(&stored.name).or_default().0 = Some(stored);
@@ -148,7 +148,7 @@ fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<Step<FileRule>> {
     }
     let steps = sides.into_iter().map(|(name, (stored, wanted))| {
         let before = stored.and_then(StoredRule::entry);
-        let mut step = Step::new(name, [before, wanted.cloned()], prune, &app.applied.rules);
+        let mut step = PlanItem::new(name, [before, wanted.cloned()], prune, &app.applied.rules);
         let Some(stored) = stored else { return step };
         let canaries = BTreeSet::from_iter(stored.open_canaries().map(|(key, _)| &key.machine));
         let only_enables =
@@ -166,18 +166,23 @@ fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<Step<FileRule>> {
         .collect()
 }
 
-fn behavior_steps(app: &App, file: &RulesFile, prune: bool, users: &[&Rule]) -> Vec<Step<Action>> {
+fn behavior_steps(
+    app: &App,
+    file: &RulesFile,
+    prune: bool,
+    users: &[&Rule],
+) -> Vec<PlanItem<Action>> {
     let used = BTreeSet::from_iter(users.iter().filter_map(|rule| rule.behavior()));
     let names = BTreeSet::from_iter(app.behaviors.keys().chain(file.behaviors.keys()));
     let step = |name: &String| {
         let sides = [app.behaviors.get(name).map(|it| &**it), file.behaviors.get(name)];
         let prune = prune && !used.contains(name.as_str());
-        Step::new(name, sides.map(Option::<&Action>::cloned), prune, &app.applied.behaviors)
+        PlanItem::new(name, sides.map(Option::<&Action>::cloned), prune, &app.applied.behaviors)
     };
     names.into_iter().map(step).collect()
 }
 
-fn check_behaviors(steps: &[Step<Action>], users: &[&Rule]) -> Result<()> {
+fn check_behaviors(steps: &[PlanItem<Action>], users: &[&Rule]) -> Result<()> {
     let actions: BTreeMap<&str, &Action> =
         steps.iter().filter_map(|step| Some((&*step.name, step.outcome()?))).collect();
     let problems = users.iter().filter_map(|rule| {
@@ -193,7 +198,7 @@ fn check_behaviors(steps: &[Step<Action>], users: &[&Rule]) -> Result<()> {
     Problems::of(problems.collect()).map_or(Ok(()), |problems| Err(problems.into()))
 }
 
-fn changes<T>(steps: &[Step<T>]) -> Vec<&Step<T>> {
+fn changes<T>(steps: &[PlanItem<T>]) -> Vec<&PlanItem<T>> {
     steps.iter().filter(|step| step.verb.changes()).collect()
 }
 

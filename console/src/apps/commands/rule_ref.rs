@@ -12,7 +12,7 @@ use crate::model::{CanaryKey, Ending, StoredRule};
 
 /// The result of a change to a rule.
 #[derive(Debug)]
-pub(crate) struct Outcome {
+pub(crate) struct RuleChange {
     /// The rule after the change or, if it was deleted, before.
     pub stored: Arc<StoredRule>,
     /// The answer of each machine that the change was for.
@@ -86,9 +86,9 @@ impl Edit {
         id: &str,
         machines: Option<BTreeSet<String>>,
         to_run: bool,
-    ) -> Result<Outcome> {
+    ) -> Result<RuleChange> {
         let committed = self.commit().await?;
         let delivery = committed.deliveries(machines, to_run.then_some(id).as_slice()).await;
-        Ok(Outcome { stored: committed.app.rule(id)?.clone(), delivery, canary: None })
+        Ok(RuleChange { stored: committed.app.rule(id)?.clone(), delivery, canary: None })
     }
 }

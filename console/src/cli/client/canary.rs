@@ -16,7 +16,7 @@ use super::http::{Client, Remote};
 use super::threshold;
 use crate::cli::input::load_file;
 use crate::cli::output::{Exit, Failure, Output, plain, read, warn};
-use crate::model::Guard;
+use crate::model::GuardSettings;
 
 #[derive(Args)]
 #[command(
@@ -118,9 +118,9 @@ impl Canary {
         Ok((stored.pop(), rule.to_json()))
     }
 
-    fn guard(&self) -> Option<Guard> {
-        let min_calls = self.guard_min_calls.unwrap_or_else(Guard::default_min_calls);
-        self.guard.map(|max_refused_percent| Guard { max_refused_percent, min_calls })
+    fn guard(&self) -> Option<GuardSettings> {
+        let min_calls = self.guard_min_calls.unwrap_or_else(GuardSettings::default_min_calls);
+        self.guard.map(|max_refused_percent| GuardSettings { max_refused_percent, min_calls })
     }
 
     fn in_words(&self, rule: &Value, answer: &Value) -> Result<String, Failure> {
@@ -132,9 +132,13 @@ impl Canary {
             format!("Canary: {}", sentence(rule)),
         ];
         lines.extend(self.ttl.map(|ms| format!("It ends after {}.", duration_in_words(ms))));
-        lines.extend(self.guard().map(|Guard { max_refused_percent: share, min_calls }| {
-            format!("It ends where it refuses over {share}% of {min_calls} or more calls in 10 s.")
-        }));
+        lines.extend(self.guard().map(
+            |GuardSettings { max_refused_percent: share, min_calls }| {
+                format!(
+                    "It ends where it refuses over {share}% of {min_calls} or more calls in 10 s."
+                )
+            },
+        ));
         Ok(Vec::from_iter(lines.iter().map(|line| plain(line))).join("\n"))
     }
 }

@@ -15,7 +15,7 @@ pub(super) const GREEDY_CLIENT: &str = "203.0.113.66";
 
 /// One kind of request, and how many of them each machine gets in a second.
 #[derive(Clone)]
-struct Stream {
+struct Load {
     per_second: f64,
     starts_after: Duration,
     method: Method,
@@ -27,7 +27,7 @@ struct Stream {
 pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<JoinSet<()>, Failure> {
     let http = http_client::builder(http_client::trusting(Vec::new())?);
     let http = http.timeout(Duration::from_secs(10)).build()?;
-    let shoppers = |per_second, method, path| Stream {
+    let shoppers = |per_second, method, path| Load {
         per_second,
         starts_after: Duration::ZERO,
         method,
@@ -40,9 +40,9 @@ pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<Joi
         shoppers(4.0, Method::GET, search),
         shoppers(8.0, Method::POST, || "/checkout".to_owned()),
         shoppers(2.0, Method::GET, reviews),
-        Stream { client: || GREEDY_CLIENT.to_owned(), ..shoppers(20.0, Method::GET, search) },
+        Load { client: || GREEDY_CLIENT.to_owned(), ..shoppers(20.0, Method::GET, search) },
         // So many addresses that no limit for each client would stop them.
-        Stream {
+        Load {
             starts_after: flood_after,
             client: || format!("192.0.2.{}", random_range(1..250)),
             ..shoppers(65.0, Method::GET, reviews)
@@ -52,7 +52,7 @@ pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<Joi
     Ok(proxies.iter().flat_map(flows).collect())
 }
 
-impl Stream {
+impl Load {
     /// Requests do not wait for each other, as those of real clients would not.
     async fn flow(self, http: Client, proxy: SocketAddr) {
         let mut due = Instant::now() + self.starts_after;

@@ -13,7 +13,7 @@ use super::shapes::Deleted;
 use crate::Console;
 use crate::accounts::Kind;
 use crate::model::secret::NewToken;
-use crate::model::{Access, Account, Role, Scope};
+use crate::model::{Access, Account, AppScope, Role};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -42,7 +42,7 @@ struct NewUser {
     password: String,
     role: Role,
     #[serde(default)]
-    apps: Scope,
+    apps: AppScope,
 }
 
 /// Add a user
@@ -63,7 +63,7 @@ struct NewAccess {
     role: Role,
     /// Without it the apps stay, so that a change of role never widens them. Null means all.
     #[serde(default, deserialize_with = "present")]
-    apps: Option<Scope>,
+    apps: Option<AppScope>,
 }
 
 async fn change(request: ApiRequest, kind: Kind, new: NewAccess) -> Result<Json<Account>> {
@@ -119,7 +119,7 @@ struct NewApiToken {
     name: String,
     role: Role,
     #[serde(default)]
-    apps: Scope,
+    apps: AppScope,
 }
 
 #[derive(Serialize, ToSchema)]

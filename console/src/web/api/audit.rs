@@ -19,7 +19,7 @@ pub(super) fn routes() -> OpenApiRouter<Console> {
 
 #[derive(Default, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct Wanted {
+struct AuditQuery {
     /// Words that must all occur in an event.
     q: Option<String>,
     rule_id: Option<String>,
@@ -45,44 +45,46 @@ struct NumberedEvent {
 }
 
 /// List an app's changes, newest first
-#[utoipa::path(get, path = "/apps/{app}/audit", params(Wanted),
+#[utoipa::path(get, path = "/apps/{app}/audit", params(AuditQuery),
     responses((status = OK, body = EventList)))]
-async fn list_app_events(WithQuery(request, wanted): WithQuery<Wanted>) -> Result<Json<EventList>> {
-    wanted.list(&request.console, Some(request.hub()?.name())).await
+async fn list_app_events(
+    WithQuery(request, query): WithQuery<AuditQuery>,
+) -> Result<Json<EventList>> {
+    query.list(&request.console, Some(request.hub()?.name())).await
 }
 
 /// List the changes to users, API tokens, webhooks and removed apps, newest first
-#[utoipa::path(get, path = "/audit", params(Wanted), responses((status = OK, body = EventList)))]
+#[utoipa::path(get, path = "/audit", params(AuditQuery), responses((status = OK, body = EventList)))]
 async fn list_account_events(
-    WithQuery(request, wanted): WithQuery<Wanted>,
+    WithQuery(request, query): WithQuery<AuditQuery>,
 ) -> Result<Json<EventList>> {
-    wanted.list(&request.console, None).await
+    query.list(&request.console, None).await
 }
 
-impl FromQuery for Wanted {
+impl FromQuery for AuditQuery {
     fn from_query(pairs: form_urlencoded::Parse) -> Result<Self> {
-        let mut wanted = Self::default();
+        let mut query = Self::default();
         for (name, value) in pairs {
             let refuse = |why| ApiError::invalid(&*name, why);
             match &*name {
-                "q" => wanted.q = Some(value.into()),
-                "rule_id" => wanted.rule_id = Some(value.into()),
+                "q" => query.q = Some(value.into()),
+                "rule_id" => query.rule_id = Some(value.into()),
                 "before" => {
                     let id = value.parse().ok();
-                    wanted.before = Some(id.ok_or_else(|| refuse("must be an event's id"))?);
+                    query.before = Some(id.ok_or_else(|| refuse("must be an event's id"))?);
                 }
                 "limit" => {
                     let limit = value.parse().ok().filter(|limit| (1..=1_000).contains(limit));
-                    wanted.limit = Some(limit.ok_or_else(|| refuse("must be from 1 to 1,000"))?);
+                    query.limit = Some(limit.ok_or_else(|| refuse("must be from 1 to 1,000"))?);
                 }
                 _ => return Err(unknown_parameter(&name)),
             }
         }
-        Ok(wanted)
+        Ok(query)
     }
 }
 
-impl Wanted {
+impl AuditQuery {
     async fn list(self, console: &Console, app: Option<&str>) -> Result<Json<EventList>> {
         let (rule_id, search) = (self.rule_id.as_deref(), self.q.as_deref().unwrap_or_default());
         let filter = EventFilter { app, rule_id, search, before: self.before };

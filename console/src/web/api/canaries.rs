@@ -14,7 +14,7 @@ use super::shapes::{Machines, Written};
 use crate::Console;
 use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, EndedCanary, LiveCanary, RuleView};
-use crate::model::{CanaryLimits, Guard};
+use crate::model::{CanaryLimits, GuardSettings};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -72,7 +72,7 @@ struct NewCanary {
     machines: Value,
     /// Each agent ends the canary this long after it arrives.
     ttl_ms: Option<u64>,
-    guard: Option<Guard>,
+    guard: Option<GuardSettings>,
 }
 
 /// Have chosen machines run another version of a rule

@@ -18,7 +18,7 @@ use super::error::{ApiError, Result};
 use super::extract::{WithQuery, whole_body};
 use super::shapes::Answers;
 use crate::Console;
-use crate::apps::commands::{self, ApplyOptions, Plan, Step, Verb};
+use crate::apps::commands::{self, ApplyOptions, Plan, PlanItem, Verb};
 use crate::blocking::FILES;
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
@@ -196,12 +196,13 @@ impl From<Plan> for FilePlan {
     }
 }
 
-fn steps<T: Serialize>(all: Vec<Step<T>>, in_words: fn(&T) -> String) -> Vec<FileStep> {
-    let is_news = |step: &Step<T>| {
+fn steps<T: Serialize>(all: Vec<PlanItem<T>>, in_words: fn(&T) -> String) -> Vec<FileStep> {
+    let is_news = |step: &PlanItem<T>| {
         step.verb != Verb::Same || !step.canaries.is_empty() || !step.machines.is_empty()
     };
     let shown = all.into_iter().filter(is_news).map(|step| {
-        let Step { name, verb, before, after, by_hand, canaries, ends_canaries, machines } = step;
+        let PlanItem { name, verb, before, after, by_hand, canaries, ends_canaries, machines } =
+            step;
         let sentence = after.as_ref().or(before.as_ref()).map(in_words).unwrap_or_default();
         let (before, after) = (json!(before), json!(after));
         FileStep { name, verb, sentence, before, after, by_hand, canaries, ends_canaries, machines }

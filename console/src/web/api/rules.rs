@@ -16,7 +16,7 @@ use super::window::Window;
 use crate::Console;
 use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
-use crate::model::{CanaryLimits, Guard};
+use crate::model::{CanaryLimits, GuardSettings};
 
 pub(super) fn routes() -> OpenApiRouter<Console> {
     OpenApiRouter::new()
@@ -55,7 +55,7 @@ struct NewRule {
     machines: Option<Value>,
     /// Each agent ends the canary this long after it arrives.
     ttl_ms: Option<u64>,
-    guard: Option<Guard>,
+    guard: Option<GuardSettings>,
 }
 
 /// Submit a new rule, or push it as a canary

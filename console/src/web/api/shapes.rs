@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::error::{ApiError, Result};
 use super::extract::parse;
-use crate::apps::commands::{Choice, Deliveries, Delivery, Outcome};
+use crate::apps::commands::{Choice, Deliveries, Delivery, RuleChange};
 use crate::model::StoredRule;
 
 /// A stored rule.
@@ -96,8 +96,8 @@ impl From<&StoredRule> for Stored {
     }
 }
 
-impl From<Outcome> for Written {
-    fn from(Outcome { stored, delivery, canary }: Outcome) -> Self {
+impl From<RuleChange> for Written {
+    fn from(RuleChange { stored, delivery, canary }: RuleChange) -> Self {
         Self { stored: Stored::from(&*stored), answers: delivery.into(), canary }
     }
 }

@@ -12,7 +12,7 @@ use utoipa_axum::routes;
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Deleted;
-use crate::model::{Scope, Topic};
+use crate::model::{AppScope, Topic};
 use crate::webhooks::WebhookView;
 use crate::{Console, accounts};
 
@@ -43,7 +43,7 @@ struct NewWebhook {
     /// By default, all.
     events: Option<BTreeSet<Topic>>,
     #[serde(default)]
-    apps: Scope,
+    apps: AppScope,
 }
 
 #[derive(Serialize, ToSchema)]

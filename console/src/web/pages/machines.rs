@@ -22,7 +22,7 @@ struct MachinesPage {
 
 /// In the query, since a machine's name may be anything, `..` too.
 #[derive(Deserialize)]
-pub struct Named {
+pub struct MachineQuery {
     name: String,
 }
 
@@ -67,7 +67,10 @@ pub async fn delete_token(request: PageRequest) -> Page {
     finish(&request, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
 }
 
-pub async fn ask_to_forget(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+pub async fn ask_to_forget(
+    request: PageRequest,
+    Query(MachineQuery { name }): Query<MachineQuery>,
+) -> Page {
     let machine = queries::machines(&request.hub()?).into_iter().find(|it| it.name == name);
     render(&Confirm {
         machines: states(&[machine.ok_or_else(|| Error::not_found("machine", &name))?]),
@@ -80,7 +83,10 @@ pub async fn ask_to_forget(request: PageRequest, Query(Named { name }): Query<Na
     })
 }
 
-pub async fn forget(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+pub async fn forget(
+    request: PageRequest,
+    Query(MachineQuery { name }): Query<MachineQuery>,
+) -> Page {
     let forgotten = commands::forget_machine(&request.hub()?, request.actor(), &name).await;
     finish(&request, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
 }

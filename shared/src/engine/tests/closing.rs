@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
-use crate::limit::{MatchedCall, Step};
+use crate::limit::{Intent, MatchedCall};
 
 #[derive(Debug, Clone)]
 enum Event {
@@ -83,7 +83,7 @@ fn a_refund_opens_a_limit_that_has_closed_even_after_an_edit() {
             let (running, now) = (bench.engine.rules()[0].clone(), bench.now);
             let place = &running.rule().targets[0].place;
             let matched = MatchedCall { call: &call.call(), place, now, is_broken: &|_| false };
-            assert!(running.limiters[0].offer(&matched, Step::Take).is_ok());
+            assert!(running.limiters[0].offer(&matched, Intent::Take).is_ok());
             bench.edit_limit(rate(1, options.clone()));
             assert_eq!(bench.admits(&call, 2), 0);
             running.limiters[0].give_back(&matched);

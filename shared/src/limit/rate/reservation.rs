@@ -55,7 +55,7 @@ impl RateLimiter {
         if quota.threshold == 0 {
             return Err(Denied::default());
         }
-        let left = self.counted.budgets.if_tracked(place.key, |budget| {
+        let left = self.state.budgets.if_tracked(place.key, |budget| {
             let queue = budget.queue()?;
             queue.advance(&quota);
             let left = quota.time_for(place.stretch.start.saturating_sub(queue.served));
@@ -74,7 +74,7 @@ impl RateLimiter {
 impl Reservation {
     /// Whether this is a place in `limiter`'s queue, before or after an edit.
     pub fn is_in(&self, limiter: &RateLimiter) -> bool {
-        Arc::ptr_eq(&self.limiter.counted, &limiter.counted)
+        Arc::ptr_eq(&self.limiter.state, &limiter.state)
     }
 
     /// Leaves the queue for the service, so the place stays spent.
@@ -85,7 +85,7 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.limiter.counted.budgets.if_tracked(self.key, |budget| {
+        self.limiter.state.budgets.if_tracked(self.key, |budget| {
             let queue = budget.queue()?;
             queue.waiting -= 1;
             (!self.departed).then(|| queue.vacate(self.stretch.clone()))

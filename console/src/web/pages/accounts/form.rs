@@ -3,7 +3,7 @@
 use axum::http::StatusCode;
 
 use crate::model::error::{Error, Result};
-use crate::model::{Access, Role, Scope};
+use crate::model::{Access, AppScope, Role};
 use crate::web::pages::layout::Failure;
 use crate::web::pages::rule_form::FormInput;
 use crate::web::pages::session::PageRequest;
@@ -56,9 +56,9 @@ impl AccountForm {
     }
 
     /// Ticking no app never means all.
-    pub fn scope(&self) -> Scope {
+    pub fn scope(&self) -> AppScope {
         let ticked = || self.get("apps").lines().map(str::to_owned).collect();
-        Scope((self.get("reach") != "all").then(ticked))
+        AppScope((self.get("reach") != "all").then(ticked))
     }
 
     pub fn access(&self) -> Result<Access> {

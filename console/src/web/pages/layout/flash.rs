@@ -82,9 +82,9 @@ impl Flash {
 
 /// Flashes that wait for their page to load.
 #[derive(Clone, Default)]
-pub struct Flashes(Arc<Mutex<VecDeque<Waiting>>>);
+pub struct Flashes(Arc<Mutex<VecDeque<UnreadFlash>>>);
 
-struct Waiting {
+struct UnreadFlash {
     /// The session's key, and the page's path.
     recipient: (String, String),
     since: Instant,
@@ -98,7 +98,7 @@ impl Flashes {
         if waiting.len() >= MAX_WAITING {
             waiting.pop_front();
         }
-        waiting.push_back(Waiting { recipient, since: Instant::now(), flash });
+        waiting.push_back(UnreadFlash { recipient, since: Instant::now(), flash });
     }
 
     pub fn take(&self, session: &str, path: &str) -> Option<Flash> {

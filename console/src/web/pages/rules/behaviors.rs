@@ -39,7 +39,7 @@ struct EditorPage {
 
 /// In the query, since a name may hold any character. Empty for a new behaviour.
 #[derive(Deserialize)]
-pub struct Named {
+pub struct BehaviorQuery {
     #[serde(default)]
     name: String,
 }
@@ -54,7 +54,10 @@ pub async fn list(request: PageRequest) -> Page {
     render(&BehaviorsPage { frame, behaviors, pager })
 }
 
-pub async fn open(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+pub async fn open(
+    request: PageRequest,
+    Query(BehaviorQuery { name }): Query<BehaviorQuery>,
+) -> Page {
     let action = match name.as_str() {
         "" => Action::from_json(&serde_json::json!({"kind": "json"})).unwrap_or_default(),
         name => queries::behavior(&request.hub()?, name)?.action,
@@ -63,7 +66,7 @@ pub async fn open(request: PageRequest, Query(Named { name }): Query<Named>) -> 
     render(&EditorPage::new(&request, &name, form)?)
 }
 
-pub async fn post(request: PageRequest, Query(named): Query<Named>, body: Bytes) -> Page {
+pub async fn post(request: PageRequest, Query(named): Query<BehaviorQuery>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (command, was_checked) = (input.take("do"), !input.take("checked").is_empty());
     let edited = named.name;
@@ -94,7 +97,10 @@ pub async fn post(request: PageRequest, Query(named): Query<Named>, body: Bytes)
     }
 }
 
-pub async fn ask_to_delete(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+pub async fn ask_to_delete(
+    request: PageRequest,
+    Query(BehaviorQuery { name }): Query<BehaviorQuery>,
+) -> Page {
     let behavior = queries::behavior(&request.hub()?, &name)?;
     if !behavior.used_by.is_empty() {
         let why =
@@ -110,7 +116,10 @@ pub async fn ask_to_delete(request: PageRequest, Query(Named { name }): Query<Na
     })
 }
 
-pub async fn delete(request: PageRequest, Query(Named { name }): Query<Named>) -> Page {
+pub async fn delete(
+    request: PageRequest,
+    Query(BehaviorQuery { name }): Query<BehaviorQuery>,
+) -> Page {
     let deleted = commands::delete_behavior(&request.hub()?, request.actor(), &name).await;
     let flash = deleted.map(|answers| Flash::delivered(format!("Deleted “{name}”."), answers));
     request.conclude(&Tab::Behaviors.url(&request.app), flash)

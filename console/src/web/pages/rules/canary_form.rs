@@ -7,7 +7,7 @@ use serde_json::json;
 use super::selector::{Flaw, Selector};
 use crate::apps::queries::{LiveCanary, MachineView, Search};
 use crate::fleet::Hub;
-use crate::model::{CanaryLimits, Guard};
+use crate::model::{CanaryLimits, GuardSettings};
 use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
 
 /// A fleet of this size is listed whole, with no search.
@@ -108,9 +108,9 @@ impl CanaryForm {
         let guard = match (read(&PERCENT)?.as_f64(), read(&CALLS)?.as_u64()) {
             (None, None) => None,
             (None, Some(_)) => return Err(flaw(&PERCENT, "is required for a guard")),
-            (Some(max_refused_percent), calls) => Some(Guard {
+            (Some(max_refused_percent), calls) => Some(GuardSettings {
                 max_refused_percent,
-                min_calls: calls.unwrap_or_else(Guard::default_min_calls),
+                min_calls: calls.unwrap_or_else(GuardSettings::default_min_calls),
             }),
         };
         let limits = CanaryLimits { ttl_ms: read(&TTL)?.as_u64(), guard };

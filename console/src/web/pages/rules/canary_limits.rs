@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Timestamp};
 use tidegate_shared::rule::{duration_in_words, with_commas};
 
 use crate::apps::queries::{EndedCanary, LiveCanary, RuleView};
-use crate::model::{Ending, Guard, Judged};
+use crate::model::{Ending, GuardSettings, Judged};
 use crate::web::pages::layout::{count, names};
 
 /// "10 minutes, with about 4 minutes left".
@@ -21,7 +21,7 @@ pub fn time_limit(canary: &LiveCanary) -> Option<String> {
 }
 
 /// "more than 20% of at least 100 calls in 10 seconds".
-pub fn excess(guard: &Guard) -> String {
+pub fn excess(guard: &GuardSettings) -> String {
     let calls = count(guard.min_calls as usize, "call");
     format!("more than {}% of at least {calls} in 10 seconds", guard.max_refused_percent)
 }

@@ -11,12 +11,12 @@ use crate::web::pages::layout::{Failure, Page};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct DownloadQuery {
     format: Option<String>,
 }
 
-pub async fn download(request: PageRequest, Query(wanted): Query<Wanted>) -> Page {
-    let extension = wanted.format.as_deref().unwrap_or("yaml");
+pub async fn download(request: PageRequest, Query(query): Query<DownloadQuery>) -> Page {
+    let extension = query.format.as_deref().unwrap_or("yaml");
     let (format, content_type) = match extension {
         "yaml" => (Format::Yaml, "application/yaml"),
         "json" => (Format::Json, "application/json"),

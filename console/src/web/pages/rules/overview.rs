@@ -55,7 +55,7 @@ type Revised = (Revision, Option<Difference>);
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Shown {
+pub struct OverviewQuery {
     /// The revision that an open page shows, which spares the database a query every second.
     revision: Option<String>,
     /// Present if the selector in the next two fields was sent back.
@@ -72,7 +72,7 @@ pub async fn list(request: PageRequest) -> Page {
     render(&RulesPage { frame, app: queries::app(&hub), rules, pager })
 }
 
-pub async fn show(request: PageRequest, Query(shown): Query<Shown>) -> Page {
+pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> Page {
     let hub = request.hub()?;
     let view = queries::rule(&hub, &request.id)?;
     let frame = request.frame(Tab::Rules);

@@ -13,7 +13,7 @@ use crate::web::pages::session::PageRequest;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Wanted {
+pub struct RollbackQuery {
     to: String,
     /// The current revision, as the user saw it.
     revision: String,
@@ -24,9 +24,9 @@ pub fn url(app: &str, id: &str, to: &str, current: &str) -> String {
     format!("{}/rollback?to={to}&revision={current}", rule_url(app, id))
 }
 
-pub async fn ask(request: PageRequest, Query(wanted): Query<Wanted>) -> Page {
+pub async fn ask(request: PageRequest, Query(query): Query<RollbackQuery>) -> Page {
     let hub = request.hub()?;
-    let old = queries::revision(&hub, &request.console.database, &request.id, &wanted.to).await?;
+    let old = queries::revision(&hub, &request.console.database, &request.id, &query.to).await?;
     let stored = queries::stored_rule(&hub, &request.id).ok();
     let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
     let (verb, effect) = match &stored {
@@ -50,7 +50,10 @@ pub async fn ask(request: PageRequest, Query(wanted): Query<Wanted>) -> Page {
     })
 }
 
-pub async fn act(request: PageRequest, Query(Wanted { to, revision }): Query<Wanted>) -> Page {
+pub async fn act(
+    request: PageRequest,
+    Query(RollbackQuery { to, revision }): Query<RollbackQuery>,
+) -> Page {
     let (hub, database, id) = (request.hub()?, &request.console.database, &request.id);
     let outcome =
         commands::roll_back(&hub, database, request.actor(), id, &to, Some(&revision)).await;

@@ -27,7 +27,7 @@ pub struct Selector {
 pub type Flaw = (&'static str, String);
 
 #[derive(Serialize, Deserialize)]
-struct Shown {
+struct ShownSelection {
     selector: Selector,
     machines: BTreeSet<String>,
 }
@@ -63,12 +63,12 @@ impl Selector {
 
     /// The value of the hidden field `shown`, on a page that says this means `machines`.
     pub fn pin(&self, machines: &BTreeSet<String>) -> String {
-        json!(Shown { selector: self.clone(), machines: machines.clone() }).to_string()
+        json!(ShownSelection { selector: self.clone(), machines: machines.clone() }).to_string()
     }
 
     /// The machines that a page showed, if it was for this very selector.
     pub fn pinned(&self, shown: &str) -> Option<BTreeSet<String>> {
-        let shown: Shown = serde_json::from_str(shown).ok()?;
+        let shown: ShownSelection = serde_json::from_str(shown).ok()?;
         (shown.selector == *self).then_some(shown.machines)
     }
 }

@@ -20,7 +20,7 @@ const SHOWN_MISSES: usize = 200;
 #[template(path = "tester.html")]
 struct TesterPage {
     frame: Frame,
-    typed: Typed,
+    typed: TesterForm,
     /// Those that are online.
     machines: Vec<String>,
     faults: Vec<Problem>,
@@ -30,7 +30,7 @@ struct TesterPage {
 /// The form's fields, named as in a call's JSON. It is posted, since headers can be secrets.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Typed {
+pub struct TesterForm {
     #[serde(rename = "type")]
     kind: String,
     verb: String,
@@ -46,18 +46,18 @@ pub struct Typed {
     machine: String,
 }
 
-pub async fn open(request: PageRequest, Query(typed): Query<Typed>) -> Page {
+pub async fn open(request: PageRequest, Query(typed): Query<TesterForm>) -> Page {
     show(&request, typed, None)
 }
 
-pub async fn explain(request: PageRequest, Form(typed): Form<Typed>) -> Page {
+pub async fn explain(request: PageRequest, Form(typed): Form<TesterForm>) -> Page {
     let machine = Some(typed.machine.as_str()).filter(|name| !name.is_empty());
     let (hub, database) = (request.hub(), &request.console.database);
     let outcome = async { queries::explain(&hub?, database, &typed.call()?, machine).await }.await;
     show(&request, typed, Some(outcome))
 }
 
-fn show(request: &PageRequest, typed: Typed, outcome: Option<Result<Explanation>>) -> Page {
+fn show(request: &PageRequest, typed: TesterForm, outcome: Option<Result<Explanation>>) -> Page {
     let (status, faults, mut explanation) = match outcome.transpose() {
         Ok(explanation) => (StatusCode::OK, Vec::new(), explanation),
         Err(Error::Invalid(it)) => (StatusCode::UNPROCESSABLE_ENTITY, it.all().to_vec(), None),
@@ -74,7 +74,7 @@ fn show(request: &PageRequest, typed: Typed, outcome: Option<Result<Explanation>
     render_as(status, &TesterPage { frame, typed, machines, faults, explanation })
 }
 
-impl Typed {
+impl TesterForm {
     fn is_web(&self) -> bool {
         self.kind != "method"
     }

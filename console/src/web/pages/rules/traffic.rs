@@ -29,11 +29,11 @@ pub struct RuleTraffic {
 pub struct SideBySide {
     comparison: Comparison,
     /// Each with its title.
-    tables: Vec<(&'static str, Vec<Measure>)>,
+    tables: Vec<(&'static str, Vec<BarPair>)>,
 }
 
 /// One figure for the canary and one for the rest, each in words and as the length of a bar.
-struct Measure {
+struct BarPair {
     label: &'static str,
     sides: [(String, f64); 2],
     longest: f64,
@@ -95,11 +95,11 @@ impl SideBySide {
     }
 }
 
-fn measures(samples: [Sample; 2]) -> Vec<Measure> {
+fn measures(samples: [Sample; 2]) -> Vec<BarPair> {
     let measure = |label, read: &dyn Fn(&Sample) -> Option<f64>, show: fn(f64) -> String| {
         let values = samples.each_ref().map(read);
         let sides = values.map(|it| (it.map_or("no calls".to_owned(), show), it.unwrap_or(0.0)));
-        Measure { label, sides, longest: values.into_iter().flatten().fold(1.0, f64::max) }
+        BarPair { label, sides, longest: values.into_iter().flatten().fold(1.0, f64::max) }
     };
     let share = |part: u64, of: &Sample| (calls(of) > 0.0).then(|| part as f64 * 100.0 / calls(of));
     let mut measures = vec![

@@ -19,7 +19,7 @@ use crate::web::pages::layout::{Failure, query_value};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Deserialize)]
-pub struct Wanted {
+pub struct ChartsQuery {
     rule: Option<String>,
     machine: Option<String>,
     /// Seconds, in place of `from` and `to`. The browser's clock may be wrong.
@@ -35,11 +35,11 @@ pub fn url(app: &str, TrafficScope { rule, machine }: TrafficScope) -> String {
     format!("/apps/{app}/charts?{}", String::from_iter(pairs))
 }
 
-pub async fn data(request: PageRequest, wanted: Query<Wanted>) -> Result<Json<Board>, Failure> {
-    let scope = TrafficScope { rule: wanted.rule.as_deref(), machine: wanted.machine.as_deref() };
-    let range = match wanted.last {
+pub async fn data(request: PageRequest, query: Query<ChartsQuery>) -> Result<Json<Board>, Failure> {
+    let scope = TrafficScope { rule: query.rule.as_deref(), machine: query.machine.as_deref() };
+    let range = match query.last {
         Some(seconds) => TimeRange::last(seconds),
-        None => TimeRange::parse(wanted.from.as_deref(), wanted.to.as_deref())?,
+        None => TimeRange::parse(query.from.as_deref(), query.to.as_deref())?,
     };
     let (hub, database) = (request.hub()?, &request.console.database);
     let moments = queries::moments(&hub, &request.console.history, scope, range).await?;

@@ -56,7 +56,7 @@ impl HtmlSafe for List {}
 
 /// In the query, since a machine's name may be anything, `..` too.
 #[derive(Deserialize)]
-pub struct Named {
+pub struct MachineQuery {
     name: String,
     rule: Option<String>,
 }
@@ -68,7 +68,10 @@ pub async fn of_app(request: PageRequest) -> Page {
     render(&TrafficPage { frame, app: queries::app(&hub), charts_url, lists })
 }
 
-pub async fn of_machine(request: PageRequest, Query(Named { name, rule }): Query<Named>) -> Page {
+pub async fn of_machine(
+    request: PageRequest,
+    Query(MachineQuery { name, rule }): Query<MachineQuery>,
+) -> Page {
     let hub = request.hub()?;
     let mut named = queries::machines(&hub);
     named.retain(|machine| machine.name == name);

@@ -4,7 +4,7 @@ use tidegate_shared::file::FileRule;
 use tidegate_shared::rule::{Action, Mode, with_commas};
 
 use super::submission::Submission;
-use crate::apps::commands::{Plan, Step, Verb};
+use crate::apps::commands::{Plan, PlanItem, Verb};
 use crate::web::pages::layout::{Badge, Pager, Tone, count, is_past, names, with_parameter};
 use crate::web::pages::rule_form::Difference;
 use crate::web::pages::rules::behaviors;
@@ -99,7 +99,7 @@ pub fn outcome(plan: &Plan, left_out: usize) -> String {
     }
 }
 
-impl<T: Reviewable> Listed for Step<T> {
+impl<T: Reviewable> Listed for PlanItem<T> {
     fn rank(&self) -> (bool, Option<usize>) {
         (!self.by_hand, VERBS.iter().position(|(verb, ..)| *verb == self.verb))
     }

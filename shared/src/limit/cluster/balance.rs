@@ -23,7 +23,7 @@ const MOST_WAITING: u64 = 100;
 pub(super) const URGENT: Nanos = Nanos(1);
 
 #[derive(Default)]
-pub(super) struct Account {
+pub(super) struct Balance {
     pub size: BudgetSize,
     /// The cost of the calls that wait for the keeper.
     pub awaited: u64,
@@ -112,8 +112,8 @@ pub(super) enum Receipt {
     Loan { price: f64, stamps: [u64; 2] },
 }
 
-impl Account {
-    /// An account for another pool of the same limit, which starts from what this one has counted.
+impl Balance {
+    /// A balance for another pool of the same limit, which starts from what this one has counted.
     pub fn successor(&self) -> Self {
         let (told, guessed) = (self.told.clone(), self.told.clone());
         Self { size: self.size, told, guessed, must_recall: true, ..Self::default() }

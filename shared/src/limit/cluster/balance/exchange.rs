@@ -1,10 +1,10 @@
-//! What an account asks of the keeper, and what it makes of the answer.
+//! What a balance asks of the keeper, and what it makes of the answer.
 
 use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use super::{Account, PoolView, Shortage, WARM_FOR};
+use super::{Balance, PoolView, Shortage, WARM_FOR};
 use crate::limit::cluster::leases::{Lease, Leases};
 use crate::protocol::cluster::{Ask, Grant, KeyDigest, PoolAlgorithm};
 use crate::tally::Tally;
@@ -24,7 +24,7 @@ const FEW_PERMITS: f64 = 100.0;
 /// While a budget is short, all machines together ask about this often in a period.
 const POLLS: f64 = 200.0;
 
-impl Account {
+impl Balance {
     pub fn ask(&mut self, leaves: bool, at: &PoolView) -> Ask {
         let demand = std::mem::take(&mut self.demand.fresh);
         let passed = (at.now - self.demand.reported_at).as_millis();
@@ -116,7 +116,7 @@ impl Account {
         self.must_recall = true;
     }
 
-    /// Whether a keeper that has just come back needs to hear from this account.
+    /// Whether a keeper that has just come back needs to hear from this balance.
     pub fn has_news(&self) -> bool {
         let recalls = self.must_recall && !self.told.0.is_empty();
         let owes = self.saved.is_some() || !self.owed.0.is_empty();
