@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::accounts::{add_token, add_user, call, column};
+use crate::support::accounts::{add_token, add_user, call, column, post_with_late_body};
 use crate::support::shop::Shop;
 use crate::support::visitor::Visitor;
 use crate::support::{PASSWORD, text, tidegate};
@@ -182,7 +182,6 @@ async fn the_command_line_resets_a_password_while_the_console_runs() {
 
 #[tokio::test]
 async fn a_request_whose_body_comes_after_a_revocation_is_refused() {
-    use tokio::io::{AsyncReadExt, AsyncWriteExt};
     let shop = Shop::start().await;
     let token = add_token(&shop, "admin", ALL).await;
     let ana = add_user(&shop, "ana", "admin", ALL).await;
@@ -191,20 +190,8 @@ async fn a_request_whose_body_comes_after_a_revocation_is_refused() {
         ("/api/v1/apps", bearer, r#"{"name": "late"}"#, format!("/tokens/{}", text(&token["id"]))),
         ("/", format!("Cookie: {}", ana.cookie), "name=late", "/users/ana".to_owned()),
     ] {
-        let mut socket = tokio::net::TcpStream::connect(shop.address()).await.unwrap();
-        let head = format!(
-            "POST {path} HTTP/1.1\r\nHost: {}\r\n{login}\r\nExpect: 100-continue\r\nConnection: close\r\n\
-             Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n\r\n",
-            shop.address(),
-            body.len()
-        );
-        socket.write_all(head.as_bytes()).await.unwrap();
-        let mut interim = [0; 12];
-        socket.read_exact(&mut interim).await.unwrap();
-        assert_eq!(&interim, b"HTTP/1.1 100");
-        shop.delete(&account).await.ok();
-        socket.write_all(body.as_bytes()).await.unwrap();
-        socket.read_to_end(&mut Vec::new()).await.unwrap();
+        post_with_late_body(&shop, path, &login, body, async { shop.delete(&account).await.ok() })
+            .await;
         assert_eq!(shop.get("/apps/late").await.status, 404, "{path}");
     }
 }

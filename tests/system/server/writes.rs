@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::support::TestApp;
-use crate::support::accounts::{add_token, call};
+use crate::support::accounts::{add_token, call, post_with_late_body};
 use crate::support::shop::{Shop, blocking, named, path};
+use crate::support::{TestApp, text};
 
 #[tokio::test]
 async fn a_console_whose_memory_is_stale_changes_nothing_and_then_catches_up() {
@@ -69,5 +69,20 @@ async fn an_apply_that_outlasts_its_app_writes_nothing_to_a_new_one_of_that_name
         shop.add_app("shop").await;
     };
     tokio::join!(call(&shop, &token, "POST /apps/shop/apply", file), replace);
+    assert_eq!(shop.get("/apps/shop/rules").await.ok()["rules"], json!([]));
+}
+
+#[tokio::test]
+async fn a_file_that_arrives_after_its_app_was_replaced_is_refused() {
+    let shop = Shop::start().await;
+    let token = add_token(&shop, "operator", &json!(["shop"])).await;
+    let login = format!("Authorization: Bearer {}", text(&token["token"]));
+    let file = json!({"version": 1, "rules": [{"rule": blocking("place")}]}).to_string();
+    let replace = async {
+        shop.delete("/apps/shop").await.ok();
+        shop.add_app("shop").await;
+    };
+    let path = "/api/v1/apps/shop/apply";
+    assert_eq!(post_with_late_body(&shop, path, &login, &file, replace).await, 403);
     assert_eq!(shop.get("/apps/shop/rules").await.ok()["rules"], json!([]));
 }

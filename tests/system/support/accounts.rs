@@ -1,6 +1,8 @@
 //! Users and API tokens other than the first admin's.
 
 use serde_json::{Value, json};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use super::visitor::Visitor;
 use super::{Answer, PASSWORD, TestApp, client, text};
@@ -22,6 +24,33 @@ pub async fn call(app: &TestApp, token: &Value, route: &str, body: Value) -> Ans
     let (method, path) = route.split_once(' ').unwrap();
     let request = client().request(method.parse().unwrap(), format!("{}/api/v1{path}", app.url));
     Answer::to(request.bearer_auth(text(&token["token"])).json(&body)).await
+}
+
+/// Runs `meanwhile` after the console has accepted the request's `login` header, and before it gets
+/// the body. Returns the status.
+pub async fn post_with_late_body(
+    app: &TestApp,
+    path: &str,
+    login: &str,
+    body: &str,
+    meanwhile: impl Future,
+) -> u16 {
+    let mut socket = TcpStream::connect(app.address()).await.unwrap();
+    let head = format!(
+        "POST {path} HTTP/1.1\r\nHost: {}\r\n{login}\r\nExpect: 100-continue\r\nConnection: close\r\n\
+         Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {}\r\n\r\n",
+        app.address(),
+        body.len()
+    );
+    socket.write_all(head.as_bytes()).await.unwrap();
+    let mut interim = [0; 25];
+    socket.read_exact(&mut interim).await.unwrap();
+    assert_eq!(&interim, b"HTTP/1.1 100 Continue\r\n\r\n");
+    meanwhile.await;
+    socket.write_all(body.as_bytes()).await.unwrap();
+    let mut response = String::new();
+    socket.read_to_string(&mut response).await.unwrap();
+    response.split(' ').nth(1).unwrap().parse().unwrap()
 }
 
 /// One field of each item of a list.
