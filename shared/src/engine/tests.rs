@@ -13,12 +13,15 @@ mod readings;
 
 use std::collections::HashMap;
 
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
 use crate::description::Description;
 use crate::protocol::Counts;
 use crate::rule::Rule;
+
+const METERS: [&str; 3] = ["sliding_window", "fixed_window", "token_bucket"];
 
 /// An engine and its clock. A rule's name is also its id, unless it has a description.
 struct Bench {
@@ -49,14 +52,8 @@ impl Bench {
             let id =
                 if rule.description.is_empty() { &rule.name } else { &rule.description }.clone();
             let counters = self.counters.entry(id.clone()).or_default().clone();
-            Active {
-                id,
-                action: rule.action.clone(),
-                rule,
-                canary: None,
-                monitors: false,
-                counters,
-            }
+            let action = rule.action.clone();
+            Active { id, action, rule, canary: None, monitors: false, counters }
         });
         self.engine = self.engine.with_rules(active, self.now);
     }
@@ -82,8 +79,12 @@ impl Bench {
     }
 
     /// How many of a burst of calls are admitted.
-    fn admits(&self, call: &Description, burst: usize) -> usize {
+    fn admits_calls(&self, call: &Description, burst: usize) -> usize {
         (0..burst).filter_map(|_| self.enter(call)).count()
+    }
+
+    fn admits(&self, uri: &str, burst: usize) -> usize {
+        self.admits_calls(&get(uri), burst)
     }
 
     /// Makes a call that gets `status` at once, and says whether it was admitted.
@@ -119,6 +120,22 @@ fn with(mut json: Value, more: Value) -> Value {
 
 fn rate(threshold: u64, options: Value) -> Value {
     with(json!({"kind": "rate", "threshold": threshold}), options)
+}
+
+fn per_second(threshold: u64) -> Value {
+    rate(threshold, json!({}))
+}
+
+fn concurrency(threshold: u64) -> Value {
+    json!({"kind": "concurrency", "threshold": threshold})
+}
+
+fn monitor(rule: Value) -> Value {
+    with(rule, json!({"mode": "monitor"}))
+}
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
 }
 
 fn get(uri: &str) -> Description {

@@ -30,6 +30,10 @@ fn rate(mut options: Value) -> Value {
     limit(options)
 }
 
+fn overriding(key: &str, value: &str) -> Value {
+    rate(json!({"per": {"key": key, "overrides": {value: 1}}}))
+}
+
 fn target(target: Value) -> Value {
     web(json!({"targets": [target]}))
 }
@@ -38,10 +42,22 @@ fn condition(key: &str, op: &str, value: Value) -> Value {
     target(json!({"path": "/a", "conditions": [{"key": key, "op": op, "value": value}]}))
 }
 
+fn action(action: Value) -> Value {
+    web(json!({"action": action}))
+}
+
+/// Each rule's first fault is at its field, `within` a part of the rule, and holds its advice.
+fn assert_faults(within: &str, cases: &[(Value, &str, &str)]) {
+    for (json, field, advice) in cases {
+        let problems = Rule::from_json(json).expect_err(&format!("{within}{field}: {advice}"));
+        assert_eq!(problems.first().field, format!("{within}{field}"), "{problems}");
+        assert!(problems.first().message.contains(advice), "{problems} lacks {advice:?}");
+    }
+}
+
 #[test]
 fn a_fault_names_its_field_and_its_fix() {
-    let nested = (0..40).fold(json!(1), |inner, _| json!([inner]));
-    let cases = [
+    let of_rules = [
         (json!([]), "rule", "must be an object"),
         (web(json!({"name": "  "})), "name", "1 to 128"),
         (web(json!({"name": "a\nb"})), "name", "one line"),
@@ -52,131 +68,81 @@ fn a_fault_names_its_field_and_its_fix() {
         (web(json!({"description": "x".repeat(70_000)})), "rule", "the most is 64"),
         (web(json!({"targets": []})), "targets", "at least one"),
         (web(json!({"targets": vec![json!({"path": "/a"}); 101]})), "targets", "the most is 100"),
-        (target(json!({"path": "checkout"})), "targets[0].path", "start with /"),
-        (target(json!({"path": "https://shop.test/a"})), "targets[0].path", "host"),
-        (target(json!({"path": "shop.test/a"})), "targets[0].path", "host"),
-        (target(json!({"path": "/a?b=1"})), "targets[0].path", "query"),
-        (target(json!({"path": "/a/**/b"})), "targets[0].path", "only at its end"),
-        (target(json!({"path": "/a*"})), "targets[0].path", "whole segment"),
-        (target(json!({"path": "/a/:id"})), "targets[0].path", "{id}"),
-        (
-            target(json!({"path": "/a", "methods": ["GET POST"]})),
-            "targets[0].methods[0]",
-            "one HTTP method",
-        ),
+    ];
+    assert_faults("", &of_rules);
+
+    let path = |path| target(json!({"path": path}));
+    let of_targets = [
+        (path("checkout"), "path", "start with /"),
+        (path("https://shop.test/a"), "path", "host"),
+        (path("shop.test/a"), "path", "host"),
+        (path("/a?b=1"), "path", "query"),
+        (path("/a/**/b"), "path", "only at its end"),
+        (path("/a*"), "path", "whole segment"),
+        (path("/a/:id"), "path", "{id}"),
+        (target(json!({"path": "/a", "methods": ["GET POST"]})), "methods[0]", "one HTTP method"),
+        (target(json!({"path": "/a", "methods": ["PSOT"]})), "methods[0]", "misspelt"),
         (
             method(json!({"targets": [{"interface": "I", "method": "m(int"}]})),
-            "targets[0].method",
+            "method",
             "signature",
         ),
-        (condition("args.0", "eq", json!(1)), "targets[0].conditions[0].key", "web rule"),
-        (condition("path.id", "eq", json!(1)), "targets[0].conditions[0].key", "needs {id}"),
-        (condition("ip", "eq", json!("10.0.0.0/8")), "targets[0].conditions[0].value", "cidr"),
-        (
-            condition("ip", "cidr", json!(["10.0.0/8"])),
-            "targets[0].conditions[0].value[0]",
-            "network",
-        ),
-        (condition("query.a", "in", json!("x")), "targets[0].conditions[0].value", "list"),
-        (condition("query.a", "gt", json!("x")), "targets[0].conditions[0].value", "number"),
-        (
-            condition("query.a", "regex", json!("(")),
-            "targets[0].conditions[0].value",
-            "unclosed group",
-        ),
-        (
-            condition("query.a", "regex", json!("\\w{900}")),
-            "targets[0].conditions[0].value",
-            "4 MiB",
-        ),
-        (
-            condition("host", "eq", json!("shop.test:80")),
-            "targets[0].conditions[0].value",
-            "bare host",
-        ),
-        (target(json!({"path": "/a", "methods": ["PSOT"]})), "targets[0].methods[0]", "misspelt"),
-        (
-            condition("query.a", "present", json!("x")),
-            "targets[0].conditions[0].value",
-            "remove it",
-        ),
-        (limit(json!({"kind": "speed", "threshold": 1})), "limits[0].kind", "rate, concurrency"),
-        (
-            limit(json!({"kind": "rate", "treshold": 1})),
-            "limits[0].treshold",
-            "did you mean threshold?",
-        ),
-        (limit(json!({"kind": "rate", "threshold": -1})), "limits[0].threshold", "whole number"),
-        (limit(json!({"kind": "rate", "threshold": 1.5})), "limits[0].threshold", "whole number"),
-        (
-            limit(json!({"kind": "cpu", "threshold_percent": 101})),
-            "limits[0].threshold_percent",
-            "0 to 100",
-        ),
-        (rate(json!({"period_ms": 999})), "limits[0].period_ms", "1,000 to 86,400,000"),
-        (rate(json!({"burst": 9})), "limits[0].burst", "token_bucket"),
-        (rate(json!({"max_wait_ms": 9})), "limits[0].max_wait_ms", "queue"),
-        (rate(json!({"cost": 6})), "limits[0].cost", "no call could pass"),
-        (
-            rate(json!({"algorithm": "queue", "count_statuses": [401]})),
-            "limits[0].count_statuses",
-            "queue",
-        ),
-        (rate(json!({"algorithm": "queue", "watch": {"path": "/b"}})), "limits[0].watch", "queue"),
-        (rate(json!({"per": {"key": "path.id"}})), "limits[0].per.key", "needs {id}"),
-        (
-            rate(json!({"per": {"key": "ip", "overrides": {"bob": 1}}})),
-            "limits[0].per.overrides",
-            "IP address",
-        ),
-        (
-            rate(json!({"per": {"key": "caller", "overrides": {"sha256:ab": 1}}})),
-            "limits[0].per.overrides",
-            "64",
-        ),
-        (limit(json!({"kind": "breaker"})), "limits[0].error_percent", "error_count"),
-        (limit(json!({"kind": "breaker", "slow_percent": 50})), "limits[0].slow_ms", "required"),
+    ];
+    assert_faults("targets[0].", &of_targets);
+
+    let of_conditions = [
+        (condition("args.0", "eq", json!(1)), "key", "web rule"),
+        (condition("path.id", "eq", json!(1)), "key", "needs {id}"),
+        (condition("ip", "eq", json!("10.0.0.0/8")), "value", "cidr"),
+        (condition("ip", "cidr", json!(["10.0.0/8"])), "value[0]", "network"),
+        (condition("query.a", "in", json!("x")), "value", "list"),
+        (condition("query.a", "gt", json!("x")), "value", "number"),
+        (condition("query.a", "regex", json!("(")), "value", "unclosed group"),
+        (condition("query.a", "regex", json!("\\w{900}")), "value", "4 MiB"),
+        (condition("host", "eq", json!("shop.test:80")), "value", "bare host"),
+        (condition("query.a", "present", json!("x")), "value", "remove it"),
+    ];
+    assert_faults("targets[0].conditions[0].", &of_conditions);
+
+    let of_limits = [
+        (limit(json!({"kind": "speed", "threshold": 1})), "kind", "rate, concurrency"),
+        (limit(json!({"kind": "rate", "treshold": 1})), "treshold", "did you mean threshold?"),
+        (limit(json!({"kind": "rate", "threshold": -1})), "threshold", "whole number"),
+        (limit(json!({"kind": "rate", "threshold": 1.5})), "threshold", "whole number"),
+        (limit(json!({"kind": "cpu", "threshold_percent": 101})), "threshold_percent", "0 to 100"),
+        (rate(json!({"period_ms": 999})), "period_ms", "1,000 to 86,400,000"),
+        (rate(json!({"burst": 9})), "burst", "token_bucket"),
+        (rate(json!({"max_wait_ms": 9})), "max_wait_ms", "queue"),
+        (rate(json!({"cost": 6})), "cost", "no call could pass"),
+        (rate(json!({"algorithm": "queue", "count_statuses": [401]})), "count_statuses", "queue"),
+        (rate(json!({"algorithm": "queue", "watch": {"path": "/b"}})), "watch", "queue"),
+        (rate(json!({"per": {"key": "path.id"}})), "per.key", "needs {id}"),
+        (overriding("ip", "bob"), "per.overrides", "IP address"),
+        (overriding("caller", "sha256:ab"), "per.overrides", "64"),
+        (limit(json!({"kind": "breaker"})), "error_percent", "error_count"),
+        (limit(json!({"kind": "breaker", "slow_percent": 50})), "slow_ms", "required"),
         (
             limit(json!({"kind": "dependencies", "resources": ["checkout"]})),
-            "limits[0].resources[0]",
+            "resources[0]",
             "itself",
         ),
-        (limit(json!({"kind": "storage", "store": "redis://x"})), "limits[0].store", "--store"),
-        (web(json!({"action": {"kind": "json", "body": "{"}})), "action.body", "well-formed JSON"),
-        (
-            web(json!({"action": {"kind": "xml", "body": "<a><b></a>"}})),
-            "action.body",
-            "well-formed XML",
-        ),
-        (
-            web(json!({"action": {"kind": "xml", "body": "<a>".repeat(9_000)}})),
-            "action.body",
-            "elements",
-        ),
-        (web(json!({"action": {"kind": "text", "status": 204}})), "action.status", "no body"),
-        (
-            web(json!({"action": {"kind": "redirect", "url": "javascript:x"}})),
-            "action.url",
-            "https://",
-        ),
-        (
-            web(json!({"action": {"kind": "redirect", "url": "/a\r\nX: 1"}})),
-            "action.url",
-            "https://",
-        ),
-        (
-            web(json!({"action": {"kind": "exception", "message": "x"}})),
-            "action.kind",
-            "method rules",
-        ),
-        (method(json!({"action": {"kind": "json"}})), "action.kind", "web rules"),
-        (method(json!({"action": {"kind": "value", "value": nested}})), "action.value", "nested"),
+        (limit(json!({"kind": "storage", "store": "redis://x"})), "store", "--store"),
     ];
-    for (json, field, advice) in cases {
-        let problems = Rule::from_json(&json).expect_err(&format!("{field}: {advice}"));
-        assert_eq!(problems.first().field, field, "{problems}");
-        assert!(problems.first().message.contains(advice), "{problems} lacks {advice:?}");
-    }
+    assert_faults("limits[0].", &of_limits);
+
+    let nested = (0..40).fold(json!(1), |inner, _| json!([inner]));
+    let of_actions = [
+        (action(json!({"kind": "json", "body": "{"})), "body", "well-formed JSON"),
+        (action(json!({"kind": "xml", "body": "<a><b></a>"})), "body", "well-formed XML"),
+        (action(json!({"kind": "xml", "body": "<a>".repeat(9_000)})), "body", "elements"),
+        (action(json!({"kind": "text", "status": 204})), "status", "no body"),
+        (action(json!({"kind": "redirect", "url": "javascript:x"})), "url", "https://"),
+        (action(json!({"kind": "redirect", "url": "/a\r\nX: 1"})), "url", "https://"),
+        (action(json!({"kind": "exception", "message": "x"})), "kind", "method rules"),
+        (method(json!({"action": {"kind": "json"}})), "kind", "web rules"),
+        (method(json!({"action": {"kind": "value", "value": nested}})), "value", "nested"),
+    ];
+    assert_faults("action.", &of_actions);
 }
 
 #[test]
@@ -302,14 +268,13 @@ fn a_limit_is_written_in_one_order_and_without_its_defaults() {
 fn what_would_not_read_back_is_refused() {
     let redirect =
         |letters| json!({"kind": "redirect", "url": format!("/{}", "é".repeat(letters))});
-    let overriding = |key, value: &str| rate(json!({"per": {"key": key, "overrides": {value: 1}}}));
     let mut nearly_full = condition("query.a", "eq", json!("x".repeat(64_500)));
     nearly_full["action"] = redirect(300);
     let reserved = "$serde_json::private::RawValue";
     let value = json!({"kind": "value", "value": [{reserved: 1}]});
     for (json, expected) in [
         (condition("json[a ]", "eq", json!(1)), "targets[0].conditions[0].key: is not a key"),
-        (web(json!({"action": redirect(342)})), "action.url: is too long once"),
+        (action(redirect(342)), "action.url: is too long once"),
         (nearly_full, "rule: takes 65 KiB"),
         (overriding("host", "SHA256:a"), "limits[0].per.overrides: needs sha256: in lower"),
         (overriding("caller", reserved), "rule: has a field called"),
@@ -325,26 +290,24 @@ fn what_would_not_read_back_is_refused() {
 
 #[test]
 fn an_action_s_headers_are_kept_as_text_and_cannot_break_an_answer() {
-    let action = |headers: Value| json!({"action": {"kind": "empty", "headers": headers}});
-    let rule =
-        Rule::from_json(&web(action(json!({" X-A": " b ", "X-N": 60, "X-T": true})))).unwrap();
+    let setting = |headers: Value| action(json!({"kind": "empty", "headers": headers}));
+    let rule = Rule::from_json(&setting(json!({" X-A": " b ", "X-N": 60, "X-T": true}))).unwrap();
     assert_eq!(
         Vec::from_iter(rule.action.headers()),
         [("X-A", "b"), ("X-N", "60"), ("X-T", "true")]
     );
-    let redirect =
-        json!({"action": {"kind": "redirect", "url": "/b", "headers": {"location": "/"}}});
+    let redirect = json!({"kind": "redirect", "url": "/b", "headers": {"location": "/"}});
     for (json, expected) in [
-        (web(action(json!({"Content-Length": 1}))), "cannot set Content-Length"),
-        (web(action(json!({"connection": "close"}))), "cannot set connection"),
-        (web(action(json!({"X-Tidegate-Refusal": "1"}))), "cannot set X-Tidegate-Refusal"),
-        (web(action(json!({"X A": "1"}))), "has \"X A\", which is no header name"),
-        (web(action(json!({"X-A": "1\r\nX-B: 2"}))), "needs one line of ASCII for X-A"),
-        (web(action(json!({"X-A": ["1"]}))), "needs text as the value of X-A"),
-        (web(action(json!({"X-A": "1", "x-a": "2"}))), "has x-a twice"),
-        (web(action(json!({"X-A": "x".repeat(2_048)}))), "is over 2 KiB"),
-        (web(redirect), "cannot set Location"),
-        (method(action(json!({"X-A": "1"}))), "is for web rules"),
+        (setting(json!({"Content-Length": 1})), "cannot set Content-Length"),
+        (setting(json!({"connection": "close"})), "cannot set connection"),
+        (setting(json!({"X-Tidegate-Refusal": "1"})), "cannot set X-Tidegate-Refusal"),
+        (setting(json!({"X A": "1"})), "has \"X A\", which is no header name"),
+        (setting(json!({"X-A": "1\r\nX-B: 2"})), "needs one line of ASCII for X-A"),
+        (setting(json!({"X-A": ["1"]})), "needs text as the value of X-A"),
+        (setting(json!({"X-A": "1", "x-a": "2"})), "has x-a twice"),
+        (setting(json!({"X-A": "x".repeat(2_048)})), "is over 2 KiB"),
+        (action(redirect), "cannot set Location"),
+        (method(json!({"action": {"kind": "empty", "headers": {"X-A": "1"}}})), "is for web rules"),
     ] {
         let said = Rule::from_json(&json).unwrap_err().to_string();
         assert!(said.starts_with(&format!("action.headers: {expected}")), "{said}");

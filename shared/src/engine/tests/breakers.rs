@@ -79,7 +79,7 @@ fn a_single_probe_decides() {
     for (status, state) in [(200, Closed), (500, Open)] {
         let bench = Bench::recovering(json!({}));
         let mut probe = bench.enter(&get("/")).unwrap();
-        assert_eq!(bench.admits(&get("/"), 9), 0);
+        assert_eq!(bench.admits("/", 9), 0);
         probe.answer(answer(status), bench.now);
         assert_eq!(bench.state(), state);
     }
@@ -90,7 +90,7 @@ fn a_probe_that_is_refused_abandoned_or_endless_is_made_again() {
     let mut bench = Bench::recovering(json!({}));
     bench.edit(&[
         rule("all", "/**", breaker(json!({"error_percent": 50}))),
-        rule("wall", "/wall", rate(0, json!({}))),
+        rule("wall", "/wall", per_second(0)),
     ]);
     assert_eq!(bench.refusal(&get("/wall")).0, "wall");
     bench.enter(&get("/")).expect("after a refused probe").abandon(bench.now);

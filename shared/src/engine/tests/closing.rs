@@ -1,7 +1,6 @@
 //! A rate limit that has closed refuses without its lock, and must decide just as it would with it.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 use crate::limit::{Intent, MatchedCall};
@@ -35,11 +34,11 @@ fn verdict(bench: &Bench, caller: u8) -> Result<(), Option<Nanos>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 600, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(600))]
 
     #[test]
     fn a_limit_that_can_close_decides_and_counts_as_one_that_cannot(
-        algorithm in prop::sample::select(vec!["sliding_window", "fixed_window", "token_bucket"]),
+        algorithm in prop::sample::select(&METERS[..]),
         option in prop::sample::select(vec![
             json!({}), json!({}), json!({"ban_ms": 700}), json!({"warmup_ms": 2_000}),
             json!({"per": {"key": "caller"}}), json!({"per": {"key": "entry", "missing": "skip"}}),
@@ -85,9 +84,9 @@ fn a_refund_opens_a_limit_that_has_closed_even_after_an_edit() {
             let matched = MatchedCall { call: &call.call(), place, now, is_broken: &|_| false };
             assert!(running.limiters[0].offer(&matched, Intent::Take).is_ok());
             bench.edit_limit(rate(1, options.clone()));
-            assert_eq!(bench.admits(&call, 2), 0);
+            assert_eq!(bench.admits_calls(&call, 2), 0);
             running.limiters[0].give_back(&matched);
-            assert_eq!(bench.admits(&call, 2), 1, "{options}, from {earlier}");
+            assert_eq!(bench.admits_calls(&call, 2), 1, "{options}, from {earlier}");
         }
     }
 }
@@ -96,9 +95,9 @@ fn a_refund_opens_a_limit_that_has_closed_even_after_an_edit() {
 fn an_edit_keeps_a_limit_s_keys_and_its_removal_frees_them() {
     let keyed = |threshold| rate(threshold, json!({"per": {"key": "caller"}}));
     let mut bench = Bench::with(keyed(1));
-    (0..3).for_each(|caller| assert_eq!(bench.admits(&from(caller), 2), 1));
+    (0..3).for_each(|caller| assert_eq!(bench.admits_calls(&from(caller), 2), 1));
     bench.edit_limit(keyed(2));
-    assert_eq!((bench.engine.host().keys.get(), bench.admits(&from(0), 2)), (3, 1));
+    assert_eq!((bench.engine.host().keys.get(), bench.admits_calls(&from(0), 2)), (3, 1));
     bench.edit(&[]);
     assert_eq!(bench.engine.host().keys.get(), 0);
 }

@@ -21,7 +21,7 @@ fn a_hint_pauses_for_as_long_as_it_asks_within_the_most() {
             assert_eq!(bench.refusal(&get("/")).1, Some(pause));
             bench.now = bench.now + pause;
         }
-        assert_eq!(bench.admits(&get("/"), 1), 1);
+        assert_eq!(bench.admits("/", 1), 1);
     }
 }
 
@@ -29,16 +29,19 @@ fn a_hint_pauses_for_as_long_as_it_asks_within_the_most() {
 fn a_hint_for_each_key_pauses_only_the_one_that_got_it() {
     let bench = Bench::with(json!({"kind": "hint", "per": {"key": "query.user"}}));
     bench.hint("/?user=a", 503, 7);
-    assert_eq!(["/?user=a", "/?user=b"].map(|uri| bench.admits(&get(uri), 1)), [0, 1]);
+    assert_eq!(["/?user=a", "/?user=b"].map(|uri| bench.admits(uri, 1)), [0, 1]);
+}
+
+fn db() -> Value {
+    rule("db", "/db", json!({"kind": "breaker", "error_count": 0, "min_calls": 1}))
 }
 
 /// `db` has a breaker and `mail` a hint. Returns whether `uri` passes with none, one and both broken.
 fn passes_as_things_break(options: Value, uri: &str) -> [bool; 3] {
     let limit = with(json!({"kind": "dependencies", "resources": ["db", "mail"]}), options);
-    let db = rule("db", "/db", json!({"kind": "breaker", "error_count": 0, "min_calls": 1}));
     let mut bench = Bench::new(&[
         rule("job", "/job", limit),
-        db,
+        db(),
         rule("mail", "/mail", json!({"kind": "hint"})),
     ]);
     let passes = |bench: &Bench| bench.enter(&get(uri)).is_some();
@@ -70,32 +73,23 @@ fn each_check_type_refuses_when_it_says() {
 
 #[test]
 fn a_call_chooses_its_check_only_where_that_is_allowed() {
-    let asking = |check: &str| {
-        format!(
-            "/job?resource_check={}",
-            form_urlencoded::byte_serialize(check.as_bytes()).collect::<String>()
-        )
+    let passes = |check: &str, options| {
+        let check = String::from_iter(form_urlencoded::byte_serialize(check.as_bytes()));
+        passes_as_things_break(options, &format!("/job?resource_check={check}"))
     };
-    let mail_only = asking(r#"{"check_type": "key_resource", "key_resources": ["mail"]}"#);
-    assert_eq!(passes_as_things_break(json!({}), &mail_only), [true, false, false]);
-    assert_eq!(
-        passes_as_things_break(json!({"allow_override": true}), &mail_only),
-        [true, true, false]
-    );
+    let mail_only = r#"{"check_type": "key_resource", "key_resources": ["mail"]}"#;
+    assert_eq!(passes(mail_only, json!({})), [true, false, false]);
+    assert_eq!(passes(mail_only, json!({"allow_override": true})), [true, true, false]);
     for malformed in ["{", r#"{"check_type": "none"}"#, "7"] {
-        assert_eq!(
-            passes_as_things_break(json!({"allow_override": true}), &asking(malformed)),
-            [true, false, false]
-        );
+        assert_eq!(passes(malformed, json!({"allow_override": true})), [true, false, false]);
     }
 }
 
 #[test]
 fn a_resource_that_is_missing_or_only_monitors_refuses_nothing_and_is_reported() {
-    let db = rule("db", "/db", json!({"kind": "breaker", "error_count": 0, "min_calls": 1}));
     let job = rule("job", "/job", json!({"kind": "dependencies", "resources": ["db", "typo"]}));
-    let bench = Bench::new(&[job, with(db, json!({"mode": "monitor"}))]);
+    let bench = Bench::new(&[job, monitor(db())]);
     bench.answered(&get("/db"), 500);
-    assert_eq!(bench.admits(&get("/job"), 1), 1);
+    assert_eq!(bench.admits("/job", 1), 1);
     assert_eq!(bench.troubles(), ["db", "typo"].map(|name| Trouble::NeverBroken(name.to_owned())));
 }

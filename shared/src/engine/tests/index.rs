@@ -2,7 +2,6 @@
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -30,7 +29,7 @@ fn call() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(200))]
 
     #[test]
     fn the_index_finds_what_a_look_at_every_rule_finds(
@@ -38,7 +37,7 @@ proptest! {
         calls in prop::collection::vec(call(), 20),
     ) {
         let rules = targets.iter().enumerate().map(|(number, target)| {
-            with(rule(&format!("r{number}"), "/", rate(0, json!({}))), json!({"targets": [target]}))
+            with(rule(&format!("r{number}"), "/", per_second(0)), json!({"targets": [target]}))
         });
         let engine = Bench::new(&Vec::from_iter(rules)).engine;
         for description in calls.into_iter().map(request) {

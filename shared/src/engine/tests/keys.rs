@@ -6,8 +6,8 @@ fn from(ip: &str) -> Description {
     request(json!({"ip": ip}))
 }
 
-fn user(name: impl std::fmt::Display) -> Description {
-    get(&format!("/?user={name}"))
+fn user(name: impl std::fmt::Display) -> String {
+    format!("/?user={name}")
 }
 
 fn per_user(threshold: u64, per: Value) -> Value {
@@ -26,8 +26,7 @@ fn each_value_has_a_budget_and_an_override_has_its_own_number() {
 
 #[test]
 fn calls_without_the_key_share_or_skip_or_are_refused() {
-    let admits =
-        |missing| Bench::with(per_user(2, json!({"missing": missing}))).admits(&get("/"), 9);
+    let admits = |missing| Bench::with(per_user(2, json!({"missing": missing}))).admits("/", 9);
     assert_eq!(["shared", "skip", "refuse"].map(admits), [2, 9, 0]);
 }
 
@@ -50,8 +49,8 @@ fn an_ipv6_network_is_one_client_and_mapped_ipv4_clients_are_not() {
         "::ffff:10.0.0.2",
         "10.0.0.1",
     ];
-    assert_eq!(clients.map(|ip| bench.admits(&from(ip), 9)), [1, 0, 1, 1, 1, 0]);
-    assert_eq!(bench.admits(&from("2001:db8:0:9::77"), 9), 3);
+    assert_eq!(clients.map(|ip| bench.admits_calls(&from(ip), 9)), [1, 0, 1, 1, 1, 0]);
+    assert_eq!(bench.admits_calls(&from("2001:db8:0:9::77"), 9), 3);
 }
 
 #[test]
@@ -61,7 +60,7 @@ fn combined_keys_give_each_combination_a_budget() {
         json!({"per": {"key": ["query.a", "query.b"], "overrides": {"x|y": 3}}}),
     ));
     let uris = ["/?a=1&b=23", "/?a=12&b=3", "/?b=23&a=1", "/?a=x&b=y"];
-    assert_eq!(uris.map(|uri| bench.admits(&get(uri), 9)), [1, 1, 0, 3]);
+    assert_eq!(uris.map(|uri| bench.admits(uri, 9)), [1, 1, 0, 3]);
 }
 
 #[test]
@@ -74,9 +73,8 @@ fn a_lowered_limit_meets_tracked_keys_at_once() {
 
 #[test]
 fn concurrency_is_counted_for_each_key() {
-    let bench =
-        Bench::with(json!({"kind": "concurrency", "threshold": 1, "per": {"key": "query.user"}}));
-    let held = bench.enter(&user("a"));
+    let bench = Bench::with(with(concurrency(1), json!({"per": {"key": "query.user"}})));
+    let held = bench.enter(&get(&user("a")));
     assert_eq!((bench.admits(&user("a"), 1), bench.admits(&user("b"), 1)), (0, 1));
     drop(held);
     assert_eq!(bench.admits(&user("a"), 1), 1);
@@ -105,7 +103,8 @@ fn a_table_full_of_refused_clients_admits_newcomers_and_says_so() {
 #[test]
 fn idle_keys_and_those_of_a_removed_rule_are_given_back() {
     let mut bench = Bench::with(per_user(3, json!({})));
-    let fill = |bench: &Bench| (0..100).for_each(|n| assert!(bench.enter(&user(n)).is_some()));
+    let fill =
+        |bench: &Bench| (0..100).for_each(|n| assert!(bench.enter(&get(&user(n))).is_some()));
     fill(&bench);
     bench.pass(60_000);
     (0..16).for_each(|_| bench.engine.maintain(bench.now));
@@ -137,9 +136,10 @@ fn one_caller_has_its_limit_and_each_other_caller_has_another() {
         with(rule(name, "/", limit), json!({"targets": [{"path": "/", "conditions": conditions}]}))
     };
     let others = for_callers("others", "ne", rate(3, json!({"per": {"key": "caller"}})));
-    let bench = Bench::new(&[for_callers("batch", "eq", rate(1, json!({}))), others]);
+    let bench = Bench::new(&[for_callers("batch", "eq", per_second(1)), others]);
     assert_eq!(
-        ["batch", "cart", "web"].map(|caller| bench.admits(&request(json!({"caller": caller})), 9)),
+        ["batch", "cart", "web"]
+            .map(|caller| bench.admits_calls(&request(json!({"caller": caller})), 9)),
         [1, 3, 3]
     );
 }
@@ -160,7 +160,8 @@ fn the_busiest_values_are_masked_unless_the_rule_shows_them() {
         let busy = crate::protocol::Busy { name: name.to_owned(), calls: 50, refused: 30 };
         assert_eq!(bench.counters["all"].take_keys(), [busy]);
         assert_eq!(
-            Bench::with(per_user(2, with(per, json!({"overrides": {name: 4}})))).admits(&call, 9),
+            Bench::with(per_user(2, with(per, json!({"overrides": {name: 4}}))))
+                .admits_calls(&call, 9),
             4
         );
     }
@@ -175,9 +176,9 @@ fn a_client_whose_costly_calls_are_refused_is_not_evicted() {
 
 #[test]
 fn the_tightest_rate_says_what_is_left_and_spends_nothing() {
-    for algorithm in ["sliding_window", "fixed_window", "token_bucket"] {
+    for algorithm in METERS {
         let bench = Bench::new(&[
-            rule("loose", "/**", rate(99, json!({}))),
+            rule("loose", "/**", per_second(99)),
             rule("tight", "/", rate(3, json!({"algorithm": algorithm}))),
         ]);
         let left = [(); 4].map(|()| {

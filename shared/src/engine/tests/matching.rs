@@ -1,7 +1,7 @@
 use super::*;
 
 fn matches(rule: Value, call: &Description) -> bool {
-    let bench = Bench::new(&[with(super::rule("r", "/", rate(0, json!({}))), rule)]);
+    let bench = Bench::new(&[with(super::rule("r", "/", per_second(0)), rule)]);
     let (matches, why_not) =
         (bench.enter(call).is_none(), bench.engine.rules()[0].rule().why_not(&call.call()));
     assert_eq!(
@@ -12,24 +12,24 @@ fn matches(rule: Value, call: &Description) -> bool {
     matches
 }
 
+fn target_matches(target: Value, call: &Description) -> bool {
+    let call_type = if target["path"].is_null() { "method" } else { "web" };
+    matches(json!({"type": call_type, "targets": [target]}), call)
+}
+
 fn path_matches(pattern: &str, uri: &str) -> bool {
-    matches(json!({"targets": [{"path": pattern}]}), &get(uri))
+    target_matches(json!({"path": pattern}), &get(uri))
 }
 
 fn holds(key: &str, op: &str, value: Value, call: Value) -> bool {
-    let conditions = json!([{"key": key, "op": op, "value": value}]);
-    matches(
-        json!({"targets": [{"path": "/{id}/**", "conditions": conditions}]}),
-        &request(with(json!({"uri": "/a"}), call)),
-    )
+    let target =
+        json!({"path": "/{id}/**", "conditions": [{"key": key, "op": op, "value": value}]});
+    target_matches(target, &request(with(json!({"uri": "/a"}), call)))
 }
 
 fn invocation(fields: Value) -> Description {
-    Description::from_json(&with(
-        json!({"type": "method", "interface": "Orders", "method": "place"}),
-        fields,
-    ))
-    .unwrap()
+    let call = json!({"type": "method", "interface": "Orders", "method": "place"});
+    Description::from_json(&with(call, fields)).unwrap()
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn another_spelling_of_a_path_cannot_dodge_a_rule() {
         assert!(path_matches(pattern, uri), "{uri}");
     }
     assert!(path_matches("/商品/", "/%E5%95%86%E5%93%81"));
-    assert!(!matches(json!({"targets": [{"path": "/a", "case_sensitive": true}]}), &get("/A")));
+    assert!(!target_matches(json!({"path": "/a", "case_sensitive": true}), &get("/A")));
 }
 
 #[test]
@@ -85,8 +85,8 @@ fn wildcards_stand_for_one_segment_or_for_any_number() {
 #[test]
 fn get_covers_head() {
     let covers = |method| {
-        matches(
-            json!({"targets": [{"path": "/", "methods": ["get"]}]}),
+        target_matches(
+            json!({"path": "/", "methods": ["get"]}),
             &request(json!({"method": method})),
         )
     };
@@ -96,10 +96,7 @@ fn get_covers_head() {
 #[test]
 fn a_method_target_covers_every_overload_or_one() {
     let covers = |method: &str, call| {
-        matches(
-            json!({"type": "method", "targets": [{"interface": "Orders", "method": method}]}),
-            &invocation(call),
-        )
+        target_matches(json!({"interface": "Orders", "method": method}), &invocation(call))
     };
     assert!(covers("place", json!({"signature": "int"})));
     assert!(covers("*", json!({"method": "cancel"})));
@@ -141,7 +138,7 @@ fn arguments_are_read_by_position_and_field() {
         invocation(json!({"args": [{"user": {"id": 7.0}, "items": ["a", "b"]}, null, "42"]}));
     let holds = |key: &str, op: &str, value: Value| {
         let target = json!({"interface": "Orders", "method": "*", "conditions": [{"key": key, "op": op, "value": value}]});
-        matches(json!({"type": "method", "targets": [target]}), &call)
+        target_matches(target, &call)
     };
     assert!(holds("args.0.user.id", "eq", json!("7")));
     assert!(holds("ARGS[0].items[1]", "eq", json!("b")));
@@ -182,9 +179,8 @@ fn conditions_join_by_and_or_by_or() {
     let conditions =
         json!([{"key": "query.a", "op": "present"}, {"key": "query.b", "op": "present"}]);
     let judge = |relation: &str| {
-        let rule =
-            json!({"targets": [{"path": "/", "relation": relation, "conditions": conditions}]});
-        ["/?a&b", "/?b", "/"].map(|uri| matches(rule.clone(), &get(uri)))
+        let target = json!({"path": "/", "relation": relation, "conditions": conditions});
+        ["/?a&b", "/?b", "/"].map(|uri| target_matches(target.clone(), &get(uri)))
     };
     assert_eq!((judge("and"), judge("or")), ([true, false, false], [true, true, false]));
 }
@@ -208,15 +204,15 @@ fn exceptions_and_traffic_narrow_a_rule() {
 #[test]
 fn targets_share_the_limit_and_a_call_counts_once() {
     let targets = json!({"targets": [{"path": "/a"}, {"path": "/*"}, {"path": "/**"}]});
-    let bench = Bench::new(&[with(rule("r", "/", rate(5, json!({}))), targets)]);
-    assert_eq!((bench.admits(&get("/a"), 3), bench.admits(&get("/b/c"), 9)), (3, 2));
+    let bench = Bench::new(&[with(rule("r", "/", per_second(5)), targets)]);
+    assert_eq!((bench.admits("/a", 3), bench.admits("/b/c", 9)), (3, 2));
 }
 
 #[test]
 fn a_miss_is_explained_by_the_nearest_target() {
     let free = json!({"path": "/pay", "methods": ["POST"], "conditions": [{"key": "query.plan", "op": "eq", "value": "free"}]});
     let fields = json!({"targets": [{"path": "/other"}, free], "traffic": "normal", "except": [{"path": "/other", "methods": ["PUT"]}]});
-    let rule = Rule::from_json(&with(rule("r", "/", rate(1, json!({}))), fields)).unwrap();
+    let rule = Rule::from_json(&with(rule("r", "/", per_second(1)), fields)).unwrap();
     for (call, why) in [
         (json!({"uri": "/a/../b"}), "The path /b is not /other."),
         (json!({"uri": "/pay"}), "It applies to POST, not GET."),

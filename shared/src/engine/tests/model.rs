@@ -1,7 +1,6 @@
 //! Random rules, calls and edits, checked against plain models that remember every call.
 
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 use super::*;
 
@@ -39,7 +38,7 @@ impl Setup {
     fn limit(&self) -> Value {
         let per = json!({"per": self.keyed.then(|| json!({"key": "query.user"}))});
         match self.kind {
-            "concurrency" => with(json!({"kind": "concurrency", "threshold": self.threshold}), per),
+            "concurrency" => with(concurrency(self.threshold), per),
             algorithm => {
                 let options = json!({"algorithm": algorithm, "period_ms": self.period, "cost": "query.n", "ban_ms": self.ban});
                 rate(self.threshold, with(options, per))
@@ -93,7 +92,7 @@ fn events(pause: impl Strategy<Value = u64> + 'static) -> impl Strategy<Value = 
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(seeded(128))]
 
     /// Time moves in steps wider than a sliding window's groups, where its answers are exact.
     #[test]
@@ -161,7 +160,7 @@ proptest! {
                 now += ms;
             } else if let Event::Call { cost, .. } = event {
                 let within = |span| cost + admitted.iter().filter(|(at, _)| at + span > now).map(|(_, cost)| cost).sum::<u64>();
-                if bench.admits(&get(&format!("/?n={cost}")), 1) == 1 {
+                if bench.admits(&format!("/?n={cost}"), 1) == 1 {
                     prop_assert!(within(1_000) <= threshold);
                     admitted.push((now, cost));
                 } else {

@@ -89,12 +89,11 @@ fn new_callers_do_not_wait_behind_those_that_hung_up() {
 
 #[test]
 fn a_change_of_rules_strands_nobody() {
-    let monitor = with(rule("all", "/**", queue(1, 3_000)), json!({"mode": "monitor"}));
     for (rules, waits) in [
         (vec![], [ms(0); 3]),
-        (vec![monitor], [ms(0); 3]),
+        (vec![monitor(rule("all", "/**", queue(1, 3_000)))], [ms(0); 3]),
         (vec![rule("all", "/other", queue(1, 3_000))], [ms(0); 3]),
-        (vec![rule("all", "/**", rate(2, json!({})))], [ms(0), ms(0), None]),
+        (vec![rule("all", "/**", per_second(2))], [ms(0), ms(0), None]),
         (vec![rule("all", "/**", queue(100, 3_000))], [ms(5), ms(15), ms(25)]),
         (vec![rule("all", "/**", queue(1, 2_000))], [ms(500), ms(1_500), None]),
         (vec![rule("all", "/**", queue(0, 3_000))], [None; 3]),
@@ -109,7 +108,7 @@ fn a_change_of_rules_strands_nobody() {
 
 #[test]
 fn a_queued_call_takes_its_other_limits_when_it_leaves() {
-    let places = rule("places", "/**", json!({"kind": "concurrency", "threshold": 1}));
+    let places = rule("places", "/**", concurrency(1));
     let mut bench = Bench::new(&[rule("line", "/", queue(10, 1_000)), places]);
     let mut line = bench.line_up(3);
     let other = bench.enter(&get("/other")).expect("waiting calls hold no place");

@@ -2,6 +2,10 @@ use super::*;
 
 const MIB: u64 = 1 << 20;
 
+fn heap(threshold_mb: u64) -> Value {
+    json!({"kind": "heap", "threshold_mb": threshold_mb})
+}
+
 impl Bench {
     /// A quarter of a second with this much CPU in use. Returns the share of calls then admitted.
     fn run_cpu(&mut self, percent: f64) -> f64 {
@@ -18,13 +22,13 @@ impl Bench {
 
     fn admitted_share(&self) -> f64 {
         self.engine.maintain(self.now);
-        self.admits(&get("/"), 200) as f64 / 200.0
+        self.admits("/", 200) as f64 / 200.0
     }
 }
 
 #[test]
 fn refusing_follows_memory_up_and_down() {
-    let mut bench = Bench::with(json!({"kind": "heap", "threshold_mb": 100}));
+    let mut bench = Bench::with(heap(100));
     assert_eq!([50, 100, 101, 99].map(|mib| bench.hold_heap(mib)), [1.0, 1.0, 0.0, 1.0]);
 }
 
@@ -43,18 +47,18 @@ fn a_new_or_edited_limit_meets_the_latest_reading_at_once() {
     let mut bench = Bench::new(&[]);
     bench.hold_heap(150);
     for (threshold, admitted) in [(100, 0), (200, 1)] {
-        bench.edit_limit(json!({"kind": "heap", "threshold_mb": threshold}));
-        assert_eq!(bench.admits(&get("/"), 1), admitted);
+        bench.edit_limit(heap(threshold));
+        assert_eq!(bench.admits("/", 1), admitted);
     }
 }
 
 #[test]
 fn with_no_reading_or_a_stale_one_it_admits_and_says_so() {
-    let mut bench = Bench::with(json!({"kind": "heap", "threshold_mb": 100}));
-    assert_eq!((bench.admits(&get("/"), 1), bench.troubles()), (1, vec![Trouble::NoHeapReading]));
+    let mut bench = Bench::with(heap(100));
+    assert_eq!((bench.admits("/", 1), bench.troubles()), (1, vec![Trouble::NoHeapReading]));
     assert_eq!((bench.hold_heap(500), bench.troubles()), (0.0, vec![]));
     bench.pass(30_001);
-    assert_eq!((bench.admits(&get("/"), 1), bench.troubles()), (1, vec![Trouble::NoHeapReading]));
+    assert_eq!((bench.admits("/", 1), bench.troubles()), (1, vec![Trouble::NoHeapReading]));
 }
 
 #[test]
@@ -80,7 +84,7 @@ fn cpu_is_averaged_over_short_and_long_periods() {
                 bench.pass(1_000);
                 host.record_cpu(Some(percent), bench.now);
                 bench.engine.maintain(bench.now);
-                bench.admits(&get("/"), 1) == admitted
+                bench.admits("/", 1) == admitted
             };
             (1..9_999).find(changed).unwrap()
         };
