@@ -18,7 +18,6 @@ pub use self::fault::{Fault, Faults};
 pub use self::read::FileRule;
 use self::read::VERSION;
 pub use self::tree::MAX_FILE_BYTES;
-use self::tree::Tree;
 use crate::rule::Action;
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -40,10 +39,8 @@ impl RulesFile {
     /// Reads YAML or JSON, and reports everything that is wrong with it at once. A rule may name a
     /// behaviour that the file lacks, since the app may have it.
     pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
-        let (tree, mut notes) = (parse(bytes)?, FaultList::default());
-        let document = tree.to_value(&mut notes);
-        let (behaviors, rules) = read::file(&document, &mut notes);
-        notes.into_result(|path| tree.line_of(path), &document).map(|()| Self { behaviors, rules })
+        let (_, (behaviors, rules)) = parse(bytes, read::file)?;
+        Ok(Self { behaviors, rules })
     }
 
     /// Checks that the file holds every behaviour that its rules use.
@@ -90,12 +87,11 @@ impl Format {
 
 /// Reads any YAML or JSON, with the tolerance and the limits of a rules file. Blank input is null.
 pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
-    let (tree, mut notes) = (parse(bytes)?, FaultList::default());
-    let document = tree.to_value(&mut notes);
-    notes.into_result(|path| tree.line_of(path), &document).map(|()| document)
+    parse(bytes, |_, _| ()).map(|(document, ())| document)
 }
 
-fn parse(bytes: &[u8]) -> Result<Tree, Faults> {
+/// The document and what `read` makes of it, unless either has a fault.
+fn parse<T>(bytes: &[u8], read: fn(&Value, &mut FaultList) -> T) -> Result<(Value, T), Faults> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Faults::fatal(None, "is larger than 16 MiB, the most that a file may take"));
     }
@@ -104,11 +100,12 @@ fn parse(bytes: &[u8]) -> Result<Tree, Faults> {
         let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
         return Err(Faults::fatal(line.map(|it| it + 1), "is not UTF-8; save the file as UTF-8"));
     }
-    if text.trim_start().starts_with(['{', '[', '/']) {
-        json::parse(&text)
-    } else {
-        yaml::parse(&text)
-    }
+    let is_json = text.trim_start().starts_with(['{', '[', '/']);
+    let tree = if is_json { json::parse(&text)? } else { yaml::parse(&text)? };
+    let mut notes = FaultList::default();
+    let document = tree.to_value(&text, &mut notes);
+    let content = read(&document, &mut notes);
+    notes.into_result(|path| tree.line_of(path), &document).map(|()| (document, content))
 }
 
 /// Reads a file's bytes, but no more than it takes to know that there are too many.

@@ -1,5 +1,7 @@
 //! A parsed file that remembers its lines. YAML and JSON both become one.
 
+use std::ops::Range;
+
 use serde_json::{Map, Value};
 
 use super::fault::FaultList;
@@ -19,8 +21,8 @@ pub(super) struct Tree {
 }
 
 pub(super) enum Shape {
-    /// With the file's spelling, if that is unquoted YAML which reads back as other text.
-    Scalar(Value, Option<Box<str>>),
+    /// With its bytes in the file, if it is unquoted YAML which may read back as other text.
+    Scalar(Value, Option<Range<u32>>),
     List(Vec<Tree>),
     /// In the file's order, and with any repeated names.
     Fields(Vec<(String, Tree)>),
@@ -28,19 +30,25 @@ pub(super) enum Shape {
 
 impl Tree {
     /// The plain value. It notes what that would hide: repeated names, and changed spellings.
-    pub fn to_value(&self, notes: &mut FaultList) -> Value {
-        self.value_at(&mut String::new(), false, notes)
+    pub fn to_value(&self, text: &str, notes: &mut FaultList) -> Value {
+        self.value_at(text, &mut String::new(), false, notes)
     }
 
     /// An action's `value` is free data, even where it looks like a condition or like headers.
-    fn value_at(&self, path: &mut String, is_free: bool, notes: &mut FaultList) -> Value {
+    fn value_at(
+        &self,
+        text: &str,
+        path: &mut String,
+        is_free: bool,
+        notes: &mut FaultList,
+    ) -> Value {
         let length = path.len();
         match &self.shape {
             Shape::Scalar(value, _) => value.clone(),
             Shape::List(items) => {
                 Value::from_iter(items.iter().enumerate().map(|(index, item)| {
                     path.push_str(&format!("[{index}]"));
-                    let value = item.value_at(path, is_free, notes);
+                    let value = item.value_at(text, path, is_free, notes);
                     path.truncate(length);
                     value
                 }))
@@ -53,21 +61,22 @@ impl Tree {
                     if let (true, "headers", Shape::Fields(headers)) =
                         (is_action, &**name, &field.shape)
                     {
-                        headers.iter().for_each(|(_, value)| value.note_spellings(path, notes));
+                        headers
+                            .iter()
+                            .for_each(|(_, value)| value.note_spellings(text, path, notes));
                     }
                     if object.contains_key(name) {
                         notes.add_on(Some(field.line), path, "is given twice; remove one");
                     } else {
                         let is_free = is_free || (is_action && name == "value");
-                        object.insert(name.clone(), field.value_at(path, is_free, notes));
+                        object.insert(name.clone(), field.value_at(text, path, is_free, notes));
                     }
                     path.truncate(length);
                 }
                 if compares_text(&object) && !is_free {
-                    let values = fields.iter().filter(|(name, _)| name == "value");
-                    values.for_each(|(_, value)| {
-                        value.note_spellings(&format!("{path}.value"), notes)
-                    });
+                    for (_, value) in fields.iter().filter(|(name, _)| name == "value") {
+                        value.note_spellings(text, &format!("{path}.value"), notes);
+                    }
                 }
                 object.into()
             }
@@ -75,15 +84,18 @@ impl Tree {
     }
 
     /// To YAML, `1.10` is the number 1.1. A condition or a header would lose version 1.10.
-    fn note_spellings(&self, path: &str, notes: &mut FaultList) {
+    fn note_spellings(&self, text: &str, path: &str, notes: &mut FaultList) {
         match &self.shape {
-            Shape::Scalar(value, Some(spelling)) => {
+            Shape::Scalar(value, Some(span)) => {
                 let read = crate::call::text_of(value);
+                let can_quote = |it: &&str| it.len() <= 128 && !it.contains(char::is_control);
+                let spelling = text.get(span.start as usize..span.end as usize).filter(can_quote);
+                let Some(spelling) = spelling.filter(|it| *it != read) else { return };
                 let why =
                     format!("YAML reads {spelling} as {read}; write \"{spelling}\" or {read}");
                 notes.add_on(Some(self.line), path, why);
             }
-            Shape::List(items) => items.iter().for_each(|it| it.note_spellings(path, notes)),
+            Shape::List(items) => items.iter().for_each(|it| it.note_spellings(text, path, notes)),
             _ => {}
         }
     }

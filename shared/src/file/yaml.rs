@@ -5,22 +5,18 @@ use std::{fmt, thread};
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{DuplicateKeyPolicy, Error, Location, Options, Spanned, UserMessageFormatter};
+use serde_saphyr::{DuplicateKeyPolicy, Error, Options, Spanned, UserMessageFormatter};
 
 use super::MAX_FILE_BYTES;
 use super::fault::Faults;
 use super::tree::{MAX_DEPTH, MAX_VALUES, Shape, TOO_DEEP, TOO_MANY, Tree};
-use crate::call::text_of;
 
 /// Unoptimised, the parser needs more for the deepest file than a thread has by default.
 const STACK_BYTES: usize = 32 << 20;
 const TOO_ALIASED: &str = "has aliases that expand too far; use fewer, or nest them less";
 
 pub(super) fn parse(text: &str) -> Result<Tree, Faults> {
-    let parse = || {
-        let root = serde_saphyr::from_str_with_options(text, options(text)).map_err(malformed)?;
-        Ok(Placed::into_tree(root, text))
-    };
+    let parse = || serde_saphyr::from_str_with_options(text, options(text)).map_err(malformed);
     let parsed = thread::scope(|scope| {
         thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse).ok()?.join().ok()
     });
@@ -90,70 +86,35 @@ fn malformed(error: Error) -> Faults {
     Faults::fatal(line, why)
 }
 
-/// A value, and where the file defines it.
-struct Placed {
-    at: Location,
-    node: YamlValue,
-}
-
-enum YamlValue {
-    Scalar(Value),
-    List(Vec<Placed>),
-    Fields(Vec<(String, usize, Placed)>),
-}
-
-impl Placed {
-    fn into_tree(self, text: &str) -> Tree {
-        let shape = match self.node {
-            YamlValue::Scalar(value @ (Value::Number(_) | Value::Bool(_))) => {
-                let spelling = source(self.at, text).filter(|it| *it != text_of(&value));
-                Shape::Scalar(value, spelling.map(Box::from))
-            }
-            YamlValue::Scalar(value) => Shape::Scalar(value, None),
-            YamlValue::List(items) => {
-                Shape::List(items.into_iter().map(|item| item.into_tree(text)).collect())
-            }
-            YamlValue::Fields(fields) => {
-                let field = |(name, line, value): (_, _, Self)| {
-                    (name, Tree { line, ..value.into_tree(text) })
-                };
-                Shape::Fields(fields.into_iter().map(field).collect())
-            }
-        };
-        Tree { line: (self.at.line() as usize).max(1), shape }
-    }
-}
-
-/// The text of a scalar, if it is short enough to quote.
-fn source(at: Location, text: &str) -> Option<&str> {
-    let (start, length) = (at.span().byte_offset()? as usize, at.span().byte_len()? as usize);
-    text.get(start..start + length).filter(|it| it.len() <= 128 && !it.contains(char::is_control))
-}
-
-impl<'de> Deserialize<'de> for Placed {
+impl<'de> Deserialize<'de> for Tree {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Spanned::deserialize(deserializer).map(|it| Self { at: it.defined, node: it.value })
+        let Spanned { value: mut shape, defined: at, .. } = Spanned::deserialize(deserializer)?;
+        if let Shape::Scalar(Value::Number(_) | Value::Bool(_), span) = &mut shape {
+            let bytes = at.span().byte_offset().zip(at.span().byte_len());
+            *span = bytes.map(|(start, length)| start as u32..(start + length) as u32);
+        }
+        Ok(Self { line: (at.line() as usize).max(1), shape })
     }
 }
 
-impl<'de> Deserialize<'de> for YamlValue {
+impl<'de> Deserialize<'de> for Shape {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
+        deserializer.deserialize_any(ShapeVisitor)
     }
 }
 
-struct NodeVisitor;
+struct ShapeVisitor;
 
 macro_rules! scalars {
     ($($visit:ident: $type:ty),*) => {
-        $(fn $visit<E: de::Error>(self, value: $type) -> Result<YamlValue, E> {
-            Ok(YamlValue::Scalar(value.into()))
+        $(fn $visit<E: de::Error>(self, value: $type) -> Result<Shape, E> {
+            Ok(Shape::Scalar(value.into(), None))
         })*
     };
 }
 
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = YamlValue;
+impl<'de> Visitor<'de> for ShapeVisitor {
+    type Value = Shape;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("text in quotes, or a smaller number")
@@ -161,23 +122,24 @@ impl<'de> Visitor<'de> for NodeVisitor {
 
     scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
 
-    fn visit_unit<E: de::Error>(self) -> Result<YamlValue, E> {
-        Ok(YamlValue::Scalar(Value::Null))
+    fn visit_unit<E: de::Error>(self) -> Result<Shape, E> {
+        Ok(Shape::Scalar(Value::Null, None))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<YamlValue, A::Error> {
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Shape, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = list.next_element()? {
             items.push(item);
         }
-        Ok(YamlValue::List(items))
+        Ok(Shape::List(items))
     }
 
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<YamlValue, A::Error> {
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Shape, A::Error> {
         let mut fields = Vec::new();
         while let Some(name) = map.next_key::<Spanned<String>>()? {
-            fields.push((name.value, name.defined.line() as usize, map.next_value()?));
+            let line = name.defined.line() as usize;
+            fields.push((name.value, Tree { line, ..map.next_value()? }));
         }
-        Ok(YamlValue::Fields(fields))
+        Ok(Shape::Fields(fields))
     }
 }
