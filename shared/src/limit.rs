@@ -81,6 +81,7 @@ impl Limiter {
                 if let Some(Self::$variant(limiter)) = earlier { Some(limiter) } else { None }
             };
         }
+        let load = |gate| Self::Load(LoadLimiter::new(gate, inherit!(Load), context));
         match limit {
             Limit::Rate(rate) => match pool {
                 Some(pool) => {
@@ -92,15 +93,9 @@ impl Limiter {
             Limit::Concurrency(limit) => {
                 Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
             }
-            Limit::Heap(heap) => {
-                Self::Load(LoadLimiter::new(Gate::heap(heap), inherit!(Load), context))
-            }
-            Limit::Cpu(cpu) => {
-                Self::Load(LoadLimiter::new(Gate::cpu(cpu), inherit!(Load), context))
-            }
-            Limit::Storage(storage) => {
-                Self::Load(LoadLimiter::new(Gate::storage(storage), None, context))
-            }
+            Limit::Heap(heap) => load(Gate::heap(heap)),
+            Limit::Cpu(cpu) => load(Gate::cpu(cpu)),
+            Limit::Storage(storage) => load(Gate::storage(storage)),
             Limit::Breaker(breaker) => {
                 Self::Breaker(BreakerLimiter::new(breaker, inherit!(Breaker)))
             }

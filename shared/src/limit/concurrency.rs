@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::per::{BudgetKey, KeyResolver};
-use super::table::{KeyHash, Spent, Table};
+use super::table::{KeyHash, KeyedState, Spent};
 use super::{BuildContext, Denied, Gauge, Intent, MatchedCall, Verdict};
 use crate::rule::{Concurrency, Scope};
 use crate::time::Nanos;
@@ -15,10 +15,7 @@ pub(crate) struct ConcurrencyLimiter {
     counts: Arc<InFlightCounts>,
 }
 
-enum InFlightCounts {
-    One(Gauge),
-    Many(Box<Table<u64>>),
-}
+type InFlightCounts = KeyedState<u64, Gauge>;
 
 /// One call's place. Dropping it gives the place back.
 pub(crate) struct InFlight {
@@ -29,12 +26,8 @@ pub(crate) struct InFlight {
 impl ConcurrencyLimiter {
     pub fn new(limit: &Concurrency, earlier: Option<&Self>, context: &BuildContext) -> Self {
         let Concurrency { threshold, period_ms: _, ref per, ref watch } = *limit;
-        let counts = earlier.map(|earlier| earlier.counts.clone()).unwrap_or_else(|| {
-            Arc::new(match per {
-                Some(_) => InFlightCounts::Many(Box::new(Table::new(context.host))),
-                None => InFlightCounts::One(Gauge::default()),
-            })
-        });
+        let fresh = || Arc::new(KeyedState::new(per.is_some(), context.host, Gauge::default()));
+        let counts = earlier.map_or_else(fresh, |earlier| earlier.counts.clone());
         let resolver = KeyResolver::new(per.as_ref(), counts.table(), Scope::Machine, context);
         Self { threshold, watches: watch.is_some(), resolver, counts }
     }
@@ -46,8 +39,8 @@ impl ConcurrencyLimiter {
             return self.enter(slot, threshold, matched.now);
         }
         let in_flight = match &*self.counts {
-            InFlightCounts::One(gauge) => gauge.get(),
-            InFlightCounts::Many(table) => table.if_tracked(slot.key, |count| *count).unwrap_or(0),
+            KeyedState::One(gauge) => gauge.get(),
+            KeyedState::Many(table) => table.if_tracked(slot.key, |count| *count).unwrap_or(0),
         };
         if in_flight < threshold { Ok(None) } else { Err(Denied::default()) }
     }
@@ -57,39 +50,26 @@ impl ConcurrencyLimiter {
     }
 
     pub fn sweep(&self) {
-        if let Some(table) = self.counts.table() {
-            table.sweep(spent);
-        }
+        self.counts.sweep(spent);
     }
 
     pub fn overflowed(&self, now: Nanos) -> bool {
-        self.counts.table().is_some_and(|table| table.overflowed(now))
+        self.counts.overflowed(now)
     }
 
     fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict<InFlight> {
         let (entered, tracked) = match &*self.counts {
-            InFlightCounts::One(gauge) => (gauge.raise_below(ceiling), true),
-            InFlightCounts::Many(table) => {
-                table.with(slot.key, now, u64::default, spent, |count| {
-                    let has_room = *count < ceiling;
-                    *count += u64::from(has_room);
-                    has_room
-                })
-            }
+            KeyedState::One(gauge) => (gauge.raise_below(ceiling), true),
+            KeyedState::Many(table) => table.with(slot.key, now, u64::default, spent, |count| {
+                let has_room = *count < ceiling;
+                *count += u64::from(has_room);
+                has_room
+            }),
         };
         if !entered {
             return Err(Denied::default());
         }
         Ok(tracked.then(|| InFlight { counts: self.counts.clone(), key: slot.key }))
-    }
-}
-
-impl InFlightCounts {
-    fn table(&self) -> Option<&Table<u64>> {
-        match self {
-            Self::One(_) => None,
-            Self::Many(table) => Some(table),
-        }
     }
 }
 
@@ -101,8 +81,8 @@ fn spent(count: &mut u64) -> Spent {
 impl Drop for InFlight {
     fn drop(&mut self) {
         match &*self.counts {
-            InFlightCounts::One(gauge) => gauge.lower(1),
-            InFlightCounts::Many(table) => {
+            KeyedState::One(gauge) => gauge.lower(1),
+            KeyedState::Many(table) => {
                 table.if_tracked(self.key, |count| *count -= 1).unwrap_or(())
             }
         }

@@ -111,7 +111,6 @@ impl Host {
         self.keeper_timeout.get_or_init(|| timeout);
     }
 
-    /// The longest that a call waits for a keeper.
     pub fn keeper_timeout(&self) -> Nanos {
         *self.keeper_timeout.get().unwrap_or(&KEEPER_TIMEOUT)
     }
@@ -130,7 +129,6 @@ impl Host {
         *self.position.lock() = position;
     }
 
-    /// The latest word on how many machines there are.
     pub fn position(&self) -> Position {
         *self.position.lock()
     }

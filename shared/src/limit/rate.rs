@@ -60,8 +60,8 @@ impl RateLimiter {
             earlier.advance_all(context.now);
         }
         let state = earlier.map(|earlier| earlier.state.clone()).unwrap_or_else(|| {
-            let budgets =
-                KeyedState::new(limit.per.is_some(), context.host, Budget::new(limit.algorithm));
+            let sole = Mutex::new(Budget::new(limit.algorithm));
+            let budgets = KeyedState::new(limit.per.is_some(), context.host, sole);
             Arc::new(RateState { budgets, warmup: Mutex::default(), latest: Mutex::default() })
         });
         let resolver =
@@ -131,13 +131,11 @@ impl RateLimiter {
     }
 
     pub(super) fn sweep(&self, now: Nanos) {
-        if let Some(table) = self.state.budgets.table() {
-            table.sweep(|budget| self.spent(budget, now));
-        }
+        self.state.budgets.sweep(|budget| self.spent(budget, now));
     }
 
     pub(super) fn overflowed(&self, now: Nanos) -> bool {
-        self.state.budgets.table().is_some_and(|table| table.overflowed(now))
+        self.state.budgets.overflowed(now)
     }
 
     #[inline]

@@ -26,8 +26,8 @@ pub(super) type KeyHash = u64;
 /// key is never evicted.
 pub(super) type Spent = f64;
 
-pub(super) enum KeyedState<T> {
-    One(Mutex<T>),
+pub(super) enum KeyedState<T, Sole = Mutex<T>> {
+    One(Sole),
     Many(Box<Table<T>>),
 }
 
@@ -43,12 +43,35 @@ pub(super) struct Table<T> {
 
 type Shard<T> = HashTable<(KeyHash, T)>;
 
-impl<T> KeyedState<T> {
+impl<T, Sole> KeyedState<T, Sole> {
     /// A table for a limit with `per`, and otherwise one slot that starts as `sole`.
-    pub fn new(is_keyed: bool, host: &Arc<Host>, sole: T) -> Self {
-        if is_keyed { Self::Many(Box::new(Table::new(host))) } else { Self::One(Mutex::new(sole)) }
+    pub fn new(is_keyed: bool, host: &Arc<Host>, sole: Sole) -> Self {
+        if is_keyed { Self::Many(Box::new(Table::new(host))) } else { Self::One(sole) }
     }
 
+    pub fn table(&self) -> Option<&Table<T>> {
+        match self {
+            Self::One(_) => None,
+            Self::Many(table) => Some(table),
+        }
+    }
+
+    pub fn max_keys(&self) -> u64 {
+        self.table().map_or(1, |table| table.max_keys.load(Relaxed))
+    }
+
+    pub fn overflowed(&self, now: Nanos) -> bool {
+        self.table().is_some_and(|table| now.0 < table.overflowed_until.load(Relaxed))
+    }
+
+    pub fn sweep(&self, spent: impl Fn(&mut T) -> Spent) {
+        if let Self::Many(table) = self {
+            table.sweep(spent);
+        }
+    }
+}
+
+impl<T> KeyedState<T> {
     /// Runs `work` on a key's state, and says whether the key is tracked afterwards.
     pub fn with<R>(
         &self,
@@ -82,17 +105,10 @@ impl<T> KeyedState<T> {
             }
         }
     }
-
-    pub fn table(&self) -> Option<&Table<T>> {
-        match self {
-            Self::One(_) => None,
-            Self::Many(table) => Some(table),
-        }
-    }
 }
 
 impl<T> Table<T> {
-    pub fn new(host: &Arc<Host>) -> Self {
+    fn new(host: &Arc<Host>) -> Self {
         Self {
             shards: std::array::from_fn(|_| Mutex::default()),
             hasher: RandomState::default(),
@@ -106,10 +122,6 @@ impl<T> Table<T> {
 
     pub fn set_max_keys(&self, max_keys: u64) {
         self.max_keys.store(max_keys, Relaxed);
-    }
-
-    pub fn max_keys(&self) -> u64 {
-        self.max_keys.load(Relaxed)
     }
 
     /// A new key gets a slot only once it has spent something, so checks and refusals cost nothing.
@@ -146,7 +158,7 @@ impl<T> Table<T> {
 
     /// Frees the keys of one shard that have nothing to remember, and those that a lowered
     /// `max_keys` has no room for.
-    pub fn sweep(&self, spent: impl Fn(&mut T) -> Spent) {
+    fn sweep(&self, spent: impl Fn(&mut T) -> Spent) {
         if self.len.get() == 0 {
             return;
         }
@@ -169,10 +181,6 @@ impl<T> Table<T> {
         if shard.len() < shard.capacity() / 4 {
             shard.shrink_to_fit(|(own, _)| *own);
         }
-    }
-
-    pub fn overflowed(&self, now: Nanos) -> bool {
-        now.0 < self.overflowed_until.load(Relaxed)
     }
 
     fn shard(&self, key: KeyHash) -> &Mutex<Shard<T>> {

@@ -130,7 +130,7 @@ impl Balance {
     /// Counts a call towards the size of the next lease.
     pub fn note_call(&mut self, cost: u64, now: Nanos) {
         let demand = &mut self.demand;
-        demand.is_warm = demand.last_call.is_some_and(|last| now - last < WARM_FOR);
+        demand.is_warm = demand.is_recent(now);
         (demand.last_call, demand.last_cost) = (Some(now), cost);
         demand.fresh = demand.fresh.saturating_add(cost);
     }
@@ -147,14 +147,15 @@ impl Balance {
         let Shortage { until, eases_at, contested_until, .. } = self.shortage;
         let is_short = at.now < until && cost >= self.shortage.cost;
         let is_contested = at.now < contested_until && self.target >= cost;
+        let eases_later = Err(Denied::after(eases_at - at.now));
         match at.contact {
             Contact::Lost if at.terms.strict => Err(Denied::default()),
             Contact::Lost => self.share(cost, at),
-            _ if is_short => Err(Denied::after(eases_at - at.now)),
-            Contact::Reachable if is_contested => Err(Denied::after(eases_at - at.now)),
+            _ if is_short => eases_later,
+            Contact::Reachable if is_contested => eases_later,
             // Others are spending the rest of the window, so a loan would pass the budget.
             Contact::Overdue if is_contested && at.terms.meter != PoolAlgorithm::TokenBucket => {
-                Err(Denied::after(eases_at - at.now))
+                eases_later
             }
             // Demand that has outrun its leases borrows, since so many calls should not all wait.
             Contact::Reachable if on_shortage == OnShortage::Waits && self.is_surging(cost, at) => {
@@ -234,8 +235,7 @@ impl Balance {
             return 1.0;
         }
         let used = self.guessed.used(&self.scale(at)) / self.size.capacity.max(1) as f64;
-        let is_recent = self.demand.last_call.is_some_and(|last| at.now - last < WARM_FOR);
-        used.max(if is_recent { EPSILON } else { 0.0 })
+        used.max(if self.demand.is_recent(at.now) { EPSILON } else { 0.0 })
     }
 
     /// Every machine pays for all, so each gets its part of what is left. What is too little for
@@ -309,6 +309,10 @@ impl Balance {
 }
 
 impl Demand {
+    fn is_recent(&self, now: Nanos) -> bool {
+        self.last_call.is_some_and(|last| now - last < WARM_FOR)
+    }
+
     /// This machine's part of all machines' demand.
     fn share(&self, at: &PoolView) -> f64 {
         let own = (self.reported + self.fresh as f64).max(1.0);

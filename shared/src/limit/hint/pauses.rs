@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::limit::table::{KeyHash, KeyedState, Spent, Table};
+use crate::limit::table::{KeyHash, KeyedState, Spent};
 use crate::time::Nanos;
 
 pub(super) struct Pauses {
@@ -37,10 +37,6 @@ impl Pauses {
     /// Each key, and what is left of its pause.
     pub fn for_each(&self, now: Nanos, each: impl Fn(KeyHash, Nanos)) {
         self.states.for_each(|key, pause| each(key, self.left_of(*pause, now)));
-    }
-
-    pub fn max_keys(&self) -> u64 {
-        self.states.table().map_or(1, Table::max_keys)
     }
 
     fn longest(&self) -> Nanos {

@@ -30,7 +30,7 @@ impl SharedPauses {
 
     pub fn share(&self, key: KeyHash, ends_at: Nanos) {
         let mut unsent = self.unsent.lock();
-        if (unsent.len() as u64) < self.pauses.max_keys() || unsent.contains_key(&key) {
+        if (unsent.len() as u64) < self.pauses.states.max_keys() || unsent.contains_key(&key) {
             let end = unsent.entry(key).or_default();
             *end = ends_at.max(*end);
         }
@@ -50,7 +50,7 @@ impl Member for SharedPauses {
     }
 
     fn request(&self, leaves: bool, now: Nanos) -> Request {
-        let mut request = self.membership.begin(leaves, self.pauses.max_keys(), now);
+        let mut request = self.membership.begin(leaves, self.pauses.states.max_keys(), now);
         request.cursor = self.cursor.load(Relaxed);
         let mut unsent = self.unsent.lock();
         unsent.retain(|_, ends_at| *ends_at > now);

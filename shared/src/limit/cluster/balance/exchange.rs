@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 
-use super::{Balance, PoolView, Shortage, WARM_FOR};
+use super::{Balance, PoolView, Shortage};
 use crate::limit::cluster::leases::{Lease, Leases};
 use crate::protocol::cluster::{Ask, Grant, KeyDigest, PoolAlgorithm};
 use crate::tally::Tally;
@@ -152,9 +152,8 @@ impl Balance {
     fn lease_size(&mut self, at: &PoolView) -> u64 {
         let (threshold, share) = (self.size.threshold as f64, self.demand.share(at));
         let (cost, is_long) = (self.demand.last_cost, at.terms.period_ms >= LONG_PERIOD_MS);
-        let is_recent = self.demand.last_call.is_some_and(|last| at.now - last < WARM_FOR);
         let is_small = is_long && threshold / at.machines() < FEW_PERMITS * cost as f64;
-        if !is_recent || !self.demand.is_warm || is_small {
+        if !self.demand.is_recent(at.now) || !self.demand.is_warm || is_small {
             return 0;
         }
         let ahead = if at.terms.strict { 0.5 } else { 1.5 };
