@@ -21,7 +21,6 @@ pub use place::{Place, split_signature};
 use serde_json::Value;
 
 /// One request or method call.
-#[derive(Debug)]
 pub struct Call<'a> {
     pub subject: Subject<'a>,
     /// The request that brought a method call. Web rules apply to it too, or a client could dodge
@@ -53,13 +52,11 @@ pub enum RuleFilter {
     OfBody,
 }
 
-#[derive(Debug)]
 pub enum Subject<'a> {
     Web(WebCall<'a>),
     Method(MethodCall<'a>),
 }
 
-#[derive(Debug)]
 pub struct WebCall<'a> {
     pub method: &'a str,
     pub ip: Option<IpAddr>,
@@ -71,7 +68,6 @@ pub struct WebCall<'a> {
     other_reading: Option<String>,
 }
 
-#[derive(Debug)]
 pub struct MethodCall<'a> {
     /// The interface's full name.
     pub interface: &'a str,

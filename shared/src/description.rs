@@ -16,7 +16,7 @@ const MAX_HEADERS: usize = 1_024;
 const NOT_IN_A_URI: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b'<').add(b'>').add(b'`');
 
 /// Owns what a [`Call`] borrows.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Description {
     call_type: CallType,
     method: String,

@@ -1,7 +1,5 @@
 //! What a call carries as bytes: a body, for `form.NAME` and `json.FIELD`, or its arguments.
 
-use std::fmt;
-
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -10,7 +8,7 @@ use super::Key;
 use super::field::{Field, Fields, follow, item, text_of, texts};
 
 /// What is known of a request's body.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub enum Content<'a> {
     /// There is none, or it was not offered.
     #[default]
@@ -21,7 +19,7 @@ pub enum Content<'a> {
     Read(&'a [u8], Box<Parsed>),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub enum Args<'a> {
     /// The caller's own values.
     Values(&'a [Value]),
@@ -37,10 +35,10 @@ pub struct EncodedArgs {
 
 /// What has been read from some bytes. A JSON tree can take 60 times their size, so a call that
 /// waits drops it, and keeps only the values of its keys.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Parsed(Mutex<Cache>);
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 struct Cache {
     /// The inner `None` is bytes that cannot be parsed.
     tree: Option<Option<Value>>,
@@ -100,12 +98,6 @@ impl EncodedArgs {
 
     pub(super) fn drop_tree(&self) {
         self.parsed.0.lock().tree = None;
-    }
-}
-
-impl fmt::Debug for EncodedArgs {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.debug_struct("EncodedArgs").finish_non_exhaustive()
     }
 }
 

@@ -101,19 +101,16 @@ impl Permit {
                 counters.count_answer(outcome, now - self.started, self.weight.into());
             }
         }
-        self.holds.retain(|hold| {
-            match (&mut *hold, outcome) {
-                (Hold::ObservedCall(observed), _) => {
-                    observed.settle(outcome, now - self.started, now)
-                }
-                (Hold::DeferredCharge(charge), Some(outcome)) => charge.settle(outcome, now),
-                _ => {}
+        self.holds.retain(|hold| match hold {
+            Hold::ObservedCall(observed) => {
+                observed.settle(outcome, now - self.started, now);
+                outcome.is_some()
             }
-            match hold {
-                Hold::ObservedCall(_) => outcome.is_some(),
-                Hold::DeferredCharge(_) => false,
-                Hold::InFlight(_) | Hold::PauseHook(_) => true,
+            Hold::DeferredCharge(charge) => {
+                outcome.inspect(|outcome| charge.settle(*outcome, now));
+                false
             }
+            Hold::InFlight(_) | Hold::PauseHook(_) => true,
         });
     }
 }

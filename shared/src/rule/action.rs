@@ -212,24 +212,20 @@ impl Action {
             };
             let headers = || object.or_default("headers", headers::read);
             let class = || object.optional("class", |node| node.text(1..=512));
-            Some(match object.tag("kind")? {
-                Kind::Default => Self::Default { status: status(object, true), headers: headers() },
-                Kind::Empty => Self::Empty { status: status(object, false), headers: headers() },
-                Kind::Text => Self::Text {
-                    body: body(|_| Ok(())),
-                    status: status(object, true),
-                    headers: headers(),
-                },
-                Kind::Json => Self::Json {
-                    body: body(check_json),
-                    status: status(object, true),
-                    headers: headers(),
-                },
-                Kind::Xml => Self::Xml {
-                    body: body(check_xml),
-                    status: status(object, true),
-                    headers: headers(),
-                },
+            let kind: Kind = object.tag("kind")?;
+            let status = || status(object, kind != Kind::Empty);
+            Some(match kind {
+                Kind::Default => Self::Default { status: status(), headers: headers() },
+                Kind::Empty => Self::Empty { status: status(), headers: headers() },
+                Kind::Text => {
+                    Self::Text { body: body(|_| Ok(())), status: status(), headers: headers() }
+                }
+                Kind::Json => {
+                    Self::Json { body: body(check_json), status: status(), headers: headers() }
+                }
+                Kind::Xml => {
+                    Self::Xml { body: body(check_xml), status: status(), headers: headers() }
+                }
                 Kind::Redirect => {
                     let status = object.optional("status", redirect_status).unwrap_or(FOUND);
                     let headers = headers();

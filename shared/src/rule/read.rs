@@ -321,28 +321,24 @@ pub(crate) trait Word: Copy + 'static {
 /// Declares a [`Word`]. The first variant is the default.
 macro_rules! words {
     ($(#[$doc:meta])* $vis:vis enum $name:ident {
-        $(#[$first_doc:meta])* $first:ident = $first_word:literal,
-        $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)*
+        $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+
     }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, serde::Serialize)]
         $vis enum $name {
-            $(#[$first_doc])* #[default] #[serde(rename = $first_word)] $first,
-            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)*
+            #[default]
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
         }
 
         impl $name {
             /// The word that JSON uses.
             pub fn as_str(self) -> &'static str {
-                match self {
-                    Self::$first => $first_word,
-                    $(Self::$variant => $word,)*
-                }
+                match self { $(Self::$variant => $word,)+ }
             }
         }
 
         impl $crate::rule::read::Word for $name {
-            const WORDS: &[(&str, Self)] = &[($first_word, Self::$first), $(($word, Self::$variant),)*];
+            const WORDS: &[(&str, Self)] = &[$(($word, Self::$variant),)+];
 
             fn word(self) -> &'static str {
                 self.as_str()

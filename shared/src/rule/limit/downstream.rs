@@ -62,13 +62,9 @@ fields! {
 words! {
     /// Which resources must be broken for a call to be refused.
     pub enum CheckType {
-        /// Any.
         ShortBoard = "short_board",
-        /// All.
         LongBoard = "long_board",
-        /// All of the key resources.
         KeyResource = "key_resource",
-        /// Never refuses.
         Skip = "skip",
     }
 }

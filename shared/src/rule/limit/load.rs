@@ -117,9 +117,7 @@ impl Describe for Cpu {
 words! {
     /// How much to refuse while a reading is over its threshold.
     pub enum Shed {
-        /// Every call.
         All = "all",
-        /// A share that grows until the reading falls.
         Gradual = "gradual",
     }
 }

@@ -7,9 +7,7 @@ use crate::rule::target::Target;
 words! {
     /// Who shares a limit.
     pub enum Scope {
-        /// Each machine has it to itself.
         Machine = "machine",
-        /// All machines of the app share it.
         Cluster = "cluster",
     }
 }

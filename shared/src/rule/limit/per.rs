@@ -37,11 +37,8 @@ fields! {
 words! {
     /// What becomes of a call without the key.
     pub enum Missing {
-        /// All such calls share one budget.
         Shared = "shared",
-        /// The limit does not apply.
         Skip = "skip",
-        /// The call is refused.
         Refuse = "refuse",
     }
 }

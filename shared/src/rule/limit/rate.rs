@@ -126,13 +126,9 @@ fields! {
 words! {
     /// How a rate limit counts.
     pub enum Algorithm {
-        /// No span of one period holds more than the threshold.
         SlidingWindow = "sliding_window",
-        /// The threshold in each period.
         FixedWindow = "fixed_window",
-        /// Refills evenly, and allows a burst.
         TokenBucket = "token_bucket",
-        /// Calls wait, and leave evenly spaced.
         Queue = "queue",
     }
 }
