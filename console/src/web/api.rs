@@ -33,7 +33,7 @@ use utoipa_axum::router::OpenApiRouter;
 use self::document::Document;
 use self::error::ApiError;
 use super::body::allow_body;
-use super::policy::{Intent, Route};
+use super::policy::{Effect, Route};
 use crate::Console;
 use crate::model::secret::bearer;
 
@@ -94,7 +94,7 @@ async fn admit(
             let error = ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", why);
             return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response());
         };
-        route.allows(&user.access, Intent::of(&parts))?;
+        route.allows(&user.access, Effect::of(&parts))?;
         if is_whole {
             parts.extensions.insert(user);
             return Ok(next.run(Request::from_parts(parts, body)).await);

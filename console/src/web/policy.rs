@@ -30,7 +30,7 @@ pub(crate) struct PathNames {
 
 /// What a request does.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Intent {
+pub(crate) enum Effect {
     Read,
     Change,
 }
@@ -62,8 +62,8 @@ impl Route {
         matches!(rest, Some("/diff" | "/apply" | "/import" | "/import/apply"))
     }
 
-    pub fn allows(&self, access: &Access, intent: Intent) -> Result<()> {
-        let (role, reach) = self.needs(intent);
+    pub fn allows(&self, access: &Access, effect: Effect) -> Result<()> {
+        let (role, reach) = self.needs(effect);
         let refuse = |why: String| Err(Error::Forbidden(why));
         match (reach, &self.app) {
             (Reach::ItsApp, Some(app)) if !access.apps.has(app) => {
@@ -80,26 +80,26 @@ impl Route {
         }
     }
 
-    fn needs(&self, intent: Intent) -> (Role, Reach) {
+    fn needs(&self, effect: Effect) -> (Role, Reach) {
         let segments: Vec<&str> = self.pattern.split('/').skip(1).collect();
-        match (segments.as_slice(), intent) {
-            ([""] | ["apps" | "metrics"], Intent::Read) | (["password"], _) => {
+        match (segments.as_slice(), effect) {
+            ([""] | ["apps" | "metrics"], Effect::Read) | (["password"], _) => {
                 (Role::Viewer, Reach::Narrowed)
             }
             (["users" | "tokens" | "webhooks", ..], _) => (Role::Admin, Reach::Narrowed),
             ([""] | ["apps"] | ["audit"] | ["history"], _)
             | (["apps", _, "remove"] | ["apps", _, "agent-tokens" | "tokens", ..], _)
             // A post to the page of machines adds an agent token.
-            | (["apps", _] | ["apps", _, "machines"], Intent::Change) => (Role::Admin, Reach::ItsApp),
-            (_, Intent::Read) | (["apps", _, .., "explain" | "preview" | "diff" | "import"], _) => {
+            | (["apps", _] | ["apps", _, "machines"], Effect::Change) => (Role::Admin, Reach::ItsApp),
+            (_, Effect::Read) | (["apps", _, .., "explain" | "preview" | "diff" | "import"], _) => {
                 (Role::Viewer, Reach::ItsApp)
             }
-            (_, Intent::Change) => (Role::Operator, Reach::ItsApp),
+            (_, Effect::Change) => (Role::Operator, Reach::ItsApp),
         }
     }
 }
 
-impl Intent {
+impl Effect {
     pub fn of(parts: &Parts) -> Self {
         if parts.method.is_safe() { Self::Read } else { Self::Change }
     }
