@@ -29,6 +29,7 @@ use tidegate_shared::file::MAX_FILE_BYTES;
 use tower_http::set_header::SetResponseHeaderLayer;
 use utoipa::OpenApi;
 use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use self::document::Document;
 use self::error::ApiError;
@@ -45,17 +46,46 @@ pub(crate) fn error(status: StatusCode, code: &'static str, why: String) -> Resp
 
 pub(crate) fn router(console: &Console) -> Router<Console> {
     let (routes, declared) = OpenApiRouter::with_openapi(Document::openapi())
-        .merge(apps::routes())
-        .merge(machines::routes())
-        .merge(rules::routes())
-        .merge(canaries::routes())
-        .merge(traffic::routes())
-        .merge(behaviors::routes())
-        .merge(files::routes())
-        .merge(undo::routes())
-        .merge(audit::routes())
-        .merge(accounts::routes())
-        .merge(webhooks::routes())
+        .routes(routes!(apps::list_apps, apps::add_app))
+        .routes(routes!(apps::get_app, apps::remove_app))
+        .routes(routes!(apps::list_agent_tokens, apps::add_agent_token))
+        .routes(routes!(apps::delete_agent_token))
+        .routes(routes!(machines::list_machines))
+        .routes(routes!(machines::forget_machine))
+        .routes(routes!(rules::list_rules, rules::add_rule))
+        .routes(routes!(rules::get_rule, rules::submit_rule, rules::delete_rule))
+        .routes(routes!(rules::enable_rule))
+        .routes(routes!(rules::disable_rule))
+        .routes(routes!(canaries::list_canaries, canaries::push_canary, canaries::withdraw_canary))
+        .routes(routes!(canaries::promote_canary))
+        .routes(routes!(canaries::list_app_canaries))
+        .routes(routes!(traffic::get_app_stats))
+        .routes(routes!(traffic::get_rule_stats))
+        .routes(routes!(traffic::get_busiest))
+        .routes(routes!(traffic::get_values))
+        .routes(routes!(traffic::explain))
+        .routes(routes!(behaviors::list_behaviors))
+        .routes(routes!(
+            behaviors::get_behavior,
+            behaviors::put_behavior,
+            behaviors::delete_behavior
+        ))
+        .routes(routes!(files::export_file))
+        .routes(routes!(files::diff_file))
+        .routes(routes!(files::apply_file))
+        .routes(routes!(undo::list_revisions))
+        .routes(routes!(undo::roll_back))
+        .routes(routes!(undo::set_switch))
+        .routes(routes!(audit::list_app_events))
+        .routes(routes!(audit::list_account_events))
+        .routes(routes!(accounts::list_users, accounts::add_user))
+        .routes(routes!(accounts::change_user, accounts::remove_user))
+        .routes(routes!(accounts::set_password))
+        .routes(routes!(accounts::list_api_tokens, accounts::add_api_token))
+        .routes(routes!(accounts::change_api_token, accounts::remove_api_token))
+        .routes(routes!(webhooks::list_webhooks, webhooks::add_webhook))
+        .routes(routes!(webhooks::remove_webhook))
+        .routes(routes!(webhooks::test_webhook))
         .split_for_parts();
     let document = document::complete(declared);
     let routes = routes

@@ -4,40 +4,28 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing, present};
 use super::shapes::Deleted;
-use crate::Console;
 use crate::accounts::Kind;
 use crate::model::secret::NewToken;
 use crate::model::{Access, Account, AppScope, Role};
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(list_users, add_user))
-        .routes(routes!(change_user, remove_user))
-        .routes(routes!(set_password))
-        .routes(routes!(list_api_tokens, add_api_token))
-        .routes(routes!(change_api_token, remove_api_token))
-}
-
 #[derive(Serialize, ToSchema)]
-struct UserList {
+pub struct UserList {
     users: Vec<Account>,
 }
 
 /// List the users whose apps are all among the caller's
 #[utoipa::path(get, path = "/users", responses((status = OK, body = UserList)))]
-async fn list_users(request: ApiRequest) -> Result<Json<UserList>> {
+pub async fn list_users(request: ApiRequest) -> Result<Json<UserList>> {
     Ok(Json(UserList { users: request.console.accounts.list(&request.user, Kind::User).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewUser {
+pub struct NewUser {
     name: String,
     password: String,
     role: Role,
@@ -48,7 +36,7 @@ struct NewUser {
 /// Add a user
 #[utoipa::path(post, path = "/users", request_body = NewUser,
     responses((status = CREATED, body = Account)))]
-async fn add_user(
+pub async fn add_user(
     request: ApiRequest,
     Body(NewUser { name, password, role, apps }): Body<NewUser>,
 ) -> Result<(StatusCode, Json<Account>)> {
@@ -59,7 +47,7 @@ async fn add_user(
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewAccess {
+pub struct NewAccess {
     role: Role,
     /// Without it the apps stay, so that a change of role never widens them. Null means all.
     #[serde(default, deserialize_with = "present")]
@@ -76,46 +64,49 @@ async fn change(request: ApiRequest, kind: Kind, new: NewAccess) -> Result<Json<
 /// Change a user's role and apps
 #[utoipa::path(put, path = "/users/{name}",
     request_body = NewAccess, responses((status = OK, body = Account)))]
-async fn change_user(request: ApiRequest, Body(new): Body<NewAccess>) -> Result<Json<Account>> {
+pub async fn change_user(request: ApiRequest, Body(new): Body<NewAccess>) -> Result<Json<Account>> {
     change(request, Kind::User, new).await
 }
 
 /// Remove a user, and end the user's sessions
 #[utoipa::path(delete, path = "/users/{name}", responses((status = OK, body = Deleted)))]
-async fn remove_user(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+pub async fn remove_user(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
     request.console.accounts.remove(&request.user, Kind::User, &request.id).await?;
     Ok(Json(Deleted { deleted: request.id }))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewPassword {
+pub struct NewPassword {
     password: String,
 }
 
 /// Set a user's password, and end the user's sessions
 #[utoipa::path(put, path = "/users/{name}/password",
     request_body = NewPassword, responses((status = OK, body = Account)))]
-async fn set_password(request: ApiRequest, Body(new): Body<NewPassword>) -> Result<Json<Account>> {
+pub async fn set_password(
+    request: ApiRequest,
+    Body(new): Body<NewPassword>,
+) -> Result<Json<Account>> {
     let ApiRequest { console, user, id, .. } = request;
     Ok(Json(console.accounts.set_password(&user, &id, &new.password).await?))
 }
 
 #[derive(Serialize, ToSchema)]
-struct ApiTokenList {
+pub struct ApiTokenList {
     tokens: Vec<Account>,
 }
 
 /// List the API tokens whose apps are all among the caller's
 #[utoipa::path(get, path = "/tokens", responses((status = OK, body = ApiTokenList)))]
-async fn list_api_tokens(request: ApiRequest) -> Result<Json<ApiTokenList>> {
+pub async fn list_api_tokens(request: ApiRequest) -> Result<Json<ApiTokenList>> {
     let tokens = request.console.accounts.list(&request.user, Kind::Token).await?;
     Ok(Json(ApiTokenList { tokens }))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewApiToken {
+pub struct NewApiToken {
     name: String,
     role: Role,
     #[serde(default)]
@@ -123,7 +114,7 @@ struct NewApiToken {
 }
 
 #[derive(Serialize, ToSchema)]
-struct AddedApiToken {
+pub struct AddedApiToken {
     id: String,
     /// Shown only once.
     token: String,
@@ -132,7 +123,7 @@ struct AddedApiToken {
 /// Add an API token
 #[utoipa::path(post, path = "/tokens", request_body = NewApiToken,
     responses((status = CREATED, body = AddedApiToken)))]
-async fn add_api_token(
+pub async fn add_api_token(
     request: ApiRequest,
     Body(NewApiToken { name, role, apps }): Body<NewApiToken>,
 ) -> Result<(StatusCode, Json<AddedApiToken>)> {
@@ -144,7 +135,7 @@ async fn add_api_token(
 /// Change an API token's role and apps
 #[utoipa::path(put, path = "/tokens/{id}",
     request_body = NewAccess, responses((status = OK, body = Account)))]
-async fn change_api_token(
+pub async fn change_api_token(
     request: ApiRequest,
     Body(new): Body<NewAccess>,
 ) -> Result<Json<Account>> {
@@ -153,7 +144,7 @@ async fn change_api_token(
 
 /// Revoke an API token
 #[utoipa::path(delete, path = "/tokens/{id}", responses((status = OK, body = Deleted)))]
-async fn remove_api_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+pub async fn remove_api_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
     request.console.accounts.remove(&request.user, Kind::Token, &request.id).await?;
     Ok(Json(Deleted { deleted: request.id }))
 }

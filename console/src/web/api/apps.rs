@@ -4,45 +4,34 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Deleted;
-use crate::Console;
 use crate::apps::commands;
 use crate::apps::queries::{self, AppSummary, TokenView};
 use crate::model::secret::NewToken;
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(list_apps, add_app))
-        .routes(routes!(get_app, remove_app))
-        .routes(routes!(list_agent_tokens, add_agent_token))
-        .routes(routes!(delete_agent_token))
-}
-
 #[derive(Serialize, ToSchema)]
-struct AppList {
+pub struct AppList {
     apps: Vec<AppSummary>,
 }
 
 /// List the apps that the caller may see
 #[utoipa::path(get, path = "/apps", responses((status = OK, body = AppList)))]
-async fn list_apps(request: ApiRequest) -> Json<AppList> {
+pub async fn list_apps(request: ApiRequest) -> Json<AppList> {
     let hubs = request.console.apps.hubs(&request.user.access.apps);
     Json(AppList { apps: hubs.iter().map(queries::app).collect() })
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewApp {
+pub struct NewApp {
     name: String,
 }
 
 #[derive(Serialize, ToSchema)]
-struct AddedApp {
+pub struct AddedApp {
     name: String,
     /// Shown only once.
     agent_token: String,
@@ -52,7 +41,7 @@ struct AddedApp {
 /// Add an app
 #[utoipa::path(post, path = "/apps", request_body = NewApp,
     responses((status = CREATED, body = AddedApp)))]
-async fn add_app(
+pub async fn add_app(
     request: ApiRequest,
     Body(NewApp { name }): Body<NewApp>,
 ) -> Result<(StatusCode, Json<AddedApp>)> {
@@ -62,30 +51,30 @@ async fn add_app(
 
 /// Get an app
 #[utoipa::path(get, path = "/apps/{app}", responses((status = OK, body = AppSummary)))]
-async fn get_app(request: ApiRequest) -> Result<Json<AppSummary>> {
+pub async fn get_app(request: ApiRequest) -> Result<Json<AppSummary>> {
     Ok(Json(queries::app(&request.hub()?)))
 }
 
 /// Remove an app that has no enabled rule and no canary
 #[utoipa::path(delete, path = "/apps/{app}", responses((status = OK, body = Deleted)))]
-async fn remove_app(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+pub async fn remove_app(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
     request.console.apps.remove(request.actor(), &request.app).await?;
     Ok(Json(Deleted { deleted: request.app }))
 }
 
 #[derive(Serialize, ToSchema)]
-struct TokenList {
+pub struct TokenList {
     tokens: Vec<TokenView>,
 }
 
 /// List an app's agent tokens
 #[utoipa::path(get, path = "/apps/{app}/agent-tokens", responses((status = OK, body = TokenList)))]
-async fn list_agent_tokens(request: ApiRequest) -> Result<Json<TokenList>> {
+pub async fn list_agent_tokens(request: ApiRequest) -> Result<Json<TokenList>> {
     Ok(Json(TokenList { tokens: queries::agent_tokens(&request.hub()?) }))
 }
 
 #[derive(Serialize, ToSchema)]
-struct AddedToken {
+pub struct AddedToken {
     id: String,
     /// Shown only once.
     token: String,
@@ -94,7 +83,7 @@ struct AddedToken {
 /// Add an agent token
 #[utoipa::path(post, path = "/apps/{app}/agent-tokens",
     responses((status = CREATED, body = AddedToken)))]
-async fn add_agent_token(
+pub async fn add_agent_token(
     request: ApiRequest,
     _: Body<Nothing>,
 ) -> Result<(StatusCode, Json<AddedToken>)> {
@@ -106,7 +95,7 @@ async fn add_agent_token(
 /// Delete an agent token, and disconnect its agents
 #[utoipa::path(delete, path = "/apps/{app}/agent-tokens/{id}",
     responses((status = OK, body = Deleted)))]
-async fn delete_agent_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+pub async fn delete_agent_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
     commands::delete_agent_token(&request.hub()?, request.actor(), &request.id).await?;
     Ok(Json(Deleted { deleted: request.id }))
 }

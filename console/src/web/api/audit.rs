@@ -3,8 +3,6 @@
 use axum::Json;
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::{ApiError, Result};
 use super::extract::{FromQuery, WithQuery, unknown_parameter};
@@ -13,13 +11,9 @@ use crate::database::EventFilter;
 use crate::model::Event;
 use crate::model::error::Error;
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new().routes(routes!(list_app_events)).routes(routes!(list_account_events))
-}
-
 #[derive(Default, IntoParams)]
 #[into_params(parameter_in = Query)]
-struct AuditQuery {
+pub struct AuditQuery {
     /// Words that must all occur in an event.
     q: Option<String>,
     rule_id: Option<String>,
@@ -30,7 +24,7 @@ struct AuditQuery {
 }
 
 #[derive(Serialize, ToSchema)]
-struct EventList {
+pub struct EventList {
     /// Newest first.
     events: Vec<NumberedEvent>,
     /// The `before` of the next page, or null on the last.
@@ -47,7 +41,7 @@ struct NumberedEvent {
 /// List an app's changes, newest first
 #[utoipa::path(get, path = "/apps/{app}/audit", params(AuditQuery),
     responses((status = OK, body = EventList)))]
-async fn list_app_events(
+pub async fn list_app_events(
     WithQuery(request, query): WithQuery<AuditQuery>,
 ) -> Result<Json<EventList>> {
     query.list(&request.console, Some(request.hub()?.name())).await
@@ -55,7 +49,7 @@ async fn list_app_events(
 
 /// List the changes to users, API tokens, webhooks and removed apps, newest first
 #[utoipa::path(get, path = "/audit", params(AuditQuery), responses((status = OK, body = EventList)))]
-async fn list_account_events(
+pub async fn list_account_events(
     WithQuery(request, query): WithQuery<AuditQuery>,
 ) -> Result<Json<EventList>> {
     query.list(&request.console, None).await

@@ -5,51 +5,40 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::rule::Action;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Answers;
-use crate::Console;
 use crate::apps::commands;
 use crate::apps::queries::{self, BehaviorView};
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new().routes(routes!(list_behaviors)).routes(routes!(
-        get_behavior,
-        put_behavior,
-        delete_behavior
-    ))
-}
-
 #[derive(Serialize, ToSchema)]
-struct BehaviorList {
+pub struct BehaviorList {
     behaviors: Vec<BehaviorView>,
 }
 
 /// List an app's behaviours
 #[utoipa::path(get, path = "/apps/{app}/behaviors", responses((status = OK, body = BehaviorList)))]
-async fn list_behaviors(request: ApiRequest) -> Result<Json<BehaviorList>> {
+pub async fn list_behaviors(request: ApiRequest) -> Result<Json<BehaviorList>> {
     Ok(Json(BehaviorList { behaviors: queries::behaviors(&request.hub()?) }))
 }
 
 /// Get a behaviour
 #[utoipa::path(get, path = "/apps/{app}/behaviors/{name}",
     responses((status = OK, body = BehaviorView)))]
-async fn get_behavior(request: ApiRequest) -> Result<Json<BehaviorView>> {
+pub async fn get_behavior(request: ApiRequest) -> Result<Json<BehaviorView>> {
     Ok(Json(queries::behavior(&request.hub()?, &request.id)?))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewBehavior {
+pub struct NewBehavior {
     #[schema(value_type = crate::schema::Action)]
     action: Value,
 }
 
 #[derive(Serialize, ToSchema)]
-struct WrittenBehavior {
+pub struct WrittenBehavior {
     name: String,
     #[schema(value_type = crate::schema::Action)]
     action: Action,
@@ -60,7 +49,7 @@ struct WrittenBehavior {
 /// Save a behaviour, which changes every rule that uses it
 #[utoipa::path(put, path = "/apps/{app}/behaviors/{name}",
     request_body = NewBehavior, responses((status = OK, body = WrittenBehavior)))]
-async fn put_behavior(
+pub async fn put_behavior(
     request: ApiRequest,
     Body(new): Body<NewBehavior>,
 ) -> Result<Json<WrittenBehavior>> {
@@ -72,6 +61,6 @@ async fn put_behavior(
 /// Delete a behaviour that no rule or canary uses
 #[utoipa::path(delete, path = "/apps/{app}/behaviors/{name}",
     responses((status = OK, body = Answers)))]
-async fn delete_behavior(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Answers>> {
+pub async fn delete_behavior(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Answers>> {
     Ok(Json(commands::delete_behavior(&request.hub()?, request.actor(), &request.id).await?.into()))
 }

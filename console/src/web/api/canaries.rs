@@ -5,26 +5,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, FromQuery, Nothing, WithQuery, unknown_parameter};
 use super::shapes::{Machines, Written};
-use crate::Console;
 use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, EndedCanary, LiveCanary, RuleView};
 use crate::model::{CanaryLimits, GuardSettings};
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(list_canaries, push_canary, withdraw_canary))
-        .routes(routes!(promote_canary))
-        .routes(routes!(list_app_canaries))
-}
-
 #[derive(Serialize, ToSchema)]
-struct AppCanaries {
+pub struct AppCanaries {
     canaries: Vec<CanaryOfRule>,
 }
 
@@ -37,7 +27,7 @@ struct CanaryOfRule {
 
 /// List the canaries of all of an app's rules
 #[utoipa::path(get, path = "/apps/{app}/canaries", responses((status = OK, body = AppCanaries)))]
-async fn list_app_canaries(request: ApiRequest) -> Result<Json<AppCanaries>> {
+pub async fn list_app_canaries(request: ApiRequest) -> Result<Json<AppCanaries>> {
     let hub = request.hub()?;
     let mut canaries = Vec::new();
     for summary in queries::summaries(&hub, &queries::stored_rules(&hub)) {
@@ -48,7 +38,7 @@ async fn list_app_canaries(request: ApiRequest) -> Result<Json<AppCanaries>> {
 }
 
 #[derive(Serialize, ToSchema)]
-struct CanaryList {
+pub struct CanaryList {
     canaries: Vec<LiveCanary>,
     ended: Vec<EndedCanary>,
 }
@@ -56,14 +46,14 @@ struct CanaryList {
 /// List a rule's canaries, and those that ended lately
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/canary",
     responses((status = OK, body = CanaryList)))]
-async fn list_canaries(request: ApiRequest) -> Result<Json<CanaryList>> {
+pub async fn list_canaries(request: ApiRequest) -> Result<Json<CanaryList>> {
     let RuleView { canaries, ended, .. } = queries::rule(&request.hub()?, &request.id)?;
     Ok(Json(CanaryList { canaries, ended }))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewCanary {
+pub struct NewCanary {
     #[schema(value_type = crate::schema::Rule)]
     rule: Value,
     /// The stored revision that the canary was made from.
@@ -78,7 +68,7 @@ struct NewCanary {
 /// Have chosen machines run another version of a rule
 #[utoipa::path(put, path = "/apps/{app}/rules/{id}/canary",
     request_body = NewCanary, responses((status = OK, body = Written)))]
-async fn push_canary(request: ApiRequest, Body(new): Body<NewCanary>) -> Result<Json<Written>> {
+pub async fn push_canary(request: ApiRequest, Body(new): Body<NewCanary>) -> Result<Json<Written>> {
     let subject = RuleRef::Existing { id: &request.id, revision: &new.revision };
     let (rule, choice) = (Rule::from_json(&new.rule)?, Machines::choice(new.machines)?);
     let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
@@ -87,7 +77,7 @@ async fn push_canary(request: ApiRequest, Body(new): Body<NewCanary>) -> Result<
 }
 
 /// The values of `?machine=`.
-struct MachineNames(Vec<String>);
+pub struct MachineNames(Vec<String>);
 
 impl FromQuery for MachineNames {
     fn from_query(pairs: form_urlencoded::Parse) -> Result<Self> {
@@ -103,7 +93,7 @@ impl FromQuery for MachineNames {
 #[utoipa::path(delete, path = "/apps/{app}/rules/{id}/canary",
     params(("machine" = Option<Vec<String>>, Query, description = "Only on these machines")),
     responses((status = OK, body = Written)))]
-async fn withdraw_canary(
+pub async fn withdraw_canary(
     WithQuery(request, MachineNames(names)): WithQuery<MachineNames>,
     _: Body<Nothing>,
 ) -> Result<Json<Written>> {
@@ -114,7 +104,7 @@ async fn withdraw_canary(
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Promotion {
+pub struct Promotion {
     /// The stored revision that the canary is to replace.
     revision: String,
     /// The canary's token, needed if the rule's canaries differ.
@@ -124,7 +114,10 @@ struct Promotion {
 /// Submit a canary to every machine, and enable the rule if it was disabled
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/canary/promote",
     request_body = Promotion, responses((status = OK, body = Written)))]
-async fn promote_canary(request: ApiRequest, Body(new): Body<Promotion>) -> Result<Json<Written>> {
+pub async fn promote_canary(
+    request: ApiRequest,
+    Body(new): Body<Promotion>,
+) -> Result<Json<Written>> {
     let (hub, actor, canary) = (request.hub()?, request.actor(), new.canary.as_deref());
     Ok(Json(commands::promote(&hub, actor, &request.id, &new.revision, canary).await?.into()))
 }

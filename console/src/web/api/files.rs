@@ -11,27 +11,17 @@ use serde_json::{Value, json};
 use tidegate_shared::file::{Faults, Format, RulesFile};
 use tidegate_shared::rule::CallType;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::{ApiError, Result};
 use super::extract::{WithQuery, whole_body};
 use super::shapes::Answers;
-use crate::Console;
 use crate::apps::commands::{self, ApplyOptions, Plan, PlanItem, Verb};
 use crate::blocking::FILES;
-
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(export_file))
-        .routes(routes!(diff_file))
-        .routes(routes!(apply_file))
-}
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct ExportQuery {
+pub struct ExportQuery {
     /// `json` by default.
     #[serde(default)]
     #[param(inline)]
@@ -51,7 +41,7 @@ enum FileFormat {
     responses((status = OK, content(
         (crate::schema::RulesFile = "application/json"),
         (crate::schema::RulesFile = "application/yaml")))))]
-async fn export_file(
+pub async fn export_file(
     WithQuery(request, query): WithQuery<ExportQuery>,
 ) -> Result<impl IntoResponse> {
     let (format, media_type) = match query.format {
@@ -75,7 +65,7 @@ enum Flag {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct DiffQuery {
+pub struct DiffQuery {
     /// Also remove what the file lacks.
     #[serde(default)]
     #[param(value_type = Option<bool>)]
@@ -85,21 +75,23 @@ struct DiffQuery {
 /// See what applying a rules file, as JSON or YAML, would change
 #[utoipa::path(post, path = "/apps/{app}/diff", params(DiffQuery),
     request_body = crate::schema::RulesFile, responses((status = OK, body = FilePlan)))]
-async fn diff_file(
+pub async fn diff_file(
     WithQuery(request, query): WithQuery<DiffQuery>,
     body: Request,
 ) -> Result<Response> {
     let options = ApplyOptions { prune: query.prune == Flag::True, ..ApplyOptions::default() };
     let file = read(body).await?;
     let hub = request.hub()?;
-    let diff = move || commands::plan(&hub, &file, options).map(|plan| Json(FilePlan::from(plan)));
-    Ok(FILES.run(|| diff().map(Json::into_response)).await??)
+    let diff = move || {
+        commands::plan(&hub, &file, options).map(|plan| Json(FilePlan::from(plan)).into_response())
+    };
+    Ok(FILES.run(diff).await??)
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct ApplyQuery {
+pub struct ApplyQuery {
     /// Also remove what the file lacks.
     #[serde(default)]
     #[param(value_type = Option<bool>)]
@@ -123,7 +115,7 @@ struct AppliedFile {
 /// Apply a rules file, as JSON or YAML, in one transaction and one push
 #[utoipa::path(post, path = "/apps/{app}/apply", params(ApplyQuery),
     request_body = crate::schema::RulesFile, responses((status = OK, body = AppliedFile)))]
-async fn apply_file(
+pub async fn apply_file(
     WithQuery(request, query): WithQuery<ApplyQuery>,
     body: Request,
 ) -> Result<Response> {

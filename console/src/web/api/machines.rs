@@ -5,21 +5,14 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tidegate_shared::protocol::BreakerState;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing, WithQuery};
 use super::shapes::Deleted;
 use super::window::Window;
-use crate::Console;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, RuleOnMachine, Runs};
 use crate::model::error::Error;
-
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new().routes(routes!(list_machines)).routes(routes!(forget_machine))
-}
 
 #[derive(Serialize, ToSchema)]
 struct MachineList {
@@ -77,12 +70,6 @@ struct Breaker {
     state: BreakerState,
 }
 
-impl From<(MachineView, Vec<RuleOnMachine>)> for Machine {
-    fn from((machine, rules): (MachineView, Vec<RuleOnMachine>)) -> Self {
-        Self { machine, rules: rules.into_iter().map(HeldRule::from).collect() }
-    }
-}
-
 impl From<RuleOnMachine> for HeldRule {
     fn from(rule: RuleOnMachine) -> Self {
         let enabled = rule.is_enforced();
@@ -111,11 +98,14 @@ impl From<RuleOnMachine> for HeldRule {
 /// List an app's machines, with the rules that each one reports
 #[utoipa::path(get, path = "/apps/{app}/machines", params(Window),
     responses((status = OK, body = MachineList)))]
-async fn list_machines(WithQuery(request, window): WithQuery<Window>) -> Result<Response> {
+pub async fn list_machines(WithQuery(request, window): WithQuery<Window>) -> Result<Response> {
     let hub = request.hub()?;
     let list = move || {
         let (machines, total) = window.cut(queries::machines(&hub), MachineView::words);
-        let machines = queries::machines_with_rules(&hub, machines).into_iter().map(Machine::from);
+        let machines =
+            (queries::machines_with_rules(&hub, machines).into_iter()).map(|(machine, rules)| {
+                Machine { machine, rules: rules.into_iter().map(HeldRule::from).collect() }
+            });
         Json(MachineList { machines: machines.collect(), total }).into_response()
     };
     // Every rule of every machine can be a million entries, too many for a thread that pushes.
@@ -125,7 +115,7 @@ async fn list_machines(WithQuery(request, window): WithQuery<Window>) -> Result<
 /// Forget an offline machine and its own settings
 #[utoipa::path(delete, path = "/apps/{app}/machines/{name}",
     responses((status = OK, body = Deleted)))]
-async fn forget_machine(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+pub async fn forget_machine(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
     commands::forget_machine(&request.hub()?, request.actor(), &request.id).await?;
     Ok(Json(Deleted { deleted: request.id }))
 }

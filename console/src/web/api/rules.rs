@@ -6,28 +6,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::{ApiError, Result};
 use super::extract::{ApiRequest, Body, Nothing, WithQuery, present};
 use super::shapes::{Machines, Stored, Written};
 use super::window::Window;
-use crate::Console;
 use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
 use crate::model::{CanaryLimits, GuardSettings};
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(list_rules, add_rule))
-        .routes(routes!(get_rule, submit_rule, delete_rule))
-        .routes(routes!(enable_rule))
-        .routes(routes!(disable_rule))
-}
-
 #[derive(Serialize, ToSchema)]
-struct RuleList {
+pub struct RuleList {
     rules: Vec<Stored>,
     /// With a search or paging: how many match, on all pages.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -37,14 +26,14 @@ struct RuleList {
 /// List an app's rules, in name order
 #[utoipa::path(get, path = "/apps/{app}/rules", params(Window),
     responses((status = OK, body = RuleList)))]
-async fn list_rules(WithQuery(request, window): WithQuery<Window>) -> Result<Json<RuleList>> {
+pub async fn list_rules(WithQuery(request, window): WithQuery<Window>) -> Result<Json<RuleList>> {
     let (rules, total) = window.cut(queries::stored_rules(&request.hub()?), |rule| rule.words());
     Ok(Json(RuleList { rules: rules.iter().map(|it| Stored::from(&**it)).collect(), total }))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewRule {
+pub struct NewRule {
     #[schema(value_type = crate::schema::Rule)]
     rule: Value,
     #[serde(default)]
@@ -61,7 +50,7 @@ struct NewRule {
 /// Submit a new rule, or push it as a canary
 #[utoipa::path(post, path = "/apps/{app}/rules",
     request_body = NewRule, responses((status = CREATED, body = Written)))]
-async fn add_rule(
+pub async fn add_rule(
     request: ApiRequest,
     Body(new): Body<NewRule>,
 ) -> Result<(StatusCode, Json<Written>)> {
@@ -87,13 +76,13 @@ async fn add_rule(
 
 /// Get a rule
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}", responses((status = OK, body = Stored)))]
-async fn get_rule(request: ApiRequest) -> Result<Json<Stored>> {
+pub async fn get_rule(request: ApiRequest) -> Result<Json<Stored>> {
     Ok(Json(Stored::from(&*queries::stored_rule(&request.hub()?, &request.id)?)))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct EditedRule {
+pub struct EditedRule {
     #[schema(value_type = crate::schema::Rule)]
     rule: Value,
     /// The revision that the edit started from.
@@ -106,7 +95,10 @@ struct EditedRule {
 /// Submit a new revision to every machine
 #[utoipa::path(put, path = "/apps/{app}/rules/{id}",
     request_body = EditedRule, responses((status = OK, body = Written)))]
-async fn submit_rule(request: ApiRequest, Body(edit): Body<EditedRule>) -> Result<Json<Written>> {
+pub async fn submit_rule(
+    request: ApiRequest,
+    Body(edit): Body<EditedRule>,
+) -> Result<Json<Written>> {
     let subject = RuleRef::Existing { id: &request.id, revision: &edit.revision };
     let (rule, hub) = (Rule::from_json(&edit.rule)?, request.hub()?);
     Ok(Json(commands::submit(&hub, request.actor(), subject, rule, edit.enable).await?.into()))
@@ -114,13 +106,13 @@ async fn submit_rule(request: ApiRequest, Body(edit): Body<EditedRule>) -> Resul
 
 /// Delete a rule that is enabled nowhere
 #[utoipa::path(delete, path = "/apps/{app}/rules/{id}", responses((status = OK, body = Written)))]
-async fn delete_rule(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Written>> {
+pub async fn delete_rule(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Written>> {
     Ok(Json(commands::delete_rule(&request.hub()?, request.actor(), &request.id).await?.into()))
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Switch {
+pub struct Switch {
     /// Without it, the switch is for all machines, and clears their own settings.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Machines, required = false)]
@@ -130,14 +122,17 @@ struct Switch {
 /// Enable a rule
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/enable",
     request_body = Switch, responses((status = OK, body = Written)))]
-async fn enable_rule(request: ApiRequest, Body(switch): Body<Switch>) -> Result<Json<Written>> {
+pub async fn enable_rule(request: ApiRequest, Body(switch): Body<Switch>) -> Result<Json<Written>> {
     set_enabled(request, switch, true).await
 }
 
 /// Disable a rule, and end its canaries there
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/disable",
     request_body = Switch, responses((status = OK, body = Written)))]
-async fn disable_rule(request: ApiRequest, Body(switch): Body<Switch>) -> Result<Json<Written>> {
+pub async fn disable_rule(
+    request: ApiRequest,
+    Body(switch): Body<Switch>,
+) -> Result<Json<Written>> {
     set_enabled(request, switch, false).await
 }
 

@@ -52,6 +52,7 @@ pub(super) struct Answers {
 /// A list of machine names, or a selector.
 #[derive(ToSchema)]
 #[serde(untagged)]
+#[expect(dead_code, reason = "only its schema is used")]
 pub(super) enum Machines {
     Names(Vec<String>),
     Selector(Selector),
@@ -69,17 +70,12 @@ pub(super) struct Selector {
 impl Machines {
     /// An untagged enum's own errors would not name the field at fault.
     pub fn choice(json: Value) -> Result<Choice> {
-        let machines = match json {
-            Value::Array(_) => Self::Names(parse(json, "machines")?),
-            Value::Object(_) => Self::Selector(parse(json, "machines")?),
-            _ => {
-                return Err(ApiError::invalid("machines", "must be a list of names or a selector"));
-            }
-        };
-        Ok(match machines {
-            Self::Names(names) => Choice::Names(names),
-            Self::Selector(Selector { labels, percent }) => Choice::Selector { labels, percent },
-        })
+        match json {
+            Value::Array(_) => parse(json, "machines").map(Choice::Names),
+            Value::Object(_) => parse(json, "machines")
+                .map(|Selector { labels, percent }| Choice::Selector { labels, percent }),
+            _ => Err(ApiError::invalid("machines", "must be a list of names or a selector")),
+        }
     }
 }
 

@@ -6,29 +6,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use tidegate_shared::description::Description;
 use utoipa::{IntoParams, ToSchema};
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, WithQuery, parse};
-use crate::Console;
 use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
 use crate::model::Sample;
 use crate::traffic::TrafficScope;
 
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(get_app_stats))
-        .routes(routes!(get_rule_stats))
-        .routes(routes!(get_busiest))
-        .routes(routes!(get_values))
-        .routes(routes!(explain))
-}
-
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct Which {
+pub struct Which {
     /// An RFC 3339 time. By default, an hour before `to`.
     from: Option<String>,
     /// An RFC 3339 time. By default, now.
@@ -40,13 +28,13 @@ struct Which {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-struct Where {
+pub struct Where {
     /// Only this machine's calls.
     machine: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Stats {
+pub struct Stats {
     #[serde(flatten)]
     totals: Measures,
     /// The range in whole steps, as far as it is kept.
@@ -105,14 +93,14 @@ impl From<&Sample> for Measures {
 /// Get the series of all of an app's calls, or of one machine's
 #[utoipa::path(get, path = "/apps/{app}/stats", params(Which),
     responses((status = OK, body = Stats)))]
-async fn get_app_stats(WithQuery(request, which): WithQuery<Which>) -> Result<Json<Stats>> {
+pub async fn get_app_stats(WithQuery(request, which): WithQuery<Which>) -> Result<Json<Stats>> {
     stats(&request, None, which).await
 }
 
 /// Get the series of the calls that a rule matched
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/stats", params(Which),
     responses((status = OK, body = Stats)))]
-async fn get_rule_stats(WithQuery(request, which): WithQuery<Which>) -> Result<Json<Stats>> {
+pub async fn get_rule_stats(WithQuery(request, which): WithQuery<Which>) -> Result<Json<Stats>> {
     stats(&request, Some(&request.id), which).await
 }
 
@@ -135,14 +123,14 @@ async fn stats(request: &ApiRequest, rule: Option<&str>, which: Which) -> Result
 /// List the busiest routes, methods, callers and clients of the last 10 seconds
 #[utoipa::path(get, path = "/apps/{app}/busiest", params(Where),
     responses((status = OK, body = Busiest)))]
-async fn get_busiest(WithQuery(request, query): WithQuery<Where>) -> Result<Json<Busiest>> {
+pub async fn get_busiest(WithQuery(request, query): WithQuery<Where>) -> Result<Json<Busiest>> {
     Ok(Json(queries::busiest(&request.hub()?, query.machine.as_deref())?))
 }
 
 /// List a per-key rule's busiest and most refused values of the last minute
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/values",
     responses((status = OK, body = Values)))]
-async fn get_values(request: ApiRequest) -> Result<Json<Values>> {
+pub async fn get_values(request: ApiRequest) -> Result<Json<Values>> {
     Ok(Json(queries::values(&request.hub()?, &request.id)?))
 }
 
@@ -150,7 +138,7 @@ async fn get_values(request: ApiRequest) -> Result<Json<Values>> {
 #[utoipa::path(post, path = "/apps/{app}/explain",
     request_body(content = crate::schema::Call, description = "A call as for `/v1/check`, and optionally `machine`"),
     responses((status = OK, body = Explanation)))]
-async fn explain(
+pub async fn explain(
     request: ApiRequest,
     Body(mut call): Body<Map<String, Value>>,
 ) -> Result<Json<Explanation>> {

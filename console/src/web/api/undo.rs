@@ -6,24 +6,15 @@ use serde::{Deserialize, Serialize};
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body};
 use super::shapes::{Answers, Written};
 use crate::apps::{commands, queries};
-use crate::{Console, model};
-
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(list_revisions))
-        .routes(routes!(roll_back))
-        .routes(routes!(set_switch))
-}
+use crate::model;
 
 #[derive(Serialize, ToSchema)]
-struct RevisionList {
+pub struct RevisionList {
     revisions: Vec<Revision>,
 }
 
@@ -40,7 +31,7 @@ struct Revision {
 /// List a rule's latest 100 revisions, newest first, also after its deletion
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/revisions",
     responses((status = OK, body = RevisionList)))]
-async fn list_revisions(request: ApiRequest) -> Result<Json<RevisionList>> {
+pub async fn list_revisions(request: ApiRequest) -> Result<Json<RevisionList>> {
     let stored =
         queries::revisions(&request.hub()?, &request.console.database, &request.id).await?;
     let shown =
@@ -50,7 +41,7 @@ async fn list_revisions(request: ApiRequest) -> Result<Json<RevisionList>> {
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Rollback {
+pub struct Rollback {
     /// The revision to return to.
     to: String,
     /// The current revision. A deleted rule needs none.
@@ -60,7 +51,7 @@ struct Rollback {
 /// Submit an earlier revision again. A deleted rule returns, disabled
 #[utoipa::path(post, path = "/apps/{app}/rules/{id}/rollback",
     request_body = Rollback, responses((status = OK, body = Written)))]
-async fn roll_back(request: ApiRequest, Body(back): Body<Rollback>) -> Result<Json<Written>> {
+pub async fn roll_back(request: ApiRequest, Body(back): Body<Rollback>) -> Result<Json<Written>> {
     let (hub, database, revision) =
         (request.hub()?, &request.console.database, back.revision.as_deref());
     let outcome =
@@ -70,14 +61,14 @@ async fn roll_back(request: ApiRequest, Body(back): Body<Rollback>) -> Result<Js
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct AppSwitch {
+pub struct AppSwitch {
     /// `on`, `monitor` or `off`.
     #[schema(value_type = crate::schema::SwitchState)]
     state: Switch,
 }
 
 #[derive(Serialize, ToSchema)]
-struct Switched {
+pub struct Switched {
     #[schema(value_type = crate::schema::SwitchState)]
     state: Switch,
     #[serde(flatten)]
@@ -87,7 +78,10 @@ struct Switched {
 /// Set the switch over all of an app's rules and canaries
 #[utoipa::path(put, path = "/apps/{app}/switch",
     request_body = AppSwitch, responses((status = OK, body = Switched)))]
-async fn set_switch(request: ApiRequest, Body(switch): Body<AppSwitch>) -> Result<Json<Switched>> {
+pub async fn set_switch(
+    request: ApiRequest,
+    Body(switch): Body<AppSwitch>,
+) -> Result<Json<Switched>> {
     let sent = commands::set_switch(&request.hub()?, request.actor(), switch.state).await?;
     Ok(Json(Switched { state: switch.state, answers: sent.into() }))
 }

@@ -6,37 +6,28 @@ use axum::Json;
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use utoipa_axum::router::OpenApiRouter;
-use utoipa_axum::routes;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Deleted;
+use crate::accounts;
 use crate::model::{AppScope, Topic};
 use crate::webhooks::WebhookView;
-use crate::{Console, accounts};
-
-pub(super) fn routes() -> OpenApiRouter<Console> {
-    OpenApiRouter::new()
-        .routes(routes!(list_webhooks, add_webhook))
-        .routes(routes!(remove_webhook))
-        .routes(routes!(test_webhook))
-}
 
 #[derive(Serialize, ToSchema)]
-struct WebhookList {
+pub struct WebhookList {
     webhooks: Vec<WebhookView>,
 }
 
 /// List the webhooks whose apps are all among the caller's, each with its last delivery
 #[utoipa::path(get, path = "/webhooks", responses((status = OK, body = WebhookList)))]
-async fn list_webhooks(request: ApiRequest) -> Json<WebhookList> {
+pub async fn list_webhooks(request: ApiRequest) -> Json<WebhookList> {
     Json(WebhookList { webhooks: request.console.accounts.webhooks(&request.user) })
 }
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct NewWebhook {
+pub struct NewWebhook {
     url: String,
     /// By default, the URL's host.
     name: Option<String>,
@@ -47,7 +38,7 @@ struct NewWebhook {
 }
 
 #[derive(Serialize, ToSchema)]
-struct AddedWebhook {
+pub struct AddedWebhook {
     id: String,
     /// The key of its signatures. Shown only once.
     secret: String,
@@ -56,7 +47,7 @@ struct AddedWebhook {
 /// Add a webhook
 #[utoipa::path(post, path = "/webhooks", request_body = NewWebhook,
     responses((status = CREATED, body = AddedWebhook)))]
-async fn add_webhook(
+pub async fn add_webhook(
     request: ApiRequest,
     Body(NewWebhook { url, name, events, apps }): Body<NewWebhook>,
 ) -> Result<(StatusCode, Json<AddedWebhook>)> {
@@ -68,13 +59,13 @@ async fn add_webhook(
 
 /// Delete a webhook
 #[utoipa::path(delete, path = "/webhooks/{id}", responses((status = OK, body = Deleted)))]
-async fn remove_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
+pub async fn remove_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
     request.console.accounts.remove_webhook(&request.user, &request.id).await?;
     Ok(Json(Deleted { deleted: request.id }))
 }
 
 /// Queue a test, whose result becomes the webhook's last delivery
 #[utoipa::path(post, path = "/webhooks/{id}/test", responses((status = OK, body = WebhookView)))]
-async fn test_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<WebhookView>> {
+pub async fn test_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<WebhookView>> {
     Ok(Json(request.console.accounts.test_webhook(&request.user, &request.id)?))
 }
