@@ -104,7 +104,7 @@ fn describe(sides: [&Value; 2]) -> (Option<String>, Option<Difference>) {
         _ => Difference::none(HEADINGS),
     };
     for (field, label) in FIELDS {
-        difference.add(label, sides.map(|side| in_words(field, side.get(field))));
+        difference = difference.with(label, sides.map(|side| in_words(field, side.get(field))));
     }
     (new.or(old).map(|rule| rule.sentence()), Some(difference).filter(|it| !it.is_empty()))
 }

@@ -38,7 +38,7 @@ impl fmt::Display for Tone {
 }
 
 /// A state, always a word as well as a colour.
-#[derive(Clone, Template)]
+#[derive(Template)]
 #[template(ext = "html", source = r#"<span class="badge {{ tone }}">{{ word }}</span>"#)]
 pub struct Badge {
     pub word: String,
@@ -63,15 +63,17 @@ impl Badge {
             (false, 0) => Self::new("disabled", Tone::Idle),
             (false, _) => Self::new(format!("enabled on {some}"), Tone::Good),
         }];
-        if stored.rule.as_ref().is_some_and(|rule| rule.mode == Mode::Monitor) {
-            badges.push(Self::new("monitor", Tone::Monitor));
-        }
+        badges.extend(stored.rule.as_ref().and_then(Self::of_mode));
         let trying: usize = canaries.iter().map(|it| it.machines.len() + it.away.len()).sum();
         if trying > 0 {
             badges.push(Self::new(format!("canary on {}", count(trying, "machine")), Tone::Canary));
         }
         badges.extend(Self::of_status(stored, status));
         badges
+    }
+
+    pub fn of_mode(rule: &Rule) -> Option<Self> {
+        (rule.mode == Mode::Monitor).then(|| Self::new("monitor", Tone::Monitor))
     }
 
     pub fn of_machine(machine: &MachineView) -> Vec<Self> {

@@ -32,10 +32,11 @@ impl Difference {
     }
 
     /// Adds a row, if its two texts differ.
-    pub fn add(&mut self, label: &'static str, texts: [String; 2]) {
+    pub fn with(mut self, label: &'static str, texts: [String; 2]) -> Self {
         if texts[0] != texts[1] {
             self.changes.push(ChangedField { rows: String::new(), label, texts });
         }
+        self
     }
 
     pub fn is_empty(&self) -> bool {

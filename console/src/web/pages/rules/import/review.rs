@@ -1,7 +1,7 @@
 //! A plan as a list that a person can check: the riskiest steps first, a page at a time.
 
 use tidegate_shared::file::FileRule;
-use tidegate_shared::rule::{Action, Mode, with_commas};
+use tidegate_shared::rule::{Action, with_commas};
 
 use super::submission::Submission;
 use crate::apps::commands::{Plan, PlanItem, Verb};
@@ -18,7 +18,6 @@ const VERBS: [(Verb, &str, &str, Tone); 5] = [
     (Verb::Same, "unchanged", "", Tone::Idle),
 ];
 const HEADINGS: [&str; 2] = ["Stored", "Imported"];
-const BY_HAND: &str = "changed by hand";
 
 pub struct Review {
     pub token: String,
@@ -43,26 +42,16 @@ pub struct Row {
     pub remarks: Vec<String>,
 }
 
-/// What a plan holds steps for.
-trait Reviewable {
-    fn sentence(&self) -> String;
-    fn badges(&self) -> Vec<Badge>;
-    fn difference(&self, imported: &Self) -> Difference;
-}
-
-/// A step for either kind of subject.
-trait Listed {
-    fn rank(&self) -> (bool, Option<usize>);
-    /// Without its difference, which is too much work for a search.
-    fn row(&self) -> Row;
-    fn difference(&self) -> Option<Difference>;
+enum Step<'a> {
+    Rule(&'a PlanItem<FileRule>),
+    Behavior(&'a PlanItem<Action>),
 }
 
 impl Review {
     pub fn of(plan: &Plan, sent: &Submission) -> Self {
-        let rules = plan.rules.iter().map(|step| step as &dyn Listed);
-        let mut steps = Vec::from_iter(rules.chain(plan.behaviors.iter().map(|step| step as _)));
-        steps.sort_by_key(|step| step.rank());
+        let rules = plan.rules.iter().map(Step::Rule);
+        let mut steps = Vec::from_iter(rules.chain(plan.behaviors.iter().map(Step::Behavior)));
+        steps.sort_by_key(Step::rank);
         let address = with_parameter(&with_parameter("", "q", &sent.search), "page", &sent.page);
         let mut pager = Pager::new(&address, "item");
         let listed = pager.cut(steps, |step| {
@@ -99,77 +88,71 @@ pub fn outcome(plan: &Plan, left_out: usize) -> String {
     }
 }
 
-impl<T: Reviewable> Listed for PlanItem<T> {
+impl Step<'_> {
     fn rank(&self) -> (bool, Option<usize>) {
-        (!self.by_hand, VERBS.iter().position(|(verb, ..)| *verb == self.verb))
+        let (Self::Rule(&PlanItem { by_hand, verb, .. })
+        | Self::Behavior(&PlanItem { by_hand, verb, .. })) = *self;
+        (!by_hand, VERBS.iter().position(|(other, ..)| *other == verb))
     }
 
+    /// Without its difference, which is too much work for a search.
     fn row(&self) -> Row {
-        let subject = self.after.as_ref().or(self.before.as_ref());
-        let verb = VERBS.iter().filter(|(verb, ..)| *verb == self.verb);
+        match self {
+            Self::Rule(step) => Row::of(step, |it| it.rule.sentence(), rule_badges),
+            Self::Behavior(step) => {
+                Row::of(step, behaviors::sentence, |_| vec![Badge::new("behaviour", Tone::Idle)])
+            }
+        }
+    }
+
+    fn difference(&self) -> Option<Difference> {
+        match self {
+            Self::Rule(step) => changed(step).map(|sides @ [old, new]| {
+                let enabled = sides.map(|it| if it.enabled { "Yes" } else { "No" }.to_owned());
+                Difference::between(&old.rule, &new.rule, HEADINGS).with("Enabled", enabled)
+            }),
+            Self::Behavior(step) => changed(step).map(|sides| {
+                Difference::none(HEADINGS)
+                    .with("Answer", sides.map(|it| serde_json::json!(it).to_string()))
+            }),
+        }
+    }
+}
+
+impl Row {
+    fn of<T>(step: &PlanItem<T>, in_words: fn(&T) -> String, states: fn(&T) -> Vec<Badge>) -> Self {
+        let subject = step.after.as_ref().or(step.before.as_ref());
+        let verb = VERBS.iter().filter(|(verb, ..)| *verb == step.verb);
         let mut badges = Vec::from_iter(verb.map(|(_, words, _, tone)| Badge::new(*words, *tone)));
-        badges.extend(self.by_hand.then(|| Badge::new(BY_HAND, Tone::Bad)));
-        badges.extend(subject.into_iter().flat_map(T::badges));
+        badges.extend(step.by_hand.then(|| Badge::new("changed by hand", Tone::Bad)));
+        badges.extend(subject.into_iter().flat_map(states));
         let mut remarks = Vec::new();
-        if !self.canaries.is_empty() {
-            let fate = if self.ends_canaries { "ends" } else { "goes on running" };
-            remarks.push(format!("Its canary on {} {fate}.", names(&self.canaries)));
+        if !step.canaries.is_empty() {
+            let fate = if step.ends_canaries { "ends" } else { "goes on running" };
+            remarks.push(format!("Its canary on {} {fate}.", names(&step.canaries)));
         }
         for (setting, state) in [(true, "enabled"), (false, "disabled")] {
             let own =
-                Vec::from_iter(self.machines.keys().filter(|it| self.machines[*it] == setting));
-            if !own.is_empty() && self.verb != Verb::Remove {
+                Vec::from_iter(step.machines.keys().filter(|it| step.machines[*it] == setting));
+            if !own.is_empty() && step.verb != Verb::Remove {
                 let (machines, names) = (count(own.len(), "machine"), names(own));
                 remarks.push(format!("It stays {state} on {machines}: {names}."));
             }
         }
-        let sentence = subject.map(T::sentence).unwrap_or_default();
-        Row { name: self.name.clone(), badges, sentence, difference: None, remarks }
-    }
-
-    fn difference(&self) -> Option<Difference> {
-        let sides = self.before.as_ref().zip(self.after.as_ref());
-        let sides = sides.filter(|_| self.verb == Verb::Change);
-        sides.map(|(stored, imported)| stored.difference(imported))
+        let sentence = subject.map(in_words).unwrap_or_default();
+        Self { name: step.name.clone(), badges, sentence, difference: None, remarks }
     }
 }
 
-impl Reviewable for FileRule {
-    fn sentence(&self) -> String {
-        self.rule.sentence()
-    }
-
-    fn badges(&self) -> Vec<Badge> {
-        let state = match self.enabled {
-            _ if is_past(&self.rule) => "expired",
-            true => "enabled",
-            false => "disabled",
-        };
-        let monitor =
-            (self.rule.mode == Mode::Monitor).then(|| Badge::new("monitor", Tone::Monitor));
-        [Badge::new(state, Tone::Idle)].into_iter().chain(monitor).collect()
-    }
-
-    fn difference(&self, imported: &Self) -> Difference {
-        let mut difference = Difference::between(&self.rule, &imported.rule, HEADINGS);
-        let enabled = [self, imported].map(|it| if it.enabled { "Yes" } else { "No" }.to_owned());
-        difference.add("Enabled", enabled);
-        difference
-    }
+fn changed<T>(step: &PlanItem<T>) -> Option<[&T; 2]> {
+    (step.verb == Verb::Change).then_some([step.before.as_ref()?, step.after.as_ref()?])
 }
 
-impl Reviewable for Action {
-    fn sentence(&self) -> String {
-        behaviors::sentence(self)
-    }
-
-    fn badges(&self) -> Vec<Badge> {
-        vec![Badge::new("behaviour", Tone::Idle)]
-    }
-
-    fn difference(&self, imported: &Self) -> Difference {
-        let mut difference = Difference::none(HEADINGS);
-        difference.add("Answer", [self, imported].map(|it| serde_json::json!(it).to_string()));
-        difference
-    }
+fn rule_badges(FileRule { enabled, rule }: &FileRule) -> Vec<Badge> {
+    let state = match enabled {
+        _ if is_past(rule) => "expired",
+        true => "enabled",
+        false => "disabled",
+    };
+    [Badge::new(state, Tone::Idle)].into_iter().chain(Badge::of_mode(rule)).collect()
 }
