@@ -14,6 +14,10 @@ pub fn definitions() -> Value {
     let of_method = [&both[..], &method, &behavior].concat();
     let body =
         json!({"body": text("Without it, a default one is sent.", 0..=MAX_RULE_BYTES as u64)});
+    let class = json!({"class": text("The class for the caller to make of it.", 1..=512)});
+    let message = json!({"message": text("The error's message.", 1..=2_000)});
+    let value = json!({"value": {"description": "The result: any JSON."}});
+    let saved = json!({"name": name("Its name.")});
     json!({
         "Action": one_of("An action that is saved under a name.", &any),
         "WebAction": one_of("What a refused request gets.", &of_web),
@@ -25,9 +29,10 @@ pub fn definitions() -> Value {
         "JsonAction": answer("json", "A JSON document, written as a string.", body.clone()),
         "XmlAction": answer("xml", "An XML document.", body),
         "RedirectAction": redirect(),
-        "ExceptionAction": exception(),
-        "ValueAction": value(),
-        "BehaviorAction": saved(),
+        "ExceptionAction":
+            kind("exception", "An error for the caller to raise.", message, class.clone()),
+        "ValueAction": kind("value", "A result for the caller to use.", json!({}), value.with(class)),
+        "BehaviorAction": kind("behavior", "One of the app's saved actions.", saved, json!({})),
     })
 }
 
@@ -47,25 +52,6 @@ fn redirect() -> Value {
     let status = json!({"description": "The HTTP status.", "type": "integer", "enum": [301, 302, 303, 307, 308]});
     let optional = json!({"status": status.or(302), "headers": headers()});
     kind("redirect", "Sends the client elsewhere.", json!({"url": url}), optional)
-}
-
-fn exception() -> Value {
-    let required = json!({"message": text("The error's message.", 1..=2_000)});
-    kind("exception", "An error for the caller to raise.", required, json!({"class": class()}))
-}
-
-fn value() -> Value {
-    let optional = json!({"value": {"description": "The result: any JSON."}, "class": class()});
-    kind("value", "A result for the caller to use.", json!({}), optional)
-}
-
-fn saved() -> Value {
-    let required = json!({"name": name("Its name.")});
-    kind("behavior", "One of the app's saved actions.", required, json!({}))
-}
-
-fn class() -> Value {
-    text("The class for the caller to make of it.", 1..=512)
 }
 
 fn headers() -> Value {

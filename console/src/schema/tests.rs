@@ -38,35 +38,31 @@ fn probes() -> Vec<Probe> {
         in_rule("Condition", "/targets/0/conditions/0", rule("web", condition, hint())),
         in_rule("Per", "/limits/0/per", web(per)),
     ];
-    for (name, limit) in [
-        ("RateLimit", json!({"kind": "rate", "threshold": 1})),
-        ("RateLimit", json!({"kind": "rate", "threshold": 1, "algorithm": "queue"})),
-        ("RateLimit", json!({"kind": "rate", "threshold": 1, "algorithm": "token_bucket"})),
-        ("ConcurrencyLimit", json!({"kind": "concurrency", "threshold": 1})),
-        ("HeapLimit", json!({"kind": "heap", "threshold_mb": 1})),
-        ("CpuLimit", json!({"kind": "cpu", "threshold_percent": 1})),
-        (
-            "BreakerLimit",
-            json!({"kind": "breaker", "error_count": 1, "slow_percent": 1, "slow_ms": 1}),
-        ),
-        ("HintLimit", hint()),
-        ("DependenciesLimit", json!({"kind": "dependencies"})),
-        ("StorageLimit", json!({"kind": "storage", "store": "s"})),
+    // The definition of the kind `rate` is `RateLimit`.
+    let name = |instance: &Value, suffix: &str| {
+        let (initial, rest) = instance["kind"].as_str().unwrap().split_at(1);
+        initial.to_uppercase() + rest + suffix
+    };
+    for limit in [
+        json!({"kind": "rate", "threshold": 1}),
+        json!({"kind": "rate", "threshold": 1, "algorithm": "queue"}),
+        json!({"kind": "rate", "threshold": 1, "algorithm": "token_bucket"}),
+        json!({"kind": "concurrency", "threshold": 1}),
+        json!({"kind": "heap", "threshold_mb": 1}),
+        json!({"kind": "cpu", "threshold_percent": 1}),
+        json!({"kind": "breaker", "error_count": 1, "slow_percent": 1, "slow_ms": 1}),
+        hint(),
+        json!({"kind": "dependencies"}),
+        json!({"kind": "storage", "store": "s"}),
     ] {
-        probes.push(in_rule(name, "/limits/0", web(limit)));
+        probes.push(in_rule(&name(&limit, "Limit"), "/limits/0", web(limit)));
     }
-    for (name, document) in [
-        ("DefaultAction", json!({"kind": "default"})),
-        ("EmptyAction", json!({"kind": "empty"})),
-        ("TextAction", json!({"kind": "text"})),
-        ("JsonAction", json!({"kind": "json"})),
-        ("XmlAction", json!({"kind": "xml"})),
-        ("RedirectAction", json!({"kind": "redirect", "url": "/b"})),
-        ("ExceptionAction", json!({"kind": "exception", "message": "m"})),
-        ("ValueAction", json!({"kind": "value"})),
-    ] {
+    let bare = ["default", "empty", "text", "json", "xml", "value"].map(|it| json!({"kind": it}));
+    let others =
+        [json!({"kind": "redirect", "url": "/b"}), json!({"kind": "exception", "message": "m"})];
+    for action in bare.into_iter().chain(others) {
         let read = |json: &Value| Action::from_json(json).map(|action| json!(action));
-        probes.push(Probe { read, ..in_rule(name, "", document) });
+        probes.push(Probe { read, ..in_rule(&name(&action, "Action"), "", action) });
     }
     let mut with_behavior = web(hint());
     with_behavior["action"] = json!({"kind": "behavior", "name": "b"});
@@ -97,14 +93,14 @@ impl Probe {
         self.schema["properties"].as_object().unwrap().iter()
     }
 
-    /// Whether the field cannot go with the rest of this instance, whatever its value.
-    fn excludes(&self, field: &str) -> bool {
+    /// Without those that cannot go with the rest of this instance, whatever their value.
+    fn usable_fields(&self) -> impl Iterator<Item = (&String, &Value)> {
         let algorithm = self.document["limits"][0]["algorithm"].as_str();
-        match field {
-            "burst" => algorithm != Some("token_bucket"),
-            "max_wait_ms" => algorithm != Some("queue"),
-            _ => false,
-        }
+        self.fields().filter(move |(field, _)| match field.as_str() {
+            "burst" => algorithm == Some("token_bucket"),
+            "max_wait_ms" => algorithm == Some("queue"),
+            _ => true,
+        })
     }
 }
 
@@ -174,7 +170,7 @@ fn every_choice_and_kind_has_the_readers_words() {
 fn every_number_has_the_readers_bounds() {
     let mut checked = 0;
     for probe in probes() {
-        for (field, schema) in probe.fields().filter(|(field, _)| !probe.excludes(field)) {
+        for (field, schema) in probe.usable_fields() {
             let Some((least, most)) = schema["minimum"].as_i64().zip(schema["maximum"].as_i64())
             else {
                 continue;
@@ -191,7 +187,7 @@ fn every_number_has_the_readers_bounds() {
 #[test]
 fn every_default_is_the_readers() {
     for probe in probes() {
-        for (field, schema) in probe.fields().filter(|(field, _)| !probe.excludes(field)) {
+        for (field, schema) in probe.usable_fields() {
             if let Some(default) = schema.get("default") {
                 assert_eq!(
                     probe.with(field, default.clone()),
