@@ -29,7 +29,7 @@ pub(crate) struct PathNames {
 }
 
 /// What a request does.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Effect {
     Read,
     Change,
@@ -105,7 +105,6 @@ impl Effect {
     }
 }
 
-#[derive(Clone, Copy)]
 enum Reach {
     /// The route's app or, if it names none, every app.
     ItsApp,

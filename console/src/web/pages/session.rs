@@ -61,7 +61,7 @@ impl FromRequestParts<Console> for PageRequest {
             app,
             id,
             is_background: parts.headers.contains_key(BACKGROUND),
-            origin: origin(&parts.headers, &parts.uri),
+            origin: origin(&parts.headers),
             session: key(&parts.headers),
             uri: parts.uri.clone(),
             route: route.clone(),
@@ -109,11 +109,11 @@ impl PageRequest {
 
     /// The same for an action that may have failed, in which case the page says why.
     pub fn conclude(&self, path: &str, outcome: Result<Flash, Error>) -> Page {
-        self.redirect(path, outcome.unwrap_or_else(|error| Flash::failed(&error)))
+        self.redirect(path, outcome.unwrap_or_else(Flash::failed))
     }
 }
 
-#[derive(Template)]
+#[derive(Default, Template)]
 #[template(path = "login.html")]
 struct LoginPage {
     frame: Frame,
@@ -134,7 +134,7 @@ pub struct Destination {
 }
 
 pub async fn login_page() -> Page {
-    render(&LoginPage { frame: Frame::default(), name: String::new(), error: None })
+    render(&LoginPage::default())
 }
 
 pub async fn log_in(
@@ -199,8 +199,8 @@ fn is_https(headers: &HeaderMap) -> bool {
     says_so("origin") || says_so("x-forwarded-proto")
 }
 
-fn origin(headers: &HeaderMap, uri: &Uri) -> String {
+fn origin(headers: &HeaderMap) -> String {
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    let host = host.or(uri.authority().map(|host| host.as_str())).unwrap_or("127.0.0.1:8700");
+    let host = host.unwrap_or("127.0.0.1:8700");
     format!("{}://{host}", if is_https(headers) { "https" } else { "http" })
 }

@@ -8,7 +8,7 @@ use axum::extract::ConnectInfo;
 
 use super::form::AccountForm;
 use crate::model::error::Error;
-use crate::web::pages::layout::{Flash, Frame, Page, render, render_as};
+use crate::web::pages::layout::{Flash, Frame, Page, render_as};
 use crate::web::pages::session::PageRequest;
 
 const URL: &str = "/password";
@@ -21,7 +21,7 @@ struct PasswordPage {
 }
 
 pub async fn open(request: PageRequest) -> Page {
-    render(&PasswordPage { frame: request.section(URL), input: AccountForm::blank(&request) })
+    show(&request, AccountForm::blank(&request))
 }
 
 pub async fn change(
@@ -40,9 +40,10 @@ pub async fn change(
     match changed {
         Ok(()) => request
             .redirect(URL, Flash::done("Changed your password, and ended your other sessions.")),
-        Err(error) => {
-            let page = PasswordPage { frame: request.section(URL), input: input.refused(&error) };
-            render_as(page.input.status, &page)
-        }
+        Err(error) => show(&request, input.refused(&error)),
     }
+}
+
+fn show(request: &PageRequest, input: AccountForm) -> Page {
+    render_as(input.status, &PasswordPage { frame: request.section(URL), input })
 }

@@ -44,7 +44,7 @@ impl Flash {
         Self { message: message.into(), at: Timestamp::now(), ..Self::default() }
     }
 
-    pub fn failed(error: &Error) -> Self {
+    pub fn failed(error: Error) -> Self {
         Self { tone: Tone::Bad, ..Self::done(error.to_string()) }
     }
 

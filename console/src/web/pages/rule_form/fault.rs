@@ -3,10 +3,10 @@
 use tidegate_shared::rule::{Problem, duration_in_words};
 
 use super::format::InputFormat;
+use super::input::holds;
 use super::offer::FormField;
 
 /// A problem, tied to the field that can mend it.
-#[derive(Debug, PartialEq)]
 pub struct FormFault {
     /// The field's name. Empty if the problem is with no one field.
     pub field: String,
@@ -56,10 +56,6 @@ impl FormFault {
 
 /// The field at `path`, the list that holds it, or the first field inside it.
 fn field_of<'a>(path: &str, fields: &'a [FormField]) -> Option<&'a FormField> {
-    let holds = |outer: &str, inner: &str| {
-        let rest = inner.strip_prefix(outer);
-        rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
-    };
     let inside = || fields.iter().find(|field| path.contains('[') && holds(path, &field.path));
     fields.iter().find(|field| holds(&field.path, path)).or_else(inside)
 }

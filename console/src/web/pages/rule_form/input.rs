@@ -10,7 +10,7 @@ const MAX_NAME_BYTES: usize = 100;
 pub const MAX_ROWS: usize = 100;
 
 /// A form's fields by name, such as `limits[0].period_ms`.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct FormInput(BTreeMap<String, String>);
 
 impl FormInput {
@@ -50,10 +50,7 @@ impl FormInput {
 
     /// Whether there is text in the field at `path`, or in one inside it.
     pub fn has_text_in(&self, path: &str) -> bool {
-        self.starting_with(path).any(|(name, text)| {
-            let rest = &name[path.len()..];
-            !text.trim().is_empty() && (rest.is_empty() || rest.starts_with(['.', '[']))
-        })
+        self.starting_with(path).any(|(name, text)| holds(path, name) && !text.trim().is_empty())
     }
 
     /// Replaces every field that starts with `prefix`.
@@ -98,6 +95,11 @@ impl FormInput {
         self.0 = fields.filter_map(|(name, text)| Some((renamed(name)?, text))).collect();
         Some(list)
     }
+}
+
+/// Whether the path `inner` is `outer`, or a field inside it.
+pub fn holds(outer: &str, inner: &str) -> bool {
+    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
 }
 
 fn position_in<'a>(list: &str, name: &'a str) -> Option<(usize, &'a str)> {

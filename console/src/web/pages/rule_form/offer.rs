@@ -9,7 +9,7 @@ use super::format::InputFormat::{self, *};
 use super::input::FormInput;
 
 /// One field on offer.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct FormField {
     /// Its name in the form, and its path in the JSON.
     pub path: String,

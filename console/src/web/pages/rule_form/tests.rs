@@ -5,21 +5,11 @@ use tidegate_shared::time::Nanos;
 
 use super::*;
 
-fn input(fields: &[(&str, &str)]) -> FormInput {
-    let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-    FormInput::parse(body.as_bytes()).unwrap()
-}
-
 /// A valid form, with `changes` typed over it.
 fn form(changes: &[(&str, &str)], command: &str) -> Form {
-    let mut input = input(&[
-        ("name", "checkout"),
-        ("type", "web"),
-        ("targets[0].path", "/checkout"),
-        ("limits[0].kind", "rate"),
-        ("limits[0].threshold", "10"),
-        ("action.kind", "default"),
-    ]);
+    let valid = b"name=checkout&type=web&targets[0].path=/checkout\
+        &limits[0].kind=rate&limits[0].threshold=10&action.kind=default";
+    let mut input = FormInput::parse(valid).unwrap();
     changes.iter().for_each(|(name, text)| input.set(*name, *text));
     Form::for_rule(input, command, Catalog::default())
 }

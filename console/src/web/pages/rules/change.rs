@@ -54,7 +54,7 @@ pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
     let shown = selected.as_ref().map(|names| selector.pin(names));
     let change = match RuleChange::read(&query, selected, &view) {
         Ok(change) => change,
-        Err(error) => return request.redirect(&back, Flash::failed(&error)),
+        Err(error) => return request.conclude(&back, Err(error)),
     };
     let machines: Vec<_> = (view.machines.iter())
         .filter(|(machine, _)| change.machines.as_ref().is_none_or(|it| it.contains(&machine.name)))
@@ -90,16 +90,9 @@ pub async fn act(request: PageRequest, query: RawQuery, body: Bytes) -> Page {
         (parse(query)?, FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?);
     let selected = Selector::read(&query).pinned(body.get("shown"));
     let back = rule_url(&request.app, &request.id);
-    let change = match RuleChange::read(&query, selected, &view) {
-        Ok(change) => change,
-        Err(error) => return request.redirect(&back, Flash::failed(&error)),
-    };
-    match change.apply(&request).await {
-        Ok(flash) if change.verb == RuleVerb::Delete => {
-            request.redirect(&Tab::Rules.url(&request.app), flash)
-        }
-        outcome => request.conclude(&back, outcome),
-    }
+    let outcome = async { RuleChange::read(&query, selected, &view)?.apply(&request).await }.await;
+    let is_gone = outcome.is_ok() && query.get("do") == "delete";
+    request.conclude(&if is_gone { Tab::Rules.url(&request.app) } else { back }, outcome)
 }
 
 fn parse(RawQuery(query): RawQuery) -> Result<FormInput, Failure> {
@@ -196,19 +189,21 @@ impl RuleChange {
         let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
         let choice = choice.as_ref();
         let token = self.canary.as_ref().map(|canary| canary.token.as_str());
-        let outcome = match self.verb {
-            RuleVerb::Enable => commands::set_enabled(hub, actor, id, true, choice).await?,
-            RuleVerb::Disable => commands::set_enabled(hub, actor, id, false, choice).await?,
-            RuleVerb::Withdraw => commands::withdraw(hub, actor, id, choice).await?,
-            RuleVerb::Promote => commands::promote(hub, actor, id, &self.revision, token).await?,
-            RuleVerb::Delete => commands::delete_rule(hub, actor, id).await?,
-        };
-        let done = match self.verb {
-            RuleVerb::Enable => "Enabled",
-            RuleVerb::Disable => "Disabled",
-            RuleVerb::Withdraw => "Withdrew the canary of",
-            RuleVerb::Promote => "Promoted the canary of",
-            RuleVerb::Delete => "Deleted",
+        let (done, outcome) = match self.verb {
+            RuleVerb::Enable => {
+                ("Enabled", commands::set_enabled(hub, actor, id, true, choice).await?)
+            }
+            RuleVerb::Disable => {
+                ("Disabled", commands::set_enabled(hub, actor, id, false, choice).await?)
+            }
+            RuleVerb::Withdraw => {
+                ("Withdrew the canary of", commands::withdraw(hub, actor, id, choice).await?)
+            }
+            RuleVerb::Promote => (
+                "Promoted the canary of",
+                commands::promote(hub, actor, id, &self.revision, token).await?,
+            ),
+            RuleVerb::Delete => ("Deleted", commands::delete_rule(hub, actor, id).await?),
         };
         let place = self.machines.as_ref().map_or(String::new(), |it| format!(" on {}", names(it)));
         Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))

@@ -73,8 +73,7 @@ pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<S
             let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
             if canary.is_none() && !start.canary.is_empty() {
                 let ended = Error::Conflict("That canary has already ended.".to_owned());
-                return request
-                    .redirect(&rule_url(&request.app, &view.stored.id), Flash::failed(&ended));
+                return request.conclude(&rule_url(&request.app, &view.stored.id), Err(ended));
             }
             let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
             canary_form = canary.map(CanaryForm::of).unwrap_or_default();
@@ -184,18 +183,17 @@ impl EditorPage {
     }
 
     fn explain(&mut self, error: &Error, yours: &Rule) {
-        let Error::Stale(current) = error else { return self.form.refuse(error) };
-        // Having seen both versions, the user may overwrite on purpose.
-        self.revision = current.revision.clone();
-        match &current.rule {
-            None => self.form.refuse(error),
-            Some(theirs) => {
-                self.clash = Some(Clash::Changed {
-                    difference: Difference::between(theirs, yours, ["Theirs", "Yours"]),
-                    theirs: theirs.sentence(),
-                    yours: yours.sentence(),
-                });
-            }
+        if let Error::Stale(current) = error {
+            // Having seen both versions, the user may overwrite on purpose.
+            self.revision = current.revision.clone();
+            self.clash = current.rule.as_ref().map(|theirs| Clash::Changed {
+                difference: Difference::between(theirs, yours, ["Theirs", "Yours"]),
+                theirs: theirs.sentence(),
+                yours: yours.sentence(),
+            });
+        }
+        if self.clash.is_none() {
+            self.form.refuse(error);
         }
     }
 

@@ -35,13 +35,12 @@ struct RulesPage {
 
 #[derive(Template)]
 #[template(path = "rule.html")]
-struct RulePage {
+struct RulePage<'a> {
     frame: Frame,
     url: String,
-    view: RuleView,
+    view: &'a RuleView,
     traffic: RuleTraffic,
-    /// The positions in `view.machines` of those that are shown.
-    listed: Vec<usize>,
+    listed: Vec<&'a (MachineView, RuleOnMachine)>,
     pager: Pager,
     /// A choice of machines that was refused, as it was typed, and why.
     selector: Selector,
@@ -74,7 +73,7 @@ pub async fn list(request: PageRequest) -> Page {
 
 pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> Page {
     let hub = request.hub()?;
-    let view = queries::rule(&hub, &request.id)?;
+    let view = &queries::rule(&hub, &request.id)?;
     let frame = request.frame(Tab::Rules);
     let address = with_parameter(&frame.live_url, "revision", "");
     let has_them = request.is_background && shown.revision.as_ref() == Some(&view.stored.revision);
@@ -83,20 +82,16 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
     let live_url = with_parameter(&address, "revision", &view.stored.revision);
     let frame = Frame { live_url, ..frame };
     let mut pager = Pager::within(&address, "machine", "machines").sized(25);
-    let listed = pager.cut(Vec::from_iter(0..view.machines.len()), |&at| words(&view.machines[at]));
+    let listed = pager.cut(Vec::from_iter(&view.machines), |it| words(it));
     let selector = Selector { labels: shown.labels, percent: shown.percent };
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
-    let traffic = RuleTraffic::new(&hub, &view)?;
+    let traffic = RuleTraffic::new(&hub, view)?;
     render(&RulePage { frame, traffic, url, view, listed, pager, selector, flaw, revisions })
 }
 
-impl RulePage {
+impl RulePage<'_> {
     fn difference(&self, canary: &Rule) -> Option<Difference> {
         Some(Difference::between(self.view.stored.rule.as_ref()?, canary, ["Stored", "Canary"]))
-    }
-
-    fn machines(&self) -> Vec<&(MachineView, RuleOnMachine)> {
-        self.listed.iter().filter_map(|&at| self.view.machines.get(at)).collect()
     }
 
     fn suggested(&self) -> Vec<String> {

@@ -17,7 +17,7 @@ use crate::web::pages::rule_form::{FormInput, InputFormat};
 const MAX_SUGGESTIONS: usize = 50;
 
 /// The text of the two fields.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Selector {
     pub labels: String,
     pub percent: String,

@@ -34,7 +34,7 @@ pub struct Line {
     pub values: Vec<Option<f64>>,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Shape {
     Area,

@@ -11,6 +11,7 @@ use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::Result;
 use crate::traffic::TrafficScope;
+use crate::web::pages::layout::is_past;
 
 #[derive(Default)]
 pub struct Limits {
@@ -37,8 +38,10 @@ impl Limits {
                 scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
             });
             let rules = rules.filter_map(|stored| stored.rule.clone());
-            let enabled = rules.filter(|rule| !rule.has_expired(std::time::SystemTime::now()));
-            return Ok(Self { enabled: enabled.collect(), ..Self::default() });
+            return Ok(Self {
+                enabled: rules.filter(|rule| !is_past(rule)).collect(),
+                ..Self::default()
+            });
         };
         let (stored, canaries) = queries::rule_with_canaries(hub, id)?;
         let is_here =
