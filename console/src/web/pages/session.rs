@@ -18,7 +18,7 @@ use crate::Console;
 use crate::accounts::sessions::User;
 use crate::fleet::Hub;
 use crate::model::error::Error;
-use crate::web::policy::{Intent, PathNames, Route};
+use crate::web::policy::{Effect, PathNames, Route};
 
 /// The page's script sends this header, and wants a status in place of the login page.
 pub const BACKGROUND: &str = "x-tidegate-background";
@@ -61,7 +61,7 @@ impl FromRequestParts<Console> for PageRequest {
             app,
             id,
             is_background: parts.headers.contains_key(BACKGROUND),
-            origin: origin(&parts.headers, &parts.uri),
+            origin: origin(&parts.headers),
             session: key(&parts.headers),
             uri: parts.uri.clone(),
             route: route.clone(),
@@ -81,7 +81,7 @@ impl PageRequest {
         Frame {
             user: self.user.name.clone(),
             access: self.user.access.clone(),
-            may_post: self.route.allows(&self.user.access, Intent::Change).is_ok(),
+            may_post: self.route.allows(&self.user.access, Effect::Change).is_ok(),
             switch: self.hub().map(|hub| hub.app().switch).unwrap_or_default(),
             section: "/",
             app: self.app.clone(),
@@ -109,11 +109,11 @@ impl PageRequest {
 
     /// The same for an action that may have failed, in which case the page says why.
     pub fn conclude(&self, path: &str, outcome: Result<Flash, Error>) -> Page {
-        self.redirect(path, outcome.unwrap_or_else(|error| Flash::failed(&error)))
+        self.redirect(path, outcome.unwrap_or_else(Flash::failed))
     }
 }
 
-#[derive(Template)]
+#[derive(Default, Template)]
 #[template(path = "login.html")]
 struct LoginPage {
     frame: Frame,
@@ -134,7 +134,7 @@ pub struct Destination {
 }
 
 pub async fn login_page() -> Page {
-    render(&LoginPage { frame: Frame::default(), name: String::new(), error: None })
+    render(&LoginPage::default())
 }
 
 pub async fn log_in(
@@ -199,8 +199,8 @@ fn is_https(headers: &HeaderMap) -> bool {
     says_so("origin") || says_so("x-forwarded-proto")
 }
 
-fn origin(headers: &HeaderMap, uri: &Uri) -> String {
+fn origin(headers: &HeaderMap) -> String {
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok());
-    let host = host.or(uri.authority().map(|host| host.as_str())).unwrap_or("127.0.0.1:8700");
+    let host = host.unwrap_or("127.0.0.1:8700");
     format!("{}://{host}", if is_https(headers) { "https" } else { "http" })
 }
