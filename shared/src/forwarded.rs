@@ -40,9 +40,13 @@ impl TrustedProxies {
     }
 }
 
+/// A network or one address. IPv4 that is mapped into IPv6 becomes IPv4, as a peer's address does.
 pub fn parse_network(text: &str) -> Option<IpNet> {
-    let text = text.trim();
-    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()
+    let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?;
+    match (network.addr().to_canonical(), network.prefix_len().checked_sub(96)) {
+        (address @ IpAddr::V4(_), Some(prefix)) => IpNet::new(address, prefix).ok(),
+        _ => Some(network),
+    }
 }
 
 /// Some proxies add brackets, or the port.
@@ -57,7 +61,7 @@ mod tests {
     use super::*;
 
     fn client(peer: &str, lines: &[&str]) -> String {
-        let trusted = ["10.0.0.0/8", " 127.0.0.1"].map(|text| parse_network(text).unwrap());
+        let trusted = ["10.0.0.0/8", "::ffff:127.0.0.1"].map(|text| parse_network(text).unwrap());
         let lines = lines.iter().map(|line| (X_FORWARDED_FOR, line.as_bytes().try_into().unwrap()));
         TrustedProxies(trusted.into()).client(peer.parse().unwrap(), &lines.collect()).to_string()
     }

@@ -37,7 +37,7 @@ impl WebSettings {
         };
         let network = |text: &String| {
             let why = || format!("{text:?} is not a network such as 10.0.0.0/8");
-            parse_network(text).ok_or_else(|| StartError::new("trusted-proxy", why()))
+            parse_network(text.trim()).ok_or_else(|| StartError::new("trusted-proxy", why()))
         };
         let stress = |(header, value): &(String, String)| {
             let invalid =

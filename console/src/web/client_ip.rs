@@ -39,5 +39,5 @@ impl Transport {
 
 /// Reads a network, or one address.
 pub(crate) fn network(text: &str) -> Result<IpNet, &'static str> {
-    parse_network(text).ok_or("give a network such as 10.0.0.0/8")
+    parse_network(text.trim()).ok_or("give a network such as 10.0.0.0/8")
 }

@@ -14,6 +14,7 @@ use super::read::{MAX_ITEMS, Node, words};
 use super::wording::{shortened, some_of};
 use super::{CallType, Key, Place};
 use crate::call::{Call, Field, text_of};
+use crate::forwarded::parse_network;
 
 /// What all of one rule's regular expressions may take once they are compiled.
 const MAX_REGEX_BYTES: usize = 4 << 20;
@@ -293,8 +294,5 @@ fn number(text: &str) -> Option<f64> {
 }
 
 fn network(node: &Node) -> Option<IpNet> {
-    node.parsed(|text| {
-        let single = || text.parse::<IpAddr>().map(|ip| IpNet::from(ip.to_canonical()));
-        text.parse().or_else(|_| single()).map_err(|_| "must be a network, as in 10.0.0.0/8")
-    })
+    node.parsed(|text| parse_network(text).ok_or("must be a network, as in 10.0.0.0/8"))
 }

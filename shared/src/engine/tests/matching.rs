@@ -163,6 +163,7 @@ fn operators_judge_a_value_and_a_missing_key() {
         ("in", json!([1, "b"]), "1", "c", false),
         ("not_in", json!([1, "b"]), "c", "b", true),
         ("cidr", json!(["10.0.0.0/8", "::1"]), "10.1.2.3", "11.0.0.1", false),
+        ("cidr", json!(["::ffff:10.0.0.0/104"]), "10.1.2.3", "11.0.0.1", false),
         ("not_cidr", json!(["10.0.0.0/8"]), "11.0.0.1", "10.0.0.1", true),
     ] {
         let judge = |uri: String| holds("query.v", op, operand.clone(), json!({"uri": uri}));
