@@ -92,34 +92,22 @@ mod tests {
     fn each_runtime_s_heap_is_found() {
         let jvm = "# TYPE jvm_memory_used_bytes gauge\r\njvm_memory_used_bytes{area=\"heap\",id=\"G1 Eden {Space}\",} 1.5E3\r\n\
                    jvm_memory_used_bytes{area=\"nonheap\",id=\"Metaspace\"} 9\njvm_memory_used_bytes{id=\"Old\",area=\"heap\"} 500 1700000000\n";
-        assert_eq!(heap_bytes(jvm), Some(2_000.0));
-        assert_eq!(
-            heap_bytes(
-                "go_memstats_heap_alloc_bytes_total 9\ngo_memstats_heap_alloc_bytes 7e+00\n"
-            ),
-            Some(7.0)
-        );
-        assert_eq!(heap_bytes("nodejs_heap_size_used_bytes 5\n"), Some(5.0));
-        assert_eq!(
-            heap_bytes("process_resident_memory_bytes 5\nnodejs_heap_size_used_bytes NaN\n"),
-            None
-        );
+        let go = "go_memstats_heap_alloc_bytes_total 9\ngo_memstats_heap_alloc_bytes 7e+00\n";
+        let node = "nodejs_heap_size_used_bytes 5\n";
+        let neither = "process_resident_memory_bytes 5\nnodejs_heap_size_used_bytes NaN\n";
+        let found = [jvm, go, node, neither].map(heap_bytes);
+        assert_eq!(found, [Some(2_000.0), Some(7.0), Some(5.0), None]);
     }
 
     #[test]
     fn cpu_is_a_share_of_the_service_s_own_cpus_and_survives_its_restart() {
         let mut last = None;
-        let mut read = |total: f64, second| {
-            cpu_percent(
-                &format!("process_cpu_seconds_total {total}\ngo_sched_gomaxprocs_threads 4\n"),
-                &mut last,
-                Nanos::seconds(second),
-            )
-        };
-        assert_eq!(
-            [read(50.0, 1), read(54.0, 3), read(0.5, 4)],
-            [Some(0.0), Some(50.0), Some(0.0)]
-        );
+        let found = [(50.0, 1), (54.0, 3), (0.5, 4)].map(|(total, second)| {
+            let page =
+                format!("process_cpu_seconds_total {total}\ngo_sched_gomaxprocs_threads 4\n");
+            cpu_percent(&page, &mut last, Nanos::seconds(second))
+        });
+        assert_eq!(found, [Some(0.0), Some(50.0), Some(0.0)]);
         assert_eq!(cpu_percent("process_cpu_usage 0.25\n", &mut None, Nanos::ZERO), Some(25.0));
     }
 }
