@@ -13,9 +13,8 @@ const GRPC_MESSAGE: HeaderName = HeaderName::from_static("grpc-message");
 const NOT_IN_A_MESSAGE: &AsciiSet = &CONTROLS.add(b'%');
 
 /// Whether a request is a method call, and how it expects to be answered.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum RequestKind {
-    #[default]
     Web,
     Grpc,
     GrpcWeb,

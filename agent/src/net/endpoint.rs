@@ -22,7 +22,6 @@ pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}
 
 /// A server to connect to.
-#[derive(Clone)]
 pub struct Endpoint {
     /// As it was given.
     pub url: Uri,

@@ -17,10 +17,9 @@ use crate::files::FileVersion;
 use crate::logging::log;
 use crate::task::{Reload, Reloaded};
 
-#[derive(Clone)]
 pub(crate) struct TlsClient {
     /// The authorities are needed only to connect, so that is when their file is looked at.
-    pub config: Arc<Reloaded<ClientConfig>>,
+    pub config: Reloaded<ClientConfig>,
     name: ServerName<'static>,
     /// The setting that names other authorities, if there is one.
     ca_setting: Option<&'static str>,
@@ -39,7 +38,7 @@ impl TlsClient {
         let invalid =
             |_| StartError::new(setting, format!("{host} cannot be a certificate's name"));
         let name = ServerName::try_from(host.to_owned()).map_err(invalid)?;
-        Ok(Self { config: Reloaded::new(config, reload).into(), name, ca_setting })
+        Ok(Self { config: Reloaded::new(config, reload), name, ca_setting })
     }
 
     pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(

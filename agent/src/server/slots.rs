@@ -25,7 +25,6 @@ pub(crate) struct Slot {
     state: Arc<SlotState>,
 }
 
-#[derive(PartialEq)]
 enum Full {
     OfCalls,
     /// The next to be evicted has not been idle for long enough.
@@ -41,19 +40,12 @@ impl ResourceBudget {
 
     /// A slot, if there is one or an idle connection can give one up now.
     pub(super) fn try_slot(self: &Arc<Self>, group: SlotGroup) -> Option<Slot> {
-        let mut table = self.table.lock();
-        self.make_room(&mut table, group, false).ok()?;
-        Some(self.occupy(&mut table, group))
+        self.occupy(group, false).ok()
     }
 
     /// The same, after a short wait if that helps.
     pub(crate) async fn slot(self: &Arc<Self>, group: SlotGroup) -> Option<Slot> {
-        retry_briefly(|is_urgent| {
-            let mut table = self.table.lock();
-            self.make_room(&mut table, group, is_urgent)?;
-            Ok(self.occupy(&mut table, group))
-        })
-        .await
+        retry_briefly(|is_urgent| self.occupy(group, is_urgent)).await
     }
 
     /// Whether there is memory for `bytes` more, once idle connections have given up theirs.
@@ -95,7 +87,9 @@ impl ResourceBudget {
         }
     }
 
-    fn occupy(self: &Arc<Self>, table: &mut SlotTable, group: SlotGroup) -> Slot {
+    fn occupy(self: &Arc<Self>, group: SlotGroup, is_urgent: bool) -> Result<Slot, Full> {
+        let table = &mut *self.table.lock();
+        self.make_room(table, group, is_urgent)?;
         table.last_id += 1;
         let (cap, slots) = &mut table.groups[group.0];
         let usage = SlotUsage {
@@ -111,7 +105,7 @@ impl ResourceBudget {
         let (id, usage) = (table.last_id, usage.into());
         let state = Arc::new(SlotState { id, usage, close: OnceLock::new(), alert: Notify::new() });
         slots.insert(id, state.clone());
-        Slot { budget: self.clone(), state }
+        Ok(Slot { budget: self.clone(), state })
     }
 
     /// Evicts from one group, or from all but the spare ones. Unless it is urgent, nobody is evicted
