@@ -57,10 +57,11 @@ async fn a_waiting_call_holds_its_bytes_and_not_their_tree() {
     ] {
         let (_console, _service, sidecar) = capped("-v 524288", &rules, flags).await;
         let (url, mut streams) = (if to_admin { &sidecar.admin } else { &sidecar.proxy }, vec![]);
-        while sidecar.metric(WAITING).await < 45 {
+        while let waiting @ ..45 = sidecar.metric(WAITING).await {
             for _ in 0..5 {
                 streams.push_mut(connect(url).await).write_all(request.as_bytes()).await.unwrap();
             }
+            until("more calls wait", async || sidecar.metric(WAITING).await > waiting).await;
             assert!(streams.len() < 250);
         }
         assert!(sidecar.resident_mib() < 250, "{} MiB for {flags:?}", sidecar.resident_mib());
