@@ -19,7 +19,7 @@ use tidegate_agent::sidecar::hide_secrets;
 use self::client::app::OnApp;
 use self::client::{apps, machines, rules};
 use self::demo::Demo;
-use self::output::{Exit, Failure, print, warn};
+use self::output::{Exit, Failure, Result, print, warn};
 
 /// Write a throttling rule, try it on one machine, and roll it out.
 #[derive(Parser)]
@@ -79,7 +79,7 @@ pub fn run() -> ExitCode {
 }
 
 impl Command {
-    async fn run(self) -> Result<Exit, Failure> {
+    async fn run(self) -> Result<Exit> {
         let done = |()| Exit::Done;
         match self {
             Self::Demo(demo) => demo.run().await.map(done),

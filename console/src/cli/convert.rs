@@ -8,7 +8,7 @@ use clap::Args;
 use tidegate_shared::file::MAX_FILE_BYTES;
 
 use super::input::{FileFormat, load};
-use super::output::{Exit, Failure, print, warn};
+use super::output::{Exit, Result, print, warn};
 use crate::convert::convert;
 
 #[derive(Args)]
@@ -22,7 +22,7 @@ pub struct Convert {
 }
 
 impl Convert {
-    pub fn run(self) -> Result<Exit, Failure> {
+    pub fn run(self) -> Result<Exit> {
         let files = self.read()?;
         let named: Vec<_> = files.iter().map(|(name, bytes)| (&name[..], &bytes[..])).collect();
         let conversion = convert(&named).map_err(|troubles| troubles.join("\n"))?;

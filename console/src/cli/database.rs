@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::output::Failure;
+use super::output::Result;
 use crate::accounts::sessions::ADMIN;
 use crate::database;
 
@@ -29,7 +29,7 @@ pub(super) struct ResetPassword {
 }
 
 impl Backup {
-    pub async fn run(self) -> Result<(), Failure> {
+    pub async fn run(self) -> Result<()> {
         let (from, to) = (self.database.display(), self.copy.display());
         let copied = database::backup(&self.database, &self.copy).await;
         copied.map_err(|why| format!("cannot copy {from} to {to}: {why}"))?;
@@ -39,7 +39,7 @@ impl Backup {
 }
 
 impl ResetPassword {
-    pub async fn run(self) -> Result<(), Failure> {
+    pub async fn run(self) -> Result<()> {
         let (database, user) = (self.database.display(), &self.user);
         let reset = crate::accounts::reset_password(&self.database, user).await;
         let password = reset.map_err(|why| format!("cannot use the database {database}: {why}"))?;

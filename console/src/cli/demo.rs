@@ -12,7 +12,7 @@ use tidegate_agent::sidecar::{Options, Sidecar};
 use tidegate_agent::signals::stop_signal;
 use tidegate_shared::rule::Rule;
 
-use super::output::Failure;
+use super::output::Result;
 use super::serve::{listen, secret};
 use crate::accounts::sessions::ADMIN;
 use crate::apps::commands::{self, RuleRef};
@@ -32,7 +32,7 @@ pub(crate) struct Demo {
 }
 
 impl Demo {
-    pub async fn run(self) -> Result<(), Failure> {
+    pub async fn run(self) -> Result<()> {
         let stop = stop_signal()?;
         let (password, token) =
             (secret("TIDEGATE_ADMIN_PASSWORD")?, secret("TIDEGATE_ADMIN_TOKEN")?);
@@ -102,7 +102,7 @@ async fn start_sidecar(
     machine: &str,
     zone: &str,
     shop: SocketAddr,
-) -> Result<Sidecar, Failure> {
+) -> Result<Sidecar> {
     let line = format!(
         "tidegate-agent --console http://{console} --app {APP} --token={token} --machine {machine} \
          --label zone={zone} --listen 127.0.0.1:0 --upstream http://{shop} --workers 1 \

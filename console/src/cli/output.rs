@@ -10,8 +10,10 @@ use serde_json::Value;
 /// What went wrong, with a line for each fault.
 pub(crate) type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
+
 /// A command's exit code.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Exit {
     Done = 0,
     /// It ran, and found something that a script should act on.
@@ -28,17 +30,13 @@ pub(crate) struct Output {
 
 impl Output {
     /// Prints the answer for a script, or what `in_words` makes of it for a person.
-    pub fn show(
-        &self,
-        answer: &Value,
-        in_words: impl FnOnce() -> Result<String, Failure>,
-    ) -> Result<(), Failure> {
+    pub fn show(&self, answer: &Value, in_words: impl FnOnce() -> Result<String>) -> Result<()> {
         if self.json { print_json(answer) } else { print(&in_words()?) }
     }
 }
 
 /// Writes to standard output. A reader that has left, such as `head`, has all that it wants.
-pub(crate) fn print(text: &str) -> Result<(), Failure> {
+pub(crate) fn print(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -48,12 +46,12 @@ pub(crate) fn print(text: &str) -> Result<(), Failure> {
     }
 }
 
-pub(crate) fn print_json(json: &Value) -> Result<(), Failure> {
+pub(crate) fn print_json(json: &Value) -> Result<()> {
     print(&indented(json))
 }
 
 /// JSON itself escapes only the control characters below the space.
-pub(super) fn indented(json: &Value) -> String {
+fn indented(json: &Value) -> String {
     let mut safe = String::new();
     for c in format!("{json:#}\n").chars() {
         match c != '\n' && steers_a_terminal(c) {
@@ -85,7 +83,7 @@ fn steers_a_terminal(c: char) -> bool {
 }
 
 /// Reads the console's answer.
-pub(crate) fn read<T: DeserializeOwned>(answer: &Value) -> Result<T, Failure> {
+pub(crate) fn read<T: DeserializeOwned>(answer: &Value) -> Result<T> {
     Ok(serde_path_to_error::deserialize(answer).map_err(|why| {
         format!("cannot read the console's answer ({why}); is it another release of Tidegate?")
     })?)

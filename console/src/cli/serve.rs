@@ -11,7 +11,7 @@ use tidegate_agent::signals::{ignore_sighups, stop_signal};
 use tidegate_shared::forwarded::TrustedProxies;
 use tokio::net::TcpListener;
 
-use super::output::Failure;
+use super::output::Result;
 use crate::accounts::sessions::ADMIN;
 use crate::server::{Server, Settings};
 use crate::web::client_ip::{Transport, network};
@@ -52,7 +52,7 @@ pub(super) struct Serve {
 }
 
 impl Serve {
-    pub async fn run(self) -> Result<(), Failure> {
+    pub async fn run(self) -> Result<()> {
         let (password, token) =
             (secret("TIDEGATE_ADMIN_PASSWORD")?, secret("TIDEGATE_ADMIN_TOKEN")?);
         if let Some(token) = &token
@@ -95,13 +95,13 @@ impl Serve {
     }
 }
 
-pub(super) async fn listen(address: SocketAddr) -> Result<TcpListener, Failure> {
+pub(super) async fn listen(address: SocketAddr) -> Result<TcpListener> {
     let bound = TcpListener::bind(address).await;
     Ok(bound.map_err(|why| format!("cannot listen on {address}: {why}"))?)
 }
 
 /// An empty variable counts as unset, since that is what deployment templates leave behind.
-pub(super) fn secret(variable: &str) -> Result<Option<String>, Failure> {
+pub(super) fn secret(variable: &str) -> Result<Option<String>> {
     let value = std::env::var_os(variable).filter(|value| !value.is_empty());
     let value = value.map(|value| value.into_string()).transpose();
     Ok(value.map_err(|_| format!("{variable} must be valid UTF-8"))?)

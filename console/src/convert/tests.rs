@@ -38,7 +38,7 @@ impl Bench {
         Self { engine: Engine::default().with_rules(active, now), now, conversion }
     }
 
-    /// Runs one file that must convert without a note.
+    /// Runs one file, or one rule, that must convert without a note.
     #[track_caller]
     fn exact(file: Value) -> Self {
         Self::differing(file, &[])
@@ -46,7 +46,7 @@ impl Bench {
 
     #[track_caller]
     fn differing(file: Value, fields: &[&str]) -> Self {
-        let bench = Self::of(&[file]);
+        let bench = Self::of(&[if file.is_array() { file } else { json!([file]) }]);
         assert_eq!(noted(&bench.conversion, Effect::Differs), fields);
         bench
     }
@@ -70,6 +70,15 @@ impl Bench {
     /// How many of 100 calls at once are admitted, if each ends before the next.
     fn admits(&self, call: &Value) -> usize {
         (0..100).filter_map(|_| self.enter(call)).count()
+    }
+
+    /// Each step is how many milliseconds pass, and how many calls are admitted then.
+    #[track_caller]
+    fn assert_admits_over_time(&mut self, call: &Value, steps: &[(u64, usize)]) {
+        for &(later, admitted) in steps {
+            self.pass(later);
+            assert_eq!(self.admits(call), admitted, "{later} ms later");
+        }
     }
 
     /// Those of 100 calls at once that are admitted, still in flight.

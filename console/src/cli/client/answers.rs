@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::cli::output::{Exit, Failure, Output, read};
+use crate::cli::output::{Exit, Output, Result, read};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]
@@ -18,7 +18,7 @@ struct Answers {
 }
 
 /// Prints what was `done`, which must be safe for a terminal, and each machine's answer.
-pub(super) fn show(output: &Output, done: &str, answer: &Value) -> Result<Exit, Failure> {
+pub(super) fn show(output: &Output, done: &str, answer: &Value) -> Result<Exit> {
     let Answers { delivery, errors, canary } = read(answer)?;
     let mut table = Table::new(&["MACHINE", "ANSWER", "NOTE"]);
     for (machine, word) in &delivery {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tidegate_shared::rule::Rule;
 
 use super::http::{Client, ClientError, Remote};
-use crate::cli::output::{Failure, Output, read, warn};
+use crate::cli::output::{Output, Result, read, warn};
 
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
@@ -53,8 +53,8 @@ impl App {
     }
 
     /// Gets one of the app's lists, or the app itself. A misspelt app gets a suggestion.
-    pub(super) async fn get(&self, client: &Client, path: &str) -> Result<Value, Failure> {
-        match client.get(path).await {
+    pub(super) async fn get(&self, client: &Client, segments: &[&str]) -> Result<Value> {
+        match client.get(&self.path(segments)).await {
             Err(ClientError { status: Some(404), message }) => {
                 let list = client.get("/apps").await.unwrap_or_default();
                 let apps = list["apps"].as_array().into_iter().flatten();
@@ -68,12 +68,12 @@ impl App {
         }
     }
 
-    pub(super) async fn rules(&self, client: &Client) -> Result<Vec<Stored>, Failure> {
-        read(&self.get(client, &self.path(&["rules"])).await?["rules"])
+    pub(super) async fn rules(&self, client: &Client) -> Result<Vec<Stored>> {
+        read(&self.get(client, &["rules"]).await?["rules"])
     }
 
     /// The rule with this id or, failing that, this name. A near miss is never taken for it.
-    pub(super) async fn rule(&self, client: &Client, wanted: &str) -> Result<Stored, Failure> {
+    pub(super) async fn rule(&self, client: &Client, wanted: &str) -> Result<Stored> {
         let (mut rules, wanted) = (self.rules(client).await?, wanted.trim());
         let by_id = rules.iter().position(|rule| rule.id == wanted);
         if let Some(found) = by_id.or_else(|| rules.iter().position(|rule| rule.name == wanted)) {
@@ -135,7 +135,7 @@ pub(crate) struct OneRule {
 }
 
 impl OneRule {
-    pub async fn find(&self) -> Result<(Client, Stored), Failure> {
+    pub async fn find(&self) -> Result<(Client, Stored)> {
         let client = self.on.remote.client()?;
         let stored = self.on.app.rule(&client, &self.rule).await?;
         Ok((client, stored))

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::answers;
 use super::app::OnApp;
 use super::http::Remote;
-use crate::cli::output::{Exit, Failure, Output, plain, read};
+use crate::cli::output::{Exit, Output, Result, plain, read};
 use crate::cli::table::Table;
 
 #[derive(Args)]
@@ -40,7 +40,7 @@ struct Summary {
 }
 
 impl ListApps {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         let answer = self.remote.client()?.get("/apps").await?;
         self.output.show(&answer, || {
             let apps: Vec<Summary> = read(&answer["apps"])?;
@@ -56,10 +56,10 @@ impl ListApps {
 }
 
 impl Switch {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         let OnApp { app, output, remote } = self.on;
         let client = remote.client()?;
-        let now: Summary = read(&app.get(&client, &app.path(&[])).await?)?;
+        let now: Summary = read(&app.get(&client, &[]).await?)?;
         let Some(state) = self.state.map(|state| state.to_ascii_lowercase()) else {
             let in_words = || Ok(plain(&now.switch) + "\n");
             output.show(&json!({"state": now.switch}), in_words)?;

@@ -15,7 +15,7 @@ use super::choice::{Choice, percent};
 use super::http::{Client, Remote};
 use super::threshold;
 use crate::cli::input::load_file;
-use crate::cli::output::{Exit, Failure, Output, plain, read, warn};
+use crate::cli::output::{Exit, Output, Result, plain, read, warn};
 use crate::model::GuardSettings;
 
 #[derive(Args)]
@@ -57,7 +57,7 @@ pub(crate) struct Canary {
 }
 
 impl Canary {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         let (client, machines) = (self.remote.client()?, self.choice.to_json()?);
         let (stored, mut rule) = match &self.file {
             Some(file) => self.rule_in_file(&client, file).await?,
@@ -85,7 +85,7 @@ impl Canary {
         Ok(exit)
     }
 
-    async fn stored_rule(&self, client: &Client) -> Result<(Option<Stored>, Value), Failure> {
+    async fn stored_rule(&self, client: &Client) -> Result<(Option<Stored>, Value)> {
         let mut stored = self.app.rule(client, self.rule.as_deref().unwrap_or_default()).await?;
         let why = "only this rule's name is stored, so give its content with --file";
         let rule = stored.rule.take().ok_or(why)?;
@@ -93,11 +93,7 @@ impl Canary {
     }
 
     /// The file's rule, and the app's rule of that name if there is one.
-    async fn rule_in_file(
-        &self,
-        client: &Client,
-        file: &Path,
-    ) -> Result<(Option<Stored>, Value), Failure> {
+    async fn rule_in_file(&self, client: &Client, file: &Path) -> Result<(Option<Stored>, Value)> {
         let (rules, mut stored) = (rules_in(file)?, self.app.rules(client).await?);
         let given = self.rule.as_deref().map(str::trim);
         let by_id = stored.iter().find(|stored| Some(stored.id.as_str()) == given);
@@ -123,7 +119,7 @@ impl Canary {
         self.guard.map(|max_refused_percent| GuardSettings { max_refused_percent, min_calls })
     }
 
-    fn in_words(&self, rule: &Value, answer: &Value) -> Result<String, Failure> {
+    fn in_words(&self, rule: &Value, answer: &Value) -> Result<String> {
         let stored: Stored = read(answer)?;
         let token = answer["canary"].as_str().unwrap_or_default();
         let mut lines = vec![
@@ -144,7 +140,7 @@ impl Canary {
 }
 
 /// The rules of a rules file, or the one rule that is the whole file.
-fn rules_in(path: &Path) -> Result<Vec<Rule>, Failure> {
+fn rules_in(path: &Path) -> Result<Vec<Rule>> {
     let (name, bytes) = load_file(path)?;
     let json = file::value(&bytes).map_err(|faults| faults.in_file(&name))?;
     if ["version", "rules"].iter().any(|field| json.get(field).is_some()) {

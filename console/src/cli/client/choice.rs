@@ -6,7 +6,7 @@
 use clap::Args;
 use serde_json::{Map, Value, json};
 
-use crate::cli::output::Failure;
+use crate::cli::output::Result;
 
 #[derive(Args)]
 pub(super) struct Choice {
@@ -23,7 +23,7 @@ pub(super) struct Choice {
 
 impl Choice {
     /// The API's `machines`, or none if no flag was given.
-    pub fn to_json(&self) -> Result<Option<Value>, Failure> {
+    pub fn to_json(&self) -> Result<Option<Value>> {
         if !self.machine.is_empty() {
             return Ok(Some(json!(self.machine)));
         }

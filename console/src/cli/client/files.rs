@@ -14,7 +14,7 @@ use super::answers;
 use super::app::App;
 use super::http::{ClientError, Remote};
 use crate::cli::input::{FileFormat, load};
-use crate::cli::output::{Exit, Failure, Output, plain, print, print_json, read, warn};
+use crate::cli::output::{Exit, Output, Result, plain, print, print_json, read, warn};
 use crate::web::pages::count;
 
 #[derive(Args)]
@@ -65,7 +65,7 @@ pub(crate) struct Apply {
 }
 
 impl Export {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         let document = self.remote.patient_client()?.get(&self.app.path(&["export"])).await?;
         let is_json = self.output.json || matches!(self.format, FileFormat::Json);
         let text = if is_json { Format::Json } else { Format::Yaml }.write(&document);
@@ -79,7 +79,7 @@ impl Export {
 }
 
 impl Check {
-    pub fn run(self) -> Result<Exit, Failure> {
+    pub fn run(self) -> Result<Exit> {
         let mut results = Vec::new();
         for path in &self.files {
             let (name, bytes) = load(path)?;
@@ -113,7 +113,7 @@ fn contents(file: &RulesFile) -> String {
 }
 
 impl Diff {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         let answer = self.send("diff", "").await?;
         let report: Report = read(&answer)?;
         self.output.show(&answer, || Ok(report.as_diff()))?;
@@ -121,7 +121,7 @@ impl Diff {
     }
 
     /// The file is read here first, so that its faults come with its name.
-    async fn send(&self, route: &str, more_query: &str) -> Result<Value, Failure> {
+    async fn send(&self, route: &str, more_query: &str) -> Result<Value> {
         let (name, bytes) = load(&self.file)?;
         let file = RulesFile::read(&bytes).map_err(|faults| faults.in_file(&name))?;
         let path = format!("{}?prune={}{more_query}", self.app.path(&[route]), self.prune);
@@ -140,7 +140,7 @@ impl Diff {
 }
 
 impl Apply {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         let answer = self.diff.send("apply", &format!("&force={}", self.force)).await?;
         answers::show(&self.diff.output, &read::<Report>(&answer)?.as_applied(), &answer)
     }

@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, Limited};
 use serde_json::Value;
 use tidegate_agent::sidecar::Endpoint;
 
-use crate::cli::output::{Failure, warn};
+use crate::cli::output::{Failure, Result, warn};
 use crate::http_client::{self, root_cause};
 
 /// Room for 1,000 machines that each report 1,000 rules.
@@ -68,16 +68,16 @@ impl From<String> for ClientError {
 }
 
 impl Remote {
-    pub fn client(&self) -> Result<Client, Failure> {
+    pub fn client(&self) -> Result<Client> {
         self.client_waiting(30)
     }
 
     /// A client for requests that carry a whole rules file.
-    pub fn patient_client(&self) -> Result<Client, Failure> {
+    pub fn patient_client(&self) -> Result<Client> {
         self.client_waiting(300)
     }
 
-    fn client_waiting(&self, default_seconds: u64) -> Result<Client, Failure> {
+    fn client_waiting(&self, default_seconds: u64) -> Result<Client> {
         let endpoint = Endpoint::new("console", &self.console, self.console_ca.as_deref())?;
         let token = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
         let token = token.ok_or("set TIDEGATE_TOKEN to an API token; an admin can add one")?;

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tidegate_shared::rule::Mode;
 
 use super::app::{OnApp, OneRule, Stored, sentence};
-use crate::cli::output::{Exit, Failure, plain, read};
+use crate::cli::output::{Exit, Result, plain, read};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]
@@ -33,9 +33,9 @@ struct Ended {
     error: Option<String>,
 }
 
-pub(super) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, Failure> {
+pub(super) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit> {
     let client = remote.client()?;
-    let rules = app.get(&client, &app.path(&["rules"])).await?;
+    let rules = app.get(&client, &["rules"]).await?;
     let answer = joined(rules, client.get(&app.path(&["canaries"])).await?);
     output.show(&answer, || Ok(table(read(&answer["rules"])?, read(&answer["canaries"])?)))?;
     app.mention_switch(&client).await;
@@ -58,7 +58,7 @@ fn table(rules: Vec<Stored>, canaries: Vec<CanarySummary>) -> String {
     table.or("This app has no rules.")
 }
 
-pub(super) async fn show(one: OneRule) -> Result<Exit, Failure> {
+pub(super) async fn show(one: OneRule) -> Result<Exit> {
     let (client, stored) = one.find().await?;
     let OnApp { app, output, .. } = &one.on;
     let rule = client.get(&app.path(&["rules", &stored.id])).await?;
@@ -68,7 +68,7 @@ pub(super) async fn show(one: OneRule) -> Result<Exit, Failure> {
     Ok(Exit::Done)
 }
 
-fn details(answer: &Value) -> Result<String, Failure> {
+fn details(answer: &Value) -> Result<String> {
     let stored: Stored = read(answer)?;
     let description = stored.rule.as_ref().and_then(|rule| rule["description"].as_str());
     let mut lines = vec![format!("{} (id {}): {}", stored.name, stored.id, state(&stored, all))];

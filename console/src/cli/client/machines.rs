@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::app::OnApp;
 use super::listing::moment;
-use crate::cli::output::{Exit, Failure, read, warn};
+use crate::cli::output::{Exit, Result, read, warn};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]
@@ -42,8 +42,8 @@ struct Breaker {
     state: String,
 }
 
-pub(crate) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit, Failure> {
-    let answer = app.get(&remote.client()?, &app.path(&["machines"])).await?;
+pub(crate) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit> {
+    let answer = app.get(&remote.client()?, &["machines"]).await?;
     output.show(&answer, || Ok(table(&read::<Vec<Machine>>(&answer["machines"])?)))?;
     Ok(Exit::Done)
 }

@@ -8,7 +8,7 @@ use super::app::{OnApp, OneRule, Stored};
 use super::canary::Canary;
 use super::choice::Choice;
 use super::{answers, files, listing};
-use crate::cli::output::{Exit, Failure, plain, print_json, read, warn};
+use crate::cli::output::{Exit, Result, plain, print_json, read, warn};
 
 #[derive(Subcommand)]
 pub(crate) enum Rules {
@@ -65,7 +65,7 @@ pub(crate) struct Promote {
 }
 
 impl Rules {
-    pub async fn run(self) -> Result<Exit, Failure> {
+    pub async fn run(self) -> Result<Exit> {
         match self {
             Self::List(on) => listing::list(on).await,
             Self::Show(one) => listing::show(one).await,
@@ -84,7 +84,7 @@ impl Rules {
 }
 
 impl Toggle {
-    async fn run(self, enable: bool) -> Result<Exit, Failure> {
+    async fn run(self, enable: bool) -> Result<Exit> {
         let (body, reach) = match self.choice.to_json()? {
             Some(machines) => (json!({"machines": machines}), "these machines"),
             None => (json!({}), "all machines"),
@@ -107,7 +107,7 @@ impl Toggle {
 }
 
 impl Withdraw {
-    async fn run(self) -> Result<Exit, Failure> {
+    async fn run(self) -> Result<Exit> {
         let (client, stored) = self.one.find().await?;
         let OnApp { app, output, .. } = &self.one.on;
         let query = form_urlencoded::Serializer::new(String::new())
@@ -122,7 +122,7 @@ impl Withdraw {
 }
 
 impl Promote {
-    async fn run(self) -> Result<Exit, Failure> {
+    async fn run(self) -> Result<Exit> {
         let (client, stored) = self.one.find().await?;
         let OnApp { app, output, .. } = &self.one.on;
         let path = app.path(&["rules", &stored.id, "canary", "promote"]);

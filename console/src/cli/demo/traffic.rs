@@ -8,7 +8,7 @@ use reqwest::{Client, Method};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::cli::output::Failure;
+use crate::cli::output::Result;
 use crate::http_client;
 
 pub(super) const GREEDY_CLIENT: &str = "203.0.113.66";
@@ -24,7 +24,7 @@ struct Load {
 }
 
 /// The traffic flows until the result is dropped.
-pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<JoinSet<()>, Failure> {
+pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<JoinSet<()>> {
     let http = http_client::builder(http_client::trusting(Vec::new())?);
     let http = http.timeout(Duration::from_secs(10)).build()?;
     let shoppers = |per_second, method, path| Load {

@@ -46,10 +46,7 @@ fn each_strategy_matches_the_paths_that_sentinel_s_does() {
 fn an_interval_is_in_seconds_or_in_the_dashboard_s_units() {
     for interval in [json!({"intervalSec": 120}), json!({"interval": 2, "intervalUnit": 1})] {
         let mut bench = on_everything(interval);
-        for (later, admitted) in [(0, 2), (119_000, 0), (1_001, 2)] {
-            bench.pass(later);
-            assert_eq!(bench.admits(&get("/")), admitted);
-        }
+        bench.assert_admits_over_time(&get("/"), &[(0, 2), (119_000, 0), (1_001, 2)]);
     }
     assert_eq!(on_everything(json!({"burst": 3})).admits(&get("/")), 5);
     assert_eq!(on_everything(json!({"controlBehavior": 2})).waits(&get("/")), [0, 500]);

@@ -14,7 +14,7 @@ fn place(plan: &str, shop: u8) -> Value {
 
 #[test]
 fn a_scaled_limiter_is_a_bucket_for_the_calls_that_meet_its_conditions() {
-    let mut bench = Bench::exact(json!([sample(0, json!({}))]));
+    let mut bench = Bench::exact(sample(0, json!({})));
     let calls = [place("paid", 1), place("free", 1), place("paid", 7)];
     assert_eq!(calls.map(|call| bench.admits(&call)), [100, 15, 0]);
     bench.pass(500);
@@ -22,7 +22,7 @@ fn a_scaled_limiter_is_a_bucket_for_the_calls_that_meet_its_conditions() {
     assert_eq!(bench.rule(0)["name"], "下单 for the free plan");
     assert_eq!(bench.rule(0)["action"], json!({"kind": "exception", "message": "Too many orders"}));
 
-    let both = Bench::exact(json!([sample(0, json!({"paramRelation": "and"}))]));
+    let both = Bench::exact(sample(0, json!({"paramRelation": "and"})));
     assert_eq!([1, 7].map(|shop| both.admits(&place("free", shop))), [100, 15]);
 }
 
@@ -30,14 +30,11 @@ fn a_scaled_limiter_is_a_bucket_for_the_calls_that_meet_its_conditions() {
 fn a_qps_limiter_is_a_fixed_window_with_its_switch_and_mode() {
     let find = invoke("com.acme.Stock", "find(java.lang.String)", json!([]));
     let version = ["resourceConfigs[0].baseName"];
-    let running = |more| Bench::differing(json!([sample(1, more)]), &version);
+    let running = |more| Bench::differing(sample(1, more), &version);
     assert!(!running(json!({})).conversion.file.rules[0].enabled);
     assert_eq!(running(json!({"enable": true})).admits(&find), 100, "it only monitors");
     let mut bench = running(json!({"enable": "true", "runMode": "control"}));
-    for (later, admitted) in [(0, 3), (4_900, 0), (101, 3)] {
-        bench.pass(later);
-        assert_eq!(bench.admits(&find), admitted);
-    }
+    bench.assert_admits_over_time(&find, &[(0, 3), (4_900, 0), (101, 3)]);
 }
 
 #[test]

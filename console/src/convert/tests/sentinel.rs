@@ -56,7 +56,7 @@ fn a_breaker_opens_above_its_ratio_of_slow_calls() {
 #[test]
 fn after_its_time_window_one_probe_decides() {
     let rule = degrade(json!({"grade": 2, "count": 0, "minRequestAmount": 1}));
-    let (mut bench, call) = (Bench::exact(json!([rule])), call(json!([])));
+    let (mut bench, call) = (Bench::exact(rule), call(json!([])));
     for _ in 0..2 {
         assert!(bench.ends(&call, 1, true));
         bench.pass(9_990);
@@ -71,20 +71,17 @@ fn after_its_time_window_one_probe_decides() {
 
 #[test]
 fn a_ratio_becomes_a_clean_percentage() {
-    let bench = Bench::exact(json!([degrade(json!({"grade": 1, "count": 0.07}))]));
+    let bench = Bench::exact(degrade(json!({"grade": 1, "count": 0.07})));
     assert_eq!(bench.rule(0)["limits"][0]["error_percent"], 7);
-    Bench::differing(json!([degrade(json!({"grade": 1, "count": 1}))]), &["count"]);
+    Bench::differing(degrade(json!({"grade": 1, "count": 1})), &["count"]);
 }
 
 #[test]
 fn each_value_of_an_argument_has_a_budget_that_comes_back_whole() {
-    let mut bench = Bench::exact(json!([parameter(json!({"durationInSec": 10}))]));
+    let mut bench = Bench::exact(parameter(json!({"durationInSec": 10})));
     let admitted = [json!(["x"]), json!(["y"]), json!([]), json!([null])];
     assert_eq!(admitted.map(|args| bench.admits(&call(args))), [2, 2, 100, 100]);
-    for (later, admitted) in [(9_900, 0), (200, 2)] {
-        bench.pass(later);
-        assert_eq!(bench.admits(&call(json!(["x"]))), admitted);
-    }
+    bench.assert_admits_over_time(&call(json!(["x"])), &[(9_900, 0), (200, 2)]);
 }
 
 #[test]
@@ -97,42 +94,40 @@ fn listed_values_have_counts_of_their_own() {
         {"object": "x", "classType": "long", "count": 9},
     ]);
     let rule = parameter(json!({"paramIdx": -1, "paramFlowItemList": items}));
-    let bench = Bench::differing(json!([rule]), &["paramFlowItemList[4].object"]);
+    let bench = Bench::differing(rule, &["paramFlowItemList[4].object"]);
     let values = [json!(7), json!(1.5), json!(true), json!("banned"), json!("x")];
     assert_eq!(values.map(|last| bench.admits(&call(json!([0, last])))), [7, 3, 4, 0, 2]);
 }
 
 #[test]
 fn a_burst_comes_on_top_of_the_count() {
-    let mut bench = Bench::differing(json!([parameter(json!({"burstCount": 3}))]), &["burstCount"]);
-    assert_eq!(bench.admits(&call(json!([1]))), 5);
-    bench.pass(1_001);
-    assert_eq!(bench.admits(&call(json!([1]))), 2);
+    let mut bench = Bench::differing(parameter(json!({"burstCount": 3})), &["burstCount"]);
+    bench.assert_admits_over_time(&call(json!([1])), &[(0, 5), (1_001, 2)]);
 }
 
 #[test]
 fn a_value_can_have_a_queue_or_threads() {
     let queue = parameter(json!({"controlBehavior": 2}));
-    assert_eq!(Bench::exact(json!([queue])).waits(&call(json!([1]))), [0], "none may wait");
-    let bench = Bench::exact(json!([with(queue, json!({"maxQueueingTimeMs": 600}))]));
+    assert_eq!(Bench::exact(queue.clone()).waits(&call(json!([1]))), [0], "none may wait");
+    let bench = Bench::exact(with(queue, json!({"maxQueueingTimeMs": 600})));
     assert_eq!([1, 2].map(|value| bench.waits(&call(json!([value])))), [[0, 500]; 2]);
-    let bench = Bench::exact(json!([parameter(json!({"grade": 0}))]));
+    let bench = Bench::exact(parameter(json!({"grade": 0})));
     let held = [1, 2].map(|value| bench.holds(&call(json!([value]))));
     assert_eq!(held.each_ref().map(Vec::len), [2, 2]);
 }
 
 #[test]
 fn system_thresholds_cover_every_path_together() {
-    let bench = Bench::differing(json!([{"qps": 3, "avgRt": -1, "maxThread": -1}]), &["qps"]);
+    let bench = Bench::differing(json!({"qps": 3, "avgRt": -1, "maxThread": -1}), &["qps"]);
     assert_eq!(["/a", "/b/c"].map(|uri| bench.admits(&get(uri))), [3, 0]);
-    let bench = Bench::differing(json!([{"maxThread": 4}]), &["maxThread"]);
+    let bench = Bench::differing(json!({"maxThread": 4}), &["maxThread"]);
     let held = ["/a", "/b"].map(|uri| bench.holds(&get(uri)));
     assert_eq!(held.each_ref().map(Vec::len), [4, 0]);
 }
 
 #[test]
 fn a_system_rule_follows_the_last_second_of_cpu() {
-    let mut bench = Bench::differing(json!([{"highestCpuUsage": 0.8}]), &["highestCpuUsage"]);
+    let mut bench = Bench::differing(json!({"highestCpuUsage": 0.8}), &["highestCpuUsage"]);
     for (share, admitted) in [(0.7, 100), (0.9, 0), (0.5, 100)] {
         for _ in 0..6 {
             bench.pass(250);
@@ -154,7 +149,7 @@ fn a_system_threshold_with_no_equivalent_takes_no_other_with_it() {
 fn lists_match_whole_names_and_let_a_call_with_no_caller_pass() {
     for (strategy, expected) in [(0, [100, 100, 0, 100]), (1, [0, 0, 100, 100])] {
         let rule = json!({"resource": "/a", "limitApp": "cart,pay", "strategy": strategy});
-        let bench = Bench::exact(json!([rule]));
+        let bench = Bench::exact(rule);
         let admitted = ["cart", "pay", "car", ""].map(|name| bench.admits(&from(name, get("/a"))));
         assert_eq!((admitted, bench.admits(&get("/a"))), (expected, 100));
     }
@@ -173,8 +168,8 @@ fn only_a_resource_s_first_list_counts() {
 #[test]
 fn limit_app_has_no_effect_on_breakers_and_parameters() {
     let rule = parameter(json!({"limitApp": "cart"}));
-    assert_eq!(Bench::differing(json!([rule]), &["limitApp"]).admits(&call(json!([1]))), 2);
-    Bench::differing(json!([degrade(json!({"count": 5, "limitApp": "cart"}))]), &["limitApp"]);
+    assert_eq!(Bench::differing(rule, &["limitApp"]).admits(&call(json!([1]))), 2);
+    Bench::differing(degrade(json!({"count": 5, "limitApp": "cart"})), &["limitApp"]);
 }
 
 #[test]
