@@ -9,8 +9,10 @@ use tidegate_shared::rule::check_name;
 
 use super::sessions::User;
 use crate::apps::Apps;
-use crate::database::Database;
-use crate::model::AuditAction::{TokenCreate, TokenDelete, TokenUpdate, UserDelete, UserUpdate};
+use crate::database::{Database, WriteLock};
+use crate::model::AuditAction::{
+    TokenCreate, TokenDelete, TokenUpdate, UserCreate, UserDelete, UserUpdate,
+};
 use crate::model::error::{Error, Result};
 use crate::model::secret::{NewToken, digest, random_id, random_secret};
 use crate::model::{Access, Account, AppScope, Event, Kind};
@@ -49,10 +51,9 @@ impl Accounts {
         let writer = self.database.write_lock().await;
         self.check_grant(admin, &access.apps)?;
         check_room(self.database.accounts(Kind::Token).await?.len(), MAX_ACCOUNTS, "API tokens")?;
-        let (account, token) = (new_account(&admin.name, name, access), random_secret());
-        let event = Event::new(&admin.name, TokenCreate, name);
-        let event = event.between(None, Some(Kind::Token.describe(&account)));
-        writer.add_account(Kind::Token, &account, &digest(&token), &event).await?;
+        let token = random_secret();
+        let account =
+            Kind::Token.create(&writer, &admin.name, name, access, &digest(&token)).await?;
         Ok(NewToken { id: account.id, token })
     }
 
@@ -120,18 +121,31 @@ impl Kind {
         if self == Self::User { &account.name } else { &account.id }
     }
 
+    /// `hash` is that of a user's password, or of the token.
+    pub(super) async fn create(
+        self,
+        writer: &WriteLock,
+        author: &str,
+        name: &str,
+        access: Access,
+        hash: &str,
+    ) -> Result<Account> {
+        let action = if self == Self::User { UserCreate } else { TokenCreate };
+        let (name, author) = (name.to_owned(), author.to_owned());
+        let new = Account { id: random_id(), name, access, author, created_at: Timestamp::now() };
+        let event = Event::new(&new.author, action, &new.name);
+        let event = event.between(None, Some(self.describe(&new)));
+        writer.add_account(self, &new, hash, &event).await?;
+        Ok(new)
+    }
+
     /// As the audit trail records it.
-    pub(super) fn describe(self, Account { id, access, .. }: &Account) -> Value {
+    fn describe(self, Account { id, access, .. }: &Account) -> Value {
         match self {
             Self::User => json!(access),
             Self::Token => json!({"id": id, "role": access.role, "apps": access.apps}),
         }
     }
-}
-
-pub(super) fn new_account(author: &str, name: &str, access: Access) -> Account {
-    let (name, author) = (name.to_owned(), author.to_owned());
-    Account { id: random_id(), name, access, author, created_at: Timestamp::now() }
 }
 
 pub(super) fn check_room(held: usize, most: usize, kinds: &str) -> Result<()> {

@@ -21,7 +21,7 @@ pub(crate) const OWN_ACTORS: [&str; 4] = [ADMIN_TOKEN_ACTOR, "agent", "console",
 pub(crate) const SESSION_LIFE: SignedDuration = SignedDuration::from_hours(24);
 
 /// Someone who has proved who they are.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub(crate) struct User {
     /// As the audit trail records it.
     pub name: String,

@@ -2,9 +2,7 @@
 
 use std::path::Path;
 
-use serde_json::json;
-
-use super::admin::{Accounts, MAX_ACCOUNTS, check_room, new_account};
+use super::admin::{Accounts, MAX_ACCOUNTS, check_room};
 use super::passwords;
 use super::sessions::{ADMIN, OWN_ACTORS, User};
 use crate::database;
@@ -31,9 +29,7 @@ impl Accounts {
         if users.iter().any(|user| user.name.eq_ignore_ascii_case(name)) {
             return Err(Error::NameTaken { kind: "user", name: name.to_owned() });
         }
-        let user = new_account(&admin.name, name, access);
-        writer.add_account(Kind::User, &user, &hash, &addition(&user)).await?;
-        Ok(user)
+        Kind::User.create(&writer, &admin.name, name, access, &hash).await
     }
 
     /// Adds the user `admin` to a database that has no user. Returns the password if it had to
@@ -44,9 +40,8 @@ impl Accounts {
         }
         let generated = random_password();
         let hash = passwords::hash(password.unwrap_or(&generated)).await?;
-        let user = new_account("console", ADMIN, Access::FULL);
         let writer = self.database.write_lock().await;
-        writer.add_account(Kind::User, &user, &hash, &addition(&user)).await?;
+        Kind::User.create(&writer, "console", ADMIN, Access::FULL, &hash).await?;
         Ok(password.is_none().then_some(generated))
     }
 
@@ -72,11 +67,6 @@ pub(crate) async fn reset_password(
     let hash = passwords::hash(&password).await?;
     let event = Event::new("command-line", AuditAction::UserPassword, name);
     Ok(database::reset_password(database, &hash, &event).await?.then_some(password))
-}
-
-fn addition(user: &Account) -> Event {
-    Event::new(&user.author, AuditAction::UserCreate, &user.name)
-        .between(None, Some(json!(user.access)))
 }
 
 /// A user's name goes into URLs as it is, and must not pass for another kind of actor.

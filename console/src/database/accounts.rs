@@ -1,10 +1,11 @@
 //! Users and API tokens, and the apps that they and webhooks are limited to.
 
-use sqlx::sqlite::SqliteRow;
-use sqlx::{Result, Row, SqliteConnection, query};
+use sqlx::query::Query;
+use sqlx::sqlite::{SqliteArguments, SqliteRow};
+use sqlx::{Result, Row, Sqlite, query};
 
 use super::connection::time;
-use super::{Database, WriteLock};
+use super::{Database, WriteLock, audit};
 use crate::model::{Access, Account, AppScope, Event, Kind, Role};
 
 const ADD_USER: &str = "INSERT INTO users (id, name, password_hash, role, limited, author, \
@@ -39,12 +40,9 @@ impl WriteLock {
     ) -> Result<()> {
         let Account { id, name, access: Access { role, apps }, author, created_at } = account;
         let sql = if kind == Kind::User { ADD_USER } else { ADD_TOKEN };
-        let mut tx = self.begin_recording(event).await?;
         let insert = query(sql).bind(id).bind(name).bind(hash).bind(role.name());
         let insert = insert.bind(!apps.is_all()).bind(author).bind(created_at.as_microsecond());
-        insert.execute(&mut *tx).await?;
-        limit(&mut tx, id, apps).await?;
-        tx.commit().await
+        self.write_holder(insert, id, apps, event).await
     }
 
     /// Stores its access.
@@ -54,10 +52,8 @@ impl WriteLock {
             Kind::User => "UPDATE users SET role = $1, limited = $2 WHERE id = $3",
             Kind::Token => "UPDATE api_tokens SET role = $1, limited = $2 WHERE id = $3",
         };
-        let mut tx = self.begin_recording(event).await?;
-        query(sql).bind(role.name()).bind(!apps.is_all()).bind(id).execute(&mut *tx).await?;
-        limit(&mut tx, id, apps).await?;
-        tx.commit().await
+        let update = query(sql).bind(role.name()).bind(!apps.is_all()).bind(id);
+        self.write_holder(update, id, apps, event).await
     }
 
     pub async fn remove_account(&self, kind: Kind, id: &str, event: &Event) -> Result<()> {
@@ -65,29 +61,27 @@ impl WriteLock {
             Kind::User => "DELETE FROM users WHERE id = $1",
             Kind::Token => "DELETE FROM api_tokens WHERE id = $1",
         };
-        self.remove_holder(sql, id, event).await
+        self.write_holder(query(sql).bind(id), id, &AppScope::default(), event).await
     }
 
-    pub(super) async fn remove_holder(
+    /// Adds, changes or removes a user, token or webhook, and leaves it with grants of `apps`.
+    pub(super) async fn write_holder(
         &self,
-        delete: &'static str,
+        statement: Query<'_, Sqlite, SqliteArguments>,
         id: &str,
+        apps: &AppScope,
         event: &Event,
     ) -> Result<()> {
-        let mut tx = self.begin_recording(event).await?;
-        query(delete).bind(id).execute(&mut *tx).await?;
-        limit(&mut tx, id, &AppScope::default()).await?;
+        let mut tx = self.begin().await?;
+        audit::record(&mut tx, event).await?;
+        statement.execute(&mut *tx).await?;
+        query("DELETE FROM grants WHERE holder = $1").bind(id).execute(&mut *tx).await?;
+        for app in apps.0.iter().flatten() {
+            let insert = query("INSERT INTO grants (holder, app) VALUES ($1, $2)");
+            insert.bind(id).bind(app).execute(&mut *tx).await?;
+        }
         tx.commit().await
     }
-}
-
-pub(super) async fn limit(db: &mut SqliteConnection, holder: &str, to: &AppScope) -> Result<()> {
-    query("DELETE FROM grants WHERE holder = $1").bind(holder).execute(&mut *db).await?;
-    for app in to.0.iter().flatten() {
-        let insert = query("INSERT INTO grants (holder, app) VALUES ($1, $2)");
-        insert.bind(holder).bind(app).execute(&mut *db).await?;
-    }
-    Ok(())
 }
 
 pub(super) fn scope(row: &SqliteRow) -> Result<AppScope> {

@@ -5,13 +5,11 @@ use std::num::NonZeroU32;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteRow;
-use sqlx::{
-    QueryBuilder, Result, Row, Sqlite, SqliteConnection, Transaction, query, query_as, query_scalar,
-};
+use sqlx::{QueryBuilder, Result, Row, Sqlite, SqliteConnection, query, query_as, query_scalar};
 
+use super::Database;
 use super::batch::Batch;
 use super::connection::time;
-use super::{Database, WriteLock};
 use crate::model::{ChangeMark, Event};
 
 const MAX_SEARCH_WORDS: usize = 16;
@@ -84,13 +82,6 @@ pub(super) async fn trim(
         delete.execute(&mut *db).await?;
     }
     Ok(())
-}
-
-impl WriteLock {
-    pub(super) async fn begin_recording(&self, event: &Event) -> Result<Transaction<'_, Sqlite>> {
-        let mut tx = self.begin().await?;
-        record(&mut tx, event).await.map(|()| tx)
-    }
 }
 
 impl Database {

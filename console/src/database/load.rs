@@ -33,8 +33,9 @@ impl Database {
         let mut apps = Vec::new();
         for row in query("SELECT * FROM apps").fetch_all(&mut *db).await? {
             let app = app(&mut db, &row).await?;
-            let machines = machines(&mut db, &app.name).await?;
-            apps.push((app, machines));
+            let machines =
+                rows(&mut db, "SELECT * FROM machines WHERE app = $1", &app.name).await?;
+            apps.push((app, machines.iter().map(machine).collect::<Result<_>>()?));
         }
         Ok(apps)
     }
@@ -98,15 +99,30 @@ impl Database {
 
 async fn app(db: &mut SqliteConnection, row: &SqliteRow) -> Result<App> {
     let (name, switch): (String, &str) = (row.try_get("name")?, row.try_get("switch")?);
-    Ok(App {
+    let mut app = App {
         version: super::audit::version(db, &name).await?,
         rules: rules(db, &name).await?,
-        behaviors: behaviors(db, &name).await?,
-        tokens: tokens(db, &name).await?,
         switch: serde_json::from_value(switch.into()).map_err(sqlx::Error::decode)?,
         applied: parse(&name, row.try_get("applied")?)?,
         name,
-    })
+        ..App::default()
+    };
+    for row in rows(db, "SELECT * FROM behaviors WHERE app = $1", &app.name).await? {
+        let name: String = row.try_get("name")?;
+        let action = Action::from_json(&parse(&name, row.try_get("action")?)?);
+        let action = action.map_err(|problems| unreadable(&name, problems))?;
+        app.behaviors.insert(name, Arc::new(action));
+    }
+    for row in rows(db, "SELECT * FROM agent_tokens WHERE app = $1", &app.name).await? {
+        let token = AgentToken {
+            id: row.try_get("id")?,
+            digest: row.try_get("digest")?,
+            author: row.try_get("author")?,
+            created_at: time(row.try_get("created_at")?)?,
+        };
+        app.tokens.insert(token.id.clone(), token);
+    }
+    Ok(app)
 }
 
 async fn rules(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, Arc<StoredRule>>> {
@@ -139,43 +155,17 @@ async fn rules(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, 
     Ok(rules.into_iter().map(|(id, stored)| (id, Arc::new(stored))).collect())
 }
 
-async fn behaviors(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, Arc<Action>>> {
-    let behavior = |row: &SqliteRow| {
-        let name: String = row.try_get("name")?;
-        let action = Action::from_json(&parse(&name, row.try_get("action")?)?);
-        let action = action.map_err(|problems| unreadable(&name, problems))?;
-        Ok((name, Arc::new(action)))
-    };
-    rows(db, "SELECT * FROM behaviors WHERE app = $1", app).await?.iter().map(behavior).collect()
-}
-
-async fn tokens(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, AgentToken>> {
-    let token = |row: &SqliteRow| {
-        let token = AgentToken {
-            id: row.try_get("id")?,
-            digest: row.try_get("digest")?,
-            author: row.try_get("author")?,
-            created_at: time(row.try_get("created_at")?)?,
-        };
-        Ok((token.id.clone(), token))
-    };
-    rows(db, "SELECT * FROM agent_tokens WHERE app = $1", app).await?.iter().map(token).collect()
-}
-
-async fn machines(db: &mut SqliteConnection, app: &str) -> Result<Vec<MachineRecord>> {
-    let machine = |row: &SqliteRow| {
-        Ok(MachineRecord {
-            name: row.try_get("name")?,
-            labels: parse("labels", row.try_get("labels")?)?,
-            version: row.try_get("version")?,
-            last_seen: time(row.try_get("last_seen")?)?,
-        })
-    };
-    rows(db, "SELECT * FROM machines WHERE app = $1", app).await?.iter().map(machine).collect()
-}
-
 async fn rows(db: &mut SqliteConnection, sql: &'static str, app: &str) -> Result<Vec<SqliteRow>> {
     query(sql).bind(app).fetch_all(db).await
+}
+
+fn machine(row: &SqliteRow) -> Result<MachineRecord> {
+    Ok(MachineRecord {
+        name: row.try_get("name")?,
+        labels: parse("labels", row.try_get("labels")?)?,
+        version: row.try_get("version")?,
+        last_seen: time(row.try_get("last_seen")?)?,
+    })
 }
 
 fn revision(row: &SqliteRow) -> Result<Revision> {

@@ -1,6 +1,5 @@
 //! Storing the difference between two states of an app, in one transaction.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -58,16 +57,10 @@ impl WriteLock {
     pub async fn add_app(&self, app: &App, event: Event) -> Result<i64> {
         let mut tx = self.begin().await?;
         query("INSERT INTO apps (name) VALUES ($1)").bind(&app.name).execute(&mut *tx).await?;
-        let change = Change {
-            before: &App::default(),
-            after: app,
-            actor: &event.actor,
-            now: event.at,
-            action: None,
-            forget: &BTreeSet::new(),
-            summary: None,
-        };
-        change.rows(std::slice::from_ref(&event), &[]).prepare().run(&mut tx).await?;
+        let mut batch = Batch::default();
+        audit::add(&mut batch, &[event]);
+        add_tokens(&mut batch, &App::default(), app);
+        batch.prepare().run(&mut tx).await?;
         let version = audit::version(&mut tx, &app.name).await?;
         tx.commit().await.map(|()| version)
     }
@@ -104,14 +97,7 @@ impl Change<'_> {
             let insert = "INSERT INTO behaviors (app, name, action) SELECT * FROM ROWS";
             batch.add(insert, json!([app, name, json!(**action).to_string()]));
         }
-        for (id, _, token) in differences(&before.tokens, &after.tokens, PartialEq::eq) {
-            batch.add("DELETE FROM agent_tokens WHERE id IN (SELECT * FROM ROWS)", json!([id]));
-            let Some(token) = token else { continue };
-            let insert = "INSERT INTO agent_tokens (id, app, digest, author, created_at) \
-                          SELECT * FROM ROWS";
-            let created_at = token.created_at.as_microsecond();
-            batch.add(insert, json!([id, app, token.digest, token.author, created_at]));
-        }
+        add_tokens(&mut batch, before, after);
         for MachineRecord { name, labels, version, last_seen } in machines {
             let upsert = "INSERT INTO machines (app, name, labels, version, last_seen) \
                           SELECT * FROM ROWS WHERE true ON CONFLICT (app, name) DO UPDATE SET \
@@ -149,6 +135,17 @@ impl Change<'_> {
         }
         add_machine_settings(batch, old, new);
         add_canaries(batch, old, new);
+    }
+}
+
+fn add_tokens(batch: &mut Batch, old: &App, new: &App) {
+    for (id, _, token) in differences(&old.tokens, &new.tokens, PartialEq::eq) {
+        batch.add("DELETE FROM agent_tokens WHERE id IN (SELECT * FROM ROWS)", json!([id]));
+        let Some(token) = token else { continue };
+        let insert = "INSERT INTO agent_tokens (id, app, digest, author, created_at) \
+                      SELECT * FROM ROWS";
+        let created_at = token.created_at.as_microsecond();
+        batch.add(insert, json!([id, new.name, token.digest, token.author, created_at]));
     }
 }
 

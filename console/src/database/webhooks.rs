@@ -4,10 +4,10 @@ use serde_json::json;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, query};
 
-use super::accounts::{limit, scope};
+use super::accounts::scope;
 use super::connection::time;
 use super::{Database, WriteLock};
-use crate::model::{Event, Webhook};
+use crate::model::{AppScope, Event, Webhook};
 
 impl Database {
     pub async fn webhooks(&self) -> Result<Vec<Webhook>> {
@@ -21,16 +21,14 @@ impl WriteLock {
         let Webhook { id, name, url, secret, topics, apps, author, created_at } = hook;
         let sql = "INSERT INTO webhooks (id, name, url, secret, topics, limited, author, created_at) \
                    VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
-        let mut tx = self.begin_recording(event).await?;
         let insert = query(sql).bind(id).bind(name).bind(url.as_str()).bind(secret);
         let insert = insert.bind(json!(topics).to_string()).bind(!apps.is_all()).bind(author);
-        insert.bind(created_at.as_microsecond()).execute(&mut *tx).await?;
-        limit(&mut tx, id, apps).await?;
-        tx.commit().await
+        self.write_holder(insert.bind(created_at.as_microsecond()), id, apps, event).await
     }
 
     pub async fn remove_webhook(&self, id: &str, event: &Event) -> Result<()> {
-        self.remove_holder("DELETE FROM webhooks WHERE id = $1", id, event).await
+        let delete = query("DELETE FROM webhooks WHERE id = $1").bind(id);
+        self.write_holder(delete, id, &AppScope::default(), event).await
     }
 }
 
