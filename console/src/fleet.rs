@@ -20,6 +20,6 @@ pub(crate) use self::delivery::{Deliveries, Delivery};
 pub(crate) use self::edit::Edit;
 pub(crate) use self::hub::Hub;
 pub(crate) use self::live::{CanaryPush, Live};
-pub(crate) use self::liveness::{Liveness, Watched};
+pub(crate) use self::liveness::Liveness;
 pub(crate) use self::machine::{Machine, Process};
 pub(crate) use self::socket::serve;

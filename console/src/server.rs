@@ -6,7 +6,7 @@ mod tests;
 use std::io;
 use std::net::IpAddr;
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -71,26 +71,18 @@ pub(crate) struct Server {
     task: JoinHandle<()>,
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum StartError {
-    #[error("cannot use the database {}: {cause}", path.display())]
-    Database { path: PathBuf, cause: FileError },
-    #[error("cannot add the first user")]
-    FirstUser,
-}
-
 impl Server {
     /// The listener comes ready-made, so that a taken port fails before a password is made up.
-    pub async fn start(listener: TcpListener, settings: Settings<'_>) -> Result<Self, StartError> {
-        let unusable = |cause| StartError::Database { path: settings.database.to_owned(), cause };
-        let database =
-            Database::open(settings.database, settings.keep_events).await.map_err(unusable)?;
+    pub async fn start(listener: TcpListener, settings: Settings<'_>) -> Result<Self, String> {
+        let path = settings.database;
+        let unusable =
+            |why: FileError| format!("cannot use the database {}: {why}", path.display());
+        let database = Database::open(path, settings.keep_events).await.map_err(unusable)?;
         let webhooks = Arc::new(Webhooks::default());
         for hook in database.webhooks().await.map_err(|error| unusable(error.into()))? {
             webhooks.start(hook);
         }
-        let history =
-            Arc::new(TrafficHistory::beside(settings.database, settings.history_mb).await);
+        let history = Arc::new(TrafficHistory::beside(path, settings.history_mb).await);
         let apps =
             Apps::start(database.clone(), webhooks.clone(), history.clone(), settings.forget_after);
         let apps = apps.await.map_err(|error| unusable(error.into()))?;
@@ -98,7 +90,7 @@ impl Server {
             Arc::new(Accounts { database: database.clone(), apps: apps.clone(), webhooks });
         let sessions = Arc::new(Sessions::new(database.clone(), settings.admin_token));
         let first_user = accounts.add_first_user(settings.admin_password).await;
-        let generated_password = first_user.or(Err(StartError::FirstUser))?;
+        let generated_password = first_user.or(Err("cannot add the first user"))?;
         let console = Console { apps, accounts, sessions, history, database };
         let stop = CancellationToken::new();
         let task = tokio::spawn(run(console.clone(), listener, settings.transport, stop.clone()));
@@ -137,10 +129,8 @@ async fn run(
     }));
     let Console { apps, history, .. } = console.clone();
     let stop_history = drained.clone().drop_guard();
-    let history =
-        tokio::spawn(
-            async move { history.run(|| apps.hubs(&AppScope::default()), &drained).await },
-        );
+    let hubs = move || apps.hubs(&AppScope::default());
+    let history = tokio::spawn(async move { history.run(hubs, &drained).await });
     stop.cancelled().await;
     server.finish_open_calls().await;
     server.close().await;
@@ -153,7 +143,7 @@ async fn run(
 async fn serve(accepted: Accepted, transport: Arc<Transport>, router: Router) {
     let liveness = Arc::<fleet::Liveness>::default();
     let preamble = Preamble { certificate: transport.certificate.clone(), has_proxy_header: false };
-    let watch = |socket| fleet::Watched::new(socket, liveness.clone());
+    let watch = |socket| liveness.clone().watch(socket);
     let (router, liveness) = (TowerToHyperService::new(router), liveness.clone());
     let handler = move |peer: IpAddr| {
         move |mut request: Request<RequestBody>, call| {

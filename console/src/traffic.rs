@@ -22,7 +22,7 @@ use crate::model::{App, COARSE_STEP, Points, Sample, floor};
 pub(crate) const VALUE_SECONDS: i64 = 60;
 
 /// Which of an app's calls.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct TrafficScope<'a> {
     /// Those that the rule with this id matched.
     pub rule: Option<&'a str>,

@@ -77,8 +77,7 @@ impl Apps {
         }
         let mut app = App { name: name.to_owned(), ..App::default() };
         let (token, apps) = (app.add_token(actor), self.clone());
-        let event = Event::new(actor, AuditAction::AppCreate, name);
-        let event = Event { app: Some(name.to_owned()), ..event };
+        let event = Event::new(actor, AuditAction::AppCreate, name).in_app(name);
         // In a task, so that a caller who hangs up cannot leave it stored but not started.
         let finish = async move {
             app.version = writer.add_app(&app, event).await?;

@@ -9,7 +9,7 @@ use tidegate_shared::protocol::Counts;
 const RATE_SECONDS: usize = 4;
 
 /// What a rule has decided.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Activity {
     /// Since the console started.
     pub totals: Counts,
@@ -17,7 +17,7 @@ pub(crate) struct Activity {
     pub per_second: Rates,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Rates {
     pub admitted: f64,
     pub refused: f64,

@@ -8,7 +8,7 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use tokio::sync::OwnedMutexGuard;
 
-use super::delivery::{self, Deliveries, Expected};
+use super::delivery::Committed;
 use super::hub::Hub;
 use super::live::CanaryPush;
 use crate::database::WriteLock;
@@ -31,14 +31,6 @@ pub(crate) struct Edit {
     hub: Hub,
     exists: OwnedMutexGuard<bool>,
     job: Option<OwnedMutexGuard<()>>,
-}
-
-/// A change that is stored and on its way to the agents.
-pub(crate) struct Committed {
-    pub app: Arc<App>,
-    hub: Hub,
-    sequence: u64,
-    canary: Option<CanaryPush>,
 }
 
 impl Hub {
@@ -117,8 +109,8 @@ impl Edit {
 
     /// Removes the app from the database, and closes its hub. Edits that are waiting then fail.
     pub async fn remove_app(mut self, writer: &WriteLock) -> Result<()> {
-        let event = Event::new(&self.actor, AuditAction::AppDelete, self.hub.name());
-        let event = Event { app: Some(self.hub.name().to_owned()), ..event };
+        let name = self.hub.name();
+        let event = Event::new(&self.actor, AuditAction::AppDelete, name).in_app(name);
         if !writer.remove_app(&self.before, &event).await? {
             return catch_up(&self.hub).await;
         }
@@ -138,21 +130,4 @@ async fn catch_up<T>(hub: &Hub) -> Result<T> {
     let why = "Nothing was changed, because the database held a version of this app that the \
                console had not seen. Review the app, and try again.";
     Err(Error::Conflict(why.to_owned()))
-}
-
-impl Committed {
-    /// Waits for the answers of `machines`, or of all: to the canary if there is one, and else to
-    /// the snapshot. An agent has rejected a snapshot only if it cannot run one of `rules`.
-    pub async fn deliveries(
-        &self,
-        machines: Option<BTreeSet<String>>,
-        rules: &[&str],
-    ) -> Deliveries {
-        let rules = rules.iter().copied().collect();
-        let expected = match &self.canary {
-            Some(push) => Expected::Canary(push),
-            None => Expected::Snapshot { sequence: self.sequence, rules },
-        };
-        delivery::wait(&self.hub, machines, &expected).await
-    }
 }

@@ -7,14 +7,14 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidegate_shared::protocol::cluster::{Reply, Request};
-use tidegate_shared::protocol::{self, Canary, Stats};
+use tidegate_shared::protocol::{self, Canary, Hello, Stats};
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::contents::Contents;
 use super::keeper::Keeper;
 use super::live::{CanaryPush, Live};
-use super::machine::Connection;
+use super::machine::{Connection, Process};
 use super::report::Report;
 use super::snapshot::Publication;
 use crate::database::Database;
@@ -170,17 +170,13 @@ impl Hub {
         forget.iter().filter(|name| live.forget(name)).for_each(|it| self.0.keeper.forget(it));
         // While the change was being stored, a recipient may have left, or a machine come back.
         if canary.is_some() || !forget.is_empty() {
-            self.mark_dirty();
+            self.0.dirty.notify_one();
         }
         live.sequence()
     }
 
     pub(super) fn answers(&self) -> watch::Receiver<()> {
         self.0.answers.subscribe()
-    }
-
-    fn mark_dirty(&self) {
-        self.0.dirty.notify_one();
     }
 }
 
@@ -189,24 +185,24 @@ impl Hub {
     /// It gets the latest snapshot at once, and a job stores its machine afterwards.
     pub(super) fn join(
         &self,
-        record: MachineRecord,
-        process: String,
+        Hello { machine: name, process, version, labels, .. }: Hello,
         token_id: String,
     ) -> Result<Arc<Connection>, &'static str> {
         if self.0.closing.is_cancelled() {
             return Err("the app was removed, or the console is stopping");
         }
+        let record = MachineRecord { name, labels, version, last_seen: Timestamp::now() };
         let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
         let connection = Arc::new(Connection { machine, has_work: Notify::new(), closing });
-        self.0.live.lock().join(record, process, token_id, connection.clone())?;
-        self.mark_dirty();
+        self.0.live.lock().join(record, Process::new(process, token_id, connection.clone()))?;
+        self.0.dirty.notify_one();
         Ok(connection)
     }
 
     pub(super) fn leave(&self, connection: &Arc<Connection>) {
         self.0.live.lock().leave(connection);
         self.0.answers.send_replace(());
-        self.mark_dirty();
+        self.0.dirty.notify_one();
     }
 
     pub(super) fn take_work(
@@ -220,7 +216,7 @@ impl Hub {
         let snapshot = report.snapshot.take();
         let report = Report::new(report, &self.app(), &self.0.contents);
         if self.0.live.lock().on_report(connection, snapshot.as_deref(), report) {
-            self.mark_dirty();
+            self.0.dirty.notify_one();
         }
         self.0.answers.send_replace(());
     }

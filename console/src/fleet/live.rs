@@ -31,7 +31,6 @@ pub(crate) struct Live {
 }
 
 /// A canary for some connected processes.
-#[derive(Clone)]
 pub(crate) struct CanaryPush {
     pub id: String,
     pub token: String,
@@ -69,8 +68,7 @@ impl Live {
     pub fn canary_contents(&self) -> Vec<Rule> {
         let mut contents = BTreeMap::new();
         for (name, machine) in &self.machines {
-            let reports = machine.processes.iter().filter_map(|process| process.report.as_ref());
-            let held = (reports.flat_map(|report| &report.canaries))
+            let held = (machine.reports().flat_map(|report| &report.canaries))
                 .chain(machine.processes.iter().flat_map(|process| &process.awaited))
                 .chain(&machine.parting_canaries);
             for (id, canary) in held {
@@ -87,8 +85,7 @@ impl Live {
         for (name, machine) in self.machines.iter().filter(|(_, machine)| machine.is_online()) {
             census.position.machines += 1;
             census.position.rank += u32::from(name.as_str() < asker);
-            let reports = machine.processes.iter().filter_map(|process| process.report.as_ref());
-            for id in reports.flat_map(|report| &report.unheard) {
+            for id in machine.reports().flat_map(|report| &report.unheard) {
                 *census.unheard.entry(id.clone()).or_default() += 1;
             }
         }
@@ -164,11 +161,9 @@ impl Live {
     pub(super) fn join(
         &mut self,
         record: MachineRecord,
-        process: String,
-        token_id: String,
-        connection: Arc<Connection>,
+        process: Process,
     ) -> Result<(), &'static str> {
-        if !self.app.tokens.contains_key(&token_id) {
+        if !self.app.tokens.contains_key(&process.token_id) {
             return Err("the token was deleted");
         }
         let known = self.machines.get(&record.name).map(|machine| &machine.record);
@@ -181,12 +176,12 @@ impl Live {
         }
         let machine =
             self.machines.entry(record.name.clone()).or_insert(Machine::new(record.clone()));
-        machine.disconnect(|old| old.id == process);
+        machine.disconnect(|old| old.id == process.id);
         if machine.processes.len() >= MAX_PROCESSES_OF_ONE_NAME {
             return Err("too many agents use this machine name; give each its own");
         }
         machine.processes.reserve_exact(1);
-        machine.processes.push(Process::new(process, token_id, connection));
+        machine.processes.push(process);
         (machine.record, machine.was_seen) = (record, true);
         Ok(())
     }

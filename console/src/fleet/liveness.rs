@@ -1,21 +1,14 @@
 //! Telling a slow connection from a dead one. One message can take minutes on a slow link, so
 //! only bytes show that a peer is alive.
 
-use std::io::{IoSlice, Result};
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::time::{Instant, timeout_at};
-
-/// A stream that notes when bytes last moved.
-pub(crate) struct Watched<S> {
-    stream: S,
-    liveness: Arc<Liveness>,
-}
+use tokio_util::io::{InspectReader, InspectWriter};
 
 #[derive(Default)]
 pub(crate) struct Liveness {
@@ -44,62 +37,22 @@ impl LastActive {
         }
     }
 
-    fn touch_if(&self, bytes_moved: bool) {
-        if bytes_moved {
+    fn note(&self, moved: &[u8]) {
+        if !moved.is_empty() {
             *self.0.lock() = Instant::now();
         }
     }
 }
 
-impl<S> Watched<S> {
-    pub fn new(stream: S, liveness: Arc<Liveness>) -> Self {
-        Self { stream, liveness }
-    }
-
-    fn wrote(&self, result: Poll<Result<usize>>) -> Poll<Result<usize>> {
-        self.liveness.written.touch_if(matches!(result, Poll::Ready(Ok(1..))));
-        result
-    }
-}
-
-impl<S: AsyncRead + Unpin> AsyncRead for Watched<S> {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<Result<()>> {
-        let before = buffer.filled().len();
-        let result = Pin::new(&mut self.stream).poll_read(cx, buffer);
-        self.liveness.read.touch_if(buffer.filled().len() > before);
-        result
-    }
-}
-
-impl<S: AsyncWrite + Unpin> AsyncWrite for Watched<S> {
-    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write(cx, bytes);
-        self.wrote(result)
-    }
-
-    fn poll_write_vectored(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context,
-        slices: &[IoSlice],
-    ) -> Poll<Result<usize>> {
-        let result = Pin::new(&mut self.stream).poll_write_vectored(cx, slices);
-        self.wrote(result)
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        self.stream.is_write_vectored()
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+impl Liveness {
+    /// Makes `stream` note when bytes last moved.
+    pub fn watch(
+        self: Arc<Self>,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+    ) -> impl AsyncRead + AsyncWrite + Unpin {
+        let reading = self.clone();
+        let stream = InspectReader::new(stream, move |bytes| reading.read.note(bytes));
+        InspectWriter::new(stream, move |bytes| self.written.note(bytes))
     }
 }
 
@@ -113,8 +66,8 @@ mod tests {
     async fn a_send_may_outlast_its_patience_for_as_long_as_the_peer_reads() {
         const PATIENCE: Duration = Duration::from_millis(500);
         let (near, mut far) = duplex(1);
-        let mut near = Watched::new(near, Arc::default());
-        let (liveness, start) = (near.liveness.clone(), Instant::now());
+        let (liveness, start) = (Arc::<Liveness>::default(), Instant::now());
+        let mut near = liveness.clone().watch(near);
         let read_slowly = async {
             let mut pace = tokio::time::interval(PATIENCE / 20);
             for _ in 0..60 {

@@ -32,6 +32,7 @@ pub(crate) struct Machine {
 }
 
 /// One connected agent.
+#[derive(Default)]
 pub(crate) struct Process {
     /// Random for each run of the agent.
     pub id: String,
@@ -52,6 +53,7 @@ pub(crate) struct Process {
 }
 
 /// One connection. Its address is its identity, so the end of an old one removes only itself.
+#[derive(Default)]
 pub(super) struct Connection {
     pub machine: String,
     pub has_work: Notify,
@@ -71,6 +73,15 @@ impl Machine {
 
     pub fn is_online(&self) -> bool {
         !self.processes.is_empty()
+    }
+
+    pub fn reports(&self) -> impl Iterator<Item = &Report> {
+        self.processes.iter().filter_map(|process| process.report.as_ref())
+    }
+
+    /// The canaries of one rule that its processes report.
+    pub fn canaries(&self, id: &str) -> impl Iterator<Item = &HeldCanary> {
+        self.processes.iter().filter_map(move |process| process.canary(id))
     }
 
     /// For how long this console has seen it offline. Its own downtime says nothing of a machine.
@@ -116,18 +127,7 @@ impl Machine {
 
 impl Process {
     pub(super) fn new(id: String, token_id: String, connection: Arc<Connection>) -> Self {
-        let (awaited, unsent, sent) = Default::default();
-        Self {
-            id,
-            token_id,
-            report: None,
-            applied: None,
-            awaited,
-            connection,
-            unsent,
-            sent,
-            usage: None,
-        }
+        Self { id, token_id, connection, ..Self::default() }
     }
 
     pub fn has_applied(&self, sequence: u64) -> bool {
@@ -182,12 +182,9 @@ impl Process {
 
     /// Takes in a report, and says whether it tells anything new about canaries.
     pub(super) fn on_report(&mut self, snapshot: Option<&str>, report: Report) -> bool {
-        if let Some(position) = self.sent.iter().position(|sent| Some(&*sent.id) == snapshot) {
-            self.sent.drain(..position);
-            self.applied = self.sent.front().cloned();
-        } else {
-            self.applied = None;
-        }
+        let position = self.sent.iter().position(|sent| Some(&*sent.id) == snapshot);
+        self.applied = position.map(|position| self.sent[position].clone());
+        self.sent.drain(..position.unwrap_or(0));
         self.awaited.retain(|id, awaited| {
             report.ending_of(&awaited.token).is_none()
                 && report.canaries.get(id).is_none_or(|canary| canary.token != awaited.token)

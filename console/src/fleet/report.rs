@@ -35,7 +35,6 @@ pub(crate) struct Report {
 }
 
 /// A canary in an agent's memory, or on its way there.
-#[derive(Clone)]
 pub(crate) struct HeldCanary {
     pub token: String,
     pub base: String,

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use hyper::upgrade::OnUpgrade;
-use jiff::Timestamp;
 use tidegate_shared::protocol::{DEAD_AFTER, Hello, PING_EVERY, ToAgent, ToConsole};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
@@ -19,7 +18,6 @@ use super::machine::Connection;
 use super::replies::Replies;
 use super::report::{MAX_HELLO_BYTES, check_hello};
 use super::wire::{self, Reader, Writer, frame};
-use crate::model::MachineRecord;
 use crate::webhooks::Detector;
 
 const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);
@@ -31,15 +29,8 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
     let Ok(socket) = upgrade.await else { return };
     let (app, replies) = (hub.name(), Arc::<Replies>::default());
     let (mut reader, writer) = wire::split(socket, replies.clone(), liveness.clone()).await;
-    let joined = match timeout(DEAD_AFTER, read_hello(&mut reader)).await {
-        Ok(Ok(Hello { machine: name, process, version, labels, .. })) => {
-            let record = MachineRecord { name, labels, version, last_seen: Timestamp::now() };
-            hub.join(record, process, token_id)
-        }
-        Ok(Err(reason)) => Err(reason),
-        Err(_) => Err("no hello came"),
-    };
-    let connection = match joined {
+    let hello = timeout(DEAD_AFTER, read_hello(&mut reader)).await.unwrap_or(Err("no hello came"));
+    let connection = match hello.and_then(|hello| hub.join(hello, token_id)) {
         Ok(connection) => connection,
         Err(reason) => {
             tracing::warn!(app, reason, "agent refused");

@@ -4,10 +4,7 @@
 //! app's whole state, once for each machine. A server's frames are the same for every peer, so
 //! they are encoded once and written from here, and tungstenite only reads.
 
-use std::io;
-use std::pin::Pin;
 use std::sync::{Arc, LazyLock};
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -15,12 +12,13 @@ use futures_util::FutureExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
 use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToAgent, ToConsole};
-use tokio::io::{AsyncWrite, AsyncWriteExt, Join, ReadHalf, WriteHalf};
+use tokio::io::{AsyncWriteExt, Join, ReadHalf, Sink, WriteHalf, sink};
 use tokio::sync::Semaphore;
 use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::protocol::frame::Frame;
 use tokio_tungstenite::tungstenite::protocol::frame::coding::{CloseCode, Data, OpCode};
 use tokio_tungstenite::tungstenite::protocol::{CloseFrame, Role, WebSocketConfig};
+use tokio_util::io::InspectWriter;
 
 use super::liveness::Liveness;
 use super::replies::Replies;
@@ -50,7 +48,7 @@ pub(super) struct Writer {
 }
 
 /// Takes the frames that tungstenite sends by itself, to be written between ours.
-pub(super) struct Pongs(Arc<Replies>);
+type Pongs = InspectWriter<Sink, Box<dyn FnMut(&[u8]) + Send>>;
 
 pub(super) async fn split(
     socket: Upgraded,
@@ -63,7 +61,8 @@ pub(super) async fn split(
         .write_buffer_size(0)
         .max_message_size(Some(MAX_MESSAGE_BYTES))
         .max_frame_size(Some(MAX_MESSAGE_BYTES));
-    let stream = tokio::io::join(incoming, Pongs(replies));
+    let reply = move |frames: &[u8]| replies.push(Bytes::copy_from_slice(frames));
+    let stream = tokio::io::join(incoming, Pongs::new(sink(), Box::new(reply)));
     let reader = WebSocketStream::from_raw_socket(stream, Role::Server, Some(config)).await;
     (reader, Writer { half, liveness, is_mid_frame: false })
 }
@@ -119,21 +118,6 @@ impl Writer {
             let goodbye = encode(Frame::close(Some(CloseFrame { code, reason: reason.into() })));
             let _ = tokio::time::timeout(GOODBYE_TIMEOUT, self.send(goodbye)).await;
         }
-    }
-}
-
-impl AsyncWrite for Pongs {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context, frames: &[u8]) -> Poll<io::Result<usize>> {
-        self.0.push(Bytes::copy_from_slice(frames));
-        Poll::Ready(Ok(frames.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
     }
 }
 

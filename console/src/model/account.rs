@@ -20,19 +20,19 @@ pub(crate) enum Role {
 }
 
 /// Some apps by name, or null for all of them, later ones included.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[schema(as = Scope)]
 pub(crate) struct AppScope(pub Option<BTreeSet<String>>);
 
 /// What a user or an API token may do, and where.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, ToSchema)]
+#[derive(Clone, Default, PartialEq, Serialize, ToSchema)]
 pub(crate) struct Access {
     pub role: Role,
     pub apps: AppScope,
 }
 
 /// A user or an API token, without its secret.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Clone, Serialize, ToSchema)]
 pub(crate) struct Account {
     pub id: String,
     pub name: String,

@@ -49,7 +49,7 @@ pub(crate) struct AgentToken {
 }
 
 /// What is remembered of a machine while it is away.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Clone)]
 pub(crate) struct MachineRecord {
     pub name: String,
     pub labels: BTreeMap<String, String>,
@@ -91,7 +91,9 @@ impl App {
     /// Whether agents would get the same snapshots from both.
     pub fn pushes_the_same_as(&self, other: &Self) -> bool {
         let same = |(a, b): (&Arc<StoredRule>, &Arc<StoredRule>)| {
-            Arc::ptr_eq(a, b) || (a.runs_the_same_as(b) && a.bases == b.bases)
+            Arc::ptr_eq(a, b)
+                || (&a.id, &a.revision, &a.base, &a.bases, a.enabled, &a.machines)
+                    == (&b.id, &b.revision, &b.base, &b.bases, b.enabled, &b.machines)
         };
         self.behaviors == other.behaviors
             && self.switch == other.switch

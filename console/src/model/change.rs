@@ -135,8 +135,7 @@ impl Change<'_> {
     }
 
     fn event(&self, action: AuditAction, subject: &str) -> Event {
-        let app = Some(self.after.name.clone());
-        Event { at: self.now, app, ..Event::new(self.actor, action, subject) }
+        Event { at: self.now, ..Event::new(self.actor, action, subject).in_app(&self.after.name) }
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use utoipa::openapi::{Object, RefOr, Schema, Type};
 
 /// One change. It never holds a secret, nor a canary's content.
-#[derive(Debug, Clone, Serialize, utoipa::ToSchema)]
+#[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct Event {
     #[schema(value_type = String, format = DateTime)]
     pub at: Timestamp,
@@ -103,6 +103,10 @@ impl Event {
         Self { at, actor, action, app: None, rule_id: None, subject, before: None, after: None }
     }
 
+    pub fn in_app(self, app: &str) -> Self {
+        Self { app: Some(app.to_owned()), ..self }
+    }
+
     pub fn between(self, before: Option<Value>, after: Option<Value>) -> Self {
         Self { before, after, ..self }
     }
@@ -125,7 +129,6 @@ impl Event {
 }
 
 /// A change, as a chart marks it.
-#[derive(Debug, Clone)]
 pub(crate) struct ChangeMark {
     pub at: Timestamp,
     /// "ana disabled the rule “checkout”".

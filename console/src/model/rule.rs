@@ -13,7 +13,7 @@ use super::secret::random_id;
 const REMEMBERED_PUSHES: usize = 10;
 
 /// A rule, with where it is switched on.
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct StoredRule {
     pub id: String,
     pub name: String,
@@ -35,7 +35,6 @@ pub(crate) struct StoredRule {
 }
 
 /// A version of a rule that was once submitted.
-#[derive(Debug, Clone)]
 pub(crate) struct Revision {
     pub revision: String,
     pub rule: Rule,
@@ -86,11 +85,6 @@ impl StoredRule {
     pub fn switch_all(&mut self, enabled: bool) {
         self.enabled = enabled;
         self.machines.clear();
-    }
-
-    pub(super) fn runs_the_same_as(&self, other: &Self) -> bool {
-        (&self.id, &self.revision, &self.base, self.enabled, &self.machines)
-            == (&other.id, &other.revision, &other.base, other.enabled, &other.machines)
     }
 
     /// The canaries that have not ended, as far as the console knows.

@@ -10,7 +10,7 @@ pub(crate) const COARSE_STEP: i64 = 10;
 pub(crate) type Points = BTreeMap<i64, Sample>;
 
 /// Counts add up, and of the other fields the highest wins, so samples merge in any order.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Sample {
     pub counts: Counts,
     pub answers: Answers,

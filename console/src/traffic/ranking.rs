@@ -1,7 +1,6 @@
 //! The busiest and most refused of some names, however many there are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use tidegate_shared::protocol::Busy;
 
@@ -16,7 +15,7 @@ const MAX_NAME_BYTES: usize = 400;
 const NAME_OVERHEAD: usize = 16;
 
 /// In name order.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub(crate) struct Ranking(Vec<Busy>);
 
 impl Ranking {
@@ -29,6 +28,15 @@ impl Ranking {
             busy.name.truncate(busy.name.floor_char_boundary(MAX_NAME_BYTES));
             busy.refused = busy.refused.min(busy.calls);
         }
+        Self::summed(list)
+    }
+
+    /// Adds rankings up, and forgets no name.
+    pub fn sum<'a>(rankings: impl IntoIterator<Item = &'a Self>) -> Self {
+        Self::summed(rankings.into_iter().flat_map(Self::all).cloned().collect())
+    }
+
+    fn summed(mut list: Vec<Busy>) -> Self {
         list.sort_unstable_by(|a, b| a.name.cmp(&b.name));
         list.dedup_by(|busy, kept| {
             let is_repeated = busy.name == kept.name;
@@ -38,16 +46,6 @@ impl Ranking {
             is_repeated
         });
         Self(list)
-    }
-
-    /// Adds rankings up, and forgets no name.
-    pub fn sum<'a>(rankings: impl IntoIterator<Item = &'a Self>) -> Self {
-        let mut sums = BTreeMap::<&str, Busy>::new();
-        for busy in rankings.into_iter().flat_map(|ranking| &ranking.0) {
-            let sum = sums.entry(&busy.name);
-            sum.and_modify(|held| add(held, busy)).or_insert_with(|| busy.clone());
-        }
-        Self(sums.into_values().collect())
     }
 
     pub fn all(&self) -> &[Busy] {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use tidegate_shared::rule::Rule;
 
 use super::{Choice, RuleChange, RuleRef};
-use crate::fleet::{CanaryPush, Hub, Live, Machine};
+use crate::fleet::{CanaryPush, Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
 use crate::model::{
@@ -104,8 +104,9 @@ pub(crate) async fn promote(
 fn reported_canaries(live: &Live, stored: &StoredRule) -> BTreeMap<String, Rule> {
     let mut canaries = BTreeMap::new();
     for (name, machine) in &live.machines {
-        let reported = machine.processes.iter().filter_map(|process| process.canary(&stored.id));
-        for canary in reported.filter(|canary| canary.base == stored.base_on(name)) {
+        for canary in
+            machine.canaries(&stored.id).filter(|canary| canary.base == stored.base_on(name))
+        {
             canaries.extend(canary.rule.clone().map(|rule| (canary.token.clone(), rule)));
         }
     }
@@ -118,14 +119,12 @@ fn machines_trying(
     stored: &StoredRule,
     by_token: &BTreeMap<String, Rule>,
 ) -> BTreeSet<String> {
-    let is_trying = |name: &str, machine: &Machine| {
-        let mut reported = machine.processes.iter().filter_map(|it| it.canary(&stored.id));
-        reported.any(|it| by_token.contains_key(&it.token) && it.base == stored.base_on(name))
-    };
-    let online = live.machines.iter().filter(|(name, it)| is_trying(name, it)).map(|it| it.0);
-    let away = (stored.open_canaries())
-        .filter(|(key, _)| by_token.contains_key(&key.token))
-        .map(|(key, _)| &key.machine)
-        .filter(|name| live.machines.get(*name).is_some_and(|machine| !machine.is_online()));
-    online.chain(away).cloned().collect()
+    let away = stored.open_canaries().filter(|(key, _)| by_token.contains_key(&key.token));
+    let away = BTreeSet::from_iter(away.map(|(key, _)| &key.machine));
+    let trying = live.machines.iter().filter(|(name, machine)| {
+        let mut current = machine.canaries(&stored.id).filter(|it| it.base == stored.base_on(name));
+        current.any(|it| by_token.contains_key(&it.token))
+            || (!machine.is_online() && away.contains(name))
+    });
+    trying.map(|(name, _)| name.clone()).collect()
 }

@@ -6,7 +6,6 @@ use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
 
 /// Some of an app's machines. A choice of none is an error, and never means all.
-#[derive(Debug, Clone)]
 pub(crate) enum Choice {
     /// Machines that the console knows, online or not.
     Names(Vec<String>),

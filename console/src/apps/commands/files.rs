@@ -25,7 +25,6 @@ const LARGE_FROM: usize = 500;
 static LARGE_APPLY: Mutex<()> = Mutex::const_new(());
 
 /// The result of an apply.
-#[derive(Debug)]
 pub(crate) struct Applied {
     pub plan: Plan,
     pub delivery: Deliveries,

@@ -11,7 +11,7 @@ use crate::model::secret::digest;
 use crate::model::{App, StoredRule};
 
 /// How to apply a file.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub(crate) struct ApplyOptions {
     /// Also removes what the file lacks.
     pub prune: bool,
@@ -24,7 +24,6 @@ pub(crate) struct ApplyOptions {
 }
 
 /// A step for every name in the file or the app, in name order.
-#[derive(Debug)]
 pub(crate) struct Plan {
     pub rules: Vec<PlanItem<FileRule>>,
     pub behaviors: Vec<PlanItem<Action>>,
@@ -33,7 +32,7 @@ pub(crate) struct Plan {
 }
 
 /// What happens to one rule or behaviour.
-#[derive(Debug, Serialize)]
+#[derive(Serialize)]
 pub(crate) struct PlanItem<T> {
     pub name: String,
     pub verb: Verb,

@@ -11,7 +11,6 @@ use crate::model::error::{Error, Result};
 use crate::model::{CanaryKey, Ending, StoredRule};
 
 /// The result of a change to a rule.
-#[derive(Debug)]
 pub(crate) struct RuleChange {
     /// The rule after the change or, if it was deleted, before.
     pub stored: Arc<StoredRule>,
@@ -22,7 +21,7 @@ pub(crate) struct RuleChange {
 }
 
 /// Which rule a submit or a canary push is about.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub(crate) enum RuleRef<'a> {
     New,
     /// `revision` is the one that the user started from.

@@ -10,7 +10,7 @@ use tidegate_shared::rule::Action;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+#[derive(serde::Serialize, utoipa::ToSchema)]
 pub(crate) struct AppSummary {
     pub name: String,
     /// How many machines the console knows.
@@ -25,7 +25,7 @@ pub(crate) struct AppSummary {
     pub switch: Switch,
 }
 
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+#[derive(serde::Serialize, utoipa::ToSchema)]
 pub(crate) struct TokenView {
     pub id: String,
     pub author: String,
@@ -35,7 +35,7 @@ pub(crate) struct TokenView {
     pub agents: usize,
 }
 
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+#[derive(serde::Serialize, utoipa::ToSchema)]
 pub(crate) struct BehaviorView {
     pub name: String,
     #[schema(value_type = crate::schema::Action)]

@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use tidegate_shared::rule::{Algorithm, Rate, Rule, Scope};
 
-use super::{LiveCanary, RuleOnMachine, RuleView, Runs};
+use super::{RuleOnMachine, RuleView, Runs};
 
 /// One cluster rate limit of the stored rule, or of a canary.
-#[derive(Debug, Clone)]
 pub(crate) struct BudgetUsage {
     /// The canary's token.
     pub canary: Option<String>,
@@ -20,7 +19,6 @@ pub(crate) struct BudgetUsage {
     pub parts: Vec<Part>,
 }
 
-#[derive(Debug, Clone)]
 pub(crate) struct Part {
     pub machine: String,
     pub spent: u64,
@@ -60,7 +58,7 @@ impl RuleView {
 
     fn version(&self, canary: Option<&str>) -> Option<&Rule> {
         let Some(token) = canary else { return self.stored.rule.as_ref() };
-        self.canaries.iter().find(|it: &&LiveCanary| it.token == token)?.rule.as_ref()
+        self.canaries.iter().find(|it| it.token == token)?.rule.as_ref()
     }
 }
 

@@ -12,7 +12,7 @@ use crate::fleet::Live;
 use crate::model::{CanaryLimits, Ending, Judged, StoredRule};
 
 /// One push that is still in force somewhere.
-#[derive(Debug, Clone, Default, Serialize, ToSchema)]
+#[derive(Clone, Default, Serialize, ToSchema)]
 pub(crate) struct LiveCanary {
     pub token: String,
     /// The content as agents report it. Absent if none has since the console started.
@@ -31,7 +31,7 @@ pub(crate) struct LiveCanary {
 }
 
 /// One push that ended, for one reason, on some machines.
-#[derive(Debug, Clone, Serialize, ToSchema)]
+#[derive(Serialize, ToSchema)]
 pub(crate) struct EndedCanary {
     pub token: String,
     pub machines: BTreeSet<String>,
@@ -52,7 +52,7 @@ pub(crate) struct EndedCanary {
 pub(super) fn live_canaries(live: &Live, stored: &StoredRule) -> Vec<LiveCanary> {
     let mut by_token = BTreeMap::<&str, LiveCanary>::new();
     for (name, machine) in &live.machines {
-        for reported in machine.processes.iter().filter_map(|process| process.canary(&stored.id)) {
+        for reported in machine.canaries(&stored.id) {
             let canary = by_token.entry(&reported.token).or_default();
             canary.machines.insert(name.clone());
             canary.limits = reported.limits;
@@ -84,33 +84,29 @@ pub(super) fn ended_canaries(live: &Live, stored: &StoredRule) -> Vec<EndedCanar
     let mut ended = Vec::<EndedCanary>::new();
     for (key, record) in &stored.canaries {
         let Some((reason, ended_at)) = record.ended else { continue };
-        let processes = live.machines.get(&key.machine).map_or(&[][..], |it| &it.processes);
-        let mut running = processes.iter().filter_map(|process| process.canary(&stored.id));
-        if running.any(|canary| canary.token == key.token) {
+        let machine = live.machines.get(&key.machine);
+        if machine.is_some_and(|it| it.canaries(&stored.id).any(|it| it.token == key.token)) {
             continue;
         }
-        let error = (processes.iter())
-            .find_map(|process| process.report.as_ref()?.ending_of(&key.token)?.error.clone());
-        let judged = record.judged.map(|judged| (key.machine.clone(), judged));
-        match ended.iter_mut().find(|it| it.token == key.token && it.reason == reason) {
-            Some(group) => {
-                group.machines.insert(key.machine.clone());
-                group.ended_at = group.ended_at.max(ended_at);
-                group.error = group.error.take().or(error);
-                group.judged.extend(judged);
-            }
-            None => ended.push(EndedCanary {
+        let group = match ended.iter_mut().find(|it| it.token == key.token && it.reason == reason) {
+            Some(group) => group,
+            None => ended.push_mut(EndedCanary {
                 token: key.token.clone(),
-                machines: BTreeSet::from([key.machine.clone()]),
+                machines: BTreeSet::new(),
                 author: record.author.clone(),
                 started_at: record.started_at,
                 ended_at,
                 reason,
-                error,
+                error: None,
                 limits: record.limits,
-                judged: judged.into_iter().collect(),
+                judged: BTreeMap::new(),
             }),
-        }
+        };
+        let error = || machine?.reports().find_map(|it| it.ending_of(&key.token)?.error.clone());
+        group.error = group.error.take().or_else(error);
+        group.machines.insert(key.machine.clone());
+        group.ended_at = group.ended_at.max(ended_at);
+        group.judged.extend(record.judged.map(|judged| (key.machine.clone(), judged)));
     }
     ended.sort_by_key(|canary| Reverse(canary.ended_at));
     ended

@@ -43,20 +43,19 @@ pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Co
     let mut rest = Vec::new();
     hub.read(|live| {
         for (name, machine) in live.machines.iter().filter(|(_, it)| it.is_online()) {
-            let has_canary = machine.processes.iter().any(|it| it.canary(id).is_some());
-            if !has_canary && !just_left.contains(name) {
+            if machine.canaries(id).next().is_none() && !just_left.contains(name) {
                 let has_expired = machine.processes.iter().any(|it| it.has_expired(id));
                 let runs = stored.rule.is_some() && stored.enabled_on(name) && !has_expired;
                 rest.push((name.clone(), runs));
             }
         }
     });
-    let group = |machines: &mut dyn Iterator<Item = (&String, bool)>| {
+    let group = |machines: Vec<(String, bool)>| {
         let mut group = Group::default();
         for (name, runs) in machines {
             group.machines += 1;
             group.running += usize::from(runs);
-            hub.traffic().with_machine(name, |machine| {
+            hub.traffic().with_machine(&name, |machine| {
                 group.matched.merge(&machine.sum_from(Some(id), from));
                 group.whole.merge(&machine.sum_from(None, from));
             });
@@ -65,7 +64,7 @@ pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Co
     };
     Comparison {
         seconds: usize::try_from(now - from).unwrap_or(0),
-        canary: group(&mut canary.machines.iter().map(|name| (name, true))),
-        rest: group(&mut rest.iter().map(|(name, runs)| (name, *runs))),
+        canary: group(canary.machines.iter().map(|name| (name.clone(), true)).collect()),
+        rest: group(rest),
     }
 }

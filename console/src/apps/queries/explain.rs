@@ -155,7 +155,7 @@ fn as_reported(live: &Live, name: &str) -> Result<(Switch, Vec<Candidate>)> {
         match state.runs {
             Runs::Stored => candidate,
             Runs::Canary { .. } => Candidate {
-                rule: (machine.processes.iter().find_map(|it| it.canary(&stored.id)?.rule.clone()))
+                rule: (machine.canaries(&stored.id).find_map(|it| it.rule.clone()))
                     .ok_or("This machine runs a canary that the console cannot read."),
                 note: Some("This machine runs it as a canary."),
                 ..candidate

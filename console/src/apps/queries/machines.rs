@@ -9,7 +9,7 @@ use tidegate_shared::protocol::{BreakerReport, Switch};
 use crate::fleet::{Activity, Hub, Live, Machine, Process};
 use crate::model::StoredRule;
 
-#[derive(Debug, Clone, serde::Serialize, utoipa::ToSchema)]
+#[derive(serde::Serialize, utoipa::ToSchema)]
 pub(crate) struct MachineView {
     pub name: String,
     pub online: bool,
@@ -32,7 +32,6 @@ pub(crate) struct MachineView {
 }
 
 /// One rule on one machine.
-#[derive(Debug, Clone)]
 pub(crate) struct RuleOnMachine {
     pub id: String,
     pub name: String,
@@ -61,7 +60,7 @@ pub(crate) struct RuleOnMachine {
 }
 
 /// The version of a rule that a machine holds.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(PartialEq, Eq)]
 pub(crate) enum Runs {
     /// It is offline, or has not yet reported a snapshot of this console.
     Unknown,
@@ -121,8 +120,7 @@ impl MachineView {
             in_sync: machine.is_in_sync(live.sequence()),
             name_clash: machine.processes.len() > 1,
             switch: machine.switch(),
-            cluster_store: (machine.processes.iter().filter_map(|it| it.report.as_ref()))
-                .any(|report| report.has_cluster_store),
+            cluster_store: machine.reports().any(|report| report.has_cluster_store),
             labels: machine.record.labels.clone(),
             version: machine.record.version.clone(),
             last_seen: machine.record.last_seen,

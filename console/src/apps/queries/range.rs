@@ -9,7 +9,7 @@ const DEFAULT_SECONDS: i64 = 3_600;
 const OLDEST_SECONDS: i64 = 30 * 86_400;
 
 /// Whole seconds since 1970, cut down to the last 30 days. `to` is the first that is left out.
-#[derive(Debug, Clone, Copy)]
+#[derive(Clone, Copy)]
 pub(crate) struct TimeRange {
     pub from: i64,
     pub to: i64,

@@ -6,7 +6,7 @@ use crate::fleet::Live;
 use crate::model::StoredRule;
 
 /// Numbers of online machines.
-#[derive(Debug, Clone, Default)]
+#[derive(Default)]
 pub(crate) struct RuleStatus {
     /// Those that do not hold the rule as it is stored.
     pub out_of_sync: usize,
@@ -37,13 +37,13 @@ impl RuleStatus {
                 status.expired += usize::from(on_stored().any(|it| it.has_expired(id)));
                 status.enforcing += usize::from(on_stored().any(|it| !it.has_expired(id)));
             }
-            let reports = || machine.processes.iter().filter_map(|process| process.report.as_ref());
-            if reports().any(|report| report.fallbacks.contains(id)) {
+            if machine.reports().any(|report| report.fallbacks.contains(id)) {
                 status.on_fallback += 1;
-            } else if reports().any(|report| report.notices.contains_key(id)) {
+            } else if machine.reports().any(|report| report.notices.contains_key(id)) {
                 status.hampered += 1;
             }
-            let breakers = || reports().filter_map(|report| report.breakers.get(id)).flatten();
+            let breakers =
+                || machine.reports().filter_map(|report| report.breakers.get(id)).flatten();
             status.has_breakers |= breakers().next().is_some();
             if breakers().any(|it| it.state == BreakerState::Open) {
                 status.breakers_open += 1;

@@ -12,7 +12,6 @@ use crate::model::error::{Error, Result};
 use crate::model::{Revision, StoredRule};
 
 /// A row of an app's rule list.
-#[derive(Debug, Clone)]
 pub(crate) struct RuleSummary {
     pub stored: Arc<StoredRule>,
     /// Newest first.
@@ -23,7 +22,6 @@ pub(crate) struct RuleSummary {
 }
 
 /// Everything about one rule.
-#[derive(Debug, Clone)]
 pub(crate) struct RuleView {
     pub stored: Arc<StoredRule>,
     /// Every known machine, in name order.

@@ -1,7 +1,7 @@
 //! Searching a list.
 
 /// Words that must all occur in an item's text, in any order and any letter case.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Search(Vec<String>);
 
 impl Search {

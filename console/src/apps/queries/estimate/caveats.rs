@@ -4,14 +4,13 @@ use tidegate_shared::rule::{Cost, Missing, Rate, Traffic};
 
 use super::filter::TargetFilter;
 
-#[derive(Debug, Clone, Copy)]
 pub(crate) struct Caveat {
     pub bias: Bias,
     pub why: &'static str,
 }
 
 /// How many calls the real limit would refuse, beside the estimate.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Bias {
     Fewer,
     More,
