@@ -34,7 +34,7 @@ use utoipa_axum::routes;
 use self::document::Document;
 use self::error::ApiError;
 use super::body::allow_body;
-use super::policy::{Effect, Route};
+use super::policy::{Operation, Route};
 use crate::Console;
 use crate::model::secret::bearer;
 
@@ -124,7 +124,7 @@ async fn admit(
             let error = ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", why);
             return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response());
         };
-        route.allows(&user.access, Effect::of(&parts))?;
+        route.allows(&user.access, Operation::of(&parts))?;
         if is_whole {
             parts.extensions.insert(user);
             return Ok(next.run(Request::from_parts(parts, body)).await);

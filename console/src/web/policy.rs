@@ -30,7 +30,7 @@ pub(crate) struct PathNames {
 
 /// What a request does.
 #[derive(Clone, Copy)]
-pub(crate) enum Effect {
+pub(crate) enum Operation {
     Read,
     Change,
 }
@@ -62,8 +62,8 @@ impl Route {
         matches!(rest, Some("/diff" | "/apply" | "/import" | "/import/apply"))
     }
 
-    pub fn allows(&self, access: &Access, effect: Effect) -> Result<()> {
-        let (role, reach) = self.needs(effect);
+    pub fn allows(&self, access: &Access, operation: Operation) -> Result<()> {
+        let (role, reach) = self.needs(operation);
         let refuse = |why: String| Err(Error::Forbidden(why));
         match (reach, &self.app) {
             (Reach::ItsApp, Some(app)) if !access.apps.has(app) => {
@@ -80,26 +80,26 @@ impl Route {
         }
     }
 
-    fn needs(&self, effect: Effect) -> (Role, Reach) {
+    fn needs(&self, operation: Operation) -> (Role, Reach) {
         let segments: Vec<&str> = self.pattern.split('/').skip(1).collect();
-        match (segments.as_slice(), effect) {
-            ([""] | ["apps" | "metrics"], Effect::Read) | (["password"], _) => {
+        match (segments.as_slice(), operation) {
+            ([""] | ["apps" | "metrics"], Operation::Read) | (["password"], _) => {
                 (Role::Viewer, Reach::Narrowed)
             }
             (["users" | "tokens" | "webhooks", ..], _) => (Role::Admin, Reach::Narrowed),
             ([""] | ["apps"] | ["audit"] | ["history"], _)
             | (["apps", _, "remove"] | ["apps", _, "agent-tokens" | "tokens", ..], _)
             // A post to the page of machines adds an agent token.
-            | (["apps", _] | ["apps", _, "machines"], Effect::Change) => (Role::Admin, Reach::ItsApp),
-            (_, Effect::Read) | (["apps", _, .., "explain" | "preview" | "diff" | "import"], _) => {
+            | (["apps", _] | ["apps", _, "machines"], Operation::Change) => (Role::Admin, Reach::ItsApp),
+            (_, Operation::Read) | (["apps", _, .., "explain" | "preview" | "diff" | "import"], _) => {
                 (Role::Viewer, Reach::ItsApp)
             }
-            (_, Effect::Change) => (Role::Operator, Reach::ItsApp),
+            (_, Operation::Change) => (Role::Operator, Reach::ItsApp),
         }
     }
 }
 
-impl Effect {
+impl Operation {
     pub fn of(parts: &Parts) -> Self {
         if parts.method.is_safe() { Self::Read } else { Self::Change }
     }

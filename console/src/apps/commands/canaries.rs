@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tidegate_shared::rule::Rule;
 
-use super::{Choice, RuleChange, RuleRef};
+use super::{Choice, RuleRef, WrittenRule};
 use crate::fleet::{CanaryPush, Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
@@ -21,7 +21,7 @@ pub(crate) async fn push_canary(
     rule: Rule,
     choice: &Choice,
     limits: CanaryLimits,
-) -> Result<RuleChange> {
+) -> Result<WrittenRule> {
     limits.check()?;
     let mut edit = hub.edit(actor).await?;
     let id = edit.admit(rule_ref, &rule)?;
@@ -45,7 +45,7 @@ pub(crate) async fn push_canary(
 
     edit.canary =
         Some(CanaryPush { id: id.clone(), token: token.clone(), rule, limits, recipients });
-    Ok(RuleChange { canary: Some(token), ..edit.commit_rule(&id, Some(machines), true).await? })
+    Ok(WrittenRule { canary: Some(token), ..edit.commit_rule(&id, Some(machines), true).await? })
 }
 
 /// Ends a rule's canaries on the chosen machines or, with no choice, on all.
@@ -54,7 +54,7 @@ pub(crate) async fn withdraw(
     actor: &str,
     id: &str,
     choice: Option<&Choice>,
-) -> Result<RuleChange> {
+) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     let stored = edit.app.rule_mut(id)?;
     let machines = choice.map(|choice| choice.resolve(hub)).transpose()?;
@@ -71,7 +71,7 @@ pub(crate) async fn promote(
     id: &str,
     revision: &str,
     token: Option<&str>,
-) -> Result<RuleChange> {
+) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     let stored = edit.at_revision(id, revision)?;
     let mut reported = hub.read(|live| reported_canaries(live, stored));

@@ -11,7 +11,7 @@ use crate::model::error::{Error, Result};
 use crate::model::{CanaryKey, Ending, StoredRule};
 
 /// The result of a change to a rule.
-pub(crate) struct RuleChange {
+pub(crate) struct WrittenRule {
     /// The rule after the change or, if it was deleted, before.
     pub stored: Arc<StoredRule>,
     /// The answer of each machine that the change was for.
@@ -85,9 +85,9 @@ impl Edit {
         id: &str,
         machines: Option<BTreeSet<String>>,
         to_run: bool,
-    ) -> Result<RuleChange> {
+    ) -> Result<WrittenRule> {
         let committed = self.commit().await?;
         let delivery = committed.deliveries(machines, to_run.then_some(id).as_slice()).await;
-        Ok(RuleChange { stored: committed.app.rule(id)?.clone(), delivery, canary: None })
+        Ok(WrittenRule { stored: committed.app.rule(id)?.clone(), delivery, canary: None })
     }
 }

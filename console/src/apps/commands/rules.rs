@@ -2,7 +2,7 @@
 
 use tidegate_shared::rule::Rule;
 
-use super::{Choice, RuleChange, RuleRef};
+use super::{Choice, RuleRef, WrittenRule};
 use crate::fleet::Hub;
 use crate::model::Ending;
 use crate::model::error::{Error, Result};
@@ -15,7 +15,7 @@ pub(crate) async fn submit(
     rule_ref: RuleRef<'_>,
     rule: Rule,
     enable: bool,
-) -> Result<RuleChange> {
+) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     let id = edit.submit(rule_ref, rule, |_| Ending::Submitted)?;
     if enable {
@@ -32,7 +32,7 @@ pub(crate) async fn set_enabled(
     id: &str,
     enabled: bool,
     choice: Option<&Choice>,
-) -> Result<RuleChange> {
+) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     let stored = edit.app.rule_mut(id)?;
     if enabled && stored.rule.is_none() {
@@ -54,7 +54,7 @@ pub(crate) async fn set_enabled(
 }
 
 /// Deletes a rule that is enabled nowhere, which ends its canaries. Its revisions stay.
-pub(crate) async fn delete_rule(hub: &Hub, actor: &str, id: &str) -> Result<RuleChange> {
+pub(crate) async fn delete_rule(hub: &Hub, actor: &str, id: &str) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     let stored = edit.app.rule(id)?.clone();
     if stored.enabled_anywhere() {
@@ -63,5 +63,5 @@ pub(crate) async fn delete_rule(hub: &Hub, actor: &str, id: &str) -> Result<Rule
     }
     edit.app.rules.remove(id);
     let delivery = edit.commit().await?.deliveries(None, &[]).await;
-    Ok(RuleChange { stored, delivery, canary: None })
+    Ok(WrittenRule { stored, delivery, canary: None })
 }

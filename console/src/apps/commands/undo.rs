@@ -2,7 +2,7 @@
 
 use tidegate_shared::protocol::Switch;
 
-use super::{Deliveries, RuleChange, RuleRef};
+use super::{Deliveries, RuleRef, WrittenRule};
 use crate::apps::queries;
 use crate::database::Database;
 use crate::fleet::Hub;
@@ -18,7 +18,7 @@ pub(crate) async fn roll_back(
     id: &str,
     to: &str,
     revision: Option<&str>,
-) -> Result<RuleChange> {
+) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     let rule = queries::revision(hub, database, id, to).await?.rule;
     let (action, revision) = match revision {

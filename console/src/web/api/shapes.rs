@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 
 use super::error::{ApiError, Result};
 use super::extract::parse;
-use crate::apps::commands::{Choice, Deliveries, Delivery, RuleChange};
+use crate::apps::commands::{Choice, Deliveries, Delivery, WrittenRule};
 use crate::model::StoredRule;
 
 /// A stored rule.
@@ -92,8 +92,8 @@ impl From<&StoredRule> for Stored {
     }
 }
 
-impl From<RuleChange> for Written {
-    fn from(RuleChange { stored, delivery, canary }: RuleChange) -> Self {
+impl From<WrittenRule> for Written {
+    fn from(WrittenRule { stored, delivery, canary }: WrittenRule) -> Self {
         Self { stored: Stored::from(&*stored), answers: delivery.into(), canary }
     }
 }

@@ -13,7 +13,7 @@ use super::session::{self, BACKGROUND};
 use crate::Console;
 use crate::accounts::sessions::User;
 use crate::web::body::allow_body;
-use crate::web::policy::{Effect, Route};
+use crate::web::policy::{Operation, Route};
 
 pub async fn admit(
     State(console): State<Console>,
@@ -24,7 +24,7 @@ pub async fn admit(
     if let Some(route) = Route::of(&mut parts).await.filter(|route| !route.is_open()) {
         let key = session::key(&parts.headers);
         let (mut user, mut form) = (console.sessions.user(&key).await?, Bytes::new());
-        let may_post = |user: &User| route.allows(&user.access, Effect::Change).is_ok();
+        let may_post = |user: &User| route.allows(&user.access, Operation::Change).is_ok();
         if route.takes_a_file() && user.as_ref().is_some_and(may_post) {
             parts = allow_body(parts, import::MAX_FORM_BYTES);
         }
@@ -44,8 +44,9 @@ pub async fn admit(
             let login = format!("/login?next={}", query_value(session::address(&parts.uri)));
             return Ok(Redirect::to(&login).into_response());
         };
-        if let Err(refusal) = route.allows(&user.access, Effect::of(&parts)) {
-            let may_preview = route.is_editor() && route.allows(&user.access, Effect::Read).is_ok();
+        if let Err(refusal) = route.allows(&user.access, Operation::of(&parts)) {
+            let may_preview =
+                route.is_editor() && route.allows(&user.access, Operation::Read).is_ok();
             if !may_preview || !only_redraws(&form) {
                 return Err(refusal.into());
             }

@@ -18,7 +18,7 @@ use crate::Console;
 use crate::accounts::sessions::User;
 use crate::fleet::Hub;
 use crate::model::error::Error;
-use crate::web::policy::{Effect, PathNames, Route};
+use crate::web::policy::{Operation, PathNames, Route};
 
 /// The page's script sends this header, and wants a status in place of the login page.
 pub const BACKGROUND: &str = "x-tidegate-background";
@@ -81,7 +81,7 @@ impl PageRequest {
         Frame {
             user: self.user.name.clone(),
             access: self.user.access.clone(),
-            may_post: self.route.allows(&self.user.access, Effect::Change).is_ok(),
+            may_post: self.route.allows(&self.user.access, Operation::Change).is_ok(),
             switch: self.hub().map(|hub| hub.app().switch).unwrap_or_default(),
             section: "/",
             app: self.app.clone(),

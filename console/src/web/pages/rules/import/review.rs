@@ -42,16 +42,16 @@ pub struct Row {
     pub remarks: Vec<String>,
 }
 
-enum Step<'a> {
+enum Reviewed<'a> {
     Rule(&'a PlanItem<FileRule>),
     Behavior(&'a PlanItem<Action>),
 }
 
 impl Review {
     pub fn of(plan: &Plan, sent: &Submission) -> Self {
-        let rules = plan.rules.iter().map(Step::Rule);
-        let mut steps = Vec::from_iter(rules.chain(plan.behaviors.iter().map(Step::Behavior)));
-        steps.sort_by_key(Step::rank);
+        let rules = plan.rules.iter().map(Reviewed::Rule);
+        let mut steps = Vec::from_iter(rules.chain(plan.behaviors.iter().map(Reviewed::Behavior)));
+        steps.sort_by_key(Reviewed::rank);
         let address = with_parameter(&with_parameter("", "q", &sent.search), "page", &sent.page);
         let mut pager = Pager::new(&address, "item");
         let listed = pager.cut(steps, |step| {
@@ -88,7 +88,7 @@ pub fn outcome(plan: &Plan, left_out: usize) -> String {
     }
 }
 
-impl Step<'_> {
+impl Reviewed<'_> {
     fn rank(&self) -> (bool, Option<usize>) {
         let (Self::Rule(&PlanItem { by_hand, verb, .. })
         | Self::Behavior(&PlanItem { by_hand, verb, .. })) = *self;
