@@ -20,6 +20,8 @@ mod slot_table;
 mod slots;
 mod socket;
 mod socket_state;
+#[cfg(test)]
+mod tests;
 mod watchdog;
 
 pub use budget::ResourceBudget;

@@ -78,7 +78,6 @@ impl OpenCall {
             head_bytes: target + sizes.sum::<usize>() + head.headers.len() * HEADER_BYTES,
             charges: Mutex::default(),
         });
-        connection.tcp.lock().is_discarding = false;
         let mut state = connection.state.lock();
         if let Some(streams) = &mut state.streams {
             if streams.len() == streams.capacity() {

@@ -24,6 +24,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(5);
 
 /// Discards the rest of a body, so that its connection can go on.
 pub(super) async fn body(mut body: Incoming, connection: Arc<Connection>, is_http2: bool) {
+    connection.tcp.lock().discards += 1;
     let next = |cx: &mut Context| {
         let frame = ready!(Pin::new(&mut body).poll_frame(cx));
         Poll::Ready(frame.and_then(Result::ok).map(|it| it.data_ref().map_or(0, |data| data.len())))
@@ -32,16 +33,13 @@ pub(super) async fn body(mut body: Incoming, connection: Arc<Connection>, is_htt
     if !within_bounds(next).await && !is_http2 {
         connection.ask_for(Shutdown::Cut);
     }
+    connection.tcp.lock().discards -= 1;
 }
 
 /// Shuts our side, and discards what comes until the client shuts its own.
 pub(super) async fn linger(connection: &Connection) {
-    let shut = poll_fn(|cx| {
-        let mut tcp = connection.tcp.lock();
-        tcp.is_discarding = true;
-        tcp.stream()?.poll_shutdown(cx)
-    });
-    let _shut_or_gone = shut.await;
+    connection.tcp.lock().discards += 1;
+    let _shut_or_gone = poll_fn(|cx| connection.tcp.lock().stream()?.poll_shutdown(cx)).await;
     within_bounds(|cx| {
         let mut bytes = [MaybeUninit::uninit(); 32 << 10];
         let (mut buffer, mut tcp) = (ReadBuf::uninit(&mut bytes), connection.tcp.lock());

@@ -84,7 +84,6 @@ impl Drop for RequestBody {
                 && !connection.must_close()
                 && !connection.state.lock().is_last);
         if let (true, Ok(runtime)) = (goes_on, tokio::runtime::Handle::try_current()) {
-            connection.tcp.lock().is_discarding = true;
             runtime.spawn(discard::body(body, connection.clone(), call.is_http2()));
         }
     }

@@ -26,8 +26,10 @@ pub(super) struct SocketState {
     /// them, and stays so while the connection is idle.
     pub burst: usize,
     largest_burst: usize,
-    /// What arrives now is the rest of a request that has its answer.
-    pub is_discarding: bool,
+    /// Its thread has read bytes, and has yet to open the calls that are in them.
+    pub is_parsing: bool,
+    /// While there are any, what arrives is the rest of a request that has its answer.
+    pub discards: usize,
     pub resets_on_close: bool,
 }
 
@@ -36,12 +38,12 @@ impl SocketState {
         Self { stream: Some(stream), ..Self::default() }
     }
 
-    /// Closes it, unless a request has arrived that its thread has yet to read.
+    /// Closes it, unless a request has arrived that is not yet a call.
     pub fn evict(&mut self) -> bool {
         let has_bytes = |stream: &TcpStream| {
             matches!(SockRef::from(stream).peek(&mut [MaybeUninit::uninit()]), Ok(1..))
         };
-        if self.is_discarding || !self.stream.as_ref().is_some_and(has_bytes) {
+        if self.discards > 0 || !(self.is_parsing || self.stream.as_ref().is_some_and(has_bytes)) {
             self.stream = None;
         }
         self.stream.is_none()
@@ -73,7 +75,7 @@ impl SocketState {
 
     /// Returns by how much buffers have grown, if they may have.
     pub fn count_read(&mut self, bytes: usize) -> Option<usize> {
-        self.last_read = clock::now();
+        (self.last_read, self.is_parsing) = (clock::now(), true);
         self.burst = (self.burst + bytes).min(2 * BUFFER_BYTES);
         let (before, now) = (self.largest_burst, self.burst.next_multiple_of(BUFFER_STEP));
         (now > before).then(|| {

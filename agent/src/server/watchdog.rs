@@ -1,5 +1,6 @@
 //! Says when a connection must end: it is idle, stuck or evicted, or the server is stopping.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::Weak;
 
@@ -35,10 +36,19 @@ impl<'a> Watchdog<'a> {
         mut work: Pin<&mut F>,
         finish: fn(Pin<&mut F>),
     ) -> Option<F::Output> {
+        let tcp = &self.connection.tcp;
         loop {
+            let working = poll_fn(|cx| {
+                let polled = work.as_mut().poll(cx);
+                // Once it waits, every whole request that it has read is an open call.
+                if polled.is_pending() {
+                    tcp.lock().is_parsing = false;
+                }
+                polled
+            });
             tokio::select! {
                 biased;
-                output = work.as_mut() => return Some(output),
+                output = working => return Some(output),
                 shutdown = self.shutdown() => match shutdown {
                     Shutdown::Finish => finish(work.as_mut()),
                     Shutdown::Cut => return None,
