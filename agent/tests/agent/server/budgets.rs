@@ -2,9 +2,11 @@
 
 use std::process::Command;
 
+use bytes::Bytes;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{SinkExt, StreamExt};
+use h2::client::SendRequest;
 use http::Request;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -28,9 +30,9 @@ async fn capped(ulimit: &str, rules: &[Value], flags: &[&str]) -> (Console, Serv
     (console, service, sidecar)
 }
 
-/// One call a second leaves it, for each value of `key`.
+/// Holds 60 calls for each value of `key`. They leave far slower than a busy machine parses them.
 fn queue(key: &str) -> Value {
-    json!({"kind": "rate", "algorithm": "queue", "threshold": 1, "period_ms": 1_000,
+    json!({"kind": "rate", "algorithm": "queue", "threshold": 1, "period_ms": 5_000,
            "max_wait_ms": 300_000, "per": {"key": key}})
 }
 
@@ -165,17 +167,20 @@ async fn streams_past_the_budget_of_files_get_503_and_health_answers() {
     let (rules, flags) = ([web_rule("r", "/**", breaker())], ["--health-listen", "127.0.0.1:0"]);
     let (_console, service, sidecar) = capped("-n 512", &rules, &flags).await;
     let mut slow_probe = connect(&sidecar.url_of("health").await).await;
-    let mut answers = Vec::new();
+    let hold = |sender: SendRequest<Bytes>| {
+        let request = Request::get("http://a/hold").body(()).unwrap();
+        tokio::spawn(async { sender.ready().await?.send_request(request, true)?.0.await })
+    };
+    let (mut senders, mut answers) = (Vec::new(), Vec::new());
     for _ in 0..4 {
-        let (mut sender, connection) =
+        let (sender, connection) =
             h2::client::handshake(connect(&sidecar.proxy).await).await.unwrap();
         tokio::spawn(connection);
-        for _ in 0..150 {
-            sender = sender.ready().await.unwrap();
-            let request = Request::get("http://a/hold").body(()).unwrap();
-            answers.push(tokio::spawn(sender.send_request(request, true).unwrap().0));
-        }
+        answers.push(hold(senders.push_mut(sender).clone()));
     }
+    // A connection that has sent no request yet would be evicted for the others' calls.
+    until("each connection has a call", async || service.held() == 4).await;
+    answers.extend(senders.iter().cycle().take(596).cloned().map(hold));
     let answered = || answers.iter().filter(|answer| answer.is_finished()).count();
     until("each runs or is answered", async || service.held() + answered() == 600).await;
     let held = service.held();
@@ -253,7 +258,7 @@ async fn a_stuck_stream_does_not_end_another_on_its_connection() {
     let mut client = h2::client::Builder::new();
     let client = client.initial_connection_window_size(1 << 20);
     let (mut sender, connection) =
-        client.handshake::<_, bytes::Bytes>(connect(&sidecar.proxy).await).await.unwrap();
+        client.handshake::<_, Bytes>(connect(&sidecar.proxy).await).await.unwrap();
     let connection = tokio::spawn(connection);
     let request = |path| Request::get(format!("http://a{path}")).body(()).unwrap();
     let _stuck = sender.send_request(request("/flood"), true).unwrap().0.await.unwrap();
