@@ -1,6 +1,7 @@
 //! A call as the engine sees it, and how keys read it. A call borrows everything it describes.
 
 mod body;
+mod fault;
 mod field;
 mod key;
 pub(crate) mod path;
@@ -10,6 +11,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 pub use body::{Args, Content, EncodedArgs};
+pub use fault::Fault;
 pub(crate) use field::{Field, Fields, client_of, text_of};
 use field::{follow, item, texts};
 use http::header::{COOKIE, HOST};

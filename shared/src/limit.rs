@@ -29,8 +29,9 @@ pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::{Gate, LoadLimiter};
-pub(crate) use offer::{BuildContext, Denied, Intent, MatchedCall, Verdict};
+pub(crate) use offer::{BudgetKey, BuildContext, Denied, Intent, MatchedCall, Verdict};
 pub use offer::{Outcome, Remaining, Trouble};
+use per::KeyResolver;
 pub(crate) use rate::{RateLimiter, Reservation};
 
 use crate::protocol::BreakerState;
@@ -102,6 +103,19 @@ impl Limiter {
             Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), context)),
             Limit::Dependencies(dependencies) => Self::Dependencies(dependencies.clone()),
         }
+    }
+
+    /// What finds a call's budgets, if the limit has more than one.
+    #[inline]
+    pub fn resolver(&self) -> Option<&KeyResolver> {
+        let resolver = match self {
+            Self::Rate(limiter) => &limiter.resolver,
+            Self::Cluster(limiter) => &limiter.resolver,
+            Self::Concurrency(limiter) => &limiter.resolver,
+            Self::Hint(limiter) => &limiter.resolver,
+            Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => return None,
+        };
+        resolver.is_keyed().then_some(resolver)
     }
 
     #[inline]

@@ -112,6 +112,9 @@ pub struct Entry {
     /// Null for a rule that is only a canary.
     #[serde(default)]
     pub rule: Value,
+    /// See [`Snapshot::disabled_at`]. This is for all machines.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub disabled_at: u64,
 }
 
 /// How one machine differs from the [`Body`].
@@ -125,6 +128,9 @@ pub struct Snapshot {
     /// By rule id: this machine's own `base`, once a canary has had to end here alone.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub bases: BTreeMap<String, String>,
+    /// By rule id: see [`Self::disabled_at`]. This is for this machine alone.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub disabled_at: BTreeMap<String, u64>,
 }
 
 impl Snapshot {
@@ -137,6 +143,16 @@ impl Snapshot {
     pub fn base_of<'a>(&'a self, entry: &'a Entry) -> &'a str {
         self.bases.get(&entry.id).unwrap_or(&entry.base)
     }
+
+    /// Grows whenever the rule is switched off for this machine, and stays when it is switched on
+    /// again. So an agent that missed both still lifts the rule's bans.
+    pub fn disabled_at(&self, entry: &Entry) -> u64 {
+        self.disabled_at.get(&entry.id).map_or(entry.disabled_at, |own| entry.disabled_at.max(*own))
+    }
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 /// A version of a rule that lives only in an agent's memory.

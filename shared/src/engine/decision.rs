@@ -6,8 +6,8 @@ use smallvec::SmallVec;
 
 use super::index::{Candidates, TargetRef};
 use super::{Engine, Host, Permit, Remaining, Running};
-use crate::call::Call;
-use crate::limit::{Claim, Denied, Intent, Limiter, MatchedCall, Reservation};
+use crate::call::{Call, Fault};
+use crate::limit::{BudgetKey, Claim, Denied, Intent, Limiter, MatchedCall, Reservation};
 use crate::rule::Place;
 use crate::time::Nanos;
 
@@ -23,6 +23,8 @@ pub struct Refusal<'e> {
     pub rule: &'e Arc<Running>,
     /// When it could pass, if any limit can tell.
     pub retry_after: Option<Nanos>,
+    /// What was wrong with the call itself, if that is why.
+    pub fault: Option<Fault>,
 }
 
 pub struct Waiting {
@@ -102,10 +104,13 @@ impl Engine {
         let blocking = evaluation.matches.iter().filter(|found| found.rule.blocks);
         let limiters = blocking
             .flat_map(|found| found.rule.limiters.iter().map(move |limiter| (found, limiter)));
-        let each_remaining = limiters.filter_map(|(found, limiter)| {
-            Some((&**found.rule, evaluation.matched(found, |matched| limiter.remaining(matched))?))
-        });
-        each_remaining.min_by_key(|(_, remaining)| {
+        let mut each_remaining = Vec::new();
+        for (found, limiter) in limiters {
+            evaluation.visit_budgets(found, limiter, |matched| {
+                each_remaining.extend(limiter.remaining(matched).map(|left| (&**found.rule, left)));
+            });
+        }
+        each_remaining.into_iter().min_by_key(|(_, remaining)| {
             (remaining.remaining, std::cmp::Reverse(remaining.more_after))
         })
     }
@@ -189,27 +194,27 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let mut earlier = std::mem::take(&mut state.reservations);
         let mut longest = None;
         for found in self.matches.iter().filter(|found| found.rule.delays) {
-            for queue in found.rule.limiters.iter().filter_map(Limiter::queue) {
-                let waited = self.matched(found, |matched| {
-                    let place = match earlier.iter().position(|place| place.is_in(queue)) {
+            for limiter in &found.rule.limiters {
+                let Some(queue) = limiter.queue() else { continue };
+                let queued = self.each_budget(found, limiter, |matched| {
+                    let place = match earlier.iter().position(|place| place.is_in(queue, matched)) {
                         Some(index) => Some(earlier.swap_remove(index)),
                         None => queue.join(matched)?,
                     };
-                    let wait = place
-                        .as_ref()
-                        .map_or(Ok(Nanos::ZERO), |place| queue.wait_left(place, matched));
-                    state.reservations.extend(place);
-                    wait
+                    let Some(place) = place else { return Ok(()) };
+                    let wait = queue.wait_left(&place, matched)?;
+                    state.reservations.push(place);
+                    if wait > longest.map_or(Nanos::ZERO, |(longest, _)| longest) {
+                        longest = Some((wait, found));
+                    }
+                    Ok(())
                 });
-                let wait = waited.map_err(|denied| found.refusal(self.call, denied))?;
-                if wait > longest.map_or(Nanos::ZERO, |(longest, _)| longest) {
-                    longest = Some((wait, found));
-                }
+                queued.map_err(|denied| found.refusal(self.call, denied))?;
             }
         }
         if let Some((wait, found)) = longest {
             if !state.take_slot(&self.engine.host) {
-                return Err(found.refusal(self.call, Denied { retry_after: Some(wait) }));
+                return Err(found.refusal(self.call, Denied::after(wait)));
             }
             state.claims.clear();
             return Ok(found.wait(wait, state));
@@ -225,16 +230,19 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let until = state.asks_until.unwrap_or(self.now + host.keeper_timeout());
         let (mut earlier, mut unpaid) = (std::mem::take(&mut state.claims), None);
         for found in self.matches.iter().filter(|found| found.rule.asks) {
-            for limiter in found.rule.limiters.iter().filter_map(Limiter::cluster) {
-                let own = earlier.iter().position(|claim| claim.is_on(limiter));
-                let own = own.map(|index| earlier.swap_remove(index));
-                let claim =
-                    self.matched(found, |matched| limiter.claim(matched, own, self.now < until));
-                let claim = claim.map_err(|denied| found.refusal(self.call, denied))?;
-                if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
-                    unpaid = Some(found);
-                }
-                state.claims.extend(claim);
+            for limiter in &found.rule.limiters {
+                let Some(cluster) = limiter.cluster() else { continue };
+                let claimed = self.each_budget(found, limiter, |matched| {
+                    let own = earlier.iter().position(|claim| claim.is_on(cluster, matched));
+                    let own = own.map(|index| earlier.swap_remove(index));
+                    let claim = cluster.claim(matched, own, self.now < until)?;
+                    if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
+                        unpaid = Some(found);
+                    }
+                    state.claims.extend(claim);
+                    Ok(())
+                });
+                claimed.map_err(|denied| found.refusal(self.call, denied))?;
             }
         }
         if let Some(found) = unpaid {
@@ -276,12 +284,18 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         intent: Intent,
         include: impl Fn(&Limiter) -> bool,
     ) -> Result<(), Denied> {
-        self.matched(found, |matched| {
-            let limiters = found.rule.limiters.iter().filter(|limiter| include(limiter));
-            let waits = limiters
-                .filter_map(|limiter| Some(limiter.offer(matched, intent).err()?.retry_after));
-            waits.max().map_or(Ok(()), |retry_after| Err(Denied { retry_after }))
-        })
+        let mut refused: Option<Denied> = None;
+        let mut note = |denied| refused = Some(refused.map_or(denied, |first| first.and(denied)));
+        for limiter in found.rule.limiters.iter().filter(|limiter| include(limiter)) {
+            let resolved = self.each_budget(found, limiter, |matched| {
+                if let Err(denied) = limiter.offer(matched, intent) {
+                    note(denied.of(matched.budget));
+                }
+                Ok(())
+            });
+            resolved.unwrap_or_else(&mut note);
+        }
+        refused.map_or(Ok(()), Err)
     }
 
     fn admit(&self, intent: Intent, permit: &mut Permit) -> Result<(), Refusal<'e>> {
@@ -301,32 +315,44 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             found.rule.count_passed(objects, self.call, found.place, permit);
         }
         for (found, limiter) in &self.watchers {
-            permit.holds.extend(self.matched(found, |matched| limiter.count_watched(matched)));
+            self.visit_budgets(found, limiter, |it| permit.holds.extend(limiter.count_watched(it)));
         }
         Ok(())
     }
 
     /// Takes all of one rule's limits or, after a lost race, none.
     fn take(&self, found: &Match, intent: Intent, permit: &mut Permit) -> Result<(), Denied> {
-        let state = permit.holds.len();
-        for (taken, limiter) in found.limiters_to_take().enumerate() {
-            match self.matched(found, |matched| limiter.offer(matched, intent)) {
-                Ok(Some(hold)) => permit.holds.push(hold),
-                Ok(None) => {}
-                Err(denied) => {
-                    permit.holds.truncate(state);
-                    self.give_back(found, taken);
-                    return Err(denied);
+        let (holds, mut taken) = (permit.holds.len(), 0);
+        for limiter in found.limiters_to_take() {
+            let offered = self.each_budget(found, limiter, |matched| {
+                if let Some(hold) = limiter.offer(matched, intent)? {
+                    permit.holds.push(hold);
                 }
+                taken += 1;
+                Ok(())
+            });
+            if let Err(denied) = offered {
+                permit.holds.truncate(holds);
+                self.give_back(found, taken);
+                return Err(denied);
             }
         }
         Ok(())
     }
 
-    fn give_back(&self, found: &Match, taken: usize) {
-        self.matched(found, |matched| {
-            found.limiters_to_take().take(taken).for_each(|limiter| limiter.give_back(matched))
-        });
+    /// Undoes the take from a rule's first so many budgets.
+    fn give_back(&self, found: &Match, mut taken: usize) {
+        for limiter in found.limiters_to_take() {
+            if taken == 0 {
+                return;
+            }
+            self.visit_budgets(found, limiter, |matched| {
+                if taken > 0 {
+                    limiter.give_back(matched);
+                    taken -= 1;
+                }
+            });
+        }
     }
 
     /// Monitors still count what they would have refused, just as they would if they blocked.
@@ -339,9 +365,28 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         refusal
     }
 
-    fn matched<R>(&self, found: &Match, work: impl FnOnce(&MatchedCall) -> R) -> R {
+    /// Runs `work` for each of the limit's budgets that the call names, until one refuses it.
+    #[inline]
+    fn each_budget(
+        &self,
+        found: &Match,
+        limiter: &Limiter,
+        mut work: impl FnMut(&MatchedCall) -> Result<(), Denied>,
+    ) -> Result<(), Denied> {
         let is_broken = &|name: &str| self.engine.is_broken(found.rule, name, self.now);
-        work(&MatchedCall { call: self.call, place: found.place, now: self.now, is_broken })
+        let (call, place, now) = (self.call, found.place, self.now);
+        let mut offer = |budget| work(&MatchedCall { call, place, now, budget, is_broken });
+        let Some(resolver) = limiter.resolver() else { return offer(BudgetKey::default()) };
+        let budgets = resolver.budgets(call, place)?;
+        budgets.iter().try_for_each(|budget| offer(*budget).map_err(|denied| denied.of(*budget)))
+    }
+
+    /// The same for work that refuses nothing. A call whose budgets cannot be found has none.
+    fn visit_budgets(&self, found: &Match, limiter: &Limiter, mut work: impl FnMut(&MatchedCall)) {
+        let _has_none = self.each_budget(found, limiter, |matched| {
+            work(matched);
+            Ok(())
+        });
     }
 }
 
@@ -349,7 +394,7 @@ impl<'e> Match<'e> {
     /// Counts the refusal, too.
     fn refusal(&self, call: &Call, denied: Denied) -> Refusal<'e> {
         self.rule.count_refused(Some((call, self.place)));
-        Refusal { rule: self.rule, retry_after: denied.retry_after }
+        Refusal { rule: self.rule, retry_after: denied.retry_after, fault: denied.fault }
     }
 
     fn wait(&self, wait: Nanos, state: WaitState) -> Option<Waiting> {

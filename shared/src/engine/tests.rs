@@ -10,6 +10,7 @@ mod matching;
 mod model;
 mod queues;
 mod readings;
+mod spellings;
 
 use std::collections::HashMap;
 

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::per::{BudgetKey, KeyResolver};
+use super::per::KeyResolver;
 use super::table::{KeyHash, KeyedState, Spent};
-use super::{BuildContext, Denied, Gauge, Intent, MatchedCall, Verdict};
+use super::{BudgetKey, BuildContext, Denied, Gauge, Intent, MatchedCall, Verdict};
 use crate::rule::{Concurrency, Scope};
 use crate::time::Nanos;
 
 pub(crate) struct ConcurrencyLimiter {
     threshold: u64,
     watches: bool,
-    resolver: KeyResolver,
+    pub resolver: KeyResolver,
     counts: Arc<InFlightCounts>,
 }
 
@@ -33,7 +33,7 @@ impl ConcurrencyLimiter {
     }
 
     pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Verdict<InFlight> {
-        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
+        let slot = matched.budget;
         let threshold = slot.threshold.unwrap_or(self.threshold);
         if intent.takes() && !self.watches {
             return self.enter(slot, threshold, matched.now);
@@ -46,7 +46,7 @@ impl ConcurrencyLimiter {
     }
 
     pub fn count_watched(&self, matched: &MatchedCall) -> Option<InFlight> {
-        self.enter(self.resolver.slot(matched).ok()??, u64::MAX, matched.now).ok()?
+        self.enter(matched.budget, u64::MAX, matched.now).ok()?
     }
 
     pub fn sweep(&self) {

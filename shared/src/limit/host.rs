@@ -1,6 +1,7 @@
 //! What all of a machine's limits share: its readings, and its caps on keys and waiting calls.
 
 use std::collections::{HashMap, VecDeque};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -29,6 +30,7 @@ const LONGEST_PERIOD: Nanos = Nanos::seconds(86_400);
 pub struct Host {
     pub(crate) keys: Gauge,
     pub(crate) waiting: Gauge,
+    secret: OnceLock<[u64; 2]>,
     max_waiting: OnceLock<u64>,
     keeper_timeout: OnceLock<Nanos>,
     keeper_waits: AtomicU64,
@@ -95,6 +97,12 @@ impl Host {
         let value = |reading: Reading| (reading.value * 10.0).round() / 10.0;
         let fresh = |it: Option<Reading>| it.filter(|it| now <= it.at + STALE_AFTER).map(value);
         (fresh(self.heap_mb()), fresh(self.cpu_percent(Nanos::seconds(1))))
+    }
+
+    /// The key of the hashes that stand for `per` values on this machine, so that no client can
+    /// choose values that collide.
+    pub(crate) fn secret(&self) -> [u64; 2] {
+        *self.secret.get_or_init(|| [0, 1].map(|half| RandomState::new().hash_one(half)))
     }
 
     /// Lowers the cap on waiting calls, once, for a process in which each takes a connection.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Host;
-use crate::call::Call;
+use super::table::KeyHash;
+use crate::call::{Call, Fault};
 use crate::rule::Place;
 use crate::time::Nanos;
 
@@ -11,8 +12,20 @@ pub(crate) struct MatchedCall<'a> {
     pub call: &'a Call<'a>,
     pub place: &'a Place,
     pub now: Nanos,
+    /// Which of the limit's budgets is meant. A call is offered once for each that it names.
+    pub budget: BudgetKey,
     /// Whether the rule with this name is broken.
     pub is_broken: &'a dyn Fn(&str) -> bool,
+}
+
+/// One budget of a limit.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct BudgetKey {
+    pub key: KeyHash,
+    /// The key's own threshold, if it has an override.
+    pub threshold: Option<u64>,
+    /// Why the call could not be given a budget of its own. A refusal by this one says so.
+    pub fault: Option<Fault>,
 }
 
 /// How far a limiter should go with a call.
@@ -33,6 +46,7 @@ pub(crate) enum Intent {
 pub(crate) struct Denied {
     /// When the call could pass, if the limit can tell.
     pub retry_after: Option<Nanos>,
+    pub fault: Option<Fault>,
 }
 
 /// A refusal, or what an admitted call must hold until it ends, if anything.
@@ -93,7 +107,16 @@ impl Intent {
 }
 
 impl Denied {
-    pub(super) fn after(wait: Nanos) -> Self {
-        Self { retry_after: Some(wait) }
+    pub(crate) fn after(wait: Nanos) -> Self {
+        Self { retry_after: Some(wait), ..Self::default() }
+    }
+
+    pub(crate) fn of(self, budget: BudgetKey) -> Self {
+        Self { fault: budget.fault, ..self }
+    }
+
+    /// Two refusals of one call, which can pass only when both allow it.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self { retry_after: self.retry_after.max(other.retry_after), ..self }
     }
 }

@@ -1,16 +1,17 @@
-//! The `per` option: finds the budget that a call belongs to.
+//! The `per` option: finds the budgets that a call belongs to.
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::Hasher;
+use std::net::IpAddr;
 
 use foldhash::HashMap;
-use foldhash::quality::RandomState;
 use sha2::{Digest, Sha256};
+use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
 
 use super::table::{KeyHash, Table};
-use super::{BuildContext, Denied, MatchedCall};
-use crate::call::Field;
-use crate::rule::{Key, Missing, Per, Scope};
+use super::{BudgetKey, BuildContext, Denied, MAX_TRACKED_KEYS};
+use crate::call::{Call, Field};
+use crate::rule::{Key, Missing, Per, Place, Scope};
 
 /// The budget of calls without the key.
 const MISSING: KeyHash = 0;
@@ -18,16 +19,11 @@ const MISSING: KeyHash = 0;
 /// A budget for each would let a client pick a fresh one for every call.
 const AMBIGUOUS: KeyHash = 1;
 
-/// One budget of a limit.
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) struct BudgetKey {
-    pub key: KeyHash,
-    /// The key's own threshold, if it has an override.
-    pub threshold: Option<u64>,
-}
+/// The budgets in which a call must have room. With none, the limit does not apply to it.
+pub(crate) type Budgets = SmallVec<[BudgetKey; 1]>;
 
 /// Finds the budget of each call. A limit without `per` has one budget.
-pub(super) struct KeyResolver(Option<Box<Keyed>>);
+pub(crate) struct KeyResolver(Option<Box<Keyed>>);
 
 struct Keyed {
     keys: Vec<Key>,
@@ -39,15 +35,15 @@ struct Keyed {
 
 /// How values become keys.
 enum Naming {
-    /// Quickly, with a seed of this machine's own.
-    Local(RandomState),
+    /// Quickly, with this machine's secret. Saved counts need it to be the same in every release.
+    Local(SipHasher13),
     /// The same on every machine and in every release, salted with the rule's id.
     Shared(Sha256),
 }
 
 impl KeyResolver {
     /// With `scope` cluster, other machines find the same keys.
-    pub fn new<T>(
+    pub(super) fn new<T>(
         per: Option<&Per>,
         table: Option<&Table<T>>,
         scope: Scope,
@@ -55,10 +51,13 @@ impl KeyResolver {
     ) -> Self {
         let (Some(per), Some(table)) = (per, table) else { return Self(None) };
         let naming = match scope {
-            Scope::Machine => Naming::Local(table.hasher.clone()),
+            Scope::Machine => {
+                let [first, second] = context.host.secret();
+                Naming::Local(SipHasher13::new_with_keys(first, second))
+            }
             Scope::Cluster => Naming::Shared(Sha256::new_with_prefix(context.id)),
         };
-        table.set_max_keys(per.max_keys);
+        table.set_max_keys(per.max_keys.unwrap_or(MAX_TRACKED_KEYS));
         let mut keyed = Keyed {
             keys: per.key.clone(),
             missing: per.missing,
@@ -84,34 +83,39 @@ impl KeyResolver {
         Self(Some(Box::new(keyed)))
     }
 
-    /// The call's budget, or `None` if the limit does not apply to it.
-    pub fn slot(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
+    pub fn is_keyed(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn budgets(&self, call: &Call, place: &Place) -> Result<Budgets, Denied> {
         match &self.0 {
-            None => Ok(Some(BudgetKey::default())),
-            Some(keyed) => keyed.slot(matched),
+            None => Ok([BudgetKey::default()].into()),
+            Some(keyed) => keyed.budgets(call, place),
         }
     }
 }
 
 impl Keyed {
-    fn slot(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
+    fn budgets(&self, call: &Call, place: &Place) -> Result<Budgets, Denied> {
         if let [key] = &self.keys[..]
-            && let Some(value) = matched.call.sole_value(key)
+            && let Some(value) = call.sole_value(key)
         {
-            return Ok(Some(self.budget_of(&[value.counted()])));
+            return Ok([self.budget_of(&[value.counted()])].into());
         }
-        self.budget_of_any(matched)
+        self.budgets_of_any(call, place)
     }
 
-    fn budget_of_any(&self, matched: &MatchedCall) -> Result<Option<BudgetKey>, Denied> {
+    fn budgets_of_any(&self, call: &Call, place: &Place) -> Result<Budgets, Denied> {
         let mut fields = SmallVec::<[Field; 2]>::new();
         let mut ambiguous = false;
         for key in &self.keys {
-            let mut values = matched.call.values(key, matched.place);
+            let mut values = call.values(key, place);
             let Some(value) = values.pop() else {
                 return match self.missing {
-                    Missing::Shared => Ok(Some(BudgetKey { key: MISSING, threshold: None })),
-                    Missing::Skip => Ok(None),
+                    Missing::Shared => {
+                        Ok([BudgetKey { key: MISSING, ..BudgetKey::default() }].into())
+                    }
+                    Missing::Skip => Ok(Budgets::new()),
                     Missing::Refuse => Err(Denied::default()),
                 };
             };
@@ -119,9 +123,9 @@ impl Keyed {
             fields.push(value.counted());
         }
         if ambiguous {
-            return Ok(Some(BudgetKey { key: AMBIGUOUS, threshold: None }));
+            return Ok([BudgetKey { key: AMBIGUOUS, ..BudgetKey::default() }].into());
         }
-        Ok(Some(self.budget_of(&fields)))
+        Ok([self.budget_of(&fields)].into())
     }
 
     fn budget_of(&self, fields: &[Field]) -> BudgetKey {
@@ -130,22 +134,23 @@ impl Keyed {
         if threshold.is_none() && !self.hidden_overrides.is_empty() {
             threshold = self.hidden_override(fields).copied();
         }
-        BudgetKey { key, threshold }
+        BudgetKey { key, threshold, fault: None }
     }
 
     fn hash(&self, fields: &[Field]) -> KeyHash {
         let mut hasher = match &self.naming {
-            Naming::Local(state) => state.build_hasher(),
+            Naming::Local(keyed) => *keyed,
             Naming::Shared(salted) => return digest(salted, fields),
         };
         for (position, field) in fields.iter().enumerate() {
             // Marks where the last one ended.
             if let (1.., Field::Text(text)) = (position, field) {
-                hasher.write_usize(text.len());
+                hasher.write(&(text.len() as u64).to_le_bytes());
             }
             match field {
                 Field::Text(text) => hasher.write(text.as_bytes()),
-                Field::Address(ip) => ip.hash(&mut hasher),
+                Field::Address(IpAddr::V4(ip)) => hasher.write(&ip.octets()),
+                Field::Address(IpAddr::V6(ip)) => hasher.write(&ip.octets()),
                 Field::Unknown => {}
             }
         }

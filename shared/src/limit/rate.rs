@@ -19,9 +19,9 @@ use parking_lot::Mutex;
 pub(crate) use reservation::Reservation;
 use warmup::Warmup;
 
-use super::per::{BudgetKey, KeyResolver};
+use super::per::KeyResolver;
 use super::table::{KeyedState, Spent};
-use super::{BuildContext, Denied, Intent, MatchedCall, Outcome, Remaining, Verdict};
+use super::{BudgetKey, BuildContext, Denied, Intent, MatchedCall, Outcome, Remaining, Verdict};
 use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
@@ -36,7 +36,7 @@ pub(crate) struct RateLimiter {
     closing_cost: Option<u64>,
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
-    resolver: KeyResolver,
+    pub resolver: KeyResolver,
     state: Arc<RateState>,
 }
 
@@ -91,7 +91,7 @@ impl RateLimiter {
             }
             _ => {}
         }
-        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
+        let slot = matched.budget;
         let cost = cost_of(&self.limit, matched);
         let spends = intent.takes() && self.spends_on_entry();
         self.acquire(slot, cost, spends, matched.now)?;
@@ -100,9 +100,9 @@ impl RateLimiter {
     }
 
     pub(super) fn give_back(&self, matched: &MatchedCall) {
-        if let (true, Ok(Some(slot))) = (self.spends_on_entry(), self.resolver.slot(matched)) {
+        if self.spends_on_entry() {
             let cost = cost_of(&self.limit, matched);
-            self.with_budget(slot, matched.now, |budget, quota| {
+            self.with_budget(matched.budget, matched.now, |budget, quota| {
                 budget.meter().refund(cost, quota);
                 let latest = self.state.latest.lock().upgrade();
                 for limiter in [self].into_iter().chain(latest.as_deref()) {
@@ -113,7 +113,7 @@ impl RateLimiter {
     }
 
     pub(super) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<DeferredCharge> {
-        let (slot, cost) = (self.resolver.slot(matched).ok()??, cost_of(&self.limit, matched));
+        let (slot, cost) = (matched.budget, cost_of(&self.limit, matched));
         if !self.limit.count_statuses.is_empty() {
             return Some(DeferredCharge { limiter: self.clone(), slot, cost });
         }
@@ -122,7 +122,7 @@ impl RateLimiter {
     }
 
     pub(crate) fn remaining(&self, matched: &MatchedCall) -> Option<Remaining> {
-        let slot = self.resolver.slot(matched).ok()??;
+        let slot = matched.budget;
         Some(self.with_budget(slot, matched.now, Budget::remaining).0)
     }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use foldhash::quality::RandomState;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, MutexGuard};
 
@@ -20,7 +19,7 @@ const SWEPT_AT_ONCE: usize = 128;
 const OVERFLOW_MEMORY: Nanos = Nanos::seconds(10);
 
 /// A key's seeded hash. It stands for the value, so a long value costs no more than a short one.
-pub(super) type KeyHash = u64;
+pub(crate) type KeyHash = u64;
 
 /// How much of its budget a key has spent. At 0 there is nothing to remember, and at 1 or more the
 /// key is never evicted.
@@ -33,7 +32,6 @@ pub(super) enum KeyedState<T, Sole = Mutex<T>> {
 
 pub(super) struct Table<T> {
     shards: [Mutex<Shard<T>>; SHARDS],
-    pub hasher: RandomState,
     len: Gauge,
     max_keys: AtomicU64,
     overflowed_until: AtomicU64,
@@ -111,7 +109,6 @@ impl<T> Table<T> {
     fn new(host: &Arc<Host>) -> Self {
         Self {
             shards: std::array::from_fn(|_| Mutex::default()),
-            hasher: RandomState::default(),
             len: Gauge::default(),
             max_keys: AtomicU64::new(0),
             overflowed_until: AtomicU64::new(0),

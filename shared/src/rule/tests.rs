@@ -238,7 +238,7 @@ fn a_limit_is_written_in_one_order_and_without_its_defaults() {
         sorted.sort_all_objects();
         assert_eq!(written(sorted), text);
     }
-    let per = json!({"key": ["ip"], "overrides": {}, "missing": "shared", "max_keys": 100_000, "show_values": false});
+    let per = json!({"key": ["ip"], "overrides": {}, "missing": "shared", "show_values": false});
     for (defaults, text) in [
         (
             json!({"period_ms": 1_000, "max_wait_ms": 500, "warmup_ms": 0, "per": per, "cost": 1, "ban_ms": 0, "scope": "machine", "strict": false}),

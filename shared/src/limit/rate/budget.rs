@@ -67,7 +67,7 @@ impl Budget {
             Nanos::ZERO => denied,
             ban => {
                 self.change(|ban_and_override| ban_and_override.banned_at = Some(quota.now));
-                Denied { retry_after: denied.retry_after.max(Some(ban)) }
+                denied.and(Denied::after(ban))
             }
         })
     }

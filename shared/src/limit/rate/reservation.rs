@@ -19,12 +19,12 @@ pub(crate) struct Reservation {
 }
 
 impl RateLimiter {
-    /// Takes a place, unless the limit does not apply to the call or cannot track its key.
+    /// Takes a place, unless the limit cannot track its key.
     pub(crate) fn join(
         self: &Arc<Self>,
         matched: &MatchedCall,
     ) -> Result<Option<Reservation>, Denied> {
-        let Some(slot) = self.resolver.slot(matched)? else { return Ok(None) };
+        let slot = matched.budget;
         let cost = super::cost_of(&self.limit, matched);
         let (joined, tracked) = self.with_budget(slot, matched.now, |budget, quota| {
             budget.offer(cost, false, quota)?;
@@ -50,7 +50,7 @@ impl RateLimiter {
         place: &Reservation,
         matched: &MatchedCall,
     ) -> Result<Nanos, Denied> {
-        let Some(slot) = self.resolver.slot(matched)? else { return Ok(Nanos::ZERO) };
+        let slot = matched.budget;
         let quota = self.quota(slot.threshold, matched.now);
         if quota.threshold == 0 {
             return Err(Denied::default());
@@ -73,8 +73,8 @@ impl RateLimiter {
 
 impl Reservation {
     /// Whether this is a place in `limiter`'s queue, before or after an edit.
-    pub fn is_in(&self, limiter: &RateLimiter) -> bool {
-        Arc::ptr_eq(&self.limiter.state, &limiter.state)
+    pub fn is_in(&self, limiter: &RateLimiter, matched: &MatchedCall) -> bool {
+        self.key == matched.budget.key && Arc::ptr_eq(&self.limiter.state, &limiter.state)
     }
 
     /// Leaves the queue for the service, so the place stays spent.

@@ -23,8 +23,9 @@ fields! {
                        keep a secret out of the rule."),
         /// What becomes of a call without the key.
         missing: Missing as "Calls without the key" = word(Missing::in_form).or_default(),
-        /// The most values that are tracked at once.
-        max_keys: u64 as "Most values tracked" = whole(1..=1_000_000).or(100_000),
+        /// The most values that are counted exactly. Without it, as many as the agent has room for.
+        max_keys: Option<u64> as "Most values tracked" = whole(1..=1_000_000).optional()
+            .example("No limit of its own"),
         /// Whether the console may see values that could be secrets.
         show_values: bool as "Show the busiest values unmasked" = flag().or(false)
             .hint("Values of headers, cookies, queries and arguments can be secrets, so agents \
