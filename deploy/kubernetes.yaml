@@ -1,5 +1,8 @@
-# A service with the agent as its sidecar, for Kubernetes 1.29 or later. First store the token:
+# A service with the agent as its sidecar, for Kubernetes 1.29 or later. First store the token, and
+# a copy of the rules:
 #   kubectl create secret generic shop-agent --from-file=token=./token
+#   tidegate export --app shop > rules.yaml
+#   kubectl create configmap shop-rules --from-file=rules.yaml
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -41,6 +44,8 @@ spec:
             - --upstream=http://127.0.0.1:3000
             - --health-listen=0.0.0.0:8702
             - --state-dir=/var/lib/tidegate
+            # What a new pod runs while the console is down. It goes stale, so refresh it with each deploy.
+            - --fallback-rules=/etc/tidegate-rules/rules.yaml
             - --log-format=json
           ports:
             - {name: http, containerPort: 8080}
@@ -59,10 +64,13 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: agent-token, mountPath: /etc/tidegate, readOnly: true}
+            - {name: agent-rules, mountPath: /etc/tidegate-rules, readOnly: true}
             - {name: agent-state, mountPath: /var/lib/tidegate}
       volumes:
         - name: agent-token
           secret: {secretName: shop-agent}
+        - name: agent-rules
+          configMap: {name: shop-rules}
         - name: agent-state
           emptyDir: {}
 ---

@@ -15,6 +15,7 @@ use crate::background::probe::{ProbeTarget, Probes};
 use crate::http::{WebOptions, WebSettings};
 use crate::net::endpoint::Endpoint;
 use crate::state::core::{Core, Supplied};
+use crate::state::first_rules::{FirstRules, Meanwhile};
 use crate::state::notices::BlindSpot;
 use crate::{Guard, StartError};
 
@@ -34,6 +35,8 @@ pub struct Builder {
     cluster_store: Option<String>,
     cluster_timeout: Option<Duration>,
     pub(crate) probe_target: ProbeTarget,
+    /// How many CPUs the target may use, if the agent is not to find that out.
+    pub(crate) probe_cpus: Option<f64>,
     pub(crate) supplied: Supplied,
     pub(crate) stores: Vec<(String, String)>,
     pub(crate) web: WebOptions,
@@ -41,6 +44,7 @@ pub struct Builder {
     pub(crate) checks_only: bool,
     /// Whether its rules come from a file, so that it has no console.
     pub(crate) stands_alone: bool,
+    pub(crate) before_rules: Meanwhile,
 }
 
 impl Guard {
@@ -155,20 +159,22 @@ impl Builder {
         Self { cluster_timeout: Some(timeout), ..self }
     }
 
-    /// Loads any cached rules, and starts the agent's thread. It does not wait for the console.
+    /// Loads any cached rules, and starts the agent's thread. It does not wait for the console:
+    /// [`Guard::wait_for_rules`] does.
     pub fn start(self) -> Result<Guard, StartError> {
         let hello = self.hello()?;
         let link = (!self.stands_alone).then(|| self.link(hello.clone())).transpose()?;
         let keeper = self.keeper(&hello.machine)?;
         let web = WebSettings::new(&self.web)?;
-        let core = Arc::new(Core { supplied: self.supplied, ..Core::default() });
+        let first_rules = FirstRules { meanwhile: self.before_rules, ..FirstRules::default() };
+        let core = Arc::new(Core { supplied: self.supplied, first_rules, ..Core::default() });
         if let Some(timeout) = self.cluster_timeout {
             core.engine.load().host().set_keeper_timeout(timeout.into());
         }
         if self.web.stress_headers.is_empty() && !self.checks_only {
             core.notices.note(BlindSpot::Stress);
         }
-        let probes = Probes::new(&core, self.probe_target, &self.stores)?;
+        let probes = Probes::new(&core, self.probe_target, self.probe_cpus, &self.stores)?;
         link.as_ref().and_then(|link| link.cache.as_ref()).inspect(|cache| cache.load(&core));
         let background =
             Background::start(core.clone(), link, keeper, probes).map_err(|error| {

@@ -8,6 +8,7 @@ mod context;
 mod cors;
 mod decision;
 mod descriptor_check;
+mod first_rules;
 mod gateway;
 mod grpc;
 mod listener_kind;
@@ -22,7 +23,7 @@ mod worker;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use config::LogFormat;
@@ -76,11 +77,12 @@ pub fn main() -> ExitCode {
 async fn run(options: Options) -> Result<(), String> {
     let deaf = |error| format!("cannot listen for signals: {error}");
     let stop = stop_signal().map_err(deaf)?;
-    if options.rules.is_none() && options.proxy.tls_cert.is_none() {
-        let note = "SIGHUP reloads only --rules and --tls-cert, and this agent has neither";
+    if options.rules_file().is_none() && options.proxy.tls_cert.is_none() {
+        let note =
+            "SIGHUP reloads only --rules, --fallback-rules and --tls-cert, and this agent has none";
         ignore_sighups(note).map_err(deaf)?;
     }
-    let needs_cache = options.state_dir.is_none() && options.rules.is_none();
+    let needs_cache = options.state_dir.is_none() && options.rules_file().is_none();
     let sidecar = Sidecar::start(options).await.map_err(|error| format!("--{error}"))?;
     if needs_cache {
         let risk = "a restart while the console is down starts without rules";
@@ -104,7 +106,7 @@ impl Sidecar {
         let opened = identity.map(|(cert, key)| Certificate::open(cert, key)).transpose()?;
         let (certificate, renewals) = opened.unzip();
         let metrics_page = options.metrics_page()?;
-        let file = options.rules.as_deref().map(rules_file::WatchedRules::open).transpose()?;
+        let file = options.rules_file().map(rules_file::WatchedRules::open).transpose()?;
         let upstream = proxy.map(|own| options.upstream(own)).transpose()?;
         let upstream = upstream.map(|endpoint| {
             let group = server.budget.add_group(Cap::Connections(usize::MAX));
@@ -122,6 +124,7 @@ impl Sidecar {
             upstream_failures: 0.into(),
             overloads: 0.into(),
             started: Instant::now(),
+            rules_awaited_until: OnceLock::new(),
             stopped,
         });
         let descriptors = context.descriptors.clone();
@@ -132,7 +135,8 @@ impl Sidecar {
         context.guard.cap_waiting_calls(allowed.div_ceil(2) as u64);
         context.spawn(file.map(|file| file.run(context.guard.clone())));
         context.spawn(renewals);
-        context.spawn(metrics_page.map(|page| scrape::watch(context.guard.clone(), page)));
+        let cpus = context.options.readings.watch_cpus;
+        context.spawn(metrics_page.map(|page| scrape::watch(context.guard.clone(), page, cpus)));
         let workers = Workers::start(&context);
         let workers = Arc::new(workers.map_err(|it| StartError::new("workers", it.to_string()))?);
         for (kind, address, socket) in listeners {

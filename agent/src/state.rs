@@ -2,6 +2,7 @@
 
 pub(crate) mod canary;
 pub(crate) mod core;
+pub(crate) mod first_rules;
 pub(crate) mod notices;
 pub(crate) mod rule_set;
 mod sampling;

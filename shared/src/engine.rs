@@ -46,7 +46,8 @@ impl Engine {
     pub fn with_rules(&self, rules: impl IntoIterator<Item = Active>, now: Nanos) -> Self {
         let mut rules: Vec<Arc<Running>> = (rules.into_iter())
             .map(|active| {
-                let earlier = self.by_id(&active.id);
+                // A file's rule has its name for an id, and hands its counts to the console's.
+                let earlier = self.by_id(&active.id).or_else(|| self.by_id(&active.rule.name));
                 Running::start(active, earlier, &self.host, now)
             })
             .collect();

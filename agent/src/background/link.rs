@@ -119,9 +119,12 @@ impl Link {
                     trouble
                 }
             };
+            if !core.first_rules.are_late.swap(true, Relaxed) {
+                core.changes.send_replace(());
+            }
             if std::mem::replace(&mut last_trouble, trouble.clone()) != trouble {
                 let meanwhile = match core.version.load(Relaxed) {
-                    0 => "there are no rules yet, so every call is admitted",
+                    0 => core.first_rules.meanwhile.in_words(),
                     _ => "the rules in force stay",
                 };
                 log!(warn, "{trouble}; trying again, and {meanwhile}");

@@ -39,6 +39,8 @@ pub(crate) struct Probes {
 struct LoadProbe {
     core: Arc<Core>,
     target: ProbeTarget,
+    /// `--watch-cpus`
+    cpus: Option<f64>,
     process: ProcessProbe,
     /// The CPU time used at the last sample, and when that was.
     last_cpu: Option<(Duration, Nanos)>,
@@ -50,10 +52,11 @@ impl Probes {
     pub fn new(
         core: &Arc<Core>,
         target: ProbeTarget,
+        cpus: Option<f64>,
         stores: &[(String, String)],
     ) -> Result<Self, StartError> {
         let process = ProcessProbe::default();
-        let mut load = LoadProbe { core: core.clone(), target, process, last_cpu: None };
+        let mut load = LoadProbe { core: core.clone(), target, cpus, process, last_cpu: None };
         load.sample();
         Ok(Self {
             load: Offloaded::new(load),
@@ -84,9 +87,13 @@ impl LoadProbe {
             return;
         }
         let (heap, cpu) = match &self.target {
-            ProbeTarget::ThisProcess => self.process.measure(std::process::id()),
-            ProbeTarget::Process(pid) => self.process.measure(*pid),
-            ProbeTarget::Cgroup(dir) => (cgroup::memory(dir), cgroup::cpu(dir)),
+            ProbeTarget::ThisProcess => self.process.measure(std::process::id(), self.cpus),
+            ProbeTarget::Process(pid) => self.process.measure(*pid, self.cpus),
+            ProbeTarget::Cgroup(dir) => {
+                let given =
+                    |found: CpuUse| CpuUse { allowed: self.cpus.unwrap_or(found.allowed), ..found };
+                (cgroup::memory(dir), cgroup::cpu(dir).map(given))
+            }
             ProbeTarget::Nothing => {
                 let why = "this agent has nothing to measure; start it with --watch-pid, --watch-cgroup or --watch-metrics";
                 (Err(why.to_owned()), Err(why.to_owned()))

@@ -43,6 +43,23 @@ impl Guard {
         self.0.core.change(|rule_set| rule_set.replace(file));
     }
 
+    /// Runs the file unless the console or the cache has given rules, and says whether it does.
+    pub(crate) fn run_fallback(&self, file: RulesFile) -> bool {
+        let mut runs = false;
+        self.0.core.change(|rule_set| {
+            runs = rule_set.is_fallback || !self.holds_rules();
+            if runs {
+                rule_set.replace(file);
+                rule_set.is_fallback = true;
+            }
+        });
+        runs
+    }
+
+    pub(crate) fn runs_fallback(&self) -> bool {
+        self.0.core.rule_set.lock().is_fallback
+    }
+
     pub(crate) fn notices(&self) -> Vec<Notice> {
         self.0.core.report().notices
     }

@@ -1,18 +1,43 @@
-//! Takes a call to its final decision: as a future, on a plain thread, or with no wait at all.
+//! Waits for the first rules, and for a call's final decision: as a future, on a plain thread, or
+//! not at all.
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
+use std::time::Duration;
 
 use tidegate_shared::engine;
 use tidegate_shared::time::Nanos;
 
+use super::Guard;
 use super::call::{Call, Decision, Waiting};
 use crate::background::Timer;
 use crate::{Permit, Refusal, clock};
 
 struct Unpark(Thread);
+
+impl Guard {
+    /// Waits until the agent has rules, a connection to the console has failed, or `timeout` has
+    /// passed. It returns [`holds_rules`](Self::holds_rules), and runs on any executor.
+    pub async fn wait_for_rules(&self, timeout: Duration) -> bool {
+        let (core, mut timer) = (&*self.0.core, Timer::new(&self.0.background));
+        let mut changes = core.changes.subscribe();
+        let is_over = |(): &()| self.holds_rules() || core.first_rules.are_late.load(Relaxed);
+        tokio::select! {
+            biased;
+            _ = changes.wait_for(is_over) => {}
+            () = timer.sleep_at_most(timeout.into()) => {}
+        }
+        self.holds_rules()
+    }
+
+    /// The same, but it blocks the thread.
+    pub fn wait_for_rules_blocking(&self, timeout: Duration) -> bool {
+        block_on(self.wait_for_rules(timeout))
+    }
+}
 
 impl Call<'_> {
     /// Decides the call, after any wait in a queue or for a keeper. It runs on any executor.

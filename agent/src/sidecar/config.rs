@@ -1,19 +1,25 @@
 //! The sidecar's command line.
 
-use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+mod values;
+
+use std::net::{IpAddr, SocketAddr};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
-use clap::error::{ContextKind, ContextValue, ErrorKind};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
+use clap::error::ErrorKind;
+use clap::{ArgGroup, Args, CommandFactory, FromArgMatches, Parser, ValueEnum};
+pub use values::hide_secrets;
+use values::{address, cpus, mebibytes, millis, pair, store};
 
 use super::listener_kind::ListenerKind;
+use super::rules_file::Role;
 use crate::background::probe::ProbeTarget;
 use crate::net::endpoint::Endpoint;
 use crate::server::{ResourceBudget, Server, Settings};
+use crate::state::first_rules::Meanwhile;
 use crate::{Builder, Guard, StartError};
 
 /// With the 3 seconds for later calls, it ends within the 30 that Kubernetes allows by default.
@@ -40,6 +46,9 @@ pub struct Options {
     /// Runs a rules file, with no console. It is read again when it changes, and on SIGHUP
     #[arg(long, env = "TIDEGATE_RULES", value_name = "FILE")]
     pub(super) rules: Option<PathBuf>,
+    /// Runs a rules file until the console or the cache has rules
+    #[arg(long, env = "TIDEGATE_FALLBACK_RULES", value_name = "FILE", conflicts_with = "rules")]
+    pub(super) fallback_rules: Option<PathBuf>,
     /// The app's agent token. Prefer the variable: other users can read a command line
     #[arg(long, env = "TIDEGATE_AGENT_TOKEN", hide_env_values = true)]
     token: Option<String>,
@@ -80,7 +89,7 @@ pub struct Options {
     #[command(flatten, next_help_heading = "Cluster limits")]
     cluster: ClusterOptions,
     #[command(flatten, next_help_heading = "Readings")]
-    readings: ReadingOptions,
+    pub(super) readings: ReadingOptions,
 }
 
 #[derive(Args)]
@@ -161,7 +170,7 @@ pub(super) struct AdminOptions {
     /// How long a gateway waits for an answer. A call whose turn in a queue would come later is refused
     #[arg(long = "gateway-timeout-ms", env = "TIDEGATE_GATEWAY_TIMEOUT_MS", value_name = "MS", default_value = "2000", value_parser = millis)]
     pub(super) gateway_timeout: Duration,
-    /// Stays unready until it holds rules
+    /// Stays unready, and answers calls with 503, until it holds rules
     #[arg(long, env = "TIDEGATE_REQUIRE_RULES", value_parser = BoolishValueParser::new())]
     pub(super) require_rules: bool,
 }
@@ -177,7 +186,8 @@ struct ClusterOptions {
 }
 
 #[derive(Args)]
-struct ReadingOptions {
+#[command(group(ArgGroup::new("watched").args(["watch_pid", "watch_cgroup", "watch_metrics"]).multiple(true)))]
+pub(super) struct ReadingOptions {
     /// The process that heap and cpu limits measure
     #[arg(long, env = "TIDEGATE_WATCH_PID", value_name = "PID", conflicts_with = "watch_cgroup")]
     watch_pid: Option<u32>,
@@ -187,6 +197,9 @@ struct ReadingOptions {
     /// The Prometheus page of a JVM, Go or Node service, for its real heap and its CPU
     #[arg(long, env = "TIDEGATE_WATCH_METRICS", value_name = "URL")]
     watch_metrics: Option<String>,
+    /// How many CPUs the watched service may use, such as 2 or 0.5 [default: what the agent can find out]
+    #[arg(long, env = "TIDEGATE_WATCH_CPUS", value_name = "N", requires = "watched", value_parser = cpus)]
+    pub(super) watch_cpus: Option<f64>,
     /// A Redis server for storage limits. Repeatable
     #[arg(long, env = "TIDEGATE_STORE", hide_env_values = true, value_name = "NAME=URL", value_parser = store, value_delimiter = ',')]
     store: Vec<(String, String)>,
@@ -210,6 +223,11 @@ impl Options {
             Self::command().error(ErrorKind::ArgumentConflict, why).exit();
         }
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    pub(super) fn rules_file(&self) -> Option<(&Path, Role)> {
+        let fallback = self.fallback_rules.as_deref().map(|path| (path, Role::Fallback));
+        self.rules.as_deref().map(|path| (path, Role::Only)).or(fallback)
     }
 
     pub(super) fn workers(&self) -> usize {
@@ -287,6 +305,11 @@ impl Options {
             .cluster_timeout(self.cluster.cluster_timeout);
         builder = self.cluster.cluster_store.iter().fold(builder, Builder::cluster_store);
         builder.stands_alone = self.rules.is_some();
+        builder.before_rules = match (&self.fallback_rules, self.admin.require_rules) {
+            (Some(_), _) => Meanwhile::FallbackRules,
+            (None, true) => Meanwhile::Refuse,
+            (None, false) => Meanwhile::Admit,
+        };
         builder = self.app.iter().fold(builder, Builder::app);
         builder = self.token.iter().fold(builder, Builder::token);
         builder = self.token_file.iter().fold(builder, Builder::token_file);
@@ -305,61 +328,10 @@ impl Options {
             (None, Some(dir)) => ProbeTarget::Cgroup(dir.clone()),
             (None, None) => ProbeTarget::Nothing,
         };
+        builder.probe_cpus = self.readings.watch_cpus;
         builder.supplied.heap = self.readings.watch_metrics.is_some();
         builder.supplied.cpu =
             builder.supplied.heap && matches!(builder.probe_target, ProbeTarget::Nothing);
         Ok(builder)
     }
-}
-
-/// clap quotes what it could not read. A secret can be in that: as the value of its own flag, in
-/// a URL, or astray where a space was typed for an `=`.
-pub fn hide_secrets(mut error: clap::Error, command: &clap::Command) -> clap::Error {
-    let text = |kind| error.get(kind).map(ContextValue::to_string).unwrap_or_default();
-    let (argument, value) = (text(ContextKind::InvalidArg), text(ContextKind::InvalidValue));
-    let is_secret = |known: &clap::Arg| {
-        let flag = known.get_long().map(|name| format!("--{name} "));
-        known.is_hide_env_values_set() && flag.is_some_and(|flag| argument.starts_with(&flag))
-    };
-    let hidden = ContextValue::String("…".to_owned());
-    if error.kind() == ErrorKind::UnknownArgument && !argument.starts_with('-') {
-        error.insert(ContextKind::InvalidArg, hidden);
-    } else if value.contains('@')
-        || (!value.is_empty() && arguments(command).into_iter().any(is_secret))
-    {
-        error.insert(ContextKind::InvalidValue, hidden);
-    }
-    error
-}
-
-fn arguments(command: &clap::Command) -> Vec<&clap::Arg> {
-    command.get_arguments().chain(command.get_subcommands().flat_map(arguments)).collect()
-}
-
-fn millis(text: &str) -> Result<Duration, &'static str> {
-    let ms = text.trim().parse::<u32>().ok().filter(|ms| *ms > 0);
-    ms.map(|ms| Duration::from_millis(ms.into()))
-        .ok_or("give a whole number of milliseconds, 1 or more")
-}
-
-fn mebibytes(text: &str) -> Result<u32, &'static str> {
-    let mib = text.trim().parse().ok().filter(|mib| (1..=1 << 20).contains(mib));
-    mib.ok_or("give a whole number of MiB, from 1 to 1048576, such as 512")
-}
-
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    let found = text.trim().to_socket_addrs().ok().and_then(|mut all| all.next());
-    found.ok_or("give an address and a port, such as 127.0.0.1:8080")
-}
-
-fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let named = text.split_once('=').filter(|(name, _)| !name.trim().is_empty());
-    let (name, value) = named.ok_or("give a name, then =, then a value")?;
-    Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
-/// A password can hold an `=`, and a store's name is quoted in messages.
-fn store(text: &str) -> Result<(String, String), &'static str> {
-    let named = pair(text).ok().filter(|(name, _)| !name.contains("://"));
-    named.ok_or("give a name, then =, then a URL, as in jobs=redis://127.0.0.1:6379")
 }

@@ -1,7 +1,7 @@
 //! What a sidecar's threads share.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use prost_reflect::DescriptorPool;
@@ -26,6 +26,7 @@ pub(super) struct SidecarContext {
     pub upstream_failures: AtomicU64,
     pub overloads: AtomicU64,
     pub started: Instant,
+    pub rules_awaited_until: OnceLock<Instant>,
     pub stopped: CancellationToken,
 }
 

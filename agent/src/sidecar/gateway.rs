@@ -11,7 +11,6 @@ use http::Uri;
 use http::request::Parts;
 use percent_encoding::{CONTROLS, percent_encode};
 use tidegate_shared::description::parse_uri;
-use tidegate_shared::time::Nanos;
 
 use super::context::SidecarContext;
 use super::{decision, ratelimit_headers};
@@ -26,11 +25,10 @@ pub(super) async fn decide(
     context: &SidecarContext,
     call: Call<'_>,
     open: &OpenCall,
-    timeout: Option<Nanos>,
+    timeout: Duration,
 ) -> io::Result<(Option<Refusal>, ratelimit_headers::Quota)> {
     context.guard.note(BlindSpot::Ends);
     context.guard.note(BlindSpot::Bodies);
-    let timeout = timeout.map_or(context.options.admin.gateway_timeout, Duration::from);
     let mut call = call.max_wait(if open.can_wait() { timeout / 10 * 9 } else { Duration::ZERO });
     let decided = decision::decide(&mut call, open, pending()).await;
     let refusal = decided.or(Err(io::ErrorKind::ConnectionAborted))?.map(Permit::abandon).err();

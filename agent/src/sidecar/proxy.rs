@@ -17,6 +17,7 @@ use std::pin::Pin;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use download::Download;
 use failure::ForwardError;
@@ -35,7 +36,7 @@ use upstream_call::{Deadline, Outliving, UpstreamCall};
 
 use super::context::SidecarContext;
 use super::decision::Unserved;
-use super::{decision, ratelimit_headers};
+use super::{decision, first_rules, ratelimit_headers};
 use crate::http::RequestKind;
 use crate::http::response::{TEXT, own_answer};
 use crate::server::{LogThrottle, OpenCall, RequestBody};
@@ -141,8 +142,13 @@ impl ClientConnection {
     ) -> io::Result<Answer> {
         let context = &self.proxy.context;
         let (guard, options) = (&context.guard, &context.options.proxy);
+        // Even the kind of a request depends on the rules.
+        let waited = first_rules::wait(context, Duration::MAX).await;
         let has_rules = |interface: &str| guard.has_interface(interface);
         let kind = RequestKind::at_proxy(&head, has_rules, options.triple, options.upstream_http2);
+        if let Err(no_rules) = waited {
+            return Ok(no_rules.answer(kind));
+        }
         let overloaded = || Ok(self.proxy.overloaded(kind));
         if !open.admit().await {
             return overloaded();

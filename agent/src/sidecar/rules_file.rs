@@ -1,4 +1,4 @@
-//! `--rules`: rules from a file in place of a console.
+//! Rules from a file, in place of a console or until it answers.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -15,26 +15,37 @@ use crate::{Guard, StartError};
 
 const NOTICE_CHECKS: Duration = Duration::from_secs(1);
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// `--rules`
+    Only,
+    /// `--fallback-rules`
+    Fallback,
+}
+
 /// A rules file that was good when the agent started.
 pub(super) struct WatchedRules {
     path: PathBuf,
+    role: Role,
     watch: FileWatch,
     first: RulesFile,
 }
 
 impl WatchedRules {
-    pub fn open(path: &Path) -> Result<Self, StartError> {
-        let watch = FileWatch::start("rules", &[path.to_owned()])?;
-        let first = read(path).map_err(|message| StartError::new("rules", message))?;
-        Ok(Self { path: path.to_owned(), watch, first })
+    /// A fallback is checked even if it will not run, so that an outage is not its first test.
+    pub fn open((path, role): (&Path, Role)) -> Result<Self, StartError> {
+        let flag = if role == Role::Only { "rules" } else { "fallback-rules" };
+        let watch = FileWatch::start(flag, &[path.to_owned()])?;
+        let first = read(path).map_err(|message| StartError::new(flag, message))?;
+        Ok(Self { path: path.to_owned(), role, watch, first })
     }
 
     /// Puts the rules in force at once. The future follows the file from then on.
     pub fn run(self, guard: Guard) -> impl Future<Output = ()> {
-        let Self { path, watch, first } = self;
-        enforce(&guard, &path, first);
-        let notices = log_notices(guard.clone());
-        join(watch.run(move || reload(&guard, &path)), notices).map(drop)
+        let Self { path, role, watch, first } = self;
+        enforce(&guard, &path, role, first);
+        let notices = log_notices(guard.clone(), role);
+        join(watch.run(move || reload(&guard, &path, role)), notices).map(drop)
     }
 }
 
@@ -47,9 +58,9 @@ fn read(path: &Path) -> Result<RulesFile, String> {
     rules.map_err(|faults| faults.in_file(&name).trim_end().to_owned())
 }
 
-fn reload(guard: &Guard, path: &Path) {
+fn reload(guard: &Guard, path: &Path, role: Role) {
     match read(path) {
-        Ok(rules) => enforce(guard, path, rules),
+        Ok(rules) => enforce(guard, path, role, rules),
         Err(faults) => {
             for fault in faults.lines() {
                 tracing::error!("{fault}");
@@ -59,18 +70,26 @@ fn reload(guard: &Guard, path: &Path) {
     }
 }
 
-fn enforce(guard: &Guard, path: &Path, file: RulesFile) {
+fn enforce(guard: &Guard, path: &Path, role: Role, file: RulesFile) {
     let enabled = file.rules.iter().filter(|entry| entry.enabled).count();
     let disabled = file.rules.len() - enabled;
-    guard.run_file(file);
-    tracing::info!(enabled, disabled, "running the rules of {}", path.display());
+    let path = path.display();
+    if role == Role::Only {
+        guard.run_file(file);
+        tracing::info!(enabled, disabled, "running the rules of {path}");
+    } else if guard.run_fallback(file) {
+        tracing::info!(enabled, disabled, "running the rules of {path} until the console answers");
+    }
 }
 
 /// Logs, once, what a console would show on a rule's page.
-async fn log_notices(guard: Guard) {
+async fn log_notices(guard: Guard, role: Role) {
     let (mut checks, mut told) = (every(NOTICE_CHECKS), HashSet::new());
     loop {
         checks.tick().await;
+        if role == Role::Fallback && !guard.runs_fallback() {
+            return;
+        }
         let current: HashSet<_> =
             guard.notices().into_iter().map(|it| (it.id, it.message)).collect();
         for (rule, message) in current.difference(&told) {

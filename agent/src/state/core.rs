@@ -12,6 +12,7 @@ use tidegate_shared::protocol::{BreakerReport, Notice, Report};
 use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 
+use super::first_rules::FirstRules;
 use super::notices::Notices;
 use super::rule_set::RuleSet;
 use super::sampling::Sampler;
@@ -24,6 +25,7 @@ pub(crate) struct Core {
     pub supplied: Supplied,
     pub sampler: Sampler,
     pub rule_set: Mutex<RuleSet>,
+    pub first_rules: FirstRules,
     pub notices: Notices,
     /// How many times the rules have changed.
     pub version: AtomicU64,

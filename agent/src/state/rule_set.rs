@@ -21,6 +21,8 @@ const ENDINGS_REMEMBERED: usize = 64;
 pub(crate) struct RuleSet {
     pub snapshot: Option<String>,
     pub switch: Switch,
+    /// Whether the rules are those of `--fallback-rules`, which neither the disk nor the console gets.
+    pub is_fallback: bool,
     /// By rule id.
     pub rules: BTreeMap<String, RuleState>,
     /// Rules that have left the engine, until the log has had their last refusals.
@@ -48,6 +50,10 @@ struct Behaviors(BTreeMap<String, Result<Action, String>>);
 impl RuleSet {
     /// Applies a snapshot and ends the canaries that it outdates, in one step.
     pub fn apply(&mut self, body: &Body, snapshot: &Snapshot) {
+        // None of them may stay as the last good version of a stored rule.
+        if std::mem::take(&mut self.is_fallback) {
+            self.rules.clear();
+        }
         self.switch = body.switch;
         self.behaviors = Behaviors::read(&body.behaviors);
         let mut earlier = std::mem::take(&mut self.rules);

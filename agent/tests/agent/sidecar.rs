@@ -1,6 +1,7 @@
 //! The real sidecar process.
 
 mod check;
+mod first_rules;
 mod gateways;
 mod mistakes;
 mod operating;

@@ -91,7 +91,7 @@ impl Cache {
             }
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             Err(error) => {
-                let meanwhile = "every call is admitted until the console answers";
+                let meanwhile = core.first_rules.meanwhile.in_words();
                 tracing::warn!("cannot use the cache {}: {error}; {meanwhile}", path.display());
             }
         }
@@ -133,6 +133,9 @@ impl Cache {
     }
 
     fn write(&self, core: &Core) -> io::Result<()> {
+        if core.rule_set.lock().is_fallback {
+            return Ok(());
+        }
         let contents = self.contents(&core.rule_set.lock(), core.engine.load().host().position());
         let json = serde_json::to_vec(&contents)?;
         let unclosed = json.strip_suffix(b"}").unwrap_or(&json);

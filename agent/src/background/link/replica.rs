@@ -71,8 +71,9 @@ impl Replica {
 
     /// The report, if one is due.
     pub fn report(&mut self) -> Option<String> {
-        let report =
-            Report { has_cluster_store: self.keeper.console().is_none(), ..self.core.report() };
+        let is_fallback = self.core.rule_set.lock().is_fallback;
+        let report = if is_fallback { Report::default() } else { self.core.report() };
+        let report = Report { has_cluster_store: self.keeper.console().is_none(), ..report };
         if self.reported.as_ref() == Some(&report) {
             return None;
         }

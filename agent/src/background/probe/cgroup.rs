@@ -37,12 +37,25 @@ pub(super) fn cpu(dir: &Path) -> Result<CpuUse, String> {
 }
 
 /// The CPUs that a process may run on, or its group's quota if that is less.
-pub(super) fn cpus_allowed_to(pid: u32) -> f64 {
-    let status = read_to_string(format!("/proc/{pid}/status")).unwrap_or_default();
+pub(super) fn cpus_allowed_to(proc: &Path, pid: u32) -> Result<f64, String> {
+    let (own, its) = (proc.join("self"), proc.join(pid.to_string()));
+    let read = |process: &Path, file| read_to_string(process.join(file)).unwrap_or_default();
+    let (status, groups) = (read(&its, "status"), read(&its, "cgroup"));
     let cpus = status.lines().find_map(|line| count_cpus(line.strip_prefix("Cpus_allowed_list:")?));
-    let groups = read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-    let mounts = read_to_string("/proc/self/mountinfo").unwrap_or_default();
-    least(cpus, cpu_group(&groups, &mounts).and_then(|dir| quota(&dir)))
+    // A group in another container is not below our mount, but it is below that container's own.
+    let seen_by = |process: &Path| {
+        let dir = cpu_group(&groups, &read(process, "mountinfo"))?;
+        Some(process.join("root").join(dir.strip_prefix("/").ok()?)).filter(|dir| dir.is_dir())
+    };
+    match seen_by(&own).or_else(|| seen_by(&its)) {
+        Some(dir) => Ok(least(cpus, quota(&dir))),
+        // Such as on a system with no cgroups.
+        None if groups == read(&own, "cgroup") => Ok(least(cpus, None)),
+        None => Err(format!(
+            "the CPU quota of process {pid} is in a cgroup that this agent cannot see; run the \
+             agent as the same user, or give --watch-cpus N"
+        )),
+    }
 }
 
 fn least(cpus: Option<f64>, quota: Option<f64>) -> f64 {
@@ -65,7 +78,8 @@ fn quota(dir: &Path) -> Option<f64> {
     dir.ancestors().filter_map(own).min_by(f64::total_cmp)
 }
 
-/// The directory of a process's CPU group, from its `cgroup` file and our `mountinfo`.
+/// The directory of a process's CPU group, from its `cgroup` file and a `mountinfo`. Both give
+/// paths from the reader's cgroup namespace, so a group outside that starts with `/..`.
 fn cpu_group(groups: &str, mounts: &str) -> Option<PathBuf> {
     let lists_cpu = |list: &str| list.split(',').any(|name| name == "cpu");
     let groups = || groups.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
@@ -81,7 +95,8 @@ fn cpu_group(groups: &str, mounts: &str) -> Option<PathBuf> {
         };
         let mut fields = mount.split(' ').skip(3);
         let (root, mount_point) = (fields.next()?, fields.next()?);
-        fits.then(|| Some(Path::new(mount_point).join(Path::new(path).strip_prefix(root).ok()?)))?
+        let below = Path::new(path).strip_prefix(root).ok().filter(|it| !it.starts_with(".."))?;
+        fits.then(|| Path::new(mount_point).join(below))
     })
 }
 
@@ -158,6 +173,25 @@ mod tests {
             assert_eq!(memory(&dir), Ok(6000));
             let used = cpu(&dir).unwrap();
             assert_eq!((used.time, used.allowed), (Duration::from_secs(3), 4.0));
+        }
+    }
+
+    #[test]
+    fn a_process_in_another_container_has_its_own_quota_or_none_that_is_known() {
+        let mount = |root| format!("30 1 0:26 {root} /sys/fs/cgroup ro - cgroup2 cgroup2 rw\n");
+        for (agent, shop) in [("/", "/../shop"), ("/docker/agent", "/docker/shop")] {
+            let proc = tree(&[
+                ("self/cgroup", &format!("0::{agent}\n")),
+                ("self/mountinfo", &mount(agent)),
+                ("self/root/sys/fs/cgroup/cpu.max", "10000 100000\n"),
+                ("7/status", "Cpus_allowed_list:\t0-7\n"),
+                ("7/cgroup", &format!("0::{shop}\n")),
+                ("7/mountinfo", &mount(shop)),
+                ("7/root/sys/fs/cgroup/cpu.max", "200000 100000\n"),
+            ]);
+            assert_eq!(cpus_allowed_to(proc.path(), 7), Ok(2.0));
+            std::fs::remove_dir_all(proc.path().join("7/root")).unwrap();
+            assert!(cpus_allowed_to(proc.path(), 7).unwrap_err().contains("--watch-cpus"));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Measures one process.
 
+use std::path::Path;
 use std::time::Duration;
 
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System};
@@ -14,22 +15,28 @@ pub(super) struct ProcessProbe {
     system: Option<System>,
     /// Once the process has ended, its number may go to a stranger that started later.
     started: Option<u64>,
-    allowed_cpus: f64,
+    allowed_cpus: Option<Result<f64, String>>,
     samples: u32,
 }
 
 impl ProcessProbe {
-    /// Resident memory in bytes, and CPU use.
-    pub fn measure(&mut self, pid: u32) -> (Result<u64, String>, Result<CpuUse, String>) {
+    /// Resident memory in bytes, and CPU use. `cpus` is how many it may use, if that is given.
+    pub fn measure(
+        &mut self,
+        pid: u32,
+        cpus: Option<f64>,
+    ) -> (Result<u64, String>, Result<CpuUse, String>) {
         let Some((memory, time)) = self.read(Pid::from_u32(pid)) else {
             let why = format!("process {pid} is not running, or cannot be read");
             return (Err(why.clone()), Err(why));
         };
         if self.samples.is_multiple_of(SAMPLES_BETWEEN_QUOTA_READS) {
-            self.allowed_cpus = cgroup::cpus_allowed_to(pid);
+            self.allowed_cpus = None;
         }
         self.samples = self.samples.wrapping_add(1);
-        (Ok(memory), Ok(CpuUse { time, allowed: self.allowed_cpus }))
+        let find = || cpus.map_or_else(|| cgroup::cpus_allowed_to(Path::new("/proc"), pid), Ok);
+        let allowed = self.allowed_cpus.get_or_insert_with(find).clone();
+        (Ok(memory), allowed.map(|allowed| CpuUse { time, allowed }))
     }
 
     fn read(&mut self, pid: Pid) -> Option<(u64, Duration)> {

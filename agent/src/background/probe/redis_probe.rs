@@ -53,12 +53,30 @@ impl RedisProbe {
             Some(connection) => connection,
             None => connect(&self.client).await.map_err(failed)?,
         };
-        let info: InfoDict =
-            redis::cmd("INFO").arg("memory").query_async(&mut connection).await.map_err(failed)?;
+        let mut ask = async |section| {
+            redis::cmd("INFO").arg(section).query_async::<InfoDict>(&mut connection).await
+        };
+        let memory = ask("memory").await.map_err(failed)?;
+        let policy = memory.get::<String>("maxmemory_policy").unwrap_or_default();
+        // A `volatile` policy evicts only keys that expire. Without any, the server does fill up.
+        let evicts = match policy.split('-').next() {
+            Some("allkeys") => true,
+            Some("volatile") => has_expiring_keys(&ask("keyspace").await.map_err(failed)?),
+            _ => false,
+        };
         *kept = Some(connection);
-        match (info.get::<u64>("used_memory"), info.get::<u64>("maxmemory")) {
+        match (memory.get::<u64>("used_memory"), memory.get::<u64>("maxmemory")) {
+            (_, Some(1..)) if evicts => Err(format!(
+                "evicts keys to make room (maxmemory-policy {policy}), so it never fills up"
+            )),
             (Some(used), Some(most @ 1..)) => Ok(100.0 * used as f64 / most as f64),
             _ => Err("has no maxmemory".to_owned()),
         }
     }
+}
+
+/// Each database has a line such as `db0:keys=5,expires=2,avg_ttl=900`.
+fn has_expiring_keys(keyspace: &InfoDict) -> bool {
+    let mut databases = keyspace.keys().filter_map(|name| keyspace.get::<String>(name));
+    databases.any(|counts| !counts.split(',').any(|count| count == "expires=0"))
 }

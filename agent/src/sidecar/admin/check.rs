@@ -2,6 +2,7 @@
 
 use std::future::pending;
 use std::io;
+use std::time::Duration;
 
 use http::StatusCode;
 use serde::Deserialize;
@@ -15,6 +16,7 @@ use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError, json_answer};
 use crate::sidecar::context::SidecarContext;
 use crate::sidecar::decision::{self, Unserved};
+use crate::sidecar::first_rules;
 
 const DEFAULT_TTL_MS: u64 = 60_000;
 
@@ -38,6 +40,10 @@ pub(super) async fn check(
     };
     // It can be many times the size of its text, and the call may wait.
     drop(json);
+    if first_rules::wait(context, Duration::MAX).await.is_err() {
+        let why = "the agent has no rules yet, and --require-rules admits no call without them";
+        return Ok(Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "no_rules", why)));
+    }
     let mut call = context.guard.described(&description);
     let decided = match decision::decide(&mut call, open, pending()).await {
         Ok(decided) => decided,

@@ -55,6 +55,10 @@ pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
         page.gauge("tidegate_console_connected", "Whether the agent has its console.")
             .sample(&[], u8::from(health.is_connected));
     }
+    if context.options.fallback_rules.is_some() {
+        page.gauge("tidegate_fallback_rules", "Whether the agent runs its --fallback-rules.")
+            .sample(&[], u8::from(context.guard.runs_fallback()));
+    }
     page.gauge("tidegate_tracked_keys", "Keys that have a budget in memory.")
         .sample(&[], engine.host().tracked_keys());
     page.gauge("tidegate_waiting_calls", "Calls that wait in a queue, or for a keeper.")

@@ -15,10 +15,13 @@ use crate::http::response::{TEXT, own_answer};
 use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError};
 use crate::sidecar::context::SidecarContext;
+use crate::sidecar::first_rules::{self, NoRules};
 use crate::sidecar::gateway;
 
 /// The wait in milliseconds, the position of the request's kind, and the rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");
+/// In its place, for a call that `--require-rules` refused.
+const NO_RULES: &str = "no-rules";
 const KINDS: [RequestKind; 5] = [
     RequestKind::Web,
     RequestKind::Grpc,
@@ -41,10 +44,20 @@ pub(crate) async fn decide(
         }
         (Err(error), _) | (_, Err(error)) => return Ok(Err(error)),
     };
+    let Ok(timeout) = first_rules::wait(context, context.options.admin.gateway_timeout).await
+    else {
+        let mut answer: ApiAnswer = NoRules.answer(RequestKind::Web);
+        // nginx would take a 503 for a dead agent, and admit the call.
+        if let Some(status) = deny_status {
+            *answer.status_mut() = status;
+            answer.headers_mut().insert(X_TIDEGATE_REFUSAL, HeaderValue::from_static(NO_RULES));
+        }
+        return Ok(Ok(answer));
+    };
     let kind = gateway::request_kind(context, &original);
     let path = kind.method_path(&original);
     let call = gateway::describe(context, &original, kind, &path);
-    let (refusal, quota) = gateway::decide(context, call, open, None).await?;
+    let (refusal, quota) = gateway::decide(context, call, open, timeout).await?;
     let mut answer: ApiAnswer = own_answer(StatusCode::OK, None, "");
     if let Some(refusal) = refusal {
         answer = context.guard.response(&refusal);
@@ -67,6 +80,9 @@ fn reference(refusal: &Refusal) -> Option<HeaderValue> {
 /// `/v1/refusal`: the answer that a `deny_status` stood for. nginx throws the first one's body away.
 pub(crate) fn refusal(context: &SidecarContext, asked: &Parts) -> ApiAnswer {
     let answer = asked.headers.get(X_TIDEGATE_REFUSAL).and_then(|reference| {
+        if reference == NO_RULES {
+            return Some(NoRules.answer(RequestKind::Web));
+        }
         let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(3, ' ');
         let wait = Some(Nanos::millis(parts.next()?.parse().ok()?)).filter(|it| *it > Nanos::ZERO);
         let kind = KINDS.get(parts.next()?.parse::<usize>().ok()?)?;

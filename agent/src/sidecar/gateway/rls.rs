@@ -21,6 +21,7 @@ use crate::http::RequestKind;
 use crate::net::endpoint::RESERVED;
 use crate::server::{OpenCall, RequestBody};
 use crate::sidecar::context::SidecarContext;
+use crate::sidecar::first_rules::{self, NoRules};
 use crate::sidecar::{api, gateway, grpc};
 
 const PATH: &str = "/envoy.service.ratelimit.v3.RateLimitService/ShouldRateLimit";
@@ -126,6 +127,11 @@ async fn answer(
     }
     let Some(head) = asked.as_request() else {
         return Ok(RateLimitResponse::too_large(descriptors));
+    };
+    let timeout = timeout.map_or(context.options.admin.gateway_timeout, Into::into);
+    let Ok(timeout) = first_rules::wait(context, timeout).await else {
+        let (head, body) = NoRules.answer(RequestKind::Web).into_parts();
+        return Ok(RateLimitResponse::new(OVER_LIMIT, descriptors, &head.headers, body));
     };
     let text = |keys: &[&str]| asked.get(keys).map(String::from_utf8_lossy);
     let method = text(&["interface"]).zip(text(&["method"]));

@@ -78,6 +78,23 @@ async fn half_a_cpu_in_full_use_reads_as_full() {
 }
 
 #[tokio::test]
+async fn a_page_that_does_not_say_its_cpus_is_read_only_with_watch_cpus() {
+    let started = std::time::Instant::now();
+    let one_busy_cpu =
+        async move || format!("process_cpu_seconds_total {}\n", started.elapsed().as_secs_f64());
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let page = format!("http://{}/", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(one_busy_cpu)).into_future());
+    let rules = rule(json!({"kind": "cpu", "threshold_percent": 80, "period_ms": 1_000}));
+
+    let (console, _service, sidecar) = Sidecar::running(&rules, &["--watch-metrics", &page]).await;
+    notice(&console, "give --watch-cpus N").await;
+    assert_eq!(sidecar.status("/").await, 200);
+    let flags = ["--watch-metrics", &page, "--watch-cpus", "1"];
+    answers(&Sidecar::running(&rules, &flags).await.2, 429).await;
+}
+
+#[tokio::test]
 async fn a_sidecar_never_measures_itself_but_a_library_does() {
     let limit = json!({"kind": "heap", "threshold_mb": 1});
     let (console, _service, sidecar) = Sidecar::running(&rule(limit.clone()), &[]).await;
@@ -129,6 +146,18 @@ async fn storage_follows_a_real_redis() {
     {
         run(line);
         answers(&sidecar, status).await;
+    }
+    for (line, status) in [
+        ("CONFIG SET maxmemory-policy allkeys-lru", 200),
+        ("CONFIG SET maxmemory-policy volatile-lru", 429),
+        ("EXPIRE big 999", 200),
+        ("CONFIG SET maxmemory-policy noeviction", 429),
+    ] {
+        run(line);
+        answers(&sidecar, status).await;
+        if status == 200 {
+            notice(&console, "evicts keys to make room").await;
+        }
     }
     drop(server);
     answers(&sidecar, 200).await;

@@ -101,7 +101,7 @@ async fn any_target_that_a_client_can_send_is_decided() {
 }
 
 /// The rate limit service's overall code for one descriptor, written as Envoy writes it.
-async fn envoy_asks(url: &str, entries: &[(&str, &[u8])]) -> u8 {
+pub(super) async fn envoy_asks(url: &str, entries: &[(&str, &[u8])]) -> u8 {
     let field = |number: u8, bytes: &[u8]| {
         let mut encoded = vec![number << 3 | 2];
         prost::encode_length_delimiter(bytes.len(), &mut encoded).unwrap();
