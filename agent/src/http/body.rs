@@ -56,7 +56,9 @@ impl HttpPermit {
             if let Some(pause) = asked.and_then(retry_after) {
                 permit.pause(pause, Some(status), now);
             }
-            tracker.error = (status >= 400 && permit.wants_hint()).then(|| (status, Vec::new()));
+            // Any other error may only echo what its client sent. A 429 needs `on_429`.
+            let may_hint = Outcome::is_error_status(status) || status == 429;
+            tracker.error = (may_hint && permit.wants_hint()).then(|| (status, Vec::new()));
         }
         response.map(|body| GuardBody { service: Some(body), own: Bytes::new(), tracker })
     }

@@ -199,6 +199,14 @@ impl BreakerLimiter {
     }
 }
 
+impl Outcome {
+    /// Whether a status blames the service. 501 and 505 do not, since any client can get them with
+    /// a method or a version of HTTP that the service lacks.
+    pub fn is_error_status(status: u16) -> bool {
+        status >= 500 && !matches!(status, 501 | 505)
+    }
+}
+
 impl ObservedCall {
     /// `None` means that the caller left first. That is no error, but it is slow if it had already
     /// waited too long: a hung service may never answer anyone.
@@ -209,7 +217,7 @@ impl ObservedCall {
         let limit = &self.limiter.limit;
         let slow = limit.slow_ms.is_some_and(|ms| took > Nanos::millis(ms));
         let is_error = |status: u16| match &limit.error_statuses[..] {
-            [] => status >= 500,
+            [] => Outcome::is_error_status(status),
             listed => listed.contains(&status.into()),
         };
         if outcome.is_some() || slow {

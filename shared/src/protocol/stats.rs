@@ -66,7 +66,7 @@ pub struct Counts {
 #[serde(default)]
 pub struct Answers {
     pub calls: u64,
-    /// Those that failed, or got a 5xx.
+    /// Those that failed, or got a 5xx other than 501 and 505.
     pub errors: u64,
     /// The sum of their times, from going ahead to the start of the answer, in microseconds.
     pub micros: u64,

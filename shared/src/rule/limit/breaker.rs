@@ -17,9 +17,9 @@ fields! {
             .threshold()
             .example("Off")
             .topic("a count of errors"),
-        /// The statuses that are errors, if not 500 to 599.
+        /// The statuses that are errors, if not every 5xx but 501 and 505.
         error_statuses: Vec<u64> as "Error statuses" = statuses().or_default()
-            .example("500 to 599")
+            .example("5xx but 501, 505")
             .hint("A list, such as 502, 503."),
         /// Opens above this share of slow calls.
         slow_percent: Option<Percent> as "Slow calls above (%)" = percent().optional().threshold()

@@ -26,7 +26,7 @@ fields! {
 
 impl Describe for Hint {
     const LABEL: &str = "Pause on the service's hint";
-    const HINT: &str = "Pauses after a 503 with Retry-After, or an error whose JSON has \
+    const HINT: &str = "Pauses after a 503 with Retry-After, or a 5xx whose JSON has \
                         error_detail.retry_interval_seconds.";
     const WHY_NOT_SHARED: Option<&str> = None;
 

@@ -84,6 +84,8 @@ async fn a_hint_is_read_from_an_error_s_json_or_retry_after() {
         ("status=503&retry-after=90".to_owned(), true),
         ("status=503&retry-after=Fri,+31+Dec+2100+23:59:59+GMT".to_owned(), true),
         (format!("status=200&{hint}"), false),
+        (format!("status=400&{hint}"), false),
+        (format!("status=501&{hint}"), false),
         (format!("status=429&retry-after=90&{hint}"), false),
         (format!("status=500&{hint}{}", "+".repeat(20_000)), false),
         ("status=500&retry-after=90".to_owned(), false),
@@ -94,6 +96,24 @@ async fn a_hint_is_read_from_an_error_s_json_or_retry_after() {
         sidecar.status(&format!("/answer?{query}")).await;
         assert_eq!(sidecar.status("/").await == 429, pauses, "{query:.80}");
     }
+}
+
+#[tokio::test]
+async fn a_status_that_any_client_can_cause_is_no_error_unless_it_is_listed() {
+    let rule = |more| [web_rule("r", "/**", with(breaker(), more))];
+    let (console, _service, sidecar) = Sidecar::running(&rule(json!({})), &[]).await;
+    for status in [501, 505, 501, 505, 501, 200] {
+        assert_eq!(sidecar.status(&format!("/answer?status={status}")).await, status);
+    }
+    let total = |field: &str| {
+        let stats = console.received("stats");
+        stats.iter().filter_map(|it| it["rule_answers"]["r"][field].as_u64()).sum::<u64>()
+    };
+    until("the answers are reported", async || total("calls") >= 6).await;
+    assert_eq!(total("errors"), 0);
+
+    console.push(&rule(json!({"error_statuses": [501]}))).await;
+    assert_eq!([sidecar.status("/answer?status=501").await, sidecar.status("/").await], [501, 429]);
 }
 
 #[tokio::test]
