@@ -1,7 +1,7 @@
 # A service with the agent as its sidecar, for Kubernetes 1.29 or later. First store the token, and
 # a copy of the rules:
 #   kubectl create secret generic shop-agent --from-file=token=./token
-#   tidegate export --app shop > rules.yaml
+#   tidegate rules export --app shop > rules.yaml
 #   kubectl create configmap shop-rules --from-file=rules.yaml
 apiVersion: apps/v1
 kind: Deployment

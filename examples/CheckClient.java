@@ -92,6 +92,9 @@ public final class CheckClient {
             HttpRequest request = HttpRequest.newBuilder(sidecar.resolve(route)).timeout(TIMEOUT)
                     .POST(HttpRequest.BodyPublishers.ofString(Json.write(body))).build();
             HttpResponse<String> response = http.send(request, HttpResponse.BodyHandlers.ofString());
+            if (response.statusCode() == 503 && response.body().contains("\"no_rules\"")) {
+                return Map.of("rule", "--require-rules", "action", Map.of());
+            }
             return response.statusCode() == 200 ? (Map<?, ?>) new Json(response.body()).read() : Map.of();
         } catch (InterruptedException interrupted) {
             Thread.currentThread().interrupt();

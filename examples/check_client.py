@@ -49,8 +49,10 @@ class Tidegate:
             with closing(HTTPConnection(self._address, timeout=self._timeout)) as connection:
                 connection.request("POST", route, json.dumps(body, default=str).encode())
                 response = connection.getresponse()
-                answer = json.load(response) if response.status == 200 else None
-        except (OSError, HTTPException, ValueError):
+                answer = json.load(response) if response.status in (200, 503) else None
+                if answer and response.status == 503 and answer["error"]["code"] == "no_rules":
+                    return {"allowed": False, "rule": "--require-rules", "action": {}}
+        except (OSError, HTTPException, ValueError, LookupError):
             return {}
         return answer if isinstance(answer, dict) else {}
 

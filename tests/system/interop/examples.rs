@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::programs::{Dialogue, curl, in_repository, run};
 use super::servers::{ANY_PORT, Server, Sidecar, hourly};
 use crate::support::shop::Shop;
+use crate::support::{sidecar, wait_for};
 
 async fn start(shop: &Shop, example: &str, machine: &str) -> Server {
     let mut command = Command::new(env!("CARGO_BIN_EXE_test-examples"));
@@ -115,4 +116,22 @@ async fn the_java_example_carries_out_each_action_reports_failures_and_fails_ope
     drop(sidecar);
     let said = run("java", &[&example, &agent, "bob"]).await;
     assert_eq!(said, "Receipt[note=placed for bob, items=2]\n");
+}
+
+#[tokio::test]
+#[ignore = "needs Python and a JDK"]
+async fn the_check_clients_refuse_while_an_agent_lacks_the_rules_that_it_requires() {
+    let mut shop = Shop::start().await;
+    shop.kill();
+    let mut command = sidecar::of_shop(&shop.url, &shop.agent_token, shop.dir(), "new").await;
+    command.args(["--require-rules", "--admin-listen", ANY_PORT]);
+    let sidecar = sidecar::Sidecar::start(&mut command, &shop.dir().join("agent.log")).await;
+    let agent = wait_for("the admin listener", async || {
+        Some(sidecar.log().split_once("admin listening on http://")?.1.split_once('\n')?.0.to_owned())
+    })
+    .await;
+    for (program, example) in [("python3", "check_client.py"), ("java", "CheckClient.java")] {
+        let said = run(program, &[&in_repository(&format!("examples/{example}")), &agent, "ann"]).await;
+        assert!(said.ends_with(": refused by --require-rules\n"), "{said}");
+    }
 }
