@@ -22,7 +22,7 @@ macro_rules! names {
         pub(crate) struct $name {}
     )*};
 }
-names!(Rule, Action, RulesFile, Call, SwitchState);
+names!(Rule, Action, RulesFile, LabelSetting, Call, SwitchState);
 
 /// The schema of a rules file, which stands alone.
 pub(crate) fn of_rules_file() -> Value {

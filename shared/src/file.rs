@@ -2,6 +2,7 @@
 
 mod fault;
 mod json;
+mod labels;
 mod read;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,10 @@ use serde_json::{Value, json};
 
 use self::fault::FaultList;
 pub use self::fault::{Fault, Faults};
+pub use self::labels::{
+    LabelSetting, LabelSettings, Labels, MAX_LABEL_CHARS, MAX_LABEL_SETTINGS, MAX_LABELS,
+    has_labels, spell_labels,
+};
 pub use self::read::FileRule;
 use self::read::VERSION;
 pub use self::tree::MAX_FILE_BYTES;
@@ -55,6 +60,15 @@ impl RulesFile {
             })
         });
         Faults::of(lacking.collect())
+    }
+
+    /// The file as a machine with these labels runs it: its label settings are resolved.
+    pub fn for_machine(mut self, labels: &Labels) -> Self {
+        for entry in &mut self.rules {
+            let settings = entry.label_settings.take().unwrap_or_default();
+            entry.enabled = settings.for_machine(labels).map_or(entry.enabled, |it| it.enabled);
+        }
+        self
     }
 
     /// The file's content in name order, without the rules' defaults.

@@ -9,6 +9,7 @@ mod machines;
 mod plan;
 mod rule_ref;
 mod rules;
+mod settings;
 mod size;
 mod undo;
 
@@ -19,6 +20,7 @@ pub(crate) use self::files::{apply, export, plan};
 pub(crate) use self::machines::{add_agent_token, delete_agent_token, forget_machine};
 pub(crate) use self::plan::{ApplyOptions, Plan, PlanItem, Verb};
 pub(crate) use self::rule_ref::{RuleRef, WrittenRule};
-pub(crate) use self::rules::{delete_rule, set_enabled, submit};
+pub(crate) use self::rules::{delete_rule, submit};
+pub(crate) use self::settings::{clear_settings, set_enabled};
 pub(crate) use self::undo::{roll_back, set_switch};
 pub(crate) use crate::fleet::{Deliveries, Delivery};

@@ -10,4 +10,5 @@ pub(crate) mod http;
 pub(crate) mod listing;
 pub(crate) mod machines;
 pub(crate) mod rules;
-pub(crate) mod threshold;
+pub(crate) mod settings;
+mod threshold;

@@ -88,7 +88,11 @@ impl<'a> Collection<'a> {
         let problems = match Rule::from_json(&unchecked.rule) {
             Ok(rule) => {
                 self.regex_bytes += rule.regex_bytes();
-                self.file.rules.push(FileRule { enabled: unchecked.enabled, rule });
+                self.file.rules.push(FileRule {
+                    enabled: unchecked.enabled,
+                    label_settings: None,
+                    rule,
+                });
                 return true;
             }
             Err(problems) => problems,

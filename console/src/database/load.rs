@@ -13,7 +13,7 @@ use tidegate_shared::rule::{Action, Rule};
 use super::Database;
 use super::connection::time;
 use crate::model::{
-    AgentToken, App, CanaryKey, CanaryRecord, MachineRecord, Revision, StoredRule, Weight,
+    AgentToken, App, CanaryKey, CanaryRecord, MachineRecord, Revision, Settings, StoredRule, Weight,
 };
 
 const RULES: &str = "SELECT rules.*, revisions.content FROM rules \
@@ -135,7 +135,11 @@ async fn rules(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, 
             revision: row.try_get("revision")?,
             rule: content.map(|content| parse(name, content)).transpose()?,
             bytes: content.map_or(0, str::len),
-            enabled: row.try_get("enabled")?,
+            settings: Settings {
+                by_label: parse(name, row.try_get("label_settings")?)?,
+                ..Settings::all(row.try_get("enabled")?)
+            },
+            disables: parse(name, row.try_get("disables")?)?,
             base: row.try_get("base")?,
             ..StoredRule::named(name)
         };
@@ -143,7 +147,7 @@ async fn rules(db: &mut SqliteConnection, app: &str) -> Result<BTreeMap<String, 
     }
     for row in rows(db, SWITCHES, app).await? {
         let (machine, enabled) = (row.try_get("machine")?, row.try_get("enabled")?);
-        owner(&mut rules, &row)?.machines.insert(machine, enabled);
+        owner(&mut rules, &row)?.settings.machines.insert(machine, enabled);
     }
     for row in rows(db, BASES, app).await? {
         owner(&mut rules, &row)?.bases.insert(row.try_get("machine")?, row.try_get("base")?);
@@ -163,6 +167,7 @@ fn machine(row: &SqliteRow) -> Result<MachineRecord> {
     Ok(MachineRecord {
         name: row.try_get("name")?,
         labels: parse("labels", row.try_get("labels")?)?,
+        former_labels: parse("labels", row.try_get("former_labels")?)?,
         version: row.try_get("version")?,
         last_seen: time(row.try_get("last_seen")?)?,
     })

@@ -83,12 +83,20 @@ impl Change<'_> {
         let (Self { before, after, .. }, mut batch) = (self, Batch::default());
         let app = &after.name;
         audit::add(&mut batch, events);
-        for (id, _, stored) in differences(&before.rules, &after.rules, Arc::ptr_eq) {
+        let rules = differences(&before.rules, &after.rules, Arc::ptr_eq);
+        for (id, _, stored) in rules.iter().copied() {
             let delete = "DELETE FROM rules WHERE id IN (SELECT * FROM ROWS)";
             match stored {
                 Some(stored) => self.add_rule(&mut batch, stored),
                 None => batch.add(delete, json!([id])),
             }
+        }
+        // After every rule's own row, since a batch's statements run in the order of first use.
+        let blank = StoredRule::default();
+        for (_, old, new) in rules {
+            let (old, Some(new)) = (old.map_or(&blank, |old| old), new) else { continue };
+            add_settings(&mut batch, old, new);
+            add_canaries(&mut batch, old, new);
         }
         for (name, _, action) in differences(&before.behaviors, &after.behaviors, PartialEq::eq) {
             let delete = "DELETE FROM behaviors WHERE (app, name) IN (SELECT * FROM ROWS)";
@@ -98,13 +106,15 @@ impl Change<'_> {
             batch.add(insert, json!([app, name, json!(**action).to_string()]));
         }
         add_tokens(&mut batch, before, after);
-        for MachineRecord { name, labels, version, last_seen } in machines {
-            let upsert = "INSERT INTO machines (app, name, labels, version, last_seen) \
+        for MachineRecord { name, labels, former_labels, version, last_seen } in machines {
+            let upsert = "INSERT INTO machines \
+                          (app, name, labels, former_labels, version, last_seen) \
                           SELECT * FROM ROWS WHERE true ON CONFLICT (app, name) DO UPDATE SET \
-                          labels = excluded.labels, version = excluded.version, \
-                          last_seen = excluded.last_seen";
-            let labels = json!(labels).to_string();
-            batch.add(upsert, json!([app, name, labels, version, last_seen.as_microsecond()]));
+                          labels = excluded.labels, former_labels = excluded.former_labels, \
+                          version = excluded.version, last_seen = excluded.last_seen";
+            let [labels, former] = [json!(labels), json!(former_labels)].map(|it| it.to_string());
+            let last_seen = last_seen.as_microsecond();
+            batch.add(upsert, json!([app, name, labels, former, version, last_seen]));
         }
         for name in self.forget {
             let delete = "DELETE FROM machines WHERE (app, name) IN (SELECT * FROM ROWS)";
@@ -124,7 +134,7 @@ impl Change<'_> {
         let update = "UPDATE rules SET revision = column4, enabled = column5, base = column6 \
                       FROM ROWS WHERE id = column1";
         let sql = if old.name == new.name { update } else { upsert };
-        batch.add(sql, json!([id, app, new.name, new.revision, new.enabled, new.base]));
+        batch.add(sql, json!([id, app, new.name, new.revision, new.settings.enabled, new.base]));
         if let Some(rule) = new.rule.as_ref().filter(|_| new.revision != old.revision) {
             let insert = "INSERT INTO revisions \
                           (rule_id, app, revision, content, author, created_at, position) \
@@ -133,8 +143,6 @@ impl Change<'_> {
             let (content, now) = (rule.to_json().to_string(), self.now.as_microsecond());
             batch.add(insert, json!([id, app, new.revision, content, self.actor, now]));
         }
-        add_machine_settings(batch, old, new);
-        add_canaries(batch, old, new);
     }
 }
 
@@ -149,8 +157,15 @@ fn add_tokens(batch: &mut Batch, old: &App, new: &App) {
     }
 }
 
-fn add_machine_settings(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
-    for (machine, _, enabled) in differences(&old.machines, &new.machines, PartialEq::eq) {
+fn add_settings(batch: &mut Batch, old: &StoredRule, new: &StoredRule) {
+    if (&old.settings.by_label, &old.disables) != (&new.settings.by_label, &new.disables) {
+        let update = "UPDATE rules SET label_settings = column2, disables = column3 \
+                      FROM ROWS WHERE id = column1";
+        let (by_label, disables) = (json!(new.settings.by_label), json!(new.disables));
+        batch.add(update, json!([new.id, by_label.to_string(), disables.to_string()]));
+    }
+    let (before, after) = (&old.settings.machines, &new.settings.machines);
+    for (machine, _, enabled) in differences(before, after, PartialEq::eq) {
         let delete =
             "DELETE FROM machine_switches WHERE (rule_id, machine) IN (SELECT * FROM ROWS)";
         batch.add(delete, json!([new.id, machine]));

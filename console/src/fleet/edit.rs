@@ -10,10 +10,10 @@ use tokio::sync::OwnedMutexGuard;
 
 use super::delivery::Committed;
 use super::hub::Hub;
-use super::live::CanaryPush;
+use super::live::{CanaryPush, Live};
 use crate::database::WriteLock;
 use crate::model::error::{Error, Result};
-use crate::model::{App, AuditAction, Change, Ending, Event};
+use crate::model::{App, AuditAction, Change, Ending, Event, StoredRule};
 
 /// A copy of an app to edit. No other edit of that app starts until it is committed or dropped.
 pub(crate) struct Edit {
@@ -22,7 +22,7 @@ pub(crate) struct Edit {
     pub now: Timestamp,
     /// A canary to send once the change is published.
     pub canary: Option<CanaryPush>,
-    /// What the audit trail calls a new revision, if it is more than an edit.
+    /// What the audit trail calls the change, if the two states cannot tell.
     pub action: Option<AuditAction>,
     /// For the audit trail: how much a rules file changes.
     pub summary: Option<Value>,
@@ -66,8 +66,8 @@ impl Edit {
     /// Also drops their own settings, and ends their canaries, which one that returns then drops.
     pub fn forget_machines(&mut self, names: BTreeSet<String>) {
         for stored in self.app.rules.values_mut() {
-            if stored.machines.keys().any(|name| names.contains(name)) {
-                Arc::make_mut(stored).machines.retain(|name, _| !names.contains(name));
+            if stored.settings.machines.keys().any(|name| names.contains(name)) {
+                Arc::make_mut(stored).settings.machines.retain(|name, _| !names.contains(name));
             }
             let trying = stored.open_canaries().map(|(key, _)| &key.machine);
             let gone: BTreeSet<_> = trying.filter(|name| names.contains(*name)).cloned().collect();
@@ -85,8 +85,26 @@ impl Edit {
         tokio::task::spawn_blocking(move || runtime.block_on(self.store_and_publish())).await?
     }
 
+    /// Read off the two states, so that no operation can omit it.
+    fn note_disables(&mut self) {
+        let labels_of = |name: &str| {
+            let labels = |live: &Live| Some(live.machines.get(name)?.record.labels.clone());
+            self.hub.read(labels).unwrap_or_default()
+        };
+        for (id, stored) in &mut self.app.rules {
+            if let Some(old) = self.before.rules.get(id)
+                && !Arc::ptr_eq(old, stored)
+                && old.settings != stored.settings
+            {
+                let StoredRule { settings, disables, .. } = Arc::make_mut(stored);
+                disables.note([&old.settings, settings], self.now, labels_of);
+            }
+        }
+    }
+
     /// The app stays locked to the end, so agents get changes in the order of their commits.
-    async fn store_and_publish(self) -> Result<Committed> {
+    async fn store_and_publish(mut self) -> Result<Committed> {
+        self.note_disables();
         let Self { app, actor, now, canary, forget, action, summary, before, hub, exists, job } =
             self;
         let _locks = (exists, job);

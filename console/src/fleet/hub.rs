@@ -191,7 +191,8 @@ impl Hub {
         if self.0.closing.is_cancelled() {
             return Err("the app was removed, or the console is stopping");
         }
-        let record = MachineRecord { name, labels, version, last_seen: Timestamp::now() };
+        let (former_labels, last_seen) = (Vec::new(), Timestamp::now());
+        let record = MachineRecord { name, labels, former_labels, version, last_seen };
         let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
         let connection = Arc::new(Connection { machine, has_work: Notify::new(), closing });
         self.0.live.lock().join(record, Process::new(process, token_id, connection.clone()))?;
@@ -208,7 +209,7 @@ impl Hub {
     pub(super) fn take_work(
         &self,
         connection: &Arc<Connection>,
-    ) -> (Option<Arc<Publication>>, Vec<Canary>) {
+    ) -> (Option<(Arc<Publication>, Arc<MachineRecord>)>, Vec<Canary>) {
         self.0.live.lock().take_work(connection)
     }
 

@@ -160,8 +160,8 @@ impl Live {
     /// Adds a connection, in place of any older one of the same process.
     pub(super) fn join(
         &mut self,
-        record: MachineRecord,
-        process: Process,
+        mut record: MachineRecord,
+        mut process: Process,
     ) -> Result<(), &'static str> {
         if !self.app.tokens.contains_key(&process.token_id) {
             return Err("the token was deleted");
@@ -170,6 +170,8 @@ impl Live {
         if known.is_none() && self.machines.len() >= MAX_MACHINES {
             return Err("the app has 10,000 machines already; forget some");
         }
+        known.inspect(|earlier| record.succeed(earlier));
+        process.record = Arc::new(record.clone());
         // A known one costs no write, so a fleet that reconnects all at once spares the disk.
         if known.is_none_or(|it| (&it.labels, &it.version) != (&record.labels, &record.version)) {
             self.unsaved.insert(record.name.clone());
@@ -197,13 +199,13 @@ impl Live {
     pub(super) fn take_work(
         &mut self,
         connection: &Arc<Connection>,
-    ) -> (Option<Arc<Publication>>, Vec<Canary>) {
+    ) -> (Option<(Arc<Publication>, Arc<MachineRecord>)>, Vec<Canary>) {
         let latest = self.publication.clone();
         let machine = self.machines.get_mut(&connection.machine);
         let process = machine.and_then(|machine| machine.process(connection));
         let Some(process) = process else { return (None, Vec::new()) };
         let canaries = std::mem::take(&mut process.unsent).into_values().collect();
-        (process.needs(&latest.snapshot).then_some(latest), canaries)
+        (process.needs(&latest.snapshot).then(|| (latest, process.record.clone())), canaries)
     }
 
     /// Says whether the report tells anything new about canaries.

@@ -38,6 +38,8 @@ pub(crate) struct Process {
     pub id: String,
     /// The agent token that it connected with.
     pub token_id: String,
+    /// Its machine as it joined. Processes that share a name each go by their own labels.
+    pub record: Arc<MachineRecord>,
     pub report: Option<Report>,
     /// The snapshot that it reports, if this console sent it.
     pub applied: Option<Arc<Snapshot>>,
@@ -107,7 +109,7 @@ impl Machine {
 
     /// Whether it is online, and all its processes hold the rule as it is stored.
     pub fn holds(&self, stored: &StoredRule) -> bool {
-        self.is_online() && self.processes.iter().all(|it| it.holds(&self.record.name, stored))
+        self.is_online() && self.processes.iter().all(|it| it.holds(stored))
     }
 
     pub(super) fn process(&mut self, connection: &Arc<Connection>) -> Option<&mut Process> {
@@ -157,14 +159,14 @@ impl Process {
         self.report.as_ref()?.rejected.get(id)
     }
 
-    /// Whether it reports the rule as it is stored for `machine`.
-    pub fn holds(&self, machine: &str, stored: &StoredRule) -> bool {
+    /// Whether it reports the rule as it is stored for its machine.
+    pub fn holds(&self, stored: &StoredRule) -> bool {
         let held = self.applied.as_ref().and_then(|applied| applied.app.rules.get(&stored.id));
         self.rejection(&stored.id).is_none()
             && held.is_some_and(|held| {
                 held.revision == stored.revision
-                    && held.enabled_on(machine) == stored.enabled_on(machine)
-                    && held.base_on(machine) == stored.base_on(machine)
+                    && held.enabled_on(&self.record) == stored.enabled_on(&self.record)
+                    && held.base_on(&self.record.name) == stored.base_on(&self.record.name)
             })
     }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use tidegate_shared::file::{MAX_LABEL_CHARS, MAX_LABELS};
 use tidegate_shared::protocol::{self, BreakerReport, EndedCanary, Hello, Rejection};
 use tidegate_shared::rule::{Rule, check_name};
 
@@ -10,8 +11,6 @@ use super::contents::{CanaryContent, Contents};
 use crate::model::{App, CanaryLimits};
 
 pub(super) const MAX_HELLO_BYTES: usize = 64 << 10;
-const MAX_LABELS: usize = 64;
-const MAX_LABEL_CHARS: usize = 256;
 const MAX_ID_BYTES: usize = 128;
 const MAX_TEXT_BYTES: usize = 1_000;
 const MAX_ENDED: usize = 256;

@@ -9,7 +9,7 @@ use tokio::task::{JoinError, spawn_blocking};
 
 use super::wire::frame;
 use crate::model::secret::random_id;
-use crate::model::{App, StoredRule};
+use crate::model::{App, MachineRecord, StoredRule};
 
 /// So many rules are encoded sooner than a fleet could be put to sleep and woken again.
 const ENCODED_IN_PLACE: usize = 100;
@@ -33,7 +33,7 @@ struct Encoded {
     body: Bytes,
     /// What completes the body for a machine with no setting of its own.
     usual_part: Bytes,
-    /// The rules that some machine has its own setting for.
+    /// The rules that are not the same for all machines.
     particular: Vec<Arc<StoredRule>>,
 }
 
@@ -44,7 +44,7 @@ impl Publication {
     }
 
     /// The shared frame, and the one that completes it for `machine`.
-    pub async fn frames(&self, machine: &str) -> Result<impl Buf + use<>, JoinError> {
+    pub async fn frames(&self, machine: &MachineRecord) -> Result<impl Buf + use<>, JoinError> {
         let encode = async || match self.snapshot.clone() {
             small if small.app.rules.len() <= ENCODED_IN_PLACE => Ok(small.encode()),
             large => spawn_blocking(move || large.encode()).await,
@@ -52,11 +52,14 @@ impl Publication {
         let Encoded { body, usual_part, particular } = self.encoded.get_or_try_init(encode).await?;
         let mut part = protocol::Snapshot::default();
         for stored in particular {
-            let id = || stored.id.clone();
-            part.enabled.extend(stored.machines.get(machine).map(|&on| (id(), on)));
-            part.bases.extend(stored.bases.get(machine).map(|base| (id(), base.clone())));
+            let (id, settings) = (|| stored.id.clone(), &stored.settings);
+            let by_label = || settings.by_label.for_machine(&machine.labels).map(|it| it.enabled);
+            let enabled = settings.machines.get(&machine.name).copied().or_else(by_label);
+            part.enabled.extend(enabled.map(|on| (id(), on)));
+            part.bases.extend(stored.bases.get(&machine.name).map(|base| (id(), base.clone())));
+            part.disabled_at.extend(stored.disables.on(machine).map(|at| (id(), at)));
         }
-        let is_usual = part.enabled.is_empty() && part.bases.is_empty();
+        let is_usual = part == protocol::Snapshot::default();
         let own_part = if is_usual { usual_part.clone() } else { self.snapshot.complete(part) };
         Ok(body.clone().chain(own_part))
     }
@@ -64,7 +67,9 @@ impl Publication {
 
 impl Snapshot {
     fn encode(&self) -> Encoded {
-        let is_particular = |it: &&Arc<StoredRule>| !it.machines.is_empty() || !it.bases.is_empty();
+        let is_particular = |it: &&Arc<StoredRule>| {
+            !(it.settings.are_uniform() && it.disables.are_uniform() && it.bases.is_empty())
+        };
         Encoded {
             body: frame(&self.body()),
             usual_part: self.complete(protocol::Snapshot::default()),
@@ -82,7 +87,8 @@ impl Snapshot {
             id: stored.id.clone(),
             revision: stored.revision.clone(),
             base: stored.base.clone(),
-            enabled: stored.enabled,
+            enabled: stored.settings.enabled,
+            disabled_at: stored.disables.everywhere,
             rule: serde_json::json!(stored.rule),
         });
         let behaviors = self.app.behaviors.iter();

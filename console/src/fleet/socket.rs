@@ -137,8 +137,8 @@ async fn write(
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
     loop {
         let (publication, canaries) = hub.take_work(connection);
-        if let Some(publication) = publication {
-            let frames = publication.frames(&connection.machine).await;
+        if let Some((publication, machine)) = publication {
+            let frames = publication.frames(&machine).await;
             writer.send(frames.or(Err("the console could not build a snapshot"))?).await?;
         }
         for canary in canaries {

@@ -37,6 +37,8 @@ pub(crate) struct App {
 pub(crate) struct Marks {
     pub rules: BTreeMap<String, String>,
     pub behaviors: BTreeMap<String, String>,
+    /// By rule name. They are apart from the rule, since a file may leave them out.
+    pub label_settings: BTreeMap<String, String>,
 }
 
 /// A token that opens an app's push channel.
@@ -46,15 +48,6 @@ pub(crate) struct AgentToken {
     pub digest: String,
     pub author: String,
     pub created_at: Timestamp,
-}
-
-/// What is remembered of a machine while it is away.
-#[derive(Clone)]
-pub(crate) struct MachineRecord {
-    pub name: String,
-    pub labels: BTreeMap<String, String>,
-    pub version: String,
-    pub last_seen: Timestamp,
 }
 
 /// A budget, with what names its pool.
@@ -92,8 +85,8 @@ impl App {
     pub fn pushes_the_same_as(&self, other: &Self) -> bool {
         let same = |(a, b): (&Arc<StoredRule>, &Arc<StoredRule>)| {
             Arc::ptr_eq(a, b)
-                || (&a.id, &a.revision, &a.base, &a.bases, a.enabled, &a.machines)
-                    == (&b.id, &b.revision, &b.base, &b.bases, b.enabled, &b.machines)
+                || (&a.id, &a.revision, &a.base, &a.bases, &a.settings)
+                    == (&b.id, &b.revision, &b.base, &b.bases, &b.settings)
         };
         self.behaviors == other.behaviors
             && self.switch == other.switch

@@ -13,7 +13,7 @@ pub(crate) struct Change<'a> {
     pub after: &'a App,
     pub actor: &'a str,
     pub now: Timestamp,
-    /// What to call a new revision, if it is more than an edit.
+    /// What to call the change, if the two states cannot tell.
     pub action: Option<AuditAction>,
     /// Machines to forget.
     pub forget: &'a BTreeSet<String>,
@@ -73,20 +73,37 @@ impl Change<'_> {
     }
 
     fn of_switches(&self, old: &StoredRule, new: &StoredRule) -> Option<Event> {
-        let [before, mut after] =
-            [old, new].map(|it| json!({"enabled": it.enabled, "machines": it.machines}));
+        let (name, old, new) = (&new.name, &old.settings, &new.settings);
         // A forgotten machine's settings are in its own event.
-        if before == after || !self.forget.is_empty() {
+        if old == new || !self.forget.is_empty() {
             return None;
         }
-        let set: BTreeMap<_, _> =
-            new.machines.iter().filter(|(name, on)| old.machines.get(*name) != Some(on)).collect();
-        if !set.is_empty() {
-            after["only"] = json!(Vec::from_iter(set.keys()));
+        let (mut after, mut enabled) = (json!(new), new.enabled);
+        let is_cleared = self.action == Some(AuditAction::RuleClear);
+        let mut own = differences(&old.machines, &new.machines, PartialEq::eq);
+        own.retain(|(_, _, set)| set.is_some() || is_cleared);
+        let cleared = old.by_label.iter().filter(|it| new.by_label.of_labels(&it.labels).is_none());
+        let by_label = match (is_cleared, &Vec::from_iter(cleared)[..]) {
+            _ if self.summary.is_some() || old.by_label == new.by_label => None,
+            (true, [only]) => Some(*only),
+            (true, _) => None,
+            (false, _) => new.by_label.last(),
+        };
+        if let (Some(setting), []) = (by_label, &own[..]) {
+            (after["labels"], enabled) = (json!(setting.labels), setting.enabled);
+        } else if let [(_, _, set), ..] = own[..]
+            && old.by_label == new.by_label
+        {
+            after["only"] = own.iter().map(|(machine, ..)| machine.as_str()).collect();
+            enabled = set == Some(&true);
         }
-        let enabled = set.values().next().map_or(new.enabled, |on| **on);
-        let action = if enabled { AuditAction::RuleEnable } else { AuditAction::RuleDisable };
-        Some(self.event(action, &new.name).between(Some(before), Some(after)))
+        let action = match enabled {
+            _ if is_cleared => AuditAction::RuleClear,
+            _ if self.summary.is_some() && old.enabled == new.enabled => AuditAction::RuleUpdate,
+            true => AuditAction::RuleEnable,
+            false => AuditAction::RuleDisable,
+        };
+        Some(self.event(action, name).between(Some(json!(old)), Some(after)))
     }
 
     /// One event for all the machines on which the same thing happened to one push.
@@ -123,7 +140,7 @@ impl Change<'_> {
     fn of_forgetting(&self) -> Vec<Event> {
         let mut settings = BTreeMap::<_, BTreeMap<_, _>>::new();
         for stored in self.before.rules.values().filter(|_| !self.forget.is_empty()) {
-            for (machine, enabled) in &stored.machines {
+            for (machine, enabled) in &stored.settings.machines {
                 settings.entry(machine).or_default().insert(&stored.name, enabled);
             }
         }
@@ -140,8 +157,9 @@ impl Change<'_> {
 }
 
 fn whole(stored: &StoredRule) -> Value {
-    let StoredRule { revision, enabled, machines, rule, .. } = stored;
-    json!({"revision": revision, "enabled": enabled, "machines": machines, "rule": rule})
+    let mut whole = json!(stored.settings);
+    (whole["revision"], whole["rule"]) = (json!(stored.revision), json!(stored.rule));
+    whole
 }
 
 /// The keys that were removed, and then those that were added or changed, each with its old and

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tidegate_shared::file::{Labels, spell_labels};
 use utoipa::openapi::{Object, RefOr, Schema, Type};
 
 /// One change. It never holds a secret, nor a canary's content.
@@ -70,6 +71,7 @@ audit_actions! {
     RuleRestore "rule.restore" "restored the rule",
     RuleEnable "rule.enable" "enabled the rule",
     RuleDisable "rule.disable" "disabled the rule",
+    RuleClear "rule.clear" "cleared settings of the rule",
     RuleDelete "rule.delete" "deleted the rule",
     CanaryStart "canary.start" "pushed a canary of",
     CanaryWithdraw "canary.withdraw" "withdrew a canary of",
@@ -119,6 +121,9 @@ impl Event {
     /// What follows the subject, so that a change to one machine never reads as one to all.
     pub fn tail(&self) -> String {
         let after = self.after.as_ref().unwrap_or(&Value::Null);
+        if let Ok(labels) = Labels::deserialize(&after["labels"]) {
+            return format!(" where {}", spell_labels(&labels));
+        }
         match (after["state"].as_str(), after["only"].as_array().map(Vec::as_slice)) {
             (Some(state), _) => format!(" to {state}"),
             (_, Some([Value::String(machine)])) => format!(" on {machine}"),

@@ -7,7 +7,10 @@ use tidegate_shared::file::FileRule;
 use tidegate_shared::rule::Rule;
 
 use super::canary::{CanaryKey, CanaryRecord, Ending};
+use super::disables::Disables;
+use super::machine::MachineRecord;
 use super::secret::random_id;
+use super::settings::Settings;
 
 /// How many of a rule's latest pushes keep their records after they end.
 const REMEMBERED_PUSHES: usize = 10;
@@ -22,10 +25,9 @@ pub(crate) struct StoredRule {
     pub rule: Option<Rule>,
     /// The size of `rule` as JSON.
     pub bytes: usize,
-    /// The setting of machines that have none of their own.
-    pub enabled: bool,
-    /// Machines' own settings.
-    pub machines: BTreeMap<String, bool>,
+    pub settings: Settings,
+    /// Each commit brings this up to date with `settings`.
+    pub disables: Disables,
     /// A canary runs only while its machine's base stays the one that it was made against.
     pub base: String,
     /// Machines' own bases. Only a new `base` may clear one: falling back to the old `base` would
@@ -51,7 +53,9 @@ impl StoredRule {
 
     /// The rule as a rules file has it, unless it is only a canary.
     pub fn entry(&self) -> Option<FileRule> {
-        Some(FileRule { enabled: self.enabled, rule: self.rule.clone()? })
+        let Settings { enabled, by_label, .. } = &self.settings;
+        let label_settings = (!by_label.is_empty()).then(|| by_label.clone());
+        Some(FileRule { enabled: *enabled, label_settings, rule: self.rule.clone()? })
     }
 
     /// Makes `rule` the new revision, which ends every canary.
@@ -63,12 +67,12 @@ impl StoredRule {
         self.end_canaries(now, why);
     }
 
-    pub fn enabled_on(&self, machine: &str) -> bool {
-        self.machines.get(machine).copied().unwrap_or(self.enabled)
+    pub fn enabled_on(&self, machine: &MachineRecord) -> bool {
+        self.settings.enabled_on(&machine.name, &machine.labels)
     }
 
     pub fn enabled_anywhere(&self) -> bool {
-        self.enabled || self.machines.values().any(|&enabled| enabled)
+        self.settings.any_says(true)
     }
 
     /// Whether it is enabled anywhere, and not past its time.
@@ -79,12 +83,6 @@ impl StoredRule {
 
     pub fn base_on(&self, machine: &str) -> &str {
         self.bases.get(machine).unwrap_or(&self.base)
-    }
-
-    /// Sets the switch for all machines, which clears their own settings.
-    pub fn switch_all(&mut self, enabled: bool) {
-        self.enabled = enabled;
-        self.machines.clear();
     }
 
     /// The canaries that have not ended, as far as the console knows.

@@ -1,6 +1,7 @@
 //! A rules file, a rule, its targets and their conditions.
 
 use serde_json::{Value, json};
+use tidegate_shared::file::{MAX_LABEL_CHARS, MAX_LABEL_SETTINGS, MAX_LABELS};
 use tidegate_shared::rule::CallType;
 
 use super::limits;
@@ -14,6 +15,7 @@ pub fn definitions() -> Value {
     let rules = ["WebRule", "MethodRule"];
     json!({
         "RulesFile": rules_file(),
+        "LabelSetting": label_setting(),
         "Rule": one_of("Which calls to limit, how far, and what the rest get.", &rules),
         "WebRule": rule(CallType::Web, "A rule about web pages or HTTP routes."),
         "MethodRule": rule(CallType::Method, "A rule about interface methods."),
@@ -28,7 +30,14 @@ fn rules_file() -> Value {
     let entry = object(
         "A rule, and whether it is enabled.",
         json!({"rule": named("Rule")}),
-        json!({"enabled": flag("Whether machines run it, unless they have a setting of their own.")}),
+        json!({
+            "enabled": flag("Whether machines run it, unless their own or a label setting differs."),
+            "label_settings": list(
+                "A later one beats an earlier. If this is left out, the app's stay as they are.",
+                0..=MAX_LABEL_SETTINGS as u64,
+                named("LabelSetting"),
+            ),
+        }),
     );
     let required = json!({
         "version": whole("The version of this format.", 1..=1),
@@ -44,6 +53,21 @@ fn rules_file() -> Value {
         "$schema": {"description": "Where an editor finds this schema."},
     });
     object("An app's rules and behaviours.", required, optional)
+}
+
+fn label_setting() -> Value {
+    let required = json!({
+        "labels": {
+            "description": "A machine must have them all.",
+            "type": "object",
+            "minProperties": 1,
+            "maxProperties": MAX_LABELS,
+            "propertyNames": text("A label's key.", 1..=MAX_LABEL_CHARS as u64),
+            "additionalProperties": text("A label's value.", 0..=MAX_LABEL_CHARS as u64),
+        },
+        "enabled": {"description": "Whether those machines run the rule.", "type": "boolean"},
+    });
+    object("Enables or disables a rule by machines' labels.", required, json!({}))
 }
 
 fn rule(call_type: CallType, about: &str) -> Value {

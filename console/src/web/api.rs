@@ -56,6 +56,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .routes(routes!(rules::get_rule, rules::submit_rule, rules::delete_rule))
         .routes(routes!(rules::enable_rule))
         .routes(routes!(rules::disable_rule))
+        .routes(routes!(rules::clear_settings))
         .routes(routes!(canaries::list_canaries, canaries::push_canary, canaries::withdraw_canary))
         .routes(routes!(canaries::promote_canary))
         .routes(routes!(canaries::list_app_canaries))

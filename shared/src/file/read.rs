@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::fault::FaultList;
+use super::labels::LabelSettings;
 use super::tree::push_name;
 use crate::rule::read::{Node, Object, document};
 use crate::rule::{
@@ -20,6 +21,9 @@ pub(super) const VERSION: u64 = 1;
 pub struct FileRule {
     /// False if the file leaves it out.
     pub enabled: bool,
+    /// None if the file leaves them out, and then an apply leaves the app's alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label_settings: Option<LabelSettings>,
     pub rule: Rule,
 }
 
@@ -62,7 +66,7 @@ fn top(object: &Object) {
 }
 
 /// Checks the fields of an object that is around rules.
-fn envelope(json: &Value, path: &str, notes: &mut FaultList, check: fn(&Object)) {
+fn envelope(json: &Value, path: &str, notes: &mut FaultList, check: impl FnOnce(&Object)) {
     let fields = |object: &Object| {
         check(object);
         Some(())
@@ -101,8 +105,10 @@ fn rules(
         return read;
     }
     for (index, entry) in entries.iter().enumerate() {
+        let mut label_settings = None;
         envelope(entry, &format!("rules[{index}]"), notes, |object| {
             object.optional("enabled", |node| node.flag());
+            label_settings = object.optional("label_settings", LabelSettings::read);
             object.required("rule", |_| Some(()));
         });
         let (json, path) = (&entry["rule"], format!("rules[{index}].rule"));
@@ -130,7 +136,7 @@ fn rules(
         {
             notes.add_all(&path, "rule", &problems);
         }
-        read.push(FileRule { enabled: entry["enabled"] == true, rule });
+        read.push(FileRule { enabled: entry["enabled"] == true, label_settings, rule });
     }
     read
 }

@@ -56,7 +56,11 @@ fn holding(text: &str, value: &Value) -> RulesFile {
     let action = json!({"kind": "value", "value": {text: [text, value]}});
     RulesFile {
         behaviors: [(name.to_owned(), Action::from_json(&action).unwrap())].into(),
-        rules: vec![FileRule { enabled: true, rule: Rule::from_json(&rule).unwrap() }],
+        rules: vec![FileRule {
+            enabled: true,
+            label_settings: None,
+            rule: Rule::from_json(&rule).unwrap(),
+        }],
     }
 }
 

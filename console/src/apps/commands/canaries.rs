@@ -9,7 +9,8 @@ use crate::fleet::{CanaryPush, Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
 use crate::model::{
-    AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, StoredRule, Weight,
+    AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, MachineRecord, Settings,
+    StoredRule, Weight,
 };
 
 /// Has the chosen machines run `rule` in place of the stored one. Nothing is queued for one
@@ -63,7 +64,7 @@ pub(crate) async fn withdraw(
 }
 
 /// Submits a canary's content as agents report it, and enables the rule if it was disabled.
-/// The canary's machines go on running it, whatever their own setting was.
+/// The canary's machines go on running it, whatever their own setting or a label's was.
 /// `token` is needed only when the rule's canaries differ.
 pub(crate) async fn promote(
     hub: &Hub,
@@ -93,9 +94,16 @@ pub(crate) async fn promote(
     edit.submit(RuleRef::Existing { id, revision }, rule, why)?;
     edit.action = Some(AuditAction::RulePromote);
     let stored = edit.app.rule_mut(id)?;
-    stored.machines.retain(|name, enabled| *enabled || !trying.contains(name));
-    if !stored.enabled {
-        stored.switch_all(true);
+    let settings = &mut stored.settings;
+    if !settings.enabled {
+        *settings = Settings::all(true);
+    }
+    for MachineRecord { name, labels, .. } in trying {
+        if !settings.enabled_for(&labels) {
+            settings.machines.insert(name, true);
+        } else if !settings.enabled_on(&name, &labels) {
+            settings.machines.remove(&name);
+        }
     }
     edit.commit_rule(id, None, true).await
 }
@@ -118,7 +126,7 @@ fn machines_trying(
     live: &Live,
     stored: &StoredRule,
     by_token: &BTreeMap<String, Rule>,
-) -> BTreeSet<String> {
+) -> Vec<MachineRecord> {
     let away = stored.open_canaries().filter(|(key, _)| by_token.contains_key(&key.token));
     let away = BTreeSet::from_iter(away.map(|(key, _)| &key.machine));
     let trying = live.machines.iter().filter(|(name, machine)| {
@@ -126,5 +134,5 @@ fn machines_trying(
         current.any(|it| by_token.contains_key(&it.token))
             || (!machine.is_online() && away.contains(name))
     });
-    trying.map(|(name, _)| name.clone()).collect()
+    trying.map(|(_, machine)| machine.record.clone()).collect()
 }

@@ -1,6 +1,8 @@
 //! Choosing machines.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
+
+use tidegate_shared::file::{Labels, has_labels, spell_labels};
 
 use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
@@ -10,10 +12,18 @@ pub(crate) enum Choice {
     /// Machines that the console knows, online or not.
     Names(Vec<String>),
     /// The online machines that have all these labels, or a share of them, rounded up.
-    Selector { labels: BTreeMap<String, String>, percent: Option<f64> },
+    Selector { labels: Labels, percent: Option<f64> },
 }
 
 impl Choice {
+    /// Its labels, if it has no percentage. Enabling and disabling store those as they are.
+    pub fn labels_alone(&self) -> Option<&Labels> {
+        match self {
+            Self::Selector { labels, percent: None } if !labels.is_empty() => Some(labels),
+            _ => None,
+        }
+    }
+
     /// The machines that it means now.
     pub fn resolve(&self, hub: &Hub) -> Result<BTreeSet<String>> {
         hub.read(|live| self.among(live))
@@ -39,12 +49,9 @@ impl Choice {
                 }
                 let online = machines.values().filter(|machine| machine.is_online());
                 let mut matching = Vec::from_iter(online.map(|machine| &machine.record));
-                for (key, value) in labels {
-                    matching.retain(|record| record.labels.get(key) == Some(value));
-                }
+                matching.retain(|record| has_labels(&record.labels, labels));
                 if matching.is_empty() {
-                    let wanted = labels.iter().map(|(key, value)| format!("{key}={value}"));
-                    return refuse(&match Vec::from_iter(wanted).join(" and ") {
+                    return refuse(&match spell_labels(labels) {
                         any if any.is_empty() => "matches no machine, since none is online".into(),
                         all => format!("matches no machine: none that is online has {all}"),
                     });

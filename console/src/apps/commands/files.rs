@@ -11,8 +11,9 @@ use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
 use tokio::sync::Mutex;
 
 use super::plan::{ApplyOptions, Plan, PlanItem, Verb, fingerprint};
+use super::settings::canaries_switched_off;
 use super::{Deliveries, size};
-use crate::fleet::{Hub, Live};
+use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::{App, Ending, Marks, StoredRule};
 
@@ -107,15 +108,14 @@ fn rehearse(
     prune: bool,
     now: Timestamp,
 ) -> Result<Plan> {
-    let canaries = hub.read(Live::canary_contents);
-    let plan = Plan::new(app, &canaries, file, prune)?;
+    let plan = Plan::new(app, hub, file, prune)?;
     let held = app.rules.values().map(|stored| (stored.name.clone(), stored.id.clone()));
     let ids: BTreeMap<String, String> = held.collect();
     for step in plan.rules.iter().filter(|step| step.verb.changes()) {
         let old = ids.get(&step.name).and_then(|id| app.rules.remove(id));
         let Some(entry) = &step.after else { continue };
         let mut stored = old.map_or_else(|| StoredRule::named(&step.name), Arc::unwrap_or_clone);
-        update(&mut stored, entry, now);
+        update(&mut stored, entry, hub, now);
         app.rules.insert(stored.id.clone(), Arc::new(stored));
     }
     for step in plan.behaviors.iter().filter(|step| step.verb.changes()) {
@@ -124,9 +124,18 @@ fn rehearse(
             None => app.behaviors.remove(&step.name),
         };
     }
+    // Of what the app holds, since equal content may differ in the order of its fields.
+    let entries = app.rules.values().filter_map(|stored| Some((&stored.name, stored.entry()?)));
+    let entries = entries.map(|(name, it)| (name, FileRule { label_settings: None, ..it }));
     app.applied = Arc::new(Marks {
-        rules: marks(&app.applied.rules, &plan.rules, prune),
-        behaviors: marks(&app.applied.behaviors, &plan.behaviors, prune),
+        rules: marks(&app.applied.rules, &plan.rules, prune, entries.collect()),
+        behaviors: marks(
+            &app.applied.behaviors,
+            &plan.behaviors,
+            prune,
+            app.behaviors.iter().collect(),
+        ),
+        label_settings: label_marks(&app.applied.label_settings, &plan.rules),
     });
     if app.rules.len() > MAX_RULES {
         let why = "would take the app past 10,000; delete or prune some";
@@ -140,31 +149,49 @@ fn rehearse(
 }
 
 /// Machines' own settings stay, unlike when a rule is switched by hand.
-fn update(stored: &mut StoredRule, entry: &FileRule, now: Timestamp) {
+fn update(stored: &mut StoredRule, entry: &FileRule, hub: &Hub, now: Timestamp) {
     if stored.rule.as_ref() != Some(&entry.rule) {
         stored.revise(entry.rule.clone(), now, |_| Ending::Submitted);
-    } else if !entry.enabled {
+    } else if stored.settings.enabled && !entry.enabled {
         stored.end_canaries(now, |_| Ending::Disabled);
     }
-    stored.enabled = entry.enabled;
+    let old = stored.settings.clone();
+    stored.settings.enabled = entry.enabled;
+    if let Some(by_label) = entry.label_settings.clone() {
+        stored.settings.by_label = by_label;
+        let off = hub.read(|live| canaries_switched_off(live, stored, [&old, &stored.settings]));
+        stored.end_canaries_on(Some(&off), now, Ending::Disabled);
+    }
 }
 
 /// The marks after an apply. A file that agrees with an edit by hand takes that edit over. The
 /// mark of something deleted by hand lasts until a file that prunes lacks it too.
-fn marks<T: PartialEq + Serialize>(
+fn marks<T>(
     old: &BTreeMap<String, String>,
     steps: &[PlanItem<T>],
     prune: bool,
+    held: BTreeMap<&String, impl Serialize>,
 ) -> BTreeMap<String, String> {
     let mut marks = if prune { BTreeMap::new() } else { old.clone() };
     for step in steps {
         let mark = match step.verb {
             Verb::Keep => old.get(&step.name).cloned(),
-            // Equal content may differ in the order of its fields, and the app's is what stays.
-            Verb::Same => step.before.as_ref().map(fingerprint),
-            _ => step.after.as_ref().map(fingerprint),
+            _ => held.get(&step.name).map(fingerprint),
         };
         marks.extend(mark.map(|mark| (step.name.clone(), mark)));
     }
     marks
+}
+
+/// A file that leaves a rule's label settings out leaves their mark as it was.
+fn label_marks(
+    old: &BTreeMap<String, String>,
+    steps: &[PlanItem<FileRule>],
+) -> BTreeMap<String, String> {
+    let marks = steps.iter().filter(|step| step.verb != Verb::Remove).filter_map(|step| {
+        let given = step.after.as_ref().and_then(|entry| entry.label_settings.as_ref());
+        let kept = || old.get(&step.name).filter(|_| step.verb != Verb::Add).cloned();
+        Some((step.name.clone(), given.map(fingerprint).or_else(kept)?))
+    });
+    marks.collect()
 }

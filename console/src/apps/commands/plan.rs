@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use tidegate_shared::file::{FileRule, RulesFile};
+use tidegate_shared::file::{FileRule, LabelSettings, RulesFile};
 use tidegate_shared::rule::{Action, Problem, Problems, Rule};
 
+use super::settings::canaries_switched_off;
+use crate::fleet::{Hub, Live, Machine};
 use crate::model::error::{Error, Result};
 use crate::model::secret::digest;
-use crate::model::{App, StoredRule};
+use crate::model::{App, Settings, StoredRule};
 
 /// How to apply a file.
 #[derive(Default)]
@@ -45,6 +47,10 @@ pub(crate) struct PlanItem<T> {
     /// The machines that run a canary of the rule.
     pub canaries: Vec<String>,
     pub ends_canaries: bool,
+    /// Those of `canaries` where it ends, if that is only because of a label setting.
+    pub ends_canaries_on: Vec<String>,
+    /// Label settings that the file does not speak of. They stay for as long as the rule does.
+    pub label_settings: LabelSettings,
     /// Machines' own settings, which stay for as long as the rule does.
     pub machines: BTreeMap<String, bool>,
 }
@@ -67,9 +73,9 @@ impl Verb {
 }
 
 impl Plan {
-    /// `canaries` is the content of the app's canaries.
-    pub(super) fn new(app: &App, canaries: &[Rule], file: &RulesFile, prune: bool) -> Result<Self> {
-        let rules = rule_steps(app, file, prune);
+    pub(super) fn new(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Result<Self> {
+        let canaries = hub.read(Live::canary_contents);
+        let rules = rule_steps(app, hub, file, prune);
         // The rules and canaries that there will be, all of which need their behaviours.
         let ended: BTreeSet<_> =
             rules.iter().filter(|step| step.ends_canaries).map(|step| &step.name).collect();
@@ -126,9 +132,21 @@ impl<T: PartialEq + Serialize> PlanItem<T> {
         };
         let by_hand =
             verb.changes() && before.as_ref().map(fingerprint).as_ref() != marks.get(name);
-        let (canaries, ends_canaries, machines) = Default::default();
+        let (canaries, ends_canaries, ends_canaries_on) = Default::default();
+        let (label_settings, machines) = Default::default();
         let name = name.to_owned();
-        Self { name, verb, before, after, by_hand, canaries, ends_canaries, machines }
+        Self {
+            name,
+            verb,
+            before,
+            after,
+            by_hand,
+            canaries,
+            ends_canaries,
+            ends_canaries_on,
+            label_settings,
+            machines,
+        }
     }
 
     /// What the app holds after the step.
@@ -137,7 +155,7 @@ impl<T: PartialEq + Serialize> PlanItem<T> {
     }
 }
 
-fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<PlanItem<FileRule>> {
+fn rule_steps(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Vec<PlanItem<FileRule>> {
     let mut sides = BTreeMap::<&str, (Option<&StoredRule>, Option<&FileRule>)>::new();
     for stored in app.rules.values() {
         sides.entry(&stored.name).or_default().0 = Some(stored);
@@ -146,23 +164,56 @@ fn rule_steps(app: &App, file: &RulesFile, prune: bool) -> Vec<PlanItem<FileRule
         sides.entry(&entry.rule.name).or_default().1 = Some(entry);
     }
     let steps = sides.into_iter().map(|(name, (stored, wanted))| {
-        let before = stored.and_then(StoredRule::entry);
-        let mut step = PlanItem::new(name, [before, wanted.cloned()], prune, &app.applied.rules);
+        let sides = [stored.and_then(StoredRule::entry), wanted.cloned()];
+        let unlabelled = sides.map(|it| it.map(|entry| FileRule { label_settings: None, ..entry }));
+        let mut step = PlanItem::new(name, unlabelled, prune, &app.applied.rules);
+        step.after = wanted.cloned();
         let Some(stored) = stored else { return step };
         let canaries = BTreeSet::from_iter(stored.open_canaries().map(|(key, _)| &key.machine));
         let only_enables =
             wanted.is_some_and(|it| it.enabled && stored.rule.as_ref() == Some(&it.rule));
         step.ends_canaries = !canaries.is_empty() && step.verb.changes() && !only_enables;
         step.canaries = canaries.into_iter().cloned().collect();
-        step.machines = stored.machines.clone();
-        // Only a hand sets these, and they would go with the rule.
-        step.by_hand |= step.verb == Verb::Remove && !stored.machines.is_empty();
+        step.machines = stored.settings.machines.clone();
+        // Only a hand sets these, and they would go with the rule. A dead machine's do not matter.
+        let is_online = |name| hub.read(|it| it.machines.get(name).is_some_and(Machine::is_online));
+        step.by_hand |= step.verb == Verb::Remove && stored.settings.machines.keys().any(is_online);
+        plan_label_settings(&mut step, stored, app.applied.label_settings.get(name), hub);
         step
     });
     // A canary of a new rule leaves its name behind when it ends.
     steps
         .filter(|it| it.before.is_some() || it.after.is_some() || !it.canaries.is_empty())
         .collect()
+}
+
+/// `mark` is the fingerprint of the settings that a file last gave the rule.
+fn plan_label_settings(
+    step: &mut PlanItem<FileRule>,
+    stored: &StoredRule,
+    mark: Option<&String>,
+    hub: &Hub,
+) {
+    let held = &stored.settings.by_label;
+    let is_edited = || mark.map_or(!held.is_empty(), |mark| *mark != fingerprint(held));
+    let Some(FileRule { enabled, label_settings: Some(wanted), .. }) = &step.after else {
+        step.label_settings = held.clone();
+        // Removing a rule does not undo a disable.
+        step.by_hand |= step.verb == Verb::Remove && held.any_says(true) && is_edited();
+        return;
+    };
+    if let Some(before) = &mut step.before {
+        before.label_settings = Some(held.clone());
+    }
+    if wanted != held {
+        step.by_hand |= is_edited();
+        step.verb = if step.verb == Verb::Same { Verb::Change } else { step.verb };
+        let new =
+            Settings { enabled: *enabled, by_label: wanted.clone(), ..stored.settings.clone() };
+        let off = hub.read(|live| canaries_switched_off(live, stored, [&stored.settings, &new]));
+        let ended = step.canaries.iter().filter(|name| !step.ends_canaries && off.contains(*name));
+        step.ends_canaries_on = ended.cloned().collect();
+    }
 }
 
 fn behavior_steps(

@@ -18,6 +18,8 @@ pub(crate) struct WrittenRule {
     pub delivery: Deliveries,
     /// The token of the canary, if one was pushed.
     pub canary: Option<String>,
+    /// Of a label setting: the machines with its labels whose own setting says the opposite.
+    pub overruled: Vec<String>,
 }
 
 /// Which rule a submit or a canary push is about.
@@ -88,6 +90,7 @@ impl Edit {
     ) -> Result<WrittenRule> {
         let committed = self.commit().await?;
         let delivery = committed.deliveries(machines, to_run.then_some(id).as_slice()).await;
-        Ok(WrittenRule { stored: committed.app.rule(id)?.clone(), delivery, canary: None })
+        let stored = committed.app.rule(id)?.clone();
+        Ok(WrittenRule { stored, delivery, canary: None, overruled: Vec::new() })
     }
 }

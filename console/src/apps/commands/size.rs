@@ -40,5 +40,6 @@ fn weigh(stored: &StoredRule) -> Weight {
     let latest: BTreeMap<_, _> =
         open.iter().map(|(key, it)| (&key.machine, (&key.token, it.weight.regexes))).collect();
     let canaries: usize = BTreeMap::from_iter(latest.into_values()).values().sum();
+    let json = json + stored.settings.by_label.bytes();
     Weight { json, regexes: canaries + stored.rule.as_ref().map_or(0, |rule| rule.regex_bytes()) }
 }

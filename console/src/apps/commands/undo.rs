@@ -7,7 +7,7 @@ use crate::apps::queries;
 use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::model::{AuditAction, Ending, StoredRule};
+use crate::model::{AuditAction, Disables, Ending, StoredRule};
 
 /// Submits the content of the revision `to` as a new one. `revision` is the current one, as the
 /// user saw it. A deleted rule has none, and returns disabled under its old id.
@@ -23,7 +23,10 @@ pub(crate) async fn roll_back(
     let rule = queries::revision(hub, database, id, to).await?.rule;
     let (action, revision) = match revision {
         _ if !edit.app.rules.contains_key(id) => {
-            let stored = StoredRule { id: id.to_owned(), ..StoredRule::named(&rule.name) };
+            // Its record of disables went with it, and a stopped agent may still hold its bans.
+            let disables = Disables::as_of(edit.now);
+            let stored =
+                StoredRule { id: id.to_owned(), disables, ..StoredRule::named(&rule.name) };
             let revision = stored.revision.clone();
             edit.add(stored)?;
             (AuditAction::RuleRestore, revision)

@@ -7,6 +7,8 @@ use crate::fleet::Hub;
 use crate::model::error::Result;
 
 pub(crate) const FORGET_AFTER: Duration = Duration::from_secs(3_600);
+/// A day by default, so that a host keeps its settings through a repair.
+const LONGER_WITH_A_SETTING: u32 = 24;
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 
 pub(super) async fn run(hub: Hub, after: Duration) {
@@ -30,15 +32,16 @@ async fn forget_absent(hub: &Hub, after: Duration) -> Result<()> {
     Ok(())
 }
 
-/// The machines that have been offline for `after`, and have no setting of their own.
+/// The machines that have been offline for `after`, or longer if they have a setting of their own.
 fn absent(hub: &Hub, after: Duration) -> BTreeSet<String> {
-    let mut names: BTreeSet<String> = hub.read(|live| {
-        let machines = live.machines.iter();
-        let absent = machines.filter(|(_, it)| it.absence().is_some_and(|time| time >= after));
+    let app = hub.app();
+    let with_settings: BTreeSet<_> =
+        app.rules.values().flat_map(|stored| stored.settings.machines.keys()).collect();
+    hub.read(|live| {
+        let absent = live.machines.iter().filter(|(name, machine)| {
+            let times = if with_settings.contains(name) { LONGER_WITH_A_SETTING } else { 1 };
+            machine.absence().is_some_and(|time| time >= after.saturating_mul(times))
+        });
         absent.map(|(name, _)| name.clone()).collect()
-    });
-    for stored in hub.app().rules.values().filter(|stored| !stored.machines.is_empty()) {
-        names.retain(|name| !stored.machines.contains_key(name));
-    }
-    names
+    })
 }

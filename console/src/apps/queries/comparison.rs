@@ -45,7 +45,8 @@ pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Co
         for (name, machine) in live.machines.iter().filter(|(_, it)| it.is_online()) {
             if machine.canaries(id).next().is_none() && !just_left.contains(name) {
                 let has_expired = machine.processes.iter().any(|it| it.has_expired(id));
-                let runs = stored.rule.is_some() && stored.enabled_on(name) && !has_expired;
+                let runs =
+                    stored.rule.is_some() && stored.enabled_on(&machine.record) && !has_expired;
                 rest.push((name.clone(), runs));
             }
         }

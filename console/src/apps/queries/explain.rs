@@ -124,7 +124,7 @@ impl Candidate {
 fn as_stored(app: &App) -> (Switch, Vec<Candidate>) {
     let candidates = app.rules.values().map(|stored| {
         let has_expired = stored.rule.as_ref().is_some_and(|it| it.has_expired(SystemTime::now()));
-        let varies = stored.machines.values().any(|own| *own != stored.enabled)
+        let varies = stored.settings.any_says(!stored.settings.enabled)
             || stored.open_canaries().next().is_some();
         Candidate {
             idle: match stored.enabled_anywhere() {

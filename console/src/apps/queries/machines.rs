@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use tidegate_shared::file::LabelSetting;
 use tidegate_shared::protocol::cluster::Usage;
 use tidegate_shared::protocol::{BreakerReport, Switch};
 
@@ -47,6 +48,8 @@ pub(crate) struct RuleOnMachine {
     pub enabled: bool,
     /// Whether `enabled` is the machine's own setting, not the rule's.
     pub own_setting: bool,
+    /// The label setting that holds for it, unless its own does.
+    pub label_setting: Option<LabelSetting>,
     /// Whether the machine is online and holds this rule as it is stored.
     pub in_sync: bool,
     /// Why the agent cannot run the stored rule.
@@ -133,8 +136,9 @@ impl RuleOnMachine {
         let (id, name) = (&stored.id, &machine.record.name);
         // Of processes that share a name, show the one that most needs attention.
         let process = (machine.processes.iter())
-            .max_by_key(|process| (process.canary(id).is_some(), !process.holds(name, stored)));
-        let (runs, active) = process.map_or((Runs::Unknown, false), |it| runs(it, name, stored));
+            .max_by_key(|process| (process.canary(id).is_some(), !process.holds(stored)));
+        let (runs, active) = process.map_or((Runs::Unknown, false), |it| runs(it, stored));
+        let record = process.map_or(&machine.record, |process| &process.record);
         let expired = process.is_some_and(|process| process.has_expired(id));
         let report = process.and_then(|process| process.report.as_ref());
         let rejection = machine.processes.iter().find_map(|process| process.rejection(id));
@@ -146,8 +150,9 @@ impl RuleOnMachine {
             switch: (process.and_then(|it| it.applied.as_ref()))
                 .map_or(live.app.switch, |applied| applied.app.switch),
             expired,
-            enabled: stored.enabled_on(name),
-            own_setting: stored.machines.contains_key(name),
+            enabled: stored.enabled_on(record),
+            own_setting: stored.settings.machines.contains_key(name),
+            label_setting: stored.settings.by_label.for_machine(&record.labels).cloned(),
             in_sync: machine.holds(stored),
             error: rejection.map(|rejection| rejection.error.clone()),
             notices: report.and_then(|it| it.notices.get(id)).cloned().unwrap_or_default(),
@@ -165,7 +170,7 @@ impl RuleOnMachine {
 }
 
 /// The version that a process holds, and whether it enforces it.
-fn runs(process: &Process, machine: &str, stored: &StoredRule) -> (Runs, bool) {
+fn runs(process: &Process, stored: &StoredRule) -> (Runs, bool) {
     if let Some(canary) = process.canary(&stored.id) {
         return (Runs::Canary { token: canary.token.clone() }, true);
     }
@@ -179,5 +184,5 @@ fn runs(process: &Process, machine: &str, stored: &StoredRule) -> (Runs, bool) {
         None if held.revision == stored.revision => Runs::Stored,
         None => Runs::Older { revision: held.revision.clone() },
     };
-    (runs, held.enabled_on(machine))
+    (runs, held.enabled_on(&process.record))
 }

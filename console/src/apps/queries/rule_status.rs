@@ -28,11 +28,11 @@ impl RuleStatus {
     pub(super) fn of(live: &Live, stored: &StoredRule) -> Self {
         let expires = stored.rule.as_ref().is_some_and(|rule| rule.expires_at.is_some());
         let (mut status, id, sequence) = (Self::default(), &stored.id, live.sequence());
-        for (name, machine) in live.machines.iter().filter(|(_, machine)| machine.is_online()) {
+        for machine in live.machines.values().filter(|machine| machine.is_online()) {
             // Most machines hold the latest snapshot, which spares looking into it.
             if !machine.is_in_sync(sequence) && !machine.holds(stored) {
                 status.out_of_sync += 1;
-            } else if expires && stored.enabled_on(name) {
+            } else if expires && stored.enabled_on(&machine.record) {
                 let on_stored = || machine.processes.iter().filter(|it| it.canary(id).is_none());
                 status.expired += usize::from(on_stored().any(|it| it.has_expired(id)));
                 status.enforcing += usize::from(on_stored().any(|it| !it.has_expired(id)));

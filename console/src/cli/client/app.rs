@@ -7,6 +7,7 @@ use clap::builder::NonEmptyStringValueParser;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
+use tidegate_shared::file::LabelSettings;
 use tidegate_shared::rule::Rule;
 
 use super::http::{Client, ClientError, Remote};
@@ -41,6 +42,8 @@ pub(crate) struct Stored {
     pub revision: String,
     pub enabled: bool,
     pub machines: BTreeMap<String, bool>,
+    #[serde(default)]
+    pub label_settings: LabelSettings,
     /// As JSON, so that a rule from a newer console can still be listed and disabled.
     pub rule: Option<Value>,
 }

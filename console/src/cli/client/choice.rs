@@ -4,7 +4,8 @@
 //! on its host must not narrow a command that is meant for all.
 
 use clap::Args;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
+use tidegate_shared::file::Labels;
 
 use crate::cli::output::Result;
 
@@ -13,7 +14,7 @@ pub(super) struct Choice {
     /// This machine. Repeatable
     #[arg(long, value_name = "NAME", conflicts_with_all = ["label", "percent"], help_heading = "Machines")]
     machine: Vec<String>,
-    /// The online machines with this label. Repeatable: they must have all
+    /// The machines with this label. Repeatable: they must have all
     #[arg(long, value_name = "KEY=VALUE", value_parser = label, help_heading = "Machines")]
     label: Vec<(String, String)>,
     /// This share of the online machines, or of those with the labels, rounded up
@@ -27,19 +28,28 @@ impl Choice {
         if !self.machine.is_empty() {
             return Ok(Some(json!(self.machine)));
         }
-        let mut labels = Map::new();
-        for (key, value) in &self.label {
-            if labels.insert(key.clone(), json!(value)).is_some_and(|earlier| earlier != *value) {
-                let why = format!("--label gives {key} two values, and no machine has both");
-                return Err(why.into());
-            }
-        }
+        let labels = labels(&self.label)?;
         let is_given = !labels.is_empty() || self.percent.is_some();
         Ok(is_given.then(|| json!({"labels": labels, "percent": self.percent})))
     }
+
+    /// Its labels, if it has no percentage.
+    pub fn labels_alone(&self) -> Result<Option<Labels>> {
+        Ok(Some(labels(&self.label)?).filter(|it| !it.is_empty() && self.percent.is_none()))
+    }
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
+pub(super) fn labels(given: &[(String, String)]) -> Result<Labels> {
+    let mut labels = Labels::new();
+    for (key, value) in given {
+        if labels.insert(key.clone(), value.clone()).is_some_and(|earlier| earlier != *value) {
+            return Err(format!("--label gives {key} two values, and no machine has both").into());
+        }
+    }
+    Ok(labels)
+}
+
+pub(super) fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("must be KEY=VALUE, as in zone=east")?;
     Ok((key.trim().to_owned(), value.trim().to_owned()))
 }

@@ -96,15 +96,24 @@ impl CanarySummary {
     }
 }
 
-fn state(stored: &Stored, name: fn(&[String]) -> String) -> String {
+pub(super) fn state(stored: &Stored, name: fn(&[String]) -> String) -> String {
     if stored.rule.is_none() {
         return "not stored".to_owned();
     }
     let mut state = if stored.enabled { "enabled" } else { "disabled" }.to_owned();
-    let differing = stored.machines.iter().filter(|(_, enabled)| **enabled != stored.enabled);
-    let differing = Vec::from_iter(differing.map(|(machine, _)| machine.clone()));
+    let own = |setting: bool| {
+        let own = stored.machines.iter().filter(|(_, enabled)| **enabled == setting);
+        Vec::from_iter(own.map(|(machine, _)| machine.clone()))
+    };
+    let (differing, agreeing) = (own(!stored.enabled), own(stored.enabled));
     if !differing.is_empty() {
         state += &format!(" except on {}", name(&differing));
+    }
+    state.extend(stored.label_settings.iter().map(|setting| format!("; {setting}")));
+    // These differ from nothing but a label setting.
+    if !agreeing.is_empty() && stored.label_settings.any_says(!stored.enabled) {
+        let word = if stored.enabled { "enabled" } else { "disabled" };
+        state += &format!("; {word} on {}", name(&agreeing));
     }
     match stored.parsed() {
         Some(rule) if rule.has_expired(SystemTime::now()) => state + ", expired",
@@ -113,7 +122,7 @@ fn state(stored: &Stored, name: fn(&[String]) -> String) -> String {
     }
 }
 
-fn all(machines: &[String]) -> String {
+pub(super) fn all(machines: &[String]) -> String {
     machines.join(", ")
 }
 

@@ -6,9 +6,9 @@ use serde_json::json;
 
 use super::app::{OnApp, OneRule, Stored};
 use super::canary::Canary;
-use super::choice::Choice;
+use super::settings::{Clear, Toggle};
 use super::{answers, files, listing};
-use crate::cli::output::{Exit, Result, plain, print_json, read, warn};
+use crate::cli::output::{Exit, Result, plain, print_json, read};
 
 #[derive(Subcommand)]
 pub(crate) enum Rules {
@@ -16,10 +16,12 @@ pub(crate) enum Rules {
     List(OnApp),
     /// Show one rule, with its canaries and why earlier ones ended
     Show(OneRule),
-    /// Enable a rule on all machines, or on chosen ones
+    /// Enable a rule on all machines or chosen ones. --label alone also holds for later machines
     Enable(Toggle),
     /// Disable a rule on all machines, or on chosen ones, and end its canaries there
     Disable(Toggle),
+    /// Clear a rule's label settings and machines' own settings: all, or the chosen ones
+    Clear(Clear),
     /// Have chosen machines try another threshold, or a rule from a file
     Canary(Canary),
     /// End a rule's canaries
@@ -36,14 +38,6 @@ pub(crate) enum Rules {
     Apply(files::Apply),
     /// Print the JSON Schema of a rules file, for editors
     Schema,
-}
-
-#[derive(Args)]
-pub(crate) struct Toggle {
-    #[command(flatten)]
-    choice: Choice,
-    #[command(flatten)]
-    one: OneRule,
 }
 
 #[derive(Args)]
@@ -71,6 +65,7 @@ impl Rules {
             Self::Show(one) => listing::show(one).await,
             Self::Enable(toggle) => toggle.run(true).await,
             Self::Disable(toggle) => toggle.run(false).await,
+            Self::Clear(clear) => clear.run().await,
             Self::Canary(canary) => canary.run().await,
             Self::Withdraw(withdraw) => withdraw.run().await,
             Self::Promote(promote) => promote.run().await,
@@ -80,29 +75,6 @@ impl Rules {
             Self::Apply(apply) => apply.run().await,
             Self::Schema => print_json(&crate::schema::of_rules_file()).map(|()| Exit::Done),
         }
-    }
-}
-
-impl Toggle {
-    async fn run(self, enable: bool) -> Result<Exit> {
-        let (body, reach) = match self.choice.to_json()? {
-            Some(machines) => (json!({"machines": machines}), "these machines"),
-            None => (json!({}), "all machines"),
-        };
-        let (client, stored) = self.one.find().await?;
-        let OnApp { app, output, .. } = &self.one.on;
-        let (verb, done) = if enable { ("enable", "Enabled") } else { ("disable", "Disabled") };
-        let path = app.path(&["rules", &stored.id, verb]);
-        let answer = client.send(Method::POST, &path, &body).await?;
-        let exit =
-            answers::show(output, &plain(&format!("{done} {} on {reach}.", stored.name)), &answer)?;
-        if enable {
-            if stored.parsed().is_some_and(|rule| rule.has_expired(std::time::SystemTime::now())) {
-                warn("warning: the rule is past its expires_at, so it refuses nothing");
-            }
-            app.mention_switch(&client).await;
-        }
-        Ok(exit)
     }
 }
 

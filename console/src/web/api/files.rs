@@ -8,7 +8,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tidegate_shared::file::{Faults, Format, RulesFile};
+use tidegate_shared::file::{Faults, Format, LabelSettings, RulesFile};
 use tidegate_shared::rule::CallType;
 use utoipa::{IntoParams, ToSchema};
 
@@ -149,7 +149,7 @@ struct FilePlan {
     token: String,
     /// How many rules and behaviours are the same in both.
     same: usize,
-    /// Those that are the same are listed only if they have canaries or machines' own settings.
+    /// Those that are the same are listed only if they have canaries, or settings that stay.
     rules: Vec<FileStep>,
     behaviors: Vec<FileStep>,
 }
@@ -161,7 +161,7 @@ struct FileStep {
     verb: Verb,
     /// The file's version in words or, if it has none, the app's.
     sentence: String,
-    /// As the app has it: `{"enabled", "rule"}`, or an action.
+    /// As the app has it: an entry of a file's `rules`, or an action.
     #[schema(value_type = Option<Object>, required)]
     before: Value,
     /// As the file has it.
@@ -172,6 +172,11 @@ struct FileStep {
     /// The machines that run a canary of the rule.
     canaries: Vec<String>,
     ends_canaries: bool,
+    /// Those of `canaries` where it ends, if that is only because of a label setting.
+    ends_canaries_on: Vec<String>,
+    /// Label settings that the file does not speak of. They stay for as long as the rule does.
+    #[schema(value_type = Vec<crate::schema::LabelSetting>)]
+    label_settings: LabelSettings,
     /// Machines' own settings, which stay for as long as the rule does.
     machines: BTreeMap<String, bool>,
 }
@@ -190,14 +195,23 @@ impl From<Plan> for FilePlan {
 
 fn steps<T: Serialize>(all: Vec<PlanItem<T>>, in_words: fn(&T) -> String) -> Vec<FileStep> {
     let is_news = |step: &PlanItem<T>| {
-        step.verb != Verb::Same || !step.canaries.is_empty() || !step.machines.is_empty()
+        step.verb != Verb::Same
+            || !step.canaries.is_empty()
+            || !step.machines.is_empty()
+            || !step.label_settings.is_empty()
     };
-    let shown = all.into_iter().filter(is_news).map(|step| {
-        let PlanItem { name, verb, before, after, by_hand, canaries, ends_canaries, machines } =
-            step;
-        let sentence = after.as_ref().or(before.as_ref()).map(in_words).unwrap_or_default();
-        let (before, after) = (json!(before), json!(after));
-        FileStep { name, verb, sentence, before, after, by_hand, canaries, ends_canaries, machines }
+    let shown = all.into_iter().filter(is_news).map(|step| FileStep {
+        sentence: step.after.as_ref().or(step.before.as_ref()).map(in_words).unwrap_or_default(),
+        name: step.name,
+        verb: step.verb,
+        before: json!(step.before),
+        after: json!(step.after),
+        by_hand: step.by_hand,
+        canaries: step.canaries,
+        ends_canaries: step.ends_canaries,
+        ends_canaries_on: step.ends_canaries_on,
+        label_settings: step.label_settings,
+        machines: step.machines,
     });
     shown.collect()
 }

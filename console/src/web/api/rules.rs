@@ -113,7 +113,8 @@ pub async fn delete_rule(request: ApiRequest, _: Body<Nothing>) -> Result<Json<W
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Switch {
-    /// Without it, the switch is for all machines, and clears their own settings.
+    /// Labels alone are stored as a label setting, which also holds for machines that come later.
+    /// Without it, the switch is for all machines, and clears their own and the label settings.
     #[serde(default, deserialize_with = "present")]
     #[schema(value_type = Machines, required = false)]
     machines: Option<Value>,
@@ -134,6 +135,28 @@ pub async fn disable_rule(
     Body(switch): Body<Switch>,
 ) -> Result<Json<Written>> {
     set_enabled(request, switch, false).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Clearing {
+    /// Names, for those machines' own settings, or exactly the labels of a label setting. Without
+    /// it, all settings of both kinds.
+    #[serde(default, deserialize_with = "present")]
+    #[schema(value_type = Machines, required = false)]
+    machines: Option<Value>,
+}
+
+/// Clear a rule's label settings, or machines' own settings
+#[utoipa::path(post, path = "/apps/{app}/rules/{id}/clear",
+    request_body = Clearing, responses((status = OK, body = Written)))]
+pub async fn clear_settings(
+    request: ApiRequest,
+    Body(it): Body<Clearing>,
+) -> Result<Json<Written>> {
+    let choice = it.machines.map(Machines::choice).transpose()?;
+    let (hub, actor) = (request.hub()?, request.actor());
+    Ok(Json(commands::clear_settings(&hub, actor, &request.id, choice.as_ref()).await?.into()))
 }
 
 async fn set_enabled(request: ApiRequest, switch: Switch, to: bool) -> Result<Json<Written>> {

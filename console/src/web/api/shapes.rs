@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tidegate_shared::file::LabelSettings;
 use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
 
@@ -18,10 +19,13 @@ pub(super) struct Stored {
     id: String,
     name: String,
     revision: String,
-    /// The setting of machines that have none of their own.
+    /// The setting of machines that have none of their own, and match no label setting.
     enabled: bool,
     /// Machines' own settings.
     machines: BTreeMap<String, bool>,
+    /// Oldest first. A later one beats an earlier, and a machine's own setting beats them all.
+    #[schema(value_type = Vec<crate::schema::LabelSetting>)]
+    label_settings: LabelSettings,
     /// Null for a rule that is only a canary.
     #[schema(value_type = Option<crate::schema::Rule>, required)]
     rule: Option<Rule>,
@@ -37,6 +41,10 @@ pub(super) struct Written {
     /// The token of the canary that was pushed.
     #[serde(skip_serializing_if = "Option::is_none")]
     canary: Option<String>,
+    /// The machines that have a new label setting's labels, but keep their own, opposite setting.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    overruled: Vec<String>,
 }
 
 /// What the machines made of a write.
@@ -85,16 +93,17 @@ impl From<&StoredRule> for Stored {
             id: stored.id.clone(),
             name: stored.name.clone(),
             revision: stored.revision.clone(),
-            enabled: stored.enabled,
-            machines: stored.machines.clone(),
+            enabled: stored.settings.enabled,
+            machines: stored.settings.machines.clone(),
+            label_settings: stored.settings.by_label.clone(),
             rule: stored.rule.clone(),
         }
     }
 }
 
 impl From<WrittenRule> for Written {
-    fn from(WrittenRule { stored, delivery, canary }: WrittenRule) -> Self {
-        Self { stored: Stored::from(&*stored), answers: delivery.into(), canary }
+    fn from(WrittenRule { stored, delivery, canary, overruled }: WrittenRule) -> Self {
+        Self { stored: Stored::from(&*stored), answers: delivery.into(), canary, overruled }
     }
 }
 

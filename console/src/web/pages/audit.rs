@@ -3,11 +3,13 @@
 use askama::Template;
 use serde::Deserialize;
 use serde_json::Value;
+use tidegate_shared::file::{LabelSettings, Labels};
 use tidegate_shared::rule::{Action, CallType, Rule};
 
 use super::layout::{Ago, Frame, Page, Pager, Tab, names, render, rule_url};
 use super::rule_form::Difference;
 use super::rules::rollback;
+use super::rules::selector::setting_url;
 use super::session::PageRequest;
 use crate::apps::queries;
 use crate::database::EventFilter;
@@ -15,8 +17,9 @@ use crate::model::{AuditAction, Ending, Event, StoredRule};
 
 const HEADINGS: [&str; 2] = ["Before", "After"];
 /// The fields of an event's two sides that are shown besides a rule.
-const FIELDS: [(&str, &str); 9] = [
+const FIELDS: [(&str, &str); 10] = [
     ("enabled", "Enabled"),
+    ("label_settings", "Label settings"),
     ("machines", "Machines' own settings"),
     ("rules", "Its own settings"),
     ("action", "Answer"),
@@ -73,9 +76,14 @@ impl Row {
         let stored = rule.and_then(|(_, id)| queries::stored_rule(&request.hub().ok()?, id).ok());
         let (detail, difference) = describe(sides);
         let way_back = rule.and_then(|(app, id)| {
+            if let Ok(labels) = Labels::deserialize(&sides[1]["labels"]) {
+                let verb = undoing(&labels, sides, stored.as_deref()?)?;
+                return Some(("Undo…", setting_url(&rule_url(app, id), verb, &labels)));
+            }
             // The version before such a change was off, so going back to it would not undo it.
             let turned_on = sides[0]["enabled"] == false && sides[1]["enabled"] == true;
-            let stands = |it: &StoredRule| it.enabled && sides[1]["revision"] == it.revision;
+            let stands =
+                |it: &StoredRule| it.settings.enabled && sides[1]["revision"] == it.revision;
             if turned_on && stored.as_deref().is_some_and(stands) {
                 return Some(("Undo by disabling…", rule_url(app, id) + "/change?do=disable-all"));
             }
@@ -118,6 +126,10 @@ fn in_words(field: &str, value: Option<&Value>) -> String {
         Some(Value::Array(topics)) if field == "events" => {
             names(topics.iter().flat_map(Value::as_str)).replace('_', " ")
         }
+        Some(settings) if field == "label_settings" => {
+            let settings = LabelSettings::deserialize(settings).unwrap_or_default();
+            Vec::from_iter(settings.iter().map(ToString::to_string)).join("\n")
+        }
         Some(Value::Array(items)) => names(items.iter().flat_map(Value::as_str)),
         Some(action) if field == "action" => match Action::from_json(action) {
             // The sentence leaves out a long body, which may be all that changed.
@@ -131,6 +143,14 @@ fn in_words(field: &str, value: Option<&Value>) -> String {
             format!("{name} {}", if *on == true { "enabled" } else { "disabled" })
         })),
     }
+}
+
+/// What undoes a change to the setting for `labels`, if that change still stands.
+fn undoing(labels: &Labels, sides: [&Value; 2], stored: &StoredRule) -> Option<&'static str> {
+    let [old, new] = sides
+        .map(|side| LabelSettings::deserialize(&side["label_settings"]).ok()?.of_labels(labels));
+    let verb = old.map_or("clear", |enabled| if enabled { "enable" } else { "disable" });
+    (old != new && stored.settings.by_label.of_labels(labels) == new).then_some(verb)
 }
 
 /// The revision that an event's button leads to.

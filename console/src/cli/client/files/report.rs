@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use serde_json::Value;
+use tidegate_shared::file::LabelSettings;
 use tidegate_shared::rule::with_commas;
 
 use crate::apps::commands::Verb;
@@ -28,6 +29,10 @@ struct ReportedStep {
     by_hand: bool,
     canaries: Vec<String>,
     ends_canaries: bool,
+    #[serde(default)]
+    ends_canaries_on: Vec<String>,
+    #[serde(default)]
+    label_settings: LabelSettings,
     machines: BTreeMap<String, bool>,
 }
 
@@ -84,15 +89,26 @@ impl ReportedStep {
             Verb::Keep => notes.push("is not in the file, and stays".into()),
             Verb::Same => {}
         }
-        if self.verb == Verb::Add && self.after["enabled"] == false {
+        let [old, new] = [&self.before, &self.after]
+            .map(|it| LabelSettings::deserialize(&it["label_settings"]).unwrap_or_default());
+        if self.verb == Verb::Add && self.after["enabled"] == false && !new.any_says(true) {
             notes.push("is disabled, since the file does not say `enabled: true`".into());
         }
-        if !self.canaries.is_empty() {
+        if old != new {
+            notes.push(format!("label settings: {} -> {}", in_words(&old), in_words(&new)));
+        }
+        if !self.ends_canaries_on.is_empty() {
+            let machines = listed(self.ends_canaries_on.iter().cloned());
+            notes.push(format!("its canary ends on {machines}, and goes on anywhere else"));
+        } else if !self.canaries.is_empty() {
             let fate = if self.ends_canaries { "ends" } else { "goes on" };
             notes.push(format!("its canary on {} {fate}", listed(self.canaries.iter().cloned())));
         }
+        let fate = if self.verb == Verb::Remove { "go with it" } else { "stay" };
+        if !self.label_settings.is_empty() {
+            notes.push(format!("label settings {fate}: {}", in_words(&self.label_settings)));
+        }
         if !self.machines.is_empty() {
-            let fate = if self.verb == Verb::Remove { "go with it" } else { "stay" };
             let settings = self.machines.iter().map(|(machine, enabled)| {
                 format!("{} on {machine}", if *enabled { "enabled" } else { "disabled" })
             });
@@ -106,10 +122,15 @@ impl ReportedStep {
     }
 }
 
+fn in_words(settings: &LabelSettings) -> String {
+    let words = Vec::from_iter(settings.iter().map(ToString::to_string));
+    if words.is_empty() { "(none)".to_owned() } else { words.join(", ") }
+}
+
 /// Adds a line for each field that differs.
 fn compare(path: &str, old: &Value, new: &Value, lines: &mut Vec<String>) {
     match (old, new) {
-        _ if old == new => {}
+        _ if old == new || path == "label_settings" => {}
         (Value::Object(a), Value::Object(b)) => {
             for name in BTreeSet::from_iter(a.keys().chain(b.keys())) {
                 let path = match path {

@@ -5,12 +5,13 @@ use std::fmt;
 use askama::Template;
 use askama::filters::HtmlSafe;
 use jiff::Timestamp;
+use tidegate_shared::file::spell_labels;
 use tidegate_shared::protocol::{BreakerState, Switch};
 use tidegate_shared::rule::{Mode, Rule, with_commas};
 
 use crate::apps::queries::{LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs};
 use crate::fleet::Activity;
-use crate::model::StoredRule;
+use crate::model::{Settings, StoredRule};
 
 /// A colour with a meaning, gravest first. It displays as its CSS class.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,11 +54,25 @@ impl Badge {
     }
 
     pub fn of_rule(stored: &StoredRule, canaries: &[LiveCanary], status: &RuleStatus) -> Vec<Self> {
-        let differing = stored.machines.values().filter(|own| **own != stored.enabled).count();
+        let Settings { enabled, machines, by_label } = &stored.settings;
+        let differing = machines.values().filter(|own| *own != enabled).count();
         let some = count(differing, "machine");
-        let mut badges = vec![match (stored.enabled, differing) {
+        let mut badges = vec![match (enabled, differing) {
             _ if stored.rule.is_none() => Self::new("not submitted", Tone::Idle),
             _ if stored.rule.as_ref().is_some_and(is_past) => Self::new("expired", Tone::Idle),
+            _ if by_label.any_says(!enabled) => {
+                let labels = match &by_label[..] {
+                    [only] if differing == 0 => Some(spell_labels(&only.labels)),
+                    _ => None,
+                };
+                let word = match (enabled, labels.filter(|it| it.chars().count() <= 24)) {
+                    (true, Some(labels)) => format!("enabled except where {labels}"),
+                    (false, Some(labels)) => format!("enabled where {labels}"),
+                    (true, None) => "enabled, with exceptions by label".to_owned(),
+                    (false, None) => "enabled by label".to_owned(),
+                };
+                Self::new(word, Tone::Good)
+            }
             (true, 0) => Self::new("enabled", Tone::Good),
             (true, _) => Self::new(format!("enabled on all but {some}"), Tone::Good),
             (false, 0) => Self::new("disabled", Tone::Idle),

@@ -6,11 +6,12 @@ use axum::body::Bytes;
 use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
+use tidegate_shared::file::{Labels, has_labels, spell_labels};
 
 use super::overview::sentence;
 use super::selector::Selector;
 use crate::apps::commands::{self, Choice};
-use crate::apps::queries::{self, LiveCanary, RuleView};
+use crate::apps::queries::{self, LiveCanary, MachineView, RuleOnMachine, RuleView};
 use crate::model::error::{Error, Result};
 use crate::web::pages::confirm::Confirm;
 use crate::web::pages::layout::{
@@ -19,10 +20,14 @@ use crate::web::pages::layout::{
 use crate::web::pages::rule_form::{Difference, FormInput};
 use crate::web::pages::session::PageRequest;
 
+const EXPIRED: &str =
+    "This rule has expired, so no machine enforces it, enabled or not, until you edit its expiry.";
+
 #[derive(Clone, Copy, PartialEq)]
 enum RuleVerb {
     Enable,
     Disable,
+    Clear,
     Withdraw,
     Promote,
     Delete,
@@ -31,8 +36,10 @@ enum RuleVerb {
 /// What the query asks for.
 struct RuleChange {
     verb: RuleVerb,
-    /// None for all machines.
+    /// None for all machines, or for a label setting.
     machines: Option<BTreeSet<String>>,
+    /// Those of the label setting to store or clear.
+    labels: Option<Labels>,
     canary: Option<LiveCanary>,
     revision: String,
 }
@@ -42,7 +49,7 @@ pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
     let back = rule_url(&request.app, &request.id);
     let query = parse(query)?;
     let (selector, mut selected) = (Selector::read(&query), None);
-    if query.get("do").ends_with("-selected") {
+    if query.get("do").ends_with("-selected") && labels_of_setting(&query).is_none() {
         let Ok(names) = selector.resolve(&request.hub()?) else {
             // The rule's page says what is wrong, beside what was typed.
             let typed = with_parameter(&format!("{back}?refused=1"), "labels", &selector.labels);
@@ -58,13 +65,13 @@ pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
     };
     let machines: Vec<_> = (view.machines.iter())
         .filter(|(machine, _)| change.machines.as_ref().is_none_or(|it| it.contains(&machine.name)))
+        .filter(|(machine, rule)| change.labels.is_none() || change.reaches(machine, rule))
         .map(|(machine, rule)| (machine.name.clone(), Badge::of_rule_on(machine, rule)))
         .collect();
-    let reach = match &change.machines {
-        None => "all machines".to_owned(),
-        Some(chosen) => count(chosen.len(), "machine"),
+    let (button, question, consequence) = match &change.labels {
+        Some(labels) => change.label_setting_in_words(&view, labels),
+        None => change.in_words(&view),
     };
-    let (button, question, consequence) = change.in_words(&view, &reach);
     let canary = change.canary.as_ref().and_then(|canary| canary.rule.as_ref());
     let promoted = canary.filter(|_| change.verb == RuleVerb::Promote);
     let stored = view.stored.rule.as_ref();
@@ -72,7 +79,7 @@ pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
     render(&Confirm {
         frame: request.frame(Tab::Rules),
         question,
-        consequence: consequence.to_owned(),
+        consequence,
         sentence: Some(said),
         difference: (stored.zip(promoted))
             .map(|(stored, canary)| Difference::between(stored, canary, ["Stored", "Canary"])),
@@ -100,6 +107,17 @@ fn parse(RawQuery(query): RawQuery) -> Result<FormInput, Failure> {
         .ok_or_else(|| Failure::new(StatusCode::BAD_REQUEST, "This address is too long."))
 }
 
+/// The labels of the label setting that a query is about: as typed, or as JSON from a link.
+fn labels_of_setting(query: &FormInput) -> Option<Labels> {
+    match query.get("do") {
+        "enable-selected" | "disable-selected" => Selector::read(query).labels_alone(),
+        "enable-labels" | "disable-labels" | "clear-labels" => {
+            serde_json::from_str(query.get("setting")).ok()
+        }
+        _ => None,
+    }
+}
+
 impl RuleChange {
     /// `selected` holds the machines that the query's selector stands for.
     fn read(
@@ -119,7 +137,16 @@ impl RuleChange {
             let found = view.canaries.iter().find(|canary| canary.token == query.get("canary"));
             found.cloned().ok_or_else(|| refuse("That canary has already ended."))
         };
+        let labels = labels_of_setting(query);
         let (verb, machines, canary) = match query.get("do") {
+            "enable-selected" | "enable-labels" if labels.is_some() => {
+                (RuleVerb::Enable, None, None)
+            }
+            "disable-selected" | "disable-labels" if labels.is_some() => {
+                (RuleVerb::Disable, None, None)
+            }
+            "clear-labels" if labels.is_some() => (RuleVerb::Clear, None, None),
+            "clear-chosen" => (RuleVerb::Clear, Some(chosen()?), None),
             "enable-all" => (RuleVerb::Enable, None, None),
             "enable-chosen" => (RuleVerb::Enable, Some(chosen()?), None),
             "disable-all" => (RuleVerb::Disable, None, None),
@@ -136,58 +163,106 @@ impl RuleChange {
             "delete" => (RuleVerb::Delete, None, None),
             _ => return Err(refuse("That is not something that a rule can do.")),
         };
-        Ok(Self { verb, machines, canary, revision: query.get("revision").to_owned() })
+        Ok(Self { verb, machines, labels, canary, revision: query.get("revision").to_owned() })
+    }
+
+    /// Whether a change to a label setting bears on a machine.
+    fn reaches(&self, machine: &MachineView, rule: &RuleOnMachine) -> bool {
+        !rule.own_setting && self.labels.as_ref().is_some_and(|it| has_labels(&machine.labels, it))
     }
 
     /// The button, the question, and what will follow.
-    fn in_words(&self, view: &RuleView, reach: &str) -> (String, String, &'static str) {
+    fn label_setting_in_words(&self, view: &RuleView, labels: &Labels) -> (String, String, String) {
+        let (verb, consequence) = match self.verb {
+            RuleVerb::Enable if view.stored.rule.as_ref().is_some_and(is_past) => {
+                ("Enable", EXPIRED)
+            }
+            RuleVerb::Enable => (
+                "Enable",
+                "Machines with these labels enforce it, and so will those that come later.",
+            ),
+            RuleVerb::Disable => (
+                "Disable",
+                "Machines with these labels stop enforcing it and drop its canary. Those that \
+                 come later do not enforce it either.",
+            ),
+            _ => (
+                "Clear the setting of",
+                "Machines with these labels go by the rule's other settings. Where that disables \
+                 it, its canary ends.",
+            ),
+        };
+        let mut matching = view.machines.iter().filter(|(it, _)| has_labels(&it.labels, labels));
+        let own = matching.clone().filter(|(_, rule)| rule.own_setting);
+        let remark = match names(own.map(|(machine, _)| &machine.name)) {
+            _ if matching.next().is_none() => " No machine has these labels now.".to_owned(),
+            own if own.is_empty() => own,
+            own => format!(" A machine's own setting comes first, so nothing changes on {own}."),
+        };
+        let question = format!("{verb} “{}” where {}?", view.stored.name, spell_labels(labels));
+        let button = match self.verb {
+            RuleVerb::Clear => "Clear the setting".to_owned(),
+            _ => format!("{verb} by label"),
+        };
+        (button, question, format!("{consequence}{remark}"))
+    }
+
+    /// The same, for any other change.
+    fn in_words(&self, view: &RuleView) -> (String, String, String) {
+        let reach = match &self.machines {
+            None => "all machines".to_owned(),
+            Some(chosen) => count(chosen.len(), "machine"),
+        };
         let (verb, subject, preposition) = match self.verb {
             RuleVerb::Enable => ("Enable", "", "on"),
             RuleVerb::Disable => ("Disable", "", "on"),
+            RuleVerb::Clear => ("Clear", "the own setting of ", "on"),
             RuleVerb::Withdraw => ("Withdraw", "the canary of ", "from"),
             RuleVerb::Promote => ("Promote", "the canary of ", "to"),
             RuleVerb::Delete => ("Delete", "", "from"),
         };
         let consequence = match (self.verb, self.machines.is_some()) {
-            (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => {
-                "This rule has expired, so no machine enforces it, enabled or not, until you edit \
-                 its expiry."
-            }
+            (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => EXPIRED,
             (RuleVerb::Enable, false) => {
                 "Every machine enforces it, and so will those that connect later. This clears \
-                 machines' own settings. Canaries go on running."
+                 label settings and machines' own settings. Canaries go on running."
             }
             (RuleVerb::Enable, true) => "These machines enforce it. The others stay as they are.",
             (RuleVerb::Disable, false) => {
-                "No machine enforces it any more. This clears machines' own settings, and ends \
-                 every canary of the rule."
+                "No machine enforces it any more. This clears label settings and machines' own \
+                 settings, and ends every canary of the rule."
             }
             (RuleVerb::Disable, true) => {
                 "These machines stop enforcing it, and drop its canary if they run one. The \
                  others stay as they are."
             }
+            (RuleVerb::Clear, _) => {
+                "These machines go by the rule's label settings, or else by its setting for all. \
+                 Where that disables it, its canary ends."
+            }
             (RuleVerb::Withdraw, _) => {
                 "These machines go back to the stored rule, if it is enabled there. A canary is \
                  stored nowhere, so its content goes with the last machine that runs it."
             }
-            (RuleVerb::Promote, _) if view.stored.enabled => {
+            (RuleVerb::Promote, _) if view.stored.settings.enabled => {
                 "It becomes the stored rule, and every canary of the rule ends. The canary's \
                  machines go on running it. Any other where the rule is disabled stays so."
             }
             (RuleVerb::Promote, _) => {
-                "It becomes the stored rule, and is enabled on every machine. Every canary of \
-                 the rule ends."
+                "It becomes the stored rule, and is enabled on every machine, which clears its \
+                 label settings. Every canary of the rule ends."
             }
             (RuleVerb::Delete, _) => "The rule leaves every machine, and its canaries end.",
         };
         let question = format!("{verb} {subject}“{}” {preposition} {reach}?", view.stored.name);
-        (format!("{verb} {preposition} {reach}"), question, consequence)
+        (format!("{verb} {preposition} {reach}"), question, consequence.to_owned())
     }
 
     async fn apply(&self, request: &PageRequest) -> Result<Flash> {
         let (hub, actor, id) = (&request.hub()?, request.actor(), &request.id);
         let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
-        let choice = choice.as_ref();
+        let by_label = self.labels.clone().map(|labels| Choice::Selector { labels, percent: None });
+        let choice = choice.as_ref().or(by_label.as_ref());
         let token = self.canary.as_ref().map(|canary| canary.token.as_str());
         let (done, outcome) = match self.verb {
             RuleVerb::Enable => {
@@ -195,6 +270,9 @@ impl RuleChange {
             }
             RuleVerb::Disable => {
                 ("Disabled", commands::set_enabled(hub, actor, id, false, choice).await?)
+            }
+            RuleVerb::Clear => {
+                ("Cleared the setting of", commands::clear_settings(hub, actor, id, choice).await?)
             }
             RuleVerb::Withdraw => {
                 ("Withdrew the canary of", commands::withdraw(hub, actor, id, choice).await?)
@@ -205,7 +283,11 @@ impl RuleChange {
             ),
             RuleVerb::Delete => ("Deleted", commands::delete_rule(hub, actor, id).await?),
         };
-        let place = self.machines.as_ref().map_or(String::new(), |it| format!(" on {}", names(it)));
+        let place = match (&self.machines, &self.labels) {
+            (Some(machines), _) => format!(" on {}", names(machines)),
+            (_, Some(labels)) => format!(" where {}", spell_labels(labels)),
+            _ => String::new(),
+        };
         Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))
     }
 }

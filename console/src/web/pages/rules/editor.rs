@@ -211,7 +211,7 @@ impl EditorPage {
 
     /// The machines where a plain submit leaves the rule disabled.
     fn disabled_on(&self) -> Vec<&str> {
-        let is_enabled = |name: &str| self.existing.iter().any(|view| view.stored.enabled_on(name));
-        self.machines.iter().map(|it| it.name.as_str()).filter(|name| !is_enabled(name)).collect()
+        let machines = self.existing.iter().flat_map(|view| &view.machines);
+        machines.filter(|(_, rule)| !rule.enabled).map(|(it, _)| it.name.as_str()).collect()
     }
 }

@@ -3,10 +3,11 @@
 use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
+use tidegate_shared::file::{LabelSetting, spell_labels};
 use tidegate_shared::rule::{Algorithm, Rate, Rule, duration_in_words, with_commas};
 
 use super::canary_limits;
-use super::selector::{Flaw, Selector, suggestions};
+use super::selector::{Flaw, Selector, setting_url, suggestions};
 use super::traffic::RuleTraffic;
 use crate::apps::queries::{
     self, AppSummary, LiveCanary, MachineView, RuleOnMachine, RuleSummary, RuleView, Runs,
@@ -114,7 +115,16 @@ impl RulePage<'_> {
     }
 
     fn is_enabled_everywhere(&self) -> bool {
-        self.view.stored.enabled && self.view.stored.machines.values().all(|own| *own)
+        !self.view.stored.settings.any_says(false)
+    }
+
+    /// Each label setting, strongest first, with how many online machines go by it.
+    fn label_settings(&self) -> Vec<(&LabelSetting, usize)> {
+        let followed =
+            self.view.machines.iter().filter(|(it, rule)| it.online && !rule.own_setting);
+        let followed = Vec::from_iter(followed.filter_map(|(_, rule)| rule.label_setting.as_ref()));
+        let settings = self.view.stored.settings.by_label.iter().rev();
+        settings.map(|it| (it, followed.iter().filter(|other| **other == it).count())).collect()
     }
 
     /// Which version a machine reports, in words.

@@ -7,11 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use tidegate_shared::file::Labels;
 
 use crate::apps::commands::Choice;
 use crate::apps::queries::MachineView;
 use crate::fleet::Hub;
 use crate::model::error::Error;
+use crate::web::pages::layout::with_parameter;
 use crate::web::pages::rule_form::{FormInput, InputFormat};
 
 const MAX_SUGGESTIONS: usize = 50;
@@ -40,6 +42,11 @@ impl Selector {
 
     pub fn is_blank(&self) -> bool {
         self.labels.trim().is_empty() && self.percent.trim().is_empty()
+    }
+
+    /// Its labels, if they are well formed and it has no percentage.
+    pub fn labels_alone(&self) -> Option<Labels> {
+        labels(&self.labels).ok().filter(|it| !it.is_empty() && self.percent.trim().is_empty())
     }
 
     /// The machines that it means now.
@@ -73,7 +80,7 @@ impl Selector {
     }
 }
 
-fn labels(text: &str) -> Result<BTreeMap<String, String>, String> {
+fn labels(text: &str) -> Result<Labels, String> {
     let (items, mut labels) = (InputFormat::List.read(text)?, BTreeMap::new());
     for item in items.as_array().into_iter().flatten().filter_map(Value::as_str) {
         let (key, value) = (item.split_once('=').filter(|(key, _)| !key.is_empty()))
@@ -83,6 +90,12 @@ fn labels(text: &str) -> Result<BTreeMap<String, String>, String> {
         }
     }
     Ok(labels)
+}
+
+/// The page that asks to `enable`, `disable` or `clear` the rule at `rule_url` for these labels.
+pub fn setting_url(rule_url: &str, verb: &str, labels: &Labels) -> String {
+    let url = format!("{rule_url}/change?do={verb}-labels");
+    with_parameter(&url, "setting", &json!(labels).to_string())
 }
 
 /// The commonest labels of online machines, spelt for the field.

@@ -38,7 +38,7 @@ pub struct Row {
     pub badges: Vec<Badge>,
     pub sentence: String,
     pub difference: Option<Difference>,
-    /// About its canaries, and machines' own settings.
+    /// About its canaries, and the settings that stay.
     pub remarks: Vec<String>,
 }
 
@@ -69,7 +69,11 @@ impl Review {
             changes: plan.count(Verb::Add) + plan.count(Verb::Change) + plan.count(Verb::Remove),
             absent: plan.count(Verb::Keep) + plan.count(Verb::Remove),
             conflicts: plan.conflicts().into_iter().map(str::to_owned).collect(),
-            ended_canaries: plan.rules.iter().filter(|step| step.ends_canaries).count(),
+            ended_canaries: plan
+                .rules
+                .iter()
+                .filter(|step| step.ends_canaries || !step.ends_canaries_on.is_empty())
+                .count(),
             rows: listed.iter().map(|it| Row { difference: it.difference(), ..it.row() }).collect(),
             pager,
         }
@@ -109,7 +113,9 @@ impl Reviewed<'_> {
         match self {
             Self::Rule(step) => changed(step).map(|sides @ [old, new]| {
                 let enabled = sides.map(|it| if it.enabled { "Yes" } else { "No" }.to_owned());
-                Difference::between(&old.rule, &new.rule, HEADINGS).with("Enabled", enabled)
+                Difference::between(&old.rule, &new.rule, HEADINGS)
+                    .with("Enabled", enabled)
+                    .with("Label settings", sides.map(label_settings))
             }),
             Self::Behavior(step) => changed(step).map(|sides| {
                 Difference::none(HEADINGS)
@@ -127,7 +133,9 @@ impl Row {
         badges.extend(step.by_hand.then(|| Badge::new("changed by hand", Tone::Bad)));
         badges.extend(subject.into_iter().flat_map(states));
         let mut remarks = Vec::new();
-        if !step.canaries.is_empty() {
+        if !step.ends_canaries_on.is_empty() {
+            remarks.push(format!("Its canary on {} ends.", names(&step.ends_canaries_on)));
+        } else if !step.canaries.is_empty() {
             let fate = if step.ends_canaries { "ends" } else { "goes on running" };
             remarks.push(format!("Its canary on {} {fate}.", names(&step.canaries)));
         }
@@ -139,6 +147,8 @@ impl Row {
                 remarks.push(format!("It stays {state} on {machines}: {names}."));
             }
         }
+        let kept = step.label_settings.iter().filter(|_| step.verb != Verb::Remove);
+        remarks.extend(kept.map(|setting| format!("It stays {setting}.")));
         let sentence = subject.map(in_words).unwrap_or_default();
         Self { name: step.name.clone(), badges, sentence, difference: None, remarks }
     }
@@ -148,11 +158,18 @@ fn changed<T>(step: &PlanItem<T>) -> Option<[&T; 2]> {
     (step.verb == Verb::Change).then_some([step.before.as_ref()?, step.after.as_ref()?])
 }
 
-fn rule_badges(FileRule { enabled, rule }: &FileRule) -> Vec<Badge> {
+fn label_settings(entry: &FileRule) -> String {
+    let settings = entry.label_settings.as_deref().unwrap_or_default();
+    Vec::from_iter(settings.iter().map(ToString::to_string)).join("\n")
+}
+
+fn rule_badges(FileRule { enabled, label_settings, rule }: &FileRule) -> Vec<Badge> {
     let state = match enabled {
         _ if is_past(rule) => "expired",
         true => "enabled",
         false => "disabled",
     };
-    [Badge::new(state, Tone::Idle)].into_iter().chain(Badge::of_mode(rule)).collect()
+    let by_label = label_settings.as_deref().unwrap_or_default().iter().map(ToString::to_string);
+    let states = [state.to_owned()].into_iter().chain(by_label);
+    states.map(|state| Badge::new(state, Tone::Idle)).chain(Badge::of_mode(rule)).collect()
 }

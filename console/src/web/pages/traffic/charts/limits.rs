@@ -34,8 +34,9 @@ impl Limits {
         is_unchanged: bool,
     ) -> Result<Self> {
         let Some(id) = scope.rule else {
+            let machine = hub.read(|live| Some(live.machines.get(scope.machine?)?.record.clone()));
             let rules = queries::stored_rules(hub).into_iter().filter(|stored| {
-                scope.machine.map_or(stored.enabled_anywhere(), |name| stored.enabled_on(name))
+                machine.as_ref().map_or(stored.enabled_anywhere(), |it| stored.enabled_on(it))
             });
             let rules = rules.filter_map(|stored| stored.rule.clone());
             return Ok(Self {
