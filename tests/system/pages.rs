@@ -4,4 +4,5 @@ mod basics;
 mod choosing;
 mod first_visit;
 pub mod import;
+mod labels;
 mod traffic;

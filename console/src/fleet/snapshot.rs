@@ -83,7 +83,6 @@ impl Snapshot {
 
     fn body(&self) -> ToAgent {
         let rules = self.app.rules.values().map(|stored| Entry {
-            disabled_at: 0,
             id: stored.id.clone(),
             revision: stored.revision.clone(),
             base: stored.base.clone(),

@@ -56,7 +56,7 @@ const ROUTES: &str = "
     operator  POST API/rules  PUT API/rules/{id}  DELETE API/rules/{id}
     operator  POST API/rules/{id}/enable  POST API/rules/{id}/disable  POST API/rules/{id}/rollback
     operator  PUT API/rules/{id}/canary  DELETE API/rules/{id}/canary
-    operator  POST API/rules/{id}/canary/promote
+    operator  POST API/rules/{id}/canary/promote  POST API/rules/{id}/clear
     admin     DELETE API  GET API/agent-tokens  POST API/agent-tokens  DELETE API/agent-tokens/{id}
 ";
 const ROLES: [&str; 3] = ["viewer", "operator", "admin"];

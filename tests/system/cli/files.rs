@@ -2,6 +2,7 @@
 
 mod by_hand;
 mod faults;
+mod labels;
 
 use std::process::Stdio;
 

@@ -47,7 +47,7 @@ async fn a_mistake_changes_nothing_and_says_what_was_meant() {
         ("orders --app shop/rules?", "shop/rules?"),
         ("orders --machine web-9", "no machine of this app"),
         ("orders --machine=", "no machine of this app"),
-        ("orders --label zone=north", "matches no machine"),
+        ("orders --label zone=north --percent 50", "matches no machine"),
         ("orders --label zone=east --label zone=west", "two values"),
         ("orders --label east", "KEY=VALUE"),
         ("orders --percent 0", "above 0"),

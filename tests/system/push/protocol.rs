@@ -280,7 +280,8 @@ async fn a_selector_picks_online_machines_by_label_and_rounds_up() {
     let apply = join_all(agents.iter_mut().map(Scripted::apply));
     let (written, _) = tokio::join!(shop.post(&disable, half), apply);
     assert_eq!(written.ok()["machines"], json!({"c": false, "d": false}));
-    let nowhere = shop.post(&disable, json!({"machines": {"labels": {"zone": "north"}}})).await;
+    let nowhere = json!({"machines": {"labels": {"zone": "north"}, "percent": 50}});
+    let nowhere = shop.post(&disable, nowhere).await;
     assert_eq!(nowhere.error(), (422, "invalid", "machines"));
 }
 

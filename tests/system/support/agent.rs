@@ -30,6 +30,14 @@ impl Agent {
         agent
     }
 
+    /// Joins with the label `zone`.
+    pub async fn join_in(shop: &Shop, machine: &str, zone: &str) -> Self {
+        let builder = Guard::builder().console(&shop.url).app("shop").token(&shop.agent_token);
+        let agent = Self(builder.machine(machine).label("zone", zone).start().unwrap());
+        shop.in_sync(machine).await;
+        agent
+    }
+
     pub async fn join_by_cable(shop: &Shop, machine: &str) -> (Self, Cable) {
         let cable = Cable::to(shop.address().to_owned()).await;
         let agent = Self::start(shop, &cable.url, machine);

@@ -32,6 +32,16 @@ pub fn path(stored: &Value, rest: &str) -> String {
     format!("/apps/shop/rules/{}{rest}", text(&stored["id"]))
 }
 
+/// The body that chooses the machines of a zone.
+pub fn in_zone(zone: &str) -> Value {
+    json!({"machines": {"labels": {"zone": zone}}})
+}
+
+/// A label setting for a zone.
+pub fn zone_setting(zone: &str, enabled: bool) -> Value {
+    json!({"labels": {"zone": zone}, "enabled": enabled})
+}
+
 impl Shop {
     pub async fn start() -> Self {
         Self::on(TestApp::start().await).await

@@ -130,12 +130,18 @@ fn the_schema_refuses_what_the_reader_refuses() {
         limit(json!({"kind": "breaker", "slow_percent": 5})),
         limit(json!({"kind": "hint", "per": {"key": "ip", "overrides": {"10.0.0.1": 1}}})),
     ];
+    let labelled = |settings: Value| json!({"version": 1, "rules": [{"label_settings": settings, "rule": rule(json!({}))}]});
     let files = [
         json!([]),
         json!({"rules": []}),
         json!({"version": 2, "rules": []}),
         json!({"version": 1, "rules": [rule(json!({}))]}),
         json!({"version": 1, "rules": [{"enabled": "yes", "rule": rule(json!({}))}]}),
+        labelled(json!({"zone": "b"})),
+        labelled(json!([{"labels": {"zone": "b"}}])),
+        labelled(json!([{"labels": {}, "enabled": true}])),
+        labelled(json!([{"labels": {"": "b"}, "enabled": true}])),
+        labelled(json!([{"labels": {"zone": 1}, "enabled": true}])),
         json!({"version": 1, "rules": [], "behaviors": {"a": {"kind": "behavior", "name": "b"}}}),
     ];
     let validate = validator();

@@ -1,0 +1,46 @@
+//! Label settings on the pages.
+
+use serde_json::json;
+
+use crate::support::agent::Agent;
+use crate::support::shop::{Shop, blocking, path, zone_setting};
+use crate::support::visitor::{Page, Visitor};
+
+/// The address of the first link that holds `part`.
+fn link(page: &Page, part: &str) -> String {
+    let mut links = page.html.split("href=\"").filter_map(|rest| rest.split('"').next());
+    links.find(|link| link.contains(part)).expect(part).replace("&#38;", "&")
+}
+
+#[tokio::test]
+async fn a_label_setting_is_made_shown_cleared_and_brought_back_from_the_history() {
+    let shop = Shop::start().await;
+    let (stored, visitor) = (shop.add(blocking("place")).await, Visitor::log_in(&shop).await);
+    visitor.get(&path(&stored, "")).await.assert_says("Choose by label");
+    let disable = path(&stored, "/change?do=disable-selected&labels=zone%3D%3Cb%3E&percent=");
+    let asked = visitor.get(&disable).await;
+    asked.assert_says("Disable “orders” where zone=<b>?");
+    asked.assert_says("No machine has these labels now.");
+    visitor.follow(visitor.post(&disable, &[]).await).await;
+
+    let pod = Agent::join_in(&shop, "pod", "<b>").await;
+    assert!(!pod.refuses("place"));
+    let page = visitor.get(&path(&stored, "")).await;
+    for words in ["enabled except where zone=<b>", "decides for 1 online machine", "Enable on all"]
+    {
+        page.assert_says(words);
+    }
+    assert!(!page.html.contains("zone=<b>"));
+    let clear = link(&page, "clear-labels");
+    visitor.get(&clear).await.assert_says("Touches 1 machine");
+    visitor.follow(visitor.post(&clear, &[]).await).await.assert_says("Cleared the setting");
+    assert!(pod.refuses("place"));
+
+    let history = visitor.get("/apps/shop/history").await;
+    history.assert_says("cleared settings of the rule");
+    history.assert_says("disabled where zone=<b>");
+    visitor.follow(visitor.post(&link(&history, "-labels"), &[]).await).await;
+    let now = shop.get(&path(&stored, "")).await.ok();
+    assert_eq!(now["label_settings"], json!([zone_setting("<b>", false)]));
+    assert!(!pod.refuses("place"));
+}
