@@ -54,6 +54,7 @@ async fn an_own_setting_beats_a_label_and_a_later_label_an_earlier() {
         ("/enable", web.clone(), [true, false, true], Value::Null),
         ("/disable", in_zone("b"), [false, false, true], Value::Null),
         ("/enable", json!({"machines": ["2"]}), [false, true, true], Value::Null),
+        ("/enable", in_zone("b"), [true, true, true], Value::Null),
         ("/disable", in_zone("b"), [false, true, true], json!(["2"])),
         ("/clear", json!({"machines": ["2"]}), [false, false, true], Value::Null),
         ("/disable", web.clone(), [false, false, false], Value::Null),
