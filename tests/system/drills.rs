@@ -3,6 +3,7 @@
 mod cache;
 mod channel;
 mod crashes;
+mod day;
 mod disk;
 mod load;
 mod model;

@@ -13,7 +13,7 @@ mod metrics;
 mod origins;
 mod programs;
 mod protocols;
-mod redis;
+pub mod redis;
 mod servers;
 mod story;
 mod tls;

@@ -127,11 +127,20 @@ async fn the_check_clients_refuse_while_an_agent_lacks_the_rules_that_it_require
     command.args(["--require-rules", "--admin-listen", ANY_PORT]);
     let sidecar = sidecar::Sidecar::start(&mut command, &shop.dir().join("agent.log")).await;
     let agent = wait_for("the admin listener", async || {
-        Some(sidecar.log().split_once("admin listening on http://")?.1.split_once('\n')?.0.to_owned())
+        Some(
+            sidecar
+                .log()
+                .split_once("admin listening on http://")?
+                .1
+                .split_once('\n')?
+                .0
+                .to_owned(),
+        )
     })
     .await;
     for (program, example) in [("python3", "check_client.py"), ("java", "CheckClient.java")] {
-        let said = run(program, &[&in_repository(&format!("examples/{example}")), &agent, "ann"]).await;
+        let said =
+            run(program, &[&in_repository(&format!("examples/{example}")), &agent, "ann"]).await;
         assert!(said.ends_with(": refused by --require-rules\n"), "{said}");
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Child, Command, Stdio};
 
 use tokio::net::TcpListener;
 
-use super::{agent_program, client, wait_for};
+use super::{agent_program, client, signal, wait_for};
 
 /// Dropping it kills the process, as `kill -9` does.
 pub struct Sidecar {
@@ -62,6 +62,19 @@ impl Sidecar {
 
     pub fn pid(&self) -> u32 {
         self.process.id()
+    }
+
+    /// As `kill -9` does.
+    pub fn kill(&mut self) {
+        self.process.kill().unwrap();
+        self.process.wait().unwrap();
+    }
+
+    /// Sends SIGTERM, and waits for a clean exit.
+    pub async fn terminate(&mut self) {
+        signal(self.pid(), "TERM");
+        let exit = wait_for("the sidecar to exit", async || self.process.try_wait().unwrap()).await;
+        assert!(exit.success(), "{exit}");
     }
 
     pub fn log(&self) -> String {
