@@ -8,12 +8,13 @@ pub(crate) mod cluster;
 pub(crate) mod link;
 pub(crate) mod probe;
 mod refusal_log;
+mod saver;
 
 use std::io;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
-use futures_util::future::{OptionFuture, join};
+use futures_util::future::{OptionFuture, join, join3};
 use parking_lot::Mutex;
 use tidegate_shared::time::Nanos;
 use tokio::runtime::{Builder, Handle};
@@ -29,6 +30,7 @@ use cluster::KeeperClient;
 use link::Link;
 use probe::Probes;
 use refusal_log::RefusalLog;
+use saver::{LAST_SAVE_TIMEOUT, Saver};
 
 /// How long a stopping agent waits to give back its permits and send its last counts, and then
 /// how long for its log.
@@ -38,6 +40,7 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(400);
 pub(crate) struct Background {
     runtime: Handle,
     stop: CancellationToken,
+    stop_timeout: Duration,
     finished: Mutex<mpsc::Receiver<()>>,
 }
 
@@ -61,7 +64,8 @@ impl Background {
         runtime.thread_name("tidegate-work");
         runtime.on_thread_start(move || offloaded_log.use_on_this_thread());
         let (stop, (running, finished)) = (CancellationToken::new(), mpsc::channel());
-        let stopping = stop.clone();
+        let to_save = core.counts.get().map_or(Duration::ZERO, |_| LAST_SAVE_TIMEOUT);
+        let (stopping, stop_timeout) = (stop.clone(), STOP_TIMEOUT * 2 + to_save);
         let runtime = start_thread("tidegate".into(), &mut runtime, move |runtime| {
             log.use_on_this_thread();
             runtime.block_on(async {
@@ -72,14 +76,14 @@ impl Background {
             });
             drop((core, runtime, running));
         })?;
-        Ok(Self { runtime, stop, finished: finished.into() })
+        Ok(Self { runtime, stop, stop_timeout, finished: finished.into() })
     }
 }
 
 impl Drop for Background {
     fn drop(&mut self) {
         self.stop.cancel();
-        let _finished_or_stuck = self.finished.get_mut().recv_timeout(STOP_TIMEOUT * 2);
+        let _finished_or_stuck = self.finished.get_mut().recv_timeout(self.stop_timeout);
     }
 }
 
@@ -124,11 +128,15 @@ async fn run_jobs(
         stop_link.cancel();
     };
     let link = OptionFuture::from(link.as_ref().map(|link| link.run(core, &keeper, &stop_link)));
+    let saver = core.counts.get().map(|_| Saver::new(core.clone()));
+    let saving = saver.as_ref().map(|it| core.supervisor.run("counts", async || it.run().await));
     tokio::select! {
-        _ = join(ticks, probes.run(core)) => {}
+        _ = join3(ticks, probes.run(core), OptionFuture::from(saving)) => {}
         _ = join(cluster, link) => {}
         () = async { stop.cancelled().await; sleep(STOP_TIMEOUT).await } => {}
     }
+    // After cluster limits have given their permits back, or the next process would spend those too.
+    OptionFuture::from(saver.as_ref().map(Saver::finish)).await;
     let last_lines = async {
         refusals.run(|(core, refusals)| refusals.write(core, true)).await;
         log.flush().await;

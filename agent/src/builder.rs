@@ -15,8 +15,10 @@ use crate::background::probe::{ProbeTarget, Probes};
 use crate::http::{WebOptions, WebSettings};
 use crate::net::endpoint::Endpoint;
 use crate::state::core::{Core, Supplied};
+use crate::state::counts::CountsFile;
 use crate::state::first_rules::{FirstRules, Meanwhile};
 use crate::state::notices::BlindSpot;
+use crate::state::state_dir::StateDir;
 use crate::{Guard, StartError};
 
 /// Describes an agent. `console`, `app` and `token` are required.
@@ -163,7 +165,10 @@ impl Builder {
     /// [`Guard::wait_for_rules`] does.
     pub fn start(self) -> Result<Guard, StartError> {
         let hello = self.hello()?;
-        let link = (!self.stands_alone).then(|| self.link(hello.clone())).transpose()?;
+        let dir =
+            self.state_dir.as_ref().map(|dir| StateDir::open(dir, &hello.process)).transpose()?;
+        let link =
+            (!self.stands_alone).then(|| self.link(hello.clone(), dir.clone())).transpose()?;
         let keeper = self.keeper(&hello.machine)?;
         let web = WebSettings::new(&self.web)?;
         let first_rules = FirstRules { meanwhile: self.before_rules, ..FirstRules::default() };
@@ -175,6 +180,9 @@ impl Builder {
             core.notices.note(BlindSpot::Stress);
         }
         let probes = Probes::new(&core, self.probe_target, self.probe_cpus, &self.stores)?;
+        if let Some(dir) = dir {
+            core.counts.get_or_init(|| CountsFile::open(dir, core.engine.load().host()));
+        }
         link.as_ref().and_then(|link| link.cache.as_ref()).inspect(|cache| cache.load(&core));
         let background =
             Background::start(core.clone(), link, keeper, probes).map_err(|error| {
@@ -183,7 +191,7 @@ impl Builder {
         Ok(Guard::new(core, web, background))
     }
 
-    fn link(&self, hello: Hello) -> Result<Link, StartError> {
+    fn link(&self, hello: Hello, dir: Option<StateDir>) -> Result<Link, StartError> {
         let app = required("app", &self.app)?;
         let url = required("console", &self.console)?;
         let console = Endpoint::new("console", url, self.console_ca.as_deref())?;
@@ -191,7 +199,7 @@ impl Builder {
             Some(file) => Token::File(file.clone()),
             None => Token::Given(required("token", &self.token)?.to_owned()),
         };
-        Link::new(console, app, token, hello, self.state_dir.as_deref())
+        Link::new(console, app, token, hello, dir)
     }
 
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]

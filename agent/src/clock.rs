@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use tidegate_shared::time::Nanos;
 
+/// What the clock says when the process starts, so that saved counts can be from before that.
+const START: u64 = 1 << 56;
+
 struct Clock {
     counter: quanta::Clock,
     origin: u64,
@@ -23,5 +26,5 @@ static CLOCK: LazyLock<Clock> = LazyLock::new(|| {
 pub(crate) fn now() -> Nanos {
     let Clock { counter, origin, whole, fraction } = &*CLOCK;
     let ticks = counter.raw().saturating_sub(*origin);
-    Nanos(ticks * whole + ((u128::from(ticks) * u128::from(*fraction)) >> 64) as u64)
+    Nanos(START + ticks * whole + ((u128::from(ticks) * u128::from(*fraction)) >> 64) as u64)
 }

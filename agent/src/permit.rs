@@ -49,8 +49,15 @@ impl Permit {
     }
 
     /// Ends a call that was cancelled, so that breakers take it for neither success nor failure.
+    /// Its status was never seen, so under `count_statuses` it spends.
     pub fn abandon(mut self) {
         std::mem::take(&mut self.0).abandon(clock::now());
+    }
+
+    /// Ends a call of which no limit is to think anything.
+    #[cfg(feature = "sidecar")]
+    pub(crate) fn release(mut self) {
+        drop(std::mem::take(&mut self.0));
     }
 
     /// Whether a limit counts the call until it ends, or goes by its outcome. If not, only the

@@ -2,8 +2,10 @@
 
 pub(crate) mod canary;
 pub(crate) mod core;
+pub(crate) mod counts;
 pub(crate) mod first_rules;
 pub(crate) mod notices;
 pub(crate) mod rule_set;
 mod sampling;
+pub(crate) mod state_dir;
 mod supervisor;

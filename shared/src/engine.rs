@@ -8,6 +8,7 @@ mod decision;
 mod index;
 mod permit;
 mod running;
+mod saved;
 #[cfg(test)]
 mod tests;
 
@@ -15,13 +16,15 @@ use std::sync::Arc;
 
 pub use counters::Counters;
 pub use decision::{Decision, Refusal, Waiting};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use index::{Candidates, Index};
+use indexmap::IndexMap;
 pub use permit::Permit;
-pub use running::{Active, Running};
+pub use running::{Active, Running, Standing};
+pub use saved::{Clocks, SavedCounts};
 
 use crate::call::{Call, Key};
-use crate::limit::Limiter;
+use crate::limit::{Earlier, Limiter};
 pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
     Remaining, SharedMember, Trouble,
@@ -32,8 +35,10 @@ use crate::time::Nanos;
 /// The rules in force on one machine.
 #[derive(Default)]
 pub struct Engine {
-    /// In name order.
+    /// Those in force, in name order.
     rules: Vec<Arc<Running>>,
+    /// The same, and those that only keep their counts.
+    versions: Vec<Arc<Running>>,
     by_name: HashMap<String, usize>,
     by_id: HashMap<String, usize>,
     index: Index,
@@ -42,15 +47,30 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// The engine that follows this one, and runs exactly `rules`.
-    pub fn with_rules(&self, rules: impl IntoIterator<Item = Active>, now: Nanos) -> Self {
-        let mut rules: Vec<Arc<Running>> = (rules.into_iter())
-            .map(|active| {
-                // A file's rule has its name for an id, and hands its counts to the console's.
-                let earlier = self.by_id(&active.id).or_else(|| self.by_id(&active.rule.name));
-                Running::start(active, earlier, &self.host, now)
-            })
-            .collect();
+    /// The engine that follows this one, and has exactly these versions. A rule that has a canary
+    /// comes twice, so that its stored counts, bans and breakers are there when the canary ends.
+    pub fn with_rules(&self, versions: impl IntoIterator<Item = Active>, now: Nanos) -> Self {
+        let mut earlier = HashMap::<&str, Earlier<&Arc<Running>>>::default();
+        for running in &self.versions {
+            let Earlier { stored, canary } = earlier.entry(running.id()).or_insert(Earlier::NONE);
+            *if running.active().canary.is_some() { canary } else { stored } = Some(running);
+        }
+        let mut by_id = IndexMap::<String, [Option<Active>; 2]>::new();
+        for active in versions {
+            let is_canary = active.canary.is_some();
+            let both = by_id.entry(active.id.clone()).or_default();
+            both[usize::from(is_canary)] = Some(active);
+        }
+        let (mut rules, mut versions) = (Vec::new(), Vec::new());
+        for (id, both) in by_id {
+            // A file's rule has its name for an id, and hands its counts to the console's.
+            let by_name = || earlier.get(&*both[0].as_ref()?.rule.name);
+            let earlier = earlier.get(&*id).or_else(by_name).map_or(Earlier::NONE, |it| *it);
+            let [stored, canary] = Running::follow(both, earlier, &self.host, now);
+            let shown = canary.as_ref().or(stored.as_ref());
+            rules.extend(shown.filter(|it| it.active().standing == Standing::InForce).cloned());
+            versions.extend([stored, canary].into_iter().flatten());
+        }
         rules.sort_by(|a, b| a.rule().name.cmp(&b.rule().name));
         Self {
             by_name: rules.iter().map(|rule| rule.rule().name.clone()).zip(0..).collect(),
@@ -59,6 +79,7 @@ impl Engine {
             any_reads_body: rules.iter().any(|rule| rule.reads_body),
             host: self.host.clone(),
             rules,
+            versions,
         }
     }
 
@@ -90,7 +111,7 @@ impl Engine {
     pub fn keys(&self, call: &Call) -> impl Iterator<Item = &Key> {
         let mut candidates = Candidates::new();
         self.index.find(call, &self.rules, &mut candidates);
-        candidates.into_iter().flat_map(|it| self.rules[it.rule as usize].rule().keys())
+        candidates.into_iter().flat_map(|it| self.rules[it.rule as usize].keys())
     }
 
     /// Where the machine's readings go.
@@ -100,14 +121,17 @@ impl Engine {
 
     /// Lets limits follow the latest readings and forget idle keys. Call it several times a second.
     pub fn maintain(&self, now: Nanos) {
-        for limiter in self.rules.iter().flat_map(|rule| &rule.limiters) {
-            limiter.maintain(&self.host, now);
+        for running in &self.versions {
+            let is_in_force = self.by_id(running.id()).is_some_and(|it| Arc::ptr_eq(it, running));
+            running.limiters.iter().for_each(|it| it.maintain(&self.host, is_in_force, now));
         }
     }
 
-    /// This machine's part in each cluster limit.
+    /// This machine's part in each cluster limit, whether or not that is in force.
     pub fn members(&self) -> impl Iterator<Item = SharedMember> {
-        self.rules.iter().flat_map(|rule| &rule.limiters).filter_map(Limiter::member)
+        let mut seen = HashSet::default();
+        let all = self.versions.iter().flat_map(|rule| &rule.limiters).filter_map(Limiter::member);
+        all.filter(move |member| seen.insert(Arc::as_ptr(member).addr()))
     }
 
     /// What keeps a rule's limits from doing all that they say.

@@ -16,6 +16,7 @@ mod load;
 mod offer;
 mod per;
 mod rate;
+mod saved;
 mod table;
 
 use std::sync::Arc;
@@ -29,19 +30,21 @@ pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
 pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::{Gate, LoadLimiter};
-pub(crate) use offer::{BudgetKey, BuildContext, Denied, Intent, MatchedCall, Verdict};
+pub(crate) use offer::{BudgetKey, BuildContext, Denied, Earlier, Intent, MatchedCall, Verdict};
 pub use offer::{Outcome, Remaining, Trouble};
 use per::KeyResolver;
-pub(crate) use rate::{RateLimiter, Reservation};
+pub(crate) use rate::{RateLimiter, Reservation, Turn};
+pub(crate) use saved::{Reader, Writer};
+use serde::Serialize;
 
 use crate::protocol::BreakerState;
-use crate::rule::{Dependencies, Limit, Scope};
+use crate::rule::{Dependencies, Limit};
 use crate::time::Nanos;
 
 /// One limit of one rule, on one machine.
 pub(crate) enum Limiter {
     Rate(Arc<RateLimiter>),
-    Cluster(Box<ClusterLimiter>),
+    Cluster(Arc<ClusterLimiter>),
     Concurrency(ConcurrencyLimiter),
     Load(LoadLimiter),
     Breaker(Arc<BreakerLimiter>),
@@ -59,37 +62,42 @@ pub(crate) enum Hold {
 
 #[deny(clippy::wildcard_enum_match_arm)]
 impl Limiter {
-    /// A limiter for one of a rule's `limits`. It takes over the counts of the first of `earlier`
-    /// that counted the same thing, and removes that one from the list.
+    /// A limiter for one of a rule's `limits`. `earlier` are those that counted the same thing.
     pub fn new(
         limits: &[Limit],
         index: usize,
-        earlier: &mut Vec<(&Limit, &Limiter)>,
+        earlier: Earlier<&Limiter>,
         context: &BuildContext,
     ) -> Self {
         let limit = &limits[index];
         let pool = limit.is_shared().then(|| {
-            let twins = limits[..index].iter().filter(|other| counts_alike(other, limit));
+            let twins = limits[..index].iter().filter(|other| measure(other) == measure(limit));
             PoolName::new(limit, twins.count(), context)
         });
-        let same = earlier.iter().position(|(earlier, _)| *earlier == limit);
-        let alike =
-            same.or_else(|| earlier.iter().position(|(earlier, _)| counts_alike(earlier, limit)));
-        let earlier = alike.map(|index| earlier.remove(index).1);
         // Limits that count alike have the same kind of limiter.
+        macro_rules! both {
+            ($variant:ident) => {{
+                let [stored, canary] = [earlier.stored, earlier.canary].map(|earlier| {
+                    if let Some(Self::$variant(limiter)) = earlier { Some(limiter) } else { None }
+                });
+                Earlier { stored, canary }
+            }};
+        }
+        // The stored rule and its canary share what is not a count: calls in flight, for one.
         macro_rules! inherit {
-            ($variant:ident) => {
-                if let Some(Self::$variant(limiter)) = earlier { Some(limiter) } else { None }
-            };
+            ($variant:ident) => {{
+                let Earlier { stored, canary } = both!($variant);
+                stored.or(canary)
+            }};
         }
         let load = |gate| Self::Load(LoadLimiter::new(gate, inherit!(Load), context));
         match limit {
             Limit::Rate(rate) => match pool {
                 Some(pool) => {
-                    let earlier = inherit!(Cluster).map(Box::as_ref);
-                    Self::Cluster(Box::new(ClusterLimiter::new(rate, pool, earlier, context)))
+                    let earlier = inherit!(Cluster).map(Arc::as_ref);
+                    Self::Cluster(Arc::new(ClusterLimiter::new(rate, pool, earlier, context)))
                 }
-                None => Self::Rate(RateLimiter::new(rate, inherit!(Rate), context)),
+                None => Self::Rate(RateLimiter::new(rate, both!(Rate), context)),
             },
             Limit::Concurrency(limit) => {
                 Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
@@ -98,7 +106,7 @@ impl Limiter {
             Limit::Cpu(cpu) => load(Gate::cpu(cpu)),
             Limit::Storage(storage) => load(Gate::storage(storage)),
             Limit::Breaker(breaker) => {
-                Self::Breaker(BreakerLimiter::new(breaker, inherit!(Breaker)))
+                Self::Breaker(BreakerLimiter::new(breaker, both!(Breaker), context))
             }
             Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), context)),
             Limit::Dependencies(dependencies) => Self::Dependencies(dependencies.clone()),
@@ -158,7 +166,16 @@ impl Limiter {
         }
     }
 
-    pub fn cluster(&self) -> Option<&ClusterLimiter> {
+    /// The limiter, if calls in flight hold places in it that others may wait for.
+    pub fn with_places(&self) -> Option<&Arc<RateLimiter>> {
+        match self {
+            Self::Rate(limiter) => limiter.holds_places().then_some(limiter),
+            Self::Cluster(_) | Self::Concurrency(_) | Self::Load(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+        }
+    }
+
+    pub fn cluster(&self) -> Option<&Arc<ClusterLimiter>> {
         match self {
             Self::Cluster(limiter) => Some(limiter),
             Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
@@ -202,15 +219,44 @@ impl Limiter {
         }
     }
 
-    /// Follows the latest readings, and forgets some keys that have nothing left to remember.
-    pub fn maintain(&self, host: &Host, now: Nanos) {
+    /// Follows the latest readings, if it is in force, and forgets some keys that have nothing left
+    /// to remember.
+    pub fn maintain(&self, host: &Host, is_in_force: bool, now: Nanos) {
         match self {
             Self::Rate(limiter) => limiter.sweep(now),
             Self::Cluster(limiter) => limiter.sweep(now),
             Self::Concurrency(limiter) => limiter.sweep(),
             Self::Hint(limiter) => limiter.sweep(now),
-            Self::Load(limiter) => limiter.follow(host, now),
-            Self::Breaker(_) | Self::Dependencies(_) => {}
+            Self::Load(limiter) if is_in_force => limiter.follow(host, now),
+            Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => {}
+        }
+    }
+
+    /// Whether it has counts that outlive the process.
+    pub fn is_saved(&self) -> bool {
+        match self {
+            Self::Rate(_) | Self::Cluster(_) | Self::Breaker(_) => true,
+            Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => false,
+        }
+    }
+
+    pub fn save(&self, out: &mut Writer) {
+        match self {
+            Self::Rate(limiter) => limiter.save(out),
+            Self::Cluster(_) => {}
+            Self::Breaker(limiter) => limiter.save(out),
+            Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => {}
+        }
+    }
+
+    pub fn restore(&self, from: &mut Reader) -> Option<()> {
+        match self {
+            Self::Rate(limiter) => limiter.restore(from),
+            Self::Cluster(_) => Some(()),
+            Self::Breaker(limiter) => limiter.restore(from),
+            Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => {
+                Some(())
+            }
         }
     }
 
@@ -227,21 +273,19 @@ impl Limiter {
     }
 }
 
-/// Whether the counts of one limit mean the same under the other.
+/// What a limit counts. Its counts mean the same under any other limit with the same measure.
 #[deny(clippy::wildcard_enum_match_arm)]
-fn counts_alike(a: &Limit, b: &Limit) -> bool {
-    let same_measure = match a {
-        Limit::Rate(a) => b.rate().is_some_and(|b| {
-            // Two shared limits may differ in nothing else, and their pools must not be mixed up.
-            let is_same_cost = a.scope == Scope::Machine || a.cost == b.cost;
-            a.algorithm == b.algorithm && a.period_ms == b.period_ms && is_same_cost
-        }),
-        Limit::Breaker(_) => a.period_ms() == b.period_ms(),
-        Limit::Concurrency(_) | Limit::Heap(_) | Limit::Cpu(_) | Limit::Storage(_) => true,
-        Limit::Hint(_) | Limit::Dependencies(_) => true,
+pub(crate) fn measure(limit: &Limit) -> impl PartialEq + Serialize {
+    let (algorithm, period_ms, cost) = match limit {
+        // Two shared limits may differ in nothing but their cost, and their pools must not be mixed.
+        Limit::Rate(rate) => {
+            (Some(rate.algorithm), Some(rate.period_ms), limit.is_shared().then_some(&rate.cost))
+        }
+        Limit::Breaker(breaker) => (None, Some(breaker.period_ms), None),
+        Limit::Concurrency(_) | Limit::Heap(_) | Limit::Cpu(_) | Limit::Storage(_) => {
+            (None, None, None)
+        }
+        Limit::Hint(_) | Limit::Dependencies(_) => (None, None, None),
     };
-    a.kind() == b.kind()
-        && same_measure
-        && a.is_shared() == b.is_shared()
-        && a.per().map(|per| &per.key) == b.per().map(|per| &per.key)
+    (limit.kind(), limit.is_shared(), algorithm, period_ms, cost, limit.per().map(|per| &per.key))
 }

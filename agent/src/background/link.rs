@@ -6,7 +6,7 @@ mod replica;
 mod session;
 
 use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -31,6 +31,7 @@ use crate::StartError;
 use crate::logging::log;
 use crate::net::endpoint::{Endpoint, RESERVED};
 use crate::state::core::Core;
+use crate::state::state_dir::StateDir;
 use crate::task::{Offloaded, Reload, Reloaded};
 
 /// For TCP alone. A name may take as long as the resolver allows, and a handshake for as long as its
@@ -61,7 +62,7 @@ impl Link {
         app: &str,
         token: Token,
         hello: Hello,
-        state_dir: Option<&Path>,
+        state_dir: Option<StateDir>,
     ) -> Result<Self, StartError> {
         let host = console.url.authority().map_or("", |host| host.as_str());
         let base = console.url.path().trim_end_matches('/');
@@ -75,7 +76,7 @@ impl Link {
             let url = &console.url;
             tracing::warn!("the token will cross the network in the clear, to {url}; use https://");
         }
-        let cache = state_dir.map(|dir| Cache::open(dir, app, &hello.process)).transpose()?;
+        let cache = state_dir.map(|dir| Cache::new(dir, app));
         Ok(Self { console, app: app.to_owned(), url, authorization, hello, cache })
     }
 

@@ -1,6 +1,7 @@
 //! Waits for the first rules, and for a call's final decision: as a future, on a plain thread, or
 //! not at all.
 
+use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -76,7 +77,7 @@ impl Call<'_> {
             };
             let until = [deadline, core.stops_at.get().copied()].into_iter().flatten().min();
             let left = until.map_or(waiting.wait, |until| until - clock::now());
-            if left < waiting.wait && (left == Nanos::ZERO || !waiting.awaits_keeper()) {
+            if left < waiting.wait && (left == Nanos::ZERO || !waiting.may_end_early()) {
                 return self.hurry(waiting);
             }
             self.facts.drop_trees();
@@ -84,6 +85,7 @@ impl Call<'_> {
                 () = timer.sleep_at_most(waiting.wait.min(left)) => {}
                 _ = changes.changed() => {}
                 _ = grants.changed(), if waiting.awaits_keeper() => {}
+                () = poll_fn(|cx| waiting.poll_place(cx)) => {}
             }
         }
     }

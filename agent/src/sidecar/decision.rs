@@ -34,7 +34,7 @@ pub(super) async fn decide(
             }
             match call.wait(waiting).await {
                 Ok(permit) if open.has_hung_up() => {
-                    permit.abandon();
+                    permit.release();
                     Err(Unserved::HungUp)
                 }
                 decided => Ok(decided),

@@ -12,6 +12,7 @@ use tidegate_shared::protocol::{BreakerReport, Notice, Report};
 use tidegate_shared::time::Nanos;
 use tokio::sync::watch;
 
+use super::counts::CountsFile;
 use super::first_rules::FirstRules;
 use super::notices::Notices;
 use super::rule_set::RuleSet;
@@ -25,6 +26,8 @@ pub(crate) struct Core {
     pub supplied: Supplied,
     pub sampler: Sampler,
     pub rule_set: Mutex<RuleSet>,
+    /// Set at the start, if there is a state directory.
+    pub counts: OnceLock<CountsFile>,
     pub first_rules: FirstRules,
     pub notices: Notices,
     /// How many times the rules have changed.
@@ -53,7 +56,10 @@ impl Core {
         change(&mut rule_set);
         rule_set.review();
         let engine = Arc::new(self.engine.load().with_rules(rule_set.active(), clock::now()));
+        let counts = self.counts.get().filter(|_| !rule_set.is_fallback);
+        let restoring = counts.map(|counts| counts.restore_once(&engine));
         let earlier = self.engine.swap(engine.clone());
+        drop(restoring);
         let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());
         rule_set.stopped.extend(stopped.map(|running| running.active().clone()));
         self.version.fetch_add(1, Release);

@@ -132,8 +132,9 @@ impl Notices {
             }
             Trouble::PausesNotShared => on_fallback("this machine shares no pauses"),
             Trouble::TableFull => String::from(
-                "The table of keys is full, so new keys are admitted untracked. Raise max_keys, \
-                 unless the agent is near its own cap of a million keys.",
+                "The table of keys is full, so new keys are counted approximately and are never \
+                 banned. Raise or remove max_keys, unless the agent is near its own cap of a \
+                 million keys.",
             ),
         }
     }

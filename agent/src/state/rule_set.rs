@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
-use tidegate_shared::engine::{Active, Counters};
+use tidegate_shared::engine::{Active, Counters, Standing};
 use tidegate_shared::protocol::{
     Body, Canary, Counts, EndReason, EndedCanary, Rejection, Report, Snapshot, Switch,
 };
@@ -34,6 +34,8 @@ pub(crate) struct RuleSet {
 #[derive(Default)]
 pub(crate) struct RuleState {
     pub enabled: bool,
+    /// See [`Snapshot::disabled_at`].
+    pub disabled_at: u64,
     /// The last stored version that this agent could run, and its revision.
     pub stored: Option<(String, RuleVersion)>,
     /// Why the latest stored version is not that one.
@@ -60,6 +62,7 @@ impl RuleSet {
         for entry in &body.rules {
             let mut state = earlier.remove(&entry.id).unwrap_or_default();
             state.enabled = snapshot.enables(entry);
+            state.disabled_at = snapshot.disabled_at(entry);
             state.base = snapshot.base_of(entry).to_owned();
             state.store(&entry.id, &entry.revision, &entry.rule, &self.behaviors);
             if let Some(running) = state.canary.take_if(|running| running.canary.base != state.base)
@@ -139,15 +142,22 @@ impl RuleSet {
         has_changed
     }
 
+    /// Every version that the engine is to run, or to keep counts for.
     pub fn active(&self) -> impl Iterator<Item = Active> {
-        let running =
-            self.rules.iter().filter(|(_, state)| self.switch != Switch::Off && !state.has_expired);
-        running.filter_map(|(id, state)| {
-            let RuleVersion { rule, action } = state.version()?.clone();
-            let monitors = self.switch == Switch::Monitor;
-            let canary = state.canary.as_ref().map(|running| running.canary.token.clone());
-            let counters = state.counters.clone();
-            Some(Active { id: id.clone(), rule, canary, action, monitors, counters })
+        let (monitors, rests) = (self.switch == Switch::Monitor, self.switch == Switch::Off);
+        let standing = if rests { Standing::Resting } else { Standing::InForce };
+        let current = self.rules.iter().filter(|(_, it)| !it.has_expired && it.version().is_some());
+        current.flat_map(move |(id, state)| {
+            let active = |version: &RuleVersion, canary, standing| {
+                let (RuleVersion { rule, action }, id) = (version.clone(), id.clone());
+                let (counters, disabled_at) = (state.counters.clone(), state.disabled_at);
+                Active { id, rule, canary, action, monitors, counters, standing, disabled_at }
+            };
+            let of_stored = if state.enabled { standing } else { Standing::Disabled };
+            let stored = state.stored.as_ref().map(|(_, version)| active(version, None, of_stored));
+            let canary = (state.canary.as_ref())
+                .map(|it| active(&it.version, Some(it.canary.token.clone()), standing));
+            stored.into_iter().chain(canary)
         })
     }
 
@@ -188,8 +198,8 @@ impl RuleSet {
 }
 
 impl RuleState {
-    pub fn cached(revision: String, version: RuleVersion, enabled: bool) -> Self {
-        Self { enabled, stored: Some((revision, version)), ..Self::default() }
+    pub fn cached(revision: String, version: RuleVersion, enabled: bool, disabled_at: u64) -> Self {
+        Self { enabled, disabled_at, stored: Some((revision, version)), ..Self::default() }
     }
 
     /// The version that this machine should run, if any.

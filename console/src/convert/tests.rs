@@ -26,15 +26,8 @@ impl Bench {
     fn of(files: &[Value]) -> Self {
         let (conversion, now) = (converted(files), Nanos::seconds(1_000));
         assert_eq!(conversion.left_out(), 0, "{:#?}", conversion.notes);
-        let active =
-            conversion.file.rules.iter().filter(|entry| entry.enabled).map(|entry| Active {
-                id: entry.rule.name.clone(),
-                action: entry.rule.action.clone(),
-                rule: entry.rule.clone(),
-                canary: None,
-                monitors: false,
-                counters: Default::default(),
-            });
+        let enabled = conversion.file.rules.iter().filter(|entry| entry.enabled);
+        let active = enabled.map(|entry| Active::new(&entry.rule.name, entry.rule.clone()));
         Self { engine: Engine::default().with_rules(active, now), now, conversion }
     }
 

@@ -1,19 +1,24 @@
-//! How limits combine: check every one, wait out any queue and any keeper, then take.
+//! How limits combine: check every one, wait out any queue, keeper and held place, then take.
 
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use smallvec::SmallVec;
 
 use super::index::{Candidates, TargetRef};
 use super::{Engine, Host, Permit, Remaining, Running};
 use crate::call::{Call, Fault};
-use crate::limit::{BudgetKey, Claim, Denied, Intent, Limiter, MatchedCall, Reservation};
+use crate::limit::{BudgetKey, Claim, Denied, Intent, Limiter, MatchedCall, Reservation, Turn};
 use crate::rule::Place;
 use crate::time::Nanos;
 
+/// A call stops waiting for a place once none has come free for this long, or after the longest wait.
+const PLACE_PATIENCE: Nanos = Nanos::seconds(2);
+const LONGEST_WAIT_FOR_PLACE: Nanos = Nanos::seconds(10);
+
 pub enum Decision<'e> {
     Admit(Permit),
-    /// It waits in a queue, or for a keeper. Give it to [`Engine::resume`] later, or drop it.
+    /// It waits in a queue, for a keeper or for a place. Give it to [`Engine::resume`] later, or drop it.
     Wait(Waiting),
     Refuse(Refusal<'e>),
 }
@@ -41,6 +46,9 @@ struct WaitState {
     claims: SmallVec<[Claim; 1]>,
     /// Once it has begun to wait for a keeper: when it stops.
     asks_until: Option<Nanos>,
+    /// Once it has begun to wait for a place: when.
+    lined_up_at: Option<Nanos>,
+    turn: Option<Turn>,
     slot: Option<WaitingSlot>,
 }
 
@@ -48,6 +56,16 @@ impl Waiting {
     /// Whether it waits for a keeper, and so should also resume whenever one answers.
     pub fn awaits_keeper(&self) -> bool {
         self.state.claims.iter().any(|claim| !claim.is_paid())
+    }
+
+    /// Whether `wait` is only the longest that it may take.
+    pub fn may_end_early(&self) -> bool {
+        self.awaits_keeper() || self.state.turn.is_some()
+    }
+
+    /// Ready when it should resume, because a place that it waits for may have come free.
+    pub fn poll_place(&self, cx: &mut Context) -> Poll<()> {
+        self.state.turn.as_ref().map_or(Poll::Pending, |turn| turn.poll(cx))
     }
 
     /// Has the call decided without a keeper when it resumes.
@@ -184,7 +202,8 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         } else if asks {
             self.claim(WaitState::default(), permit)
         } else {
-            self.admit(intent, permit).map(|()| None)
+            self.admit(intent, permit)
+                .map_or_else(|stop| self.line_up(stop, WaitState::default()), |()| Ok(None))
         }
     }
 
@@ -255,10 +274,35 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             }
             return Ok(found.wait(until - self.now, WaitState { asks_until: Some(until), ..state }));
         }
-        self.admit(Intent::Take, permit)?;
+        if let Err(stop) = self.admit(Intent::Take, permit) {
+            return self.line_up(stop, state);
+        }
         state.reservations.into_iter().for_each(Reservation::depart);
         state.claims.into_iter().for_each(Claim::keep);
         Ok(None)
+    }
+
+    /// Refuses a call that a limit has stopped, unless it lacks only a place and may wait for that.
+    fn line_up(&self, (found, denied): (&Match<'e>, Denied), mut state: WaitState) -> Progress<'e> {
+        if denied.lacks_place && state.take_slot(&self.engine.host) {
+            let (mut earlier, since) =
+                (state.turn.take(), *state.lined_up_at.get_or_insert(self.now));
+            for limiter in &found.rule.limiters {
+                let Some(rate) = limiter.with_places() else { continue };
+                self.visit_budgets(found, limiter, |matched| {
+                    state.turn = state.turn.take().or_else(|| rate.line_up(matched, &mut earlier));
+                });
+            }
+            // With no turn, a place has come free meanwhile.
+            let stalls = state.turn.as_ref().map(|turn| since.max(turn.moved) + PLACE_PATIENCE);
+            let until = stalls.unwrap_or(Nanos(u64::MAX)).min(since + LONGEST_WAIT_FOR_PLACE);
+            if self.now < until {
+                let wait = stalls.map_or(Nanos::ZERO, |_| until - self.now);
+                state.claims.clear();
+                return Ok(found.wait(wait, WaitState { asks_until: None, ..state }));
+            }
+        }
+        Err(found.refusal(self.call, denied))
     }
 
     /// Every rule that would refuse counts the call, and the first gives the action.
@@ -298,12 +342,12 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         refused.map_or(Ok(()), Err)
     }
 
-    fn admit(&self, intent: Intent, permit: &mut Permit) -> Result<(), Refusal<'e>> {
+    fn admit(&self, intent: Intent, permit: &mut Permit) -> Result<(), (&Match<'e>, Denied)> {
         let blocking = || self.matches.iter().filter(|found| found.rule.blocks);
         for (taken, found) in blocking().enumerate() {
             if let Err(denied) = self.take(found, intent, permit) {
                 blocking().take(taken).for_each(|earlier| self.give_back(earlier, usize::MAX));
-                return Err(found.refusal(self.call, denied));
+                return Err((found, denied));
             }
         }
         for found in &self.matches {

@@ -67,7 +67,7 @@ impl Permit {
         self.settle(Some(outcome), now);
     }
 
-    /// Says that the caller left before any answer.
+    /// Says that the caller left before any answer. Under `count_statuses` the call spends.
     pub fn abandon(&mut self, now: Nanos) {
         self.settle(None, now);
     }
@@ -107,7 +107,7 @@ impl Permit {
                 outcome.is_some()
             }
             Hold::DeferredCharge(charge) => {
-                outcome.inspect(|outcome| charge.settle(*outcome, now));
+                charge.settle(outcome, now);
                 false
             }
             Hold::InFlight(_) | Hold::PauseHook(_) => true,

@@ -6,13 +6,13 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Counters, Host, Permit};
 use crate::call::{Call, RuleFilter};
-use crate::limit::{BuildContext, Limiter};
+use crate::limit::{BuildContext, Earlier, Limiter, measure};
 use crate::protocol::cluster::Usage;
 use crate::protocol::{BreakerState, Counts};
 use crate::rule::{Action, Key, Limit, Mode, Place, Rule};
 use crate::time::Nanos;
 
-/// A rule that a machine should run.
+/// A version of a rule on a machine: the stored one, or a canary.
 #[derive(Debug, Clone)]
 pub struct Active {
     /// The rule's id, under which its counts outlive edits.
@@ -27,11 +27,28 @@ pub struct Active {
     pub monitors: bool,
     /// Where its decisions are counted.
     pub counters: Arc<Counters>,
+    pub standing: Standing,
+    /// When it grows, the rule was disabled meanwhile, and its counts start again.
+    pub disabled_at: u64,
+}
+
+/// Whether a version decides calls. A stored one never does while its canary is in force.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Standing {
+    InForce,
+    /// The app's switch is off. It keeps its counts for when that changes.
+    Resting,
+    /// It is off on this machine, and is here only for its canary to share a cluster's budget with.
+    Disabled,
 }
 
 pub struct Running {
     active: Arc<Active>,
+    /// One for each limit. A canary's are followed by those in `held`.
     pub(super) limiters: Box<[Limiter]>,
+    /// The stored rule's cluster limits that its canary has nothing like. They go on holding, or the
+    /// canary's machines would add a budget to the others'.
+    held: Box<[Limit]>,
     pub(super) blocks: bool,
     /// Whether the rule can make a call wait in a queue, and whether for a keeper.
     pub(super) delays: bool,
@@ -40,34 +57,82 @@ pub struct Running {
 }
 
 impl Running {
-    pub(super) fn start(
-        active: Active,
-        earlier: Option<&Arc<Self>>,
+    /// What follows a rule's `earlier` versions, given its stored one and its canary. If either has
+    /// changed both are built again, since they share some of their state.
+    pub(super) fn follow(
+        both: [Option<Active>; 2],
+        earlier: Earlier<&Arc<Self>>,
         host: &Arc<Host>,
         now: Nanos,
-    ) -> Arc<Self> {
-        if let Some(earlier) = earlier.filter(|earlier| earlier.active.is_same(&active)) {
-            return earlier.clone();
+    ) -> [Option<Arc<Self>>; 2] {
+        let before = [earlier.stored, earlier.canary];
+        let is_same =
+            |(active, earlier): (&Option<Active>, Option<&Arc<Self>>)| match (active, earlier) {
+                (Some(active), Some(earlier)) => active.is_same(&earlier.active),
+                (active, earlier) => active.is_none() && earlier.is_none(),
+            };
+        if both.iter().zip(before).all(is_same) {
+            return before.map(Option::<&_>::cloned);
         }
+        let disabled_at = both.iter().flatten().map(|active| active.disabled_at).max();
+        let [old, ran] = before.map(|earlier| {
+            earlier.map(Arc::as_ref).filter(|it| disabled_at <= Some(it.active.disabled_at))
+        });
+        let [stored, canary] = both;
+        // A canary that goes on keeps its counts to itself.
+        let earlier = Earlier { stored: old, canary: ran.filter(|_| canary.is_none()) };
+        let stored = stored.map(|active| Self::start(active, earlier, host, now));
+        let earlier = Earlier { stored: stored.as_deref(), canary: ran };
+        let canary = canary.map(|active| Self::start(active, earlier, host, now));
+        [stored, canary]
+    }
+
+    fn start(active: Active, earlier: Earlier<&Self>, host: &Arc<Host>, now: Nanos) -> Arc<Self> {
         let blocks = active.rule.mode == Mode::Block && !active.monitors;
         let (id, canary, place) =
             (&active.id, active.canary.as_deref(), &active.rule.targets[0].place);
-        let context = BuildContext { host, id, canary, blocks, place, now };
-        let mut unclaimed: Vec<_> = earlier
-            .iter()
-            .flat_map(|earlier| earlier.rule().limits.iter().zip(&earlier.limiters))
-            .collect();
-        // Unchanged limits choose first, so that an added one cannot take their counts.
+        let canary_goes_on = earlier.canary.is_some_and(|ran| match canary {
+            Some(_) => ran.active.canary == active.canary,
+            None => {
+                *ran.rule() == active.rule
+                    && earlier.stored.is_none_or(|it| it.rule() != ran.rule())
+            }
+        });
+        let context = BuildContext { host, id, canary, canary_goes_on, blocks, place, now };
         let limits = &active.rule.limits;
+        let [mut of_stored, mut of_canary] = [earlier.stored, earlier.canary].map(Unclaimed::of);
+        // Unchanged limits choose first, so that an added one cannot take their counts.
         let mut order = Vec::from_iter(0..limits.len());
-        order.sort_by_key(|index| !unclaimed.iter().any(|(old, _)| **old == limits[*index]));
-        let build = |index| (index, Limiter::new(limits, index, &mut unclaimed, &context));
+        order.sort_by_key(|index| {
+            !of_stored.has(&limits[*index]) && !of_canary.has(&limits[*index])
+        });
+        let build = |index| {
+            let [stored, canary] =
+                [&mut of_stored, &mut of_canary].map(|it| it.claim(&limits[index]));
+            (index, Limiter::new(limits, index, Earlier { stored, canary }, &context))
+        };
         let by_index: BTreeMap<_, _> = order.into_iter().map(build).collect();
-        let limiters: Box<[Limiter]> = by_index.into_values().collect();
+        let mut limiters = Vec::from_iter(by_index.into_values());
+        let binds = |stored: &Self| stored.blocks && stored.active.standing != Standing::Disabled;
+        let mut held = Vec::new();
+        if canary.is_some() && blocks && earlier.stored.is_some_and(binds) {
+            let shared = of_stored.0.iter().filter_map(|(limit, it)| Some((*limit, it.cluster()?)));
+            for (limit, limiter) in shared {
+                held.push(limit.clone());
+                limiters.push(Limiter::Cluster(limiter.clone()));
+            }
+        }
         let asks = blocks && limiters.iter().any(|limiter| limiter.cluster().is_some());
         let delays = blocks && limiters.iter().any(|limiter| limiter.queue().is_some());
-        let reads_body = active.rule.keys().any(Key::is_in_body);
-        Arc::new(Self { active: Arc::new(active), limiters, blocks, delays, asks, reads_body })
+        let (active, limiters, held) = (Arc::new(active), limiters.into(), held.into());
+        let running = Self { active, limiters, held, blocks, delays, asks, reads_body: false };
+        let reads_body = running.keys().any(Key::is_in_body);
+        Arc::new(Self { reads_body, ..running })
+    }
+
+    /// What it reads from calls.
+    pub(super) fn keys(&self) -> impl Iterator<Item = &Key> {
+        self.rule().keys().chain(self.held.iter().flat_map(|limit| limit.mentions().keys))
     }
 
     /// The rule without its limiters, which is all that a refusal needs to keep.
@@ -106,7 +171,8 @@ impl Running {
 
     /// How each of its cluster rate limits stands.
     pub fn usage(&self, now: Nanos) -> impl Iterator<Item = Usage> {
-        self.limiters.iter().enumerate().filter_map(move |(limit, limiter)| {
+        let own = self.limiters.iter().take(self.rule().limits.len());
+        own.enumerate().filter_map(move |(limit, limiter)| {
             let (own, all) = limiter.cluster()?.usage(now);
             Some(Usage { limit, own, all })
         })
@@ -152,9 +218,44 @@ impl Running {
     }
 }
 
+/// The limiters of an earlier version whose counts no new limit has taken yet.
+struct Unclaimed<'a>(Vec<(&'a Limit, &'a Limiter)>);
+
+impl<'a> Unclaimed<'a> {
+    fn of(earlier: Option<&'a Running>) -> Self {
+        Self(earlier.iter().flat_map(|it| it.rule().limits.iter().zip(&it.limiters)).collect())
+    }
+
+    fn has(&self, limit: &Limit) -> bool {
+        self.0.iter().any(|(earlier, _)| *earlier == limit)
+    }
+
+    /// Takes that of the same limit, or else the first that counts the same thing.
+    fn claim(&mut self, limit: &Limit) -> Option<&'a Limiter> {
+        let same = self.0.iter().position(|(earlier, _)| *earlier == limit);
+        let alike = || self.0.iter().position(|(earlier, _)| measure(earlier) == measure(limit));
+        same.or_else(alike).map(|index| self.0.remove(index).1)
+    }
+}
+
 impl Active {
-    fn is_same(&self, other: &Self) -> bool {
-        self.monitors == other.monitors
+    /// A stored rule that is in force, with its own action.
+    pub fn new(id: impl Into<String>, rule: Rule) -> Self {
+        Self {
+            id: id.into(),
+            action: rule.action.clone(),
+            rule,
+            canary: None,
+            monitors: false,
+            counters: Arc::default(),
+            standing: Standing::InForce,
+            disabled_at: 0,
+        }
+    }
+
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        (self.standing, self.disabled_at) == (other.standing, other.disabled_at)
+            && self.monitors == other.monitors
             && self.rule == other.rule
             && self.canary == other.canary
             && self.action == other.action

@@ -4,13 +4,17 @@ mod breakers;
 mod closing;
 mod counting;
 mod downstream;
+mod floods;
 mod index;
 mod keys;
 mod matching;
 mod model;
+mod places;
 mod queues;
 mod readings;
+mod restarts;
 mod spellings;
+mod succession;
 
 use std::collections::HashMap;
 
@@ -53,8 +57,7 @@ impl Bench {
             let id =
                 if rule.description.is_empty() { &rule.name } else { &rule.description }.clone();
             let counters = self.counters.entry(id.clone()).or_default().clone();
-            let action = rule.action.clone();
-            Active { id, action, rule, canary: None, monitors: false, counters }
+            Active { counters, ..Active::new(id, rule) }
         });
         self.engine = self.engine.with_rules(active, self.now);
     }

@@ -1,10 +1,12 @@
 //! The `breaker` limit: closed, then open, then recovering.
 
+mod saved;
+
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Denied, Intent, Outcome, Verdict};
+use super::{BuildContext, Denied, Earlier, Intent, Outcome, Verdict};
 use crate::protocol::BreakerState;
 use crate::rule::{Breaker, Percent};
 use crate::time::Nanos;
@@ -33,6 +35,7 @@ struct Circuit {
     state: State,
 }
 
+#[derive(Clone)]
 enum State {
     /// Each slice holds its number since the clock's start, and its calls.
     Closed(Box<[(u64, CallCounts); SLICES]>),
@@ -42,7 +45,7 @@ enum State {
     Recovering(Recovery),
 }
 
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 struct Recovery {
     phase: u64,
     /// Each call pays `phase` off this, and one is admitted whenever it is paid.
@@ -59,7 +62,8 @@ struct CallCounts {
 }
 
 impl BreakerLimiter {
-    pub fn new(limit: &Breaker, earlier: Option<&Arc<Self>>) -> Arc<Self> {
+    /// A canary starts from a copy of the stored breaker's state, so what it opens ends with it.
+    pub fn new(limit: &Breaker, earlier: Earlier<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
         // Each is read from `self.limit` as calls come and end.
         let Breaker {
             error_percent: _,
@@ -73,9 +77,13 @@ impl BreakerLimiter {
             phases: _,
             phase_calls: _,
         } = *limit;
-        let fresh =
-            || Arc::new(Mutex::new(Circuit { epoch: 0, state: State::Closed(Box::default()) }));
-        let circuit = earlier.map_or_else(fresh, |earlier| earlier.circuit.clone());
+        let own = |state| Arc::new(Mutex::new(Circuit { epoch: 0, state }));
+        let circuit = match (earlier.canary.filter(|_| context.canary_goes_on), earlier.stored) {
+            (Some(canary), _) => canary.circuit.clone(),
+            (None, Some(stored)) if context.canary.is_none() => stored.circuit.clone(),
+            (None, Some(stored)) => own(stored.circuit.lock().state.without_probe()),
+            (None, None) => own(State::Closed(Box::default())),
+        };
         Arc::new(Self { limit: limit.clone(), circuit })
     }
 
@@ -126,6 +134,10 @@ impl BreakerLimiter {
         }
     }
 
+    fn slice_length(&self) -> u64 {
+        Nanos::millis(self.limit.period_ms).0 / SLICES as u64
+    }
+
     fn open_for(&self) -> Nanos {
         Nanos::millis(self.limit.open_ms)
     }
@@ -164,7 +176,7 @@ impl BreakerLimiter {
         call: CallCounts,
         now: Nanos,
     ) -> CallCounts {
-        let number = now.0 / (Nanos::millis(self.limit.period_ms).0 / SLICES as u64);
+        let number = now.0 / self.slice_length();
         let slice = &mut slices[number as usize % SLICES];
         if slice.0 < number {
             *slice = (number, CallCounts::default());
@@ -243,6 +255,16 @@ impl Drop for ObservedCall {
             && let State::Recovering(recovery) = &mut self.limiter.circuit.lock().state
         {
             recovery.probe_started.take_if(|started| *started == self.started);
+        }
+    }
+}
+
+impl State {
+    /// For a copy, which will not hear of the end of a probe that is under way.
+    fn without_probe(&self) -> Self {
+        match self {
+            Self::Recovering(it) => Self::Recovering(Recovery { probe_started: None, ..*it }),
+            state => state.clone(),
         }
     }
 }

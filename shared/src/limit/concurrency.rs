@@ -60,11 +60,13 @@ impl ConcurrencyLimiter {
     fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict<InFlight> {
         let (entered, tracked) = match &*self.counts {
             KeyedState::One(gauge) => (gauge.raise_below(ceiling), true),
-            KeyedState::Many(table) => table.with(slot.key, now, u64::default, spent, |count| {
-                let has_room = *count < ceiling;
-                *count += u64::from(has_room);
-                has_room
-            }),
+            KeyedState::Many(table) => {
+                table.with(slot.key, now, u64::default, spent, |count, _| {
+                    let has_room = *count < ceiling;
+                    *count += u64::from(has_room);
+                    has_room
+                })
+            }
         };
         if !entered {
             return Err(Denied::default());
@@ -73,7 +75,6 @@ impl ConcurrencyLimiter {
     }
 }
 
-/// A key with a call in flight is never evicted, or that call would give back another's place.
 fn spent(count: &mut u64) -> Spent {
     *count as f64
 }
@@ -83,7 +84,8 @@ impl Drop for InFlight {
         match &*self.counts {
             KeyedState::One(gauge) => gauge.lower(1),
             KeyedState::Many(table) => {
-                table.if_tracked(self.key, |count| *count -= 1).unwrap_or(())
+                // A newcomer may have been forgotten meanwhile.
+                table.if_tracked(self.key, |count| *count = count.saturating_sub(1)).unwrap_or(())
             }
         }
     }

@@ -29,6 +29,8 @@ const LONGEST_PERIOD: Nanos = Nanos::seconds(86_400);
 #[derive(Debug, Default)]
 pub struct Host {
     pub(crate) keys: Gauge,
+    /// The keys that are remembered beyond their tables' room.
+    pub(crate) newcomers: Gauge,
     pub(crate) waiting: Gauge,
     secret: OnceLock<[u64; 2]>,
     max_waiting: OnceLock<u64>,
@@ -103,6 +105,10 @@ impl Host {
     /// choose values that collide.
     pub(crate) fn secret(&self) -> [u64; 2] {
         *self.secret.get_or_init(|| [0, 1].map(|half| RandomState::new().hash_one(half)))
+    }
+
+    pub(crate) fn set_secret(&self, saved: [u64; 2]) {
+        self.secret.get_or_init(|| saved);
     }
 
     /// Lowers the cap on waiting calls, once, for a process in which each takes a connection.

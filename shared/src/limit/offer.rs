@@ -47,6 +47,8 @@ pub(crate) struct Denied {
     /// When the call could pass, if the limit can tell.
     pub retry_after: Option<Nanos>,
     pub fault: Option<Fault>,
+    /// Whether it lacks only a place that a call in flight holds, and so may wait for it.
+    pub lacks_place: bool,
 }
 
 /// A refusal, or what an admitted call must hold until it ends, if anything.
@@ -79,7 +81,7 @@ pub enum Trouble {
     NoStoreReading(String),
     /// The resource with this name can never be broken here.
     NeverBroken(String),
-    /// New keys have lately been admitted untracked.
+    /// New keys have lately been counted only approximately.
     TableFull,
     /// A cluster rate limit has lost its keeper. It enforces one of so many shares or, being
     /// strict, refuses.
@@ -94,10 +96,23 @@ pub(crate) struct BuildContext<'a> {
     /// The rule's id and, for a canary, its token.
     pub id: &'a str,
     pub canary: Option<&'a str>,
+    /// Whether this is the canary that ran before, or the stored rule that it has become.
+    pub canary_goes_on: bool,
     pub blocks: bool,
     /// The rule's first target, which says how values are spelt.
     pub place: &'a Place,
     pub now: Nanos,
+}
+
+/// What a new limiter may take counts from: the stored rule's, and that of the canary that ran.
+#[derive(Clone, Copy)]
+pub(crate) struct Earlier<T> {
+    pub stored: Option<T>,
+    pub canary: Option<T>,
+}
+
+impl<T> Earlier<T> {
+    pub const NONE: Self = Self { stored: None, canary: None };
 }
 
 impl Intent {

@@ -3,9 +3,11 @@
 mod budget;
 mod fixed_window;
 mod meter;
+mod places;
 mod queue;
 mod reservation;
 mod sliding_window;
+mod succession;
 mod token_bucket;
 mod warmup;
 
@@ -13,15 +15,20 @@ use std::num::IntErrorKind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
-use budget::Budget;
+use budget::{Budget, KeptBudget};
 use meter::Quota;
 use parking_lot::Mutex;
+pub(crate) use places::{DeferredCharge, Turn};
 pub(crate) use reservation::Reservation;
+use succession::Stored;
 use warmup::Warmup;
 
 use super::per::KeyResolver;
-use super::table::{KeyedState, Spent};
-use super::{BudgetKey, BuildContext, Denied, Intent, MatchedCall, Outcome, Remaining, Verdict};
+use super::table::KeyedState;
+use super::{
+    BudgetKey, BuildContext, Denied, Earlier, Intent, MatchedCall, Reader, Remaining, Verdict,
+    Writer,
+};
 use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
@@ -37,33 +44,22 @@ pub(crate) struct RateLimiter {
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
     pub resolver: KeyResolver,
+    /// A monitor makes no call wait for a place.
+    blocks: bool,
     state: Arc<RateState>,
+    stored: Option<Stored>,
 }
 
 struct RateState {
-    budgets: KeyedState<Budget>,
+    budgets: KeyedState<KeptBudget>,
     warmup: Mutex<Warmup>,
     /// The limiter in force, which a refund through one from before an edit must open too.
     latest: Mutex<Weak<RateLimiter>>,
 }
 
-/// A call that spends only if it is answered with one of `count_statuses`.
-pub(crate) struct DeferredCharge {
-    limiter: Arc<RateLimiter>,
-    slot: BudgetKey,
-    cost: u64,
-}
-
 impl RateLimiter {
-    pub fn new(limit: &Rate, earlier: Option<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
-        if let Some(earlier) = earlier {
-            earlier.advance_all(context.now);
-        }
-        let state = earlier.map(|earlier| earlier.state.clone()).unwrap_or_else(|| {
-            let sole = Mutex::new(Budget::new(limit.algorithm));
-            let budgets = KeyedState::new(limit.per.is_some(), context.host, sole);
-            Arc::new(RateState { budgets, warmup: Mutex::default(), latest: Mutex::default() })
-        });
+    pub fn new(limit: &Rate, earlier: Earlier<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
+        let (state, stored) = succession::inherit(limit, earlier, context);
         let resolver =
             KeyResolver::new(limit.per.as_ref(), state.budgets.table(), limit.scope, context);
         let limiter = Arc::new(Self {
@@ -72,7 +68,9 @@ impl RateLimiter {
             closing_cost: closing_cost(limit),
             closed_until: 0.into(),
             resolver,
+            blocks: context.blocks,
             state,
+            stored,
         });
         *limiter.state.latest.lock() = Arc::downgrade(&limiter);
         limiter
@@ -93,54 +91,72 @@ impl RateLimiter {
         }
         let slot = matched.budget;
         let cost = cost_of(&self.limit, matched);
-        let spends = intent.takes() && self.spends_on_entry();
-        self.acquire(slot, cost, spends, matched.now)?;
-        let spends_later = intent.takes() && !spends && self.limit.watch.is_none();
-        Ok(spends_later.then(|| DeferredCharge { limiter: self.clone(), slot, cost }))
+        if intent.takes() && self.holds_places() {
+            return self.hold_place(slot, cost, matched.now).map(Some);
+        }
+        self.acquire(slot, cost, intent.takes() && self.spends_on_entry(), matched.now)
+            .map(|()| None)
     }
 
     pub(super) fn give_back(&self, matched: &MatchedCall) {
         if self.spends_on_entry() {
             let cost = cost_of(&self.limit, matched);
-            self.with_budget(matched.budget, matched.now, |budget, quota| {
-                budget.meter().refund(cost, quota);
-                let latest = self.state.latest.lock().upgrade();
-                for limiter in [self].into_iter().chain(latest.as_deref()) {
-                    limiter.closed_until.store(0, Relaxed);
-                }
-            });
+            self.refund(matched.budget, cost, matched.now);
+            if let Some((stored, slot)) = self.charged(matched.budget.key) {
+                stored.refund(slot, cost, matched.now);
+            }
         }
     }
 
     pub(super) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<DeferredCharge> {
         let (slot, cost) = (matched.budget, cost_of(&self.limit, matched));
         if !self.limit.count_statuses.is_empty() {
-            return Some(DeferredCharge { limiter: self.clone(), slot, cost });
+            return Some(DeferredCharge { limiter: self.clone(), slot, cost, holds_place: false });
         }
         self.charge(slot, cost, matched.now);
         None
     }
 
     pub(crate) fn remaining(&self, matched: &MatchedCall) -> Option<Remaining> {
-        let slot = matched.budget;
-        Some(self.with_budget(slot, matched.now, Budget::remaining).0)
+        Some(self.with_budget(matched.budget, matched.now, Budget::remaining))
     }
 
     pub(super) fn is_queue(&self) -> bool {
         self.limit.algorithm == Algorithm::Queue
     }
 
+    pub(super) fn holds_places(&self) -> bool {
+        !self.limit.count_statuses.is_empty() && self.limit.watch.is_none()
+    }
+
     pub(super) fn sweep(&self, now: Nanos) {
-        self.state.budgets.sweep(|budget| self.spent(budget, now));
+        self.state.budgets.retain_some(|key, kept| {
+            kept.shrink();
+            self.is_in_use(kept, now) || self.is_in_stored(key)
+        });
     }
 
     pub(super) fn overflowed(&self, now: Nanos) -> bool {
         self.state.budgets.overflowed(now)
     }
 
+    pub(super) fn save(&self, out: &mut Writer) {
+        let algorithm = self.limit.algorithm;
+        self.state.budgets.save(out, |kept, out| kept.with(algorithm, |budget| budget.save(out)));
+    }
+
+    pub(super) fn restore(&self, from: &mut Reader) -> Option<()> {
+        KeyedState::<KeptBudget>::restore(from, |key, from| {
+            let saved = Budget::restore(self.limit.algorithm, from)?;
+            let slot = BudgetKey { key, ..BudgetKey::default() };
+            self.with_budget(slot, from.now(), |budget, _| budget.adopt(saved));
+            Some(())
+        })
+    }
+
     #[inline]
     fn acquire(&self, slot: BudgetKey, cost: u64, spends: bool, now: Nanos) -> Result<(), Denied> {
-        let (verdict, _) = self.with_budget(slot, now, |budget, quota| {
+        self.with_budget(slot, now, |budget, quota| {
             // Under the budget's lock, so that a closing cannot outlive a refund.
             budget.offer(cost, spends, quota).inspect_err(|denied| {
                 if self.closing_cost == Some(cost) {
@@ -148,22 +164,11 @@ impl RateLimiter {
                     self.closed_until.store(opens, Relaxed);
                 }
             })
-        });
-        if verdict.is_ok() && spends {
-            self.warm(cost, now);
+        })?;
+        if spends {
+            self.note_spent(slot, cost, now);
         }
-        verdict
-    }
-
-    /// A meter that drains remembers one earlier rate. Bringing each up to date before an edit
-    /// keeps it exact when several edits pass between two of its calls.
-    fn advance_all(&self, now: Nanos) {
-        if matches!(self.limit.algorithm, Algorithm::TokenBucket | Algorithm::Queue) {
-            self.state.budgets.for_each(|_, budget| {
-                let quota = self.quota(budget.own_threshold(), now);
-                budget.meter().advance(&quota);
-            });
-        }
+        Ok(())
     }
 
     fn spends_on_entry(&self) -> bool {
@@ -177,30 +182,50 @@ impl RateLimiter {
             meter.advance(quota);
             meter.spend(cost.min(quota.capacity), quota);
         });
-        self.warm(cost, now);
+        self.note_spent(slot, cost, now);
     }
 
+    #[inline]
+    fn note_spent(&self, slot: BudgetKey, cost: u64, now: Nanos) {
+        self.warm(cost, now);
+        self.pass_on(slot.key, cost, now);
+    }
+
+    fn refund(&self, slot: BudgetKey, cost: u64, now: Nanos) {
+        self.with_budget(slot, now, |budget, quota| {
+            budget.meter().refund(cost, quota);
+            let latest = self.state.latest.lock().upgrade();
+            for limiter in [self].into_iter().chain(latest.as_deref()) {
+                limiter.closed_until.store(0, Relaxed);
+            }
+        });
+    }
+
+    #[inline]
     fn with_budget<R>(
         &self,
         slot: BudgetKey,
         now: Nanos,
         work: impl FnOnce(&mut Budget, &Quota) -> R,
-    ) -> (R, bool) {
+    ) -> R {
         let quota = self.quota(slot.threshold, now);
-        self.state.budgets.with(
-            slot.key,
-            now,
-            || Budget::new(self.limit.algorithm),
-            |budget| self.spent(budget, now),
-            |budget| {
-                budget.set_own_threshold(slot.threshold);
-                work(budget, &quota)
-            },
-        )
+        let work = |kept: &mut KeptBudget, starts_bans| {
+            kept.with(self.limit.algorithm, |budget| {
+                budget.own_threshold = slot.threshold;
+                work(budget, &Quota { starts_bans, ..quota })
+            })
+        };
+        match &self.state.budgets {
+            KeyedState::One(kept) => work(&mut kept.lock(), true),
+            KeyedState::Many(table) => {
+                let spent = |kept: &mut KeptBudget| self.is_in_use(kept, now).into();
+                table.with(slot.key, now, || self.fresh(slot.key, &quota), spent, work).0
+            }
+        }
     }
 
-    fn spent(&self, budget: &mut Budget, now: Nanos) -> Spent {
-        budget.spent(&self.quota(budget.own_threshold(), now))
+    fn is_in_use(&self, kept: &mut KeptBudget, now: Nanos) -> bool {
+        kept.with(self.limit.algorithm, |it| it.is_in_use(&self.quota(it.own_threshold, now)))
     }
 
     #[inline]
@@ -261,15 +286,6 @@ pub(super) fn cost_of(limit: &Rate, matched: &MatchedCall) -> u64 {
                 parsed => parsed.unwrap_or(1),
             });
             costs.fold(matched.call.hits, u64::max)
-        }
-    }
-}
-
-impl DeferredCharge {
-    pub(crate) fn settle(&self, outcome: Outcome, now: Nanos) {
-        let state = &self.limiter.limit.count_statuses;
-        if outcome.status.is_some_and(|status| state.contains(&status.into())) {
-            self.limiter.charge(self.slot, self.cost, now);
         }
     }
 }

@@ -1,28 +1,29 @@
 //! Where a limit keeps its state: in one slot, or in a bounded table with one for each key.
 
+mod newcomers;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use hashbrown::HashTable;
+use newcomers::Newcomers;
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Gauge, Host, MAX_TRACKED_KEYS};
+use super::{Gauge, Host, MAX_TRACKED_KEYS, Reader, Writer};
 use crate::time::Nanos;
 
 const SHARDS: usize = 16;
 /// A tenth of the machine's keys is kept for tables up to this size, so one flood cannot blind all.
 const SMALL_TABLE: u64 = 10_000;
-const SAMPLES: usize = 8;
-/// A sweep lets waiting calls have the lock after each so many buckets.
-const SWEPT_AT_ONCE: usize = 128;
+/// A sweep or a save lets waiting calls have the lock after each so many buckets.
+const VISITED_AT_ONCE: usize = 128;
 /// How long a full table stays in the machine's report.
 const OVERFLOW_MEMORY: Nanos = Nanos::seconds(10);
 
 /// A key's seeded hash. It stands for the value, so a long value costs no more than a short one.
 pub(crate) type KeyHash = u64;
 
-/// How much of its budget a key has spent. At 0 there is nothing to remember, and at 1 or more the
-/// key is never evicted.
+/// How much of its budget a key has spent. At 0 there is nothing to remember.
 pub(super) type Spent = f64;
 
 pub(super) enum KeyedState<T, Sole = Mutex<T>> {
@@ -39,7 +40,11 @@ pub(super) struct Table<T> {
     host: Arc<Host>,
 }
 
-type Shard<T> = HashTable<(KeyHash, T)>;
+struct Shard<T> {
+    /// A key stays here for as long as it has anything to remember.
+    tracked: HashTable<(KeyHash, T)>,
+    newcomers: Option<Box<Newcomers<T>>>,
+}
 
 impl<T, Sole> KeyedState<T, Sole> {
     /// A table for a limit with `per`, and otherwise one slot that starts as `sole`.
@@ -63,14 +68,19 @@ impl<T, Sole> KeyedState<T, Sole> {
     }
 
     pub fn sweep(&self, spent: impl Fn(&mut T) -> Spent) {
+        self.retain_some(|_, state| spent(state) > 0.0);
+    }
+
+    /// Frees those of one shard's keys that are not to be kept. Each call takes the next shard.
+    pub fn retain_some(&self, keep: impl Fn(KeyHash, &mut T) -> bool) {
         if let Self::Many(table) = self {
-            table.sweep(spent);
+            table.retain_some(keep);
         }
     }
 }
 
 impl<T> KeyedState<T> {
-    /// Runs `work` on a key's state, and says whether the key is tracked afterwards.
+    /// Runs `work` on a key's state, and says whether the key is remembered afterwards.
     pub fn with<R>(
         &self,
         key: KeyHash,
@@ -81,7 +91,7 @@ impl<T> KeyedState<T> {
     ) -> (R, bool) {
         match self {
             Self::One(state) => (work(&mut state.lock()), true),
-            Self::Many(table) => table.with(key, now, fresh, spent, work),
+            Self::Many(table) => table.with(key, now, fresh, spent, |state, _| work(state)),
         }
     }
 
@@ -98,17 +108,57 @@ impl<T> KeyedState<T> {
             Self::One(state) => work(0, &mut state.lock()),
             Self::Many(table) => {
                 for shard in &table.shards {
-                    shard.lock().iter_mut().for_each(|(key, state)| work(*key, state));
+                    let mut shard = shard.lock();
+                    shard.tracked.iter_mut().for_each(|(key, state)| work(*key, state));
+                    shard.each_newcomer(&work);
                 }
             }
         }
+    }
+
+    /// Writes each key, and has `write` add its state. Calls go on meanwhile.
+    pub fn save(&self, out: &mut Writer, write: impl Fn(&mut T, &mut Writer)) {
+        let entry = |key, state: &mut T, out: &mut Writer| {
+            out.flag(true);
+            out.bits(key);
+            write(state, out);
+        };
+        match self {
+            Self::One(state) => entry(0, &mut state.lock(), out),
+            Self::Many(table) => {
+                for shard in &table.shards {
+                    let mut shard = shard.lock();
+                    Shard::retain(&mut shard, |key, state| {
+                        entry(key, state, out);
+                        true
+                    });
+                    shard.each_newcomer(|key, state| entry(key, state, out));
+                    drop(shard);
+                    out.flush();
+                }
+            }
+        }
+        out.flag(false);
+    }
+
+    /// Reads what [`Self::save`] wrote. `read` takes each key's state, and puts it where it belongs.
+    pub fn restore(
+        from: &mut Reader,
+        mut read: impl FnMut(KeyHash, &mut Reader) -> Option<()>,
+    ) -> Option<()> {
+        while from.flag()? {
+            read(from.bits()?, from)?;
+        }
+        Some(())
     }
 }
 
 impl<T> Table<T> {
     fn new(host: &Arc<Host>) -> Self {
         Self {
-            shards: std::array::from_fn(|_| Mutex::default()),
+            shards: std::array::from_fn(|_| {
+                Shard { tracked: HashTable::new(), newcomers: None }.into()
+            }),
             len: Gauge::default(),
             max_keys: AtomicU64::new(0),
             overflowed_until: AtomicU64::new(0),
@@ -122,62 +172,57 @@ impl<T> Table<T> {
     }
 
     /// A new key gets a slot only once it has spent something, so checks and refusals cost nothing.
+    /// `work` hears whether the key is tracked, and not one of the [`Newcomers`] to a full table.
+    #[inline]
     pub fn with<R>(
         &self,
         key: KeyHash,
         now: Nanos,
         fresh: impl FnOnce() -> T,
         spent: impl Fn(&mut T) -> Spent,
-        work: impl FnOnce(&mut T) -> R,
+        work: impl FnOnce(&mut T, bool) -> R,
     ) -> (R, bool) {
-        let mut shard = self.shard(key).lock();
-        if let Some((_, state)) = shard.find_mut(key, |(own, _)| *own == key) {
-            return (work(state), true);
+        let Shard { tracked, newcomers } = &mut *self.shard(key).lock();
+        if let Some((_, state)) = tracked.find_mut(key, |(own, _)| *own == key) {
+            return (work(state, true), true);
         }
-        let mut state = fresh();
-        let result = work(&mut state);
+        let known = newcomers.as_mut().and_then(|it| it.take(key, &self.host.newcomers));
+        let (has_returned, mut state) = (known.is_some(), known.unwrap_or_else(fresh));
+        let result = work(&mut state, self.has_room());
         if spent(&mut state) == 0.0 {
             return (result, false);
         }
-        let has_slot = self.grow() || self.evict(&mut shard, key, &spent);
-        if has_slot {
-            shard.insert_unique(key, (key, state), |(own, _)| *own);
+        if self.grow() {
+            tracked.insert_unique(key, (key, state), |(own, _)| *own);
         } else {
             self.overflowed_until.store((now + OVERFLOW_MEMORY).0, Relaxed);
+            newcomers.get_or_insert_default().insert(
+                key,
+                state,
+                has_returned,
+                &self.host.newcomers,
+            );
         }
-        (result, has_slot)
+        (result, true)
     }
 
     pub fn if_tracked<R>(&self, key: KeyHash, work: impl FnOnce(&mut T) -> R) -> Option<R> {
-        let mut shard = self.shard(key).lock();
-        Some(work(&mut shard.find_mut(key, |(own, _)| *own == key)?.1))
+        let Shard { tracked, newcomers } = &mut *self.shard(key).lock();
+        let found = tracked.find_mut(key, |(own, _)| *own == key).map(|(_, state)| state);
+        found.or_else(|| newcomers.as_mut()?.get(key)).map(work)
     }
 
-    /// Frees the keys of one shard that have nothing to remember, and those that a lowered
-    /// `max_keys` has no room for.
-    fn sweep(&self, spent: impl Fn(&mut T) -> Spent) {
-        if self.len.get() == 0 {
-            return;
-        }
+    fn retain_some(&self, keep: impl Fn(KeyHash, &mut T) -> bool) {
         let mut shard = self.shards[self.next_sweep.fetch_add(1, Relaxed) % SHARDS].lock();
-        let mut excess = self.len.get().saturating_sub(self.max_keys.load(Relaxed));
-        // A call that comes between may move keys. The next sweep finds any that this one misses.
-        for bucket in 0..shard.num_buckets() {
-            if let Ok(mut entry) = shard.get_bucket_entry(bucket) {
-                let spent = spent(&mut entry.get_mut().1);
-                if spent == 0.0 || (spent < 1.0 && excess > 0) {
-                    entry.remove();
-                    self.shrink(1);
-                    excess = excess.saturating_sub(1);
-                }
-            }
-            if bucket % SWEPT_AT_ONCE == 0 {
-                MutexGuard::bump(&mut shard);
-            }
+        self.shrink(Shard::retain(&mut shard, &keep));
+        let Shard { tracked, newcomers } = &mut *shard;
+        if tracked.len() < tracked.capacity() / 4 {
+            tracked.shrink_to_fit(|(own, _)| *own);
         }
-        if shard.len() < shard.capacity() / 4 {
-            shard.shrink_to_fit(|(own, _)| *own);
-        }
+        newcomers.take_if(|newcomers| {
+            newcomers.retain(keep, &self.host.newcomers);
+            newcomers.is_empty()
+        });
     }
 
     fn shard(&self, key: KeyHash) -> &Mutex<Shard<T>> {
@@ -185,12 +230,21 @@ impl<T> Table<T> {
         &self.shards[(key >> 32) as usize % SHARDS]
     }
 
+    /// The most keys that the whole machine may track, for this table to get one more.
+    fn machine_cap(&self) -> u64 {
+        let reserved = if self.len.get() > SMALL_TABLE { MAX_TRACKED_KEYS / 10 } else { 0 };
+        MAX_TRACKED_KEYS - reserved
+    }
+
+    fn has_room(&self) -> bool {
+        self.len.get() < self.max_keys.load(Relaxed) && self.host.keys.get() < self.machine_cap()
+    }
+
     fn grow(&self) -> bool {
         if !self.len.raise_below(self.max_keys.load(Relaxed)) {
             return false;
         }
-        let reserved = if self.len.get() > SMALL_TABLE { MAX_TRACKED_KEYS / 10 } else { 0 };
-        let has_room = self.host.keys.raise_below(MAX_TRACKED_KEYS - reserved);
+        let has_room = self.host.keys.raise_below(self.machine_cap());
         if !has_room {
             self.len.lower(1);
         }
@@ -201,32 +255,41 @@ impl<T> Table<T> {
         self.len.lower(by);
         self.host.keys.lower(by);
     }
-
-    /// Frees a slot for a newcomer. Other shards matter only in a table too small to fill them all.
-    fn evict(&self, own: &mut Shard<T>, seed: u64, spent: &impl Fn(&mut T) -> Spent) -> bool {
-        let mut others = self.shards.iter().filter_map(Mutex::try_lock);
-        evict_from(own, seed, spent)
-            || (own.len() < SAMPLES && others.any(|mut other| evict_from(&mut other, seed, spent)))
-    }
 }
 
-fn evict_from<T>(shard: &mut Shard<T>, seed: u64, spent: &impl Fn(&mut T) -> Spent) -> bool {
-    // Keys lie in the order of their hashes, so neighbours are a fair sample. These bits of the
-    // seed chose neither the newcomer's shard nor its bucket.
-    let (buckets, start) = (shard.num_buckets(), (seed >> 36) as usize);
-    let samples = shard.len().min(SAMPLES);
-    let least = (0..buckets)
-        .map(|step| (start + step) % buckets)
-        .filter_map(|index| Some((index, spent(&mut shard.get_bucket_mut(index)?.1))))
-        .take(samples)
-        .filter(|(_, spent)| *spent < 1.0)
-        .min_by(|a, b| a.1.total_cmp(&b.1));
-    least.and_then(|(index, _)| Some(shard.get_bucket_entry(index).ok()?.remove())).is_some()
+impl<T> Shard<T> {
+    /// Returns how many tracked keys it freed. A call that comes between may move keys, and the next
+    /// pass finds any that this one misses.
+    fn retain(shard: &mut MutexGuard<Self>, mut keep: impl FnMut(KeyHash, &mut T) -> bool) -> u64 {
+        let (mut bucket, mut freed) = (0, 0);
+        while bucket < shard.tracked.num_buckets() {
+            if let Ok(mut entry) = shard.tracked.get_bucket_entry(bucket) {
+                let (key, state) = entry.get_mut();
+                if !keep(*key, state) {
+                    entry.remove();
+                    freed += 1;
+                }
+            }
+            if bucket % VISITED_AT_ONCE == 0 {
+                MutexGuard::bump(shard);
+            }
+            bucket += 1;
+        }
+        freed
+    }
+
+    fn each_newcomer(&mut self, mut work: impl FnMut(KeyHash, &mut T)) {
+        let all = self.newcomers.iter_mut().flat_map(|newcomers| newcomers.iter_mut());
+        all.for_each(|(key, state)| work(*key, state));
+    }
 }
 
 impl<T> Drop for Table<T> {
     fn drop(&mut self) {
         self.shrink(self.len.get());
+        for newcomers in self.shards.iter_mut().filter_map(|it| it.get_mut().newcomers.as_mut()) {
+            newcomers.retain(|_, _| false, &self.host.newcomers);
+        }
     }
 }
 
@@ -243,17 +306,18 @@ mod tests {
         let table = Table::<()>::new(&Arc::default());
         table.set_max_keys(KEYS);
         // Such small hashes all fall in the shard that is swept first.
-        (0..KEYS).for_each(|key| assert!(table.with(key, Nanos::ZERO, || (), |_| 1.0, |_| ()).1));
+        (0..KEYS)
+            .for_each(|key| assert!(table.with(key, Nanos::ZERO, || (), |_| 1.0, |_, _| ()).1));
         let (swept, served) = (AtomicU64::new(0), AtomicBool::new(false));
-        let slowly = |_: &mut ()| {
+        let slowly = |_, _: &mut ()| {
             swept.fetch_add(1, Relaxed);
             if !served.load(Relaxed) {
                 std::thread::sleep(Duration::from_millis(1));
             }
-            1.0
+            true
         };
         std::thread::scope(|scope| {
-            scope.spawn(|| table.sweep(slowly));
+            scope.spawn(|| table.retain_some(slowly));
             while swept.load(Relaxed) == 0 {
                 std::thread::yield_now();
             }

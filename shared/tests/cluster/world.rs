@@ -108,14 +108,7 @@ impl World {
         let targets = json!([{"interface": "Payments", "method": "charge"}]);
         let rule = json!({"name": "r", "type": "method", "targets": targets, "limits": [limit]});
         let rule = Rule::from_json(&rule).unwrap();
-        let active = Active {
-            id: "r".into(),
-            action: rule.action.clone(),
-            rule,
-            canary: canary.map(str::to_owned),
-            monitors: false,
-            counters: Default::default(),
-        };
+        let active = Active { canary: canary.map(str::to_owned), ..Active::new("r", rule) };
         let (now, machine) = (self.clock(at), &mut self.machines[at]);
         machine.engine = machine.engine.with_rules([active], now);
         let member = machine.engine.members().next().unwrap();

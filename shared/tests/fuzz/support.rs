@@ -21,14 +21,7 @@ pub static SAMPLE_CALLS: LazyLock<Vec<Description>> = LazyLock::new(|| {
 });
 
 pub fn engine_after(earlier: &Engine, rules: &[Rule]) -> Engine {
-    let active = rules.iter().map(|rule| Active {
-        id: rule.name.clone(),
-        action: rule.action.clone(),
-        rule: rule.clone(),
-        canary: None,
-        monitors: false,
-        counters: Default::default(),
-    });
+    let active = rules.iter().map(|rule| Active::new(&rule.name, rule.clone()));
     earlier.with_rules(active, START)
 }
 

@@ -26,14 +26,7 @@ fn draw_row(svg: &mut String, top: usize, title: &str, mut limit: Value) {
     (limit["kind"], limit["threshold"]) = (json!("rate"), json!(5));
     let rule = json!({"name": title, "type": "web", "targets": [{"path": "/"}], "limits": [limit]});
     let rule = Rule::from_json(&rule).unwrap();
-    let active = Active {
-        id: title.to_owned(),
-        action: rule.action.clone(),
-        rule,
-        canary: None,
-        monitors: false,
-        counters: Default::default(),
-    };
+    let active = Active::new(title, rule);
     let engine = Engine::default().with_rules([active], Nanos::ZERO);
     let call = Description::from_json(&json!({"type": "web", "uri": "/"})).unwrap();
     let (mut line, mut admitted, upper, lower) = (Vec::new(), 0, top + 20, top + 50);

@@ -1,8 +1,8 @@
 //! The cache: stored rules on disk, so that a restart needs no console. It never holds a canary.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,22 +14,19 @@ use tidegate_shared::rule::{Action, Problems, Rule};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use crate::StartError;
 use crate::logging::log;
 use crate::state::canary::RuleVersion;
 use crate::state::core::Core;
 use crate::state::rule_set::{RuleSet, RuleState};
+use crate::state::state_dir::{CACHE, StateDir};
 use crate::task::{DISK_TIMEOUT, offload};
 
-const FILE_NAME: &str = "cache.json";
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const FORMAT: u32 = 1;
 
 pub(crate) struct Cache {
-    dir: PathBuf,
+    dir: StateDir,
     app: String,
-    /// What is written before it takes the cache's name. It is this process's own.
-    unfinished: PathBuf,
     /// How many changes there have been, and how many of them have had their write, or its failure.
     changes: watch::Sender<u64>,
     tried: watch::Sender<u64>,
@@ -54,6 +51,8 @@ struct CachedRule {
     id: String,
     revision: String,
     enabled: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    disabled_at: Option<u64>,
     rule: Value,
     /// The action of the behaviour that the rule names.
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -61,28 +60,13 @@ struct CachedRule {
 }
 
 impl Cache {
-    /// Proves now that the directory can be written, not at the first push. A full disk is no
-    /// mistake in the settings, and must not keep the service from starting.
-    pub fn open(dir: &Path, app: &str, process: &str) -> Result<Arc<Self>, StartError> {
-        let cache = Self {
-            dir: dir.to_owned(),
-            app: app.to_owned(),
-            unfinished: dir.join(format!("{FILE_NAME}.{process}")),
-            changes: watch::Sender::default(),
-            tried: watch::Sender::default(),
-        };
-        let proof = cache.create().map(drop).and_then(|()| fs::remove_file(&cache.unfinished));
-        if let Err(kind) = proof.map_err(|error| error.kind())
-            && !matches!(kind, ErrorKind::StorageFull | ErrorKind::QuotaExceeded)
-        {
-            let why = format!("cannot write to {}: {kind}", dir.display());
-            return Err(StartError::new("state-dir", why));
-        }
-        Ok(Arc::new(cache))
+    pub fn new(dir: StateDir, app: &str) -> Arc<Self> {
+        let (changes, tried) = Default::default();
+        Arc::new(Self { dir, app: app.to_owned(), changes, tried })
     }
 
     pub fn load(&self, core: &Core) {
-        let path = self.dir.join(FILE_NAME);
+        let path = self.dir.path.join(CACHE);
         match self.read(&path) {
             Ok((rule_set, place)) => {
                 tracing::info!(rules = rule_set.rules.len(), "loaded the cache {}", path.display());
@@ -121,7 +105,7 @@ impl Cache {
             let (latest, cache, core) = (*changes.borrow(), self.clone(), core.clone());
             let written = offload(move || cache.write(&core)).await;
             self.tried.send_replace(latest);
-            let dir = self.dir.display().to_string();
+            let dir = self.dir.path.display().to_string();
             match (std::mem::replace(&mut is_failing, written.is_err()), written) {
                 (false, Err(error)) => {
                     log!(warn, "cannot write the cache in {dir}: {error}; trying again");
@@ -139,21 +123,10 @@ impl Cache {
         let contents = self.contents(&core.rule_set.lock(), core.engine.load().host().position());
         let json = serde_json::to_vec(&contents)?;
         let unclosed = json.strip_suffix(b"}").unwrap_or(&json);
-        let written = self.create().and_then(|mut file| {
+        self.dir.replace(CACHE, |file| {
             file.write_all(unclosed)?;
-            file.write_all(checksum_field(unclosed).as_bytes())?;
-            file.sync_data()
-        });
-        (written.and_then(|()| fs::rename(&self.unfinished, self.dir.join(FILE_NAME))))
-            .inspect_err(|_| drop(fs::remove_file(&self.unfinished)))
-    }
-
-    fn create(&self) -> io::Result<File> {
-        fs::create_dir_all(&self.dir)?;
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        options.write(true).create(true).truncate(true).open(&self.unfinished)
+            file.write_all(checksum_field(unclosed).as_bytes())
+        })
     }
 
     fn read(&self, path: &Path) -> io::Result<(RuleSet, Position)> {
@@ -174,7 +147,9 @@ impl Cache {
         for cached in contents.rules {
             match cached.version().map_err(|problems| problems.to_string()) {
                 Ok(version) => {
-                    let state = RuleState::cached(cached.revision, version, cached.enabled);
+                    let disabled_at = cached.disabled_at.unwrap_or(0);
+                    let state =
+                        RuleState::cached(cached.revision, version, cached.enabled, disabled_at);
                     rule_set.rules.insert(cached.id, state);
                 }
                 Err(error) => {
@@ -194,6 +169,7 @@ impl Cache {
                 id: id.clone(),
                 revision: revision.clone(),
                 enabled: state.enabled,
+                disabled_at: Some(state.disabled_at).filter(|at| *at > 0),
                 rule: rule.to_json(),
                 behavior,
             })

@@ -134,6 +134,10 @@ impl UpstreamCall {
     }
 
     pub fn fail(mut self, failure: &ForwardError) {
+        if matches!(failure, ForwardError::Unwanted | ForwardError::Full) {
+            // The service never saw it, so it was no guess either.
+            drop(std::mem::take(&mut self.permit.0));
+        }
         let is_error = failure.blames_service() && self.blame.culprit() != Some(Culprit::Client);
         let outcome = Outcome { status: Some(failure.status().as_u16()), failed: true };
         self.end(is_error.then_some(outcome));

@@ -2,15 +2,15 @@ use sha2::{Digest, Sha256};
 
 use super::*;
 
-fn from(ip: &str) -> Description {
+pub(super) fn from(ip: &str) -> Description {
     request(json!({"ip": ip}))
 }
 
-fn user(name: impl std::fmt::Display) -> String {
+pub(super) fn user(name: impl std::fmt::Display) -> String {
     format!("/?user={name}")
 }
 
-fn per_user(threshold: u64, per: Value) -> Value {
+pub(super) fn per_user(threshold: u64, per: Value) -> Value {
     rate(threshold, json!({"period_ms": 60_000, "per": with(json!({"key": "query.user"}), per)}))
 }
 
@@ -81,26 +81,6 @@ fn concurrency_is_counted_for_each_key() {
 }
 
 #[test]
-fn a_flood_of_new_keys_frees_no_refused_client() {
-    for max_keys in [2, 500] {
-        let bench = Bench::with(per_user(3, json!({"max_keys": max_keys})));
-        assert_eq!(bench.admits(&user("greedy"), 9), 3);
-        assert!((0..10_000).all(|n| bench.admits(&user(n), 1) == 1));
-        assert_eq!((bench.admits(&user("greedy"), 9), bench.admits(&user("late"), 9)), (0, 3));
-        assert_eq!((bench.engine.host().tracked_keys(), bench.troubles()), (max_keys, vec![]));
-    }
-}
-
-#[test]
-fn a_table_full_of_refused_clients_admits_newcomers_and_says_so() {
-    let mut bench = Bench::with(per_user(1, json!({"max_keys": 2})));
-    assert_eq!(["a", "b", "c"].map(|name| bench.admits(&user(name), 5)), [1, 1, 5]);
-    assert_eq!(bench.troubles(), [Trouble::TableFull]);
-    bench.pass(60_000);
-    assert_eq!((bench.admits(&user("c"), 5), bench.troubles()), (1, vec![]));
-}
-
-#[test]
 fn idle_keys_and_those_of_a_removed_rule_are_given_back() {
     let mut bench = Bench::with(per_user(3, json!({})));
     let fill =
@@ -165,13 +145,6 @@ fn the_busiest_values_are_masked_unless_the_rule_shows_them() {
             4
         );
     }
-}
-
-#[test]
-fn a_client_whose_costly_calls_are_refused_is_not_evicted() {
-    let bench = Bench::with(with(per_user(5, json!({"max_keys": 1})), json!({"cost": "query.n"})));
-    assert_eq!(bench.admits(&user("greedy&n=3"), 3), 1);
-    assert_eq!((bench.admits(&user("other"), 1), bench.admits(&user("greedy&n=3"), 3)), (1, 0));
 }
 
 #[test]

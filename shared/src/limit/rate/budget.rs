@@ -1,32 +1,33 @@
 //! One budget of a rate limit: a meter, and a ban.
 
 use super::fixed_window::FixedWindow;
-use super::meter::{Meter, Quota};
+use super::meter::{Meter, Packed, Quota};
+use super::places::Places;
 use super::queue::Queue;
 use super::sliding_window::SlidingWindow;
 use super::token_bucket::TokenBucket;
 use super::warmup::WARM;
-use crate::limit::table::Spent;
-use crate::limit::{Denied, Remaining};
+use crate::limit::{Denied, Reader, Remaining, Writer};
 use crate::rule::Algorithm;
 use crate::time::Nanos;
 
-pub(super) struct Budget {
-    meter: AnyMeter,
-    /// The key is exhausted while another call like its last would not fit.
-    last_cost: u64,
-    /// Most keys have none, and a smaller key keeps more of them in the cache.
-    ban_and_override: Option<Box<BanAndOverride>>,
+/// A budget as a table keeps it. Most keys need only three numbers, so a million fit in 33 MiB.
+pub(super) enum KeptBudget {
+    /// The fields of a [`Packed`], which would not leave room for the tag.
+    Packed(Nanos, u64, u32),
+    Whole(Box<Budget>),
 }
 
-#[derive(Default, Clone, Copy, PartialEq)]
-struct BanAndOverride {
+pub(super) struct Budget {
+    meter: AnyMeter,
     banned_at: Option<Nanos>,
-    /// The key's override at its last call, by which an eviction judges it.
-    own_threshold: Option<u64>,
+    /// The key's override at its last call, by which it drains between calls.
+    pub own_threshold: Option<u64>,
+    places: Option<Box<Places>>,
 }
 
 /// An explicit tag is quicker to read than one that hides in a field.
+#[derive(Clone)]
 #[repr(u8)]
 enum AnyMeter {
     SlidingWindow(SlidingWindow),
@@ -35,25 +36,50 @@ enum AnyMeter {
     Queue(Box<Queue>),
 }
 
+impl KeptBudget {
+    pub const FRESH: Self = Self::Packed(Nanos::ZERO, 0, 0);
+
+    #[inline]
+    pub fn with<R>(&mut self, algorithm: Algorithm, work: impl FnOnce(&mut Budget) -> R) -> R {
+        match self {
+            Self::Whole(budget) => work(budget),
+            Self::Packed(at, wide, narrow) => {
+                let mut budget =
+                    Budget::unpack(algorithm, Packed { at: *at, wide: *wide, narrow: *narrow });
+                let result = work(&mut budget);
+                *self = budget.pack().unwrap_or_else(|| Self::Whole(Box::new(budget)));
+                result
+            }
+        }
+    }
+
+    /// Packs it again if it has come to fit.
+    pub fn shrink(&mut self) {
+        if let Self::Whole(budget) = self
+            && let Some(packed) = budget.pack()
+        {
+            *self = packed;
+        }
+    }
+}
+
 impl Budget {
     pub fn new(algorithm: Algorithm) -> Self {
-        let meter = match algorithm {
-            Algorithm::SlidingWindow => AnyMeter::SlidingWindow(SlidingWindow::default()),
-            Algorithm::FixedWindow => AnyMeter::FixedWindow(FixedWindow::default()),
-            Algorithm::TokenBucket => AnyMeter::TokenBucket(TokenBucket::default()),
-            Algorithm::Queue => AnyMeter::Queue(Box::default()),
+        Self::unpack(algorithm, Packed::default())
+    }
+
+    /// The same counts and ban, without the calls that are under way.
+    pub fn fork(&self) -> Self {
+        let meter = match &self.meter {
+            AnyMeter::Queue(queue) if queue.waiting > 0 => AnyMeter::Queue(Box::default()),
+            meter => meter.clone(),
         };
-        Self { meter, last_cost: 1, ban_and_override: None }
+        Self { meter, places: None, ..*self }
     }
 
-    pub fn own_threshold(&self) -> Option<u64> {
-        self.ban_and_override.as_ref()?.own_threshold
-    }
-
-    pub fn set_own_threshold(&mut self, threshold: Option<u64>) {
-        if threshold != self.own_threshold() {
-            self.change(|ban_and_override| ban_and_override.own_threshold = threshold);
-        }
+    /// Takes over a fork's counts and ban.
+    pub fn adopt(&mut self, fork: Self) {
+        *self = Self { places: self.places.take(), ..fork };
     }
 
     #[inline]
@@ -61,28 +87,34 @@ impl Budget {
         if let Some(left) = self.ban_left(quota) {
             return Err(Denied::after(left));
         }
-        self.last_cost = cost;
         let verdict = self.meter().offer(cost, spends, quota);
-        verdict.map_err(|denied| match quota.ban {
-            Nanos::ZERO => denied,
-            ban => {
-                self.change(|ban_and_override| ban_and_override.banned_at = Some(quota.now));
-                denied.and(Denied::after(ban))
+        verdict.map_err(|denied| {
+            if quota.ban == Nanos::ZERO || !quota.starts_bans {
+                return denied;
             }
+            self.banned_at = Some(quota.now);
+            denied.and(Denied::after(quota.ban))
         })
     }
 
-    pub fn spent(&mut self, quota: &Quota) -> Spent {
-        if self.ban_left(quota).is_some() {
-            return 1.0;
-        }
-        let cost = self.last_cost.min(quota.capacity);
-        let meter = self.meter();
-        meter.advance(quota);
-        let spent = meter.spent(quota);
-        let is_exhausted =
-            spent > 0.0 && (quota.capacity == 0 || meter.shortfall(cost, quota).is_some());
-        if is_exhausted { 1.0 } else { spent }
+    /// Whether a call would not fit if every call in flight were to spend.
+    pub fn lacks_place(&mut self, cost: u64, quota: &Quota) -> bool {
+        let held = self.places.as_ref().map_or(0, |places| places.held);
+        held > 0 && self.meter().offer(held.saturating_add(cost), false, quota).is_err()
+    }
+
+    pub fn places(&mut self) -> &mut Places {
+        self.places.get_or_insert_default()
+    }
+
+    pub fn lift_ban(&mut self) {
+        self.banned_at = None;
+    }
+
+    /// Whether it has anything to remember.
+    pub fn is_in_use(&mut self, quota: &Quota) -> bool {
+        self.meter().advance(quota);
+        self.meter().spent(quota) > 0.0 || self.ban_left(quota).is_some() || self.has_places()
     }
 
     pub fn remaining(&mut self, quota: &Quota) -> Remaining {
@@ -116,21 +148,51 @@ impl Budget {
         }
     }
 
-    fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
-        let left = quota.ban - (quota.now - self.ban_and_override.as_ref()?.banned_at?);
-        if left == Nanos::ZERO {
-            self.change(|ban_and_override| ban_and_override.banned_at = None);
-        }
-        (left > Nanos::ZERO).then_some(left)
+    pub fn save(&mut self, out: &mut Writer) {
+        out.option(self.banned_at, Writer::time);
+        out.option(self.own_threshold, Writer::number);
+        self.meter().save(out);
     }
 
-    fn change(&mut self, change: impl FnOnce(&mut BanAndOverride)) {
-        let mut ban_and_override = self.ban_and_override.as_deref().copied().unwrap_or_default();
-        change(&mut ban_and_override);
-        if ban_and_override == BanAndOverride::default() {
-            self.ban_and_override = None;
-        } else {
-            **self.ban_and_override.get_or_insert_default() = ban_and_override;
+    pub fn restore(algorithm: Algorithm, from: &mut Reader) -> Option<Self> {
+        let (banned_at, own_threshold) = (from.option(Reader::time)?, from.option(Reader::number)?);
+        let mut budget = Self { banned_at, own_threshold, ..Self::new(algorithm) };
+        budget.meter().restore(from)?;
+        Some(budget)
+    }
+
+    pub fn kept(mut self) -> KeptBudget {
+        self.pack().unwrap_or_else(|| KeptBudget::Whole(Box::new(self)))
+    }
+
+    #[inline]
+    fn unpack(algorithm: Algorithm, packed: Packed) -> Self {
+        let meter = match algorithm {
+            Algorithm::SlidingWindow => AnyMeter::SlidingWindow(packed.into()),
+            Algorithm::FixedWindow => AnyMeter::FixedWindow(packed.into()),
+            Algorithm::TokenBucket => AnyMeter::TokenBucket(packed.into()),
+            Algorithm::Queue => AnyMeter::Queue(Box::new(packed.into())),
+        };
+        Self { meter, banned_at: None, own_threshold: None, places: None }
+    }
+
+    #[inline]
+    fn pack(&mut self) -> Option<KeptBudget> {
+        if self.banned_at.is_some() || self.own_threshold.is_some() || self.has_places() {
+            return None;
         }
+        self.meter().pack().map(|Packed { at, wide, narrow }| KeptBudget::Packed(at, wide, narrow))
+    }
+
+    fn has_places(&self) -> bool {
+        self.places.as_ref().is_some_and(|places| !places.is_empty())
+    }
+
+    fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
+        let left = quota.ban - (quota.now - self.banned_at?);
+        if left == Nanos::ZERO {
+            self.banned_at = None;
+        }
+        (left > Nanos::ZERO).then_some(left)
     }
 }

@@ -1,10 +1,11 @@
 //! The fixed window: the threshold in each period. A period starts with its first call.
 
-use super::meter::{Meter, Quota};
+use super::meter::{Meter, Packed, Quota};
 use crate::limit::table::Spent;
+use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct FixedWindow {
     ends: Nanos,
     spent: u64,
@@ -36,5 +37,25 @@ impl Meter for FixedWindow {
 
     fn spent(&self, quota: &Quota) -> Spent {
         self.spent as f64 / quota.capacity.max(1) as f64
+    }
+
+    fn pack(&self) -> Option<Packed> {
+        Some(Packed { at: self.ends, wide: self.spent, narrow: 0 })
+    }
+
+    fn save(&self, out: &mut Writer) {
+        out.time(self.ends);
+        out.number(self.spent);
+    }
+
+    fn restore(&mut self, from: &mut Reader) -> Option<()> {
+        (self.ends, self.spent) = (from.time()?, from.number()?);
+        Some(())
+    }
+}
+
+impl From<Packed> for FixedWindow {
+    fn from(Packed { at, wide, .. }: Packed) -> Self {
+        Self { ends: at, spent: wide }
     }
 }

@@ -1,8 +1,8 @@
 //! What the four algorithms have in common.
 
 use super::warmup::WARM;
-use crate::limit::Denied;
 use crate::limit::table::Spent;
+use crate::limit::{Denied, Reader, Writer};
 use crate::rule::Rate;
 use crate::time::Nanos;
 
@@ -18,8 +18,19 @@ pub(super) struct Quota {
     pub since: Nanos,
     pub max_wait: Nanos,
     pub ban: Nanos,
+    /// A key that is counted only approximately is never banned for that count.
+    pub starts_bans: bool,
     /// The share of the numbers that a warm-up allows, out of [`WARM`].
     pub warmth: u64,
+}
+
+/// A meter's state, if it is simple. Each algorithm gives the fields its own meaning, and all zero
+/// is a fresh one.
+#[derive(Default, Clone, Copy)]
+pub(super) struct Packed {
+    pub at: Nanos,
+    pub wide: u64,
+    pub narrow: u32,
 }
 
 /// An algorithm's arithmetic. Callers `advance` first, and never offer more than the capacity.
@@ -33,6 +44,10 @@ pub(super) trait Meter {
     fn refund(&mut self, cost: u64, quota: &Quota);
     /// The share of the capacity that is in use.
     fn spent(&self, quota: &Quota) -> Spent;
+    fn pack(&self) -> Option<Packed>;
+    fn save(&self, out: &mut Writer);
+    /// Fills a fresh meter.
+    fn restore(&mut self, from: &mut Reader) -> Option<()>;
 
     /// Refuses a call that does not fit, and otherwise takes its cost if it `spends`.
     fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
@@ -61,6 +76,7 @@ impl Quota {
             since: now,
             max_wait: Nanos::millis(limit.max_wait_ms),
             ban: Nanos::millis(limit.ban_ms),
+            starts_bans: true,
             warmth: WARM,
         }
     }
@@ -94,13 +110,36 @@ impl Quota {
 }
 
 /// Turns passing time into drained work. Time before an edit drains at the rate of that time.
-#[derive(Default)]
+#[derive(Default, Clone, Copy)]
 pub(super) struct Drain {
     pub at: Nanos,
     rate: u64,
 }
 
 impl Drain {
+    /// Packs a drain with the work that it has left.
+    pub fn pack(self, work: u128) -> Option<Packed> {
+        Some(Packed {
+            at: self.at,
+            wide: work.try_into().ok()?,
+            narrow: self.rate.try_into().ok()?,
+        })
+    }
+
+    pub fn unpack(Packed { at, wide, narrow }: Packed) -> (Self, u128) {
+        (Self { at, rate: narrow.into() }, wide.into())
+    }
+
+    pub fn save(self, work: u128, out: &mut Writer) {
+        out.time(self.at);
+        out.number(self.rate);
+        out.wide(work);
+    }
+
+    pub fn restore(from: &mut Reader) -> Option<(Self, u128)> {
+        Some((Self { at: from.time()?, rate: from.number()? }, from.wide()?))
+    }
+
     /// The work drained up to the last edit, if there was one since the last call.
     pub fn until_edit(&mut self, quota: &Quota) -> Option<u128> {
         (self.at <= quota.since).then(|| self.until(quota.since))

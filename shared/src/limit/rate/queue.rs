@@ -6,15 +6,16 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::meter::{Drain, Meter, Quota};
+use super::meter::{Drain, Meter, Packed, Quota};
 use crate::limit::table::Spent;
+use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
 /// Timers fire a millisecond or two late, which is many gaps at a high rate. The next calls may
 /// make up this much lost time, or the rate would fall short.
 const TIMER_SLACK: Nanos = Nanos::millis(4);
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Queue {
     pub served: u128,
     end: u128,
@@ -97,5 +98,27 @@ impl Meter for Queue {
             0 => backlog.as_seconds() / (quota.max_wait + quota.period).as_seconds(),
             _ => 1.0,
         }
+    }
+
+    /// Where the line began matters only to the calls that wait in it.
+    fn pack(&self) -> Option<Packed> {
+        let is_plain = self.waiting == 0 && self.vacated.is_empty();
+        self.drain.pack(self.end.checked_sub(self.served).filter(|_| is_plain)?)
+    }
+
+    fn save(&self, out: &mut Writer) {
+        self.drain.save(self.end.saturating_sub(self.served), out);
+    }
+
+    fn restore(&mut self, from: &mut Reader) -> Option<()> {
+        (self.drain, self.end) = Drain::restore(from)?;
+        Some(())
+    }
+}
+
+impl From<Packed> for Queue {
+    fn from(packed: Packed) -> Self {
+        let (drain, end) = Drain::unpack(packed);
+        Self { end, drain, ..Self::default() }
     }
 }

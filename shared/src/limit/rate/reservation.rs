@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::RateLimiter;
+use super::budget::KeptBudget;
 use super::meter::Meter;
 use crate::limit::table::KeyHash;
 use crate::limit::{Denied, MatchedCall};
@@ -13,31 +14,33 @@ use crate::time::Nanos;
 pub(crate) struct Reservation {
     limiter: Arc<RateLimiter>,
     key: KeyHash,
+    cost: u64,
     stretch: Range<u128>,
     joined: Nanos,
     departed: bool,
 }
 
 impl RateLimiter {
-    /// Takes a place, unless the limit cannot track its key.
+    /// Takes a place.
     pub(crate) fn join(
         self: &Arc<Self>,
         matched: &MatchedCall,
     ) -> Result<Option<Reservation>, Denied> {
         let slot = matched.budget;
         let cost = super::cost_of(&self.limit, matched);
-        let (joined, tracked) = self.with_budget(slot, matched.now, |budget, quota| {
+        let joined = self.with_budget(slot, matched.now, |budget, quota| {
             budget.offer(cost, false, quota)?;
             Ok(budget.queue().map(|queue| {
                 queue.waiting += 1;
                 (queue.reserve(quota.work(cost)), queue.drain.at)
             }))
         });
-        let joined = joined?.filter(|_| tracked);
+        let joined = joined?;
         self.warm(cost, matched.now);
         Ok(joined.map(|(stretch, joined)| Reservation {
             limiter: self.clone(),
             key: slot.key,
+            cost,
             stretch,
             joined,
             departed: false,
@@ -55,7 +58,8 @@ impl RateLimiter {
         if quota.threshold == 0 {
             return Err(Denied::default());
         }
-        let left = self.state.budgets.if_tracked(place.key, |budget| {
+        let left = self.state.budgets.if_tracked(place.key, |kept| {
+            let KeptBudget::Whole(budget) = kept else { return None };
             let queue = budget.queue()?;
             queue.advance(&quota);
             let left = quota.time_for(place.stretch.start.saturating_sub(queue.served));
@@ -80,14 +84,17 @@ impl Reservation {
     /// Leaves the queue for the service, so the place stays spent.
     pub fn depart(mut self) {
         self.departed = true;
+        self.limiter.pass_on(self.key, self.cost, self.joined);
     }
 }
 
 impl Drop for Reservation {
     fn drop(&mut self) {
-        self.limiter.state.budgets.if_tracked(self.key, |budget| {
+        self.limiter.state.budgets.if_tracked(self.key, |kept| {
+            let KeptBudget::Whole(budget) = kept else { return None };
+            // A newcomer's queue may have been forgotten, and begun again.
             let queue = budget.queue()?;
-            queue.waiting -= 1;
+            queue.waiting = queue.waiting.checked_sub(1)?;
             (!self.departed).then(|| queue.vacate(self.stretch.clone()))
         });
     }

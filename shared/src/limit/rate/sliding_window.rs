@@ -5,14 +5,15 @@
 
 use std::collections::VecDeque;
 
-use super::meter::{Meter, Quota};
+use super::meter::{Meter, Packed, Quota};
 use crate::limit::table::Spent;
+use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
 /// Under steady overload this admits 34/35 of the threshold or more, which is over 97%.
 const GROUPS: u64 = 34;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct SlidingWindow {
     now: Nanos,
     total: u64,
@@ -83,6 +84,50 @@ impl Meter for SlidingWindow {
 
     fn spent(&self, quota: &Quota) -> Spent {
         self.total as f64 / quota.capacity.max(1) as f64
+    }
+
+    fn pack(&self) -> Option<Packed> {
+        if self.older.as_ref().is_some_and(|older| !older.is_empty()) {
+            return None;
+        }
+        let Group { last_call, spent } = self.newest;
+        let at = if spent == 0 { self.now } else { last_call };
+        Some(Packed { at, wide: self.newest_began.0, narrow: spent.try_into().ok()? })
+    }
+
+    /// A restored window starts a new group with its next call, so only the ends of groups count.
+    fn save(&self, out: &mut Writer) {
+        let groups = self.older.iter().flat_map(|older| older.iter()).chain([&self.newest]);
+        for group in groups.filter(|group| group.spent > 0) {
+            out.number(group.spent);
+            out.time(group.last_call);
+        }
+        out.number(0);
+    }
+
+    fn restore(&mut self, from: &mut Reader) -> Option<()> {
+        while let spent @ 1.. = from.number()? {
+            if self.newest.spent > 0 {
+                self.close_group(Nanos::ZERO);
+            }
+            self.newest = Group { last_call: from.time()?, spent };
+            (self.now, self.total) = (self.newest.last_call, self.total.saturating_add(spent));
+        }
+        Some(())
+    }
+}
+
+impl From<Packed> for SlidingWindow {
+    #[inline]
+    fn from(Packed { at, wide, narrow }: Packed) -> Self {
+        Self {
+            now: at,
+            total: narrow.into(),
+            newest: Group { last_call: at, spent: narrow.into() },
+            newest_began: Nanos(wide),
+            first_leaves: Nanos(u64::MAX),
+            older: None,
+        }
     }
 }
 

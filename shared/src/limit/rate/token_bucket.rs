@@ -1,10 +1,11 @@
 //! The token bucket. It counts what is missing from the bucket, so a new one is full.
 
-use super::meter::{Drain, Meter, Quota};
+use super::meter::{Drain, Meter, Packed, Quota};
 use crate::limit::table::Spent;
+use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct TokenBucket {
     missing: u128,
     drain: Drain,
@@ -36,6 +37,26 @@ impl Meter for TokenBucket {
 
     fn spent(&self, quota: &Quota) -> Spent {
         self.missing as f64 / size(quota).max(1) as f64
+    }
+
+    fn pack(&self) -> Option<Packed> {
+        self.drain.pack(self.missing)
+    }
+
+    fn save(&self, out: &mut Writer) {
+        self.drain.save(self.missing, out);
+    }
+
+    fn restore(&mut self, from: &mut Reader) -> Option<()> {
+        (self.drain, self.missing) = Drain::restore(from)?;
+        Some(())
+    }
+}
+
+impl From<Packed> for TokenBucket {
+    fn from(packed: Packed) -> Self {
+        let (drain, missing) = Drain::unpack(packed);
+        Self { missing, drain }
     }
 }
 

@@ -9,7 +9,7 @@ pub(super) const WARM: u64 = 999;
 /// each call, which makes the share 1/√(9 − 8x) when x of the time has passed.
 const CURVE: [u64; 11] = [333, 358, 378, 401, 430, 466, 512, 577, 674, 844, WARM];
 
-#[derive(Default)]
+#[derive(Default, Clone)]
 pub(super) struct Warmup {
     /// From 0, cold, to 1, warm.
     progress: f64,

@@ -189,8 +189,7 @@ fn rows_and_fields_are_bounded() {
 fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
     let login = STARTERS.iter().find(|starter| starter.slug == "protect-login").unwrap();
     let (rule, now) = (Rule::from_json(&login.rule()).unwrap(), Nanos::seconds(1));
-    let (id, action, counters) = ("id".to_owned(), rule.action.clone(), Default::default());
-    let active = Active { id, action, rule, canary: None, monitors: false, counters };
+    let active = Active::new("id", rule);
     let engine = Engine::default().with_rules([active], now);
     let guess = |ip: &str| {
         let call = json!({"type": "web", "method": "POST", "uri": "/login", "ip": ip});
