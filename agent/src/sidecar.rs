@@ -106,7 +106,9 @@ impl Sidecar {
         let opened = identity.map(|(cert, key)| Certificate::open(cert, key)).transpose()?;
         let (certificate, renewals) = opened.unzip();
         let metrics_page = options.metrics_page()?;
-        let file = options.rules_file().map(rules_file::WatchedRules::open).transpose()?;
+        let open =
+            |file| rules_file::WatchedRules::open(file, options.label.iter().cloned().collect());
+        let file = options.rules_file().map(open).transpose()?;
         let upstream = proxy.map(|own| options.upstream(own)).transpose()?;
         let upstream = upstream.map(|endpoint| {
             let group = server.budget.add_group(Cap::Connections(usize::MAX));

@@ -75,7 +75,7 @@ pub struct Options {
     machine: Option<String>,
     /// Describes this machine. Repeatable
     #[arg(long, env = "TIDEGATE_LABEL", value_name = "KEY=VALUE", value_parser = pair, value_delimiter = ',')]
-    label: Vec<(String, String)>,
+    pub(super) label: Vec<(String, String)>,
     /// Where to keep stored rules, so that a restart needs no console
     #[arg(long, env = "TIDEGATE_STATE_DIR", value_name = "DIR")]
     pub(super) state_dir: Option<PathBuf>,

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::join;
-use tidegate_shared::file::{self, RulesFile};
+use tidegate_shared::file::{self, Labels, RulesFile};
 
 use crate::files::watch::FileWatch;
 use crate::task::every;
@@ -27,39 +27,42 @@ pub(super) enum Role {
 pub(super) struct WatchedRules {
     path: PathBuf,
     role: Role,
+    /// This machine's, for the file's label settings.
+    labels: Labels,
     watch: FileWatch,
     first: RulesFile,
 }
 
 impl WatchedRules {
     /// A fallback is checked even if it will not run, so that an outage is not its first test.
-    pub fn open((path, role): (&Path, Role)) -> Result<Self, StartError> {
+    pub fn open((path, role): (&Path, Role), labels: Labels) -> Result<Self, StartError> {
         let flag = if role == Role::Only { "rules" } else { "fallback-rules" };
         let watch = FileWatch::start(flag, &[path.to_owned()])?;
-        let first = read(path).map_err(|message| StartError::new(flag, message))?;
-        Ok(Self { path: path.to_owned(), role, watch, first })
+        let first = read(path, &labels).map_err(|message| StartError::new(flag, message))?;
+        Ok(Self { path: path.to_owned(), role, labels, watch, first })
     }
 
     /// Puts the rules in force at once. The future follows the file from then on.
     pub fn run(self, guard: Guard) -> impl Future<Output = ()> {
-        let Self { path, role, watch, first } = self;
+        let Self { path, role, labels, watch, first } = self;
         enforce(&guard, &path, role, first);
         let notices = log_notices(guard.clone(), role);
-        join(watch.run(move || reload(&guard, &path, role)), notices).map(drop)
+        join(watch.run(move || reload(&guard, &path, role, &labels)), notices).map(drop)
     }
 }
 
 /// The error has a line for each fault.
-fn read(path: &Path) -> Result<RulesFile, String> {
+fn read(path: &Path, labels: &Labels) -> Result<RulesFile, String> {
     let name = path.display().to_string();
     let bytes = (File::open(path).and_then(file::take))
         .map_err(|error| format!("cannot read {name}: {error}"))?;
-    let rules = RulesFile::read(&bytes).and_then(|rules| rules.stands_alone().map(|()| rules));
+    let rules = RulesFile::read(&bytes)
+        .and_then(|rules| rules.stands_alone().map(|()| rules.for_machine(labels)));
     rules.map_err(|faults| faults.in_file(&name).trim_end().to_owned())
 }
 
-fn reload(guard: &Guard, path: &Path, role: Role) {
-    match read(path) {
+fn reload(guard: &Guard, path: &Path, role: Role, labels: &Labels) {
+    match read(path, labels) {
         Ok(rules) => enforce(guard, path, role, rules),
         Err(faults) => {
             for fault in faults.lines() {
