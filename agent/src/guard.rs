@@ -67,7 +67,7 @@ impl Guard {
 
     /// What the client of a refused [`request`](Self::request) is to get.
     pub fn response<B: From<Bytes>>(&self, refusal: &Refusal) -> Response<B> {
-        self.0.web.refuse(&refusal.rule, refusal.retry_after(), refusal.kind)
+        self.0.web.refuse(&refusal.rule, refusal.retry_after(), refusal.fault, refusal.kind)
     }
 
     pub(crate) fn new(core: Arc<Core>, web: WebSettings, background: Background) -> Self {

@@ -2,6 +2,7 @@
 //! and when a call ends.
 
 pub(crate) mod body;
+pub(crate) mod coding;
 #[cfg(feature = "sidecar")]
 pub(crate) mod lists;
 pub(crate) mod refusal;

@@ -70,6 +70,6 @@ pub use http::GuardBody;
 pub use layer::{GuardFuture, GuardLayer, GuardService};
 pub use method::{Method, MethodCall};
 pub use permit::{Permit, Refusal};
-pub use tidegate_shared::call::Key;
+pub use tidegate_shared::call::{Fault, Key};
 pub use tidegate_shared::engine::Outcome;
 pub use tidegate_shared::rule::Action;

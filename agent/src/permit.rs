@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidegate_shared::call::Fault;
 use tidegate_shared::engine::{self, Active, Outcome};
 use tidegate_shared::rule::Action;
 use tidegate_shared::time::Nanos;
@@ -23,6 +24,7 @@ pub struct Permit(pub(crate) engine::Permit);
 pub struct Refusal {
     pub(crate) rule: Arc<Active>,
     pub(crate) retry_after: Option<Nanos>,
+    pub(crate) fault: Option<Fault>,
     pub(crate) kind: RequestKind,
 }
 
@@ -91,6 +93,12 @@ impl Refusal {
     /// What the rule wants the caller to get.
     pub fn action(&self) -> &Action {
         &self.rule.action
+    }
+
+    /// What was wrong with the call itself, if that is why it was refused. Its client should get
+    /// that in place of the action, as [`Guard::response`](crate::Guard::response) has it.
+    pub fn fault(&self) -> Option<Fault> {
+        self.fault
     }
 
     /// When the call could pass, if the limit can tell.

@@ -3,24 +3,31 @@
 mod body;
 mod fault;
 mod field;
+mod form;
+mod glob;
+pub mod header;
+mod json;
 mod key;
+mod method;
+pub(crate) mod number;
 pub(crate) mod path;
 mod place;
+mod web;
 
 use std::borrow::Cow;
-use std::net::IpAddr;
 
-pub use body::{Args, Content, EncodedArgs};
-pub use fault::Fault;
-pub(crate) use field::{Field, Fields, client_of, text_of};
+pub use body::{Args, Body, Content, EncodedArgs};
+pub use fault::{Fault, MAX_VALUES};
+pub(crate) use field::{Field, Fields, client_of, text_of, trimmed};
 use field::{follow, item, texts};
-use http::header::{COOKIE, HOST};
-use http::{HeaderMap, HeaderName, Uri};
+pub(crate) use glob::fold;
+use header::Texts;
+use http::HeaderName;
 pub use key::Key;
-use percent_encoding::percent_decode;
 pub(crate) use place::without_spaces;
 pub use place::{Place, split_signature};
 use serde_json::Value;
+pub use web::WebCall;
 
 /// One request or method call.
 pub struct Call<'a> {
@@ -57,17 +64,6 @@ pub enum RuleFilter {
 pub enum Subject<'a> {
     Web(WebCall<'a>),
     Method(MethodCall<'a>),
-}
-
-pub struct WebCall<'a> {
-    pub method: &'a str,
-    pub ip: Option<IpAddr>,
-    /// The body, if a rule needs it.
-    pub body: Content<'a>,
-    uri: &'a Uri,
-    headers: &'a HeaderMap,
-    path: Cow<'a, str>,
-    other_reading: Option<String>,
 }
 
 pub struct MethodCall<'a> {
@@ -124,25 +120,40 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// Frees what parsing its bytes took, before it waits. The keys that were read stay known.
-    pub fn drop_trees(&self) {
-        if let Some(web) = self.request() {
-            web.body.drop_tree();
+    #[inline]
+    pub fn request_mut(&mut self) -> Option<&mut WebCall<'a>> {
+        match &mut self.subject {
+            Subject::Web(web) => Some(web),
+            Subject::Method(_) => self.carrier.as_deref_mut(),
         }
-        if let Subject::Method(MethodCall { args: Args::Encoded(args), .. }) = self.subject {
-            args.drop_tree();
-        }
+    }
+
+    /// Names its one caller, whatever its headers say.
+    #[inline]
+    pub fn set_caller(&mut self, caller: &'a str) {
+        self.caller = Some(caller);
+        self.request_mut().into_iter().for_each(|web| web.callers = None);
+    }
+
+    /// Names its one entry point, whatever its headers say.
+    #[inline]
+    pub fn set_entry(&mut self, entry: &'a str) {
+        self.entry = Some(entry);
+        self.request_mut().into_iter().for_each(|web| web.entries = None);
     }
 
     /// Every value that `key` has in this call, which matched `place`.
     pub(crate) fn values(&self, key: &Key, place: &Place) -> Fields<'_> {
+        if let Some((web, name)) = self.listed_in(key) {
+            return texts(header::values(web.headers, name));
+        }
         match (key, &self.subject, place) {
             (Key::Method, Subject::Method(call), Place::Method { .. }) => texts([call.method]),
             (
                 Key::Argument(index, fields),
                 Subject::Method(MethodCall { args: Args::Encoded(args), .. }),
                 _,
-            ) => args.value(key, *index, fields),
+            ) => args.values(key, *index, fields),
             (Key::Caller | Key::Entry | Key::Ip | Key::Argument(..), ..) => {
                 self.sole_value(key).into_iter().collect()
             }
@@ -152,16 +163,60 @@ impl<'a> Call<'a> {
 
     /// The value of a key that cannot have several, and needs no parsing. Otherwise it is `None`.
     pub(crate) fn sole_value(&self, key: &Key) -> Option<Field<'_>> {
-        let text = match (key, &self.subject) {
-            (Key::Caller, _) => self.caller?.into(),
-            (Key::Entry, _) => self.entry?.into(),
-            (Key::Ip, _) => return Some(Field::Address(self.request()?.ip?.to_canonical())),
+        match (key, &self.subject) {
+            (Key::Ip, _) => Some(Field::Address(self.request()?.ip?.to_canonical())),
             (Key::Argument(index, fields), Subject::Method(call)) => {
-                text_of(call.given(*index, fields)?)
+                Some(field_of(call.given(*index, fields)?))
             }
-            _ => return None,
+            _ if self.listed_in(key).is_some() => None,
+            (Key::Caller, _) => Some(Field::Text(self.caller?.into())),
+            (Key::Entry, _) => Some(Field::Text(self.entry?.into())),
+            _ => None,
+        }
+    }
+
+    /// The header that names its callers or entries, if it names several.
+    #[inline]
+    fn listed_in(&self, key: &Key) -> Option<(&WebCall<'a>, &HeaderName)> {
+        match key {
+            Key::Caller => self.request().and_then(|web| Some((web, web.callers?))),
+            Key::Entry => self.request().and_then(|web| Some((web, web.entries?))),
+            _ => None,
+        }
+    }
+
+    /// How else a rule may name the whole of a header that has `count` values.
+    pub(crate) fn wholes(&self, key: &Key, count: usize) -> Texts<'_> {
+        match (key, self.request(), self.listed_in(key)) {
+            (Key::Header(name), Some(web), _) | (_, _, Some((web, name))) => {
+                header::wholes(web.headers, name, count)
+            }
+            _ => Texts::new(),
+        }
+    }
+
+    /// What it costs by `key`. Of several values the highest counts, since the service may read any.
+    pub(crate) fn cost(&self, key: &Key, place: &Place) -> u64 {
+        let cost = |value: &Field| match value {
+            Field::Unknown(_) => u64::MAX,
+            value => number::cost(trimmed(&value.text())),
         };
-        Some(Field::Text(text))
+        self.values(key, place).iter().map(cost).fold(self.hits, u64::max)
+    }
+
+    /// Why `key` cannot be read, if it cannot.
+    pub(crate) fn fault_of(&self, key: &Key, place: &Place) -> Option<Fault> {
+        self.values(key, place).iter().find_map(Field::fault)
+    }
+
+    /// Whether its body or arguments have failed to give any key so far.
+    #[inline]
+    pub(crate) fn has_unreadable_keys(&self) -> bool {
+        let args_have_failed = matches!(
+            self.subject,
+            Subject::Method(MethodCall { args: Args::Encoded(args), .. }) if args.has_failed()
+        );
+        args_have_failed || self.request().is_some_and(|web| web.body.has_failed())
     }
 
     /// The call's own choice of dependency check, not yet validated.
@@ -177,87 +232,13 @@ impl<'a> Call<'a> {
     }
 }
 
-impl<'a> WebCall<'a> {
-    /// A request from an unknown address.
-    pub fn new(method: &'a str, uri: &'a Uri, headers: &'a HeaderMap) -> Self {
-        let path = path::resolve(uri.path());
-        Self {
-            method,
-            ip: None,
-            body: Content::Absent,
-            uri,
-            headers,
-            other_reading: path::resolve_split_first(uri.path(), &path),
-            path,
-        }
-    }
-
-    pub fn path(&self) -> &str {
-        &self.path
-    }
-
-    /// Every way in which a service might read the path.
-    pub(crate) fn readings(&self) -> impl Iterator<Item = &str> {
-        [self.path()].into_iter().chain(self.other_reading.as_deref())
-    }
-
-    fn values(&self, key: &Key, place: &Place) -> Fields<'_> {
-        let spelt = |text: &'_ str| Cow::Owned(place.spell(key, text));
-        let has_upper = |text: &str| text.bytes().any(|byte| byte.is_ascii_uppercase());
-        match (key, place) {
-            (Key::Host, _) => texts(
-                self.hosts().map(|host| if has_upper(host) { spelt(host) } else { host.into() }),
-            ),
-            (Key::Path, _) if has_upper(&self.path) => texts([spelt(&self.path)]),
-            (Key::Path, _) => texts([self.path()]),
-            (Key::Method, _) if self.method.bytes().any(|byte| byte.is_ascii_lowercase()) => {
-                texts([spelt(self.method)])
-            }
-            (Key::Method, _) => texts([self.method]),
-            (Key::Header(name), _) => texts(self.header(name).map(String::from_utf8_lossy)),
-            (Key::Query(name), _) => texts(self.query(name)),
-            (Key::Form(name), _) => self.body.form(name),
-            (Key::Json(fields), _) => self.body.json(key, fields),
-            (Key::Cookie(name), _) => texts(self.cookie(name)),
-            (Key::Segment(name), Place::Web { path, case_sensitive, .. }) => {
-                let matched =
-                    self.readings().find(|reading| path.matches(reading, *case_sensitive));
-                texts(matched.and_then(|reading| path::segments(reading).nth(path.position(name)?)))
-            }
-            _ => Fields::new(),
-        }
-    }
-
-    fn header(&self, name: &HeaderName) -> impl Iterator<Item = &[u8]> + use<'_> {
-        self.headers.get_all(name).into_iter().map(|value| value.as_bytes())
-    }
-
-    /// A host in the request line outranks the header, as it does for the service.
-    fn hosts(&self) -> impl Iterator<Item = &str> {
-        let headers = self.header(&HOST).filter(|_| self.uri.host().is_none());
-        let without_port = headers.filter_map(|value| {
-            let host = std::str::from_utf8(value).ok()?;
-            let with_port = host.rsplit_once(':').filter(|(_, port)| !port.contains(']'));
-            Some(with_port.map_or(host, |(host, _)| host))
-        });
-        self.uri.host().into_iter().chain(without_port).map(|host| host.trim_end_matches('.'))
-    }
-
-    fn query(&self, name: &str) -> impl Iterator<Item = Cow<'a, str>> {
-        form_urlencoded::parse(self.uri.query().unwrap_or_default().as_bytes())
-            .filter_map(move |(key, value)| (key == name).then_some(value))
-    }
-
-    fn cookie<'s>(&'s self, name: &str) -> impl Iterator<Item = Cow<'s, str>> {
-        self.header(&COOKIE).flat_map(|line| line.split(|byte| *byte == b';')).filter_map(
-            move |pair| {
-                let (key, value) = pair.split_at(pair.iter().position(|byte| *byte == b'=')?);
-                let value = value[1..].trim_ascii();
-                let unquoted = value.strip_prefix(b"\"").and_then(|rest| rest.strip_suffix(b"\""));
-                (key.trim_ascii() == name.as_bytes())
-                    .then(|| percent_decode(unquoted.unwrap_or(value)).decode_utf8_lossy())
-            },
-        )
+fn field_of(value: &Value) -> Field<'_> {
+    match value {
+        Value::Number(number) if number.as_f64() == Some(0.0) => Field::Number("0".into()),
+        Value::Number(_) => Field::Number(text_of(value)),
+        Value::Array(_) | Value::Object(_) => json::compact(value)
+            .map_or(Field::Unknown(Fault::Malformed), |it| Field::Text(it.into())),
+        _ => Field::Text(text_of(value)),
     }
 }
 

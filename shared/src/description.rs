@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use serde_json::Value;
@@ -103,8 +104,8 @@ impl Description {
         // A call may wait in a queue, so it keeps no tree of a size that its caller chooses.
         self.args = object.optional("args", |node| {
             node.list(0..=1_000, |_| Some(()))?;
-            let text = node.value.to_string().into_boxed_str();
-            Some(EncodedArgs::new(move || serde_json::from_str(&text).ok()))
+            let text = Bytes::from(node.value.to_string());
+            Some(EncodedArgs::new(move || Ok(text.clone())))
         });
         self.resource_check = object.optional("resource_check", |node| {
             Dependencies::read_override(node.value).map(|_| node.value.clone())

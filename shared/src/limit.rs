@@ -70,6 +70,7 @@ impl Limiter {
         context: &BuildContext,
     ) -> Self {
         let limit = &limits[index];
+        let context = &BuildContext { threshold: limit.calls_allowed().unwrap_or(0), ..*context };
         let pool = limit.is_shared().then(|| {
             let twins = limits[..index].iter().filter(|other| measure(other) == measure(limit));
             PoolName::new(limit, twins.count(), context)

@@ -4,6 +4,7 @@ mod accepts;
 mod action;
 mod call_type;
 mod condition;
+mod doubt;
 mod explain;
 pub mod fields;
 mod headers;

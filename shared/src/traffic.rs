@@ -185,12 +185,14 @@ impl Place {
 
 fn pattern_covers(own: &Pattern, route: &Pattern) -> Coverage {
     let each = own.segments.iter().zip(&route.segments).map(|pair| match pair {
-        (Segment::Any(_), _) => Coverage::Whole,
+        (Segment::Wild(own), _) if own.is_bare() => Coverage::Whole,
+        (Segment::Wild(own), Segment::Literal(seen)) if own.matches(seen, false) => Coverage::Whole,
+        (Segment::Wild(_), Segment::Wild(_)) => Coverage::Part,
         (Segment::Literal(own), Segment::Literal(seen)) if own.eq_ignore_ascii_case(seen) => {
             Coverage::Whole
         }
-        (Segment::Literal(own), Segment::Any(_)) if !is_word(own) => Coverage::Part,
-        (Segment::Literal(_), _) => Coverage::Nothing,
+        (Segment::Literal(own), Segment::Wild(_)) if !is_word(own) => Coverage::Part,
+        _ => Coverage::Nothing,
     });
     let length = match own.segments.len().cmp(&route.segments.len()) {
         Ordering::Greater if route.open_ended => Coverage::Part,

@@ -6,12 +6,15 @@ use std::time::Duration;
 
 use http::request::Parts;
 use serde_json::Value;
-use tidegate_shared::call::{self, Args, Content, Key, MethodCall, Subject, split_signature};
+use tidegate_shared::call::{
+    self, Args, Content, Fault, Key, MethodCall, Subject, split_signature,
+};
 use tidegate_shared::engine;
 use tidegate_shared::time::Nanos;
 
 use super::{Agent, Guard};
 use crate::http::RequestKind;
+use crate::http::coding::{Codings, MAX_BODY_BYTES};
 use crate::state::notices::BlindSpot;
 use crate::{Permit, Refusal, clock};
 
@@ -95,15 +98,18 @@ impl<'a> Call<'a> {
         self
     }
 
-    /// A request's whole body, for `form.NAME` and `json.FIELD` keys. `None` is one that is too
-    /// large or cannot be read, whose keys could hold anything.
+    /// A request's whole body, for `form.NAME` and `json.FIELD` keys. A compressed one is read up
+    /// to 1 MiB. `None` is one that is too large or cannot be read, whose keys could hold anything.
     pub fn body(mut self, body: Option<&'a [u8]>) -> Self {
-        let request = match &mut self.facts.subject {
-            Subject::Web(request) => Some(request),
-            Subject::Method(_) => self.facts.carrier.as_deref_mut(),
-        };
-        if let Some(request) = request {
-            request.body = body.map_or(Content::Opaque, Content::of);
+        if let Some(request) = self.facts.request_mut() {
+            let plain = body.ok_or(Fault::TooLarge).and_then(|body| {
+                match Codings::of(request.headers())?.undo(body, MAX_BODY_BYTES) {
+                    // Many frameworks decompress a body, and leave its header.
+                    Err(Fault::Encoding) if str::from_utf8(body).is_ok() => Ok(body.into()),
+                    plain => plain,
+                }
+            });
+            request.body = plain.map_or_else(Content::Unreadable, Content::of);
         }
         self
     }
@@ -111,14 +117,14 @@ impl<'a> Call<'a> {
     /// The calling service.
     #[inline]
     pub fn caller(mut self, caller: &'a str) -> Self {
-        self.facts.caller = Some(caller);
+        self.facts.set_caller(caller);
         self
     }
 
     /// The entry point of the call chain.
     #[inline]
     pub fn entry(mut self, entry: &'a str) -> Self {
-        self.facts.entry = Some(entry);
+        self.facts.set_entry(entry);
         self
     }
 
@@ -145,7 +151,8 @@ impl<'a> Call<'a> {
     }
 
     /// The keys that the rules for this method or route read, each once. Other arguments, headers
-    /// and fields need not be extracted. The answer depends on none of them.
+    /// and fields need not be extracted, and the answer depends on none of them. A request's method
+    /// overrides are part of its route.
     pub fn keys(&self) -> Vec<Key> {
         let (engine, mut seen) = (self.agent.core.engine.load(), foldhash::HashSet::default());
         engine.keys(&self.facts).filter(|key| seen.insert(*key)).cloned().collect()
@@ -173,7 +180,7 @@ impl<'a> Call<'a> {
                 Decision::Admit(Permit(permit))
             }
             engine::Decision::Refuse(refusal) => {
-                Decision::Refuse(self.refuse(refusal.rule, refusal.retry_after))
+                Decision::Refuse(self.refuse(refusal.rule, refusal.retry_after, refusal.fault))
             }
             engine::Decision::Wait(inner) => {
                 Decision::Wait(Waiting { inner, weight: self.facts.weight })
@@ -182,9 +189,14 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub(super) fn refuse(&self, rule: &engine::Running, retry_after: Option<Nanos>) -> Refusal {
+    pub(super) fn refuse(
+        &self,
+        rule: &engine::Running,
+        retry_after: Option<Nanos>,
+        fault: Option<Fault>,
+    ) -> Refusal {
         self.agent.core.sampler.count(&self.facts, None);
-        Refusal { rule: rule.active().clone(), retry_after, kind: self.kind }
+        Refusal { rule: rule.active().clone(), retry_after, fault, kind: self.kind }
     }
 }
 

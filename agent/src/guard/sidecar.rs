@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use tidegate_shared::call::RuleFilter;
+use tidegate_shared::call::{Fault, RuleFilter};
 use tidegate_shared::description::Description;
 use tidegate_shared::engine::{self, Engine, Remaining};
 use tidegate_shared::file::RulesFile;
@@ -29,10 +29,11 @@ impl Guard {
         &self,
         rule_id: &str,
         retry_after: Option<Nanos>,
+        fault: Option<Fault>,
         kind: RequestKind,
     ) -> Option<Refusal> {
         let rule = self.0.core.engine.load().by_id(rule_id)?.active().clone();
-        Some(Refusal { rule, retry_after, kind })
+        Some(Refusal { rule, retry_after, fault, kind })
     }
 
     pub(crate) fn proxies(&self) -> &TrustedProxies {

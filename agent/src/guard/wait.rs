@@ -80,7 +80,6 @@ impl Call<'_> {
             if left < waiting.wait && (left == Nanos::ZERO || !waiting.may_end_early()) {
                 return self.hurry(waiting);
             }
-            self.facts.drop_trees();
             tokio::select! {
                 () = timer.sleep_at_most(waiting.wait.min(left)) => {}
                 _ = changes.changed() => {}
@@ -105,7 +104,7 @@ impl Call<'_> {
             };
         }
         let wait = waiting.wait;
-        Err(self.refuse(&waiting.give_up(), Some(wait)))
+        Err(self.refuse(&waiting.give_up(), Some(wait), None))
     }
 }
 

@@ -8,6 +8,7 @@ use http::header::{LOCATION, RETRY_AFTER};
 use http::{HeaderName, HeaderValue, Response, StatusCode};
 use percent_encoding::utf8_percent_encode;
 use serde_json::json;
+use tidegate_shared::call::Fault;
 use tidegate_shared::engine::Active;
 use tidegate_shared::rule::{Action, CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
 
@@ -17,6 +18,7 @@ use crate::net::endpoint::RESERVED;
 
 const X_TIDEGATE_RULE: HeaderName = HeaderName::from_static("x-tidegate-rule");
 const GRPC_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
+const INVALID_ARGUMENT: u16 = 3;
 const RESOURCE_EXHAUSTED: u16 = 8;
 const DEFAULT_TEXT: &str = "Too many requests. Please try again shortly.\n";
 const JSON: Option<&str> = Some("application/json; charset=utf-8");
@@ -27,20 +29,24 @@ impl WebSettings {
         &self,
         Active { rule, action, .. }: &Active,
         retry_after: Option<Duration>,
+        fault: Option<Fault>,
         kind: RequestKind,
     ) -> Response<B> {
-        let wait = retry_after.unwrap_or(Duration::from_secs(1));
-        let mut response: Response<B> = match rule.call_type {
-            CallType::Web if !kind.is_grpc() => web_answer(action),
-            CallType::Method if kind == RequestKind::Triple => triple_answer(action),
+        let mut response: Response<B> = match (fault, rule.call_type) {
+            (Some(fault), _) => fault_answer(fault, kind),
+            (_, CallType::Web) if !kind.is_grpc() => web_answer(action),
+            (_, CallType::Method) if kind == RequestKind::Triple => triple_answer(action),
             _ => kind.error(StatusCode::TOO_MANY_REQUESTS, RESOURCE_EXHAUSTED, message(action)),
         };
         let headers = response.headers_mut();
-        if kind.is_grpc() {
-            headers.insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
+        // Waiting mends no fault, unless a budget is what refused it.
+        if let Some(wait) = retry_after.or(fault.is_none().then_some(Duration::from_secs(1))) {
+            if kind.is_grpc() {
+                headers.insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
+            }
+            let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
+            headers.entry(RETRY_AFTER).or_insert(seconds.into());
         }
-        let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
-        headers.entry(RETRY_AFTER).or_insert(seconds.into());
         let name = self.rule_name(&rule.name).and_then(|name| HeaderValue::from_str(&name).ok());
         headers.extend(name.map(|name| (X_TIDEGATE_RULE, name)));
         response
@@ -74,6 +80,14 @@ pub(crate) fn web_answer<B: From<Bytes>>(action: &Action) -> Response<B> {
         }
     }
     response
+}
+
+fn fault_answer<B: From<Bytes>>(fault: Fault, kind: RequestKind) -> Response<B> {
+    if kind == RequestKind::Triple {
+        return own_answer(fault.status(), JSON, json!({"message": fault.message()}).to_string());
+    }
+    let code = if fault == Fault::TooManyValues { INVALID_ARGUMENT } else { RESOURCE_EXHAUSTED };
+    kind.error(fault.status(), code, &format!("{}\n", fault.message()))
 }
 
 fn triple_answer<B: From<Bytes>>(action: &Action) -> Response<B> {

@@ -79,7 +79,7 @@ impl RequestKind {
     /// The kind of gRPC that a message's content type names.
     pub fn named_in(headers: &HeaderMap) -> Option<Self> {
         let content_type = headers.get(CONTENT_TYPE).map_or(&[][..], HeaderValue::as_bytes);
-        let name = content_type.split(|byte| b"+; ".contains(byte)).next().unwrap_or_default();
+        let name = content_type.split(|byte| b"+;, \t".contains(byte)).next().unwrap_or_default();
         [Self::Grpc, Self::GrpcWeb, Self::GrpcWebText].into_iter().find(|kind| {
             let own = kind.content_type().unwrap_or_default().trim_end_matches("+proto");
             name.eq_ignore_ascii_case(own.as_bytes())

@@ -4,11 +4,13 @@ use std::net::IpAddr;
 
 use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tidegate_shared::call::{Call, MethodCall, Subject, WebCall};
+use tidegate_shared::call::{Call, MethodCall, Subject, WebCall, header};
 use tidegate_shared::forwarded::{TrustedProxies, parse_network};
 
 use super::request_kind::{RequestKind, method_of};
 use crate::StartError;
+
+static CONSUMER: HeaderName = HeaderName::from_static("tri-consumer-appname");
 
 /// The settings as they were given.
 #[derive(Default)]
@@ -58,7 +60,7 @@ impl WebSettings {
 
     /// `method_path` names the method, unless it is a plain web request.
     pub fn describe<'a>(
-        &self,
+        &'a self,
         head: &'a Parts,
         peer: Option<IpAddr>,
         kind: RequestKind,
@@ -70,24 +72,42 @@ impl WebSettings {
         if kind == RequestKind::Web {
             return call;
         }
-        let consumer = head.headers.get("tri-consumer-appname").and_then(|name| name.to_str().ok());
-        call.caller = consumer.or(call.caller);
+        let consumer = head.headers.get(&CONSUMER).and_then(|name| name.to_str().ok());
+        if let Some(consumer) = consumer {
+            call.set_caller(consumer);
+            call.request_mut()
+                .into_iter()
+                .for_each(|web| web.callers = if_listed(&CONSUMER, &head.headers));
+        }
         let Some((interface, method)) = method_of(method_path) else { return call };
         call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE })
     }
 
     /// Adds what a request's headers say of its client, caller, entry and traffic.
-    pub fn complete<'a>(&self, mut call: Call<'a>, headers: &'a HeaderMap) -> Call<'a> {
+    pub fn complete<'a>(&'a self, mut call: Call<'a>, headers: &'a HeaderMap) -> Call<'a> {
+        let text =
+            |name| headers.get(name).map(|it| str::from_utf8(it.as_bytes()).unwrap_or("\u{fffd}"));
+        let has = |(name, value): &(HeaderName, HeaderValue)| {
+            let is_in = |line: &HeaderValue| {
+                header::split(line.as_bytes(), b',').any(|it| it == value.as_bytes())
+            };
+            headers.get_all(name).iter().any(|line| line == value || is_in(line))
+        };
+        let caller = call.caller.is_none().then(|| text(&self.caller_header)).flatten();
+        let entry = call.entry.is_none().then(|| text(&self.entry_header)).flatten();
         if let Subject::Web(web) = &mut call.subject {
             web.ip = web.ip.map(|peer| self.proxies.client(peer, headers));
+            web.callers = caller.and_then(|_| if_listed(&self.caller_header, headers));
+            web.entries = entry.and_then(|_| if_listed(&self.entry_header, headers));
         }
-        let text = |name| headers.get(name).and_then(|value| str::from_utf8(value.as_bytes()).ok());
-        let has = |(name, value): &(HeaderName, HeaderValue)| {
-            headers.get_all(name).iter().any(|own| own == value)
-        };
-        call.caller = call.caller.or_else(|| text(&self.caller_header));
-        call.entry = call.entry.or_else(|| text(&self.entry_header));
+        (call.caller, call.entry) = (call.caller.or(caller), call.entry.or(entry));
         call.stress |= self.stress_headers.iter().any(has);
         call
     }
+}
+
+/// `name`, if that header is a list.
+fn if_listed<'a>(name: &'a HeaderName, headers: &HeaderMap) -> Option<&'a HeaderName> {
+    let mut lines = headers.get_all(name).into_iter();
+    (lines.next()?.as_bytes().contains(&b',') || lines.next().is_some()).then_some(name)
 }

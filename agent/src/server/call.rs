@@ -48,11 +48,13 @@ pub(crate) enum ChargeKind {
     Download,
     /// Bytes of its body that are kept, for a rule or a second try.
     Kept,
+    /// The same once they are decompressed, until the call is decided.
+    Decoded,
 }
 
 #[derive(Default)]
 struct Charges {
-    parts: [usize; 4],
+    parts: [usize; 5],
     is_waiting: bool,
 }
 
@@ -142,7 +144,11 @@ impl OpenCall {
     /// Whether it may go on holding `bytes` of its body. A small one always may, or a full queue
     /// would refuse calls on other routes.
     pub fn can_keep(&self, bytes: usize) -> bool {
-        self.charge(ChargeKind::Kept, bytes);
+        self.can_hold(ChargeKind::Kept, bytes)
+    }
+
+    pub(crate) fn can_hold(&self, part: ChargeKind, bytes: usize) -> bool {
+        self.charge(part, bytes);
         bytes <= SMALL_BYTES || self.can_wait()
     }
 
@@ -183,7 +189,8 @@ impl Charges {
 
     /// What counts towards the cap that waiting calls and kept bodies share.
     fn waiting(&self) -> usize {
-        if self.is_waiting { self.total() } else { self.parts[ChargeKind::Kept as usize] }
+        let held = self.parts[ChargeKind::Kept as usize] + self.parts[ChargeKind::Decoded as usize];
+        if self.is_waiting { self.total() } else { held }
     }
 }
 

@@ -115,8 +115,8 @@ pub(super) struct ProxyOptions {
     /// Takes POST /{interface}/{method} for a method call, as Dubbo and SOFA Triple send it
     #[arg(long, env = "TIDEGATE_TRIPLE", value_parser = BoolishValueParser::new())]
     pub(super) triple: bool,
-    /// The most of a body that is read for a rule
-    #[arg(long, env = "TIDEGATE_MAX_BODY_BYTES", value_name = "N", default_value_t = 256 * 1024)]
+    /// The most of a body that is read for a rule, once it is decompressed
+    #[arg(long, env = "TIDEGATE_MAX_BODY_BYTES", value_name = "N", default_value_t = crate::http::coding::MAX_BODY_BYTES)]
     pub(super) max_body_bytes: usize,
     /// Adds RateLimit and RateLimit-Policy to answers
     #[arg(long, env = "TIDEGATE_RATE_LIMIT_HEADERS", value_parser = BoolishValueParser::new())]

@@ -17,10 +17,15 @@ const UNITS: [(char, u64); 6] = [
 ];
 const MAX_COUNT: u64 = 99_999_999;
 
-/// The first message of a body, if it is whole and not compressed.
+/// The first message of a body if it is whole, and whether it is compressed.
+pub(super) fn frame(body: &[u8]) -> Option<(&[u8], bool)> {
+    let ([flag, length @ ..], rest) = body.split_first_chunk::<PREFIX>()?;
+    Some((rest.get(..u32::from_be_bytes(*length) as usize)?, *flag != 0))
+}
+
+/// The same, if it is not compressed.
 pub(super) fn message(body: &[u8]) -> Option<&[u8]> {
-    let ([0, length @ ..], rest) = body.split_first_chunk::<PREFIX>()? else { return None };
-    rest.get(..u32::from_be_bytes(*length) as usize)
+    frame(body).and_then(|(message, is_compressed)| (!is_compressed).then_some(message))
 }
 
 pub(super) fn timeout(headers: &HeaderMap) -> Option<Nanos> {

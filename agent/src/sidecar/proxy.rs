@@ -157,6 +157,7 @@ impl ClientConnection {
         let (decided, quota, monitors) = {
             let (inspection, path) = (std::cell::OnceCell::new(), kind.method_path(&head));
             let mut call = guard.request_as(kind, &head, Some(self.peer.ip), &path);
+            call.facts.request_mut().into_iter().for_each(|web| web.has_body = !upload.is_empty());
             let reader = call.body_is_read_in();
             let reading = reader.map(|_| ReadPlan::new(context, &head, kind, &upload));
             let mut copy = None;
@@ -165,7 +166,7 @@ impl ClientConnection {
                     call.defer_body_monitors();
                     copy = Some(plan);
                 }
-                Some(plan) => match Box::pin(plan.read_ahead(&upload)).await {
+                Some(plan) => match Box::pin(plan.read_ahead(&upload, &open)).await {
                     Some(read) => call = inspection.get_or_init(|| read).complete(call),
                     None => return overloaded(),
                 },

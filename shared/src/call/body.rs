@@ -1,11 +1,18 @@
 //! What a call carries as bytes: a body, for `form.NAME` and `json.FIELD`, or its arguments.
 
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use encoding_rs::{Encoding, UTF_8};
 use foldhash::HashMap;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::Key;
-use super::field::{Field, Fields, follow, item, text_of, texts};
+use super::field::{Field, Fields};
+use super::{Fault, Key, form, header, json, method};
 
 /// What is known of a request's body.
 #[derive(Default)]
@@ -13,10 +20,16 @@ pub enum Content<'a> {
     /// There is none, or it was not offered.
     #[default]
     Absent,
-    /// There is one, but it is too large, too slow or encoded. Its keys could hold anything.
-    Opaque,
-    /// The whole body.
-    Read(&'a [u8], Box<Parsed>),
+    /// There is one, but its keys could hold anything.
+    Unreadable(Fault),
+    /// The whole body, without any content coding.
+    Read(Box<Body<'a>>),
+}
+
+pub struct Body<'a> {
+    bytes: Cow<'a, [u8]>,
+    found: Found,
+    methods: OnceLock<Fields<'static>>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,93 +42,111 @@ pub enum Args<'a> {
 
 /// Arguments as they came over the wire.
 pub struct EncodedArgs {
-    decode: Box<dyn Fn() -> Option<Vec<Value>> + Send + Sync>,
-    parsed: Parsed,
+    to_json: Box<dyn Fn() -> Result<Bytes, Fault> + Send + Sync>,
+    found: Found,
 }
 
-/// What has been read from some bytes. A JSON tree can take 60 times their size, so a call that
-/// waits drops it, and keeps only the values of its keys.
+/// The keys that have been read from some bytes, so that each takes one pass over them.
 #[derive(Default)]
-pub struct Parsed(Mutex<Cache>);
-
-#[derive(Default)]
-struct Cache {
-    /// The inner `None` is bytes that cannot be parsed.
-    tree: Option<Option<Value>>,
-    values: HashMap<Key, Option<Field<'static>>>,
-}
+struct Found(Mutex<HashMap<Key, Fields<'static>>>);
 
 impl<'a> Content<'a> {
-    /// A whole body. Its `Content-Type` is not asked, since many services do not ask it either.
-    pub fn of(bytes: &'a [u8]) -> Self {
-        if bytes.is_empty() { Self::Absent } else { Self::Read(bytes, Box::default()) }
+    /// A whole body.
+    pub fn of(bytes: impl Into<Cow<'a, [u8]>>) -> Self {
+        let (bytes, found, methods) = (bytes.into(), Found::default(), OnceLock::new());
+        if bytes.is_empty() {
+            Self::Absent
+        } else {
+            Self::Read(Body { bytes, found, methods }.into())
+        }
     }
 
-    pub(super) fn form(&self, name: &str) -> Fields<'_> {
+    pub(super) fn form<'f>(&self, key: &Key, name: &str, headers: &HeaderMap) -> Fields<'f> {
+        self.values(key, |bytes| match charset(headers)? == UTF_8 {
+            true => form::find(bytes, headers, |given| given == name),
+            false => Err(Fault::Encoding),
+        })
+    }
+
+    /// Its type is not asked, since many services do not ask it either. And what is not JSON to us
+    /// may still be to a more lenient service.
+    pub(super) fn json<'f>(&self, key: &Key, steps: &[String], headers: &HeaderMap) -> Fields<'f> {
+        self.values(key, |bytes| json::find(&charset(headers)?.decode(bytes).0, steps))
+    }
+
+    /// The methods that a form names in `_method`.
+    pub(super) fn methods(&self, headers: &HeaderMap) -> &[Field<'static>] {
+        let Self::Read(body) = self else { return &[] };
+        body.methods.get_or_init(|| match form::find(&body.bytes, headers, method::is_parameter) {
+            Ok(values) => method::distinct(values.iter().map(Field::text)),
+            Err(fault @ Fault::TooManyValues) => [Field::Unknown(fault)].into(),
+            Err(_) => Fields::new(),
+        })
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        match self {
+            Self::Absent => false,
+            Self::Unreadable(_) => true,
+            Self::Read(body) => body.found.has_failed(),
+        }
+    }
+
+    fn values<'f>(
+        &self,
+        key: &Key,
+        find: impl FnOnce(&[u8]) -> Result<Fields<'static>, Fault>,
+    ) -> Fields<'f> {
         match self {
             Self::Absent => Fields::new(),
-            Self::Opaque => [Field::Unknown].into(),
-            Self::Read(bytes, _) => texts(
-                form_urlencoded::parse(bytes)
-                    .filter_map(|(key, value)| (key == name).then_some(value)),
-            ),
+            Self::Unreadable(fault) => [Field::Unknown(*fault)].into(),
+            Self::Read(body) => body.found.values(key, || find(&body.bytes)),
         }
     }
+}
 
-    /// What is not JSON to us may still be to a more lenient service.
-    pub(super) fn json(&self, key: &Key, fields: &[String]) -> Fields<'_> {
-        match self {
-            Self::Absent => Fields::new(),
-            Self::Opaque => [Field::Unknown].into(),
-            Self::Read(bytes, parsed) => parsed.value(
-                key,
-                || serde_json::from_slice(bytes).ok(),
-                |json| follow(json, fields),
-            ),
-        }
-    }
-
-    pub(super) fn drop_tree(&self) {
-        if let Self::Read(_, parsed) = self {
-            parsed.0.lock().tree = None;
-        }
-    }
+/// The encoding that a body declares. One that extends ASCII is read as UTF-8, as most services
+/// read it whatever it says.
+fn charset(headers: &HeaderMap) -> Result<&'static Encoding, Fault> {
+    let lines = headers.get_all(CONTENT_TYPE).into_iter();
+    let parameters = lines.flat_map(|line| header::parameters(line.as_bytes()));
+    parameters.filter(|(name, _)| name == "charset").try_fold(UTF_8, |earlier, (_, label)| {
+        let encoding = Encoding::for_label(label.as_bytes()).ok_or(Fault::Encoding)?;
+        Ok(if encoding.is_ascii_compatible() { earlier } else { encoding })
+    })
 }
 
 impl EncodedArgs {
-    /// `decode` gives `None` for arguments that cannot be read.
-    pub fn new(decode: impl Fn() -> Option<Vec<Value>> + Send + Sync + 'static) -> Self {
-        Self { decode: Box::new(decode), parsed: Parsed::default() }
+    /// `to_json` gives a list of the arguments, or the only one.
+    pub fn new(to_json: impl Fn() -> Result<Bytes, Fault> + Send + Sync + 'static) -> Self {
+        Self { to_json: Box::new(to_json), found: Found::default() }
     }
 
-    pub(super) fn value<'f>(&self, key: &Key, index: i64, fields: &[String]) -> Fields<'f> {
-        self.parsed.value(
-            key,
-            || (self.decode)().map(Value::Array),
-            |args| follow(item(args.as_array()?, index)?, fields),
-        )
+    pub(super) fn values<'f>(&self, key: &Key, index: i64, steps: &[String]) -> Fields<'f> {
+        let find = || json::find_in_item(&UTF_8.decode(&(self.to_json)()?).0, index, steps);
+        self.found.values(key, find)
     }
 
-    pub(super) fn drop_tree(&self) {
-        self.parsed.0.lock().tree = None;
+    pub(super) fn has_failed(&self) -> bool {
+        self.found.has_failed()
     }
 }
 
-impl Parsed {
-    fn value<'f>(
+impl Found {
+    fn values<'f>(
         &self,
         key: &Key,
-        parse: impl FnOnce() -> Option<Value>,
-        find: impl FnOnce(&Value) -> Option<&Value>,
+        find: impl FnOnce() -> Result<Fields<'static>, Fault>,
     ) -> Fields<'f> {
-        let Cache { tree, values } = &mut *self.0.lock();
-        if !values.contains_key(key) {
-            let value = match tree.get_or_insert_with(parse) {
-                Some(tree) => find(tree).map(|it| Field::Text(text_of(it).into_owned().into())),
-                None => Some(Field::Unknown),
-            };
-            values.insert(key.clone(), value);
+        let mut known = self.0.lock();
+        if !known.contains_key(key) {
+            let values = find().unwrap_or_else(|fault| [Field::Unknown(fault)].into());
+            known.insert(key.clone(), values);
         }
-        values[key].iter().cloned().collect()
+        known[key].iter().map(|value| -> Field<'f> { value.clone() }).collect()
+    }
+
+    fn has_failed(&self) -> bool {
+        self.0.lock().values().any(|values| matches!(values[..], [Field::Unknown(_)]))
     }
 }

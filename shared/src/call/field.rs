@@ -3,42 +3,72 @@
 use std::borrow::Cow;
 use std::net::{IpAddr, Ipv6Addr};
 
+use indexmap::IndexSet;
 use serde_json::Value;
 use smallvec::SmallVec;
 
+use super::Fault;
+
+/// The most different values of one key that are kept from a body.
+const MAX_KEPT: usize = 1_000;
+
 /// One value of a key.
-#[derive(Debug, Clone, PartialEq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) enum Field<'a> {
     Text(Cow<'a, str>),
+    /// A JSON number, in its plain spelling.
+    Number(Cow<'a, str>),
     Address(IpAddr),
     /// It is in a body that cannot be read, so it could be anything.
-    Unknown,
+    Unknown(Fault),
 }
 
 pub(crate) type Fields<'a> = SmallVec<[Field<'a>; 1]>;
 
+/// Gathers a key's values from a body, which may repeat it without end.
+#[derive(Default)]
+pub(super) struct Distinct(IndexSet<Field<'static>>);
+
+impl Distinct {
+    pub fn add(&mut self, value: Field<'static>) -> Result<(), Fault> {
+        self.0.insert(value);
+        if self.0.len() > MAX_KEPT { Err(Fault::TooManyValues) } else { Ok(()) }
+    }
+}
+
+impl From<Distinct> for Fields<'static> {
+    fn from(values: Distinct) -> Self {
+        values.0.into_iter().collect()
+    }
+}
+
 impl Field<'_> {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
-            Self::Text(text) => Cow::Borrowed(text),
+            Self::Text(text) | Self::Number(text) => Cow::Borrowed(text),
             Self::Address(ip) => Cow::Owned(ip.to_string()),
-            Self::Unknown => Cow::Borrowed(""),
+            Self::Unknown(_) => Cow::Borrowed(""),
         }
     }
 
-    /// The value that a budget or a ranking knows it by.
-    pub fn counted(self) -> Self {
+    pub fn borrowed(&self) -> Field<'_> {
         match self {
-            Self::Address(ip) => Self::Address(client_of(ip)),
-            text => text,
+            Self::Text(text) => Field::Text(Cow::Borrowed(text)),
+            Self::Number(number) => Field::Number(Cow::Borrowed(number)),
+            Self::Address(ip) => Field::Address(*ip),
+            Self::Unknown(fault) => Field::Unknown(*fault),
         }
+    }
+
+    pub fn fault(&self) -> Option<Fault> {
+        if let Self::Unknown(fault) = self { Some(*fault) } else { None }
     }
 
     pub fn address(&self) -> Option<IpAddr> {
         match self {
             Self::Text(text) => text.trim().parse().ok().map(|ip: IpAddr| ip.to_canonical()),
             Self::Address(ip) => Some(*ip),
-            Self::Unknown => None,
+            Self::Number(_) | Self::Unknown(_) => None,
         }
     }
 }
@@ -49,6 +79,11 @@ pub(crate) fn client_of(ip: IpAddr) -> IpAddr {
         IpAddr::V6(ip) => Ipv6Addr::from_bits(ip.to_bits() & (u128::MAX << 64)).into(),
         ip => ip,
     }
+}
+
+/// Without all that some language's `trim` removes.
+pub(crate) fn trimmed(text: &str) -> &str {
+    text.trim_matches(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}')
 }
 
 /// A JSON value as text, so that `42`, `42.0` and `"42"` are equal.

@@ -21,11 +21,11 @@ pub enum Key {
     Header(HeaderName),
     Query(String),
     Cookie(String),
-    /// A field of a URL-encoded body.
+    /// A field of a URL-encoded or multipart body.
     Form(String),
     /// The fields to follow in a JSON body.
     Json(Vec<String>),
-    /// The path segment that `{name}` stands for.
+    /// The part of the path that `{name}` stands for.
     Segment(String),
     /// A method's argument, counted from the end if negative, and the fields to follow in it.
     Argument(i64, Vec<String>),
@@ -71,6 +71,11 @@ impl Key {
                 | Self::Entry
                 | Self::Segment(_)
         )
+    }
+
+    /// Whether its values come from JSON, where a number has many spellings.
+    pub(crate) fn is_in_json(&self) -> bool {
+        matches!(self, Self::Json(_) | Self::Argument(..))
     }
 
     /// Whether a proxy must read a request's body to find the key.

@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 
+use super::glob::Glob;
+
 const MAX_SEGMENTS: usize = 64;
 
 /// A path such as `/users/{id}/**`.
@@ -22,8 +24,8 @@ pub struct Pattern {
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Segment {
     Literal(String),
-    /// `{name}` or `*`.
-    Any(Option<String>),
+    /// One with a `{name}` or a `*`.
+    Wild(Glob),
 }
 
 impl Pattern {
@@ -47,13 +49,15 @@ impl Pattern {
             return Err("has more than 64 segments; end it earlier with /**");
         }
         let open_ended = parts.pop_if(|last| *last == "**").is_some();
-        let mut segments = Vec::new();
-        for part in parts {
-            let segment = Segment::parse(part)?;
-            if matches!(segment, Segment::Any(Some(_))) && segments.contains(&segment) {
-                return Err("uses one {name} twice; rename one of them");
-            }
-            segments.push(segment);
+        let segments: Vec<_> = parts.into_iter().map(Segment::parse).collect::<Result<_, _>>()?;
+        let mut names = foldhash::HashSet::default();
+        if !segments
+            .iter()
+            .filter_map(Segment::glob)
+            .flat_map(Glob::names)
+            .all(|it| names.insert(it))
+        {
+            return Err("uses one {name} twice; rename one of them");
         }
         Ok(Self { text: text.to_owned(), segments, open_ended })
     }
@@ -66,37 +70,42 @@ impl Pattern {
         let mut given = segments(resolved);
         let all_fit = self.segments.iter().all(|segment| match (segment, given.next()) {
             (_, None) => false,
-            (Segment::Any(_), Some(_)) => true,
+            (Segment::Wild(glob), Some(part)) => glob.matches(part, case_sensitive),
             (Segment::Literal(literal), Some(part)) if case_sensitive => literal == part,
             (Segment::Literal(literal), Some(part)) => literal.eq_ignore_ascii_case(part),
         });
         all_fit && (self.open_ended || given.next().is_none())
     }
 
-    /// Which segment `{name}` stands for.
-    pub(crate) fn position(&self, name: &str) -> Option<usize> {
-        self.segments
-            .iter()
-            .position(|segment| matches!(segment, Segment::Any(Some(own)) if own == name))
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.segments.iter().filter_map(Segment::glob).flat_map(Glob::names).any(|own| own == name)
+    }
+
+    /// What `{name}` stands for in a path, if the path matches.
+    pub(super) fn capture<'p>(
+        &self,
+        name: &str,
+        resolved: &'p str,
+        case_sensitive: bool,
+    ) -> Option<&'p str> {
+        let mut pairs = self.segments.iter().zip(segments(resolved));
+        let found = pairs.find_map(|(own, part)| own.glob()?.capture(name, part, case_sensitive));
+        found.filter(|_| self.matches(resolved, case_sensitive))
     }
 }
 
 impl Segment {
     fn parse(part: &str) -> Result<Self, &'static str> {
-        let name = part.strip_prefix('{').and_then(|rest| rest.strip_suffix('}'));
-        let is_name = |name: &str| {
-            !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-'))
-        };
-        match (part, name) {
-            ("*", _) => Ok(Self::Any(None)),
-            ("**", _) => Err("can have ** only at its end"),
-            (_, Some(name)) if is_name(name) => Ok(Self::Any(Some(name.to_owned()))),
-            _ if part.contains(['*', '{', '}']) => {
-                Err("can use * or {name} only as a whole segment, as in /users/{id} or /api/**")
-            }
+        match part {
+            "**" => Err("can have ** only at its end"),
+            _ if part.contains(['*', '{', '}']) => Glob::parse(part).map(Self::Wild),
             _ if part.starts_with(':') => Err("names a segment with :id; write {id} instead"),
             _ => Ok(Self::Literal(part.to_owned())),
         }
+    }
+
+    pub(crate) fn glob(&self) -> Option<&Glob> {
+        if let Self::Wild(glob) = self { Some(glob) } else { None }
     }
 }
 

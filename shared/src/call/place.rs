@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
-use super::Key;
 use super::path::Pattern;
+use super::{Key, header};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(untagged)]
@@ -33,9 +33,14 @@ impl Place {
         matches!(self, Self::Web { methods, .. } if methods.is_empty() || methods.iter().any(covers))
     }
 
+    pub(crate) fn folds_path(&self) -> bool {
+        matches!(self, Self::Web { case_sensitive: false, .. })
+    }
+
     pub(crate) fn ignores_case(&self, key: &Key) -> bool {
         match (self, key) {
-            (Self::Web { case_sensitive, .. }, Key::Path) => !case_sensitive,
+            (_, Key::Path | Key::Segment(_)) => self.folds_path(),
+            (_, Key::Header(name)) => header::ignores_case(name),
             (_, Key::Host) | (Self::Web { .. }, Key::Method) => true,
             _ => false,
         }
@@ -47,6 +52,15 @@ impl Place {
             (true, Key::Method) => value.to_ascii_uppercase(),
             (true, _) => value.to_ascii_lowercase(),
             (false, _) => value.to_owned(),
+        }
+    }
+
+    /// The same for a whole value, which has more spellings than a part of one.
+    pub(crate) fn spell_whole(&self, key: &Key, value: &str) -> String {
+        match key {
+            Key::Host => header::host(value).into_owned(),
+            Key::Header(name) => header::spell(name, value),
+            _ => self.spell(key, value),
         }
     }
 }

@@ -19,6 +19,7 @@ pub struct Counters {
     pub(super) admitted: AtomicU64,
     pub(super) refused: AtomicU64,
     pub(super) would_refuse: AtomicU64,
+    pub(super) unreadable: AtomicU64,
     answered: AtomicU64,
     errors: AtomicU64,
     micros: AtomicU64,
@@ -44,6 +45,11 @@ impl Counters {
         }
     }
 
+    /// How many calls had a body that the rule could not read, since this was last called.
+    pub fn take_unreadable(&self) -> u64 {
+        self.unreadable.swap(0, Relaxed)
+    }
+
     /// The busiest values since this was last called.
     pub fn take_keys(&self) -> Vec<Busy> {
         Ranking::take([&mut *self.keys.lock()])
@@ -58,8 +64,12 @@ impl Counters {
     }
 
     pub(super) fn count_key(&self, per: &Per, call: &Call, place: &Place, refused: bool) {
-        let value = |key| call.values(key, place).pop().map(Field::counted);
-        let fields: Option<SmallVec<[Field; 2]>> = per.key.iter().map(value).collect();
+        let value = |key| call.values(key, place).into_iter().next();
+        let given: Option<SmallVec<[Field; 2]>> = per.key.iter().map(value).collect();
+        let (spelling, folds_path) = (per.spelling(), place.folds_path());
+        let counted = |(key, value)| spelling.counted(key, value, place, folds_path);
+        let fields: Option<SmallVec<[Field; 2]>> =
+            given.as_ref().map(|given| per.key.iter().zip(given).map(counted).collect());
         let name = || fields.as_ref().map_or_else(|| "(missing)".into(), |it| name_value(per, it));
         self.keys.lock().count((per.show_values, &fields), call.weight.into(), refused, name);
     }
@@ -67,6 +77,9 @@ impl Counters {
 
 /// The name by which an override would know the value.
 fn name_value(per: &Per, fields: &[Field]) -> String {
+    if fields.iter().any(|field| field.fault().is_some()) {
+        return "(unreadable)".to_owned();
+    }
     if !per.show_values && per.key.iter().any(Key::may_be_secret) {
         let value = fields.iter().map(Field::text).collect::<Vec<_>>().join("|");
         return format!("sha256:{}", hex::encode(Sha256::digest(value)));

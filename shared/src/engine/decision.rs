@@ -438,7 +438,12 @@ impl<'e> Match<'e> {
     /// Counts the refusal, too.
     fn refusal(&self, call: &Call, denied: Denied) -> Refusal<'e> {
         self.rule.count_refused(Some((call, self.place)));
-        Refusal { rule: self.rule, retry_after: denied.retry_after, fault: denied.fault }
+        let doubt = || self.rule.reads_body.then(|| self.rule.rule().doubt(call, self.place))?;
+        Refusal {
+            rule: self.rule,
+            retry_after: denied.retry_after,
+            fault: denied.fault.or_else(doubt),
+        }
     }
 
     fn wait(&self, wait: Nanos, state: WaitState) -> Option<Waiting> {

@@ -3,7 +3,7 @@
 //! Among thousands of busy rules, each pointer that a call follows is a cache miss. So the trie
 //! holds its names and lists inline, and knows enough of each target that most are never loaded.
 
-use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::Running;
 use crate::call::path::{self, Segment};
-use crate::call::{Call, Subject};
+use crate::call::{Call, Subject, fold};
 use crate::rule::{COMMON_METHODS, Place, Rule, Target, Traffic, split_signature};
 
 /// The targets at one place, in the name order of their rules.
@@ -57,8 +57,18 @@ struct PathNode {
     /// By segment, in lower case.
     literal: HashMap<SmallVec<[u8; 24]>, PathNode>,
     any: Option<Box<PathNode>>,
+    partial: Option<Box<PartialSegments>>,
     ending_here: CandidateList,
     from_here_on: CandidateList,
+}
+
+/// The segments that are part wildcard.
+#[derive(Default)]
+struct PartialSegments {
+    /// By [`affix_key`] of the text that they start and end with, in lower case.
+    by_affixes: HashMap<SmallVec<[u8; 24]>, PathNode>,
+    /// The lengths of those texts.
+    lengths: BTreeSet<(usize, usize)>,
 }
 
 impl Index {
@@ -116,7 +126,15 @@ impl Index {
                             .literal
                             .entry(text.as_bytes().to_ascii_lowercase()[..].into())
                             .or_default(),
-                        Segment::Any(_) => node.any.get_or_insert_default(),
+                        Segment::Wild(glob) if glob.is_bare() => node.any.get_or_insert_default(),
+                        Segment::Wild(glob) => {
+                            let (partial, (start, end)) =
+                                (node.partial.get_or_insert_default(), glob.affixes());
+                            partial.lengths.insert((start.len(), end.len()));
+                            let mut key = affix_key(start.as_bytes(), end.as_bytes());
+                            key.make_ascii_lowercase();
+                            partial.by_affixes.entry(key).or_default()
+                        }
                     });
                 if path.open_ended { &mut node.from_here_on } else { &mut node.ending_here }
             }
@@ -145,14 +163,20 @@ impl PathNode {
         if let Some(child) = &self.any {
             child.collect(segments.clone(), add);
         }
-        if self.literal.is_empty() {
+        if self.literal.is_empty() && self.partial.is_none() {
             return;
         }
-        let lower = match segment.bytes().any(|byte| byte.is_ascii_uppercase()) {
-            true => Cow::Owned(segment.to_ascii_lowercase()),
-            false => Cow::Borrowed(segment),
-        };
-        if let Some(child) = self.literal.get(lower.as_bytes()) {
+        let lower = fold(segment, true);
+        let lower = lower.as_bytes();
+        if let Some(partial) = &self.partial {
+            for (start, end) in partial.lengths.iter().filter(|it| it.0 + it.1 <= lower.len()) {
+                let key = affix_key(&lower[..*start], &lower[lower.len() - end..]);
+                if let Some(child) = partial.by_affixes.get(&key) {
+                    child.collect(segments.clone(), add);
+                }
+            }
+        }
+        if let Some(child) = self.literal.get(lower) {
             child.collect(segments, add);
         }
     }
@@ -163,7 +187,9 @@ impl Candidate {
         let takes_all =
             rule.traffic == Traffic::All && rule.except.is_empty() && target.conditions.is_empty();
         let sure_methods = match &target.place {
-            Place::Web { case_sensitive: false, .. } => {
+            Place::Web { case_sensitive: false, path, .. }
+                if path.segments.iter().filter_map(Segment::glob).all(|it| it.is_bare()) =>
+            {
                 let taken = COMMON_METHODS.into_iter().filter(|it| target.place.takes_method(it));
                 taken.map(method_bit).sum()
             }
@@ -192,6 +218,10 @@ impl TargetRef {
             Self::Watch(index) => rule.limits.get(usize::from(index))?.watch(),
         }
     }
+}
+
+fn affix_key(start: &[u8], end: &[u8]) -> SmallVec<[u8; 24]> {
+    [start, b"/", end].into_iter().flatten().copied().collect()
 }
 
 /// Each common method has a bit of its own, and any other has none.

@@ -98,7 +98,8 @@ impl Running {
                     && earlier.stored.is_none_or(|it| it.rule() != ran.rule())
             }
         });
-        let context = BuildContext { host, id, canary, canary_goes_on, blocks, place, now };
+        let context =
+            BuildContext { host, id, canary, canary_goes_on, blocks, place, threshold: 0, now };
         let limits = &active.rule.limits;
         let [mut of_stored, mut of_canary] = [earlier.stored, earlier.canary].map(Unclaimed::of);
         // Unchanged limits choose first, so that an added one cannot take their counts.
@@ -195,6 +196,7 @@ impl Running {
         let counters = &self.active.counters;
         let Counters { admitted, would_refuse, .. } = &**counters;
         if objects { would_refuse } else { admitted }.fetch_add(1, Relaxed);
+        self.count_unreadable(call, place);
         if call.weight > 0 {
             permit.report_to(counters);
             self.count_key(call, place, objects);
@@ -206,8 +208,16 @@ impl Running {
     pub(super) fn count_refused(&self, seen: Option<(&Call, &Place)>) {
         let Counters { refused, would_refuse, .. } = &*self.active.counters;
         if self.blocks { refused } else { would_refuse }.fetch_add(1, Relaxed);
+        seen.inspect(|(call, place)| self.count_unreadable(call, place));
         if let Some((call, place)) = seen.filter(|(call, _)| call.weight > 0) {
             self.count_key(call, place, true);
+        }
+    }
+
+    #[inline]
+    fn count_unreadable(&self, call: &Call, place: &Place) {
+        if self.reads_body && self.rule().cannot_read(call, place) {
+            self.active.counters.unreadable.fetch_add(1, Relaxed);
         }
     }
 

@@ -101,6 +101,8 @@ pub(crate) struct BuildContext<'a> {
     pub blocks: bool,
     /// The rule's first target, which says how values are spelt.
     pub place: &'a Place,
+    /// The limit's own, which the budgets of a `per` go by.
+    pub threshold: u64,
     pub now: Nanos,
 }
 

@@ -11,7 +11,6 @@ mod succession;
 mod token_bucket;
 mod warmup;
 
-use std::num::IntErrorKind;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
@@ -29,7 +28,6 @@ use super::{
     BudgetKey, BuildContext, Denied, Earlier, Intent, MatchedCall, Reader, Remaining, Verdict,
     Writer,
 };
-use crate::call::Field;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
 
@@ -273,19 +271,10 @@ fn closing_cost(limit: &Rate) -> Option<u64> {
     }
 }
 
-/// Of several values the highest counts, since the service may read any of them.
 #[inline]
 pub(super) fn cost_of(limit: &Rate, matched: &MatchedCall) -> u64 {
     match &limit.cost {
         Cost::Fixed(cost) => cost.saturating_mul(matched.call.hits),
-        Cost::Read(key) => {
-            let values = matched.call.values(key, matched.place);
-            let costs = values.iter().map(|value| match value.text().trim().parse::<u64>() {
-                _ if *value == Field::Unknown => u64::MAX,
-                Err(error) if *error.kind() == IntErrorKind::PosOverflow => u64::MAX,
-                parsed => parsed.unwrap_or(1),
-            });
-            costs.fold(matched.call.hits, u64::max)
-        }
+        Cost::Read(key) => matched.call.cost(key, matched.place),
     }
 }

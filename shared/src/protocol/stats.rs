@@ -24,6 +24,9 @@ pub struct Stats {
     /// secret is `sha256:HEX`, as an override would name it, unless the rule has `show_values`.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rule_keys: BTreeMap<String, Vec<Busy>>,
+    /// By rule id: the calls that it decided without being able to read their bodies.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rule_unreadable: BTreeMap<String, u64>,
     /// By rule id: how its cluster rate limits stand, unless nothing is spent of them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rule_usage: BTreeMap<String, Vec<Usage>>,

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::read::{MAX_ITEMS, Node, words};
 use super::wording::{shortened, some_of};
 use super::{CallType, Key, Place};
-use crate::call::{Call, Field, text_of};
+use crate::call::{Call, Field, fold, number as json_number, text_of, trimmed};
 use crate::forwarded::parse_network;
 
 /// What all of one rule's regular expressions may take once they are compiled.
@@ -67,18 +67,34 @@ words! {
     }
 }
 
+/// What a condition says of a call.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Verdict {
+    Holds,
+    Fails,
+    /// It depends on which value the service takes, or on a body that cannot be read.
+    Depends,
+}
+
 /// The positive form of an operator, with its value ready for use.
 #[derive(Debug, Clone)]
 enum Test {
     Exists,
-    Equals(String),
-    OneOf(HashSet<String>),
+    /// `numbers` has the plain spelling of the texts that are other spellings of a JSON number.
+    OneOf {
+        texts: HashSet<String>,
+        numbers: HashSet<String>,
+    },
     Prefix(String),
     Contains(String),
     Regex(Regex),
-    Compare(f64, fn(Ordering) -> bool),
+    Compare(Number, fn(Ordering) -> bool),
     Within(Vec<IpNet>),
 }
+
+/// A number to compare. An integer also keeps the digits that an `f64` would lose.
+#[derive(Debug, Clone, Copy)]
+struct Number(f64, Option<i128>);
 
 impl Condition {
     pub(super) fn read(node: &Node, call_type: CallType, place: Option<&Place>) -> Option<Self> {
@@ -141,22 +157,63 @@ impl Condition {
         if let Test::Regex(regex) = &self.test { regex.memory_usage() } else { 0 }
     }
 
-    /// A repeated name satisfies a condition if any of its values does, and so does a value that
-    /// cannot be read, or an oversized body would dodge the rule.
+    /// A condition that depends on the service's reading holds, or that reading would dodge the rule.
     pub(crate) fn holds(&self, call: &Call, place: &Place) -> bool {
-        self.judge(call, place).unwrap_or(true)
+        self.judge(call, place) != Verdict::Fails
     }
 
-    /// `None` if the key is in a body that cannot be read.
-    pub(super) fn judge(&self, call: &Call, place: &Place) -> Option<bool> {
+    pub(super) fn judge(&self, call: &Call, place: &Place) -> Verdict {
         use Operator::*;
         let values = call.values(&self.key, place);
-        let negative = matches!(self.op, Ne | NotIn | NotCidr | Absent);
-        match &values[..] {
-            [] => Some(negative),
-            [Field::Unknown] => None,
-            values => Some(values.iter().any(|value| self.test.passes(value) != negative)),
+        let verdict = |passes| match passes == matches!(self.op, Ne | NotIn | NotCidr | Absent) {
+            true => Verdict::Fails,
+            false => Verdict::Holds,
+        };
+        let each =
+            values.iter().map(|value| self.passes(value, place).map_or(Verdict::Depends, verdict));
+        let agreed = each.reduce(|a, b| if a == b { a } else { Verdict::Depends });
+        // The start of a list is only its first item.
+        let is_about_items =
+            matches!(&self.test, Test::Prefix(it) if values.len() > 1 && !it.contains(','));
+        let passes_whole = || {
+            let wholes = call.wholes(&self.key, values.len());
+            wholes.iter().any(|it| self.test.passes(&fold(it, place.ignores_case(&self.key))))
+        };
+        match agreed {
+            None => verdict(false),
+            Some(agreed) if agreed == verdict(true) || is_about_items => agreed,
+            Some(agreed) => {
+                if passes_whole() {
+                    verdict(true)
+                } else {
+                    agreed
+                }
+            }
         }
+    }
+
+    /// `None` if it cannot be told.
+    fn passes(&self, value: &Field, place: &Place) -> Option<bool> {
+        let text = match (value, &self.test) {
+            (Field::Unknown(_), _) => return None,
+            (_, Test::Within(networks)) => return Some(is_within(networks, value.address())),
+            (Field::Number(number), Test::OneOf { texts, numbers }) => {
+                // A rule's own JSON rounds an integer that 64 bits cannot hold.
+                let is_rounded = number.parse::<i64>().is_err() && number.parse::<u64>().is_err();
+                let rounded = number.parse().ok().filter(|_| is_rounded).map(json_number::of_float);
+                let is_listed = |it: &str| texts.contains(it) || numbers.contains(it);
+                return Some(is_listed(number) || rounded.as_deref().is_some_and(is_listed));
+            }
+            _ => value.text(),
+        };
+        let is_path = matches!(self.key, Key::Path | Key::Segment(_));
+        let text = fold(&text, is_path && place.folds_path());
+        let is_head = self.key == Key::Method && place.ignores_case(&self.key) && text == "HEAD";
+        if self.test.passes(&text) || (is_head && self.test.passes("GET")) {
+            return Some(true);
+        }
+        // Some services trim a value, and some do not.
+        (trimmed(&text) == text || !self.test.passes(trimmed(&text))).then_some(false)
     }
 }
 
@@ -167,20 +224,44 @@ impl PartialEq for Condition {
 }
 
 impl Test {
-    fn passes(&self, value: &Field) -> bool {
+    fn passes(&self, text: &str) -> bool {
         match self {
             Self::Exists => true,
-            Self::Equals(expected) => *expected == value.text(),
-            Self::OneOf(expected) => expected.contains(&*value.text()),
-            Self::Prefix(prefix) => value.text().starts_with(prefix),
-            Self::Contains(part) => value.text().contains(part),
-            Self::Regex(regex) => regex.is_match(&*value.text()),
-            Self::Compare(bound, accepts) => number(&value.text())
-                .and_then(|number| number.partial_cmp(bound))
-                .is_some_and(accepts),
-            Self::Within(networks) => {
-                value.address().is_some_and(|ip| networks.iter().any(|net| net.contains(&ip)))
+            Self::OneOf { texts, .. } => texts.contains(text),
+            Self::Prefix(prefix) => text.starts_with(prefix),
+            Self::Contains(part) => text.contains(part),
+            Self::Regex(regex) => regex.is_match(text),
+            Self::Compare(bound, accepts) => {
+                Number::parse(text).and_then(|it| it.compare(*bound)).is_some_and(accepts)
             }
+            Self::Within(networks) => is_within(networks, Field::Text(text.into()).address()),
+        }
+    }
+
+    fn one_of(texts: Vec<String>) -> Self {
+        let respelt =
+            |text: &String| json_number::respelt(text).filter(|it| it != text).map(String::from);
+        Self::OneOf {
+            numbers: texts.iter().filter_map(respelt).collect(),
+            texts: texts.into_iter().collect(),
+        }
+    }
+}
+
+fn is_within(networks: &[IpNet], address: Option<IpAddr>) -> bool {
+    address.is_some_and(|ip| networks.iter().any(|network| network.contains(&ip)))
+}
+
+impl Number {
+    fn parse(text: &str) -> Option<Self> {
+        let rounded = text.trim().parse().ok().filter(|number: &f64| !number.is_nan())?;
+        Some(Self(rounded, text.trim().parse().ok()))
+    }
+
+    fn compare(self, other: Self) -> Option<Ordering> {
+        match (self.1, other.1) {
+            (Some(own), Some(other)) => Some(own.cmp(&other)),
+            _ => self.0.partial_cmp(&other.0),
         }
     }
 }
@@ -194,16 +275,13 @@ struct Operand<'a> {
 impl Operand<'_> {
     fn test(&self, op: Operator, node: &Node) -> Option<Test> {
         use Operator::*;
-        let compare = |accepts| match number(&scalar(node)?) {
+        let compare = |accepts| match Number::parse(&scalar(node)?) {
             Some(bound) => Some(Test::Compare(bound, accepts)),
             None => node.fail("must be a number"),
         };
         match op {
-            Eq | Ne => self.exact(node).map(Test::Equals),
-            In | NotIn => {
-                let items = node.list(1..=MAX_ITEMS, |node| self.exact(node))?;
-                Some(Test::OneOf(items.into_iter().collect()))
-            }
+            Eq | Ne => self.exact(node).map(|text| Test::one_of(vec![text])),
+            In | NotIn => node.list(1..=MAX_ITEMS, |node| self.exact(node)).map(Test::one_of),
             Prefix => self.text(node).map(Test::Prefix),
             Contains => self.text(node).map(Test::Contains),
             Regex => self.regex(node).map(Test::Regex),
@@ -224,13 +302,13 @@ impl Operand<'_> {
                 if has_port || host.contains('/') {
                     return node.fail("must be a bare host, with no scheme, port or path");
                 }
-                Some(host)
+                Some(self.place.spell_whole(self.key, &host))
             }
             Key::Ip => node.parsed(|text| match text.parse::<IpAddr>() {
                 Ok(ip) => Ok(ip.to_canonical().to_string()),
                 Err(_) => Err("must be an IP address; for a network, use the cidr operator"),
             }),
-            _ => self.text(node),
+            _ => Some(self.place.spell_whole(self.key, &scalar(node)?)),
         }
     }
 
@@ -287,10 +365,6 @@ fn scalar(node: &Node) -> Option<String> {
         Value::Object(_) | Value::Null => node.fail("must be text, a number, true or false"),
         value => Some(text_of(value).into_owned()),
     }
-}
-
-fn number(text: &str) -> Option<f64> {
-    text.trim().parse().ok().filter(|number: &f64| !number.is_nan())
 }
 
 fn network(node: &Node) -> Option<IpNet> {

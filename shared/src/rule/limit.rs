@@ -22,6 +22,7 @@ use kind::Describe;
 pub use kind::LimitKind;
 pub use load::{Concurrency, Cpu, Heap, Shed};
 pub use options::Scope;
+pub(crate) use per::Spelling;
 pub use per::{Missing, Per};
 pub use rate::{Algorithm, Cost, Rate};
 
@@ -154,6 +155,16 @@ impl Limit {
             Self::Hint(hint) => hint.per.as_ref(),
             Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
             Self::Breaker(_) | Self::Dependencies(_) => None,
+        }
+    }
+
+    /// The threshold of a limit that counts calls.
+    pub(crate) fn calls_allowed(&self) -> Option<u64> {
+        match self {
+            Self::Rate(rate) => Some(rate.threshold),
+            Self::Concurrency(concurrency) => Some(concurrency.threshold),
+            Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 

@@ -2,11 +2,12 @@
 
 use serde::Serialize;
 
+use super::condition::Verdict;
 use super::read::{Node, Object, is_default};
 use super::wording::some_of;
 use super::{CallType, Condition, Key, Relation};
 use crate::call::path::Pattern;
-use crate::call::{Call, Place, Subject, split_signature, without_spaces};
+use crate::call::{Call, Fault, Field, Place, Subject, WebCall, split_signature, without_spaces};
 
 const MAX_CONDITIONS: usize = 50;
 pub(crate) const COMMON_METHODS: [&str; 7] =
@@ -62,17 +63,18 @@ impl Target {
         self.place.matches(call) && self.conditions_hold(call)
     }
 
-    /// As an exception, a target must match however the service reads the path and the body.
+    /// As an exception, a target must match however the service reads the call.
     pub(crate) fn exempts(&self, call: &Call) -> bool {
-        let is_certain = match (&self.place, call.request()) {
-            (Place::Web { path, case_sensitive, .. }, Some(web)) => {
-                web.readings().all(|reading| path.matches(reading, *case_sensitive))
-            }
-            _ => true,
-        };
-        is_certain
-            && self.place.matches(call)
-            && self.joins(|condition| condition.judge(call, &self.place) == Some(true))
+        self.place.always_matches(call)
+            && self.joins(|condition| condition.judge(call, &self.place) == Verdict::Holds)
+    }
+
+    /// Why it matches, if it does so only because a condition's key cannot be read.
+    pub(super) fn doubt(&self, call: &Call) -> Option<Fault> {
+        let fault = |condition: &Condition| call.fault_of(&condition.key, &self.place);
+        let is_known = |it: &Condition| fault(it).is_none() && it.holds(call, &self.place);
+        let is_in_doubt = self.matches(call) && !self.joins(is_known);
+        self.conditions.iter().filter(|_| is_in_doubt).find_map(fault)
     }
 
     pub(crate) fn conditions_hold(&self, call: &Call) -> bool {
@@ -105,8 +107,8 @@ impl Place {
     pub(crate) fn matches(&self, call: &Call) -> bool {
         match (self, &call.subject, call.request()) {
             (Self::Web { path, case_sensitive, .. }, _, Some(web)) => {
-                self.takes_method(web.method)
-                    && web.readings().any(|reading| path.matches(reading, *case_sensitive))
+                web.readings().any(|reading| path.matches(reading, *case_sensitive))
+                    && (self.takes_method(web.method) || self.takes_an_override(web))
             }
             (Self::Method { interface, method }, Subject::Method(called), _) => {
                 let (name, signature) = split_signature(method);
@@ -121,10 +123,27 @@ impl Place {
         }
     }
 
+    fn takes_an_override(&self, web: &WebCall) -> bool {
+        let takes = |method: &Field| method.fault().is_some() || self.takes_method(&method.text());
+        web.method_overrides().any(takes)
+    }
+
+    /// Whether it matches every reading of a request's path, and every method that it names.
+    fn always_matches(&self, call: &Call) -> bool {
+        let (Self::Web { path, methods, case_sensitive }, Some(web)) = (self, call.request())
+        else {
+            return self.matches(call);
+        };
+        web.readings().all(|reading| path.matches(reading, *case_sensitive))
+            && self.takes_method(web.method)
+            && (methods.is_empty()
+                || web.method_overrides().all(|it| self.takes_method(&it.text())))
+    }
+
     /// Why calls to this place never have `key`, if that is so.
     pub(super) fn lacks(&self, key: &Key) -> Option<String> {
         match (self, key) {
-            (Self::Web { path, .. }, Key::Segment(name)) if path.position(name).is_none() => {
+            (Self::Web { path, .. }, Key::Segment(name)) if !path.has_name(name) => {
                 Some(format!("needs {{{name}}} in the target's path"))
             }
             _ => None,

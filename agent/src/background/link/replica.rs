@@ -116,6 +116,8 @@ impl Replica {
                 let keys = state.counters.take_keys();
                 stats.rule_keys.extend((!keys.is_empty()).then(|| (id.clone(), keys)));
             }
+            let unreadable = state.counters.take_unreadable();
+            stats.rule_unreadable.extend((unreadable > 0).then(|| (id.clone(), unreadable)));
             let answers = state.counters.take_answers();
             stats.rule_answers.extend((answers.calls > 0).then(|| (id.clone(), answers)));
         }

@@ -61,6 +61,13 @@ pub(super) async fn check(
         Err(refusal) => {
             answer["rule"] = refusal.rule().into();
             answer["action"] = json!(refusal.action());
+            if let Some(fault) = refusal.fault() {
+                let (status, message) = (fault.status().as_u16(), fault.message());
+                answer["fault"] = json!({"code": fault.code(), "message": message});
+                if call.facts.request().is_some() {
+                    answer["action"] = json!({"kind": "text", "status": status, "body": message});
+                }
+            }
             if let Some(wait) = refusal.retry_after() {
                 answer["retry_after_ms"] = (wait.as_nanos().div_ceil(1_000_000) as u64).into();
             }

@@ -5,6 +5,7 @@ use std::io;
 use http::header::HOST;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue, Method, Request, StatusCode};
+use tidegate_shared::call::Fault;
 use tidegate_shared::rule::Action;
 use tidegate_shared::time::Nanos;
 
@@ -18,7 +19,8 @@ use crate::sidecar::context::SidecarContext;
 use crate::sidecar::first_rules::{self, NoRules};
 use crate::sidecar::gateway;
 
-/// The wait in milliseconds, the position of the request's kind, and the rule's id, between spaces.
+/// The wait in milliseconds, the position of the request's kind, any fault's code or `-`, and the
+/// rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");
 /// In its place, for a call that `--require-rules` refused.
 const NO_RULES: &str = "no-rules";
@@ -74,7 +76,8 @@ pub(crate) async fn decide(
 fn reference(refusal: &Refusal) -> Option<HeaderValue> {
     let wait = refusal.retry_after().unwrap_or_default().as_nanos().div_ceil(1_000_000);
     let kind = KINDS.iter().position(|known| *known == refusal.kind).unwrap_or(0);
-    format!("{wait} {kind} {}", refusal.rule.id).try_into().ok()
+    let fault = refusal.fault.map_or("-", Fault::code);
+    format!("{wait} {kind} {fault} {}", refusal.rule.id).try_into().ok()
 }
 
 /// `/v1/refusal`: the answer that a `deny_status` stood for. nginx throws the first one's body away.
@@ -83,10 +86,12 @@ pub(crate) fn refusal(context: &SidecarContext, asked: &Parts) -> ApiAnswer {
         if reference == NO_RULES {
             return Some(NoRules.answer(RequestKind::Web));
         }
-        let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(3, ' ');
+        let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(4, ' ');
         let wait = Some(Nanos::millis(parts.next()?.parse().ok()?)).filter(|it| *it > Nanos::ZERO);
         let kind = KINDS.get(parts.next()?.parse::<usize>().ok()?)?;
-        Some(context.guard.response(&context.guard.refusal(parts.next()?, wait, *kind)?))
+        let code = parts.next()?;
+        let fault = Fault::ALL.into_iter().find(|fault| fault.code() == code);
+        Some(context.guard.response(&context.guard.refusal(parts.next()?, wait, fault, *kind)?))
     });
     answer.unwrap_or_else(|| web_answer(&Action::default()))
 }

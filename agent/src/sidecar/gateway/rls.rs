@@ -143,8 +143,8 @@ async fn answer(
     if let Some((interface, method)) = &method {
         call.facts = call.facts.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE });
     }
-    call.facts.caller = caller.as_deref().or(call.facts.caller);
-    call.facts.entry = entry.as_deref().or(call.facts.entry);
+    caller.iter().for_each(|caller| call.facts.set_caller(caller));
+    entry.iter().for_each(|entry| call.facts.set_entry(entry));
     call.facts.hits = asked.hits();
     let decided = gateway::decide(context, call, open, timeout).await;
     let (refusal, quota) = decided.map_err(|error| (UNAVAILABLE, error.to_string()))?;

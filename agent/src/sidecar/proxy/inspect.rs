@@ -1,6 +1,7 @@
 //! Reads as much of a request's body as a rule needs: first for one that blocks, and in passing for
 //! a monitor.
 
+use std::borrow::Cow;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -10,15 +11,14 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use futures_util::future::LocalBoxFuture;
-use http::HeaderValue;
-use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use http::request::Parts;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
-use serde_json::Value;
-use tidegate_shared::call::{Args, EncodedArgs, Subject};
+use tidegate_shared::call::{Args, Content, EncodedArgs, Fault, Subject};
 
 use super::upload::Upload;
+use crate::http::coding::{Coding, Codings};
 use crate::http::{HttpPermit, RequestKind};
+use crate::server::{ChargeKind, OpenCall};
 use crate::sidecar::context::SidecarContext;
 use crate::sidecar::grpc;
 use crate::state::notices::BlindSpot;
@@ -33,15 +33,20 @@ pub(super) struct ReadPlan {
     kind: RequestKind,
     /// The type of a gRPC method's message, if it is known.
     descriptor: Option<MessageDescriptor>,
-    /// `None` if it is clear from the head that nothing can be read.
-    most: Option<usize>,
+    /// A fault here is one that is clear from the head, so nothing is read.
+    codings: Result<Codings, Fault>,
+    /// That of a gRPC message which says that it is compressed.
+    message_coding: Result<Coding, Fault>,
+    most: usize,
     has_body: bool,
 }
 
 pub(super) struct Inspection {
-    /// `None` is a body that is there, but cannot be read.
-    body: Option<Bytes>,
+    body: Result<Bytes, Fault>,
     args: Option<EncodedArgs>,
+    /// What decompressing took, and the call that is charged for it.
+    decoded_bytes: usize,
+    charged: Option<Arc<OpenCall>>,
 }
 
 impl ReadPlan {
@@ -51,34 +56,34 @@ impl ReadPlan {
         let may_be_json =
             context.options.proxy.triple && kind != RequestKind::Grpc && descriptor.is_none();
         let kind = if may_be_json && kind.is_grpc() { RequestKind::Triple } else { kind };
-        let lower_case = |value: &HeaderValue| value.as_bytes().to_ascii_lowercase();
-        let header = |name| head.headers.get_all(name).into_iter().map(lower_case);
         let most = context.options.proxy.max_body_bytes;
-        let is_readable = if kind.is_grpc() {
-            descriptor.is_some()
-        } else {
-            upload.length().is_none_or(|length| length <= most as u64)
-                && header(CONTENT_ENCODING).all(|coding| coding == b"identity")
-                && !header(CONTENT_TYPE).any(|kind| kind.starts_with(b"multipart/"))
-        };
-        if kind.is_grpc() && !is_readable {
+        let codings = if kind.is_grpc() && descriptor.is_none() {
             context.guard.note(BlindSpot::GrpcMessages);
-        }
-        Self { kind, descriptor, most: is_readable.then_some(most), has_body: !upload.is_empty() }
+            Err(Fault::Malformed)
+        } else if !kind.is_grpc() && upload.length().is_some_and(|length| length > most as u64) {
+            Err(Fault::TooLarge)
+        } else {
+            Codings::of(&head.headers)
+        };
+        let named = head.headers.get("grpc-encoding").ok_or(Fault::Encoding);
+        let message_coding = named.and_then(|name| Coding::named(name.as_bytes()));
+        Self { kind, descriptor, codings, message_coding, most, has_body: !upload.is_empty() }
     }
 
     pub fn must_wait(&self) -> bool {
-        self.most.is_some() && self.has_body
+        self.codings.is_ok() && self.has_body
     }
 
     /// `None` if there is no memory for it.
-    pub async fn read_ahead(self, upload: &Upload) -> Option<Inspection> {
+    pub async fn read_ahead(self, upload: &Upload, open: &Arc<OpenCall>) -> Option<Inspection> {
         let (time_limit, is_enough) = self.bounds();
-        let read = match self.most {
-            Some(most) => upload.read_ahead(most, time_limit, is_enough).await.ok()?,
-            None => None,
+        let read = match &self.codings {
+            Ok(_) => upload.read_ahead(self.most, time_limit, is_enough).await.ok()?,
+            Err(fault) => Err(*fault),
         };
-        Some(self.inspection(read))
+        let mut inspection = self.inspection(read);
+        inspection.charged = Some(open.clone());
+        open.can_hold(ChargeKind::Decoded, inspection.decoded_bytes).then_some(inspection)
     }
 
     /// Has the monitors that need the body judge the call, once the body has gone by.
@@ -91,11 +96,12 @@ impl ReadPlan {
         upload: &Upload,
     ) -> LocalBoxFuture<'static, HttpPermit> {
         let ((time_limit, is_enough), context) = (self.bounds(), context.clone());
-        let copy = upload.copy(self.most.unwrap_or(0), time_limit, is_enough);
+        let copy = upload.copy(self.most, time_limit, is_enough);
         Box::pin(async move {
             let kind = self.kind;
             let (inspection, path) = (self.inspection(copy.await), kind.method_path(&head));
-            let call = context.guard.request_as(kind, &head, Some(peer), &path);
+            let mut call = context.guard.request_as(kind, &head, Some(peer), &path);
+            call.facts.request_mut().into_iter().for_each(|web| web.has_body = true);
             inspection.complete(call).run_body_monitors(weight)
         })
     }
@@ -103,26 +109,49 @@ impl ReadPlan {
     /// How long to wait, and what is enough before the body's end.
     fn bounds(&self) -> (Duration, fn(&[u8]) -> bool) {
         match self.kind {
-            RequestKind::Grpc => (MESSAGE_TIMEOUT, |bytes| grpc::message(bytes).is_some()),
+            RequestKind::Grpc => (MESSAGE_TIMEOUT, |bytes| grpc::frame(bytes).is_some()),
             _ => (BODY_TIMEOUT, |_| false),
         }
     }
 
-    fn inspection(self, read: Option<Bytes>) -> Inspection {
-        let Self { kind, descriptor, .. } = self;
-        let body = read.clone().filter(|_| !kind.is_grpc());
-        let args = match (kind, descriptor) {
-            (RequestKind::Triple, _) => Some(EncodedArgs::new(move || json_args(read.as_ref()?))),
-            (_, Some(descriptor)) => Some(EncodedArgs::new(move || {
-                let mut framed = read.clone()?;
-                if kind == RequestKind::GrpcWebText {
-                    framed = BASE64_STANDARD.decode(framed).ok()?.into();
-                }
-                Some(vec![to_json(descriptor.clone(), grpc::message(&framed)?)?])
+    fn inspection(self, read: Result<Bytes, Fault>) -> Inspection {
+        let mut decoded_bytes = 0;
+        let plain = read.and_then(|read| match self.payload(&read)? {
+            Cow::Borrowed(part) => Ok(read.slice_ref(part)),
+            Cow::Owned(decoded) => {
+                decoded_bytes = decoded.capacity();
+                Ok(decoded.into())
+            }
+        });
+        let body = if self.kind.is_grpc() { Err(Fault::Malformed) } else { plain.clone() };
+        let args = match (self.kind, self.descriptor) {
+            (RequestKind::Triple, _) => Some(EncodedArgs::new(move || plain.clone())),
+            (kind, Some(descriptor)) => Some(EncodedArgs::new(move || {
+                let plain = plain.clone()?;
+                let message = if kind.is_grpc() { Some(&plain[..]) } else { grpc::message(&plain) };
+                message.and_then(|it| to_json(descriptor.clone(), it)).ok_or(Fault::Malformed)
             })),
             (_, None) => None,
         };
-        Inspection { body, args }
+        Inspection { body, args, decoded_bytes, charged: None }
+    }
+
+    /// A body without its codings, or the first message of a gRPC call.
+    fn payload<'b>(&self, read: &'b [u8]) -> Result<Cow<'b, [u8]>, Fault> {
+        let mut body = self.codings.as_ref().map_err(|fault| *fault)?.undo(read, self.most)?;
+        if !self.kind.is_grpc() {
+            return Ok(body);
+        }
+        if self.kind == RequestKind::GrpcWebText {
+            body = BASE64_STANDARD.decode(body).map_err(|_| Fault::Encoding)?.into();
+        }
+        match (grpc::frame(&body).ok_or(Fault::Malformed)?, &body) {
+            ((message, true), _) => self.message_coding?.undo(message, self.most).map(Cow::Owned),
+            ((message, false), Cow::Borrowed(_)) => {
+                Ok(read[grpc::PREFIX..][..message.len()].into())
+            }
+            ((message, false), Cow::Owned(_)) => Ok(message.to_vec().into()),
+        }
     }
 }
 
@@ -131,15 +160,20 @@ impl Inspection {
         if let (Subject::Method(method), Some(args)) = (&mut call.facts.subject, &self.args) {
             method.args = Args::Encoded(args);
         }
-        call.body(self.body.as_deref())
+        if let Some(request) = call.facts.request_mut() {
+            request.body = match &self.body {
+                Ok(body) => Content::of(&body[..]),
+                Err(_) if !request.has_body => Content::Absent,
+                Err(fault) => Content::Unreadable(*fault),
+            };
+        }
+        call
     }
 }
 
-fn json_args(body: &[u8]) -> Option<Vec<Value>> {
-    match serde_json::from_slice(body) {
-        Ok(Value::Array(args)) => Some(args),
-        Ok(only) => Some(vec![only]),
-        Err(_) => body.is_empty().then(Vec::new),
+impl Drop for Inspection {
+    fn drop(&mut self) {
+        self.charged.iter().for_each(|open| open.charge(ChargeKind::Decoded, 0));
     }
 }
 
@@ -169,9 +203,12 @@ fn request_type(pool: &DescriptorPool, path: &str) -> Option<MessageDescriptor> 
     service.methods().find(|known| known.name() == method).map(|method| method.input())
 }
 
-/// A field at its default is there too, as it is for the service.
-fn to_json(descriptor: MessageDescriptor, message: &[u8]) -> Option<Value> {
+/// A list of the one argument. A field at its default is there too, as it is for the service.
+fn to_json(descriptor: MessageDescriptor, message: &[u8]) -> Option<Bytes> {
     let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
     let message = DynamicMessage::decode(descriptor, message).ok()?;
-    message.serialize_with_options(serde_json::value::Serializer, &options).ok()
+    let mut json = vec![b'['];
+    message.serialize_with_options(&mut serde_json::Serializer::new(&mut json), &options).ok()?;
+    json.push(b']');
+    Some(json.into())
 }

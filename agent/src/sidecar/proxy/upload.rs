@@ -13,6 +13,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
+use tidegate_shared::call::Fault;
 use tidegate_shared::time::Nanos;
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, timeout};
@@ -119,22 +120,22 @@ impl Upload {
         most: usize,
         time_limit: Duration,
         is_enough: fn(&[u8]) -> bool,
-    ) -> Result<Option<Bytes>, NoRoom> {
-        let Some(source) = &self.0 else { return Ok(Some(Bytes::new())) };
+    ) -> Result<Result<Bytes, Fault>, NoRoom> {
+        let Some(source) = &self.0 else { return Ok(Ok(Bytes::new())) };
         let _wait = source.call.wait();
         let reading = poll_fn(|cx| {
             loop {
-                if let Some(is_readable) = source.state.borrow().is_readable(most, is_enough) {
-                    return Poll::Ready(Ok(is_readable));
+                if let Some(read) = source.state.borrow().outcome(most, is_enough) {
+                    return Poll::Ready(Ok(read));
                 }
                 ready!(source.poll_keep(cx))?;
             }
         });
-        let is_readable = timeout(time_limit, reading).await.unwrap_or(Ok(false))?;
+        let read = timeout(time_limit, reading).await.unwrap_or(Ok(Err(Fault::TooSlow)))?;
         let mut state = source.state.borrow_mut();
         state.start = std::mem::take(&mut state.more).into_boxed_slice().into();
         source.call.charge(ChargeKind::Kept, state.start.len());
-        Ok(is_readable.then(|| state.start.clone()))
+        Ok(read.map(|()| state.start.clone()))
     }
 
     /// The same, but from a copy that is made as the service takes the body.
@@ -143,21 +144,22 @@ impl Upload {
         most: usize,
         time_limit: Duration,
         is_enough: fn(&[u8]) -> bool,
-    ) -> impl Future<Output = Option<Bytes>> + use<> {
+    ) -> impl Future<Output = Result<Bytes, Fault>> + use<> {
         let source = self.0.clone();
         source.iter().for_each(|source| source.state.borrow_mut().keeps[MONITOR] = most);
         async move {
-            let Some(source) = source else { return Some(Bytes::new()) };
+            let Some(source) = source else { return Ok(Bytes::new()) };
             let copied = || {
                 let state = source.state.borrow();
                 let is_lost = state.has_gap || (state.is_taken && state.senders == 0);
-                let is_readable = state.is_readable(most, is_enough).filter(|_| !state.has_gap);
-                let is_readable = is_readable.or(is_lost.then_some(false))?;
-                Some(is_readable.then(|| Bytes::copy_from_slice(&state.more)))
+                let read = state.outcome(most, is_enough).filter(|_| !state.has_gap);
+                let lost = if state.has_gap { Fault::TooLarge } else { Fault::TooSlow };
+                let read = read.or(is_lost.then_some(Err(lost)))?;
+                Some(read.map(|()| Bytes::copy_from_slice(&state.more)))
             };
             let copy = timeout(time_limit, source.until(copied)).await;
             source.stop_keeping(MONITOR);
-            copy.ok().flatten()
+            copy.unwrap_or(Err(Fault::TooSlow))
         }
     }
 
@@ -302,14 +304,16 @@ impl UploadState {
         self.waited + self.waiting_since.map_or(Nanos::ZERO, |since| clock::now() - since)
     }
 
-    /// `None` while more is needed to tell.
-    fn is_readable(&self, most: usize, is_enough: fn(&[u8]) -> bool) -> Option<bool> {
+    /// Whether what is kept can be read. It is `None` while more is needed to tell.
+    fn outcome(&self, most: usize, is_enough: fn(&[u8]) -> bool) -> Option<Result<(), Fault>> {
         if is_enough(&self.more[..self.more.len().min(most)]) {
-            Some(true)
-        } else if self.more.len() > most || self.broke_off {
-            Some(false)
+            Some(Ok(()))
+        } else if self.more.len() > most {
+            Some(Err(Fault::TooLarge))
+        } else if self.broke_off {
+            Some(Err(Fault::TooSlow))
         } else {
-            self.rest.is_none().then_some(true)
+            self.rest.is_none().then_some(Ok(()))
         }
     }
 

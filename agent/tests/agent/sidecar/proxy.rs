@@ -7,3 +7,4 @@ mod forwarding;
 mod odd_peers;
 mod protocols;
 mod shaping;
+mod spellings;

@@ -15,8 +15,12 @@ fn path(segments: &[&'static str]) -> impl Strategy<Value = String> + use<> {
 
 fn target() -> impl Strategy<Value = Value> {
     let methods = subsequence(vec!["GET", "HEAD", "POST", "OPTIONS", "PURGE"], 0..3);
-    let parts =
-        (path(&["a", "A", "b", "*", LONG]), select(vec!["", "/**"]), methods, any::<bool>());
+    let parts = (
+        path(&["a", "A", "b", "*", "a*", "*B", "a*-*s", LONG]),
+        select(vec!["", "/**"]),
+        methods,
+        any::<bool>(),
+    );
     parts.prop_map(|(path, rest, methods, case_sensitive)| {
         json!({"path": path + rest, "methods": methods, "case_sensitive": case_sensitive})
     })
@@ -24,8 +28,9 @@ fn target() -> impl Strategy<Value = Value> {
 
 fn call() -> impl Strategy<Value = Value> {
     let methods = vec!["GET", "get", "HEAD", "POST", "PUT", "OPTIONS", "PURGE", "TRACE"];
-    (path(&["a", "A", "b", "c", "a%2Fb", "..", LONG]), select(methods))
-        .prop_map(|(uri, method)| json!({"uri": uri, "method": method}))
+    let query = select(vec!["", "", "?_method=post", "?_method=purge"]);
+    (path(&["a", "A", "b", "c", "Ab", "a%2Fb", "..", LONG]), query, select(methods))
+        .prop_map(|(path, query, method)| json!({"uri": path + query, "method": method}))
 }
 
 proptest! {

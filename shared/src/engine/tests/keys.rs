@@ -34,7 +34,8 @@ fn calls_without_the_key_share_or_skip_or_are_refused() {
 fn repeating_a_name_gains_no_fresh_budget() {
     let bench = Bench::with(per_user(2, json!({})));
     assert_eq!((0..9).map(|n| bench.admits(&user(format!("a&user={n}")), 1)).sum::<usize>(), 2);
-    assert_eq!((bench.admits(&user("a&user=a"), 1), bench.admits(&user("a"), 9)), (1, 1));
+    assert_eq!(bench.admits(&user("a"), 9), 0);
+    assert_eq!((bench.admits(&user("b&user=b"), 1), bench.admits(&user("b"), 9)), (1, 1));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 use super::*;
 
-fn matches(rule: Value, call: &Description) -> bool {
+pub(super) fn matches(rule: Value, call: &Description) -> bool {
     let bench = Bench::new(&[with(super::rule("r", "/", per_second(0)), rule)]);
     let (matches, why_not) =
         (bench.enter(call).is_none(), bench.engine.rules()[0].rule().why_not(&call.call()));
@@ -21,7 +21,7 @@ fn path_matches(pattern: &str, uri: &str) -> bool {
     target_matches(json!({"path": pattern}), &get(uri))
 }
 
-fn holds(key: &str, op: &str, value: Value, call: Value) -> bool {
+pub(super) fn holds(key: &str, op: &str, value: Value, call: Value) -> bool {
     let target =
         json!({"path": "/{id}/**", "conditions": [{"key": key, "op": op, "value": value}]});
     target_matches(target, &request(with(json!({"uri": "/a"}), call)))
@@ -80,6 +80,31 @@ fn wildcards_stand_for_one_segment_or_for_any_number() {
     ] {
         assert_eq!(path_matches(pattern, uri), expected, "{pattern} {uri}");
     }
+}
+
+#[test]
+fn a_wildcard_can_be_part_of_a_segment() {
+    for (pattern, uri, expected) in [
+        ("/sessions*", "/sessions", true),
+        ("/sessions*", "/Sessions.JSON", true),
+        ("/sessions*", "/sessions%2ejson/", true),
+        ("/sessions*", "/sessions/new", false),
+        ("/sessions*", "/session", false),
+        ("/files/{name}.json", "/files/a.b.json", true),
+        ("/files/{name}.json", "/files/.json", false),
+        ("/files/{name}.json", "/files/a.jsonp", false),
+        ("/ab*ba", "/aba", false),
+        ("/v{n}/*-*-x/**", "/v2/é-é-x/a", true),
+        ("/v{n}/*-*-x/**", "/v2/é-x/a", false),
+        ("/*a*a*a*a*b", &format!("/{}", "a".repeat(60_000)), false),
+    ] {
+        assert_eq!(path_matches(pattern, uri), expected, "{pattern} {uri:.40}");
+    }
+    assert!(!target_matches(json!({"path": "/a*", "case_sensitive": true}), &get("/Ab")));
+    let is = |key: &str, value: &str| json!({"key": key, "op": "eq", "value": value});
+    let conditions = [is("path.name", "é.tar"), is("path.type", "gz")];
+    let target = json!({"path": "/f-{name}.{type}", "conditions": conditions});
+    assert!(target_matches(target, &get("/F-%C3%A9.tar.GZ")));
 }
 
 #[test]

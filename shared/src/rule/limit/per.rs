@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use super::options::Scope;
-use crate::call::{Key, client_of};
+use crate::call::{Field, Key, Place, client_of, fold, trimmed};
 use crate::rule::fields::declare::*;
 use crate::rule::read::{MAX_WHOLE, Node, words};
 use crate::rule::wording::some_of;
@@ -30,8 +30,11 @@ fields! {
         show_values: bool as "Show the busiest values unmasked" = flag().or(false)
             .hint("Values of headers, cookies, queries and arguments can be secrets, so agents \
                    mask them otherwise."),
+        /// Whether values that differ only in letter case share a budget.
+        ignore_case: bool as "Ignore letter case" = flag().or(false)
+            .hint("Kim@ and kim@ then share a budget, as they share an account."),
     }
-    form: [row([key, missing, max_keys, overrides, show_values])],
+    form: [row([key, missing, max_keys, overrides, ignore_case, show_values])],
     read_first: [key, overrides, missing, show_values],
 }
 
@@ -58,14 +61,56 @@ pub(super) fn per() -> TypedField<Option<Per>> {
     object().optional().topic("by address, API key, caller or any other key")
 }
 
+/// How a `per` spells a call's value, so that all spellings of it share a budget.
+#[derive(Clone, Copy)]
+pub(crate) struct Spelling {
+    ignores_case: bool,
+    /// `HEAD` is counted as `GET`, unless an override tells them apart.
+    keeps_head: bool,
+}
+
+impl Spelling {
+    /// `folds_path` says whether the target that the call matched ignores the case of its path.
+    #[inline]
+    pub fn counted<'v>(
+        self,
+        key: &Key,
+        value: &'v Field,
+        place: &Place,
+        folds_path: bool,
+    ) -> Field<'v> {
+        let text = match value {
+            Field::Address(ip) => return Field::Address(client_of(*ip)),
+            Field::Number(_) | Field::Unknown(_) => return value.borrowed(),
+            Field::Text(text) => trimmed(text),
+        };
+        let is_head = *key == Key::Method && place.ignores_case(key) && text == "HEAD";
+        let text = if is_head && !self.keeps_head { "GET" } else { text };
+        let is_path = matches!(key, Key::Path | Key::Segment(_));
+        Field::Text(match self.ignores_case {
+            // The round trip also joins `ß` with `ss`, and `ſ` with `s`.
+            true if !text.is_ascii() => text.to_lowercase().to_uppercase().to_lowercase().into(),
+            ignores_case => fold(text, ignores_case || (is_path && folds_path)),
+        })
+    }
+}
+
 impl Per {
+    pub(crate) fn spelling(&self) -> Spelling {
+        let names_head =
+            |value: &String| value.split('|').any(|it| it.eq_ignore_ascii_case("HEAD"));
+        let keeps_head = self.key.contains(&Key::Method) && self.overrides.keys().any(names_head);
+        Spelling { ignores_case: self.ignore_case, keeps_head }
+    }
+
     pub(super) fn in_words(&self) -> String {
-        let Self { key, overrides, missing, max_keys: _, show_values: _ } = self;
+        let Self { key, overrides, missing, max_keys: _, show_values: _, ignore_case } = self;
         let keys = key.iter().map(|key| match key {
             Key::Ip => "client IP".to_owned(),
             key => key.to_string(),
         });
         let mut notes = Vec::new();
+        notes.extend(ignore_case.then(|| "ignoring case".to_owned()));
         match overrides.len() {
             0 => {}
             1 => notes.push("1 override".to_owned()),

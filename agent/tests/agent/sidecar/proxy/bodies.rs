@@ -34,9 +34,9 @@ async fn a_body_that_is_oversized_or_unreadable_cannot_dodge_a_rule() {
             (hit, PLAIN, 429),
             (miss, PLAIN, 200),
             ("", PLAIN, 200),
-            (&format!("{padding}{miss}"), PLAIN, 429),
-            (miss, ("content-encoding", "gzip"), 429),
-            (miss, ("content-type", "Multipart/form-data; boundary=x"), 429),
+            (&format!("{padding}{miss}"), PLAIN, 413),
+            (miss, ("content-encoding", "gzip"), 415),
+            (miss, ("content-type", "Multipart/form-data; boundary=x"), 415),
         ] {
             assert_eq!(post(&sidecar, body, header).await, status, "{key} {body:.40} {header:?}");
         }
@@ -55,7 +55,7 @@ async fn oversized_bodies_earn_no_exception_share_one_budget_and_still_arrive() 
         ("vip", 0, 200),
         ("vip", 0, 200),
         ("b", 3_000_000, 200),
-        ("vip", 1_000, 429),
+        ("vip", 1_000, 413),
     ] {
         let body = json!({"user": user, "padding": "x".repeat(padding)}).to_string();
         assert_eq!(post(&sidecar, &body, PLAIN).await, status, "{user} {padding}");
