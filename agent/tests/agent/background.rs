@@ -1,5 +1,6 @@
 //! The agent's own thread.
 
+mod counts;
 mod link;
 mod panics;
 mod probes;

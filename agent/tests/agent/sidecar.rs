@@ -3,6 +3,7 @@
 mod check;
 mod first_rules;
 mod gateways;
+mod logins;
 mod mistakes;
 mod operating;
 mod proxy;

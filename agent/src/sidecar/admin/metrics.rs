@@ -61,8 +61,11 @@ pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
     }
     page.gauge("tidegate_tracked_keys", "Keys that have a budget in memory.")
         .sample(&[], engine.host().tracked_keys());
-    page.gauge("tidegate_waiting_calls", "Calls that wait in a queue, or for a keeper.")
-        .sample(&[], engine.host().waiting_calls());
+    page.gauge(
+        "tidegate_waiting_calls",
+        "Calls that wait in a queue, for a keeper or for a place.",
+    )
+    .sample(&[], engine.host().waiting_calls());
     page.counter("tidegate_keeper_waits_total", "Calls that had to ask a cluster limit's keeper.")
         .sample(&[], engine.host().keeper_waits());
     let help = "Requests that the service gave no answer to.";

@@ -18,6 +18,8 @@ pub(super) enum KeptBudget {
     Whole(Box<Budget>),
 }
 
+const _: () = assert!(size_of::<KeptBudget>() <= 24);
+
 pub(super) struct Budget {
     meter: AnyMeter,
     banned_at: Option<Nanos>,
