@@ -32,6 +32,22 @@ static_resources:
                             - request_headers: {header_name: content-type, descriptor_key: header.content-type}
                         - actions:
                             - request_headers: {header_name: x-api-key, descriptor_key: header.x-api-key}
+                        # These restate a request's method.
+                        - actions:
+                            - request_headers: {header_name: x-http-method-override, descriptor_key: header.x-http-method-override}
+                        - actions:
+                            - request_headers: {header_name: x-http-method, descriptor_key: header.x-http-method}
+                        - actions:
+                            - request_headers: {header_name: x-method-override, descriptor_key: header.x-method-override}
+                        # These tell a CORS preflight from a request that only resembles one. Cookies
+                        # and credentials are sent only for a request that claims to be one.
+                        - actions:
+                            - request_headers: {header_name: origin, descriptor_key: header.origin}
+                            - request_headers: {header_name: access-control-request-method, descriptor_key: header.access-control-request-method}
+                            - request_headers: {header_name: authorization, descriptor_key: header.authorization, skip_if_absent: true}
+                            - request_headers: {header_name: cookie, descriptor_key: header.cookie, skip_if_absent: true}
+                            - request_headers: {header_name: content-length, descriptor_key: header.content-length, skip_if_absent: true}
+                            - request_headers: {header_name: transfer-encoding, descriptor_key: header.transfer-encoding, skip_if_absent: true}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:

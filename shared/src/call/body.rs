@@ -68,10 +68,13 @@ impl<'a> Content<'a> {
         })
     }
 
-    /// Its type is not asked, since many services do not ask it either. And what is not JSON to us
+    /// Any type but multipart will do, since many services never ask it. And what is not JSON to us
     /// may still be to a more lenient service.
     pub(super) fn json<'f>(&self, key: &Key, steps: &[String], headers: &HeaderMap) -> Fields<'f> {
-        self.values(key, |bytes| json::find(&charset(headers)?.decode(bytes).0, steps))
+        self.values(key, |bytes| match form::boundary(headers)? {
+            None => json::find(&charset(headers)?.decode(bytes).0, steps),
+            Some(_) => Err(Fault::Malformed),
+        })
     }
 
     /// The methods that a form names in `_method`.

@@ -37,7 +37,7 @@ pub(super) fn find(
 }
 
 /// Services differ over which of two types or boundaries counts, so such a body is not read.
-fn boundary(headers: &HeaderMap) -> Result<Option<String>, Fault> {
+pub(super) fn boundary(headers: &HeaderMap) -> Result<Option<String>, Fault> {
     let lines = headers.get_all(CONTENT_TYPE).into_iter();
     let types = Vec::from_iter(lines.flat_map(|line| split(line.as_bytes(), b',')));
     let is_multipart =
