@@ -9,7 +9,7 @@ use tidegate_shared::protocol::{self, Hello};
 use tidegate_shared::rule::check_name;
 
 use crate::background::Background;
-use crate::background::cluster::{ConsoleKeeper, KeeperClient};
+use crate::background::cluster::KeeperClient;
 use crate::background::link::{Link, Token};
 use crate::background::probe::{ProbeTarget, Probes};
 use crate::http::{WebOptions, WebSettings};
@@ -34,7 +34,7 @@ pub struct Builder {
     labels: BTreeMap<String, String>,
     state_dir: Option<PathBuf>,
     #[cfg(feature = "redis")]
-    cluster_store: Option<String>,
+    cluster_store: Vec<String>,
     cluster_timeout: Option<Duration>,
     pub(crate) probe_target: ProbeTarget,
     /// How many CPUs the target may use, if the agent is not to find that out.
@@ -150,10 +150,12 @@ impl Builder {
     }
 
     /// Has the Redis or Valkey at `url` keep cluster limits, in place of the console. All of an
-    /// app's machines need the same one.
+    /// app's machines need the same one. For a Redis Cluster, give several nodes: call it for each,
+    /// or put commas between their URLs.
     #[cfg(feature = "redis")]
-    pub fn cluster_store(self, url: impl Into<String>) -> Self {
-        Self { cluster_store: Some(url.into()), ..self }
+    pub fn cluster_store(mut self, url: impl Into<String>) -> Self {
+        self.cluster_store.push(url.into());
+        self
     }
 
     /// The longest that a call waits for the keeper of a cluster limit. The default is 100 ms.
@@ -169,7 +171,7 @@ impl Builder {
             self.state_dir.as_ref().map(|dir| StateDir::open(dir, &hello.process)).transpose()?;
         let link =
             (!self.stands_alone).then(|| self.link(hello.clone(), dir.clone())).transpose()?;
-        let keeper = self.keeper(&hello.machine)?;
+        let keeper = self.keeper(&hello)?;
         let web = WebSettings::new(&self.web)?;
         let first_rules = FirstRules { meanwhile: self.before_rules, ..FirstRules::default() };
         let core = Arc::new(Core { supplied: self.supplied, first_rules, ..Core::default() });
@@ -203,19 +205,16 @@ impl Builder {
     }
 
     #[cfg_attr(not(feature = "redis"), expect(unused_variables))]
-    fn keeper(&self, machine: &str) -> Result<KeeperClient, StartError> {
+    fn keeper(&self, hello: &Hello) -> Result<KeeperClient, StartError> {
+        let keeper = KeeperClient::new(!self.stands_alone);
         #[cfg(feature = "redis")]
-        if let Some(url) = &self.cluster_store {
+        if !self.cluster_store.is_empty() {
+            use crate::background::cluster::redis_keeper::RedisKeeper;
             let why = "is required, to tell its budgets from others in the store";
             let app = required("app", &self.app).map_err(|_| StartError::new("app", why))?;
-            let redis =
-                crate::background::cluster::redis_keeper::RedisKeeper::new(url, app, machine)?;
-            return Ok(KeeperClient::Redis(redis.into()));
+            return Ok(keeper.with_store(RedisKeeper::new(&self.cluster_store, app, hello)?));
         }
-        Ok(match self.stands_alone {
-            true => KeeperClient::Nobody,
-            false => KeeperClient::Console(ConsoleKeeper::default()),
-        })
+        Ok(keeper)
     }
 
     fn hello(&self) -> Result<Hello, StartError> {

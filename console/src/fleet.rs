@@ -13,6 +13,7 @@ mod replies;
 mod report;
 mod snapshot;
 mod socket;
+mod stores;
 mod wire;
 
 pub(crate) use self::counts::Activity;

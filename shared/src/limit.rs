@@ -244,7 +244,7 @@ impl Limiter {
     pub fn save(&self, out: &mut Writer) {
         match self {
             Self::Rate(limiter) => limiter.save(out),
-            Self::Cluster(_) => {}
+            Self::Cluster(limiter) => limiter.save(out),
             Self::Breaker(limiter) => limiter.save(out),
             Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => {}
         }
@@ -253,7 +253,7 @@ impl Limiter {
     pub fn restore(&self, from: &mut Reader) -> Option<()> {
         match self {
             Self::Rate(limiter) => limiter.restore(from),
-            Self::Cluster(_) => Some(()),
+            Self::Cluster(limiter) => limiter.restore(from),
             Self::Breaker(limiter) => limiter.restore(from),
             Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => {
                 Some(())

@@ -46,6 +46,9 @@ pub enum ToAgent {
     },
     /// The answer to a [`ToConsole::Census`].
     Census(cluster::Census),
+    /// For an agent with a store: whether some machine has none, so that the console keeps every
+    /// machine's cluster limits. A connection begins as if it had said no.
+    Keeper { is_console: bool },
     #[serde(other)]
     Unknown,
 }

@@ -1,6 +1,7 @@
 //! Carries the requests of each cluster limit to its keeper, and brings the replies back.
 
 mod console_keeper;
+mod keeper_client;
 #[cfg(feature = "redis")]
 pub(crate) mod redis_keeper;
 
@@ -10,9 +11,10 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub(crate) use console_keeper::ConsoleKeeper;
 use futures_util::stream::{self, FuturesUnordered};
 use futures_util::{FutureExt, StreamExt};
+use keeper_client::Keeper;
+pub(crate) use keeper_client::KeeperClient;
 use tidegate_shared::engine::SharedMember;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::time::Nanos;
@@ -28,47 +30,6 @@ use crate::state::core::Core;
 const GRACE: Duration = Duration::from_millis(400);
 /// How long a stopping agent waits to give its permits back.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(150);
-
-/// Who keeps this machine's cluster limits.
-pub(crate) enum KeeperClient {
-    Console(ConsoleKeeper),
-    #[cfg(feature = "redis")]
-    Redis(Box<redis_keeper::RedisKeeper>),
-    /// The agent runs a rules file, and has no store.
-    Nobody,
-}
-
-impl KeeperClient {
-    pub fn console(&self) -> Option<&ConsoleKeeper> {
-        match self {
-            Self::Console(console) => Some(console),
-            _ => None,
-        }
-    }
-
-    pub fn on_grant(&self, id: u64, reply: Reply) {
-        if let Some(console) = self.console() {
-            console.on_grant(id, reply);
-        }
-    }
-
-    fn name(&self) -> &str {
-        match self {
-            #[cfg(feature = "redis")]
-            Self::Redis(redis) => &redis.name,
-            _ => "the console",
-        }
-    }
-
-    async fn ask(&self, request: &Request) -> Result<Reply, String> {
-        match self {
-            Self::Nobody => Err("with --rules, a keeper needs --cluster-store".to_owned()),
-            Self::Console(console) => console.ask(request).await,
-            #[cfg(feature = "redis")]
-            Self::Redis(redis) => redis.ask(request).await,
-        }
-    }
-}
 
 /// Runs a job for each cluster limit that is in force, until the agent stops.
 pub(crate) async fn run(core: &Core, keeper: &KeeperClient, stop: &CancellationToken) {
@@ -111,14 +72,15 @@ async fn serve(core: &Core, keeper: &KeeperClient, member: SharedMember, leave: 
                 exchange(core, keeper, &member, false).await;
             }
         }
-        exchange(core, keeper, &member, true).await;
+        while !exchange(core, keeper, &member, true).await {}
     };
     core.supervisor.run("cluster", job).await;
 }
 
-async fn exchange(core: &Core, keeper: &KeeperClient, member: &SharedMember, leaves: bool) {
+/// Says whether the member has left.
+async fn exchange(core: &Core, keeper: &KeeperClient, member: &SharedMember, leaves: bool) -> bool {
     let time_limit = Duration::from(core.engine.load().host().keeper_timeout()) + GRACE;
-    let request = member.request(leaves, clock::now());
+    let (request, keeper) = (member.request(leaves, clock::now()), keeper.current());
     let mut asking = pin!(AssertUnwindSafe(keeper.ask(&request)).catch_unwind());
     match timeout(time_limit, &mut asking).await {
         Ok(Ok(answer)) => settle(core, member, &request, answer),
@@ -130,11 +92,12 @@ async fn exchange(core: &Core, keeper: &KeeperClient, member: &SharedMember, lea
             let why = format!("{} does not answer in time", keeper.name());
             settle(core, member, &request, Err(why));
             // A store's own, longer timeout tells a dead connection from a slow one, and ends it.
-            if keeper.console().is_none() {
+            if !matches!(keeper, Keeper::Console(_)) {
                 drop(asking.await.map_err(|panic| resume_unwind(panic)));
             }
         }
     }
+    request.leaves
 }
 
 fn settle(core: &Core, member: &SharedMember, request: &Request, answer: Result<Reply, String>) {

@@ -177,9 +177,10 @@ pub(super) struct AdminOptions {
 
 #[derive(Args)]
 struct ClusterOptions {
-    /// A Redis or Valkey that keeps cluster limits, in place of the console
+    /// A Redis or Valkey that keeps cluster limits, in place of the console. For several nodes of a
+    /// Redis Cluster, repeat it, or put commas between their URLs
     #[arg(long, env = "TIDEGATE_CLUSTER_STORE", hide_env_values = true, value_name = "URL")]
-    cluster_store: Option<String>,
+    cluster_store: Vec<String>,
     /// The longest that a call waits for the keeper of a cluster limit
     #[arg(long = "cluster-timeout-ms", env = "TIDEGATE_CLUSTER_TIMEOUT_MS", value_name = "MS", default_value = "100", value_parser = millis)]
     cluster_timeout: Duration,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use tidegate_shared::keeper::process_name;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::protocol::{self, Canary, Hello, Stats};
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
@@ -17,6 +18,7 @@ use super::live::{CanaryPush, Live};
 use super::machine::{Connection, Process};
 use super::report::Report;
 use super::snapshot::Publication;
+use super::stores::Stores;
 use crate::database::Database;
 use crate::model::{App, MachineRecord};
 use crate::traffic::AppTraffic;
@@ -37,6 +39,7 @@ struct State {
     editing: Arc<tokio::sync::Mutex<bool>>,
     traffic: AppTraffic,
     keeper: Keeper,
+    stores: Stores,
     contents: Contents,
     /// Signals each report and each lost connection, to writes that wait for answers.
     answers: watch::Sender<()>,
@@ -59,6 +62,7 @@ impl Hub {
             editing: Arc::new(true.into()),
             traffic: AppTraffic::default(),
             keeper: Keeper::default(),
+            stores: Stores::default(),
             contents: Contents::default(),
             answers: watch::Sender::new(()),
             dirty: Notify::new(),
@@ -194,7 +198,9 @@ impl Hub {
         let (former_labels, last_seen) = (Vec::new(), Timestamp::now());
         let record = MachineRecord { name, labels, former_labels, version, last_seen };
         let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
-        let connection = Arc::new(Connection { machine, has_work: Notify::new(), closing });
+        let connection =
+            Connection { machine, process: process.clone(), has_work: Notify::new(), closing };
+        let connection = Arc::new(connection);
         self.0.live.lock().join(record, Process::new(process, token_id, connection.clone()))?;
         self.0.dirty.notify_one();
         Ok(connection)
@@ -230,7 +236,12 @@ impl Hub {
     }
 
     pub(super) fn on_lease(&self, connection: &Connection, request: Request) -> Option<Reply> {
-        self.0.keeper.answer(&self.app(), &connection.machine, request)
+        let process = process_name(&connection.machine, &connection.process);
+        self.0.keeper.answer(&self.app(), &process, request)
+    }
+
+    pub(super) fn stores(&self) -> &Stores {
+        &self.0.stores
     }
 
     pub(super) fn mark_seen(&self, connection: &Connection) {

@@ -35,7 +35,7 @@ impl Keeper {
     }
 
     /// A request that cannot be served gets no answer, so its machine falls back.
-    pub(super) fn answer(&self, app: &App, machine: &str, mut request: Request) -> Option<Reply> {
+    pub(super) fn answer(&self, app: &App, process: &str, mut request: Request) -> Option<Reply> {
         if !request.is_sound() || !app.rules.contains_key(&request.rule) {
             return None;
         }
@@ -49,7 +49,7 @@ impl Keeper {
         let room = MAX_TRACKED_KEYS.saturating_sub(elsewhere as u64).max(1);
         request.terms.max_keys = request.terms.max_keys.min(room);
         request.machines = request.machines.min(MAX_MACHINES as u64);
-        let reply = pool.answer(machine, &request, Self::now());
+        let reply = pool.answer(process, &request, Self::now());
         *keys = elsewhere + pool.keys();
         Some(reply)
     }

@@ -1,6 +1,7 @@
 //! One app at this moment: what is published, and who is connected.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::repeat;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -80,12 +81,14 @@ impl Live {
         contents.into_values().collect()
     }
 
-    pub(super) fn census(&self, asker: &str) -> Census {
+    pub(super) fn census(&self, asker: &Connection) -> Census {
         let mut census = Census::default();
-        for (name, machine) in self.machines.iter().filter(|(_, machine)| machine.is_online()) {
+        let machines = self.machines.iter();
+        for (name, process) in machines.flat_map(|(name, it)| repeat(name).zip(&it.processes)) {
             census.position.machines += 1;
-            census.position.rank += u32::from(name.as_str() < asker);
-            for id in machine.reports().flat_map(|report| &report.unheard) {
+            census.position.rank +=
+                u32::from((name, &process.id) < (&asker.machine, &asker.process));
+            for id in process.report.iter().flat_map(|report| &report.unheard) {
                 *census.unheard.entry(id.clone()).or_default() += 1;
             }
         }

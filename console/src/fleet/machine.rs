@@ -58,6 +58,8 @@ pub(crate) struct Process {
 #[derive(Default)]
 pub(super) struct Connection {
     pub machine: String,
+    /// The id of its process.
+    pub process: String,
     pub has_work: Notify,
     pub closing: CancellationToken,
 }

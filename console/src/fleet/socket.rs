@@ -75,11 +75,11 @@ async fn read(
     hub: &Hub,
     connection: &Arc<Connection>,
     reader: &mut Reader,
-    replies: &Replies,
+    replies: &Arc<Replies>,
     last_active: &LastActive,
 ) -> Reason {
     let mut detector = Detector::new(hub.webhooks(), &connection.machine);
-    let mut marked = Instant::now();
+    let (mut marked, mut counted) = (Instant::now(), None);
     loop {
         let message = match last_active.while_active(DEAD_AFTER, reader.next()).await {
             None => return "the agent fell silent",
@@ -93,7 +93,12 @@ async fn read(
         }
         let Message::Text(text) = message else { continue };
         match wire::parse(&text).inspect(|message| detector.on_message(&hub.app(), message)) {
-            Ok(ToConsole::Report(report)) => hub.on_report(connection, report),
+            Ok(ToConsole::Report(report)) => {
+                if counted.is_none() {
+                    counted = Some(hub.stores().count(report.has_cluster_store, replies).await);
+                }
+                hub.on_report(connection, report);
+            }
             Ok(ToConsole::Stats(stats)) => hub.on_stats(connection, *stats),
             Ok(ToConsole::Lease { id, request }) => {
                 if let Some(reply) = hub.on_lease(connection, *request) {
@@ -101,7 +106,7 @@ async fn read(
                 }
             }
             Ok(ToConsole::Census) => {
-                let census = hub.read(|live| live.census(&connection.machine));
+                let census = hub.read(|live| live.census(connection));
                 replies.push(frame(&ToAgent::Census(census)));
             }
             Ok(_) => {}

@@ -73,7 +73,7 @@ fn large_fleets_reach_the_same_figures() {
 
 #[test]
 fn five_an_hour_for_each_user_is_exactly_five() {
-    for (algorithm, strict) in ALGORITHMS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+    for (algorithm, strict) in kinds() {
         for gap in [1, 20, 3_000].map(Nanos::millis) {
             let more = json!({"period_ms": 3_600_000, "per": {"key": "args.0"}, "strict": strict});
             let mut world = World::new(1, 3, &rate(5, algorithm, more));

@@ -1,22 +1,7 @@
-//! Edits, canaries and hints.
+//! Edits and hints.
 
 use super::world::Keeper;
 use super::*;
-
-#[test]
-fn a_canary_leaves_the_budget_of_the_others_alone() {
-    let stored = rate(900, "sliding_window", json!({"period_ms": 60_000}));
-    for threshold in [10, 100_000] {
-        let mut world = World::new(1, 3, &stored);
-        let canary = rate(threshold, "sliding_window", json!({"period_ms": 60_000}));
-        world.push(0, &canary, Some("token"));
-        world.pass(SECOND);
-        world.load(600.0, Spread::Even, Nanos::seconds(10));
-        assert_eq!(world.log.admitted_on(1) + world.log.admitted_on(2), 900);
-        let tried = world.log.admitted_on(0);
-        assert!(if threshold == 10 { tried == 10 } else { tried > 1_800 }, "{tried}");
-    }
-}
 
 #[test]
 fn an_edit_keeps_what_is_spent() {

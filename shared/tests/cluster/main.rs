@@ -3,8 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;
+mod canaries;
 mod changes;
+mod machines;
 mod outages;
+mod quotas;
 mod world;
 
 use serde_json::{Value, json};
@@ -12,6 +15,7 @@ use tidegate_shared::time::Nanos;
 use world::World;
 
 const ALGORITHMS: [&str; 3] = ["sliding_window", "fixed_window", "token_bucket"];
+const DAY_MS: u64 = 86_400_000;
 const SECOND: Nanos = Nanos::seconds(1);
 /// One message in this many is lost, which stalls its machine for half a second.
 const LOSS: f64 = 1.0 / 2_000.0;
@@ -30,6 +34,17 @@ fn rate(threshold: usize, algorithm: &str, more: Value) -> Value {
     let mut limit = json!({"kind": "rate", "threshold": threshold, "algorithm": algorithm});
     limit.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     limit
+}
+
+/// So many a day for each user.
+fn quota(threshold: usize, algorithm: &str, strict: bool) -> Value {
+    let more = json!({"period_ms": DAY_MS, "per": {"key": "args.0"}, "strict": strict});
+    rate(threshold, algorithm, more)
+}
+
+/// Each algorithm, strict and not.
+fn kinds() -> impl Iterator<Item = (&'static str, bool)> {
+    ALGORITHMS.into_iter().flat_map(|it| [(it, false), (it, true)])
 }
 
 impl World {
@@ -51,6 +66,13 @@ impl World {
             };
             self.call(at, 0);
         }
+    }
+
+    /// How many of a user's calls these machines admit, if the user goes on trying for a while.
+    fn drain(&mut self, machines: &[usize], user: u32, calls: usize) -> usize {
+        let first = self.admits(machines, user, calls);
+        self.pass(Nanos::seconds(6));
+        first + self.admits(machines, user, calls / 4)
     }
 
     /// How many calls have been admitted since the last time that this was asked.

@@ -5,8 +5,6 @@ use tidegate_shared::engine::KEEPER_TIMEOUT;
 use super::world::Keeper;
 use super::*;
 
-const DAY_MS: u64 = 86_400_000;
-
 /// Three periods with the keeper, some without it, and then with it again, to 10 in all.
 fn outage(machines: usize, limit: &Value, spread: Spread, fault: &str) -> World {
     let mut world = World::new(7, machines, limit);
@@ -127,6 +125,26 @@ fn shares_smaller_than_a_call_are_carried_over() {
 }
 
 #[test]
+fn a_machine_s_share_of_a_key_is_at_least_one_call_in_each_period() {
+    for (algorithm, strict) in kinds() {
+        let more = json!({"period_ms": 60_000, "per": {"key": "args.0"}, "strict": strict});
+        let mut world = World::new(1, 8, &rate(2, algorithm, more));
+        assert_eq!(world.admits(&[0], 1_000, 3), 2);
+        world.keeper = Keeper::Dead;
+        world.pass(Nanos::seconds(2));
+        assert_eq!(world.admits(&[0], 1_000, 3), 0, "it knows that this key is spent");
+        let each = usize::from(!strict);
+        for _ in 0..2 {
+            for user in 0..300 {
+                assert_eq!(world.admits(&[user as usize % 8], user, 3), each, "{algorithm}");
+            }
+            assert_eq!(world.admits(&[0, 1, 2, 3, 4, 5, 6, 7], 300, 80), 8 * each, "{algorithm}");
+            world.pass(Nanos::seconds(61));
+        }
+    }
+}
+
+#[test]
 fn the_share_of_a_machine_that_is_cut_off_is_held_back() {
     for algorithm in ALGORITHMS {
         let mut world = World::new(1, 4, &rate(400, algorithm, json!({})));
@@ -159,8 +177,7 @@ fn a_restarted_keeper_hands_out_no_fresh_daily_quota() {
             world.pass(Nanos::seconds(5));
             world.restart_keeper(has_disk);
             for at in (0..3).filter(|_| machines_restart) {
-                world.machines[at].engine = Default::default();
-                world.push(at, &limit, None);
+                world.replace(at, false);
             }
             world.load(100.0, Spread::Even, Nanos::seconds(20));
             // Machines recall a bucket's fractions rounded up.
@@ -199,15 +216,14 @@ fn a_restart_with_a_disk_revives_nothing_that_has_run_out() {
 }
 
 #[test]
-fn restored_budgets_can_be_evicted_like_any_other() {
+fn a_pool_that_is_full_of_restored_budgets_counts_a_newcomer() {
     let limit = json!({"period_ms": 3_600_000, "per": {"key": "args.0", "max_keys": 4}});
     let limit = rate(5, "sliding_window", limit);
     let mut world = World::new(1, 1, &limit);
     (0..4).for_each(|user| world.call(0, user));
     world.pass(SECOND);
     world.restart_keeper(true);
-    world.machines[0].engine = Default::default();
-    world.push(0, &limit, None);
+    world.replace(0, false);
     for _ in 0..30 {
         world.call(0, 9);
         world.pass(Nanos::millis(50));

@@ -1,11 +1,13 @@
 //! Real engines and the real keeper, on simulated clocks and a simulated network.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tidegate_shared::call::{Args, Call, MethodCall};
 use tidegate_shared::engine::{Active, Decision, Engine, KEEPER_TIMEOUT, SharedMember, Waiting};
-use tidegate_shared::keeper::Pool;
+use tidegate_shared::engine::{Clocks, SavedCounts};
+use tidegate_shared::keeper::{Pool, process_name};
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::rule::Rule;
 use tidegate_shared::time::Nanos;
@@ -36,17 +38,25 @@ pub enum Keeper {
 }
 
 pub struct Machine {
-    pub engine: Engine,
+    engine: Engine,
     /// Nothing that it sends arrives.
     pub is_cut_off: bool,
+    /// Its keeper's name for it. All machines share one name, and differ only by their process.
+    process: String,
     offset: Nanos,
     /// How fast its clock runs.
     speed: f64,
-    member: Option<SharedMember>,
-    exchange: Option<(u64, Request)>,
+    stored: Option<Active>,
+    jobs: Vec<Job>,
     wakes_at: Option<Nanos>,
     /// Each with its user, and since when.
     waiting: Vec<(Waiting, u32, Nanos)>,
+}
+
+/// One of a machine's members, and the exchange that it has under way.
+struct Job {
+    member: SharedMember,
+    exchange: Option<(u64, Request)>,
 }
 
 #[derive(Default)]
@@ -54,6 +64,8 @@ pub struct Log {
     /// When, and on which machine.
     pub admitted: Vec<(Nanos, usize)>,
     pub refused: usize,
+    /// The wait that the latest refusal stated.
+    pub retry_after: Option<Nanos>,
     /// The calls that waited for the keeper, and the longest wait.
     pub asked: usize,
     pub longest_wait: Nanos,
@@ -62,7 +74,7 @@ pub struct Log {
 
 enum Event {
     Wake,
-    Arrive(u64, Request),
+    Arrive(u64, String, Request),
     End(u64, Option<Reply>),
     Resume,
 }
@@ -70,21 +82,10 @@ enum Event {
 impl World {
     /// Machines that have run this limit, idly, for a few seconds.
     pub fn new(seed: u64, machines: usize, limit: &Value) -> Self {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let machine = |_| Machine {
-            engine: Engine::default(),
-            is_cut_off: false,
-            offset: Nanos(random.u64(..86_400_000_000_000)),
-            speed: 1.0 + (random.f64() - 0.5) * 1e-3,
-            member: None,
-            exchange: None,
-            wakes_at: None,
-            waiting: Vec::new(),
-        };
         let mut world = Self {
-            machines: (0..machines).map(machine).collect(),
+            machines: Vec::new(),
             now: Nanos::seconds(1_800_000_000),
-            random,
+            random: fastrand::Rng::with_seed(seed),
             loss: 0.0,
             keeper: Keeper::Up,
             log: Log::default(),
@@ -92,6 +93,7 @@ impl World {
             events: BTreeMap::new(),
             serial: 0,
         };
+        (0..machines).for_each(|_| _ = world.add_machine());
         for at in 0..machines {
             world.push(at, limit, None);
             world.pass(Nanos(250_000_000 / machines as u64));
@@ -101,23 +103,69 @@ impl World {
         world
     }
 
-    /// Gives a machine a version of the rule.
+    /// Starts a process that has no rule yet, and returns its position.
+    pub fn add_machine(&mut self) -> usize {
+        let machine = Machine {
+            engine: Engine::default(),
+            is_cut_off: false,
+            process: process_name("web", &self.machines.len().to_string()),
+            offset: Nanos(self.random.u64(..86_400_000_000_000)) + Nanos::seconds(1_000_000),
+            speed: 1.0 + (self.random.f64() - 0.5) * 1e-3,
+            stored: None,
+            jobs: Vec::new(),
+            wakes_at: None,
+            waiting: Vec::new(),
+        };
+        self.machines.push(machine);
+        self.machines.len() - 1
+    }
+
+    /// Gives a machine a version of the rule. A stored one ends any canary.
     pub fn push(&mut self, at: usize, limit: &Value, canary: Option<&str>) {
         let mut limit = limit.clone();
         limit["scope"] = "cluster".into();
         let targets = json!([{"interface": "Payments", "method": "charge"}]);
         let rule = json!({"name": "r", "type": "method", "targets": targets, "limits": [limit]});
-        let rule = Rule::from_json(&rule).unwrap();
-        let active = Active { canary: canary.map(str::to_owned), ..Active::new("r", rule) };
-        let (now, machine) = (self.clock(at), &mut self.machines[at]);
-        machine.engine = machine.engine.with_rules([active], now);
-        let member = machine.engine.members().next().unwrap();
-        let last = machine.member.replace(member.clone());
-        if let Some(last) = last.filter(|last| !std::sync::Arc::ptr_eq(last, &member)) {
-            machine.exchange = None;
-            self.send(at, Event::Arrive(0, last.request(true, now)));
+        let active = Active::new("r", Rule::from_json(&rule).unwrap());
+        match canary {
+            Some(token) => self.run(at, Some(Active { canary: Some(token.into()), ..active })),
+            None => {
+                self.machines[at].stored = Some(active);
+                self.run(at, None);
+            }
         }
-        self.plan(at);
+    }
+
+    /// Ends a machine's process, which says nothing more.
+    pub fn kill(&mut self, at: usize) {
+        let machine = &mut self.machines[at];
+        (machine.engine, machine.jobs, machine.waiting) = Default::default();
+    }
+
+    /// Ends a machine's process, which gives back what it holds.
+    pub fn stop(&mut self, at: usize) {
+        for job in std::mem::take(&mut self.machines[at].jobs) {
+            self.leave(at, &job.member);
+        }
+    }
+
+    /// Starts another process in the place of one that was killed or stopped.
+    pub fn replace(&mut self, at: usize, keeps_state: bool) {
+        let clocks = |world: &Self| Clocks { now: world.clock(at), wall: world.now, boot: None };
+        let (mut counts, old) = (Vec::new(), std::mem::take(&mut self.machines[at].engine));
+        old.save(clocks(self), &mut counts).unwrap();
+        self.kill(at);
+        self.serial += 1;
+        let machine = &mut self.machines[at];
+        machine.process = process_name("web", &format!("{at}-{}", self.serial));
+        machine.offset = machine.offset + Nanos::seconds(12_345);
+        let saved = SavedCounts::open(&counts[..], machine.engine.host()).unwrap();
+        self.run(at, None);
+        if keeps_state {
+            let engine = &self.machines[at].engine;
+            engine.host().note_position(old.host().position());
+            saved.restore(engine, clocks(self)).unwrap();
+        }
     }
 
     /// The keeper comes back with nothing or, like the console, with what it had saved.
@@ -132,6 +180,41 @@ impl World {
     pub fn call(&mut self, at: usize, user: u32) {
         self.decide(at, user, None);
         self.plan(at);
+    }
+
+    /// Makes a call and waits for its end. A refusal gives the wait that it stated.
+    pub fn ask(&mut self, at: usize, user: u32) -> Result<(), Option<Nanos>> {
+        let refused = self.log.refused;
+        self.call(at, user);
+        while !self.machines[at].waiting.is_empty() {
+            self.pass(Nanos(100_000));
+        }
+        if self.log.refused == refused { Ok(()) } else { Err(self.log.retry_after) }
+    }
+
+    /// How many of so many calls are admitted, made one after the other on these machines in turn.
+    pub fn admits(&mut self, machines: &[usize], user: u32, calls: usize) -> usize {
+        let turns = machines.iter().cycle().take(calls);
+        let admitted = |at: &&usize| {
+            self.pass(Nanos::millis(1));
+            self.ask(**at, user).is_ok()
+        };
+        turns.filter(admitted).count()
+    }
+
+    /// What a machine would tell a user is left.
+    pub fn remaining(&self, at: usize, user: u32) -> u64 {
+        let (now, args) = (self.clock(at), [user.into()]);
+        self.machines[at].engine.tightest_rate(&call(&args), now).unwrap().1.remaining
+    }
+
+    pub fn tracked_keys(&self, at: usize) -> u64 {
+        self.machines[at].engine.host().tracked_keys()
+    }
+
+    /// What the agent does several times a second, often enough to visit every key.
+    pub fn maintain(&self, at: usize) {
+        (0..16).for_each(|_| self.machines[at].engine.maintain(self.clock(at)));
     }
 
     /// Makes a call whose service asks for a pause.
@@ -159,33 +242,60 @@ impl World {
         self.machines.iter().filter(|machine| machine.engine.rules()[0].is_on_fallback()).count()
     }
 
+    fn run(&mut self, at: usize, canary: Option<Active>) {
+        let (now, machine) = (self.clock(at), &mut self.machines[at]);
+        machine.engine =
+            machine.engine.with_rules(machine.stored.clone().into_iter().chain(canary), now);
+        let mut outdated = std::mem::take(&mut machine.jobs);
+        for member in machine.engine.members() {
+            let known = outdated.iter().position(|job| Arc::ptr_eq(&job.member, &member));
+            let known = known.map(|index| outdated.remove(index));
+            machine.jobs.push(known.unwrap_or(Job { member, exchange: None }));
+        }
+        outdated.iter().for_each(|job| self.leave(at, &job.member));
+        self.plan(at);
+    }
+
+    fn leave(&mut self, at: usize, member: &SharedMember) {
+        let mut has_left = false;
+        while !has_left {
+            let request = member.request(true, self.clock(at));
+            has_left = request.leaves;
+            self.send(at, Event::Arrive(0, self.machines[at].process.clone(), request));
+        }
+    }
+
     fn handle(&mut self, at: usize, event: Event) {
         let (now, machine) = (self.clock(at), &mut self.machines[at]);
-        let member = machine.member.clone().unwrap();
         match event {
             Event::Wake => {
                 machine.wakes_at.take_if(|planned| *planned <= self.now);
-                if machine.exchange.is_none() && member.due() <= now {
-                    let (id, request) = (self.serial + 1, member.request(false, now));
-                    machine.exchange = Some((id, request.clone()));
+                let is_due = |job: &&mut Job| job.exchange.is_none() && job.member.due() <= now;
+                if let Some(job) = machine.jobs.iter_mut().find(is_due) {
+                    let (id, request) = (self.serial + 1, job.member.request(false, now));
+                    job.exchange = Some((id, request.clone()));
+                    let process = machine.process.clone();
                     self.schedule(self.now + PATIENCE, at, Event::End(id, None));
                     self.log.messages += 1;
-                    self.send(at, Event::Arrive(id, request));
+                    self.send(at, Event::Arrive(id, process, request));
                 }
             }
-            Event::Arrive(id, request) => match self.keeper {
+            Event::Arrive(id, process, request) => match self.keeper {
                 Keeper::Dead => self.send(at, Event::End(id, None)),
                 Keeper::StalledUntil(end) if self.now < end => {
-                    self.schedule(end, at, Event::Arrive(id, request));
+                    self.schedule(end, at, Event::Arrive(id, process, request));
                 }
                 _ => {
                     let pool = self.pools.entry(request.pool.clone()).or_default();
-                    let reply = pool.answer(&at.to_string(), &request, self.now.0 / 1_000_000);
+                    let reply = pool.answer(&process, &request, self.now.0 / 1_000_000);
                     self.send(at, Event::End(id, Some(reply)));
                 }
             },
             Event::End(id, reply) => {
-                if let Some((_, request)) = machine.exchange.take_if(|(own, _)| *own == id) {
+                let ended = machine.jobs.iter_mut().find_map(|job| {
+                    Some((&job.member, job.exchange.take_if(|(own, _)| *own == id)?.1))
+                });
+                if let Some((member, request)) = ended {
                     member.settle(&request, reply.as_ref(), now);
                     self.handle(at, Event::Resume);
                 }
@@ -209,7 +319,10 @@ impl World {
         self.log.longest_wait = self.log.longest_wait.max(self.now - since.unwrap_or(self.now));
         match decision {
             Decision::Admit(_) => self.log.admitted.push((self.now, at)),
-            Decision::Refuse(_) => self.log.refused += 1,
+            Decision::Refuse(refusal) => {
+                (self.log.refused, self.log.retry_after) =
+                    (self.log.refused + 1, refusal.retry_after);
+            }
             Decision::Wait(wait) => {
                 waiting.push((wait, user, since.unwrap_or(self.now)));
                 if since.is_none() {
@@ -225,9 +338,10 @@ impl World {
     /// An agent's timers have a grain of a millisecond.
     fn plan(&mut self, at: usize) {
         let (now, machine) = (self.clock(at), &mut self.machines[at]);
-        let wait = machine.member.as_ref().unwrap().due() - now;
+        let idle = machine.jobs.iter().filter(|job| job.exchange.is_none());
+        let Some(wait) = idle.map(|job| job.member.due() - now).min() else { return };
         let due = self.now + Nanos(wait.0.next_multiple_of(1_000_000));
-        if machine.exchange.is_none() && machine.wakes_at.is_none_or(|planned| due < planned) {
+        if machine.wakes_at.is_none_or(|planned| due < planned) {
             machine.wakes_at = Some(due);
             self.schedule(due, at, Event::Wake);
         }

@@ -1,6 +1,8 @@
 //! Three real sidecars that share one budget, with each keeper.
 
 mod load;
+mod machines;
+mod stores;
 
 use std::process::Command;
 
@@ -40,6 +42,26 @@ impl Fleet {
     /// One whose calls wait for the keeper however busy this computer is.
     async fn patient(store: Option<&str>) -> Self {
         Self::start(store, &["--cluster-timeout-ms", "5000"]).await
+    }
+
+    /// Starts one more sidecar, whose calls wait for the keeper.
+    async fn add(&mut self, machine: &str, store: Option<&str>) {
+        let mut flags = vec!["--workers", "1", "--cluster-timeout-ms", "5000"];
+        flags.extend(store.into_iter().flat_map(|url| ["--cluster-store", url]));
+        let (sidecar, proxy) =
+            Sidecar::proxy(&self.shop, machine, &self.site.url(""), &flags).await;
+        self.sidecars.push(sidecar);
+        self.proxies.push(proxy);
+    }
+
+    /// Waits until a new user gets exactly so many calls.
+    async fn until_a_user_gets(&self, calls: usize) {
+        let what = format!("a user to get exactly {calls} calls");
+        wait_for(&what, async || {
+            let path = format!("/pay?user={}", fastrand::u64(..));
+            (self.admitted(&path, 48).await == calls).then_some(())
+        })
+        .await;
     }
 
     /// How many requests are admitted, made on each machine in turn.
@@ -90,7 +112,7 @@ async fn five_an_hour_for_each_user_is_exactly_five_with_each_keeper() {
 #[tokio::test]
 #[ignore = "needs nginx and redis-server"]
 async fn one_node_s_address_is_enough_for_a_redis_cluster() {
-    let nodes = Redis::cluster().await;
+    let nodes = Redis::cluster(0).await;
     assert_five_an_hour_is_five(Some(&nodes[0].url())).await;
     let elsewhere = nodes[1].run(&["keys", "*"]).await + &nodes[2].run(&["keys", "*"]).await;
     assert!(elsewhere.contains("tidegate:"));
@@ -197,11 +219,6 @@ async fn the_share_of_a_machine_that_never_reached_the_store_is_held_back() {
     fleet.proxies.push(proxy);
     fleet.shop.add(shared("pay", 20, Some("query.user"))).await;
     // Until the console has told the others, each new user gets a quarter more.
-    let mut user = 0;
-    wait_for("a user to get exactly the budget", async || {
-        user += 1;
-        (fleet.admitted(&format!("/pay?user={user}"), 48).await == 20).then_some(())
-    })
-    .await;
+    fleet.until_a_user_gets(20).await;
     assert_eq!(fleet.admitted("/pay?user=next", 48).await, 20);
 }

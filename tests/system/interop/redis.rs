@@ -32,20 +32,21 @@ impl Redis {
         redis
     }
 
-    /// Three servers that divide the slots among them.
-    pub async fn cluster() -> Vec<Self> {
+    /// Three servers that divide the slots among them, and so many replicas of each.
+    pub async fn cluster(replicas: usize) -> Vec<Self> {
         let mut nodes = Vec::new();
-        for _ in 0..3 {
+        for _ in 0..3 * (1 + replicas) {
             let bus = free_address();
             let flags = |own: &str| {
-                format!("--port {own} --cluster-enabled yes --cluster-port {}", port(&bus))
+                let cluster = format!("--cluster-enabled yes --cluster-port {}", port(&bus));
+                let failover = "--cluster-node-timeout 2000 --repl-diskless-sync-delay 0";
+                format!("--port {own} {cluster} {failover} --masterauth {PASSWORD}")
             };
             nodes.push(Self::start_with(flags).await);
         }
         let addresses = Vec::from_iter(nodes.iter().map(|node| node.address.as_str()));
-        nodes[0]
-            .run(&[&["--cluster", "create"], &addresses[..], &["--cluster-yes"]].concat())
-            .await;
+        let options = ["--cluster-yes", "--cluster-replicas", &replicas.to_string()];
+        nodes[0].run(&[&["--cluster", "create"], &addresses[..], &options].concat()).await;
         for node in &nodes {
             let is_up = async || node.run(&["cluster", "info"]).await.contains("cluster_state:ok");
             wait_for("the cluster to form", async || is_up().await.then_some(())).await;

@@ -71,7 +71,7 @@ async fn a_crash_forgets_nothing_that_was_saved() {
 }
 
 #[tokio::test]
-async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_spends_its_own() {
+async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_adds_only_the_difference() {
     let shop = Shop::start().await;
     let stored = shop.add(daily(20, None)).await;
     let agents = join_all(&shop).await;
@@ -87,12 +87,28 @@ async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_spends_its_o
     assert_eq!(admitted(&agents[..1], "", 6).await + admitted(&agents[1..2], "", 2).await, 8);
     shows(&["<b>8</b> of 20 spent in the last day", r#">6 <span class="muted">· 75%"#]).await;
 
-    let edit = visitor.get(&format!("{page}/edit")).await;
-    edit.assert_says("share a whole budget of their own");
     shop.canary(&stored, daily(50, None), json!(["web-3"])).await.ok();
-    assert!(admitted(&agents[2..], "", 60).await >= 42);
-    shows(&["Budget of canary", "<b>50</b> of 50 spent"]).await;
-    assert_eq!(admitted(&agents[..2], "", 30).await, 12);
+    // The difference, and its machine's third of the stored budget.
+    assert_eq!(admitted(&agents[2..], "", 60).await, 30 + 6);
+    shows(&["Budget of canary", "<b>36</b> of 50 spent", "<b>14</b> of 20 spent"]).await;
+    assert_eq!(admitted(&agents[..2], "", 30).await, 6);
+}
+
+#[tokio::test]
+async fn a_spent_budget_stays_spent_through_restarts_while_the_console_is_down() {
+    let mut shop = Shop::start().await;
+    shop.add(daily(20, Some("caller"))).await;
+    let agents = [Agent::join(&shop, "web-1").await];
+    assert_eq!([admitted(&agents, "ann", 30).await, admitted(&agents, "bob", 12).await], [20, 12]);
+    shop.kill();
+    drop(agents);
+    for left in [8, 0, 0] {
+        let agents = [Agent::start(&shop, &shop.url, "web-1")];
+        assert_eq!(
+            [admitted(&agents, "ann", 30).await, admitted(&agents, "bob", 30).await],
+            [0, left]
+        );
+    }
 }
 
 #[tokio::test]

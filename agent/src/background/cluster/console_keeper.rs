@@ -54,7 +54,7 @@ impl ConsoleKeeper {
             self.requests.lock().awaited.remove(&id).map(|reply_to| reply_to.send(reply));
     }
 
-    pub fn set_lost(&self, is_lost: bool) {
+    pub(super) fn set_lost(&self, is_lost: bool) {
         let mut requests = self.requests.lock();
         requests.is_lost = is_lost;
         if is_lost {

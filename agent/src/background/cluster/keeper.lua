@@ -1,7 +1,7 @@
 -- The keeper of one pool of a cluster limit. It mirrors `shared/src/keeper.rs` and
 -- `shared/src/tally.rs`, which give the reasons, and a test holds them to the same answers.
 --
--- ARGV is a machine's name and its request as JSON. The result is the reply as JSON.
+-- ARGV is a process's name and its request as JSON. The result is the reply as JSON.
 
 local POOL = KEYS[1] -- hash: the fields of `pool` below
 local HEARD = KEYS[2] -- sorted set: each machine, by when it counts as silent
@@ -9,9 +9,13 @@ local NAMES = KEYS[3] -- sorted set: each machine, by name
 local BUDGETS = KEYS[4] -- hash: each key's budget, as MessagePack
 local ENDS = KEYS[5] -- sorted set: each key, by when its budget or pause runs out
 local PAUSES = KEYS[6] -- sorted set: each paused key, by its number
+local JOINED = KEYS[7] -- hash: when each machine joined
+local ARRIVALS = KEYS[8] -- sorted set: when each joined that has yet to take over a share
+local OVERFLOW = KEYS[9] -- sorted set: each key past the cap, by the number of its last ask
 
 local HOLD_BACK_MS, REUNION_MS, LONGEST_PAUSE_MS = 600000, 10000, 86400000
-local GROUPS, EPSILON, SAMPLES, MAX_BATCH = 50, 1e-6, 8, 1000
+local OVERLAP_MS, GENERATION_MS, LEASE_MS, RETRY_SOON_MS = 60000, 3000, 5000, 2000
+local GROUPS, EPSILON, OVERFLOW_KEYS, MAX_BATCH = 50, 1e-6, 16384, 1000
 local min, max, floor = math.min, math.max, math.floor
 
 ---@alias Tally number[][] Times and amounts.
@@ -23,7 +27,8 @@ local min, max, floor = math.min, math.max, math.floor
 ---@field overdraft number
 ---@field demand number
 ---@field served_at number
----@field weight number?
+---@field leased number?
+---@field leased_until number?
 
 local machine, request = ARGV[1], cjson.decode(ARGV[2])
 local terms = request.terms
@@ -32,7 +37,8 @@ local horizon_ms = min(max(floor(terms.period_ms / 10), 100), 1000)
 local beat_ms = min(max(floor(terms.period_ms / 4), 250), 1000)
 local span_ms = terms.period_ms + (terms.strict and is_sliding and horizon_ms or 0)
 
-local FIELDS = { 'epoch', 'served_at', 'expected', 'latest', 'clock_offset', 'lasts_until' }
+local FIELDS =
+  { 'epoch', 'served_at', 'expected', 'latest', 'clock_offset', 'lasts_until', 'serial' }
 ---@type table<string, number>
 local pool = {}
 for index, value in ipairs(redis.call('HMGET', POOL, unpack(FIELDS))) do
@@ -135,6 +141,33 @@ end
 local function remove_machine(name)
   redis.call('ZREM', HEARD, name)
   redis.call('ZREM', NAMES, name)
+  redis.call('HDEL', JOINED, name)
+end
+
+---@param is_arrival boolean
+---@param last_served_at number
+---@param patience number
+local function pass_on_shares(is_arrival, last_served_at, patience)
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', HEARD, last_served_at + 1, now)) do
+    local heard_at = tonumber(redis.call('ZSCORE', HEARD, name)) - patience
+    local joined_at = tonumber(redis.call('HGET', JOINED, name)) or 0
+    local after = min(heard_at, max(joined_at + GENERATION_MS, heard_at - OVERLAP_MS))
+    local heir = redis.call('ZRANGEBYSCORE', ARRIVALS, after + 1, '+inf', 'LIMIT', 0, 1)[1]
+    if heir and name ~= machine then
+      redis.call('ZREM', ARRIVALS, heir)
+      remove_machine(name)
+    end
+  end
+  if is_arrival then
+    local longest_silent = redis.call('ZRANGEBYSCORE', HEARD, '-inf', now, 'LIMIT', 0, 1)[1]
+    if longest_silent then
+      remove_machine(longest_silent)
+    else
+      pool.serial = pool.serial + 1
+      redis.call('ZADD', ARRIVALS, now, pool.serial)
+    end
+  end
+  redis.call('ZREMRANGEBYSCORE', ARRIVALS, '-inf', now - OVERLAP_MS - patience)
 end
 
 ---@return {machines: number, rank: number, heard: number, is_gathering: boolean}
@@ -143,16 +176,22 @@ local function hear()
   if pool.epoch == 0 or has_lost_state then
     pool.epoch = max(now, pool.epoch + 1)
   end
+  local last_served_at = pool.served_at
   pool.served_at = now
   local is_new_epoch = now < pool.epoch + REUNION_MS
-  local patience = request.epoch == pool.epoch and floor(beat_ms * 12 / 5) or 0
-  if redis.call('ZADD', NAMES, 0, machine) == 1 and is_new_epoch then
-    pool.expected = max(pool.expected, request.machines)
+  local is_unknown = redis.call('ZADD', NAMES, 0, machine) == 1
+  if is_unknown then
+    redis.call('HSET', JOINED, machine, whole(now))
+    pool.expected = max(pool.expected, is_new_epoch and request.machines or 0)
   end
-  redis.call('ZADD', HEARD, now + patience, machine)
+  local is_arrival = is_unknown and request.machines == 0 and not request.leaves
+  local patience = floor(beat_ms * 12 / 5)
+  local is_heard = request.epoch == pool.epoch or is_arrival
+  redis.call('ZADD', HEARD, now + (is_heard and patience or 0), machine)
   for _, dead in ipairs(redis.call('ZRANGEBYSCORE', HEARD, '-inf', now - HOLD_BACK_MS)) do
     remove_machine(dead)
   end
+  pass_on_shares(is_arrival, last_served_at, patience)
   local expected = now < pool.epoch + HOLD_BACK_MS and pool.expected or 0
   local machines = max(expected, redis.call('ZCARD', NAMES) + request.unheard)
   local heard = redis.call('ZCOUNT', HEARD, now + 1, '+inf')
@@ -172,6 +211,7 @@ local function remove_key(key)
   redis.call('HDEL', BUDGETS, key)
   redis.call('ZREM', ENDS, key)
   redis.call('ZREM', PAUSES, key)
+  redis.call('ZREM', OVERFLOW, key)
 end
 
 ---@param key string
@@ -181,28 +221,42 @@ local function keep_until(key, ends_at)
   pool.lasts_until = max(pool.lasts_until, ends_at)
 end
 
----@param newcomer string
----@return boolean
-local function make_room(newcomer)
-  local count = redis.call('ZCARD', ENDS)
-  if count < terms.max_keys then
+---@param key string
+---@param is_known boolean
+---@return boolean has_slot
+local function find_slot(key, is_known)
+  if is_known and not redis.call('ZSCORE', OVERFLOW, key) then
     return true
-  elseif terms.strict or count == 0 then
-    return false
   end
-  local first = tonumber(newcomer:sub(-7), 16) % max(count - SAMPLES + 1, 1)
-  local lightest, least = nil, math.huge
-  for _, key in ipairs(redis.call('ZRANGE', ENDS, first, first + SAMPLES - 1)) do
-    local packed = redis.call('HGET', BUDGETS, key)
-    local weight = not packed and 0 or cmsgpack.unpack(packed).weight
-    if weight and weight < least then
-      lightest, least = key, weight
+  local tracked = redis.call('ZCARD', ENDS) - redis.call('ZCARD', OVERFLOW)
+  redis.call('ZREM', OVERFLOW, key)
+  if tracked < terms.max_keys then
+    return true
+  end
+  is_full = true
+  if redis.call('ZCARD', OVERFLOW) >= OVERFLOW_KEYS then
+    if terms.strict then
+      return false
     end
+    remove_key(redis.call('ZRANGE', OVERFLOW, 0, 0)[1])
   end
-  if lightest then
-    remove_key(lightest)
+  pool.serial = pool.serial + 1
+  redis.call('ZADD', OVERFLOW, pool.serial, key)
+  return true
+end
+
+---@param budget Budget
+---@param ask table
+---@param permits number
+---@return number others
+local function note_lease(budget, ask, permits)
+  local others = now < (budget.leased_until or 0) and max(budget.leased - ask.last_spare, 0) or 0
+  local spare = max(ask.spare - (ask.want - permits), 0)
+  budget.leased = others + spare
+  if spare > 0 then
+    budget.leased_until = now + LEASE_MS
   end
-  return lightest ~= nil
+  return others
 end
 
 ---@param budget Budget
@@ -250,11 +304,12 @@ local function serve(budget, ask, heard, is_closed)
   budget.reserve = min(whole_share, budget.reserve + permits * (1 - heard) / heard)
 
   local lacking, wait_ms = least - (free - permits), 0
+  local unspent = room - permits + note_lease(budget, ask, permits)
   if lacking > 0 then
     wait_ms = is_closed and horizon_ms or max(wait(tally, lacking, scale), 1)
+    wait_ms = unspent + EPSILON >= least and min(wait_ms, RETRY_SOON_MS) or wait_ms
   end
   local spent, used_ms = math.ceil(used(tally, scale) - EPSILON), wait(tally, math.huge, scale)
-  budget.weight = wait_ms == 0 and spent or nil
   local grant = string.format(
     '{"permits":%s,"stamp":%s,"used":%s,"used_ms":%s,"wait_ms":%s,"demand":%s}',
     whole(permits),
@@ -273,14 +328,14 @@ local function serve_asks(attendance)
   local grants = {}
   for index, ask in ipairs(request.asks) do
     local packed = redis.call('HGET', BUDGETS, ask.key)
-    local is_tracked = packed or make_room(ask.key)
-    is_full = is_full or not is_tracked
+    local has_slot = find_slot(ask.key, packed ~= false)
     local budget = packed and cmsgpack.unpack(packed)
       or { tally = {}, reserve = 0, overdraft = 0, demand = 0, served_at = 0 }
-    local is_closed = terms.strict and (attendance.is_gathering or not is_tracked)
-    local grant, ends_at = serve(budget, ask, terms.strict and 1 or attendance.heard, is_closed)
+    local is_closed = not has_slot or (terms.strict and attendance.is_gathering)
+    local heard = (terms.strict or terms.is_canary) and 1 or attendance.heard
+    local grant, ends_at = serve(budget, ask, heard, is_closed)
     grants[index] = grant
-    if is_tracked then
+    if has_slot then
       redis.call('HSET', BUDGETS, ask.key, cmsgpack.pack(budget))
       keep_until(ask.key, ends_at)
     end

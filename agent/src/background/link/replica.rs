@@ -64,6 +64,18 @@ impl Replica {
                 let engine = self.core.engine.load();
                 engine.members().for_each(|it| it.membership().on_census(&census));
             }
+            ToAgent::Keeper { is_console } => {
+                self.keeper.on_console_keeps(is_console);
+                if is_console {
+                    let why = "some machine has no --cluster-store";
+                    tracing::warn!("{why}, so the console keeps this one's cluster limits too");
+                    self.core
+                        .engine
+                        .load()
+                        .members()
+                        .for_each(|it| it.membership().on_other_keeper());
+                }
+            }
             ToAgent::Unknown => {}
         }
         Ok(MessageEffect::Other)
@@ -73,7 +85,7 @@ impl Replica {
     pub fn report(&mut self) -> Option<String> {
         let is_fallback = self.core.rule_set.lock().is_fallback;
         let report = if is_fallback { Report::default() } else { self.core.report() };
-        let report = Report { has_cluster_store: self.keeper.console().is_none(), ..report };
+        let report = Report { has_cluster_store: self.keeper.has_store(), ..report };
         if self.reported.as_ref() == Some(&report) {
             return None;
         }
@@ -85,7 +97,7 @@ impl Replica {
     /// reached it, but the console does.
     pub fn census(&mut self) -> Option<String> {
         let engine = self.core.engine.load();
-        if self.keeper.console().is_some()
+        if !self.keeper.has_store()
             || Instant::now() < self.next_census
             || engine.members().next().is_none()
         {

@@ -53,7 +53,7 @@ impl Session<'_> {
         connected: Connected<'_>,
         on_synced: impl FnOnce(usize),
     ) -> Result<(), String> {
-        self.keeper.console().inspect(|keeper| keeper.set_lost(false));
+        self.keeper.set_connected(true);
         let (room, (sink, stream)) = (Semaphore::new(MAX_UNAPPLIED_BYTES), socket.split());
         let (received, inbox) = mpsc::unbounded_channel();
         // A newer report replaces one that is still unsent.
@@ -188,7 +188,7 @@ impl Session<'_> {
 impl Drop for Connected<'_> {
     fn drop(&mut self) {
         self.0.core.is_connected.store(false, Relaxed);
-        self.0.keeper.console().inspect(|keeper| keeper.set_lost(true));
+        self.0.keeper.set_connected(false);
     }
 }
 

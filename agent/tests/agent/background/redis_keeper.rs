@@ -34,7 +34,7 @@ impl Store {
 
     fn answer(&mut self, machine: &str, request: &Request, now: u64) -> Reply {
         let mut call = self.script.prepare_invoke();
-        call.key(Vec::from_iter((0..6).map(|key| format!("{}:{key}", request.pool))));
+        call.key(Vec::from_iter((0..9).map(|key| format!("{}:{key}", request.pool))));
         call.arg(machine).arg(serde_json::to_string(request).unwrap());
         let reply: String =
             call.arg(now / 1_000).arg(now % 1_000 * 1_000).invoke(&mut self.connection).unwrap();
@@ -56,6 +56,8 @@ fn ask(random: &mut fastrand::Rng, size: u64, last: &Reply) -> Ask {
         owed: sometimes(0.2, size / 2),
         unused: last.grants.iter().map(|it| (it.stamp, sometimes(0.3, it.permits))).collect(),
         recalled: (sometimes(0.05, size), period),
+        spare: sometimes(0.5, size),
+        last_spare: sometimes(0.5, size),
     }
 }
 
@@ -73,24 +75,27 @@ async fn the_script_answers_as_the_console_does() {
             meter: meters[seed as usize % 3],
             period_ms: random.choice([1_000, 7_300, 86_400_000]).unwrap(),
             strict,
-            // Which key a full table evicts is up to each keeper.
-            max_keys: if strict || has_pauses { 2 } else { 3 },
-            is_canary: false,
+            max_keys: 2,
+            is_canary: seed % 16 == 2,
         };
         let size = random.choice([0, 5, 1_000, 1 << 52]).unwrap();
         let (mut pool, mut now) = (Pool::default(), 1_800_000_000_000);
         let mut heard: [Reply; 4] = Default::default();
+        let mut names = [0, 1, 2, 3].map(|machine| machine.to_string());
         for step in 0..200 {
             let longest = random.choice([5, 5, 50, 50, 50, 300, 300, 900]).unwrap();
             now += if random.f64() < 0.01 { 400_000 } else { random.u64(..longest) };
             let machine = random.usize(..heard.len());
+            if random.f64() < 0.04 {
+                (heard[machine], names[machine]) = (Reply::default(), format!("{machine}-{step}"));
+            }
             let last = &heard[machine];
             let mut request = Request {
                 pool: seed.to_string(),
                 terms,
                 epoch: if random.f64() < 0.05 { 0 } else { last.epoch },
                 heard_at: if random.f64() < 0.005 { now + 1 } else { last.now },
-                machines: random.u64(..6),
+                machines: if last.epoch == 0 { 0 } else { random.u64(..6) },
                 unheard: u32::from(step % 7 == 0),
                 leaves: random.f64() < 0.02,
                 cursor: last.cursor,
@@ -104,8 +109,8 @@ async fn the_script_answers_as_the_console_does() {
                 }
             }
             pool.sweep(now);
-            let expected = pool.answer(&machine.to_string(), &request, now);
-            let reply = store.answer(&machine.to_string(), &request, now);
+            let expected = pool.answer(&names[machine], &request, now);
+            let reply = store.answer(&names[machine], &request, now);
             assert_eq!(reply, expected, "seed {seed}, step {step}: {request:?}");
             permits += reply.grants.iter().filter(|grant| grant.permits > 0).count();
             pauses += reply.pauses.len();
@@ -117,20 +122,66 @@ async fn the_script_answers_as_the_console_does() {
 
 #[tokio::test]
 #[ignore = "needs redis-server"]
-async fn a_full_store_evicts_no_exhausted_budget_and_its_clock_never_goes_back() {
+async fn a_flood_frees_no_tracked_key_and_shuts_out_no_newcomer_at_either_keeper() {
+    let (mut store, now) = (Store::start().await, 1_800_000_000_000);
+    for strict in [false, true] {
+        let terms = PoolConfig { period_ms: 60_000, max_keys: 2, strict, ..PoolConfig::default() };
+        let request = Request { pool: strict.to_string(), terms, ..Request::default() };
+        let mut pool = Pool::default();
+        let mut take = |epoch, keys: std::ops::Range<u64>, want| {
+            let ask = |key| Ask { key, threshold: 5, capacity: 5, want, ..Ask::default() };
+            let asks = keys.map(KeyDigest).map(ask).collect();
+            let request = Request { epoch, asks, ..request.clone() };
+            let reply = store.answer("a", &request, now);
+            assert_eq!(reply, pool.answer("a", &request, now));
+            reply.grants.iter().map(|grant| grant.permits).sum::<u64>()
+        };
+        take(0, 0..0, 0);
+        assert_eq!(take(now, 0..2, 1), 2);
+        let (mut innocent, mut heavy) = (0, 0);
+        for batch in 1..=20 {
+            heavy += take(now, 2..3, 5);
+            innocent += take(now, batch * 1_000..(batch + 1) * 1_000, 1);
+        }
+        // A strict pool refuses what it could only count by forgetting another key.
+        assert_eq!((innocent, heavy), (if strict { 16_383 } else { 20_000 }, 5));
+        assert_eq!(take(now, 0..2, 5), 8);
+        assert_eq!(take(now, 1_000..1_001, 5), if strict { 4 } else { 5 });
+        assert_eq!(pool.keys(), 2 + 16_384);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_store_s_clock_never_goes_back() {
     let mut store = Store::start().await;
     let terms = PoolConfig { period_ms: 60_000, max_keys: 2, ..PoolConfig::default() };
     let mut request = Request { terms, ..Request::default() };
     let start = 1_800_000_000_000;
     request.epoch = store.answer("a", &request, start).epoch;
-    let mut take = |key, want, now| {
-        let key = KeyDigest(key);
-        request.asks = vec![Ask { key, threshold: 5, capacity: 5, want, ..Ask::default() }];
-        let reply = store.answer("a", &request, now);
-        (reply.grants[0].permits, reply.is_full)
-    };
-    assert_eq!([take(1, 5, start), take(2, 1, start)], [(5, false), (1, false)]);
-    assert_eq!([take(3, 5, start), take(4, 5, start)], [(5, false), (5, true)]);
+    request.asks = vec![Ask { threshold: 5, capacity: 5, want: 5, ..Ask::default() }];
     let set_back = start - 3_600_000;
-    assert_eq!([take(1, 5, set_back), take(1, 5, set_back + 60_000)], [(0, false), (5, false)]);
+    let take = |now| store.answer("a", &request, now).grants[0].permits;
+    assert_eq!([start, set_back, set_back + 60_000].map(take), [5, 0, 5]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn keys_that_the_first_release_wrote_are_read() {
+    let (mut store, now) = (Store::start().await, 1_800_000_000_000_u64);
+    let as_released = "
+        local now = tonumber(ARGV[1])
+        redis.call('HSET', 'p:0', 'epoch', now - 20000, 'served_at', now, 'expected', 0)
+        redis.call('ZADD', 'p:1', now, 'web-1')
+        redis.call('ZADD', 'p:2', 0, 'web-1')
+        redis.call('HSET', 'p:3', '0', cmsgpack.pack({ tally = { { now + 9000, 3 } },
+            reserve = 0, overdraft = 0, demand = 0, served_at = now, weight = 3 }))
+        redis.call('ZADD', 'p:4', now + 10000, '0')";
+    redis::Script::new(as_released).arg(now).invoke::<()>(&mut store.connection).unwrap();
+    let terms = PoolConfig { period_ms: 60_000, max_keys: 1, ..PoolConfig::default() };
+    let asks = vec![Ask { threshold: 5, capacity: 5, want: 5, ..Ask::default() }];
+    let request =
+        Request { pool: "p".into(), terms, epoch: now - 20_000, asks, ..Request::default() };
+    let reply = store.answer("web-1\nupgraded", &request, now + 1);
+    assert_eq!((reply.grants[0].permits, reply.position.machines), (2, 1));
 }

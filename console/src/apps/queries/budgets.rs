@@ -49,8 +49,8 @@ impl RuleView {
         budgets
     }
 
-    /// Whether some of its machines use a store and some the console, which makes two budgets.
-    pub fn has_two_keepers(&self) -> bool {
+    /// Whether some of its machines have a store and some have none, so that the console keeps it.
+    pub fn lacks_a_store(&self) -> bool {
         let mut running = self.machines.iter().filter(|(_, rule)| rule.is_enforced());
         let first = running.next().map(|(machine, _)| machine.cluster_store);
         running.any(|(machine, _)| Some(machine.cluster_store) != first)

@@ -4,12 +4,15 @@
 //! what the keeper last said was left or, with the keeper gone, spends of the machine's share.
 
 mod exchange;
+mod guess;
+mod saved;
 
 use super::leases::{Lease, Leases};
 use super::membership::Contact;
 use crate::limit::Denied;
 use crate::limit::table::Spent;
 use crate::protocol::cluster::{PoolAlgorithm, PoolConfig, Position};
+use crate::rule::Rate;
 use crate::tally::{EPSILON, Scale, Tally};
 use crate::time::Nanos;
 
@@ -19,6 +22,8 @@ const WARM_FOR: Nanos = Nanos::seconds(2);
 const RECONNECT_MS: u64 = 1_000;
 /// Of the calls to a budget that is leased.
 const MOST_WAITING: u64 = 100;
+/// From this period on a budget is a quota: a permit that is stranded in a lease is missed for long.
+const LONG_PERIOD_MS: u64 = 10_000;
 /// Before every other ask, so that calls never wait behind what a new keeper has to be told.
 pub(super) const URGENT: Nanos = Nanos(1);
 
@@ -36,13 +41,22 @@ pub(super) struct Balance {
     shortage: Shortage,
     /// What the keeper last said was spent.
     told: Tally,
+    told_at: Nanos,
+    /// What the keeper believes that this machine holds.
+    spare: u64,
     /// That, and what all machines have spent since if they are like this one.
     guessed: Tally,
     /// Spent without a lease, and not yet reported.
     owed: Tally,
     /// On the fallback: saved towards the next call, in parts of which a permit has one a machine.
     saved: Option<f64>,
+    /// How many machines there were, when it last spent of its share.
+    shared_among: u32,
+    /// Until then, a call that it admitted on the fallback counts.
+    shared_until: Nanos,
     must_recall: bool,
+    /// What a canary here has spent beyond this budget, and the size that it gave the budget.
+    extra: Option<Box<(Tally, BudgetSize)>>,
 }
 
 /// A key's own threshold and capacity.
@@ -84,6 +98,10 @@ pub(super) struct PoolView {
     pub position: Position,
     pub contact: Contact,
     pub key: u64,
+    /// Whether the limit has `per`.
+    pub is_keyed: bool,
+    /// Whether callers are told what is left.
+    pub is_quoted: bool,
 }
 
 /// What a call does when the machine has no permit for it.
@@ -112,11 +130,40 @@ pub(super) enum Receipt {
     Loan { price: f64, stamps: [u64; 2] },
 }
 
+impl BudgetSize {
+    /// That of a key with this override.
+    pub fn of(limit: &Rate, threshold: Option<u64>) -> Self {
+        let threshold = threshold.unwrap_or(limit.threshold);
+        Self { threshold, capacity: limit.capacity(threshold) }
+    }
+}
+
 impl Balance {
     /// A balance for another pool of the same limit, which starts from what this one has counted.
     pub fn successor(&self) -> Self {
         let (told, guessed) = (self.told.clone(), self.told.clone());
-        Self { size: self.size, told, guessed, must_recall: true, ..Self::default() }
+        let extra = self.extra.clone();
+        Self { size: self.size, told, guessed, must_recall: true, extra, ..Self::default() }
+    }
+
+    pub fn note_extra(&mut self, cost: u64, size: BudgetSize, at: &PoolView) {
+        let scale = self.debt_scale(at);
+        let extra = self.extra.get_or_insert_default();
+        extra.0.used(&scale);
+        extra.0.spend(cost as f64, &scale);
+        extra.1 = size;
+    }
+
+    /// Makes a debt of what a canary has spent beyond this budget, and says whether there was any.
+    pub fn owe_extra(&mut self, at: &PoolView) -> bool {
+        let Some((mut spent, size)) = self.extra.take().map(|extra| *extra) else { return false };
+        self.resize(size);
+        let (scale, own) = (self.scale(at), self.debt_scale(at));
+        let spent = spent.used(&own).min(size.capacity as f64);
+        self.guessed.used(&scale);
+        self.guessed.spend(spent, &scale);
+        self.owed.spend(spent, &own);
+        spent > 0.0
     }
 
     /// Permits that were leased under other numbers go back, so the new ones apply at once.
@@ -179,6 +226,9 @@ impl Balance {
                 self.owed.used(&own);
                 let ms = self.debt_lasts(at);
                 let owed = self.owed.spend_for(cost as f64, ms, &own);
+                if at.contact == Contact::Lost {
+                    self.shared_until = at.now + Nanos::millis(self.counts_for(at));
+                }
                 Some(Receipt::Loan { price, stamps: [guessed, owed] })
             }
         }
@@ -231,52 +281,24 @@ impl Balance {
     }
 
     pub fn spent(&mut self, at: &PoolView) -> Spent {
-        if self.awaited > 0 || !self.leases.is_empty() {
+        let scale = self.debt_scale(at);
+        self.extra.take_if(|extra| extra.0.used(&scale) == 0.0);
+        if self.awaited > 0 || !self.leases.is_empty() || self.extra.is_some() {
             return 1.0;
         }
         let used = self.guessed.used(&self.scale(at)) / self.size.capacity.max(1) as f64;
-        used.max(if self.demand.is_recent(at.now) { EPSILON } else { 0.0 })
+        let is_in_use = self.demand.is_recent(at.now) || at.now < self.shared_until;
+        used.max(if is_in_use { EPSILON } else { 0.0 })
     }
 
-    /// Every machine pays for all, so each gets its part of what is left. What is too little for
-    /// a call is saved for a later one. Each machine starts with other savings, and together they
-    /// round a budget neither up nor down.
-    fn share(&mut self, cost: u64, at: &PoolView) -> Result<Payment, Denied> {
-        let machines = u64::from(at.position.machines.max(1));
-        let head_start = (u64::from(at.position.rank) + at.key % machines) % machines;
-        let (room, scale) = (self.room(at), self.scale(at));
-        let saved = self.saved.get_or_insert(head_start as f64);
-        let price = cost as f64 * at.machines() - *saved;
-        if price <= room + EPSILON {
-            return Ok(Payment::Loan(price));
-        }
-        *saved += room;
-        self.guessed.spend(room, &scale);
-        Err(Denied::after(Nanos::millis(self.guessed.wait(price - room, &scale))))
-    }
-
-    /// Lends the machine its part of what was left, by its part of the demand if that is known.
-    fn loan(
-        &mut self,
-        cost: u64,
-        on_shortage: OnShortage,
-        at: &PoolView,
-    ) -> Result<Payment, Denied> {
-        let (cost, room) = (cost as f64, self.room(at));
-        let price = match on_shortage {
-            OnShortage::Monitors => cost,
-            _ if self.target > 0 => cost / self.demand.share(at),
-            _ => cost * at.machines(),
-        };
-        let is_first = self.owed.used(&self.debt_scale(at)) == 0.0;
-        if room + EPSILON >= if is_first { cost } else { price } {
-            return Ok(Payment::Loan(price.min(room)));
-        }
-        Err(Denied::after(Nanos::millis(self.guessed.wait(cost, &self.scale(at)))))
+    /// Whether it is idle, has nothing to tell the keeper, and would add little to a fallback.
+    pub fn is_dispensable(&mut self, at: &PoolView) -> bool {
+        !self.demand.is_recent(at.now) && !self.has_news() && self.spent(at) < 0.5
     }
 
     fn is_surging(&self, cost: u64, at: &PoolView) -> bool {
-        !at.terms.strict && self.target >= cost && self.awaited >= MOST_WAITING.saturating_mul(cost)
+        let may_borrow = !at.terms.strict && !at.is_quota();
+        may_borrow && self.target >= cost && self.awaited >= MOST_WAITING.saturating_mul(cost)
     }
 
     fn room(&mut self, at: &PoolView) -> f64 {
@@ -321,6 +343,10 @@ impl Demand {
 }
 
 impl PoolView {
+    fn is_quota(&self) -> bool {
+        self.terms.period_ms >= LONG_PERIOD_MS
+    }
+
     fn machines(&self) -> f64 {
         self.position.machines.max(1).into()
     }

@@ -6,6 +6,7 @@ use foldhash::quality::FixedState;
 
 use super::{Balance, PoolView, Shortage};
 use crate::limit::cluster::leases::{Lease, Leases};
+use crate::limit::cluster::membership::Contact;
 use crate::protocol::cluster::{Ask, Grant, KeyDigest, PoolAlgorithm};
 use crate::tally::Tally;
 use crate::time::Nanos;
@@ -17,10 +18,14 @@ const HELD_BY_DEMAND: f64 = 0.08;
 const HELD_EVENLY: f64 = 0.02;
 /// What a machine holds beyond its recent demand, in calls.
 const SPARE_CALLS: f64 = 3.0;
-/// From this period on, a permit that is stranded in a lease is missed for long. So a budget with
-/// few permits for each machine is not leased, and no lease takes more than half of what is left.
-const LONG_PERIOD_MS: u64 = 10_000;
-const FEW_PERMITS: f64 = 100.0;
+/// Of a quota they hold less: what its steady rate needs but at most the first share, or else the
+/// second, split evenly. One with less than a call for each machine in that is not leased.
+const QUOTA_HELD_BY_DEMAND: f64 = 0.025;
+const QUOTA_HELD_EVENLY: f64 = 0.01;
+/// What callers are told is left of a quota is out of date by at most this share of it, if other
+/// machines go on as they did, or make up to so many calls a second.
+const QUOTED_WITHIN: f64 = 0.025;
+const BURST_CALLS: f64 = 2_000.0;
 /// While a budget is short, all machines together ask about this often in a period.
 const POLLS: f64 = 200.0;
 
@@ -44,19 +49,24 @@ impl Balance {
         let mut owed = std::mem::take(&mut self.owed).used(&own);
         if at.terms.meter == PoolAlgorithm::TokenBucket && self.saved.is_some() {
             // The part of its fallback's spending that the refill has not made good.
-            owed = owed.max((self.guessed.used(&scale) - self.told.used(&scale)) / at.machines());
+            let by_all = self.guessed.used(&scale) - self.told.used(&scale);
+            owed = owed.max(by_all / f64::from(self.shared_among.max(1)));
         }
         let least = self.demand.last_cost.saturating_sub(held).max(1);
+        let want = needed.saturating_sub(held).min(self.size.capacity);
+        let spare = (self.leases.count(at.now) + want).saturating_sub(self.awaited);
         Ask {
             key: KeyDigest(at.key),
             threshold: self.size.threshold,
             capacity: self.capacity_to_lease(at),
-            want: needed.saturating_sub(held).min(self.size.capacity),
+            want,
             least,
             demand,
             owed: owed.round() as u64,
             unused: std::mem::take(&mut self.leases.unused),
             recalled,
+            spare,
+            last_spare: self.spare,
         }
     }
 
@@ -70,6 +80,7 @@ impl Balance {
     ) -> Option<Nanos> {
         let (scale, horizon) = (self.scale(at), Nanos::millis(at.terms.horizon_ms()));
         (self.must_recall, self.saved, self.told) = (false, None, Tally::default());
+        (self.told_at, self.spare) = (at.now, ask.spare_after(grant.permits));
         self.told.spend_for(grant.used as f64, grant.used_ms, &scale);
         self.guessed = self.told.clone();
         self.guessed.spend(self.owed.used(&self.debt_scale(at)), &scale);
@@ -112,8 +123,20 @@ impl Balance {
     /// The keeper has lost its state. This machine's leases count among what it recalls.
     pub fn on_new_keeper(&mut self) {
         // A new keeper does not know the stamps of the last, so nothing can go back to it.
-        self.leases = Leases::default();
+        (self.leases, self.spare) = (Leases::default(), 0);
         self.must_recall = true;
+    }
+
+    /// Whether a call that came at `since` must ask the keeper although it has a permit, so that its
+    /// caller is told truly what is left.
+    pub fn is_stale(&self, since: Nanos, at: &PoolView) -> bool {
+        let can_ask = at.contact == Contact::Reachable && at.now >= self.shortage.until;
+        if !at.is_quoted || !at.is_quota() || !can_ask {
+            return false;
+        }
+        let burst = BURST_CALLS * self.demand.last_cost as f64;
+        let per_second = self.demand.others.unwrap_or(0.0).max(burst);
+        (since - self.told_at).as_seconds() * per_second > self.size.capacity as f64 * QUOTED_WITHIN
     }
 
     /// Whether a keeper that has just come back needs to hear from this balance.
@@ -143,7 +166,7 @@ impl Balance {
                 + self.leases.count(at.now).min(self.demand.last_cost.saturating_sub(ask.least)),
             until: until.max(at.now + Nanos((pause * 1e6) as u64)),
             eases_at,
-            contested_until: at.now + Nanos::millis(1_200),
+            contested_until: at.now + Nanos::millis(if at.is_quota() { 0 } else { 1_200 }),
         };
     }
 
@@ -151,15 +174,21 @@ impl Balance {
     /// may hold.
     fn lease_size(&mut self, at: &PoolView) -> u64 {
         let (threshold, share) = (self.size.threshold as f64, self.demand.share(at));
-        let (cost, is_long) = (self.demand.last_cost, at.terms.period_ms >= LONG_PERIOD_MS);
-        let is_small = is_long && threshold / at.machines() < FEW_PERMITS * cost as f64;
+        let cost = self.demand.last_cost;
+        let (by_demand, evenly, left) = match at.is_quota() {
+            true => {
+                let steady = 1.5 * at.terms.horizon_ms() as f64 / at.terms.period_ms as f64;
+                (steady.min(QUOTA_HELD_BY_DEMAND), QUOTA_HELD_EVENLY, self.room(at) / 2.0)
+            }
+            false => (HELD_BY_DEMAND, HELD_EVENLY, self.size.capacity as f64),
+        };
+        let is_small = at.is_quota() && threshold * evenly / at.machines() < cost as f64;
         if !self.demand.is_recent(at.now) || !self.demand.is_warm || is_small {
             return 0;
         }
         let ahead = if at.terms.strict { 0.5 } else { 1.5 };
         let wanted = self.demand.reported * ahead + SPARE_CALLS * cost as f64;
-        let allowed = threshold * (HELD_BY_DEMAND * share).max(HELD_EVENLY / at.machines());
-        let left = if is_long { self.room(at) / 2.0 } else { self.size.capacity as f64 };
+        let allowed = threshold * (by_demand * share).max(evenly / at.machines());
         let size = wanted.min(allowed).min(left * share.max(1.0 / at.machines())) as u64;
         if size < cost { 0 } else { size }
     }

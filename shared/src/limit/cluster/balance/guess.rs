@@ -1,0 +1,62 @@
+//! How a balance decides a call that the keeper cannot be asked about.
+
+use super::{Balance, OnShortage, Payment, PoolView};
+use crate::limit::Denied;
+use crate::protocol::cluster::RETRY_SOON_MS;
+use crate::tally::EPSILON;
+use crate::time::Nanos;
+
+impl Balance {
+    /// Every machine pays for all, so each gets its part of what is left. What is too little for
+    /// a call is saved for a later one. Each machine starts with other savings, and together they
+    /// round a budget neither up nor down. A key's calls may all come to one machine, though, so
+    /// its part of a key is at least one call.
+    pub(super) fn share(&mut self, cost: u64, at: &PoolView) -> Result<Payment, Denied> {
+        self.shared_among = at.position.machines.max(1);
+        let machines = u64::from(self.shared_among);
+        let head_start = (u64::from(at.position.rank) + at.key % machines) % machines;
+        let (room, scale) = (self.room(at), self.scale(at));
+        let is_first =
+            at.is_keyed && at.now >= self.shared_until && self.is_unspent(cost as f64, at);
+        let saved = self.saved.get_or_insert(head_start as f64);
+        let price = cost as f64 * at.machines() - *saved;
+        if price <= room + EPSILON || is_first {
+            return Ok(Payment::Loan(price.min(room)));
+        }
+        *saved += room;
+        self.guessed.spend(room, &scale);
+        Err(self.refusal(cost as f64, self.guessed.wait(price - room, &scale), at))
+    }
+
+    /// Lends the machine its part of what was left, by its part of the demand if that is known.
+    pub(super) fn loan(
+        &mut self,
+        cost: u64,
+        on_shortage: OnShortage,
+        at: &PoolView,
+    ) -> Result<Payment, Denied> {
+        let (cost, room) = (cost as f64, self.room(at));
+        let price = match on_shortage {
+            OnShortage::Monitors => cost,
+            _ if self.target > 0 => cost / self.demand.share(at),
+            _ => cost * at.machines(),
+        };
+        let is_first = self.owed.used(&self.debt_scale(at)) == 0.0;
+        if room + EPSILON >= if is_first { cost } else { price } {
+            return Ok(Payment::Loan(price.min(room)));
+        }
+        Err(self.refusal(cost, self.guessed.wait(cost, &self.scale(at)), at))
+    }
+
+    /// Whether the keeper's last word, and this machine's own debts, leave room for a call.
+    fn is_unspent(&mut self, cost: f64, at: &PoolView) -> bool {
+        let spent = self.told.used(&self.scale(at)) + self.owed.used(&self.debt_scale(at));
+        spent + cost <= self.size.capacity as f64 + EPSILON
+    }
+
+    /// What is only left to other machines can be had as soon as the keeper answers.
+    fn refusal(&mut self, cost: f64, wait_ms: u64, at: &PoolView) -> Denied {
+        let longest = if self.is_unspent(cost, at) { RETRY_SOON_MS } else { u64::MAX };
+        Denied::after(Nanos::millis(wait_ms.min(longest)))
+    }
+}

@@ -1,0 +1,259 @@
+//! A machine's side of one pool of budgets: a balance for each key, and a schedule of their asks.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::balance::{Balance, PoolView, URGENT};
+use super::membership::ExchangeResult;
+use super::{Member, Membership, PoolName};
+use crate::limit::table::{KeyHash, KeyedState};
+use crate::limit::{Host, Reader, Writer};
+use crate::protocol::cluster::{MAX_BATCH, PoolAlgorithm, PoolConfig, Reply, Request};
+use crate::rule::{Algorithm, Rate};
+use crate::tally::{Scale, Tally};
+use crate::time::Nanos;
+
+/// A balance is far larger than a local limit's count, and the keeper counts every key anyway.
+const MAX_BALANCES: u64 = 50_000;
+
+/// What outlives an edit.
+pub(super) struct Ledger {
+    pub membership: Membership,
+    pub balances: KeyedState<Box<Balance>>,
+    /// For a canary: the ledger of the stored limit, whose budgets it spends too.
+    pub stored: Option<Arc<Ledger>>,
+    is_keyed: bool,
+    /// How many keys the keeper is to track.
+    max_keys: AtomicU64,
+    /// Whether callers are told what is left.
+    is_quoted: AtomicBool,
+    /// When each balance next asks. It is locked after a balance, never before.
+    schedule: Mutex<BTreeSet<(Nanos, KeyHash)>>,
+    /// What this machine has spent since its last request, and in the period before that.
+    spent: (AtomicU64, Mutex<Tally>),
+}
+
+impl Ledger {
+    pub fn new(limit: &Rate, name: PoolName, stored: Option<Arc<Self>>, host: &Arc<Host>) -> Self {
+        // The rest are read as calls come, or are refused with scope cluster.
+        let Rate {
+            threshold: _,
+            period_ms,
+            algorithm,
+            burst: _,
+            max_wait_ms: _,
+            warmup_ms: _,
+            per: _,
+            cost: _,
+            count_statuses: _,
+            ban_ms: _,
+            watch: _,
+            scope: _,
+            strict,
+        } = *limit;
+        let meter = match algorithm {
+            Algorithm::FixedWindow => PoolAlgorithm::FixedWindow,
+            Algorithm::TokenBucket => PoolAlgorithm::TokenBucket,
+            Algorithm::SlidingWindow | Algorithm::Queue => PoolAlgorithm::SlidingWindow,
+        };
+        let terms = PoolConfig { meter, period_ms, strict, ..PoolConfig::default() };
+        let is_keyed = limit.per.is_some();
+        Self {
+            membership: Membership::new(name, terms, host),
+            balances: KeyedState::new(is_keyed || stored.is_some(), host, Mutex::default()),
+            stored,
+            is_keyed,
+            max_keys: 1.into(),
+            is_quoted: false.into(),
+            schedule: Mutex::default(),
+            spent: Default::default(),
+        }
+    }
+
+    pub fn set_max_keys(&self, max_keys: u64) {
+        if let Some(table) = self.balances.table() {
+            self.max_keys.store(max_keys, Relaxed);
+            table.set_max_keys(max_keys.min(MAX_BALANCES));
+        }
+    }
+
+    pub fn note_quoted(&self) {
+        if !self.is_quoted.load(Relaxed) {
+            self.is_quoted.store(true, Relaxed);
+        }
+    }
+
+    pub fn note_spent(&self, cost: u64) {
+        self.spent.0.fetch_add(cost, Relaxed);
+    }
+
+    pub fn view(&self, key: KeyHash, now: Nanos) -> PoolView {
+        let Self { membership, is_keyed, .. } = self;
+        PoolView {
+            now,
+            terms: membership.terms,
+            position: membership.position(),
+            contact: membership.contact(now),
+            key,
+            is_keyed: *is_keyed,
+            is_quoted: self.is_quoted.load(Relaxed),
+        }
+    }
+
+    /// Runs `work` on a key's balance, and says whether the key is tracked afterwards.
+    pub fn with<R>(
+        &self,
+        key: KeyHash,
+        now: Nanos,
+        work: impl FnOnce(&mut Balance, &PoolView) -> R,
+    ) -> (R, bool) {
+        let at = self.view(key, now);
+        let spent = |balance: &mut Box<Balance>| balance.spent(&at);
+        self.balances.with(key, now, Box::default, spent, |balance| work(balance, &at))
+    }
+
+    /// Frees some balances that have nothing to remember. A full table also frees idle ones, whose
+    /// counts the keeper has, so that busy keys have a place for their leases.
+    pub fn sweep(&self, now: Nanos) {
+        let at = self.view(0, now);
+        let is_crowded = self.balances.overflowed(now) && !self.membership.is_on_fallback();
+        self.balances.sweep(|balance| match is_crowded && balance.is_dispensable(&at) {
+            true => 0.0,
+            false => balance.spent(&at),
+        });
+    }
+
+    pub fn save(&self, out: &mut Writer) {
+        self.membership.save(out);
+        self.balances.save(out, |balance, out| balance.save(out));
+    }
+
+    pub fn restore(&self, from: &mut Reader) -> Option<()> {
+        self.membership.restore(from)?;
+        KeyedState::<Balance>::restore(from, |key, from| {
+            let saved = Balance::restore(from)?;
+            self.with(key, from.now(), |balance, _| {
+                // A limit without keys has its size already, and it may have been edited since.
+                let size = if self.is_keyed { saved.size } else { balance.size };
+                (*balance, balance.size) = (saved, size);
+            });
+            Some(())
+        })
+    }
+
+    /// Brings a balance's next ask forward. On the fallback there is nobody to ask, and every
+    /// balance is planned afresh when the keeper is back.
+    pub fn plan(&self, due: Option<Nanos>, balance: &mut Balance, key: KeyHash) {
+        if !self.membership.is_on_fallback() {
+            self.plan_even_on_fallback(due, balance, key);
+        }
+    }
+
+    fn plan_even_on_fallback(&self, due: Option<Nanos>, balance: &mut Balance, key: KeyHash) {
+        let Some(due) = due.filter(|due| balance.due.is_none_or(|planned| *due < planned)) else {
+            return;
+        };
+        let mut schedule = self.schedule.lock();
+        if let Some(planned) = balance.due.replace(due) {
+            schedule.remove(&(planned, key));
+        }
+        let is_first = schedule.first().is_none_or(|(first, _)| due < *first);
+        schedule.insert((due, key));
+        drop(schedule);
+        if is_first {
+            self.membership.wake();
+        }
+    }
+
+    pub fn own_spending(&self, now: Nanos) -> u64 {
+        let mut terms = PoolConfig { strict: false, ..self.membership.terms };
+        if terms.meter == PoolAlgorithm::TokenBucket || self.balances.table().is_some() {
+            terms.meter = PoolAlgorithm::SlidingWindow;
+        }
+        let window = |balance: &mut Box<Balance>| balance.counts_for(&self.view(0, now));
+        let is_fixed = terms.meter == PoolAlgorithm::FixedWindow;
+        let ms = is_fixed.then(|| self.balances.if_tracked(0, window)).flatten();
+        let scale = Scale { terms, refill: 0.0, capacity: 0.0, now: now.as_millis() };
+        let (fresh, mut tally) = (self.spent.0.swap(0, Relaxed), self.spent.1.lock());
+        tally.used(&scale);
+        tally.spend_for(fresh as f64, ms.unwrap_or(terms.period_ms), &scale);
+        tally.used(&scale) as u64
+    }
+}
+
+impl Member for Ledger {
+    fn membership(&self) -> &Membership {
+        &self.membership
+    }
+
+    fn due(&self) -> Nanos {
+        let first = self.schedule.lock().first().map(|(due, _)| *due);
+        self.membership.due(first)
+    }
+
+    fn request(&self, leaves: bool, now: Nanos) -> Request {
+        let mut request = self.membership.begin(leaves, self.max_keys.load(Relaxed), now);
+        self.own_spending(now);
+        if request.epoch == 0 {
+            return request;
+        }
+        let mut keys = Vec::new();
+        let mut schedule = self.schedule.lock();
+        while keys.len() < MAX_BATCH && schedule.first().is_some_and(|it| leaves || it.0 <= now) {
+            keys.extend(schedule.pop_first().map(|(_, key)| key));
+        }
+        // What it gives back may take several requests.
+        request.leaves &= schedule.is_empty();
+        drop(schedule);
+        if self.balances.table().is_none() {
+            // Even an idle machine should know what is left, in case it has to fall back.
+            keys = vec![0];
+        }
+        keys.sort_unstable();
+        keys.dedup();
+        for key in keys {
+            request.asks.extend(self.balances.if_tracked(key, |balance| {
+                // Until the reply, which plans the next ask, calls have no reason to.
+                if let Some(planned) = balance.due.replace(Nanos::ZERO) {
+                    self.schedule.lock().remove(&(planned, key));
+                }
+                balance.ask(leaves, &self.view(key, now))
+            }));
+        }
+        request
+    }
+
+    fn settle(&self, request: &Request, reply: Option<&Reply>, now: Nanos) {
+        self.membership.end(request, reply, now, |result| {
+            for (index, ask) in request.asks.iter().enumerate() {
+                let at = &self.view(ask.key.0, now);
+                self.balances.if_tracked(at.key, |balance| {
+                    let due = match result {
+                        ExchangeResult::Served { reply, sent_at } if index < reply.grants.len() => {
+                            balance.on_grant(ask, &reply.grants[index], sent_at, at)
+                        }
+                        _ => {
+                            balance.take_back(ask, at);
+                            Some(now)
+                        }
+                    };
+                    balance.due = None;
+                    self.plan_even_on_fallback(due, balance, at.key);
+                });
+            }
+            let is_new = matches!(result, ExchangeResult::NewEpoch);
+            if is_new || (request.epoch == 0 && reply.is_some()) {
+                self.balances.for_each(|key, balance| {
+                    if is_new {
+                        balance.on_new_keeper();
+                    }
+                    let due = if balance.awaited > 0 { URGENT } else { now };
+                    self.plan_even_on_fallback(balance.has_news().then_some(due), balance, key);
+                });
+            }
+        });
+    }
+}
