@@ -94,7 +94,8 @@ impl Builder {
         self
     }
 
-    /// Where to keep stored rules, so that a restart needs no console.
+    /// Where to keep stored rules and their counts, so that a restart needs no console and forgets
+    /// nothing.
     pub fn state_dir(self, dir: impl Into<PathBuf>) -> Self {
         Self { state_dir: Some(dir.into()), ..self }
     }

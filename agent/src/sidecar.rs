@@ -85,7 +85,7 @@ async fn run(options: Options) -> Result<(), String> {
     let needs_cache = options.state_dir.is_none() && options.rules_file().is_none();
     let sidecar = Sidecar::start(options).await.map_err(|error| format!("--{error}"))?;
     if needs_cache {
-        let risk = "a restart while the console is down starts without rules";
+        let risk = "a restart forgets counts and bans, and has no rules while the console is down";
         tracing::warn!("there is no --state-dir, so {risk}");
     }
     stop.await;

@@ -109,7 +109,7 @@ impl Limiter {
             Limit::Breaker(breaker) => {
                 Self::Breaker(BreakerLimiter::new(breaker, both!(Breaker), context))
             }
-            Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, inherit!(Hint), context)),
+            Limit::Hint(hint) => Self::Hint(HintLimiter::new(hint, pool, both!(Hint), context)),
             Limit::Dependencies(dependencies) => Self::Dependencies(dependencies.clone()),
         }
     }
@@ -236,8 +236,8 @@ impl Limiter {
     /// Whether it has counts that outlive the process.
     pub fn is_saved(&self) -> bool {
         match self {
-            Self::Rate(_) | Self::Cluster(_) | Self::Breaker(_) => true,
-            Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => false,
+            Self::Rate(_) | Self::Cluster(_) | Self::Breaker(_) | Self::Hint(_) => true,
+            Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => false,
         }
     }
 
@@ -246,7 +246,8 @@ impl Limiter {
             Self::Rate(limiter) => limiter.save(out),
             Self::Cluster(limiter) => limiter.save(out),
             Self::Breaker(limiter) => limiter.save(out),
-            Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => {}
+            Self::Hint(limiter) => limiter.save(out),
+            Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {}
         }
     }
 
@@ -255,9 +256,8 @@ impl Limiter {
             Self::Rate(limiter) => limiter.restore(from),
             Self::Cluster(limiter) => limiter.restore(from),
             Self::Breaker(limiter) => limiter.restore(from),
-            Self::Concurrency(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => {
-                Some(())
-            }
+            Self::Hint(limiter) => limiter.restore(from),
+            Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => Some(()),
         }
     }
 

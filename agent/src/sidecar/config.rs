@@ -76,7 +76,7 @@ pub struct Options {
     /// Describes this machine. Repeatable
     #[arg(long, env = "TIDEGATE_LABEL", value_name = "KEY=VALUE", value_parser = pair, value_delimiter = ',')]
     pub(super) label: Vec<(String, String)>,
-    /// Where to keep stored rules, so that a restart needs no console
+    /// Where to keep stored rules and their counts, so that a restart needs no console and forgets nothing
     #[arg(long, env = "TIDEGATE_STATE_DIR", value_name = "DIR")]
     pub(super) state_dir: Option<PathBuf>,
     /// Threads that serve traffic [default: the CPUs that the agent may use]

@@ -85,6 +85,15 @@ fn a_breaker_keeps_its_errors_and_stays_open() {
 }
 
 #[test]
+fn a_pause_goes_on() {
+    let (limit, call) = (json!({"kind": "hint", "per": {"key": "query.user"}}), get(&user("a")));
+    let bench = Bench::running(&limit);
+    bench.enter(&call).unwrap().pause(Nanos::seconds(30), Some(503), bench.now);
+    let bench = restart(&bench, &limit, 10_000);
+    assert_eq!((bench.refusal(&call).1, bench.admits(&user("b"), 1)), (ms(20_000), 1));
+}
+
+#[test]
 fn a_clock_that_moved_never_lengthens_a_ban() {
     let limit = rate(1, json!({"ban_ms": HOUR}));
     let mut bench = Bench::running(&limit);

@@ -121,6 +121,28 @@ fn a_canary_s_breaker_is_a_copy() {
 }
 
 #[test]
+fn a_canary_obeys_the_stored_rule_s_pauses_and_its_own_end_with_it() {
+    let limit = json!({"kind": "hint", "per": {"key": "query.user"}});
+    let keen = with(limit.clone(), json!({"on_429": true, "max_ms": 20_000}));
+    for (last, left) in [(&limit, [0, 1]), (&keen, [0, 0])] {
+        let mut bench = Bench::running(&limit);
+        let pause = |bench: &Bench, name, status| {
+            bench.enter(&get(&user(name))).unwrap().pause(
+                Nanos::seconds(30),
+                Some(status),
+                bench.now,
+            );
+        };
+        pause(&bench, "a", 503);
+        bench.run([stored(&limit), canary(&keen)]);
+        pause(&bench, "b", 429);
+        assert_eq!(["a", "b"].map(|name| bench.refusal(&get(&user(name))).1), [ms(20_000); 2]);
+        bench.run([stored(last)]);
+        assert_eq!(["a", "b"].map(|name| bench.admits(&user(name), 1)), left);
+    }
+}
+
+#[test]
 fn a_generous_canary_leaves_no_backlog_in_the_stored_queue() {
     let queue = |threshold| rate(threshold, json!({"algorithm": "queue"}));
     let mut bench = Bench::running(&queue(10));

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::limit::table::{KeyHash, KeyedState, Spent};
+use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
 pub(super) struct Pauses {
@@ -19,7 +20,14 @@ pub(super) struct ActivePause {
 
 impl Pauses {
     pub fn left(&self, key: KeyHash, now: Nanos) -> Nanos {
-        self.states.if_tracked(key, |pause| self.left_of(*pause, now)).unwrap_or_default()
+        self.left_in(self, key, now)
+    }
+
+    /// What is left of one of `other`'s pauses, if this limit's `max_ms` cuts it short too.
+    pub fn left_in(&self, other: &Self, key: KeyHash, now: Nanos) -> Nanos {
+        let left =
+            |pause: &mut ActivePause| self.left_of(*pause, now).min(other.left_of(*pause, now));
+        other.states.if_tracked(key, left).unwrap_or_default()
     }
 
     /// A later hint can lengthen a pause, but never shortens it. Returns the length as it counts.
@@ -37,6 +45,18 @@ impl Pauses {
     /// Each key, and what is left of its pause.
     pub fn for_each(&self, now: Nanos, each: impl Fn(KeyHash, Nanos)) {
         self.states.for_each(|key, pause| each(key, self.left_of(*pause, now)));
+    }
+
+    pub fn save(&self, out: &mut Writer) {
+        self.states
+            .save(out, |pause, out| out.time(pause.since + pause.length.min(self.longest())));
+    }
+
+    pub fn restore(&self, from: &mut Reader) -> Option<()> {
+        KeyedState::<ActivePause>::restore(from, |key, from| {
+            self.extend(key, from.time()? - from.now(), from.now());
+            Some(())
+        })
     }
 
     fn longest(&self) -> Nanos {
