@@ -103,7 +103,7 @@ impl Rule {
         let rule = read::document(json, "rule", |node| node.object(Definition::read))?;
         let rule = Self(Arc::new(rule));
         rule.accepts(&rule.action)?;
-        check_text("rule", &rule)?;
+        check_text("rule", &rule.to_json())?;
         Ok(rule)
     }
 

@@ -12,6 +12,7 @@ mod explain;
 mod history;
 mod labels;
 mod lists;
+mod overrides;
 mod secrets;
 pub mod traffic;
 mod undo;

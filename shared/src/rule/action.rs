@@ -159,7 +159,7 @@ impl Action {
             Self::Behavior { .. } => {
                 Err(Problems::one("action.kind", "cannot be another behaviour"))
             }
-            action => check_text("action", &action).map(|()| action),
+            action => check_text("action", &serde_json::json!(action)).map(|()| action),
         }
     }
 

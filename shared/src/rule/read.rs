@@ -7,13 +7,14 @@ use std::cell::{Cell, RefCell};
 use std::ops::RangeInclusive;
 
 use indexmap::IndexSet;
-use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::problem::{Problem, Problems};
 use super::wording::with_commas;
 
 pub const MAX_RULE_BYTES: usize = 64 * 1024;
+/// Of all of a rule's overrides, which `MAX_RULE_BYTES` leaves out. 1,000 hashed ones take 90 KiB.
+const MAX_OVERRIDES_BYTES: usize = 512 * 1024;
 /// The largest whole number that every JSON reader keeps exactly.
 pub const MAX_WHOLE: u64 = (1 << 53) - 1;
 /// The most items in a list of values, or overrides in a limit.
@@ -270,12 +271,18 @@ impl Object<'_> {
 
 /// Checks a rule or action as text: before it is read, and again as it will be stored, which can
 /// be longer.
-pub(super) fn check_text(root: &str, json: &impl Serialize) -> Result<(), Problems> {
+pub(super) fn check_text(root: &str, json: &Value) -> Result<(), Problems> {
     /// serde_json takes an object that starts with this field for a marker of its own.
     const RESERVED: &str = "\"$serde_json::private::RawValue\"";
-    let text = serde_json::to_string(json).unwrap_or_default();
-    let why = if text.len() > MAX_RULE_BYTES {
-        format!("takes {} KiB, and the most is 64; split or shorten it", text.len().div_ceil(1024))
+    let (text, limits) = (json.to_string(), json["limits"].as_array().into_iter().flatten());
+    let overrides = limits.map(|limit| &limit["per"]["overrides"]).filter(|it| it.is_object());
+    let overrides: usize = overrides.map(|it| it.to_string().len()).sum();
+    let rest = text.len() - overrides;
+    let why = if rest > MAX_RULE_BYTES {
+        format!("takes {} KiB, and the most is 64; split or shorten it", rest.div_ceil(1024))
+    } else if overrides > MAX_OVERRIDES_BYTES {
+        let size = overrides.div_ceil(1024);
+        format!("has {size} KiB of overrides, and the most is 512; split it, or hash long values")
     } else if text.split(RESERVED).skip(1).any(|rest| rest.starts_with(':')) {
         format!("has a field called {RESERVED}, which is reserved; rename it")
     } else {
