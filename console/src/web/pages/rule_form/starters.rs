@@ -18,11 +18,11 @@ pub const STARTERS: &[Starter] = &[
         title: "Protect a login",
         summary: "Ban an address that keeps failing",
         target: || json!({"path": "/login", "methods": ["POST"]}),
-        // A failure counts only once it is answered, so guesses sent at once need their own limit.
+        // Case is ignored for whoever changes the key to an account's name.
         limits: || {
-            json!([{"kind": "rate", "threshold": 5, "period_ms": 60_000, "per": {"key": "ip"},
-                    "count_statuses": [401, 403], "ban_ms": 600_000},
-                   {"kind": "concurrency", "threshold": 2, "per": {"key": "ip"}}])
+            json!([{"kind": "rate", "threshold": 5, "period_ms": 60_000,
+                    "per": {"key": "ip", "ignore_case": true},
+                    "count_statuses": [401, 403], "ban_ms": 600_000}])
         },
     },
     Starter {

@@ -189,6 +189,7 @@ fn rows_and_fields_are_bounded() {
 fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
     let login = STARTERS.iter().find(|starter| starter.slug == "protect-login").unwrap();
     let (rule, now) = (Rule::from_json(&login.rule()).unwrap(), Nanos::seconds(1));
+    assert!(rule.limits[0].per().unwrap().ignore_case);
     let active = Active::new("id", rule);
     let engine = Engine::default().with_rules([active], now);
     let guess = |ip: &str| {
@@ -199,6 +200,6 @@ fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
         }
     };
     let unanswered: Vec<_> = (0..100).filter_map(|_| guess("10.0.0.1")).collect();
-    assert_eq!(unanswered.len(), 2);
+    assert_eq!(unanswered.len(), 5);
     assert!(guess("10.0.0.2").is_some());
 }
