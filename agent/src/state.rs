@@ -4,6 +4,7 @@ pub(crate) mod canary;
 pub(crate) mod core;
 pub(crate) mod counts;
 pub(crate) mod first_rules;
+mod forwarders;
 pub(crate) mod notices;
 pub(crate) mod rule_set;
 mod sampling;

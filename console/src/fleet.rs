@@ -9,6 +9,7 @@ mod keeper;
 mod live;
 mod liveness;
 mod machine;
+mod proxies;
 mod replies;
 mod report;
 mod snapshot;

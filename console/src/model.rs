@@ -3,6 +3,7 @@
 mod account;
 mod app;
 mod canary;
+mod canary_budget;
 mod canary_limits;
 mod change;
 mod disables;
@@ -17,6 +18,7 @@ mod settings;
 pub(crate) use self::account::{Access, Account, AppScope, Kind, Role, Topic, Webhook};
 pub(crate) use self::app::{AgentToken, App, Marks, SavedBudget};
 pub(crate) use self::canary::{CanaryKey, CanaryRecord, Ending, Judged, Weight};
+pub(crate) use self::canary_budget::canary_budget_in_words;
 pub(crate) use self::canary_limits::{CanaryLimits, GuardSettings};
 pub(crate) use self::change::{Change, differences};
 pub(crate) use self::disables::Disables;

@@ -40,6 +40,17 @@ impl TrustedProxies {
     }
 }
 
+/// Whether a request says that it is on behalf of someone other than `client`, who is then a proxy
+/// that is not trusted, or lies.
+pub fn names_another_client(client: IpAddr, headers: &HeaderMap) -> bool {
+    let Some(line) = headers.get(X_FORWARDED_FOR).or_else(|| headers.get("x-real-ip")) else {
+        return headers.contains_key(http::header::FORWARDED);
+    };
+    let first =
+        line.as_bytes().split(|byte| *byte == b',').find_map(|hop| address(hop.trim_ascii()));
+    first.is_some_and(|first| first.to_canonical() != client.to_canonical())
+}
+
 /// A network or one address. IPv4 that is mapped into IPv6 becomes IPv4, as a peer's address does.
 pub fn parse_network(text: &str) -> Option<IpNet> {
     let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?;

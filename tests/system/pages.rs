@@ -5,4 +5,5 @@ mod choosing;
 mod first_visit;
 pub mod import;
 mod labels;
+mod proxies;
 mod traffic;

@@ -13,6 +13,8 @@ use tidegate_shared::protocol::Stats;
 use tidegate_shared::time::Nanos;
 use tidegate_shared::traffic::CallRankings;
 
+use super::forwarders::Forwarders;
+
 const SHARDS: usize = 16;
 /// The calls that are sampled in one tick, which is a quarter of a second.
 const SAMPLED_IN_A_TICK: u64 = 1_000;
@@ -30,6 +32,7 @@ pub(crate) struct Sampler {
 #[derive(Default)]
 struct Shard {
     rankings: CallRankings,
+    forwarders: Forwarders,
     answers: Arc<Counters>,
     calls_in_tick: u64,
     sampled_in_tick: u64,
@@ -71,6 +74,7 @@ impl Sampler {
             self.cutoff.fetch_min(cutoff_for(u64::from(call.weight) * 2), Relaxed);
         }
         shard.rankings.count(call, permit.is_none());
+        shard.forwarders.count(call);
         if let Some(permit) = permit {
             permit.report_to(&shard.answers);
         }
@@ -91,6 +95,7 @@ impl Sampler {
         let mut all_rankings = self.shards.each_ref().map(|shard| {
             let mut shard = shard.lock();
             stats.answers += shard.answers.take_answers();
+            std::mem::take(&mut shard.forwarders).report(stats);
             std::mem::take(&mut shard.rankings)
         });
         CallRankings::report(&mut all_rankings, stats);

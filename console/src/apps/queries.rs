@@ -9,6 +9,7 @@ mod estimate;
 mod explain;
 mod figures;
 mod machines;
+mod proxies;
 mod range;
 mod rule_status;
 mod rules;
@@ -25,6 +26,7 @@ pub(crate) use self::estimate::{Bias, Estimate, estimate};
 pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs, machines, machines_with_rules};
+pub(crate) use self::proxies::{ProxyAdvice, proxy_advice, reads_ip};
 pub(crate) use self::range::{TimeRange, timestamp};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::iter::repeat;
 use std::sync::Arc;
+use std::time::Instant;
 
 use jiff::Timestamp;
 use tidegate_shared::protocol::cluster::Census;
@@ -226,11 +227,12 @@ impl Live {
     }
 
     pub(super) fn on_stats(&mut self, connection: &Arc<Connection>, stats: Stats, second: i64) {
-        self.counts.add(&connection.machine, stats.rules, second);
         let machine = self.machines.get_mut(&connection.machine);
         if let Some(process) = machine.and_then(|machine| machine.process(connection)) {
+            process.forwarding.add(&stats, Instant::now());
             process.on_usage(stats.rule_usage, &self.app);
         }
+        self.counts.add(&connection.machine, stats.rules, second);
     }
 
     pub(super) fn mark_seen(&mut self, connection: &Connection) {

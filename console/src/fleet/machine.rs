@@ -1,6 +1,7 @@
 //! A machine, and the agent processes that are connected under its name.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -9,6 +10,7 @@ use tidegate_shared::protocol::{Canary, Rejection, Switch};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::proxies::Forwarding;
 use super::report::{HeldCanary, MAX_FOR_ONE_RULE, Report};
 use super::snapshot::Snapshot;
 use crate::model::{App, MachineRecord, StoredRule};
@@ -45,6 +47,7 @@ pub(crate) struct Process {
     pub applied: Option<Arc<Snapshot>>,
     /// By rule id: the latest canary pushed to it, until it answers.
     pub awaited: BTreeMap<String, HeldCanary>,
+    pub(super) forwarding: Forwarding,
     pub(super) connection: Arc<Connection>,
     /// By rule id, so that a newer canary replaces one that is still unsent.
     pub(super) unsent: BTreeMap<String, Canary>,
@@ -86,6 +89,12 @@ impl Machine {
     /// The canaries of one rule that its processes report.
     pub fn canaries(&self, id: &str) -> impl Iterator<Item = &HeldCanary> {
         self.processes.iter().filter_map(move |process| process.canary(id))
+    }
+
+    /// The peers that forward most of its calls, and whose word on the client it does not take.
+    pub fn untrusted_proxies(&self) -> BTreeSet<IpAddr> {
+        let now = Instant::now();
+        self.processes.iter().flat_map(|it| it.forwarding.untrusted_proxies(now)).collect()
     }
 
     /// For how long this console has seen it offline. Its own downtime says nothing of a machine.

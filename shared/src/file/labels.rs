@@ -93,7 +93,7 @@ impl LabelSetting {
         node.object(|object| {
             let labels = object.required("labels", |node| {
                 let pairs = node.map(|key, value| match value.value.as_str() {
-                    Some(text) => Some((key.to_owned(), text.to_owned())),
+                    Some(text) => Some((key.to_owned(), text.trim().to_owned())),
                     None => value.fail(format!("needs the value of {key:?} as text, in quotes")),
                 });
                 let labels = Labels::from_iter(pairs?);

@@ -46,6 +46,15 @@ pub struct Stats {
     /// The busiest clients: an IPv4 address, or an IPv6 network such as `2001:db8::/64`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clients: Vec<Busy>,
+    /// The calls whose client has an address.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub addressed: u64,
+    /// Of those, the ones whose forwarding headers name another client, and were not believed.
+    #[serde(skip_serializing_if = "super::is_zero")]
+    pub forwarded: u64,
+    /// Some of the addresses that sent them, each with how many.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub forwarders: BTreeMap<String, u64>,
     /// The service's memory, if it is measured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub heap_mb: Option<f64>,

@@ -5,6 +5,7 @@ use tidegate_shared::protocol::{Hello, ToAgent, ToConsole};
 
 use crate::support::scripted::{Scripted, hello};
 use crate::support::shop::{Shop, blocking, in_zone, named, path, zone_setting};
+use crate::support::sidecar::{self, Sidecar};
 
 /// Starts an agent and stops it. Returns whether it was to run the rule, and its `disabled_at`.
 async fn visit(shop: &Shop, machine: &str, zone: &str) -> (bool, u64) {
@@ -107,4 +108,31 @@ async fn it_outlasts_deleting_and_restoring_the_rule() {
     shop.post(&path(&stored, "/rollback"), json!({"to": stored["revision"]})).await.ok();
     shop.post(&path(&stored, "/enable"), json!({})).await.ok();
     assert_ne!(visit(&shop, "web", "a").await.1, 0);
+}
+
+#[tokio::test]
+async fn a_disable_by_label_lifts_the_bans_of_a_stopped_agent_with_that_label_only() {
+    let shop = Shop::start().await;
+    let limit = json!({"kind": "rate", "threshold": 1, "period_ms": 86_400_000,
+                       "per": {"key": "ip"}, "ban_ms": 3_600_000});
+    let rule =
+        json!({"name": "once", "type": "web", "targets": [{"path": "/**"}], "limits": [limit]});
+    let stored = shop.add(rule).await;
+    let start = async |zone: &str| {
+        let mut command = sidecar::of_shop(&shop.url, &shop.agent_token, shop.dir(), zone).await;
+        command.args(["--label", &format!("zone={zone}")]);
+        let sidecar = Sidecar::start(&mut command, &shop.dir().join(format!("{zone}.log"))).await;
+        shop.in_sync(zone).await;
+        sidecar
+    };
+    for zone in ["a", "b"] {
+        let mut sidecar = start(zone).await;
+        assert_eq!([sidecar.status("/").await, sidecar.status("/").await], [200, 429]);
+        sidecar.terminate().await;
+        shop.offline(zone).await;
+    }
+    shop.post(&path(&stored, "/disable"), in_zone("b")).await.ok();
+    shop.post(&path(&stored, "/clear"), in_zone("b")).await.ok();
+    assert_eq!(start("a").await.status("/").await, 429);
+    assert_eq!(start("b").await.status("/").await, 200);
 }

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::{Ran, command, fleet, refusing, run};
 use crate::support::shop::{Shop, blocking, named, path};
+use crate::support::visitor::Visitor;
 use crate::support::{text, wait_for};
 
 #[tokio::test]
@@ -98,4 +99,26 @@ async fn a_guard_from_the_environment_ends_a_canary_that_refuses_too_much() {
     let pushed = Ran::of(&mut canary).await.json();
     wait_for("the guard", async || (!refusing(&agents, "place")[0]).then_some(())).await;
     assert_eq!(shop.ending(&pushed, "web-1").await, "guard");
+}
+
+#[tokio::test]
+async fn the_command_and_the_form_say_what_a_canary_does_to_a_cluster_budget() {
+    let shop = Shop::start().await;
+    let (_agents, visitor) = (fleet(&shop).await, Visitor::log_in(&shop).await);
+    let mut rule = blocking("place");
+    rule["limits"] = json!([{"kind": "rate", "threshold": 10, "scope": "cluster"}]);
+    let edit = path(&shop.add(rule.clone()).await, "/edit");
+    let fields = visitor.get(&edit).await.fields().with("limits[0].threshold", "20");
+    for (period_ms, typed, words) in [
+        (1_000, "1 s", "A higher one adds at most the difference."),
+        (60_000, "1 min", "the stored limit goes on holding"),
+    ] {
+        rule["limits"][0]["period_ms"] = period_ms.into();
+        std::fs::write(shop.dir().join("rule.json"), rule.to_string()).unwrap();
+        let line = "rules canary --file rule.json --threshold 20 --machine web-1";
+        let said = run(&shop, line).await.ok();
+        assert!(said.contains(words), "{said}");
+        let typed = fields.clone().with("limits[0].period_ms", typed);
+        visitor.press(&edit, &typed, "refresh").await.assert_says(words);
+    }
 }

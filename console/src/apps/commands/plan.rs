@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
-use tidegate_shared::file::{FileRule, LabelSettings, RulesFile};
+use tidegate_shared::file::{
+    FileRule, LabelSetting, LabelSettings, Labels, RulesFile, has_labels, spell_labels,
+};
 use tidegate_shared::rule::{Action, Problem, Problems, Rule};
 
 use super::settings::canaries_switched_off;
@@ -49,6 +51,8 @@ pub(crate) struct PlanItem<T> {
     pub ends_canaries: bool,
     /// Those of `canaries` where it ends, if that is only because of a label setting.
     pub ends_canaries_on: Vec<String>,
+    /// Of the label settings that the step writes: the labels that no known machine has.
+    pub unmatched_labels: Vec<String>,
     /// Label settings that the file does not speak of. They stay for as long as the rule does.
     pub label_settings: LabelSettings,
     /// Machines' own settings, which stay for as long as the rule does.
@@ -75,7 +79,8 @@ impl Verb {
 impl Plan {
     pub(super) fn new(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Result<Self> {
         let canaries = hub.read(Live::canary_contents);
-        let rules = rule_steps(app, hub, file, prune);
+        let mut rules = rule_steps(app, hub, file, prune);
+        note_unmatched_labels(&mut rules, hub);
         // The rules and canaries that there will be, all of which need their behaviours.
         let ended: BTreeSet<_> =
             rules.iter().filter(|step| step.ends_canaries).map(|step| &step.name).collect();
@@ -133,7 +138,7 @@ impl<T: PartialEq + Serialize> PlanItem<T> {
         let by_hand =
             verb.changes() && before.as_ref().map(fingerprint).as_ref() != marks.get(name);
         let (canaries, ends_canaries, ends_canaries_on) = Default::default();
-        let (label_settings, machines) = Default::default();
+        let (unmatched_labels, label_settings, machines) = Default::default();
         let name = name.to_owned();
         Self {
             name,
@@ -144,6 +149,7 @@ impl<T: PartialEq + Serialize> PlanItem<T> {
             canaries,
             ends_canaries,
             ends_canaries_on,
+            unmatched_labels,
             label_settings,
             machines,
         }
@@ -213,6 +219,22 @@ fn plan_label_settings(
         let off = hub.read(|live| canaries_switched_off(live, stored, [&stored.settings, &new]));
         let ended = step.canaries.iter().filter(|name| !step.ends_canaries && off.contains(*name));
         step.ends_canaries_on = ended.cloned().collect();
+    }
+}
+
+/// They may be for machines to come, or a slip such as `zone: B`.
+fn note_unmatched_labels(steps: &mut [PlanItem<FileRule>], hub: &Hub) {
+    let mut known = BTreeMap::<Labels, bool>::new();
+    for step in steps.iter_mut().filter(|step| step.verb.changes()) {
+        let settings = step.after.as_ref().and_then(|entry| entry.label_settings.as_deref());
+        for LabelSetting { labels, .. } in settings.unwrap_or_default() {
+            let is_matched = known.entry(labels.clone()).or_insert_with(|| {
+                hub.read(|live| {
+                    live.machines.values().any(|it| has_labels(&it.record.labels, labels))
+                })
+            });
+            step.unmatched_labels.extend((!*is_matched).then(|| spell_labels(labels)));
+        }
     }
 }
 

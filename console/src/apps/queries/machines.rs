@@ -1,12 +1,14 @@
 //! Machines, and what each one runs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use jiff::Timestamp;
 use tidegate_shared::file::LabelSetting;
 use tidegate_shared::protocol::cluster::Usage;
 use tidegate_shared::protocol::{BreakerReport, Switch};
 
+use super::proxies::{proxy_advice, reads_ip};
 use crate::fleet::{Activity, Hub, Live, Machine, Process};
 use crate::model::StoredRule;
 
@@ -25,6 +27,10 @@ pub(crate) struct MachineView {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     #[schema(required = false)]
     pub cluster_store: bool,
+    /// Peers that forward most of its calls for other clients, and that it does not trust.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    #[schema(value_type = Vec<String>, required = false)]
+    pub untrusted_proxies: BTreeSet<IpAddr>,
     pub labels: BTreeMap<String, String>,
     /// The agent's release.
     pub version: String,
@@ -124,6 +130,7 @@ impl MachineView {
             name_clash: machine.processes.len() > 1,
             switch: machine.switch(),
             cluster_store: machine.reports().any(|report| report.has_cluster_store),
+            untrusted_proxies: machine.untrusted_proxies(),
             labels: machine.record.labels.clone(),
             version: machine.record.version.clone(),
             last_seen: machine.record.last_seen,
@@ -142,6 +149,9 @@ impl RuleOnMachine {
         let expired = process.is_some_and(|process| process.has_expired(id));
         let report = process.and_then(|process| process.report.as_ref());
         let rejection = machine.processes.iter().find_map(|process| process.rejection(id));
+        let mut notices = report.and_then(|it| it.notices.get(id)).cloned().unwrap_or_default();
+        notices
+            .extend(proxy_advice(proxies_that_mislead(machine, stored)).map(|it| it.to_string()));
         Self {
             id: id.clone(),
             name: stored.name.clone(),
@@ -155,7 +165,7 @@ impl RuleOnMachine {
             label_setting: stored.settings.by_label.for_machine(&record.labels).cloned(),
             in_sync: machine.holds(stored),
             error: rejection.map(|rejection| rejection.error.clone()),
-            notices: report.and_then(|it| it.notices.get(id)).cloned().unwrap_or_default(),
+            notices,
             breakers: report.and_then(|it| it.breakers.get(id)).cloned().unwrap_or_default(),
             is_on_fallback: report.is_some_and(|it| it.fallbacks.contains(id)),
             usage: process.map_or(Vec::new(), |process| process.usage(id).to_vec()),
@@ -167,6 +177,19 @@ impl RuleOnMachine {
     pub fn is_enforced(&self) -> bool {
         self.active && self.switch != Switch::Off
     }
+}
+
+/// A machine's untrusted proxies, if it runs a version of the rule that reads `ip`.
+pub(super) fn proxies_that_mislead(machine: &Machine, stored: &StoredRule) -> BTreeSet<IpAddr> {
+    let mut peers = machine.untrusted_proxies();
+    let running = || match machine.canaries(&stored.id).next() {
+        Some(canary) => canary.rule.as_ref(),
+        None => stored.rule.as_ref().filter(|_| stored.enabled_on(&machine.record)),
+    };
+    if !peers.is_empty() && !running().is_some_and(reads_ip) {
+        peers.clear();
+    }
+    peers
 }
 
 /// The version that a process holds, and whether it enforces it.

@@ -2,6 +2,7 @@
 
 use tidegate_shared::protocol::BreakerState;
 
+use super::machines::proxies_that_mislead;
 use crate::fleet::Live;
 use crate::model::StoredRule;
 
@@ -39,7 +40,9 @@ impl RuleStatus {
             }
             if machine.reports().any(|report| report.fallbacks.contains(id)) {
                 status.on_fallback += 1;
-            } else if machine.reports().any(|report| report.notices.contains_key(id)) {
+            } else if machine.reports().any(|report| report.notices.contains_key(id))
+                || !proxies_that_mislead(machine, stored).is_empty()
+            {
                 status.hampered += 1;
             }
             let breakers =

@@ -7,7 +7,7 @@ use clap::{ArgGroup, Args};
 use jiff::{Span, SpanRelativeTo};
 use serde_json::{Number, Value, json};
 use tidegate_shared::file::{self, RulesFile};
-use tidegate_shared::rule::{Limit, Rule, duration_in_words};
+use tidegate_shared::rule::{Rule, duration_in_words};
 
 use super::answers;
 use super::app::{App, Stored, nearest, sentence};
@@ -15,8 +15,8 @@ use super::choice::{Choice, percent};
 use super::http::{Client, Remote};
 use super::threshold;
 use crate::cli::input::load_file;
-use crate::cli::output::{Exit, Output, Result, plain, read, warn};
-use crate::model::GuardSettings;
+use crate::cli::output::{Exit, Output, Result, plain, read};
+use crate::model::{GuardSettings, canary_budget_in_words};
 
 #[derive(Args)]
 #[command(
@@ -76,11 +76,6 @@ impl Canary {
             None => client.send(Method::POST, &self.app.path(&["rules"]), &body).await?,
         };
         let exit = answers::show(&self.output, &self.in_words(&rule, &answer)?, &answer)?;
-        if Rule::from_json(&rule).is_ok_and(|rule| rule.limits.iter().any(Limit::is_shared)) {
-            warn(
-                "warning: the canary's machines share a cluster limit of their own, beside the others'",
-            );
-        }
         self.app.mention_switch(&client).await;
         Ok(exit)
     }
@@ -127,6 +122,9 @@ impl Canary {
             format!("Stored: {}", stored.rule.as_ref().map_or("Only its name.".into(), sentence)),
             format!("Canary: {}", sentence(rule)),
         ];
+        let tried = Rule::from_json(rule).ok();
+        let budget = tried.and_then(|it| canary_budget_in_words(stored.parsed().as_ref(), &it));
+        lines.extend(budget.map(str::to_owned));
         lines.extend(self.ttl.map(|ms| format!("It ends after {}.", duration_in_words(ms))));
         lines.extend(self.guard().map(
             |GuardSettings { max_refused_percent: share, min_calls }| {

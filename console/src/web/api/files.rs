@@ -174,6 +174,8 @@ struct FileStep {
     ends_canaries: bool,
     /// Those of `canaries` where it ends, if that is only because of a label setting.
     ends_canaries_on: Vec<String>,
+    /// Of the label settings that the step writes: the labels that no known machine has.
+    unmatched_labels: Vec<String>,
     /// Label settings that the file does not speak of. They stay for as long as the rule does.
     #[schema(value_type = Vec<crate::schema::LabelSetting>)]
     label_settings: LabelSettings,
@@ -210,6 +212,7 @@ fn steps<T: Serialize>(all: Vec<PlanItem<T>>, in_words: fn(&T) -> String) -> Vec
         canaries: step.canaries,
         ends_canaries: step.ends_canaries,
         ends_canaries_on: step.ends_canaries_on,
+        unmatched_labels: step.unmatched_labels,
         label_settings: step.label_settings,
         machines: step.machines,
     });

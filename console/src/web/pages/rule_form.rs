@@ -102,6 +102,13 @@ impl Form {
         limits.iter().any(|row| is(row, "kind", kind) && is(row, "scope", "cluster"))
     }
 
+    /// Whether a limit or a condition goes by `ip`, even while the rule is incomplete.
+    pub fn reads_ip(&self) -> bool {
+        let keys = self.offer.fields.iter().filter(|field| field.path.ends_with(".key"));
+        let mut keys = keys.flat_map(|field| self.input.get(&field.path).split([',', ' ']));
+        keys.any(|key| key.eq_ignore_ascii_case("ip"))
+    }
+
     /// The sentence so far. It needs no name, since it does not mention one.
     pub fn sentence(&self) -> Option<String> {
         self.nameless_rule().ok().map(|rule| rule.sentence())

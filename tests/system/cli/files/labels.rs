@@ -44,7 +44,9 @@ async fn a_label_outlives_its_pods_and_is_shown_and_cleared() {
 async fn a_file_carries_label_settings_and_one_that_omits_them_leaves_them_alone() {
     let mut shop = Shop::start().await;
     let settings = json!([zone_setting("b", false), zone_setting("a", true)]);
-    rules(&shop, "apply -", labelled(settings.clone())).await.exits(0);
+    let _pod = Agent::join_in(&shop, "first", "a").await;
+    let said = rules(&shop, "apply -", labelled(settings.clone())).await.exits(0);
+    assert!(said.contains("no machine has zone=b yet") && !said.contains("has zone=a"), "{said}");
     shop.restart().await;
     assert!(!Agent::join_in(&shop, "pod", "b").await.refuses("place"));
     let exported = rules(&shop, "export", "").await.exits(0);

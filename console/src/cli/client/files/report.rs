@@ -32,6 +32,8 @@ struct ReportedStep {
     #[serde(default)]
     ends_canaries_on: Vec<String>,
     #[serde(default)]
+    unmatched_labels: Vec<String>,
+    #[serde(default)]
     label_settings: LabelSettings,
     machines: BTreeMap<String, bool>,
 }
@@ -97,6 +99,7 @@ impl ReportedStep {
         if old != new {
             notes.push(format!("label settings: {} -> {}", in_words(&old), in_words(&new)));
         }
+        notes.extend(self.unmatched_labels.iter().map(|it| format!("no machine has {it} yet")));
         if !self.ends_canaries_on.is_empty() {
             let machines = listed(self.ends_canaries_on.iter().cloned());
             notes.push(format!("its canary ends on {machines}, and goes on anywhere else"));

@@ -10,8 +10,8 @@ use tidegate_shared::rule::Rule;
 use super::canary_form::CanaryForm;
 use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, MachineView, RuleView};
-use crate::model::CanaryLimits;
 use crate::model::error::{Error, Result};
+use crate::model::{CanaryLimits, canary_budget_in_words};
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Tab, count, is_past, machine_names, names, render, render_as,
     rule_url,
@@ -207,6 +207,17 @@ impl EditorPage {
 
     fn flaw_in(&self, field: &str) -> Option<&str> {
         self.canary_form.flaw_in(field).or_else(|| Some(&self.form.fault_in(field)?.message))
+    }
+
+    fn canary_budget(&self) -> Option<&'static str> {
+        let canary = self.form.shares("rate").then(|| self.form.nameless_rule().ok())??;
+        let stored = self.existing.as_ref().and_then(|view| view.stored.rule.as_ref());
+        canary_budget_in_words(stored, &canary)
+    }
+
+    fn proxy_advice(&self) -> Option<queries::ProxyAdvice> {
+        let peers = self.machines.iter().flat_map(|machine| &machine.untrusted_proxies);
+        queries::proxy_advice(peers.copied()).filter(|_| self.form.reads_ip())
     }
 
     /// The machines where a plain submit leaves the rule disabled.

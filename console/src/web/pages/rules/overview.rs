@@ -95,6 +95,14 @@ impl RulePage<'_> {
         Some(Difference::between(self.view.stored.rule.as_ref()?, canary, ["Stored", "Canary"]))
     }
 
+    /// Also for a rule that is not enabled yet.
+    fn proxy_advice(&self) -> Option<queries::ProxyAdvice> {
+        let canaries = self.view.canaries.iter().flat_map(|canary| &canary.rule);
+        self.view.stored.rule.iter().chain(canaries).find(|rule| queries::reads_ip(rule))?;
+        let machines = self.view.machines.iter();
+        queries::proxy_advice(machines.flat_map(|(it, _)| &it.untrusted_proxies).copied())
+    }
+
     fn suggested(&self) -> Vec<String> {
         suggestions(self.view.machines.iter().map(|(machine, _)| machine))
     }

@@ -147,6 +147,7 @@ impl Row {
                 remarks.push(format!("It stays {state} on {machines}: {names}."));
             }
         }
+        remarks.extend(step.unmatched_labels.iter().map(|it| format!("No machine has {it} yet.")));
         let kept = step.label_settings.iter().filter(|_| step.verb != Verb::Remove);
         remarks.extend(kept.map(|setting| format!("It stays {setting}.")));
         let sentence = subject.map(in_words).unwrap_or_default();

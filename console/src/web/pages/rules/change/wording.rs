@@ -1,0 +1,103 @@
+//! What the page says before a change to a rule is made.
+
+use tidegate_shared::file::{Labels, has_labels, spell_labels};
+
+use super::{RuleChange, RuleVerb};
+use crate::apps::queries::RuleView;
+use crate::web::pages::layout::{count, is_past, names};
+
+const EXPIRED: &str =
+    "This rule has expired, so no machine enforces it, enabled or not, until you edit its expiry.";
+
+impl RuleChange {
+    /// The button, the question, and what will follow.
+    pub(super) fn label_setting_in_words(
+        &self,
+        view: &RuleView,
+        labels: &Labels,
+    ) -> (String, String, String) {
+        let (verb, consequence) = match self.verb {
+            RuleVerb::Enable if view.stored.rule.as_ref().is_some_and(is_past) => {
+                ("Enable", EXPIRED)
+            }
+            RuleVerb::Enable => (
+                "Enable",
+                "Machines with these labels enforce it, and so will those that come later.",
+            ),
+            RuleVerb::Disable => (
+                "Disable",
+                "Machines with these labels stop enforcing it and drop its canary. Those that \
+                 come later do not enforce it either.",
+            ),
+            _ => (
+                "Clear the setting of",
+                "Machines with these labels go by the rule's other settings. Where that disables \
+                 it, its canary ends.",
+            ),
+        };
+        let mut matching = view.machines.iter().filter(|(it, _)| has_labels(&it.labels, labels));
+        let own = matching.clone().filter(|(_, rule)| rule.own_setting);
+        let remark = match names(own.map(|(machine, _)| &machine.name)) {
+            _ if matching.next().is_none() => " No machine has these labels now.".to_owned(),
+            own if own.is_empty() => own,
+            own => format!(" A machine's own setting comes first, so nothing changes on {own}."),
+        };
+        let question = format!("{verb} “{}” where {}?", view.stored.name, spell_labels(labels));
+        let button = match self.verb {
+            RuleVerb::Clear => "Clear the setting".to_owned(),
+            _ => format!("{verb} by label"),
+        };
+        (button, question, format!("{consequence}{remark}"))
+    }
+
+    /// The same, for any other change.
+    pub(super) fn in_words(&self, view: &RuleView) -> (String, String, String) {
+        let reach = match &self.machines {
+            None => "all machines".to_owned(),
+            Some(chosen) => count(chosen.len(), "machine"),
+        };
+        let (verb, subject, preposition) = match self.verb {
+            RuleVerb::Enable => ("Enable", "", "on"),
+            RuleVerb::Disable => ("Disable", "", "on"),
+            RuleVerb::Clear => ("Clear", "the own setting of ", "on"),
+            RuleVerb::Withdraw => ("Withdraw", "the canary of ", "from"),
+            RuleVerb::Promote => ("Promote", "the canary of ", "to"),
+            RuleVerb::Delete => ("Delete", "", "from"),
+        };
+        let consequence = match (self.verb, self.machines.is_some()) {
+            (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => EXPIRED,
+            (RuleVerb::Enable, false) => {
+                "Every machine enforces it, and so will those that connect later. This clears \
+                 label settings and machines' own settings. Canaries go on running."
+            }
+            (RuleVerb::Enable, true) => "These machines enforce it. The others stay as they are.",
+            (RuleVerb::Disable, false) => {
+                "No machine enforces it any more. This clears label settings and machines' own \
+                 settings, and ends every canary of the rule."
+            }
+            (RuleVerb::Disable, true) => {
+                "These machines stop enforcing it, and drop its canary if they run one. The \
+                 others stay as they are."
+            }
+            (RuleVerb::Clear, _) => {
+                "These machines go by the rule's label settings, or else by its setting for all. \
+                 Where that disables it, its canary ends."
+            }
+            (RuleVerb::Withdraw, _) => {
+                "These machines go back to the stored rule, if it is enabled there. A canary is \
+                 stored nowhere, so its content goes with the last machine that runs it."
+            }
+            (RuleVerb::Promote, _) if view.stored.settings.enabled => {
+                "It becomes the stored rule, and every canary of the rule ends. The canary's \
+                 machines go on running it. Any other where the rule is disabled stays so."
+            }
+            (RuleVerb::Promote, _) => {
+                "It becomes the stored rule, and is enabled on every machine, which clears its \
+                 label settings. Every canary of the rule ends."
+            }
+            (RuleVerb::Delete, _) => "The rule leaves every machine, and its canaries end.",
+        };
+        let question = format!("{verb} {subject}“{}” {preposition} {reach}?", view.stored.name);
+        (format!("{verb} {preposition} {reach}"), question, consequence.to_owned())
+    }
+}
