@@ -15,6 +15,8 @@ pub(crate) struct Activity {
     pub totals: Counts,
     /// Over the last few seconds.
     pub per_second: Rates,
+    /// The calls whose bodies it could not read, on all machines together.
+    pub unreadable: u64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -38,6 +40,7 @@ pub(crate) struct AppCounts {
 #[derive(Default)]
 struct RuleCounts {
     totals: Counts,
+    unreadable: u64,
     machines: Vec<MachineCounts>,
 }
 
@@ -69,6 +72,14 @@ impl AppCounts {
         }
     }
 
+    pub(super) fn add_unreadable(&mut self, by_rule: &BTreeMap<String, u64>) {
+        for (id, calls) in by_rule {
+            if let Some(rule) = self.rules.get_mut(id) {
+                rule.unreadable = rule.unreadable.saturating_add(*calls);
+            }
+        }
+    }
+
     pub(super) fn retain_rules(&mut self, exists: impl Fn(&str) -> bool) {
         self.rules.retain(|id, _| exists(id));
     }
@@ -82,14 +93,22 @@ impl AppCounts {
 
     pub fn of_rule(&self, id: &str) -> Activity {
         let Some(rule) = self.rules.get(id) else { return Activity::default() };
-        Activity { totals: rule.totals, per_second: rates(&rule.machines, Timestamp::now()) }
+        Activity {
+            totals: rule.totals,
+            per_second: rates(&rule.machines, Timestamp::now()),
+            unreadable: rule.unreadable,
+        }
     }
 
     pub fn on_machine(&self, id: &str, machine: &str) -> Activity {
         let slot = self.slots.get(machine);
         let counts = self.rules.get(id).and_then(|rule| rule.machines.get(*slot?));
         let Some(counts) = counts else { return Activity::default() };
-        Activity { totals: counts.totals, per_second: rates([counts], Timestamp::now()) }
+        Activity {
+            totals: counts.totals,
+            per_second: rates([counts], Timestamp::now()),
+            unreadable: 0,
+        }
     }
 }
 

@@ -94,9 +94,11 @@ fn rule(call_type: CallType, about: &str) -> Value {
 }
 
 fn web_target() -> Value {
-    let path =
-        text("{name} or * stands for one segment, and a final ** for any number.", 1..=2_048)
-            .with(json!({"pattern": "^/[^?#]*$"}));
+    let path = text(
+        "{name} or * stands for one segment or a part of one, and a final ** for any number.",
+        1..=2_048,
+    )
+    .with(json!({"pattern": "^/[^?#]*$"}));
     let method = text("An HTTP method. GET covers HEAD.", 1..=2_048).with(
         json!({"pattern": "^[A-Za-z-]+$", "examples": ["GET", "POST", "PUT", "PATCH", "DELETE"]}),
     );

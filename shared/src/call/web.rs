@@ -81,8 +81,7 @@ impl<'a> WebCall<'a> {
             && self.lines(&CONTENT_LENGTH).all(|length| length == b"0")
             && !self.has_body
             && matches!(self.body, Content::Absent)
-            // A browser repeats the query of the request that it asks about, `_method` and all.
-            && method::in_head(self.headers, "").is_empty()
+            && self.method_overrides().next().is_none()
     }
 
     pub(super) fn values(&self, key: &Key, place: &Place) -> Fields<'_> {

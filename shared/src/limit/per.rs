@@ -239,8 +239,12 @@ impl Keyed {
             });
             self.hidden_override(&Combination::from_iter(fields))
         };
+        let as_written = (0..spellings).find_map(written);
+        if as_written.is_none() && values.iter().all(|values| values.len() == 1) {
+            return None;
+        }
         let budget = self.budget_of(&joined, place);
-        let threshold = budget.threshold.or_else(|| (0..spellings).find_map(written))?;
+        let threshold = budget.threshold.or(as_written)?;
         Some(BudgetKey { threshold: Some(threshold), ..budget })
     }
 
@@ -248,11 +252,14 @@ impl Keyed {
         let folds_path = place.folds_path();
         let counted = self.counted(given, place, folds_path);
         let key = self.hash(&counted);
+        let has_hidden = !self.hidden_overrides.is_empty();
         let has_number = given.iter().any(|field| matches!(field, Field::Number(_)));
         let threshold = (self.overrides.get(&(key, Reading { folds_path, has_number })).copied())
             .or_else(|| self.hidden_override(&counted))
             // A digest cannot be respelt, so it may be that of the value as it came.
-            .or_else(|| self.hidden_override(given));
+            .or_else(|| {
+                (has_hidden && *given != counted[..]).then(|| self.hidden_override(given))?
+            });
         BudgetKey { key, threshold, fault: None }
     }
 

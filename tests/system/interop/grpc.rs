@@ -140,6 +140,22 @@ async fn the_rate_limit_service_answers_what_the_envoy_configuration_would_ask()
         assert_eq!((&answer["code"], &answer["statuses"]), (&json!(code), &json!(2)));
     }
 
+    let preflight = |cookie: Option<&str>| {
+        json!({":method": "OPTIONS", ":authority": "a", ":path": "/all", "cookie": cookie,
+               "origin": "https://b", "access-control-request-method": "GET"})
+    };
+    let restated = json!({":method": "POST", ":authority": "a", ":path": "/search",
+                          "x-http-method-override": "GET"});
+    shop.add(hourly("all", json!({"path": "/all"}), 1, Some("ip"))).await;
+    for (headers, code) in [
+        (preflight(Some("a=b")), "OK"),
+        (preflight(Some("a=b")), "OVER_LIMIT"),
+        (preflight(None), "OK"),
+        (restated, "OVER_LIMIT"),
+    ] {
+        assert_eq!(envoy.ask(json!({"ip": "192.0.2.1", "headers": headers})).await["code"], code);
+    }
+
     let method = json!({"interface": "shop.Orders", "method": "Place"});
     shop.add(hourly("orders", method, 10, None)).await;
     let headers = json!({":method": "POST", ":authority": "a", ":path": "/shop.Orders/Place",

@@ -120,6 +120,9 @@ impl Replica {
         self.counted.retain(|id, _| rule_set.rules.contains_key(id));
         let mut stats = Stats::default();
         for (id, state) in &rule_set.rules {
+            // First, so that the console has heard of the calls that it counts.
+            let unreadable = state.counters.take_unreadable();
+            stats.rule_unreadable.extend((unreadable > 0).then(|| (id.clone(), unreadable)));
             let (total, before) =
                 (state.counters.read(), self.counted.get(id).copied().unwrap_or_default());
             if total != before {
@@ -128,8 +131,6 @@ impl Replica {
                 let keys = state.counters.take_keys();
                 stats.rule_keys.extend((!keys.is_empty()).then(|| (id.clone(), keys)));
             }
-            let unreadable = state.counters.take_unreadable();
-            stats.rule_unreadable.extend((unreadable > 0).then(|| (id.clone(), unreadable)));
             let answers = state.counters.take_answers();
             stats.rule_answers.extend((answers.calls > 0).then(|| (id.clone(), answers)));
         }

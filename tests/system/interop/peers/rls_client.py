@@ -40,7 +40,11 @@ def descriptors(
         return {"key": header.descriptor_key, "value": headers.get(header.header_name)}
 
     for limit in host.rate_limits:
-        entries = [entry(action) for action in limit.actions]
+        entries = [
+            entry(action)
+            for action in limit.actions
+            if entry(action)["value"] or not action.request_headers.skip_if_absent
+        ]
         if all(each["value"] for each in entries):
             yield {"entries": entries, "hits_addend": hits and {"value": hits}}
 

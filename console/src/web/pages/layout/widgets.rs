@@ -198,7 +198,7 @@ pub struct OutcomeRate {
 }
 
 impl OutcomeRate {
-    pub fn all(Activity { totals, per_second }: &Activity) -> [Self; 3] {
+    pub fn all(Activity { totals, per_second, .. }: &Activity) -> [Self; 3] {
         let whole = |rate: f64| with_commas(rate.round() as u64);
         let rate = |label, tone, rate: f64, total| Self {
             label,

@@ -7,7 +7,7 @@ use askama::filters::HtmlSafe;
 
 use super::Form;
 use super::format::InputFormat;
-use super::offer::{FormField, Section};
+use super::offer::{FormField, Section, SectionRow};
 
 /// The fields under one prefix, such as `limits[0].`.
 #[derive(Clone)]
@@ -38,6 +38,23 @@ impl<'a> FormPart<'a> {
 
     pub fn text(&self, name: &str) -> &'a str {
         self.form.input.get(&self.path(name))
+    }
+
+    /// Whether the field holds a key that is read from a request's body.
+    pub fn reads_body(&self, name: &str) -> bool {
+        let text = self.text(name).to_ascii_lowercase();
+        let is_in_body =
+            |key: &str| ["form.", "json.", "json["].iter().any(|it| key.starts_with(it));
+        text.split([',', ' ', '"']).any(is_in_body)
+    }
+
+    /// Whether the row has this limit's field `name`, and that holds such a key.
+    pub fn reads_body_in(&self, row: &SectionRow, name: &str) -> bool {
+        row.controls.contains(&self.path(name)) && self.reads_body(name)
+    }
+
+    pub fn has_condition_on_body(&self) -> bool {
+        self.rows("conditions").iter().any(|condition| condition.reads_body("key"))
     }
 
     /// The sections of this limit.

@@ -85,6 +85,7 @@ fn a_request_that_only_resembles_a_preflight_spends_the_usual_budget() {
         like(json!({"x-http-method-override": "GET"})),
         like(json!({"origin": []})),
         like(json!({"access-control-request-method": []})),
+        with(like(json!({})), json!({"uri": "/?_method=GET"})),
         with(like(json!({})), json!({"body": "a"})),
         with(like(json!({})), json!({"method": "GET"})),
     ] {
