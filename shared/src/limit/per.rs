@@ -1,10 +1,11 @@
 //! The `per` option: finds the budgets that a call belongs to.
 
+mod naming;
+
 use std::borrow::Cow;
-use std::hash::Hasher;
-use std::net::IpAddr;
 
 use foldhash::HashMap;
+use naming::Naming;
 use sha2::{Digest, Sha256};
 use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
@@ -53,14 +54,6 @@ struct Reading {
     folds_path: bool,
     /// `1e2` names the JSON number 100, but not the text `100`.
     has_number: bool,
-}
-
-/// How values become keys.
-enum Naming {
-    /// Quickly, with this machine's secret. Saved counts need it to be the same in every release.
-    Local(SipHasher13),
-    /// The same on every machine and in every release, salted with the rule's id.
-    Shared(Sha256),
 }
 
 impl KeyResolver {
@@ -130,7 +123,7 @@ impl Keyed {
             };
             let parts = value.splitn(self.keys.len(), '|');
             let given: Combination = self.keys.iter().zip(parts).map(field).collect();
-            let key = self.hash(&self.counted(&given, place, folds_path));
+            let key = self.naming.hash(&self.counted(&given, place, folds_path));
             // Of two spellings of one value, the stricter holds.
             let known = self.overrides.entry((key, Reading { folds_path, has_number }));
             known.and_modify(|known| *known = threshold.min(*known)).or_insert(threshold);
@@ -150,7 +143,8 @@ impl Keyed {
             let (key, threshold) = match (self.missing, preflight) {
                 (Missing::Skip, _) => return Ok(Budgets::new()),
                 (_, Some(web)) => {
-                    let client = web.ip.map(|ip| self.hash(&[Field::Address(client_of(ip))]));
+                    let client =
+                        web.ip.map(|ip| self.naming.hash(&[Field::Address(client_of(ip))]));
                     (client.unwrap_or(MISSING) ^ KEYLESS_PREFLIGHTS, Some(self.keyless_preflights))
                 }
                 (Missing::Shared, None) => (MISSING, None),
@@ -251,7 +245,7 @@ impl Keyed {
     fn budget_of(&self, given: &[Field], place: &Place) -> BudgetKey {
         let folds_path = place.folds_path();
         let counted = self.counted(given, place, folds_path);
-        let key = self.hash(&counted);
+        let key = self.naming.hash(&counted);
         let has_hidden = !self.hidden_overrides.is_empty();
         let has_number = given.iter().any(|field| matches!(field, Field::Number(_)));
         let threshold = (self.overrides.get(&(key, Reading { folds_path, has_number })).copied())
@@ -266,26 +260,6 @@ impl Keyed {
     fn counted<'v>(&self, given: &'v [Field], place: &Place, folds_path: bool) -> Combination<'v> {
         let counted = |(key, value)| self.spelling.counted(key, value, place, folds_path);
         self.keys.iter().zip(given).map(counted).collect()
-    }
-
-    fn hash(&self, fields: &[Field]) -> KeyHash {
-        let mut hasher = match &self.naming {
-            Naming::Local(keyed) => *keyed,
-            Naming::Shared(salted) => return digest(salted, fields),
-        };
-        for (position, field) in fields.iter().enumerate() {
-            // Marks where the last one ended.
-            if let (1.., Field::Text(text) | Field::Number(text)) = (position, field) {
-                hasher.write(&(text.len() as u64).to_le_bytes());
-            }
-            match field {
-                Field::Text(text) | Field::Number(text) => hasher.write(text.as_bytes()),
-                Field::Address(IpAddr::V4(ip)) => hasher.write(&ip.octets()),
-                Field::Address(IpAddr::V6(ip)) => hasher.write(&ip.octets()),
-                Field::Unknown(_) => {}
-            }
-        }
-        hasher.finish()
     }
 
     #[inline]
@@ -310,13 +284,4 @@ fn values_of<'c>(call: &'c Call, key: &Key, place: &Place) -> Fields<'c> {
 
 fn refusal(fault: Fault) -> Denied {
     Denied { fault: Some(fault), ..Denied::default() }
-}
-
-fn digest(salted: &Sha256, fields: &[Field]) -> KeyHash {
-    let mut hasher = salted.clone();
-    for text in fields.iter().map(Field::text) {
-        hasher.update((text.len() as u64).to_be_bytes());
-        hasher.update(&*text);
-    }
-    hasher.finalize().first_chunk().copied().map_or(0, u64::from_be_bytes)
 }

@@ -1,10 +1,12 @@
 //! Conditions on a call's parameters.
 
+mod operation;
+
 use std::cmp::Ordering;
 use std::net::IpAddr;
 
-use foldhash::HashSet;
 use ipnet::IpNet;
+use operation::{Number, Test, is_within};
 use regex_automata::meta::Regex;
 use regex_automata::util::syntax;
 use serde::Serialize;
@@ -13,7 +15,7 @@ use serde_json::Value;
 use super::read::{MAX_ITEMS, Node, words};
 use super::wording::{shortened, some_of};
 use super::{CallType, Key, Place};
-use crate::call::{Call, Field, fold, number as json_number, text_of, trimmed};
+use crate::call::{Call, Field, fold, number, text_of, trimmed};
 use crate::forwarded::parse_network;
 
 /// What all of one rule's regular expressions may take once they are compiled.
@@ -75,26 +77,6 @@ pub(super) enum Verdict {
     /// It depends on which value the service takes, or on a body that cannot be read.
     Depends,
 }
-
-/// The positive form of an operator, with its value ready for use.
-#[derive(Debug, Clone)]
-enum Test {
-    Exists,
-    /// `numbers` has the plain spelling of the texts that are other spellings of a JSON number.
-    OneOf {
-        texts: HashSet<String>,
-        numbers: HashSet<String>,
-    },
-    Prefix(String),
-    Contains(String),
-    Regex(Regex),
-    Compare(Number, fn(Ordering) -> bool),
-    Within(Vec<IpNet>),
-}
-
-/// A number to compare. An integer also keeps the digits that an `f64` would lose.
-#[derive(Debug, Clone, Copy)]
-struct Number(f64, Option<i128>);
 
 impl Condition {
     pub(super) fn read(node: &Node, call_type: CallType, place: Option<&Place>) -> Option<Self> {
@@ -200,7 +182,7 @@ impl Condition {
             (Field::Number(number), Test::OneOf { texts, numbers }) => {
                 // A rule's own JSON rounds an integer that 64 bits cannot hold.
                 let is_rounded = number.parse::<i64>().is_err() && number.parse::<u64>().is_err();
-                let rounded = number.parse().ok().filter(|_| is_rounded).map(json_number::of_float);
+                let rounded = number.parse().ok().filter(|_| is_rounded).map(number::of_float);
                 let is_listed = |it: &str| texts.contains(it) || numbers.contains(it);
                 return Some(is_listed(number) || rounded.as_deref().is_some_and(is_listed));
             }
@@ -220,49 +202,6 @@ impl Condition {
 impl PartialEq for Condition {
     fn eq(&self, other: &Self) -> bool {
         (&self.key, self.op, &self.value) == (&other.key, other.op, &other.value)
-    }
-}
-
-impl Test {
-    fn passes(&self, text: &str) -> bool {
-        match self {
-            Self::Exists => true,
-            Self::OneOf { texts, .. } => texts.contains(text),
-            Self::Prefix(prefix) => text.starts_with(prefix),
-            Self::Contains(part) => text.contains(part),
-            Self::Regex(regex) => regex.is_match(text),
-            Self::Compare(bound, accepts) => {
-                Number::parse(text).and_then(|it| it.compare(*bound)).is_some_and(accepts)
-            }
-            Self::Within(networks) => is_within(networks, Field::Text(text.into()).address()),
-        }
-    }
-
-    fn one_of(texts: Vec<String>) -> Self {
-        let respelt =
-            |text: &String| json_number::respelt(text).filter(|it| it != text).map(String::from);
-        Self::OneOf {
-            numbers: texts.iter().filter_map(respelt).collect(),
-            texts: texts.into_iter().collect(),
-        }
-    }
-}
-
-fn is_within(networks: &[IpNet], address: Option<IpAddr>) -> bool {
-    address.is_some_and(|ip| networks.iter().any(|network| network.contains(&ip)))
-}
-
-impl Number {
-    fn parse(text: &str) -> Option<Self> {
-        let rounded = text.trim().parse().ok().filter(|number: &f64| !number.is_nan())?;
-        Some(Self(rounded, text.trim().parse().ok()))
-    }
-
-    fn compare(self, other: Self) -> Option<Ordering> {
-        match (self.1, other.1) {
-            (Some(own), Some(other)) => Some(own.cmp(&other)),
-            _ => self.0.partial_cmp(&other.0),
-        }
     }
 }
 
