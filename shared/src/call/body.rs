@@ -146,7 +146,8 @@ impl Found {
             let values = find().unwrap_or_else(|fault| [Field::Unknown(fault)].into());
             known.insert(key.clone(), values);
         }
-        known[key].iter().map(|value| -> Field<'f> { value.clone() }).collect()
+        let values: &[Field<'f>] = &known[key];
+        values.iter().cloned().collect()
     }
 
     fn has_failed(&self) -> bool {
