@@ -1,6 +1,7 @@
 //! The pages, over plain HTTP.
 
 mod basics;
+mod bodies;
 mod choosing;
 mod first_visit;
 pub mod import;

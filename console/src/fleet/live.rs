@@ -233,6 +233,7 @@ impl Live {
             process.on_usage(stats.rule_usage, &self.app);
         }
         self.counts.add(&connection.machine, stats.rules, second);
+        self.counts.add_unreadable(&stats.rule_unreadable);
     }
 
     pub(super) fn mark_seen(&mut self, connection: &Connection) {

@@ -29,7 +29,8 @@ async fn the_form_says_what_becomes_of_an_unreadable_body_once_a_key_reads_one()
 #[tokio::test]
 async fn the_rules_page_counts_unreadable_bodies_whether_admitted_or_refused() {
     let shop = Shop::start().await;
-    let limit = json!({"kind": "rate", "threshold": 2, "period_ms": 3_600_000, "per": {"key": "json.a"}});
+    let limit =
+        json!({"kind": "rate", "threshold": 2, "period_ms": 3_600_000, "per": {"key": "json.a"}});
     let rule = json!({"name": "r", "type": "web", "targets": [{"path": "/**"}], "limits": [limit]});
     let (stored, visitor) = (shop.add(rule).await, Visitor::log_in(&shop).await);
     let mut command = sidecar::of_shop(&shop.url, &shop.agent_token, shop.dir(), "web").await;
