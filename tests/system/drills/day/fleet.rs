@@ -79,7 +79,12 @@ impl Fleet {
 
     pub async fn take(&mut self, step: Step, random: &mut StdRng) {
         let (any, pod) = (random.random_range(0..MACHINES), random.random_range(1..MACHINES));
-        self.balancer.ledger.lock().tell(format!("{step:?}"));
+        let number = {
+            let circumstances = &mut self.balancer.routes.write().await.circumstances;
+            circumstances.step += 1;
+            circumstances.step
+        };
+        self.balancer.ledger.lock().tell(format!("{number}. {step:?}"));
         match step {
             Deploy => self.deploy().await,
             Kill => self.kill(pod).await,

@@ -18,6 +18,8 @@ pub struct Machine {
 
 #[derive(Default, Clone, Copy)]
 pub struct Circumstances {
+    /// The number of the latest step.
+    pub step: usize,
     /// From just before the keeper goes, until every machine has it again.
     pub keeper_is_down: bool,
     /// How many times that has begun.

@@ -9,6 +9,8 @@ use crate::drills::day::rules::Rule;
 #[derive(Default)]
 pub struct Account {
     admitted: u64,
+    /// Who admitted them, for the message of a fault. `pod-1*@4` is in an outage, in or after step 4.
+    history: Vec<(String, u64)>,
     /// Those admitted past the quota while the keeper was up.
     passed_with_keeper: u64,
     /// The most that was left when the customer was sent away for the day.
@@ -29,6 +31,10 @@ impl Account {
         let is_first_call = self.lessees.is_empty();
         self.lessees.insert(machine.name.clone());
         self.admitted += u64::from(is_admitted);
+        if is_admitted {
+            let mark = if circumstances.keeper_is_down { "*" } else { "" };
+            self.record(format!("{}{mark}@{}", machine.name, circumstances.step));
+        }
         let mut by_this_machine = 0;
         if circumstances.keeper_is_down {
             let outage = self.outages.entry(circumstances.outages).or_default();
@@ -63,7 +69,15 @@ impl Account {
             }
             _ => None,
         };
+        let fault = fault.map(|why| format!("{why}; it had {:?}", self.history));
         Verdict { had_room: Some(left > 0), is_in_outage: self.has_met_outage(), fault }
+    }
+
+    fn record(&mut self, admitter: String) {
+        match self.history.iter_mut().find(|(known, _)| *known == admitter) {
+            Some((_, calls)) => *calls += 1,
+            None => self.history.push((admitter, 1)),
+        }
     }
 
     pub fn note_kill(&mut self, machine: &str) {
