@@ -7,6 +7,7 @@ mod cluster;
 mod deploy;
 mod differential;
 mod examples;
+mod fallback_rules;
 mod gateways;
 mod grpc;
 mod metrics;

@@ -4,6 +4,8 @@ mod console_keeper;
 mod keeper_client;
 #[cfg(feature = "redis")]
 pub(crate) mod redis_keeper;
+#[cfg(feature = "redis")]
+mod rule_ids;
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, resume_unwind};
@@ -31,8 +33,22 @@ const GRACE: Duration = Duration::from_millis(400);
 /// How long a stopping agent waits to give its permits back.
 const LEAVE_TIMEOUT: Duration = Duration::from_millis(150);
 
-/// Runs a job for each cluster limit that is in force, until the agent stops.
-pub(crate) async fn run(core: &Core, keeper: &KeeperClient, stop: &CancellationToken) {
+/// Runs until the agent stops.
+pub(crate) async fn run(core: &Arc<Core>, keeper: &KeeperClient, stop: &CancellationToken) {
+    #[cfg(feature = "redis")]
+    if let Some(store) = keeper.redis() {
+        stop.run_until_cancelled(rule_ids::look_up_first(core, store)).await;
+        let ids = core.supervisor.run("cluster", async || rule_ids::run(core, store).await);
+        return tokio::select! {
+            () = serve_all(core, keeper, stop) => {}
+            () = ids => {}
+        };
+    }
+    serve_all(core, keeper, stop).await;
+}
+
+/// Runs a job for each cluster limit that is in force.
+async fn serve_all(core: &Core, keeper: &KeeperClient, stop: &CancellationToken) {
     let (mut changes, mut jobs) = (core.changes.subscribe(), FuturesUnordered::new());
     // What has each member leave, by the member's address.
     let mut running: HashMap<usize, CancellationToken> = HashMap::new();

@@ -52,6 +52,8 @@ impl Guard {
             if runs {
                 rule_set.replace(file);
                 rule_set.is_fallback = true;
+                // A disable that the console recorded earlier does not undo what these count.
+                rule_set.rules.values_mut().for_each(|state| state.disabled_at = u64::MAX);
             }
         });
         runs

@@ -27,6 +27,9 @@ pub(crate) struct RuleSet {
     pub rules: BTreeMap<String, RuleState>,
     /// Rules that have left the engine, until the log has had their last refusals.
     pub stopped: Vec<Arc<Active>>,
+    /// By name: the ids that fallback rules have at the console, as far as a cluster store knows.
+    #[cfg(feature = "redis")]
+    stored_ids: BTreeMap<String, String>,
     behaviors: Behaviors,
     ended: VecDeque<EndedCanary>,
 }
@@ -82,19 +85,40 @@ impl RuleSet {
         self.snapshot = Some(snapshot.id.clone());
     }
 
-    /// Runs a file's rules. A rule's name is its id, so one that keeps its name keeps its counts.
+    /// Runs a file's rules. A rule's name gives its id, so one that keeps its name keeps its counts.
     #[cfg(feature = "sidecar")]
     pub fn replace(&mut self, file: tidegate_shared::file::RulesFile) {
         let mut earlier = std::mem::take(&mut self.rules);
         for entry in file.rules {
-            let (rule, name) = (entry.rule.clone(), entry.rule.name.clone());
+            let (rule, id) = (entry.rule.clone(), self.id_for(&entry.rule.name));
             let saved = rule.behavior().and_then(|behavior| file.behaviors.get(behavior));
             let action = saved.unwrap_or(&rule.action).clone();
-            let mut state = earlier.remove(&name).unwrap_or_default();
+            let mut state = earlier.remove(&id).unwrap_or_default();
             state.enabled = entry.enabled;
             state.stored = Some((String::new(), RuleVersion { rule, action }));
-            self.rules.insert(name, state);
+            self.rules.insert(id, state);
         }
+    }
+
+    /// Gives fallback rules these ids, by name. Returns whether that changed what should run.
+    #[cfg(feature = "redis")]
+    pub fn adopt_ids(&mut self, ids: BTreeMap<String, String>) -> bool {
+        let is_news = self.stored_ids != ids;
+        self.stored_ids = ids;
+        if is_news && self.is_fallback {
+            for state in std::mem::take(&mut self.rules).into_values() {
+                let id = state.stored.as_ref().map(|(_, it)| self.id_for(&it.rule.name));
+                self.rules.extend(id.map(|id| (id, state)));
+            }
+        }
+        is_news && self.is_fallback
+    }
+
+    /// After a rule was renamed, two names can lead to its id.
+    #[cfg(feature = "redis")]
+    fn id_for(&self, name: &str) -> String {
+        let stored = self.stored_ids.get(name).filter(|id| !self.rules.contains_key(*id));
+        stored.map_or(name, String::as_str).to_owned()
     }
 
     /// Only its id and name are logged. Its content, and errors that may quote it, stay in memory.

@@ -264,7 +264,8 @@ impl Active {
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        (self.standing, self.disabled_at) == (other.standing, other.disabled_at)
+        self.id == other.id
+            && (self.standing, self.disabled_at) == (other.standing, other.disabled_at)
             && self.monitors == other.monitors
             && self.rule == other.rule
             && self.canary == other.canary

@@ -53,6 +53,11 @@ impl KeeperClient {
         Self { store: Some(store), ..self }
     }
 
+    #[cfg(feature = "redis")]
+    pub(super) fn redis(&self) -> Option<&RedisKeeper> {
+        self.store.as_ref()
+    }
+
     pub fn has_store(&self) -> bool {
         self.store().is_some()
     }

@@ -2,6 +2,8 @@
 
 mod connection;
 
+use std::collections::BTreeMap;
+
 use connection::Connection;
 pub(crate) use connection::connect;
 use futures_util::FutureExt;
@@ -64,6 +66,20 @@ impl RedisKeeper {
         let reply =
             self.run(&call, &keys[0]).await.map_err(|why| format!("{} {why}", self.name))?;
         serde_json::from_str(&reply).map_err(|_| format!("{} gave a malformed answer", self.name))
+    }
+
+    /// Stores these ids by their rules' names. Given none, it returns all that the store has.
+    pub(super) async fn rule_ids(
+        &self,
+        ids: &BTreeMap<&str, &str>,
+    ) -> Result<BTreeMap<String, String>, String> {
+        let script = Script::new(include_str!("rule_ids.lua"));
+        let key = format!("tidegate:1:{{{}:rules}}:ids", self.app);
+        let mut call = script.key(&key);
+        for (name, id) in ids {
+            call.arg(name).arg(id);
+        }
+        serde_json::from_str(&self.run(&call, &key).await?).map_err(|it| it.to_string())
     }
 
     async fn run(&self, call: &ScriptInvocation<'_>, key: &str) -> Result<String, String> {

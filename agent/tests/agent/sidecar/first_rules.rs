@@ -134,8 +134,7 @@ async fn fallback_rules_run_until_the_console_or_the_cache_has_rules() {
         (sidecar.status("/q").await, sidecar.metric("tidegate_fallback_rules").await),
         (200, 1)
     );
-    let entry =
-        |id, rule| json!({"id": id, "revision": "1", "base": "b", "enabled": true, "rule": rule});
+    let entry = |id, rule| json!({"id": id, "revision": "1", "base": "b", "enabled": true, "disabled_at": 5, "rule": rule});
     let unreadable = entry("stale", json!({"from": "a later release"}));
     console.push_body(json!({"rules": [entry("3f", quota), unreadable]})).await;
     assert_eq!(
