@@ -13,6 +13,10 @@ pub(super) struct PoolBudget {
     pub tally: Tally,
     pub expires_at: u64,
     pub is_on_disk: bool,
+    /// When the count that came from the disk ends.
+    restored_until: u64,
+    /// An epoch, and what was spent in it. No total from before it includes that.
+    recent: (u64, f64),
     /// What silent machines may have spent, or may yet spend, of what is left.
     reserve: f64,
     /// Debts that a window had no room for. They are paid before anything more is granted.
@@ -26,7 +30,14 @@ pub(super) struct PoolBudget {
 
 impl PoolBudget {
     pub fn from_disk(tally: Tally, expires_at: u64) -> Self {
-        Self { tally, expires_at, is_on_disk: true, ..Self::default() }
+        let restored_until = tally.0.last().map_or(0, |(leaves, _)| *leaves);
+        Self { tally, expires_at, is_on_disk: true, restored_until, ..Self::default() }
+    }
+
+    pub fn enter_epoch(&mut self, epoch: u64) {
+        if self.recent.0 != epoch {
+            self.recent = (epoch, 0.0);
+        }
     }
 
     /// Each permit for a machine that is heard sets aside the matching part for those that are
@@ -56,6 +67,7 @@ impl PoolBudget {
         };
         let permits = if free < least { 0.0 } else { free.floor().min(ask.want as f64) };
         let stamp = self.tally.spend(permits, scale);
+        self.recent.1 += permits;
         self.reserve = whole_share.min(self.reserve + permits * (1.0 - heard) / heard);
 
         let lacking = least - (free - permits);
@@ -91,18 +103,10 @@ impl PoolBudget {
 
     /// Takes in what the machine knows and the keeper does not.
     fn settle(&mut self, ask: &Ask, scale: &Scale) {
-        let (recalled, recalled_ms) = ask.recalled;
-        let forgotten = recalled as f64 - self.tally.used(scale);
-        // A machine recalls a sliding window as one lump, which lasts as long as its newest permit.
-        let is_known_better = self.is_on_disk
-            && scale.terms.meter == PoolAlgorithm::SlidingWindow
-            && !scale.terms.strict
-            && recalled_ms <= self.tally.lasts(scale) + TRAVEL_MS;
-        if recalled > 0 && !is_known_better {
-            self.tally.spend_for(forgotten, recalled_ms.min(scale.terms.span_ms()), scale);
-        }
+        self.recall(ask, scale);
         for (stamp, permits) in &ask.unused {
             self.tally.refund(*permits as f64, *stamp, scale);
+            self.recent.1 = (self.recent.1 - *permits as f64).max(0.0);
         }
         let owed = ask.owed as f64 + self.overdraft;
         let paid = match scale.terms.meter {
@@ -111,5 +115,26 @@ impl PoolBudget {
         };
         self.overdraft = (owed - paid).min(scale.capacity);
         self.tally.spend(paid, scale);
+        self.recent.1 += paid;
+    }
+
+    /// Raises the count to what an earlier keeper told the machine.
+    fn recall(&mut self, ask: &Ask, scale: &Scale) {
+        let ((recalled, recalled_ms), (told_at, ends_at)) = (ask.recalled, ask.recalled_stamps);
+        let (used, (epoch, recent)) = (self.tally.used(scale), self.recent);
+        let (ends_at, known) = match told_at {
+            0 => (scale.now.saturating_add(recalled_ms).saturating_sub(TRAVEL_MS), used),
+            _ if told_at < epoch => (ends_at, (used - recent).max(0.0)),
+            _ => (ends_at, used),
+        };
+        // A machine recalls a sliding window as one lump, which lasts as long as its newest permit.
+        let is_known_better = scale.terms.meter == PoolAlgorithm::SlidingWindow
+            && !scale.terms.strict
+            && ends_at <= self.restored_until
+            && self.restored_until > 0;
+        if recalled > 0 && !is_known_better {
+            let ms = recalled_ms.min(scale.terms.span_ms());
+            self.tally.spend_for(recalled as f64 - known, ms, scale);
+        }
     }
 }

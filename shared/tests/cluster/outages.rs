@@ -189,6 +189,26 @@ fn a_restarted_keeper_hands_out_no_fresh_daily_quota() {
 }
 
 #[test]
+fn what_a_crash_forgot_and_what_was_spent_meanwhile_both_count() {
+    for algorithm in ALGORITHMS {
+        for (saved, in_outage, last_back) in [(0, 1, 1), (2, 0, 1), (2, 1, 0), (2, 1, 1)] {
+            let mut world = World::new(1, 2, &quota(20, algorithm, false));
+            world.admits(&[0], 0, saved);
+            world.crash_keeper(|world| _ = world.admits(&[1], 0, 3));
+            world.pass(Nanos::seconds(2));
+            world.admits(&[0], 0, in_outage);
+            world.machines[last_back].is_cut_off = true;
+            world.keeper = Keeper::Up;
+            world.pass(Nanos::seconds(2));
+            world.machines[last_back].is_cut_off = false;
+            world.pass(Nanos::seconds(2));
+            world.admits(&[0, 1], 0, 40);
+            assert_eq!(world.take_admitted(), 20, "{algorithm}, {saved}, {in_outage}, {last_back}");
+        }
+    }
+}
+
+#[test]
 fn a_silent_machine_does_not_close_a_budget_of_one_call() {
     let more = json!({"period_ms": 3_600_000, "per": {"key": "args.0"}});
     let mut world = World::new(1, 3, &rate(1, "sliding_window", more));

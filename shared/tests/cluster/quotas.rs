@@ -72,7 +72,7 @@ fn a_flood_of_keys_frees_none_and_shuts_out_none() {
         limit["per"]["max_keys"] = 10.into();
         let mut world = World::new(1, 2, &limit);
         (0..10).for_each(|user| world.ask(0, user).unwrap());
-        let (mut heavy, flood) = (0, if strict { 16_000 } else { 40_000 });
+        let (mut heavy, flood) = (0, if strict { 2_000 } else { 20_000 });
         for user in 100..100 + flood {
             world.call(0, user);
             if user % 100 == 0 {

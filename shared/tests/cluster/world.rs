@@ -109,7 +109,7 @@ impl World {
             engine: Engine::default(),
             is_cut_off: false,
             process: process_name("web", &self.machines.len().to_string()),
-            offset: Nanos(self.random.u64(..86_400_000_000_000)) + Nanos::seconds(1_000_000),
+            offset: Nanos(self.random.u64(..86_400_000_000_000)),
             speed: 1.0 + (self.random.f64() - 0.5) * 1e-3,
             stored: None,
             jobs: Vec::new(),
@@ -175,6 +175,18 @@ impl World {
             saved.into_iter().filter(|_| has_disk).for_each(|budget| pool.restore(budget));
         }
         self.keeper = Keeper::Up;
+    }
+
+    /// The keeper dies, and later comes back with what it had saved before `last_moments`.
+    pub fn crash_keeper(&mut self, last_moments: impl FnOnce(&mut Self)) {
+        let restored = |(name, pool): (&String, &mut Pool)| {
+            let mut next = Pool::default();
+            pool.take_unsaved().into_iter().for_each(|budget| next.restore(budget));
+            (name.clone(), next)
+        };
+        let next = self.pools.iter_mut().map(restored).collect();
+        last_moments(self);
+        (self.pools, self.keeper) = (next, Keeper::Dead);
     }
 
     pub fn call(&mut self, at: usize, user: u32) {

@@ -27,6 +27,8 @@ local min, max, floor = math.min, math.max, math.floor
 ---@field overdraft number
 ---@field demand number
 ---@field served_at number
+---@field epoch number?
+---@field recent number
 ---@field leased number?
 ---@field leased_until number?
 
@@ -265,12 +267,19 @@ end
 local function settle(budget, ask, scale)
   local tally = budget.tally
   local recalled, recalled_ms = unpack(ask.recalled)
-  local forgotten = recalled - used(tally, scale)
+  local known, told_at = used(tally, scale), ask.recalled_stamps[1]
+  if budget.epoch ~= pool.epoch then
+    budget.epoch, budget.recent = pool.epoch, 0
+  end
+  if told_at > 0 and told_at < pool.epoch then
+    known = max(known - budget.recent, 0)
+  end
   if recalled > 0 then
-    spend(tally, forgotten, min(recalled_ms, span_ms))
+    spend(tally, recalled - known, min(recalled_ms, span_ms))
   end
   for _, unused in ipairs(ask.unused) do
     refund(tally, unused[2], unused[1])
+    budget.recent = max(budget.recent - unused[2], 0)
   end
   local owed = ask.owed + budget.overdraft
   local paid = owed
@@ -279,6 +288,7 @@ local function settle(budget, ask, scale)
   end
   budget.overdraft = min(owed - paid, scale.capacity)
   spend(tally, paid, span_ms)
+  budget.recent = budget.recent + paid
 end
 
 ---@param budget Budget
@@ -301,6 +311,7 @@ local function serve(budget, ask, heard, is_closed)
   free = is_closed and 0 or max(free, room - whole_share) + EPSILON
   local permits = free < least and 0 or min(floor(free), ask.want)
   local stamp = spend(tally, permits, span_ms)
+  budget.recent = budget.recent + permits
   budget.reserve = min(whole_share, budget.reserve + permits * (1 - heard) / heard)
 
   local lacking, wait_ms = least - (free - permits), 0
@@ -330,7 +341,7 @@ local function serve_asks(attendance)
     local packed = redis.call('HGET', BUDGETS, ask.key)
     local has_slot = find_slot(ask.key, packed ~= false)
     local budget = packed and cmsgpack.unpack(packed)
-      or { tally = {}, reserve = 0, overdraft = 0, demand = 0, served_at = 0 }
+      or { tally = {}, reserve = 0, overdraft = 0, demand = 0, served_at = 0, recent = 0 }
     local is_closed = not has_slot or (terms.strict and attendance.is_gathering)
     local heard = (terms.strict or terms.is_canary) and 1 or attendance.heard
     local grant, ends_at = serve(budget, ask, heard, is_closed)

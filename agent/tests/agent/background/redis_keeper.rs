@@ -56,6 +56,7 @@ fn ask(random: &mut fastrand::Rng, size: u64, last: &Reply) -> Ask {
         owed: sometimes(0.2, size / 2),
         unused: last.grants.iter().map(|it| (it.stamp, sometimes(0.3, it.permits))).collect(),
         recalled: (sometimes(0.05, size), period),
+        recalled_stamps: (sometimes(0.7, 2 * last.now), 0),
         spare: sometimes(0.5, size),
         last_spare: sometimes(0.5, size),
     }

@@ -52,7 +52,7 @@ fn table(machines: &[Machine]) -> String {
     let uses = |store| machines.iter().any(|it| it.online && it.cluster_store == store);
     if uses(true) && uses(false) {
         warn(
-            "warning: only some machines have --cluster-store, so a cluster limit has two budgets",
+            "warning: only some machines have --cluster-store, so the console keeps all cluster limits",
         );
     }
     let mut table =

@@ -42,6 +42,8 @@ pub(super) struct Balance {
     /// What the keeper last said was spent.
     told: Tally,
     told_at: Nanos,
+    /// By the keeper's clock: when it said so, and when that count ends.
+    told_stamps: (u64, u64),
     /// What the keeper believes that this machine holds.
     spare: u64,
     /// That, and what all machines have spent since if they are like this one.
@@ -142,8 +144,16 @@ impl Balance {
     /// A balance for another pool of the same limit, which starts from what this one has counted.
     pub fn successor(&self) -> Self {
         let (told, guessed) = (self.told.clone(), self.told.clone());
-        let extra = self.extra.clone();
-        Self { size: self.size, told, guessed, must_recall: true, extra, ..Self::default() }
+        let (extra, told_stamps) = (self.extra.clone(), self.told_stamps);
+        Self {
+            size: self.size,
+            told,
+            told_stamps,
+            guessed,
+            must_recall: true,
+            extra,
+            ..Self::default()
+        }
     }
 
     pub fn note_extra(&mut self, cost: u64, size: BudgetSize, at: &PoolView) {
@@ -323,7 +333,10 @@ impl Balance {
     /// even if its window has ended. What a bucket's share owes is worked out in [`Self::ask`].
     fn debt_lasts(&mut self, at: &PoolView) -> u64 {
         match (at.contact, at.terms.meter) {
-            (Contact::Lost, PoolAlgorithm::TokenBucket) => RECONNECT_MS,
+            (Contact::Lost, PoolAlgorithm::TokenBucket) => {
+                let one_refill = at.terms.period_ms / self.size.threshold.max(1);
+                one_refill.max(RECONNECT_MS)
+            }
             (Contact::Lost, _) => self.counts_for(at),
             _ => self.counts_for(at).max(RECONNECT_MS),
         }

@@ -233,7 +233,7 @@ impl Member for Ledger {
                 self.balances.if_tracked(at.key, |balance| {
                     let due = match result {
                         ExchangeResult::Served { reply, sent_at } if index < reply.grants.len() => {
-                            balance.on_grant(ask, &reply.grants[index], sent_at, at)
+                            balance.on_grant(ask, &reply.grants[index], reply.now, sent_at, at)
                         }
                         _ => {
                             balance.take_back(ask, at);

@@ -65,22 +65,26 @@ impl Balance {
             owed: owed.round() as u64,
             unused: std::mem::take(&mut self.leases.unused),
             recalled,
+            recalled_stamps: if self.must_recall { self.told_stamps } else { (0, 0) },
             spare,
             last_spare: self.spare,
         }
     }
 
-    /// Takes in the answer, and says when to ask again if no call does so sooner.
+    /// Takes in the answer, and says when to ask again if no call does so sooner. `granted_at` is
+    /// by the keeper's clock.
     pub fn on_grant(
         &mut self,
         ask: &Ask,
         grant: &Grant,
+        granted_at: u64,
         sent_at: Nanos,
         at: &PoolView,
     ) -> Option<Nanos> {
         let (scale, horizon) = (self.scale(at), Nanos::millis(at.terms.horizon_ms()));
         (self.must_recall, self.saved, self.told) = (false, None, Tally::default());
         (self.told_at, self.spare) = (at.now, ask.spare_after(grant.permits));
+        self.told_stamps = (granted_at, granted_at.saturating_add(grant.used_ms));
         self.told.spend_for(grant.used as f64, grant.used_ms, &scale);
         self.guessed = self.told.clone();
         self.guessed.spend(self.owed.used(&self.debt_scale(at)), &scale);

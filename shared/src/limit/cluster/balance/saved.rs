@@ -22,6 +22,8 @@ impl Balance {
         out.number(self.shared_among.into());
         out.time(self.shared_until);
         out.flag(self.must_recall);
+        out.number(self.told_stamps.0);
+        out.number(self.told_stamps.1);
     }
 
     pub fn restore(from: &mut Reader) -> Option<Self> {
@@ -37,6 +39,7 @@ impl Balance {
             shared_among: from.number()?.try_into().ok()?,
             shared_until: from.time()?,
             must_recall: from.flag()?,
+            told_stamps: (from.number()?, from.number()?),
             ..Self::default()
         })
     }
