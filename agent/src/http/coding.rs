@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::io::Read;
 
 use brotli_decompressor::{BrotliDecompressStream, BrotliResult, BrotliState, StandardAlloc};
-use flate2::bufread::{MultiGzDecoder, ZlibDecoder};
+use flate2::bufread::{GzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::{CONTENT_ENCODING, TRANSFER_ENCODING};
 use ruzstd::decoding::StreamingDecoder;
@@ -14,6 +14,8 @@ use tidegate_shared::call::{Fault, header};
 pub(crate) const MAX_BODY_BYTES: usize = 1 << 20;
 /// Each layer can take as long to undo as a whole body does.
 const MAX_LAYERS: usize = 2;
+/// Each of them sets up a decoder, even if it holds nothing.
+const MAX_STREAMS: usize = 64;
 /// The most that HTTP allows (RFC 9659). A decoder may fill its window before it gives a byte.
 const ZSTD_WINDOW: u64 = 8 << 20;
 
@@ -59,11 +61,12 @@ impl Coding {
 
     pub fn undo(self, mut bytes: &[u8], most: usize) -> Result<Vec<u8>, Fault> {
         let mut plain = Vec::new();
-        // A stream can follow another, and a service may read them all.
-        while !bytes.is_empty() {
+        // In these two formats a stream can follow another, and a service may read them all.
+        let streams = if matches!(self, Self::Gzip | Self::Zstd) { MAX_STREAMS } else { 1 };
+        for _ in 0..streams {
             let rest = &mut bytes;
             match self {
-                Self::Gzip => append(MultiGzDecoder::new(rest), &mut plain, most)?,
+                Self::Gzip => append(GzDecoder::new(rest), &mut plain, most)?,
                 Self::Deflate => append(ZlibDecoder::new(rest), &mut plain, most)?,
                 Self::Brotli => brotli(rest, &mut plain, most)?,
                 Self::Zstd => {
@@ -71,13 +74,12 @@ impl Coding {
                     append(frame.map_err(|_| Fault::Encoding)?, &mut plain, most)?;
                 }
             }
-            // Only these two formats allow it.
-            if !bytes.is_empty() && !matches!(self, Self::Gzip | Self::Zstd) {
-                return Err(Fault::Encoding);
+            if bytes.is_empty() {
+                plain.shrink_to_fit();
+                return Ok(plain);
             }
         }
-        plain.shrink_to_fit();
-        Ok(plain)
+        Err(Fault::Encoding)
     }
 }
 

@@ -83,6 +83,7 @@ async fn the_refusal_of_an_unreadable_body_names_its_cause() {
         ("gzip", gzip(&large), 413, "too large"),
         ("zstd", zstd(&large), 413, "too large"),
         ("gzip, gzip", gzip(gzip(&large).repeat(50)), 413, "too large"),
+        ("gzip", [gzip("").repeat(64), gzip(&small)].concat(), 415, "encoding"),
         ("compress", small.clone().into(), 415, "encoding"),
         ("gzip", gzip(&small)[..20].to_vec(), 415, "encoding"),
         ("br", brotli(&small)[..9].to_vec(), 415, "encoding"),
