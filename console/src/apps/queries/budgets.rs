@@ -51,9 +51,9 @@ impl RuleView {
 
     /// Whether some of its machines have a store and some have none, so that the console keeps it.
     pub fn lacks_a_store(&self) -> bool {
-        let mut running = self.machines.iter().filter(|(_, rule)| rule.is_enforced());
-        let first = running.next().map(|(machine, _)| machine.cluster_store);
-        running.any(|(machine, _)| Some(machine.cluster_store) != first)
+        let any_has =
+            |store| self.machines.iter().any(|(it, _)| it.online && it.cluster_store == store);
+        any_has(true) && any_has(false)
     }
 
     fn version(&self, canary: Option<&str>) -> Option<&Rule> {
