@@ -57,7 +57,11 @@ impl Balancer {
 
     /// Lets a stretch of traffic go by.
     pub async fn pass(&self) {
-        let wanted = self.answered.load(Relaxed) + STRETCH;
-        wait_for("traffic", async || (self.answered.load(Relaxed) >= wanted).then_some(())).await;
+        let mut seen = self.answered.load(Relaxed);
+        let wanted = seen + STRETCH;
+        while seen < wanted {
+            let more = async || Some(self.answered.load(Relaxed)).filter(|now| *now > seen);
+            seen = wait_for("another answer", more).await;
+        }
     }
 }
