@@ -8,16 +8,15 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidegate_shared::keeper::process_name;
 use tidegate_shared::protocol::cluster::{Reply, Request};
-use tidegate_shared::protocol::{self, Canary, Hello, Stats};
+use tidegate_shared::protocol::{self, Hello, Stats};
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::contents::Contents;
 use super::keeper::Keeper;
-use super::live::{CanaryPush, Live};
+use super::live::{CanaryPush, Live, Work};
 use super::machine::{Connection, Process};
 use super::report::Report;
-use super::snapshot::Publication;
 use super::stores::Stores;
 use crate::database::Database;
 use crate::model::{App, MachineRecord};
@@ -212,10 +211,7 @@ impl Hub {
         self.0.dirty.notify_one();
     }
 
-    pub(super) fn take_work(
-        &self,
-        connection: &Arc<Connection>,
-    ) -> (Option<(Arc<Publication>, Arc<MachineRecord>)>, Vec<Canary>) {
+    pub(super) fn take_work(&self, connection: &Arc<Connection>) -> Work {
         self.0.live.lock().take_work(connection)
     }
 

@@ -32,6 +32,9 @@ pub(crate) struct Live {
     unsaved: BTreeSet<String>,
 }
 
+/// For one connection to send: a snapshot, with the machine to resolve it for, and canaries.
+pub(super) type Work = (Option<(Arc<Publication>, Arc<MachineRecord>)>, Vec<Canary>);
+
 /// A canary for some connected processes.
 pub(crate) struct CanaryPush {
     pub id: String,
@@ -200,10 +203,7 @@ impl Live {
 
     /// What a connection has to send, in this order: the latest snapshot, if it lacks that, and
     /// canaries. There is no queue of snapshots, so a stalled agent costs only the one in hand.
-    pub(super) fn take_work(
-        &mut self,
-        connection: &Arc<Connection>,
-    ) -> (Option<(Arc<Publication>, Arc<MachineRecord>)>, Vec<Canary>) {
+    pub(super) fn take_work(&mut self, connection: &Arc<Connection>) -> Work {
         let latest = self.publication.clone();
         let machine = self.machines.get_mut(&connection.machine);
         let process = machine.and_then(|machine| machine.process(connection));

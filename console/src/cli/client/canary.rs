@@ -1,6 +1,7 @@
 //! `tidegate rules canary`.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use axum::http::Method;
 use clap::{ArgGroup, Args};
@@ -123,7 +124,12 @@ impl Canary {
             format!("Canary: {}", sentence(rule)),
         ];
         let tried = Rule::from_json(rule).ok();
-        let budget = tried.and_then(|it| canary_budget_in_words(stored.parsed().as_ref(), &it));
+        let is_enabled = stored.enabled
+            || stored.label_settings.any_says(true)
+            || stored.machines.values().any(|own| *own);
+        let held =
+            stored.parsed().filter(|rule| is_enabled && !rule.has_expired(SystemTime::now()));
+        let budget = tried.and_then(|it| canary_budget_in_words(held.as_ref(), &it));
         lines.extend(budget.map(str::to_owned));
         lines.extend(self.ttl.map(|ms| format!("It ends after {}.", duration_in_words(ms))));
         lines.extend(self.guard().map(

@@ -128,7 +128,7 @@ fn in_words(field: &str, value: Option<&Value>) -> String {
         }
         Some(settings) if field == "label_settings" => {
             let settings = LabelSettings::deserialize(settings).unwrap_or_default();
-            Vec::from_iter(settings.iter().map(ToString::to_string)).join("\n")
+            Vec::from_iter(settings.iter().map(ToString::to_string)).join(";\n")
         }
         Some(Value::Array(items)) => names(items.iter().flat_map(Value::as_str)),
         Some(action) if field == "action" => match Action::from_json(action) {

@@ -210,9 +210,11 @@ impl EditorPage {
     }
 
     fn canary_budget(&self) -> Option<&'static str> {
-        let canary = self.form.shares("rate").then(|| self.form.nameless_rule().ok())??;
-        let stored = self.existing.as_ref().and_then(|view| view.stored.rule.as_ref());
-        canary_budget_in_words(stored, &canary)
+        let stored = self.existing.as_ref().map(|view| &view.stored).filter(|it| it.is_in_force());
+        canary_budget_in_words(
+            stored.and_then(|it| it.rule.as_ref()),
+            &self.form.nameless_rule().ok()?,
+        )
     }
 
     fn proxy_advice(&self) -> Option<queries::ProxyAdvice> {

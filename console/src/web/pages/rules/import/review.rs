@@ -161,7 +161,7 @@ fn changed<T>(step: &PlanItem<T>) -> Option<[&T; 2]> {
 
 fn label_settings(entry: &FileRule) -> String {
     let settings = entry.label_settings.as_deref().unwrap_or_default();
-    Vec::from_iter(settings.iter().map(ToString::to_string)).join("\n")
+    Vec::from_iter(settings.iter().map(ToString::to_string)).join(";\n")
 }
 
 fn rule_badges(FileRule { enabled, label_settings, rule }: &FileRule) -> Vec<Badge> {
