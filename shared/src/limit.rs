@@ -130,7 +130,10 @@ impl Limiter {
     #[inline]
     pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Verdict<Hold> {
         Ok(match self {
-            Self::Rate(limiter) => limiter.offer(matched, intent)?.map(Hold::DeferredCharge),
+            Self::Rate(limiter) if intent.takes() && limiter.holds_places() => {
+                Some(Hold::DeferredCharge(limiter.hold_place(matched)?))
+            }
+            Self::Rate(limiter) => limiter.offer(matched, intent).map(|()| None)?,
             Self::Cluster(limiter) => limiter.offer(matched, intent).map(|()| None)?,
             Self::Concurrency(limiter) => limiter.offer(matched, intent)?.map(Hold::InFlight),
             Self::Load(limiter) => limiter.offer(matched.now, intent).map(|()| None)?,
@@ -176,9 +179,18 @@ impl Limiter {
         }
     }
 
-    pub fn cluster(&self) -> Option<&Arc<ClusterLimiter>> {
+    pub fn cluster(&self) -> Option<&ClusterLimiter> {
         match self {
             Self::Cluster(limiter) => Some(limiter),
+            Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
+            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+        }
+    }
+
+    /// A second handle on a stored limiter that must go on holding while a canary runs.
+    pub fn beside_canary(&self) -> Option<Self> {
+        match self {
+            Self::Cluster(limiter) => Some(Self::Cluster(limiter.clone())),
             Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
             Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }

@@ -117,10 +117,11 @@ impl Running {
         let binds = |stored: &Self| stored.blocks && stored.active.standing != Standing::Disabled;
         let mut held = Vec::new();
         if canary.is_some() && blocks && earlier.stored.is_some_and(binds) {
-            let shared = of_stored.0.iter().filter_map(|(limit, it)| Some((*limit, it.cluster()?)));
+            let shared =
+                of_stored.0.iter().filter_map(|(limit, it)| Some((*limit, it.beside_canary()?)));
             for (limit, limiter) in shared {
                 held.push(limit.clone());
-                limiters.push(Limiter::Cluster(limiter.clone()));
+                limiters.push(limiter);
             }
         }
         let asks = blocks && limiters.iter().any(|limiter| limiter.cluster().is_some());

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::Host;
-use super::table::KeyHash;
 use crate::call::{Call, Fault};
 use crate::rule::Place;
 use crate::time::Nanos;
+
+/// A key's seeded hash. It stands for the value, so a long value costs no more than a short one.
+pub(crate) type KeyHash = u64;
 
 pub(crate) struct MatchedCall<'a> {
     pub call: &'a Call<'a>,

@@ -1,6 +1,7 @@
 //! The `rate` limit: budgets, costs and bans around one of four meters.
 
 mod budget;
+mod deferred;
 mod fixed_window;
 mod meter;
 mod places;
@@ -15,19 +16,15 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use budget::{Budget, KeptBudget};
+pub(crate) use deferred::{DeferredCharge, Turn};
 use meter::Quota;
 use parking_lot::Mutex;
-pub(crate) use places::{DeferredCharge, Turn};
 pub(crate) use reservation::Reservation;
-use succession::Stored;
 use warmup::Warmup;
 
 use super::per::KeyResolver;
 use super::table::KeyedState;
-use super::{
-    BudgetKey, BuildContext, Denied, Earlier, Intent, MatchedCall, Reader, Remaining, Verdict,
-    Writer,
-};
+use super::{BudgetKey, Denied, Intent, MatchedCall, Reader, Remaining, Writer};
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
 
@@ -48,6 +45,13 @@ pub(crate) struct RateLimiter {
     stored: Option<Stored>,
 }
 
+/// The stored rule's limiter, as its canary's knows it.
+struct Stored {
+    limiter: Arc<RateLimiter>,
+    /// Whether a call spends the same under both, so that the stored one can count it too.
+    is_charged: bool,
+}
+
 struct RateState {
     budgets: KeyedState<KeptBudget>,
     warmup: Mutex<Warmup>,
@@ -56,30 +60,8 @@ struct RateState {
 }
 
 impl RateLimiter {
-    pub fn new(limit: &Rate, earlier: Earlier<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
-        let (state, stored) = succession::inherit(limit, earlier, context);
-        let resolver =
-            KeyResolver::new(limit.per.as_ref(), state.budgets.table(), limit.scope, context);
-        let limiter = Arc::new(Self {
-            limit: limit.clone(),
-            usual: Quota::new(limit, context.now),
-            closing_cost: closing_cost(limit),
-            closed_until: 0.into(),
-            resolver,
-            blocks: context.blocks,
-            state,
-            stored,
-        });
-        *limiter.state.latest.lock() = Arc::downgrade(&limiter);
-        limiter
-    }
-
     #[inline]
-    pub fn offer(
-        self: &Arc<Self>,
-        matched: &MatchedCall,
-        intent: Intent,
-    ) -> Verdict<DeferredCharge> {
+    pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Result<(), Denied> {
         match self.closed_until.load(Relaxed) {
             FOR_EVER => return Err(Denied::default()),
             until if until > matched.now.0 => {
@@ -87,13 +69,8 @@ impl RateLimiter {
             }
             _ => {}
         }
-        let slot = matched.budget;
-        let cost = cost_of(&self.limit, matched);
-        if intent.takes() && self.holds_places() {
-            return self.hold_place(slot, cost, matched.now).map(Some);
-        }
-        self.acquire(slot, cost, intent.takes() && self.spends_on_entry(), matched.now)
-            .map(|()| None)
+        let spends = intent.takes() && self.spends_on_entry();
+        self.acquire(matched.budget, cost_of(&self.limit, matched), spends, matched.now)
     }
 
     pub(super) fn give_back(&self, matched: &MatchedCall) {
@@ -104,15 +81,6 @@ impl RateLimiter {
                 stored.refund(slot, cost, matched.now);
             }
         }
-    }
-
-    pub(super) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<DeferredCharge> {
-        let (slot, cost) = (matched.budget, cost_of(&self.limit, matched));
-        if !self.limit.count_statuses.is_empty() {
-            return Some(DeferredCharge { limiter: self.clone(), slot, cost, holds_place: false });
-        }
-        self.charge(slot, cost, matched.now);
-        None
     }
 
     pub(crate) fn remaining(&self, matched: &MatchedCall) -> Option<Remaining> {

@@ -9,6 +9,7 @@ use hashbrown::HashTable;
 use newcomers::Newcomers;
 use parking_lot::{Mutex, MutexGuard};
 
+pub(super) use super::offer::KeyHash;
 use super::{Gauge, Host, MAX_TRACKED_KEYS, Reader, Writer};
 use crate::time::Nanos;
 
@@ -19,9 +20,6 @@ const SMALL_TABLE: u64 = 10_000;
 const VISITED_AT_ONCE: usize = 128;
 /// How long a full table stays in the machine's report.
 const OVERFLOW_MEMORY: Nanos = Nanos::seconds(10);
-
-/// A key's seeded hash. It stands for the value, so a long value costs no more than a short one.
-pub(crate) type KeyHash = u64;
 
 /// How much of its budget a key has spent. At 0 there is nothing to remember.
 pub(super) type Spent = f64;

@@ -1,5 +1,4 @@
-//! `count_statuses`: a call in flight holds a place in its budget, until its status says whether it
-//! spends. Calls that find every place held stand in line.
+//! The places that calls in flight hold in one budget, and the line of those that wait for one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -7,165 +6,43 @@ use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
 
-use super::RateLimiter;
-use crate::limit::table::KeyHash;
-use crate::limit::{BudgetKey, Denied, MatchedCall, Outcome};
 use crate::time::Nanos;
 
-/// The places of one budget.
 #[derive(Default)]
 pub(super) struct Places {
     /// The cost of the calls in flight.
     pub held: u64,
     /// When one of them last ended.
-    moved: Nanos,
-    /// By order of arrival. Only the first is woken, and it wakes the next when it leaves.
-    line: BTreeMap<u64, Arc<Signal>>,
-}
-
-/// A call that spends only if it is answered with one of `count_statuses`, or its status is never
-/// seen. Dropped unsettled, it spends nothing.
-pub(crate) struct DeferredCharge {
-    pub(super) limiter: Arc<RateLimiter>,
-    pub(super) slot: BudgetKey,
-    pub(super) cost: u64,
-    /// A watched call holds no place, since the limit cannot make it wait.
-    pub(super) holds_place: bool,
-}
-
-/// A call's turn in the line for a place. Dropping it leaves the line.
-pub(crate) struct Turn {
-    limiter: Arc<RateLimiter>,
-    key: KeyHash,
-    number: u64,
-    signal: Arc<Signal>,
-    /// When a call that held a place last ended.
     pub moved: Nanos,
+    /// By order of arrival. Only the first is woken, and it wakes the next when it leaves.
+    pub line: BTreeMap<u64, Arc<Signal>>,
 }
 
 /// Whether a call should look again, and what wakes it.
 #[derive(Default)]
-struct Signal(Mutex<(bool, Option<Waker>)>);
+pub(super) struct Signal(Mutex<(bool, Option<Waker>)>);
 
 impl Places {
     pub fn is_empty(&self) -> bool {
         self.held == 0 && self.line.is_empty()
     }
 
-    fn first(&self) -> Option<Arc<Signal>> {
+    pub fn first(&self) -> Option<Arc<Signal>> {
         self.line.values().next().cloned()
     }
 }
 
-impl RateLimiter {
-    /// Only what is spent can start a ban. Held places just make a call wait.
-    pub(super) fn hold_place(
-        self: &Arc<Self>,
-        slot: BudgetKey,
-        cost: u64,
-        now: Nanos,
-    ) -> Result<DeferredCharge, Denied> {
-        self.with_budget(slot, now, |budget, quota| {
-            budget.offer(cost, false, quota)?;
-            if self.blocks && budget.lacks_place(cost, quota) {
-                return Err(Denied { lacks_place: true, ..Denied::after(Nanos::seconds(1)) });
-            }
-            budget.places().held += cost;
-            Ok(DeferredCharge { limiter: self.clone(), slot, cost, holds_place: true })
-        })
-    }
-
-    /// Puts the call in line if it lacks only a place. `earlier` is its turn from an earlier try,
-    /// which it keeps if that is in this line.
-    pub(crate) fn line_up(
-        self: &Arc<Self>,
-        matched: &MatchedCall,
-        earlier: &mut Option<Turn>,
-    ) -> Option<Turn> {
-        let (key, cost) = (matched.budget.key, super::cost_of(&self.limit, matched));
-        let is_here = |turn: &Turn| turn.key == key && Arc::ptr_eq(&turn.limiter, self);
-        let kept = earlier.as_ref().filter(|turn| is_here(turn));
-        let signal = kept.map_or_else(Arc::default, |turn| turn.signal.clone());
-        let (number, moved) = self.with_budget(matched.budget, matched.now, |budget, quota| {
-            let Places { line, moved, .. } =
-                budget.lacks_place(cost, quota).then(|| budget.places())?;
-            let next = || line.last_key_value().map_or(0, |(last, _)| last + 1);
-            let number = kept.map_or_else(next, |turn| turn.number);
-            line.insert(number, signal.clone());
-            Some((number, *moved))
-        })?;
-        let fresh = || Turn { limiter: self.clone(), key, number, signal, moved };
-        let mut turn = earlier.take_if(|turn| is_here(turn)).unwrap_or_else(fresh);
-        turn.moved = moved;
-        Some(turn)
-    }
-
-    /// Changes a budget's places, and has the first in line look again.
-    fn make_way(&self, key: KeyHash, change: impl FnOnce(&mut Places)) {
-        let first = self.state.budgets.if_tracked(key, |budget| {
-            budget.with(self.limit.algorithm, |budget| {
-                change(budget.places());
-                budget.places().first()
-            })
-        });
-        // Outside the lock, since a waker runs the caller's code.
-        first.flatten().inspect(|signal| signal.raise());
-    }
-}
-
-impl DeferredCharge {
-    /// `None` means that the caller left before any answer.
-    pub(crate) fn settle(&mut self, outcome: Option<Outcome>, now: Nanos) {
-        let spends = match outcome {
-            Some(Outcome { status: Some(status), .. }) => {
-                self.limiter.limit.count_statuses.contains(&status.into())
-            }
-            Some(Outcome { status: None, failed }) => failed,
-            None => true,
-        };
-        // Before the place is free, so that no call can take both.
-        if spends {
-            self.limiter.charge(self.slot, self.cost, now);
-        }
-        self.release(now);
-    }
-
-    fn release(&mut self, now: Nanos) {
-        if std::mem::take(&mut self.holds_place) {
-            self.limiter.make_way(self.slot.key, |places| {
-                places.held = places.held.saturating_sub(self.cost);
-                places.moved = places.moved.max(now);
-            });
-        }
-    }
-}
-
-impl Drop for DeferredCharge {
-    fn drop(&mut self) {
-        self.release(Nanos::ZERO);
-    }
-}
-
-impl Turn {
-    /// Ready each time that a place may have come free.
+impl Signal {
     pub fn poll(&self, cx: &mut Context) -> Poll<()> {
-        let (is_raised, waker) = &mut *self.signal.0.lock();
+        let (is_raised, waker) = &mut *self.0.lock();
         if std::mem::take(is_raised) {
             return Poll::Ready(());
         }
         *waker = Some(cx.waker().clone());
         Poll::Pending
     }
-}
 
-impl Drop for Turn {
-    fn drop(&mut self) {
-        self.limiter.make_way(self.key, |places| drop(places.line.remove(&self.number)));
-    }
-}
-
-impl Signal {
-    fn raise(&self) {
+    pub fn raise(&self) {
         let (_, waker) = std::mem::replace(&mut *self.0.lock(), (true, None));
         if let Some(waker) = waker {
             waker.wake();

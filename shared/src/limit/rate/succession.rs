@@ -9,20 +9,14 @@ use parking_lot::Mutex;
 
 use super::budget::{Budget, KeptBudget};
 use super::meter::Quota;
-use super::{RateLimiter, RateState};
+use super::{RateLimiter, RateState, Stored, closing_cost};
+use crate::limit::per::KeyResolver;
 use crate::limit::table::{KeyHash, KeyedState};
 use crate::limit::{BudgetKey, BuildContext, Earlier};
 use crate::rule::{Algorithm, Rate};
 use crate::time::Nanos;
 
-/// The stored rule's limiter, as its canary's knows it.
-pub(super) struct Stored {
-    limiter: Arc<RateLimiter>,
-    /// Whether a call spends the same under both, so that the stored one can count it too.
-    is_charged: bool,
-}
-
-pub(super) fn inherit(
+fn inherit(
     limit: &Rate,
     Earlier { stored, canary }: Earlier<&Arc<RateLimiter>>,
     context: &BuildContext,
@@ -57,6 +51,24 @@ pub(super) fn inherit(
 }
 
 impl RateLimiter {
+    pub fn new(limit: &Rate, earlier: Earlier<&Arc<Self>>, context: &BuildContext) -> Arc<Self> {
+        let (state, stored) = inherit(limit, earlier, context);
+        let resolver =
+            KeyResolver::new(limit.per.as_ref(), state.budgets.table(), limit.scope, context);
+        let limiter = Arc::new(Self {
+            limit: limit.clone(),
+            usual: Quota::new(limit, context.now),
+            closing_cost: closing_cost(limit),
+            closed_until: 0.into(),
+            resolver,
+            blocks: context.blocks,
+            state,
+            stored,
+        });
+        *limiter.state.latest.lock() = Arc::downgrade(&limiter);
+        limiter
+    }
+
     /// A key's budget when this limiter first meets it.
     #[inline]
     pub(super) fn fresh(&self, key: KeyHash, quota: &Quota) -> KeptBudget {

@@ -6,8 +6,8 @@
 
 use hashbrown::HashTable;
 
-use super::KeyHash;
 use crate::limit::Gauge;
+use crate::limit::offer::KeyHash;
 
 /// What fits in 1,024 buckets. With 16 shards, a key outlasts about 14,000 that come after it.
 const GENERATION: usize = 896;
