@@ -209,6 +209,23 @@ fn what_a_crash_forgot_and_what_was_spent_meanwhile_both_count() {
 }
 
 #[test]
+fn calls_that_are_admitted_while_a_machine_rejoins_are_reported() {
+    let mut world = World::new(1, 2, &quota(2, "sliding_window", false));
+    world.keeper = Keeper::Dead;
+    world.pass(Nanos::seconds(2));
+    world.keeper = Keeper::Up;
+    let mut users = 0;
+    while world.on_fallback() > 0 {
+        world.call(users as usize % 2, users);
+        world.pass(Nanos(200_000));
+        users += 1;
+    }
+    world.pass(SECOND);
+    let saved = world.pools.values_mut().flat_map(|pool| pool.take_unsaved());
+    assert_eq!(saved.count(), users as usize);
+}
+
+#[test]
 fn a_silent_machine_does_not_close_a_budget_of_one_call() {
     let more = json!({"period_ms": 3_600_000, "per": {"key": "args.0"}});
     let mut world = World::new(1, 3, &rate(1, "sliding_window", more));

@@ -168,6 +168,17 @@ impl Ledger {
         }
     }
 
+    /// Plans an ask for each balance that has anything to tell a keeper that is back.
+    fn plan_news(&self, is_new_keeper: bool, now: Nanos) {
+        self.balances.for_each(|key, balance| {
+            if is_new_keeper {
+                balance.on_new_keeper();
+            }
+            let due = if balance.awaited > 0 { URGENT } else { now };
+            self.plan_even_on_fallback(balance.has_news().then_some(due), balance, key);
+        });
+    }
+
     pub fn own_spending(&self, now: Nanos) -> u64 {
         let mut terms = PoolConfig { strict: false, ..self.membership.terms };
         if terms.meter == PoolAlgorithm::TokenBucket || self.balances.table().is_some() {
@@ -227,6 +238,7 @@ impl Member for Ledger {
     }
 
     fn settle(&self, request: &Request, reply: Option<&Reply>, now: Nanos) {
+        let was_on_fallback = self.membership.is_on_fallback();
         self.membership.end(request, reply, now, |result| {
             for (index, ask) in request.asks.iter().enumerate() {
                 let at = &self.view(ask.key.0, now);
@@ -246,14 +258,12 @@ impl Member for Ledger {
             }
             let is_new = matches!(result, ExchangeResult::NewEpoch);
             if is_new || (request.epoch == 0 && reply.is_some()) {
-                self.balances.for_each(|key, balance| {
-                    if is_new {
-                        balance.on_new_keeper();
-                    }
-                    let due = if balance.awaited > 0 { URGENT } else { now };
-                    self.plan_even_on_fallback(balance.has_news().then_some(due), balance, key);
-                });
+                self.plan_news(is_new, now);
             }
         });
+        // Calls went on spending its share after the keeper had answered its greeting.
+        if was_on_fallback && !self.membership.is_on_fallback() {
+            self.plan_news(false, now);
+        }
     }
 }
