@@ -261,8 +261,9 @@ impl Member for Ledger {
                 self.plan_news(is_new, now);
             }
         });
-        // Calls went on spending its share after the keeper had answered its greeting.
-        if was_on_fallback && !self.membership.is_on_fallback() {
+        // Calls went on spending its share after the keeper had answered its greeting. A sole
+        // balance needs no plan, since it is in every request.
+        if was_on_fallback && !self.membership.is_on_fallback() && self.balances.table().is_some() {
             self.plan_news(false, now);
         }
     }
