@@ -202,6 +202,7 @@ impl Fleet {
     }
 
     async fn crash_keeper(&mut self) {
+        let cluster_rules = RULES.iter().filter(|it| matches!(it, Rule::Cluster { .. })).count();
         self.note_outage(true).await;
         match &mut self.store {
             Some(redis) => redis.process = None,
@@ -210,7 +211,14 @@ impl Fleet {
         self.balancer.pass().await;
         self.balancer.pass().await;
         match &mut self.store {
-            Some(redis) => redis.restart().await,
+            Some(redis) => {
+                // Or a report from before the outage would be taken for its end.
+                let has_lost_it = |it: &Value| fallbacks(it) == cluster_rules;
+                for (machine, _) in &self.agents {
+                    self.shop.wait_for_machine("shop", &machine.name, has_lost_it).await;
+                }
+                redis.restart().await;
+            }
             None => self.shop.restart().await,
         }
         self.all_have_their_keeper().await;
@@ -238,10 +246,7 @@ impl Fleet {
     }
 
     async fn all_have_their_keeper(&self) {
-        let has_keeper = |it: &Value| {
-            let mut rules = it["rules"].as_array().unwrap().iter();
-            it["in_sync"] == true && rules.all(|rule| rule["fallback"].is_null())
-        };
+        let has_keeper = |it: &Value| it["in_sync"] == true && fallbacks(it) == 0;
         for (machine, _) in &self.agents {
             self.shop.wait_for_machine("shop", &machine.name, has_keeper).await;
         }
@@ -273,4 +278,9 @@ impl Fleet {
         self.balancer.routes.write().await.backends.retain(|it| it.machine.name != machine.name);
         self.balancer.ledger.lock().tell(format!("{} leaves", machine.name));
     }
+}
+
+/// How many of its rules a machine reports to be without their keeper.
+fn fallbacks(machine: &Value) -> usize {
+    machine["rules"].as_array().unwrap().iter().filter(|rule| !rule["fallback"].is_null()).count()
 }

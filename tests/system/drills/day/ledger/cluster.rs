@@ -3,8 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Answer, Call, Verdict};
-use crate::drills::day::fleet::MACHINES;
+use crate::drills::day::fleet;
 use crate::drills::day::rules::Rule;
+
+const MACHINES: u64 = fleet::MACHINES as u64;
+/// A machine may have last heard their number while one was restarting.
+const FEWEST_MACHINES: u64 = MACHINES - 1;
 
 #[derive(Default)]
 pub struct Account {
@@ -48,8 +52,8 @@ impl Account {
         }
 
         let outages = self.outages.len() as u64;
-        let may_pass_by = if is_strict { 0 } else { outages * quota };
-        let share = quota.div_ceil(MACHINES as u64) + most_leased(rule);
+        let may_pass_by = if is_strict { 0 } else { outages * MACHINES * quota.div_ceil(MACHINES) };
+        let share = quota.div_ceil(FEWEST_MACHINES) + most_leased(rule);
         let fault = match (is_admitted, circumstances.keeper_is_down) {
             (true, _) if self.admitted > quota + may_pass_by => {
                 Some(format!("that makes {} of {quota}", self.admitted))
@@ -100,10 +104,13 @@ impl Account {
     /// 1%, what killed machines had leased, and what was on its way when the keeper went.
     pub fn may_lose(&self, rule: Rule) -> u64 {
         let in_outages = self.outages.len() as u64 * most_leased(rule).max(1);
-        rule.quota() / 100 + self.killed_lessees * most_leased(rule) + in_outages
+        rule.quota() / 100
+            + self.killed_lessees * (most_leased(rule) / FEWEST_MACHINES)
+            + in_outages
     }
 }
 
+/// By all machines together.
 fn most_leased(rule: Rule) -> u64 {
-    if rule.is_leased() { rule.quota() / 10 } else { 0 }
+    rule.quota() / 100
 }
