@@ -70,14 +70,21 @@ impl RateLimiter {
             _ => {}
         }
         let spends = intent.takes() && self.spends_on_entry();
-        self.acquire(matched.budget, cost_of(&self.limit, matched), spends, matched.now)
+        let cost = cost_of(&self.limit, matched);
+        self.acquire(matched.budget, cost, spends, matched.now)?;
+        if spends {
+            self.warm(cost, matched.now);
+            self.pass_on(matched.budget.key, self.stored_override(matched), cost, matched.now);
+        }
+        Ok(())
     }
 
     pub(super) fn give_back(&self, matched: &MatchedCall) {
         if self.spends_on_entry() {
             let cost = cost_of(&self.limit, matched);
             self.refund(matched.budget, cost, matched.now);
-            if let Some((stored, slot)) = self.charged(matched.budget.key) {
+            if let Some(stored) = self.charged() {
+                let slot = BudgetKey { threshold: self.stored_override(matched), ..matched.budget };
                 stored.refund(slot, cost, matched.now);
             }
         }
@@ -112,7 +119,7 @@ impl RateLimiter {
     }
 
     pub(super) fn restore(&self, from: &mut Reader) -> Option<()> {
-        KeyedState::<KeptBudget>::restore(from, |key, from| {
+        self.state.budgets.restore(from, |key, from| {
             let saved = Budget::restore(self.limit.algorithm, from)?;
             let slot = BudgetKey { key, ..BudgetKey::default() };
             self.with_budget(slot, from.now(), |budget, _| budget.adopt(saved));
@@ -130,11 +137,7 @@ impl RateLimiter {
                     self.closed_until.store(opens, Relaxed);
                 }
             })
-        })?;
-        if spends {
-            self.note_spent(slot, cost, now);
-        }
-        Ok(())
+        })
     }
 
     fn spends_on_entry(&self) -> bool {
@@ -148,13 +151,7 @@ impl RateLimiter {
             meter.advance(quota);
             meter.spend(cost.min(quota.capacity), quota);
         });
-        self.note_spent(slot, cost, now);
-    }
-
-    #[inline]
-    fn note_spent(&self, slot: BudgetKey, cost: u64, now: Nanos) {
         self.warm(cost, now);
-        self.pass_on(slot.key, cost, now);
     }
 
     fn refund(&self, slot: BudgetKey, cost: u64, now: Nanos) {

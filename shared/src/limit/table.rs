@@ -1,6 +1,7 @@
 //! Where a limit keeps its state: in one slot, or in a bounded table with one for each key.
 
 mod newcomers;
+mod saved;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -10,7 +11,7 @@ use newcomers::Newcomers;
 use parking_lot::{Mutex, MutexGuard};
 
 pub(super) use super::offer::KeyHash;
-use super::{Gauge, Host, MAX_TRACKED_KEYS, Reader, Writer};
+use super::{Gauge, Host, MAX_TRACKED_KEYS};
 use crate::time::Nanos;
 
 const SHARDS: usize = 16;
@@ -108,46 +109,11 @@ impl<T> KeyedState<T> {
                 for shard in &table.shards {
                     let mut shard = shard.lock();
                     shard.tracked.iter_mut().for_each(|(key, state)| work(*key, state));
-                    shard.each_newcomer(&work);
+                    let newcomers = shard.newcomers.iter_mut().flat_map(|it| it.iter_mut());
+                    newcomers.for_each(|(_, (key, state))| work(*key, state));
                 }
             }
         }
-    }
-
-    /// Writes each key, and has `write` add its state. Calls go on meanwhile.
-    pub fn save(&self, out: &mut Writer, write: impl Fn(&mut T, &mut Writer)) {
-        let entry = |key, state: &mut T, out: &mut Writer| {
-            out.flag(true);
-            out.bits(key);
-            write(state, out);
-        };
-        match self {
-            Self::One(state) => entry(0, &mut state.lock(), out),
-            Self::Many(table) => {
-                for shard in &table.shards {
-                    let mut shard = shard.lock();
-                    Shard::retain(&mut shard, |key, state| {
-                        entry(key, state, out);
-                        true
-                    });
-                    shard.each_newcomer(|key, state| entry(key, state, out));
-                    drop(shard);
-                    out.flush();
-                }
-            }
-        }
-        out.flag(false);
-    }
-
-    /// Reads what [`Self::save`] wrote. `read` takes each key's state, and puts it where it belongs.
-    pub fn restore(
-        from: &mut Reader,
-        mut read: impl FnMut(KeyHash, &mut Reader) -> Option<()>,
-    ) -> Option<()> {
-        while from.flag()? {
-            read(from.bits()?, from)?;
-        }
-        Some(())
     }
 }
 
@@ -274,11 +240,6 @@ impl<T> Shard<T> {
             bucket += 1;
         }
         freed
-    }
-
-    fn each_newcomer(&mut self, mut work: impl FnMut(KeyHash, &mut T)) {
-        let all = self.newcomers.iter_mut().flat_map(|newcomers| newcomers.iter_mut());
-        all.for_each(|(key, state)| work(*key, state));
     }
 }
 

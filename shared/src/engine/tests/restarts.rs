@@ -58,6 +58,22 @@ fn a_restarted_engine_decides_as_one_that_never_stopped() {
 }
 
 #[test]
+fn a_flood_before_a_restart_frees_no_tracked_key_and_no_heavy_newcomer() {
+    let capped =
+        |max_keys: u64| daily(1, json!({"per": {"key": "query.user", "max_keys": max_keys}}));
+    let bench = Bench::running(&capped(100));
+    assert!((0..101).all(|n| bench.admits(&user(n), 2) == 1));
+    assert!((101..40_000).all(|n| bench.admits(&user(n), 1) == 1));
+    for max_keys in [100, 5] {
+        let bench = restart(&bench, &capped(max_keys), 1_000);
+        assert_eq!(bench.admits(&user(39_999), 1), 0);
+        assert!((40_000..80_000).all(|n| bench.admits(&user(n), 1) == 1));
+        assert_eq!((0..101).map(|n| bench.admits(&user(n), 1)).sum::<usize>(), 0);
+        assert_eq!(bench.engine.host().tracked_keys(), 100);
+    }
+}
+
+#[test]
 fn a_queue_keeps_its_pace() {
     let limit = daily(1, json!({"algorithm": "queue"}));
     let bench = Bench::running(&limit);

@@ -133,7 +133,7 @@ impl Ledger {
 
     pub fn restore(&self, from: &mut Reader) -> Option<()> {
         self.membership.restore(from)?;
-        KeyedState::<Balance>::restore(from, |key, from| {
+        self.balances.restore(from, |key, from| {
             let saved = Balance::restore(from)?;
             self.with(key, from.now(), |balance, _| {
                 // A limit without keys has its size already, and it may have been edited since.

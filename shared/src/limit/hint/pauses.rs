@@ -53,7 +53,7 @@ impl Pauses {
     }
 
     pub fn restore(&self, from: &mut Reader) -> Option<()> {
-        KeyedState::<ActivePause>::restore(from, |key, from| {
+        self.states.restore(from, |key, from| {
             self.extend(key, from.time()? - from.now(), from.now());
             Some(())
         })

@@ -15,6 +15,7 @@ use crate::time::Nanos;
 pub(crate) struct DeferredCharge {
     limiter: Arc<RateLimiter>,
     slot: BudgetKey,
+    stored_override: Option<u64>,
     cost: u64,
     /// A watched call holds no place, since the limit cannot make it wait.
     holds_place: bool,
@@ -43,17 +44,29 @@ impl RateLimiter {
                 return Err(Denied { lacks_place: true, ..Denied::after(Nanos::seconds(1)) });
             }
             budget.places().held += cost;
-            Ok(DeferredCharge { limiter: self.clone(), slot, cost, holds_place: true })
-        })
+            Ok(())
+        })?;
+        Ok(self.defer(matched, cost, true))
     }
 
     pub(crate) fn count_watched(self: &Arc<Self>, matched: &MatchedCall) -> Option<DeferredCharge> {
         let (slot, cost) = (matched.budget, cost_of(&self.limit, matched));
         if !self.limit.count_statuses.is_empty() {
-            return Some(DeferredCharge { limiter: self.clone(), slot, cost, holds_place: false });
+            return Some(self.defer(matched, cost, false));
         }
         self.charge(slot, cost, matched.now);
+        self.pass_on(slot.key, self.stored_override(matched), cost, matched.now);
         None
+    }
+
+    fn defer(
+        self: &Arc<Self>,
+        matched: &MatchedCall,
+        cost: u64,
+        holds_place: bool,
+    ) -> DeferredCharge {
+        let (slot, stored_override) = (matched.budget, self.stored_override(matched));
+        DeferredCharge { limiter: self.clone(), slot, stored_override, cost, holds_place }
     }
 
     /// Puts the call in line if it lacks only a place. `earlier` is its turn from an earlier try,
@@ -107,6 +120,7 @@ impl DeferredCharge {
         // Before the place is free, so that no call can take both.
         if spends {
             self.limiter.charge(self.slot, self.cost, now);
+            self.limiter.pass_on(self.slot.key, self.stored_override, self.cost, now);
         }
         self.release(now);
     }

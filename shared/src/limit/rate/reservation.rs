@@ -14,6 +14,7 @@ use crate::time::Nanos;
 pub(crate) struct Reservation {
     limiter: Arc<RateLimiter>,
     key: KeyHash,
+    stored_override: Option<u64>,
     cost: u64,
     stretch: Range<u128>,
     joined: Nanos,
@@ -40,6 +41,7 @@ impl RateLimiter {
         Ok(joined.map(|(stretch, joined)| Reservation {
             limiter: self.clone(),
             key: slot.key,
+            stored_override: self.stored_override(matched),
             cost,
             stretch,
             joined,
@@ -84,7 +86,7 @@ impl Reservation {
     /// Leaves the queue for the service, so the place stays spent.
     pub fn depart(mut self) {
         self.departed = true;
-        self.limiter.pass_on(self.key, self.cost, self.joined);
+        self.limiter.pass_on(self.key, self.stored_override, self.cost, self.joined);
     }
 }
 

@@ -12,7 +12,7 @@ use super::meter::Quota;
 use super::{RateLimiter, RateState, Stored, closing_cost};
 use crate::limit::per::KeyResolver;
 use crate::limit::table::{KeyHash, KeyedState};
-use crate::limit::{BudgetKey, BuildContext, Earlier};
+use crate::limit::{BudgetKey, BuildContext, Earlier, MatchedCall};
 use crate::rule::{Algorithm, Rate};
 use crate::time::Nanos;
 
@@ -88,8 +88,15 @@ impl RateLimiter {
 
     /// Has the stored rule count what a call spent under its canary.
     #[inline]
-    pub(super) fn pass_on(&self, key: KeyHash, cost: u64, now: Nanos) {
-        let Some((stored, slot)) = self.charged(key) else { return };
+    pub(super) fn pass_on(
+        &self,
+        key: KeyHash,
+        stored_override: Option<u64>,
+        cost: u64,
+        now: Nanos,
+    ) {
+        let Some(stored) = self.charged() else { return };
+        let slot = BudgetKey { key, threshold: stored_override, fault: None };
         if stored.is_queue() {
             // A faster canary must not leave a backlog that no call waits in.
             let _fits =
@@ -99,13 +106,17 @@ impl RateLimiter {
         }
     }
 
-    /// The stored limiter that counts this canary's calls, and its own numbers for the key.
+    /// The stored limiter that counts this canary's calls.
     #[inline]
-    pub(super) fn charged(&self, key: KeyHash) -> Option<(&Self, BudgetKey)> {
-        let stored = &*self.stored.as_ref().filter(|stored| stored.is_charged)?.limiter;
-        let own = |kept: &mut KeptBudget| kept.with(self.limit.algorithm, |it| it.own_threshold);
-        let threshold = stored.state.budgets.if_tracked(key, own).flatten();
-        Some((stored, BudgetKey { key, threshold, ..BudgetKey::default() }))
+    pub(super) fn charged(&self) -> Option<&Self> {
+        Some(&self.stored.as_ref().filter(|stored| stored.is_charged)?.limiter)
+    }
+
+    /// That limiter's override for the call's budget. The canary's may be another.
+    #[inline]
+    pub(super) fn stored_override(&self, matched: &MatchedCall) -> Option<u64> {
+        let budgets = self.charged()?.resolver.budgets(matched.call, matched.place).ok()?;
+        budgets.iter().find(|budget| budget.key == matched.budget.key)?.threshold
     }
 
     fn fork(&self, limit: &Rate, context: &BuildContext) -> Arc<RateState> {

@@ -57,8 +57,12 @@ impl<T> Newcomers<T> {
         }
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut (KeyHash, T)> {
-        self.tables().flat_map(HashTable::iter_mut)
+    /// The older first, each after whether it has called again.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (bool, &mut (KeyHash, T))> {
+        let both = [(true, &mut self.returned), (false, &mut self.first_calls)].into_iter();
+        both.flat_map(|(has_returned, Generations { young, old })| {
+            old.iter_mut().chain(young).map(move |entry| (has_returned, entry))
+        })
     }
 
     pub fn is_empty(&mut self) -> bool {
