@@ -161,6 +161,22 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// The same as a `per` counts them.
+    pub(crate) fn counted_values(&self, key: &Key, place: &Place) -> Fields<'_> {
+        let values = self.values(key, place);
+        match (key, self.request()) {
+            (Key::Header(name), Some(web)) if values.len() > 1 => {
+                header::counted(web.headers, name).map_or(values, texts)
+            }
+            _ => values,
+        }
+    }
+
+    /// Whether `key` is a header whose items are only the parts of one value.
+    pub(crate) fn is_one_value(&self, key: &Key) -> bool {
+        matches!((key, self.request()), (Key::Header(name), Some(web)) if header::is_one_value(web.headers, name))
+    }
+
     /// The value of a key that cannot have several, and needs no parsing. Otherwise it is `None`.
     pub(crate) fn sole_value(&self, key: &Key) -> Option<Field<'_>> {
         match (key, &self.subject) {

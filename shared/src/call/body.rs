@@ -77,13 +77,18 @@ impl<'a> Content<'a> {
         })
     }
 
-    /// The methods that a form names in `_method`.
+    /// The methods that it names in `_method`: as a form, or as JSON, which Laravel reads too.
     pub(super) fn methods(&self, headers: &HeaderMap) -> &[Field<'static>] {
         let Self::Read(body) = self else { return &[] };
-        body.methods.get_or_init(|| match form::find(&body.bytes, headers, method::is_parameter) {
-            Ok(values) => method::distinct(values.iter().map(Field::text)),
-            Err(fault @ Fault::TooManyValues) => [Field::Unknown(fault)].into(),
-            Err(_) => Fields::new(),
+        body.methods.get_or_init(|| {
+            let readings = [
+                form::find(&body.bytes, headers, method::is_parameter),
+                json::find(&UTF_8.decode(&body.bytes).0, &[method::PARAMETER.to_owned()]),
+            ];
+            match readings.contains(&Err(Fault::TooManyValues)) {
+                true => [Field::Unknown(Fault::TooManyValues)].into(),
+                false => method::distinct(readings.iter().flatten().flatten().map(Field::text)),
+            }
         })
     }
 
@@ -112,7 +117,8 @@ impl<'a> Content<'a> {
 /// read it whatever it says.
 fn charset(headers: &HeaderMap) -> Result<&'static Encoding, Fault> {
     let lines = headers.get_all(CONTENT_TYPE).into_iter();
-    let parameters = lines.flat_map(|line| header::parameters(line.as_bytes()));
+    let types = lines.flat_map(|line| header::split(line.as_bytes(), b','));
+    let parameters = types.flat_map(header::parameters);
     parameters.filter(|(name, _)| name == "charset").try_fold(UTF_8, |earlier, (_, label)| {
         let encoding = Encoding::for_label(label.as_bytes()).ok_or(Fault::Encoding)?;
         Ok(if encoding.is_ascii_compatible() { earlier } else { encoding })

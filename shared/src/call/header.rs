@@ -1,8 +1,11 @@
 //! A header's values, in one spelling for all that HTTP defines as equal (RFC 9110).
 
+mod counted;
+
 use std::borrow::Cow;
 use std::net::Ipv6Addr;
 
+pub(super) use counted::{counted, is_one_value};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use percent_encoding::percent_decode_str;
 use smallvec::SmallVec;
@@ -20,6 +23,8 @@ enum Syntax {
     List,
     /// A list whose items ignore case, and may have parameters.
     Tokens,
+    /// The same, which together say what a client prefers.
+    Preferences,
     /// A list of the hops that a request took.
     Hops,
     /// One value, in which a comma is only a character.
@@ -34,12 +39,14 @@ enum Syntax {
 impl Syntax {
     fn of(name: &HeaderName) -> Self {
         match name.as_str() {
-            "accept" | "accept-charset" | "accept-encoding" | "accept-language"
-            | "cache-control" | "connection" | "content-encoding" | "content-language"
+            "accept" | "accept-charset" | "accept-encoding" | "accept-language" => {
+                Self::Preferences
+            }
+            "cache-control" | "connection" | "content-encoding" | "content-language"
             | "content-type" | "expect" | "pragma" | "te" | "transfer-encoding" | "upgrade" => {
                 Self::Tokens
             }
-            "forwarded" | "via" | "x-forwarded-for" => Self::Hops,
+            "forwarded" | "via" | "x-forwarded-for" | "x-original-forwarded-for" => Self::Hops,
             "content-disposition"
             | "content-location"
             | "date"
@@ -59,12 +66,7 @@ impl Syntax {
 }
 
 pub(super) fn ignores_case(name: &HeaderName) -> bool {
-    matches!(Syntax::of(name), Syntax::Tokens | Syntax::Authority)
-}
-
-/// Whether its items say who a client is only when they are taken together.
-pub(crate) fn lists_hops(name: &HeaderName) -> bool {
-    Syntax::of(name) == Syntax::Hops
+    matches!(Syntax::of(name), Syntax::Tokens | Syntax::Preferences | Syntax::Authority)
 }
 
 pub(super) fn values<'a>(headers: &'a HeaderMap, name: &HeaderName) -> Texts<'a> {
@@ -83,7 +85,9 @@ pub(super) fn values_in<'a>(name: &HeaderName, lines: impl Iterator<Item = &'a [
         is_present = true;
         match syntax {
             Syntax::List | Syntax::Hops => values.extend(split(line, b',').map(text)),
-            Syntax::Tokens => values.extend(split(line, b',').map(|item| token(item).into())),
+            Syntax::Tokens | Syntax::Preferences => {
+                values.extend(split(line, b',').map(|item| token(item).into()))
+            }
             Syntax::Text => values.push(text(line)),
             Syntax::Credentials => values.push(credentials(text(line))),
             Syntax::Authority => values.push(authority(&text(line)).into()),
@@ -99,10 +103,13 @@ pub(super) fn values_in<'a>(name: &HeaderName, lines: impl Iterator<Item = &'a [
 /// How else a rule may name the whole of a header that has `count` values.
 pub(super) fn wholes<'a>(headers: &'a HeaderMap, name: &HeaderName, count: usize) -> Texts<'a> {
     let (syntax, mut wholes) = (Syntax::of(name), Texts::new());
-    if count == 1 && syntax == Syntax::List {
+    let has_comma = |line: &HeaderValue| line.as_bytes().contains(&b',');
+    if count == 1 && syntax == Syntax::List && !headers.get_all(name).iter().any(has_comma) {
         return wholes;
     }
-    if count > 1 && matches!(syntax, Syntax::List | Syntax::Tokens | Syntax::Hops) {
+    if count > 1
+        && matches!(syntax, Syntax::List | Syntax::Tokens | Syntax::Preferences | Syntax::Hops)
+    {
         let items = values(headers, name);
         wholes.extend([", ", ","].map(|joint| items.join(joint).into()));
     }

@@ -7,18 +7,23 @@ use http::{HeaderMap, HeaderName};
 use super::field::{Field, Fields};
 use super::{Fault, MAX_VALUES};
 
-static HEADERS: [HeaderName; 3] = [
-    HeaderName::from_static("x-http-method-override"),
-    HeaderName::from_static("x-http-method"),
-    HeaderName::from_static("x-method-override"),
-];
+const HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+pub(super) const PARAMETER: &str = "_method";
 
+/// PHP skips the spaces before a name, and reads a dot as an underscore.
 pub(super) fn is_parameter(name: &str) -> bool {
-    name.eq_ignore_ascii_case("_method")
+    [PARAMETER, ".method"].iter().any(|it| name.trim_start().eq_ignore_ascii_case(it))
+}
+
+/// Servers in the manner of CGI cannot tell an underscore from a hyphen.
+fn is_header(name: &HeaderName) -> bool {
+    let name = name.as_str();
+    let hyphenated = || name.bytes().map(|byte| if byte == b'_' { b'-' } else { byte });
+    HEADERS.iter().any(|it| it.len() == name.len() && hyphenated().eq(it.bytes()))
 }
 
 pub(super) fn in_head(headers: &HeaderMap, query: &str) -> Fields<'static> {
-    let lines = HEADERS.iter().flat_map(|name| headers.get_all(name));
+    let lines = headers.iter().filter_map(|(name, line)| is_header(name).then_some(line));
     let parameters = form_urlencoded::parse(query.as_bytes());
     let parameters = parameters.filter_map(|(name, value)| is_parameter(&name).then_some(value));
     distinct(lines.map(|line| String::from_utf8_lossy(line.as_bytes())).chain(parameters))

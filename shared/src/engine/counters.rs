@@ -64,7 +64,7 @@ impl Counters {
     }
 
     pub(super) fn count_key(&self, per: &Per, call: &Call, place: &Place, refused: bool) {
-        let value = |key| call.values(key, place).into_iter().next();
+        let value = |key| call.counted_values(key, place).into_iter().next();
         let given: Option<SmallVec<[Field; 2]>> = per.key.iter().map(value).collect();
         let (spelling, folds_path) = (per.spelling(), place.folds_path());
         let counted = |(key, value)| spelling.counted(key, value, place, folds_path);

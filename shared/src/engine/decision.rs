@@ -185,6 +185,14 @@ impl<'e, 'c> Evaluation<'e, 'c> {
     }
 
     fn arrive(&self, permit: &mut Permit) -> Progress<'e> {
+        // A watched call that no budget can count would go uncounted.
+        for (found, limiter) in self.watchers.iter().filter(|(found, _)| found.rule.blocks) {
+            if let Err(denied @ Denied { fault: Some(Fault::TooManyValues), .. }) =
+                self.each_budget(found, limiter, |_| Ok(()))
+            {
+                return Err(found.refusal(self.call, denied));
+            }
+        }
         let (mut limits, mut delays, mut asks) = (0, false, false);
         for Match { rule, .. } in self.matches.iter().filter(|found| found.rule.blocks) {
             limits += rule.limiters.len();

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::table::{KeyHash, Table};
 use super::{BudgetKey, BuildContext, Denied, MAX_TRACKED_KEYS};
-use crate::call::{Call, Fault, Field, Fields, MAX_VALUES, client_of, header, number};
+use crate::call::{Call, Fault, Field, Fields, MAX_VALUES, client_of, number};
 use crate::rule::read::MAX_WHOLE;
 use crate::rule::{Key, Missing, Per, Place, Scope, Spelling};
 
@@ -137,7 +137,7 @@ impl Keyed {
         {
             return Ok([self.budget_of(&[value], place)].into());
         }
-        let values = self.keys.iter().map(|key| values_of(call, key, place));
+        let values = self.keys.iter().map(|key| call.counted_values(key, place));
         let values: SmallVec<[Fields; 2]> = values.collect();
         if values.iter().any(|values| values.is_empty()) {
             let (key, threshold) = match (self.missing, preflight) {
@@ -269,16 +269,6 @@ impl Keyed {
         }
         let value = fields.iter().map(Field::text).collect::<Vec<_>>().join("|");
         self.hidden_overrides.get(&Sha256::digest(value)[..]).copied()
-    }
-}
-
-/// Were each hop a value, all clients behind one proxy would share its budget.
-fn values_of<'c>(call: &'c Call, key: &Key, place: &Place) -> Fields<'c> {
-    match (key, call.values(key, place)) {
-        (Key::Header(name), hops) if hops.len() > 1 && header::lists_hops(name) => {
-            [Field::Text(Vec::from_iter(hops.iter().map(Field::text)).join(", ").into())].into()
-        }
-        (_, values) => values,
     }
 }
 

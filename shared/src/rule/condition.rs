@@ -155,8 +155,8 @@ impl Condition {
             values.iter().map(|value| self.passes(value, place).map_or(Verdict::Depends, verdict));
         let agreed = each.reduce(|a, b| if a == b { a } else { Verdict::Depends });
         // The start of a list is only its first item.
-        let is_about_items =
-            matches!(&self.test, Test::Prefix(it) if values.len() > 1 && !it.contains(','));
+        let is_about_items = matches!(&self.test, Test::Prefix(it) if values.len() > 1 && !it.contains(','))
+            && !call.is_one_value(&self.key);
         let passes_whole = || {
             let wholes = call.wholes(&self.key, values.len());
             wholes.iter().any(|it| self.test.passes(&fold(it, place.ignores_case(&self.key))))

@@ -21,7 +21,7 @@ fn body(text: &str) -> Value {
     json!({"method": "POST", "body": text})
 }
 
-fn hidden(value: &str) -> String {
+pub(super) fn hidden(value: &str) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(value)))
 }
 
@@ -147,12 +147,57 @@ fn a_comma_that_separates_no_values_joins_no_clients() {
         ("authorization", ["Digest username=a, realm=r", "Digest username=b, realm=r"]),
         ("x-forwarded-for", ["1.1.1.1, 10.0.0.1", "2.2.2.2, 10.0.0.1"]),
         ("x-name", [r#""Ann \", Lee""#, r#""Bo \", Lee""#]),
+        ("x-original-forwarded-for", ["1.1.1.1, 10.0.0.1", "2.2.2.2, 10.0.0.1"]),
+        ("accept-language", ["de, en;q=0.5", "a, b, c, d, e, f, g, h, en;q=0.5"]),
+        ("x-dn", ["CN=ann,O=Acme", "CN=bo,OU=a,OU=b,OU=c,OU=d,L=e,ST=f,C=DE,O=Acme"]),
+        ("x-dn", [r"CN=Lee\, Ann,O=Acme\, Inc.", r"CN=Lee\, Bo,O=Acme\, Inc."]),
+        ("x-dn", ["/O=Acme, Inc./CN=ann", "/O=Acme, Inc./CN=bo"]),
+        ("x-user", [r#"{"id": 1, "plan": "free"}"#, r#"{"id": 2, "plan": "free"}"#]),
+        ("x-user", [r#"["ann", "free"]"#, r#"["bo", "free"]"#]),
+        ("x-since", ["Fri, 01 Jan 2027 08:00:00 GMT", "Fri, 08 Jan 2027 08:00:00 +0100"]),
     ] {
-        let bench = per(1, json!({"key": format!("header.{name}")}));
-        assert_eq!(bench.admits_each(lines.map(|line| header(name, line))), 2, "{name}");
+        let (key, calls) = (format!("header.{name}"), lines.map(|line| header(name, line)));
+        let bench = per(1, json!({"key": key}));
+        assert_eq!([(); 2].map(|()| bench.admits_each(calls.clone())), [2, 0], "{lines:?}");
+        for named in [lines[0].to_owned(), hidden(lines[0])] {
+            let bench = per(1, json!({"key": key, "overrides": {named: 3}}));
+            let admitted = calls.clone().map(|call| bench.admits_calls(&request(call), 9));
+            assert_eq!(admitted, [3, 1], "{lines:?}");
+        }
     }
-    let bench = per(1, json!({"key": "header.x-dn", "overrides": {hidden("CN=a,O=b"): 3}}));
-    assert_eq!(bench.admits_calls(&request(header("x-dn", "CN=a,O=b")), 9), 3);
+    let bench = per(1, json!({"key": "header.x-name", "overrides": {hidden("Lee,Ann"): 3}}));
+    assert_eq!(bench.admits_calls(&request(header("x-name", "Lee,Ann")), 9), 3);
+    assert!(exempts("header.x-dn", "prefix", "CN=ops", header("x-dn", "CN=ops,O=Acme")));
+    assert!(!exempts("header.x-dn", "prefix", "CN=ops", header("x-dn", ["CN=ops,O=A", "CN=b"])));
+}
+
+#[test]
+fn a_value_with_commas_of_its_own_buys_no_second_budget_and_hides_no_other() {
+    for spellings in [
+        json!([
+            "CN=a,O=b",
+            "CN=a , O=b",
+            ["CN=a", "O=b"],
+            ["CN=a,O=b", "CN=x,O=y"],
+            ["x", "CN=a,O=b"]
+        ]),
+        json!(["a", "a, x=y", "x=y, a", "[, a, ]", "Mon, a", "/x=y, a"]),
+        json!(["YQ==", "YQ==, x=y"]),
+    ] {
+        let calls = spellings.as_array().unwrap().iter().map(|lines| header("x-id", lines.clone()));
+        let bench = per(1, json!({"key": "header.x-id"}));
+        assert_eq!(bench.admits_each(calls), 1, "{spellings}");
+    }
+    assert!(holds("header.prefer", "eq", json!("wait=9"), header("prefer", "a=b, wait=9")));
+}
+
+#[test]
+fn too_many_values_do_not_hide_a_watched_call() {
+    let limit = rate(1, json!({"per": {"key": "query.u"}, "watch": {"path": "/watched"}}));
+    let call = json!({"uri": "/watched?u=kim&u=1&u=2&u=3&u=4&u=5&u=6&u=7&u=8"});
+    let rule = rule("r", "/own", limit);
+    assert_eq!(Bench::new(&[monitor(rule.clone())]).admits_each([call.clone()]), 1);
+    assert_eq!(Bench::new(&[rule]).fault(call), Some(Fault::TooManyValues));
 }
 
 #[test]
@@ -203,4 +248,8 @@ fn the_busiest_values_are_named_as_they_are_counted() {
     }
     let busiest = bench.counters["all"].take_keys();
     assert_eq!(Vec::from_iter(busiest.iter().map(|it| (&*it.name, it.calls))), [("kim", 2)]);
+    let bench = per(9, json!({"key": "header.x-dn", "show_values": true}));
+    let call = request(header("x-dn", "O=Acme,CN=ann"));
+    drop(bench.engine.decide(&Call { weight: 1, ..call.call() }, bench.now));
+    assert_eq!(bench.counters["all"].take_keys()[0].name, "O=Acme, CN=ann");
 }

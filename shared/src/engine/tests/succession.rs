@@ -1,6 +1,7 @@
 //! What a stored rule keeps through canaries and the app's switch.
 
 use super::keys::user;
+use super::spellings::hidden;
 use super::*;
 
 pub(super) const DAY: u64 = 86_400_000;
@@ -74,6 +75,29 @@ fn a_canary_starts_from_the_stored_counts_and_its_calls_count_for_both() {
             assert_eq!(bench.admits(&user("a"), 9), 1);
             bench.run([stored(&own(5))]);
             assert_eq!(bench.admits(&user("a"), 9), 1, "{algorithm}");
+        }
+    }
+}
+
+#[test]
+fn a_canary_s_calls_count_against_the_stored_rule_s_overrides() {
+    for algorithm in METERS {
+        let own = |threshold, overrides: &Value| {
+            let per = json!({"key": "query.user", "overrides": overrides});
+            daily(threshold, json!({"algorithm": algorithm, "per": per}))
+        };
+        let (plain, secret) = (json!({"vip": 20}), json!({hidden("vip"): 20}));
+        for (of_stored, of_canary) in [
+            (own(0, &plain), own(1, &plain)),
+            (own(2, &secret), own(3, &secret)),
+            (own(2, &plain), own(2, &json!({"vip": 15, "new": 9}))),
+            (own(0, &secret), own(0, &json!({hidden("vip"): 15}))),
+        ] {
+            let mut bench = Bench::running(&of_stored);
+            bench.run([stored(&of_stored), canary(&of_canary)]);
+            assert_eq!(bench.admits(&user("vip"), 15), 15);
+            bench.run([stored(&of_stored)]);
+            assert_eq!(bench.admits(&user("vip"), 99), 5, "{of_canary}");
         }
     }
 }

@@ -151,3 +151,10 @@ fn a_refusal_blames_the_body_only_if_the_body_is_why() {
     assert_eq!(bench.fault(body("{")), Some(Fault::Malformed));
     assert_eq!(bench.fault(with(body("{"), json!({"uri": "/?u"}))), None);
 }
+
+#[test]
+fn a_content_type_that_was_sent_twice_and_joined_is_still_read() {
+    let twice = header("content-type", ["application/json; charset=utf-8"; 2].join(", "));
+    let bench = per(1, json!({"key": "json.user", "overrides": {"evil": 0}}));
+    assert_eq!(bench.admits_each([with(twice, body(r#"{"user": "kim"}"#))]), 1);
+}

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn restated(method: &str) -> [Value; 7] {
+fn restated(method: &str) -> [Value; 10] {
     [
         header("X-HTTP-Method-Override", method),
         header("X-HTTP-Method", method.to_lowercase()),
@@ -10,6 +10,9 @@ fn restated(method: &str) -> [Value; 7] {
         header("X-Method-Override", format!("POST , {method}")),
         json!({"uri": format!("/?a=1&%5Fmethod={method}")}),
         body(&format!("a=1&_method={}", method.to_lowercase())),
+        header("X_HTTP_Method_Override", method),
+        json!({"uri": format!("/?.method={method}")}),
+        with(header("content-type", "application/json"), json!({"body": {"_method": method}})),
         header("X-HTTP-Method", format!("A,B,C,D,E,F,G,H,I,J,{method}")),
     ]
     .map(|call| with(call, json!({"method": "POST"})))
@@ -34,7 +37,7 @@ fn a_target_matches_either_method_and_an_exception_only_both() {
             assert!(!exempts("method", "eq", methods[0], call.clone()), "{call}");
         }
     }
-    for call in restated("DELETE").into_iter().take(6).map(request) {
+    for call in restated("DELETE").into_iter().take(9).map(request) {
         assert!(!matches(json!({"targets": on(&["PUT"])}), &call));
         assert!(!matches(json!({"except": on(&["POST", "DELETE"])}), &call));
     }
