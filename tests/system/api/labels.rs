@@ -110,6 +110,37 @@ async fn a_canary_ends_where_a_label_setting_disables_its_rule_and_nowhere_else(
 }
 
 #[tokio::test]
+async fn promoting_a_disabled_rule_does_not_bring_it_to_a_zone_that_is_kept_out() {
+    let shop = Shop::start().await;
+    let stored = shop.post("/apps/shop/rules", json!({"rule": blocking("stored")})).await.ok();
+    let (a, b) = (Agent::join_in(&shop, "a", "a").await, Agent::join_in(&shop, "b", "b").await);
+    let c = Agent::join_in(&shop, "c", "c").await;
+    shop.post(&path(&stored, "/disable"), in_zone("b")).await.ok();
+    shop.canary(&stored, blocking("canary"), json!(["a"])).await.ok();
+    let body = json!({"revision": stored["revision"]});
+    let promoted = shop.post(&path(&stored, "/canary/promote"), body).await.ok();
+    assert_eq!(promoted["label_settings"], json!([zone_setting("b", false)]));
+    assert!(a.refuses("canary") && !b.refuses("canary") && c.refuses("canary"));
+}
+
+#[tokio::test]
+async fn a_label_setting_outlives_a_rename_a_rollback_and_the_apps_switch() {
+    let mut shop = Shop::start().await;
+    let (stored, mut renamed) = (shop.add(blocking("place")).await, blocking("other"));
+    shop.post(&path(&stored, "/disable"), in_zone("b")).await.ok();
+    renamed["name"] = json!("renamed");
+    let renamed = shop.submit(&stored, renamed).await.ok();
+    let back = json!({"to": stored["revision"], "revision": renamed["revision"]});
+    shop.post(&path(&stored, "/rollback"), back).await.ok();
+    for state in ["off", "on"] {
+        shop.put("/apps/shop/switch", json!({"state": state})).await.ok();
+    }
+    shop.restart().await;
+    assert!(Agent::join_in(&shop, "a", "a").await.refuses("place"));
+    assert!(!Agent::join_in(&shop, "b", "b").await.refuses("place"));
+}
+
+#[tokio::test]
 async fn labels_that_no_machine_could_have_are_refused_and_so_are_too_many_settings() {
     let shop = Shop::start().await;
     let stored = shop.add(blocking("place")).await;

@@ -9,8 +9,7 @@ use crate::fleet::{CanaryPush, Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
 use crate::model::{
-    AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, MachineRecord, Settings,
-    StoredRule, Weight,
+    AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, MachineRecord, StoredRule, Weight,
 };
 
 /// Has the chosen machines run `rule` in place of the stored one. Nothing is queued for one
@@ -96,7 +95,9 @@ pub(crate) async fn promote(
     let stored = edit.app.rule_mut(id)?;
     let settings = &mut stored.settings;
     if !settings.enabled {
-        *settings = Settings::all(true);
+        // Label settings stay: nobody asked to bring the rule to a zone that is kept out.
+        settings.enabled = true;
+        settings.machines.clear();
     }
     for MachineRecord { name, labels, .. } in trying {
         if !settings.enabled_for(&labels) {

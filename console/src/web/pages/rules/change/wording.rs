@@ -91,9 +91,13 @@ impl RuleChange {
                 "It becomes the stored rule, and every canary of the rule ends. The canary's \
                  machines go on running it. Any other where the rule is disabled stays so."
             }
+            (RuleVerb::Promote, _) if view.stored.settings.by_label.any_says(false) => {
+                "It becomes the stored rule, and is enabled except where a label setting disables \
+                 it. The canary's machines go on running it. Every canary of the rule ends."
+            }
             (RuleVerb::Promote, _) => {
-                "It becomes the stored rule, and is enabled on every machine, which clears its \
-                 label settings. Every canary of the rule ends."
+                "It becomes the stored rule, and is enabled on every machine. Every canary of \
+                 the rule ends."
             }
             (RuleVerb::Delete, _) => "The rule leaves every machine, and its canaries end.",
         };
