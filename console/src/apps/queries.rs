@@ -25,8 +25,10 @@ pub(crate) use self::comparison::{Comparison, compare};
 pub(crate) use self::estimate::{Bias, Estimate, estimate};
 pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
-pub(crate) use self::machines::{MachineView, RuleOnMachine, Runs, machines, machines_with_rules};
-pub(crate) use self::proxies::{ProxyAdvice, proxy_advice, reads_ip};
+pub(crate) use self::machines::{
+    MachineView, RuleOnMachine, Runs, machines, machines_with_rules, proxy_advice,
+};
+pub(crate) use self::proxies::{ProxyAdvice, reads_ip};
 pub(crate) use self::range::{TimeRange, timestamp};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{

@@ -16,6 +16,7 @@ use super::contents::Contents;
 use super::keeper::Keeper;
 use super::live::{CanaryPush, Live, Work};
 use super::machine::{Connection, Process};
+use super::proxies::MAX_PEERS;
 use super::report::Report;
 use super::stores::Stores;
 use crate::database::Database;
@@ -226,7 +227,9 @@ impl Hub {
 
     pub(super) fn on_stats(&self, connection: &Arc<Connection>, mut stats: Stats) {
         let app = self.app();
+        let busiest = Vec::from_iter(stats.clients.iter().take(MAX_PEERS).cloned());
         let second = self.0.traffic.record(&app, &connection.machine, &mut stats, Timestamp::now());
+        stats.clients = busiest;
         stats.rules.retain(|id, _| app.rules.contains_key(id));
         self.0.live.lock().on_stats(connection, stats, second);
     }

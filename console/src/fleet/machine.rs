@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use ipnet::IpNet;
 use tidegate_shared::protocol::cluster::Usage;
 use tidegate_shared::protocol::{Canary, Rejection, Switch};
 use tokio::sync::Notify;
@@ -95,6 +96,11 @@ impl Machine {
     pub fn untrusted_proxies(&self) -> BTreeSet<IpAddr> {
         let now = Instant::now();
         self.processes.iter().flat_map(|it| it.forwarding.untrusted_proxies(now)).collect()
+    }
+
+    /// The client that sends nearly all of its calls.
+    pub fn sole_client(&self) -> Option<IpNet> {
+        self.processes.iter().find_map(|it| it.forwarding.sole_client(Instant::now()))
     }
 
     /// For how long this console has seen it offline. Its own downtime says nothing of a machine.

@@ -61,12 +61,43 @@ async fn the_form_and_the_rules_page_name_the_peer_and_the_flag() {
 }
 
 #[tokio::test]
-async fn a_trusted_proxy_and_a_few_forged_headers_get_no_advice() {
+async fn a_trusted_proxy_gets_no_advice() {
     let shop = Shop::start().await;
     let (stored, visitor) = (shop.add(for_each_address()).await, Visitor::log_in(&shop).await);
     let _trusting = serve(&shop, "trusting", &["--trusted-proxy", "127.0.0.1"], 50).await;
-    let _direct = serve(&shop, "direct", &[], 10).await;
     assert!(!visitor.get(&path(&stored, "")).await.html.contains("--trusted-proxy"));
+}
+
+#[tokio::test]
+async fn a_balancer_that_adds_no_header_is_named_too_but_is_no_proven_fault() {
+    let shop = Shop::start().await;
+    let (stored, visitor) = (shop.add(for_each_address()).await, Visitor::log_in(&shop).await);
+    // A few forged headers prove nothing either.
+    let _sidecar = serve(&shop, "web", &[], 10).await;
+    for page in [path(&stored, ""), format!("{NEW}?template=protect-login")] {
+        let page = visitor.get(&page).await;
+        page.assert_says("Nearly all calls come from 127.0.0.1");
+        page.assert_says("--trusted-proxy 127.0.0.1");
+    }
+    let machine = shop.in_sync("web").await;
+    assert!(machine["untrusted_proxies"].is_null(), "{machine}");
+    assert!(!machine.to_string().contains("--trusted-proxy"), "{machine}");
+}
+
+#[tokio::test]
+async fn a_balancer_in_front_of_a_released_agent_is_named() {
+    let shop = Shop::start().await;
+    let (stored, visitor) = (shop.add(for_each_address()).await, Visitor::log_in(&shop).await);
+    let mut agent = Scripted::join(&shop, hello("web", "1")).await;
+    // One public address with nearly all the calls is a flood, and must not be trusted.
+    for (client, calls, is_named) in [("198.51.100.7", 50, false), ("10.0.0.7", 5_000, true)] {
+        let stats =
+            json!({"calls": {"admitted": calls}, "clients": [{"name": client, "calls": calls}]});
+        agent.send(ToConsole::Stats(serde_json::from_value(stats).unwrap())).await;
+        agent.ping().await;
+        let page = visitor.get(&path(&stored, "")).await;
+        assert_eq!(page.html.contains(&format!("--trusted-proxy {client}")), is_named, "{client}");
+    }
 }
 
 #[tokio::test]

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use jiff::Timestamp;
 use tidegate_shared::file::LabelSetting;
 use tidegate_shared::protocol::cluster::Usage;
 use tidegate_shared::protocol::{BreakerReport, Switch};
 
-use super::proxies::{proxy_advice, reads_ip};
+use super::proxies::{ProxyAdvice, reads_ip};
 use crate::fleet::{Activity, Hub, Live, Machine, Process};
 use crate::model::StoredRule;
 
@@ -31,6 +32,9 @@ pub(crate) struct MachineView {
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     #[schema(value_type = Vec<String>, required = false)]
     pub untrusted_proxies: BTreeSet<IpAddr>,
+    /// The client that sends nearly all of its calls.
+    #[serde(skip)]
+    pub sole_client: Option<IpNet>,
     pub labels: BTreeMap<String, String>,
     /// The agent's release.
     pub version: String,
@@ -131,11 +135,22 @@ impl MachineView {
             switch: machine.switch(),
             cluster_store: machine.reports().any(|report| report.has_cluster_store),
             untrusted_proxies: machine.untrusted_proxies(),
+            sole_client: machine.sole_client(),
             labels: machine.record.labels.clone(),
             version: machine.record.version.clone(),
             last_seen: machine.record.last_seen,
         }
     }
+}
+
+/// For a page about a rule that reads `ip`. What headers prove comes before what is only likely.
+pub(crate) fn proxy_advice<'a>(
+    machines: impl Iterator<Item = &'a MachineView> + Clone,
+) -> Option<ProxyAdvice> {
+    ProxyAdvice::of_proxies(
+        machines.clone().flat_map(|it| &it.untrusted_proxies).copied().collect(),
+    )
+    .or_else(|| ProxyAdvice::of_sole_clients(machines.filter_map(|it| it.sole_client)))
 }
 
 impl RuleOnMachine {
@@ -150,8 +165,9 @@ impl RuleOnMachine {
         let report = process.and_then(|process| process.report.as_ref());
         let rejection = machine.processes.iter().find_map(|process| process.rejection(id));
         let mut notices = report.and_then(|it| it.notices.get(id)).cloned().unwrap_or_default();
-        notices
-            .extend(proxy_advice(proxies_that_mislead(machine, stored)).map(|it| it.to_string()));
+        notices.extend(
+            ProxyAdvice::of_proxies(proxies_that_mislead(machine, stored)).map(|it| it.to_string()),
+        );
         Self {
             id: id.clone(),
             name: stored.name.clone(),

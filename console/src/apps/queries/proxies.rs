@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use ipnet::IpNet;
 use tidegate_shared::rule::{Key, Rule};
 
 const MAX_NAMED: usize = 4;
+const SEND_THE_HEADER: &str = ", and have the balancer send X-Forwarded-For.";
 
 /// A few sentences, in three parts so that a page can set the flags apart.
 pub(crate) struct ProxyAdvice {
+    pub heading: &'static str,
     pub lead: String,
     pub flags: String,
     pub rest: String,
@@ -24,30 +27,56 @@ pub(crate) fn reads_ip(rule: &Rule) -> bool {
     rule.keys().any(|key| *key == Key::Ip)
 }
 
-/// None if there are no `peers`. Anyone can send the headers, so it never says outright to trust.
-pub(crate) fn proxy_advice(peers: impl IntoIterator<Item = IpAddr>) -> Option<ProxyAdvice> {
-    let peers = BTreeSet::from_iter(peers);
-    let named = Vec::from_iter(peers.iter().take(MAX_NAMED).map(IpAddr::to_string));
-    let more = match peers.len() - named.len() {
+impl ProxyAdvice {
+    /// None if there are no `peers`. Anyone can send the headers, so it never says outright to trust.
+    pub(super) fn of_proxies(peers: BTreeSet<IpAddr>) -> Option<Self> {
+        let (named, flags) = name(peers.iter().map(IpAddr::to_string))?;
+        let caution = match peers.iter().find(|peer| !is_internal(**peer)) {
+            Some(peer) => format!(
+                " Check first: {peer} is a public address, and any client can forge that header. A \
+                 stranger whom you trust can pose as anyone."
+            ),
+            None => String::new(),
+        };
+        Some(Self {
+            heading: "Agents see a proxy's address in place of each client's",
+            lead: format!(
+                "Most calls come from {named} on behalf of other clients, so all those clients \
+                 count as one ip. If that is your load balancer, start the agent with"
+            ),
+            flags,
+            rest: format!("{SEND_THE_HEADER}{caution}"),
+        })
+    }
+
+    /// A public address that sends nearly all calls is likelier a flood, and is left out.
+    pub(super) fn of_sole_clients(clients: impl Iterator<Item = IpNet>) -> Option<Self> {
+        let clients = BTreeSet::from_iter(clients.filter(|it| is_internal(it.addr())));
+        let (named, flags) = name(clients.iter().map(|it| match it.prefix_len() {
+            length if length == it.max_prefix_len() => it.addr().to_string(),
+            _ => it.to_string(),
+        }))?;
+        Some(Self {
+            heading: "Agents may see a proxy's address in place of each client's",
+            lead: format!(
+                "Nearly all calls come from {named}. If that is your load balancer, all its \
+                 clients count as one ip. In that case, start the agent with"
+            ),
+            flags,
+            rest: SEND_THE_HEADER.to_owned(),
+        })
+    }
+}
+
+/// The first few peers in words, and as flags. None if there are none.
+fn name(peers: impl ExactSizeIterator<Item = String>) -> Option<(String, String)> {
+    let more = match peers.len().saturating_sub(MAX_NAMED) {
         0 => String::new(),
         more => format!(" and {more} more"),
     };
-    let caution = match peers.iter().find(|peer| !is_internal(**peer)) {
-        Some(peer) => format!(
-            " Check first: {peer} is a public address, and any client can forge that header. A \
-             stranger whom you trust can pose as anyone."
-        ),
-        None => String::new(),
-    };
-    (!peers.is_empty()).then(|| ProxyAdvice {
-        lead: format!(
-            "Most calls come from {}{more} on behalf of other clients, so all those clients count \
-             as one ip. If that is your load balancer, start the agent with",
-            named.join(", "),
-        ),
-        flags: format!("--trusted-proxy {}", named.join(" --trusted-proxy ")),
-        rest: format!(", and have the balancer send X-Forwarded-For.{caution}"),
-    })
+    let named = Vec::from_iter(peers.take(MAX_NAMED));
+    let flags = format!("--trusted-proxy {}", named.join(" --trusted-proxy "));
+    (!named.is_empty()).then(|| (named.join(", ") + &more, flags))
 }
 
 fn is_internal(peer: IpAddr) -> bool {

@@ -218,8 +218,7 @@ impl EditorPage {
     }
 
     fn proxy_advice(&self) -> Option<queries::ProxyAdvice> {
-        let peers = self.machines.iter().flat_map(|machine| &machine.untrusted_proxies);
-        queries::proxy_advice(peers.copied()).filter(|_| self.form.reads_ip())
+        queries::proxy_advice(self.machines.iter()).filter(|_| self.form.reads_ip())
     }
 
     /// The machines where a plain submit leaves the rule disabled.

@@ -99,8 +99,7 @@ impl RulePage<'_> {
     fn proxy_advice(&self) -> Option<queries::ProxyAdvice> {
         let canaries = self.view.canaries.iter().flat_map(|canary| &canary.rule);
         self.view.stored.rule.iter().chain(canaries).find(|rule| queries::reads_ip(rule))?;
-        let machines = self.view.machines.iter();
-        queries::proxy_advice(machines.flat_map(|(it, _)| &it.untrusted_proxies).copied())
+        queries::proxy_advice(self.view.machines.iter().map(|(machine, _)| machine))
     }
 
     fn suggested(&self) -> Vec<String> {
