@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::support::agent::Agent;
-use crate::support::shop::{Shop, blocking, path, zone_setting};
+use crate::support::shop::{Shop, blocking, in_zone, path, zone_setting};
 use crate::support::visitor::{Page, Visitor};
 
 /// The address of the first link that holds `part`.
@@ -43,4 +43,13 @@ async fn a_label_setting_is_made_shown_cleared_and_brought_back_from_the_history
     let now = shop.get(&path(&stored, "")).await.ok();
     assert_eq!(now["label_settings"], json!([zone_setting("<b>", false)]));
     assert!(!pod.refuses("place"));
+}
+
+#[tokio::test]
+async fn the_form_of_a_disabled_rule_says_that_enabling_it_clears_its_label_settings() {
+    let shop = Shop::start().await;
+    let stored = shop.post("/apps/shop/rules", json!({"rule": blocking("place")})).await.ok();
+    shop.post(&path(&stored, "/disable"), in_zone("b")).await.ok();
+    let form = Visitor::log_in(&shop).await.get(&path(&stored, "/edit")).await;
+    form.assert_says("Enabling it here clears its label settings");
 }
