@@ -102,7 +102,8 @@ class Figure {
     this.keys = chart.lines.map((line) => element("i", `${line.shape} tone-${line.tone}`));
     const legend = chart.lines.map((line, i) => element("li", "", this.keys[i], line.label, " ", this.readings[i]));
     this.time = element("span", "");
-    this.empty = element("p", "blank", chart.empty);
+    const words = chart.empty.split(/(--\S+)/).map((it, i) => (i % 2 ? element("span", "flag", it) : it));
+    this.empty = element("p", "blank", element("span", "", ...words));
     this.note = element("p", "hint");
     this.canvas = element("div", "plot", this.empty);
     const caption = element("figcaption", "", element("h3", "", chart.title, this.time), element("ul", "", ...legend));

@@ -124,6 +124,24 @@ async fn promoting_a_disabled_rule_does_not_bring_it_to_a_zone_that_is_kept_out(
 }
 
 #[tokio::test]
+async fn promoting_a_rule_that_is_enabled_by_label_changes_only_its_content() {
+    let shop = Shop::start().await;
+    let stored = shop.post("/apps/shop/rules", json!({"rule": blocking("stored")})).await.ok();
+    let (a, own) = (Agent::join_in(&shop, "a", "a").await, Agent::join_in(&shop, "own", "a").await);
+    let c = Agent::join_in(&shop, "c", "c").await;
+    shop.post(&path(&stored, "/enable"), in_zone("a")).await.ok();
+    shop.post(&path(&stored, "/disable"), in_zone("b")).await.ok();
+    let before = shop.post(&path(&stored, "/disable"), json!({"machines": ["own"]})).await.ok();
+    shop.canary(&stored, blocking("canary"), json!(["a"])).await.ok();
+    let body = json!({"revision": stored["revision"]});
+    let promoted = shop.post(&path(&stored, "/canary/promote"), body).await.ok();
+    for field in ["enabled", "machines", "label_settings"] {
+        assert_eq!(promoted[field], before[field], "{field}");
+    }
+    assert!(a.refuses("canary") && !own.refuses("canary") && !c.refuses("canary"));
+}
+
+#[tokio::test]
 async fn a_label_setting_outlives_a_rename_a_rollback_and_the_apps_switch() {
     let mut shop = Shop::start().await;
     let (stored, mut renamed) = (shop.add(blocking("place")).await, blocking("other"));

@@ -1,7 +1,7 @@
 //! Lists, and switching rules and apps.
 
 use serde_json::json;
-use tidegate_shared::protocol::Rejection;
+use tidegate_shared::protocol::{Rejection, Stats, ToConsole};
 
 use super::{Ran, command, fleet, refusing, run};
 use crate::support::scripted::{Scripted, hello};
@@ -167,4 +167,19 @@ impl Ran {
     fn tells(self, code: i32, words: &str) {
         assert!(self.code == code && self.out.contains(words), "{self:?}");
     }
+}
+
+#[tokio::test]
+async fn showing_a_rule_that_reads_ip_warns_of_an_untrusted_proxy() {
+    let shop = Shop::start().await;
+    shop.add(json!({"name": "each", "type": "web", "targets": [{"path": "/**"}],
+                    "limits": [{"kind": "rate", "threshold": 5, "per": {"key": "ip"}}]}))
+        .await;
+    let mut agent = Scripted::join(&shop, hello("web", "1")).await;
+    let forwarders = [("10.0.0.7".to_owned(), 90)].into();
+    let stats = Stats { addressed: 100, forwarded: 90, forwarders, ..Stats::default() };
+    agent.send(ToConsole::Stats(stats.into())).await;
+    agent.ping().await;
+    let shown = run(&shop, "rules show each").await;
+    assert!(shown.err.contains("--trusted-proxy 10.0.0.7"), "{}", shown.err);
 }

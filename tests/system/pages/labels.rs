@@ -53,3 +53,38 @@ async fn the_form_of_a_disabled_rule_says_that_enabling_it_clears_its_label_sett
     let form = Visitor::log_in(&shop).await.get(&path(&stored, "/edit")).await;
     form.assert_says("Enabling it here clears its label settings");
 }
+
+#[tokio::test]
+async fn a_promotion_by_label_is_undone_by_a_rollback() {
+    let shop = Shop::start().await;
+    let stored = shop.post("/apps/shop/rules", json!({"rule": blocking("stored")})).await.ok();
+    let (pod, visitor) = (Agent::join_in(&shop, "pod", "a").await, Visitor::log_in(&shop).await);
+    shop.post(&path(&stored, "/enable"), in_zone("a")).await.ok();
+    shop.canary(&stored, blocking("canary"), json!(["pod"])).await.ok();
+    let body = json!({"revision": stored["revision"]});
+    shop.post(&path(&stored, "/canary/promote"), body).await.ok();
+
+    let history = visitor.get("/apps/shop/history").await;
+    assert!(!history.html.contains("disable-all"));
+    visitor.follow(visitor.post(&link(&history, "rollback"), &[]).await).await;
+    assert!(pod.refuses("stored"));
+}
+
+#[tokio::test]
+async fn the_pages_say_what_beats_a_label_setting_and_what_clears_it() {
+    let shop = Shop::start().await;
+    let (stored, visitor) = (shop.add(blocking("place")).await, Visitor::log_in(&shop).await);
+    let _pod = Agent::join_in(&shop, "pod", "b").await;
+    shop.post(&path(&stored, "/enable"), json!({"machines": ["pod"]})).await.ok();
+    let disable = path(&stored, "/change?do=disable-selected&labels=zone%3Db");
+    let page = visitor.follow(visitor.post(&disable, &[]).await).await;
+    page.assert_says("where zone=b, but not on pod");
+    page.assert_says("enabled, with exceptions by label and machine");
+
+    let enable = path(&stored, "/change?do=enable-all");
+    visitor.get(&enable).await.assert_says("These label settings go: disabled where zone=b.");
+    visitor.follow(visitor.post(&enable, &[]).await).await;
+    visitor.get("/apps/shop/history").await.assert_says("<del>disabled where zone=b</del>");
+    let late = visitor.post(&link(&page, "clear-labels"), &[]).await;
+    visitor.follow(late).await.assert_says("That label setting has already been cleared.");
+}

@@ -53,7 +53,7 @@ async fn the_form_and_the_rules_page_name_the_peer_and_the_flag() {
     let stored = shop.post("/apps/shop/rules", json!({"rule": for_each_address()})).await.ok();
     visitor.get(&path(&stored, "")).await.assert_says(FLAG);
     shop.post(&path(&stored, "/enable"), json!({})).await.ok();
-    visitor.get("/apps/shop").await.assert_says("not fully in force on 1 machine");
+    visitor.get("/apps/shop").await.assert_says("untrusted proxy on 1 machine");
     assert!(shop.in_sync("web").await["rules"][0]["notices"].to_string().contains(FLAG));
 
     let other = shop.add(blocking("place")).await;

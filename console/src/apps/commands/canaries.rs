@@ -62,7 +62,8 @@ pub(crate) async fn withdraw(
     edit.commit_rule(id, machines, false).await
 }
 
-/// Submits a canary's content as agents report it, and enables the rule if it was disabled.
+/// Submits a canary's content as agents report it, and enables the rule if it was disabled,
+/// unless a label setting says where it runs.
 /// The canary's machines go on running it, whatever their own setting or a label's was.
 /// `token` is needed only when the rule's canaries differ.
 pub(crate) async fn promote(
@@ -94,8 +95,8 @@ pub(crate) async fn promote(
     edit.action = Some(AuditAction::RulePromote);
     let stored = edit.app.rule_mut(id)?;
     let settings = &mut stored.settings;
-    if !settings.enabled {
-        // Label settings stay: nobody asked to bring the rule to a zone that is kept out.
+    // Label settings stay, and a rule that they enable keeps to their machines.
+    if !settings.enabled && !settings.by_label.any_says(true) {
         settings.enabled = true;
         settings.machines.clear();
     }

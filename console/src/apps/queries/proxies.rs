@@ -29,7 +29,7 @@ pub(crate) fn reads_ip(rule: &Rule) -> bool {
 
 impl ProxyAdvice {
     /// None if there are no `peers`. Anyone can send the headers, so it never says outright to trust.
-    pub(super) fn of_proxies(peers: BTreeSet<IpAddr>) -> Option<Self> {
+    pub fn of_proxies(peers: BTreeSet<IpAddr>) -> Option<Self> {
         let (named, flags) = name(peers.iter().map(IpAddr::to_string))?;
         let caution = match peers.iter().find(|peer| !is_internal(**peer)) {
             Some(peer) => format!(

@@ -19,6 +19,8 @@ pub(crate) struct RuleStatus {
     pub hampered: usize,
     /// Those where a cluster limit has lost its keeper. They do not count as hampered too.
     pub on_fallback: usize,
+    /// Those where it reads `ip`, and gets the address of a proxy that is not trusted.
+    pub behind_proxy: usize,
     pub breakers_open: usize,
     /// Those with a recovering breaker, and no open one.
     pub breakers_recovering: usize,
@@ -40,11 +42,10 @@ impl RuleStatus {
             }
             if machine.reports().any(|report| report.fallbacks.contains(id)) {
                 status.on_fallback += 1;
-            } else if machine.reports().any(|report| report.notices.contains_key(id))
-                || !proxies_that_mislead(machine, stored).is_empty()
-            {
+            } else if machine.reports().any(|report| report.notices.contains_key(id)) {
                 status.hampered += 1;
             }
+            status.behind_proxy += usize::from(!proxies_that_mislead(machine, stored).is_empty());
             let breakers =
                 || machine.reports().filter_map(|report| report.breakers.get(id)).flatten();
             status.has_breakers |= breakers().next().is_some();

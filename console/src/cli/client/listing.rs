@@ -1,6 +1,7 @@
 //! `tidegate rules list` and `tidegate rules show`.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::time::SystemTime;
 
 use jiff::Timestamp;
@@ -9,7 +10,8 @@ use serde_json::Value;
 use tidegate_shared::rule::Mode;
 
 use super::app::{OnApp, OneRule, Stored, sentence};
-use crate::cli::output::{Exit, Result, plain, read};
+use crate::apps::queries::{ProxyAdvice, reads_ip};
+use crate::cli::output::{Exit, Result, plain, read, warn};
 use crate::cli::table::Table;
 
 #[derive(Deserialize)]
@@ -31,6 +33,12 @@ struct Ended {
     reason: String,
     ended_at: Timestamp,
     error: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Proxied {
+    #[serde(default)]
+    untrusted_proxies: Vec<IpAddr>,
 }
 
 pub(super) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit> {
@@ -64,6 +72,13 @@ pub(super) async fn show(one: OneRule) -> Result<Exit> {
     let rule = client.get(&app.path(&["rules", &stored.id])).await?;
     let answer = joined(rule, client.get(&app.path(&["rules", &stored.id, "canary"])).await?);
     output.show(&answer, || details(&answer))?;
+    if stored.parsed().is_some_and(|rule| reads_ip(&rule)) {
+        let machines: Vec<Proxied> = read(&app.get(&client, &["machines"]).await?["machines"])?;
+        let peers = machines.into_iter().flat_map(|machine| machine.untrusted_proxies).collect();
+        if let Some(advice) = ProxyAdvice::of_proxies(peers) {
+            warn(&format!("warning: {advice}"));
+        }
+    }
     app.mention_switch(&client).await;
     Ok(Exit::Done)
 }
@@ -110,10 +125,10 @@ pub(super) fn state(stored: &Stored, name: fn(&[String]) -> String) -> String {
         state += &format!(" except on {}", name(&differing));
     }
     state.extend(stored.label_settings.iter().map(|setting| format!("; {setting}")));
-    // These differ from nothing but a label setting.
-    if !agreeing.is_empty() && stored.label_settings.any_says(!stored.enabled) {
+    // These beat any label setting, including one that is yet to be made.
+    if !agreeing.is_empty() {
         let word = if stored.enabled { "enabled" } else { "disabled" };
-        state += &format!("; {word} on {}", name(&agreeing));
+        state += &format!("; {word} on {} by own setting", name(&agreeing));
     }
     match stored.parsed() {
         Some(rule) if rule.has_expired(SystemTime::now()) => state + ", expired",

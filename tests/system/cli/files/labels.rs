@@ -41,6 +41,16 @@ async fn a_label_outlives_its_pods_and_is_shown_and_cleared() {
 }
 
 #[tokio::test]
+async fn an_own_setting_is_listed_before_any_label_setting_meets_it() {
+    let shop = Shop::start().await;
+    let _pod = Agent::join_in(&shop, "pod", "b").await;
+    shop.add(blocking("place")).await;
+    rules(&shop, "enable orders --machine pod", "").await.exits(0);
+    let said = rules(&shop, "list", "").await.exits(0);
+    assert!(said.contains("enabled; enabled on pod by own setting"), "{said}");
+}
+
+#[tokio::test]
 async fn a_file_carries_label_settings_and_one_that_omits_them_leaves_them_alone() {
     let mut shop = Shop::start().await;
     let settings = json!([zone_setting("b", false), zone_setting("a", true)]);

@@ -62,14 +62,15 @@ impl Badge {
             _ if stored.rule.as_ref().is_some_and(is_past) => Self::new("expired", Tone::Idle),
             _ if by_label.any_says(!enabled) => {
                 let labels = match &by_label[..] {
-                    [only] if differing == 0 => Some(spell_labels(&only.labels)),
+                    [only] if machines.is_empty() => Some(spell_labels(&only.labels)),
                     _ => None,
                 };
+                let kinds = if machines.is_empty() { "label" } else { "label and machine" };
                 let word = match (enabled, labels.filter(|it| it.chars().count() <= 24)) {
                     (true, Some(labels)) => format!("enabled except where {labels}"),
                     (false, Some(labels)) => format!("enabled where {labels}"),
-                    (true, None) => "enabled, with exceptions by label".to_owned(),
-                    (false, None) => "enabled by label".to_owned(),
+                    (true, None) => format!("enabled, with exceptions by {kinds}"),
+                    (false, None) => format!("enabled by {kinds}"),
                 };
                 Self::new(word, Tone::Good)
             }
@@ -143,7 +144,8 @@ impl Badge {
         let sync = on("out of sync", status.out_of_sync, Tone::Bad);
         let notices = on("not fully in force", status.hampered, Tone::Warn);
         let fallbacks = on("fallback", status.on_fallback, Tone::Warn);
-        [sync, fallbacks, notices, clocks, breakers].into_iter().flatten().collect()
+        let proxies = on("untrusted proxy", status.behind_proxy, Tone::Warn);
+        [sync, fallbacks, notices, proxies, clocks, breakers].into_iter().flatten().collect()
     }
 
     pub fn of_switch(switch: &Switch) -> Self {

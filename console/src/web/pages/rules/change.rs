@@ -144,7 +144,12 @@ impl RuleChange {
             "disable-selected" | "disable-labels" if labels.is_some() => {
                 (RuleVerb::Disable, None, None)
             }
-            "clear-labels" if labels.is_some() => (RuleVerb::Clear, None, None),
+            "clear-labels" if labels.is_some() => {
+                let held =
+                    labels.as_ref().and_then(|it| view.stored.settings.by_label.of_labels(it));
+                held.ok_or_else(|| refuse("That label setting has already been cleared."))?;
+                (RuleVerb::Clear, None, None)
+            }
             "clear-chosen" => (RuleVerb::Clear, Some(chosen()?), None),
             "enable-all" => (RuleVerb::Enable, None, None),
             "enable-chosen" => (RuleVerb::Enable, Some(chosen()?), None),
@@ -197,7 +202,14 @@ impl RuleChange {
         };
         let place = match (&self.machines, &self.labels) {
             (Some(machines), _) => format!(" on {}", names(machines)),
-            (_, Some(labels)) => format!(" where {}", spell_labels(labels)),
+            (_, Some(labels)) if outcome.overruled.is_empty() => {
+                format!(" where {}", spell_labels(labels))
+            }
+            (_, Some(labels)) => format!(
+                " where {}, but not on {}: a machine's own setting comes first",
+                spell_labels(labels),
+                names(&outcome.overruled),
+            ),
             _ => String::new(),
         };
         Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))

@@ -64,6 +64,7 @@ impl RuleChange {
             RuleVerb::Promote => ("Promote", "the canary of ", "to"),
             RuleVerb::Delete => ("Delete", "", "from"),
         };
+        let settings = &view.stored.settings;
         let consequence = match (self.verb, self.machines.is_some()) {
             (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => EXPIRED,
             (RuleVerb::Enable, false) => {
@@ -87,11 +88,11 @@ impl RuleChange {
                 "These machines go back to the stored rule, if it is enabled there. A canary is \
                  stored nowhere, so its content goes with the last machine that runs it."
             }
-            (RuleVerb::Promote, _) if view.stored.settings.enabled => {
+            (RuleVerb::Promote, _) if settings.enabled || settings.by_label.any_says(true) => {
                 "It becomes the stored rule, and every canary of the rule ends. The canary's \
                  machines go on running it. Any other where the rule is disabled stays so."
             }
-            (RuleVerb::Promote, _) if view.stored.settings.by_label.any_says(false) => {
+            (RuleVerb::Promote, _) if !settings.by_label.is_empty() => {
                 "It becomes the stored rule, and is enabled except where a label setting disables \
                  it. The canary's machines go on running it. Every canary of the rule ends."
             }
@@ -102,6 +103,12 @@ impl RuleChange {
             (RuleVerb::Delete, _) => "The rule leaves every machine, and its canaries end.",
         };
         let question = format!("{verb} {subject}“{}” {preposition} {reach}?", view.stored.name);
-        (format!("{verb} {preposition} {reach}"), question, consequence.to_owned())
+        let mut consequence = consequence.to_owned();
+        let is_switch = matches!(self.verb, RuleVerb::Enable | RuleVerb::Disable);
+        if is_switch && self.machines.is_none() && !settings.by_label.is_empty() {
+            let cleared = Vec::from_iter(settings.by_label.iter().map(ToString::to_string));
+            consequence += &format!(" These label settings go: {}.", cleared.join("; "));
+        }
+        (format!("{verb} {preposition} {reach}"), question, consequence)
     }
 }
