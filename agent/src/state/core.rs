@@ -56,8 +56,7 @@ impl Core {
         change(&mut rule_set);
         rule_set.review();
         let engine = Arc::new(self.engine.load().with_rules(rule_set.active(), clock::now()));
-        let counts = self.counts.get().filter(|_| !rule_set.is_fallback);
-        let restoring = counts.map(|counts| counts.restore_once(&engine));
+        let restoring = self.counts.get().map(|counts| counts.restore_once(&engine));
         let earlier = self.engine.swap(engine.clone());
         drop(restoring);
         let stopped = earlier.rules().iter().filter(|it| engine.by_id(it.id()).is_none());

@@ -23,7 +23,7 @@ pub(crate) struct CountsFile {
 }
 
 enum Stage {
-    /// The agent has no stored rules yet, so it must not replace what the last process saved.
+    /// The agent has no rules yet, so it must not replace what the last process saved.
     Waiting(Option<SavedCounts<BufReader<File>>>),
     /// The digest of the counts that were last written, and when that was.
     Saving(Option<(u64, Nanos)>),
@@ -41,7 +41,7 @@ impl CountsFile {
         Self { dir, stage: Stage::Waiting(saved).into() }
     }
 
-    /// Gives the first engine that has stored rules their counts, before it decides any call. No save
+    /// Gives the first engine that has rules their counts, before it decides any call. No save
     /// begins until the result is dropped.
     pub fn restore_once(&self, engine: &Engine) -> impl Drop + use<'_> {
         let mut stage = self.stage.lock();

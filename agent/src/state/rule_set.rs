@@ -21,7 +21,7 @@ const ENDINGS_REMEMBERED: usize = 64;
 pub(crate) struct RuleSet {
     pub snapshot: Option<String>,
     pub switch: Switch,
-    /// Whether the rules are those of `--fallback-rules`, which neither the disk nor the console gets.
+    /// Whether the rules are those of `--fallback-rules`, which neither the cache nor the console gets.
     pub is_fallback: bool,
     /// By rule id.
     pub rules: BTreeMap<String, RuleState>,

@@ -11,7 +11,7 @@ use http::header::CONTENT_TYPE;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::field::{Field, Fields};
+use super::field::{Distinct, Field, Fields};
 use super::{Fault, Key, form, header, json, method};
 
 /// What is known of a request's body.
@@ -61,19 +61,42 @@ impl<'a> Content<'a> {
         }
     }
 
+    /// A body that says it is JSON is read as that too, since Rails and Laravel take either.
     pub(super) fn form<'f>(&self, key: &Key, name: &str, headers: &HeaderMap) -> Fields<'f> {
-        self.values(key, |bytes| match charset(headers)? == UTF_8 {
-            true => form::find(bytes, headers, |given| given == name),
-            false => Err(Fault::Encoding),
+        self.values(key, |bytes| {
+            let charset = charset(headers)?;
+            let in_json = has_type(headers, "json").then(|| {
+                let steps = Vec::from_iter(form::steps(name).map(str::to_owned));
+                json::find(&charset.decode(bytes).0, &steps)
+            });
+            match (in_json, charset == UTF_8) {
+                (None | Some(Err(Fault::Malformed)), false) => Err(Fault::Encoding),
+                (Some(in_json), false) => in_json,
+                (in_json, true) => {
+                    let in_form = form::find(bytes, headers, |given| given == name)?;
+                    either(in_form, in_json.filter(|found| *found != Err(Fault::Malformed)))
+                }
+            }
         })
     }
 
-    /// Any type but multipart will do, since many services never ask it. And what is not JSON to us
-    /// may still be to a more lenient service.
+    /// Any type will do, since many services never ask it, and one that says it is a form is read as
+    /// that too. Anything else that is not JSON to us may still be to a more lenient service.
     pub(super) fn json<'f>(&self, key: &Key, steps: &[String], headers: &HeaderMap) -> Fields<'f> {
-        self.values(key, |bytes| match form::boundary(headers)? {
-            None => json::find(&charset(headers)?.decode(bytes).0, steps),
-            Some(_) => Err(Fault::Malformed),
+        self.values(key, |bytes| {
+            let charset = charset(headers)?;
+            let in_json = json::find(&charset.decode(bytes).0, steps);
+            let is_form =
+                form::boundary(headers)?.is_some() || has_type(headers, "form-urlencoded");
+            if !is_form || charset != UTF_8 {
+                return in_json;
+            }
+            let in_form = form::find(bytes, headers, |name| form::steps(name).eq(steps))?;
+            let starts_as_form =
+                |first: &u8| first.is_ascii_alphanumeric() || b"-_%".contains(first);
+            let is_only_form =
+                in_json == Err(Fault::Malformed) && bytes.first().is_some_and(starts_as_form);
+            either(in_form, (!is_only_form).then_some(in_json))
         })
     }
 
@@ -111,6 +134,25 @@ impl<'a> Content<'a> {
             Self::Read(body) => body.found.values(key, || find(&body.bytes)),
         }
     }
+}
+
+/// The values of a field in a body that can be read in two ways.
+fn either(
+    in_form: Fields<'static>,
+    in_json: Option<Result<Fields<'static>, Fault>>,
+) -> Result<Fields<'static>, Fault> {
+    let Some(in_json) = in_json.transpose()? else { return Ok(in_form) };
+    let mut both = Distinct::default();
+    in_form.into_iter().chain(in_json).try_for_each(|field| both.add(field))?;
+    Ok(both.into())
+}
+
+/// Whether a `Content-Type` ends so, before its parameters.
+fn has_type(headers: &HeaderMap, ending: &str) -> bool {
+    let lines = headers.get_all(CONTENT_TYPE).into_iter();
+    let types = lines.flat_map(|line| header::split(line.as_bytes(), b','));
+    let mut bare = types.filter_map(|kind| header::split(kind, b';').next());
+    bare.any(|kind| kind.trim_ascii().to_ascii_lowercase().ends_with(ending.as_bytes()))
 }
 
 /// The encoding that a body declares. One that extends ASCII is read as UTF-8, as most services

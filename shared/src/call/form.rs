@@ -36,6 +36,11 @@ pub(super) fn find(
     Ok(found.into())
 }
 
+/// The steps of a nested field's name, such as `user[email]` or `user.email`.
+pub(super) fn steps(name: &str) -> impl Iterator<Item = &str> {
+    name.split(['[', ']', '.']).filter(|step| !step.is_empty())
+}
+
 /// Services differ over which of two types or boundaries counts, so such a body is not read.
 pub(super) fn boundary(headers: &HeaderMap) -> Result<Option<String>, Fault> {
     let lines = headers.get_all(CONTENT_TYPE).into_iter();

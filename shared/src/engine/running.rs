@@ -74,10 +74,12 @@ impl Running {
         if both.iter().zip(before).all(is_same) {
             return before.map(Option::<&_>::cloned);
         }
-        let disabled_at = both.iter().flatten().map(|active| active.disabled_at).max();
-        let [old, ran] = before.map(|earlier| {
-            earlier.map(Arc::as_ref).filter(|it| disabled_at <= Some(it.active.disabled_at))
-        });
+        let was_disabled = |earlier: &Active| {
+            let mut same_rule = both.iter().flatten().filter(|active| active.id == earlier.id);
+            same_rule.any(|active| active.disabled_at > earlier.disabled_at)
+        };
+        let [old, ran] =
+            before.map(|earlier| earlier.map(Arc::as_ref).filter(|it| !was_disabled(&it.active)));
         let [stored, canary] = both;
         // A canary that goes on keeps its counts to itself.
         let earlier = Earlier { stored: old, canary: ran.filter(|_| canary.is_none()) };

@@ -1,7 +1,7 @@
 //! Saves the stored rules' counts, bans and breakers, and gives them to the next process.
 //!
 //! After a line that names the format comes a section with the clocks and the machine's secret.
-//! Then each limit has a section, which starts with its rule's id and what it counts.
+//! Then each limit has a section, which starts with its [`Tags`].
 
 use std::io::{self, Read, Write};
 
@@ -31,6 +31,14 @@ pub struct SavedCounts<R> {
     saved_at: Clocks,
 }
 
+/// What a limit is known by, through the edits that keep its counts. A file's rule has its name for
+/// an id, and shares its counts with the console's rule of that name.
+#[derive(Clone, Copy)]
+struct Tags {
+    by_id: u64,
+    by_name: u64,
+}
+
 impl Engine {
     /// Writes nothing of a canary, and no key but as its hash. Calls go on meanwhile.
     pub fn save(&self, clocks: Clocks, to: &mut dyn Write) -> io::Result<()> {
@@ -42,8 +50,9 @@ impl Engine {
             [id, since.0].into_iter().for_each(|it| out.bits(it))
         });
         out.end_section();
-        for (name, running, limiter) in self.limiters_that_last() {
-            out.bits(name);
+        for (Tags { by_id, by_name }, running, limiter) in self.limiters_that_last() {
+            out.bits(by_id);
+            out.bits(by_name);
             out.number(running.active().disabled_at);
             limiter.save(&mut out);
             out.end_section();
@@ -52,8 +61,7 @@ impl Engine {
         out.finish()
     }
 
-    /// Each has a name that stays the same through the edits that keep its counts.
-    fn limiters_that_last(&self) -> impl Iterator<Item = (u64, &Running, &Limiter)> {
+    fn limiters_that_last(&self) -> impl Iterator<Item = (Tags, &Running, &Limiter)> {
         let is_stored = |running: &&Running| {
             running.active().canary.is_none() && running.active().standing != Standing::Disabled
         };
@@ -63,8 +71,11 @@ impl Engine {
             lasting.map(move |(index, limiter)| {
                 let own = measure(&limits[index]);
                 let twins = limits[..index].iter().filter(|it| measure(it) == own).count();
-                let name = serde_json::to_vec(&(running.id(), own, twins)).unwrap_or_default();
-                (SipHasher13::new().hash(&name), running, limiter)
+                let [by_id, by_name] = [running.id(), &running.rule().name].map(|rule| {
+                    SipHasher13::new()
+                        .hash(&serde_json::to_vec(&(rule, &own, twins)).unwrap_or_default())
+                });
+                (Tags { by_id, by_name }, running, limiter)
             })
         })
     }
@@ -93,13 +104,19 @@ impl<R: Read> SavedCounts<R> {
     /// have theirs.
     pub fn restore(mut self, engine: &Engine, clocks: Clocks) -> io::Result<()> {
         let then = self.saved_at.now + clocks.since(self.saved_at);
-        let by_name = engine.limiters_that_last().map(|(name, running, it)| (name, (running, it)));
-        let limiters: HashMap<_, _> = by_name.collect();
+        let (mut by_id, mut by_name) = (HashMap::default(), HashMap::default());
+        for (tags, running, limiter) in engine.limiters_that_last() {
+            by_id.insert(tags.by_id, (running.active().disabled_at, limiter));
+            by_name.insert(tags.by_name, limiter);
+        }
         let mut from = Reader::new(&mut self.from, then, clocks.now);
-        while let Some((name, disabled_at)) = from.bits().zip(from.number()) {
-            if let Some((running, limiter)) = limiters.get(&name)
-                && running.active().disabled_at <= disabled_at
-            {
+        while let (Some(id), Some(name), Some(saved)) = (from.bits(), from.bits(), from.number()) {
+            let own = by_id.get(&id).or_else(|| by_id.get(&name));
+            let limiter = match own {
+                Some((disabled_at, limiter)) => (*disabled_at <= saved).then_some(limiter),
+                None => by_name.get(&id),
+            };
+            if let Some(limiter) = limiter {
                 limiter.restore(&mut from).ok_or_else(damaged)?;
             }
             from.next_section().ok_or_else(damaged)?;

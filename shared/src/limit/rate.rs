@@ -39,8 +39,6 @@ pub(crate) struct RateLimiter {
     /// Until then it refuses without its lock, so a flood costs least when it is refused.
     closed_until: AtomicU64,
     pub resolver: KeyResolver,
-    /// A monitor makes no call wait for a place.
-    blocks: bool,
     state: Arc<RateState>,
     stored: Option<Stored>,
 }

@@ -129,6 +129,24 @@ async fn an_agent_with_a_rules_file_keeps_counts_too_and_starts_from_a_damaged_f
 }
 
 #[tokio::test]
+async fn a_ban_under_fallback_rules_outlives_a_restart_and_the_console_s_return() {
+    let (service, dir) = (Service::start().await, tempfile::tempdir().unwrap());
+    let (console, rules) = (Console::start().await, dir.path().join("rules.json"));
+    let file = json!({"version": 1, "rules": [{"enabled": true, "rule": quota()}]});
+    std::fs::write(&rules, file.to_string()).unwrap();
+    let flags =
+        ["--state-dir", dir.path().to_str().unwrap(), "--fallback-rules", rules.to_str().unwrap()];
+    let sidecar = Sidecar::start(&console.url, &service.url, &flags).await;
+    assert_eq!(admitted(&sidecar, "kim", 9).await, 5);
+    stop(sidecar).await;
+    console.hang_up();
+    let sidecar = Sidecar::start(&console.url, &service.url, &flags).await;
+    assert!(is_banned(&sidecar, "kim").await);
+    console.push_body(body("on", 7)).await;
+    assert!(is_banned(&sidecar, "kim").await);
+}
+
+#[tokio::test]
 async fn counts_that_cannot_be_saved_still_hold_and_are_saved_once_they_can_be() {
     let (console, service, dir) =
         (Console::start().await, Service::start().await, tempfile::tempdir().unwrap());

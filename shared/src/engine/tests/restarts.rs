@@ -140,6 +140,23 @@ fn counts_follow_a_limit_through_the_edits_that_keep_them() {
 }
 
 #[test]
+fn a_file_s_rule_and_the_console_s_of_that_name_share_their_counts() {
+    let limit = daily(5, json!({}));
+    let of_file = || Active { id: "all".into(), ..stored(&limit) };
+    let of_console = || Active { disabled_at: 7, ..stored(&limit) };
+    for (first, second) in
+        [(of_file(), of_file()), (of_file(), of_console()), (of_console(), of_file())]
+    {
+        let mut bench = Bench::new(&[]);
+        bench.run([first]);
+        assert_eq!(bench.admits(&user("a"), 3), 3);
+        let mut bench = start(&save(&bench), second, WALL, (1, BOOT)).0;
+        bench.run([of_console()]);
+        assert_eq!(bench.admits(&user("a"), 9), 2);
+    }
+}
+
+#[test]
 fn neither_a_key_nor_anything_of_a_canary_is_saved() {
     let limit = daily(5, json!({"algorithm": "token_bucket"}));
     let mut bench = Bench::running(&limit);

@@ -181,6 +181,26 @@ fn a_generous_canary_leaves_no_backlog_in_the_stored_queue() {
 }
 
 #[test]
+fn only_a_ban_from_before_the_monitoring_holds_after_it() {
+    let limit = rate(1, json!({"per": {"key": "query.user"}, "ban_ms": DAY}));
+    let mut bench = Bench::running(&limit);
+    assert_eq!(bench.admits(&user("before"), 2), 1);
+    bench.run([Active { monitors: true, ..stored(&limit) }]);
+    assert_eq!(["before", "during"].map(|name| bench.admits(&user(name), 3)), [3, 3]);
+    bench.pass(1_000);
+    bench.run([stored(&limit)]);
+    assert_eq!(["before", "during"].map(|name| bench.admits(&user(name), 1)), [0, 1]);
+}
+
+#[test]
+fn a_short_ban_does_not_promise_an_early_retry() {
+    let mut bench = Bench::running(&daily(1, json!({"ban_ms": 3_000})));
+    assert_eq!(bench.admits(&user("a"), 2), 1);
+    bench.pass(1_000);
+    assert_eq!(bench.refusal(&get(&user("a"))).1, ms(DAY - 1_000));
+}
+
+#[test]
 fn a_disable_that_the_machine_missed_still_lifts_bans() {
     let limit = daily(1, json!({"ban_ms": DAY}));
     let mut bench = Bench::running(&limit);

@@ -23,6 +23,8 @@ const _: () = assert!(size_of::<KeptBudget>() <= 24);
 pub(super) struct Budget {
     meter: AnyMeter,
     banned_at: Option<Nanos>,
+    /// A monitor must cause no refusal, so its ban ends once the limit blocks.
+    is_banned_by_monitor: bool,
     /// The key's override at its last call, by which it drains between calls.
     pub own_threshold: Option<u64>,
     places: Option<Box<Places>>,
@@ -87,14 +89,16 @@ impl Budget {
     #[inline]
     pub fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
         if let Some(left) = self.ban_left(quota) {
-            return Err(Denied::after(left));
+            // The count may refuse for longer than the ban does.
+            let counted = self.meter().offer(cost, false, quota).err().unwrap_or_default();
+            return Err(Denied::after(left).and(counted));
         }
         let verdict = self.meter().offer(cost, spends, quota);
         verdict.map_err(|denied| {
             if quota.ban == Nanos::ZERO || !quota.starts_bans {
                 return denied;
             }
-            self.banned_at = Some(quota.now);
+            (self.banned_at, self.is_banned_by_monitor) = (Some(quota.now), !quota.blocks);
             denied.and(Denied::after(quota.ban))
         })
     }
@@ -151,7 +155,7 @@ impl Budget {
     }
 
     pub fn save(&mut self, out: &mut Writer) {
-        out.option(self.banned_at, Writer::time);
+        out.option(self.banned_at.filter(|_| !self.is_banned_by_monitor), Writer::time);
         out.option(self.own_threshold, Writer::number);
         self.meter().save(out);
     }
@@ -175,7 +179,13 @@ impl Budget {
             Algorithm::TokenBucket => AnyMeter::TokenBucket(packed.into()),
             Algorithm::Queue => AnyMeter::Queue(Box::new(packed.into())),
         };
-        Self { meter, banned_at: None, own_threshold: None, places: None }
+        Self {
+            meter,
+            banned_at: None,
+            is_banned_by_monitor: false,
+            own_threshold: None,
+            places: None,
+        }
     }
 
     #[inline]
@@ -192,9 +202,9 @@ impl Budget {
 
     fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
         let left = quota.ban - (quota.now - self.banned_at?);
-        if left == Nanos::ZERO {
+        if left == Nanos::ZERO || (self.is_banned_by_monitor && quota.blocks) {
             self.banned_at = None;
         }
-        (left > Nanos::ZERO).then_some(left)
+        self.banned_at.map(|_| left)
     }
 }

@@ -40,7 +40,7 @@ impl RateLimiter {
         let (slot, cost) = (matched.budget, cost_of(&self.limit, matched));
         self.with_budget(slot, matched.now, |budget, quota| {
             budget.offer(cost, false, quota)?;
-            if self.blocks && budget.lacks_place(cost, quota) {
+            if quota.blocks && budget.lacks_place(cost, quota) {
                 return Err(Denied { lacks_place: true, ..Denied::after(Nanos::seconds(1)) });
             }
             budget.places().held += cost;

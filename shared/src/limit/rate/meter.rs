@@ -2,7 +2,7 @@
 
 use super::warmup::WARM;
 use crate::limit::table::Spent;
-use crate::limit::{Denied, Reader, Writer};
+use crate::limit::{BuildContext, Denied, Reader, Writer};
 use crate::rule::Rate;
 use crate::time::Nanos;
 
@@ -20,6 +20,7 @@ pub(super) struct Quota {
     pub ban: Nanos,
     /// A key that is counted only approximately is never banned for that count.
     pub starts_bans: bool,
+    pub blocks: bool,
     /// The share of the numbers that a warm-up allows, out of [`WARM`].
     pub warmth: u64,
 }
@@ -66,8 +67,8 @@ pub(super) trait Meter {
 }
 
 impl Quota {
-    /// The numbers of a limit that comes into force `now`.
-    pub fn new(limit: &Rate, now: Nanos) -> Self {
+    /// The numbers of a limit that comes into force.
+    pub fn new(limit: &Rate, &BuildContext { now, blocks, .. }: &BuildContext) -> Self {
         Self {
             now,
             threshold: limit.threshold,
@@ -77,6 +78,7 @@ impl Quota {
             max_wait: Nanos::millis(limit.max_wait_ms),
             ban: Nanos::millis(limit.ban_ms),
             starts_bans: true,
+            blocks,
             warmth: WARM,
         }
     }

@@ -57,11 +57,10 @@ impl RateLimiter {
             KeyResolver::new(limit.per.as_ref(), state.budgets.table(), limit.scope, context);
         let limiter = Arc::new(Self {
             limit: limit.clone(),
-            usual: Quota::new(limit, context.now),
+            usual: Quota::new(limit, context),
             closing_cost: closing_cost(limit),
             closed_until: 0.into(),
             resolver,
-            blocks: context.blocks,
             state,
             stored,
         });

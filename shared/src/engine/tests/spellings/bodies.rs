@@ -101,6 +101,32 @@ fn a_multipart_form_s_fields_are_read() {
 }
 
 #[test]
+fn a_field_has_one_budget_as_a_form_and_as_json() {
+    let typed = |kind, text: &str| with(body(text), header("content-type", kind));
+    let form = |text: &str| typed("application/x-www-form-urlencoded; charset=utf-8", text);
+    for key in ["json.user.email", "form.user[email]"] {
+        let bench = per(1, json!({"key": key}));
+        let spellings = |name| {
+            [
+                form(&format!("user%5Bemail%5D={name}&password=1")),
+                typed("application/json", &json!({"user": {"email": name}}).to_string()),
+                multipart(&(part("name=\"user[email]\"", name) + "--b--\r\n")),
+            ]
+        };
+        for (first, name) in ["ann", "bob", "kim"].into_iter().enumerate() {
+            assert_eq!(bench.admits_each([spellings(name)[first].clone()]), 1, "{key}, {name}");
+            assert_eq!(bench.admits_each(spellings(name)), 0, "{key}, {name}");
+        }
+    }
+    let bench = per(9, json!({"key": "json.email", "overrides": {"evil": 0}}));
+    assert_eq!(bench.admits_each([form("email=fine"), form("other=1")]), 2);
+    assert_eq!(bench.admits_each([form(r#"{"email": "fine", "x": "&email=evil&"}"#)]), 0);
+    for lenient in ["{'email': 'evil'}", r#"/**/{"email": "evil"}"#] {
+        assert_eq!(bench.fault(form(lenient)), Some(Fault::Malformed), "{lenient}");
+    }
+}
+
+#[test]
 fn a_form_that_services_would_read_differently_is_unreadable() {
     let (free, other) = (part("name=plan", "free"), part("name=a", "b"));
     let coded = part("name=plan\r\nContent-Transfer-Encoding: quoted-printable", "fr=65e");
