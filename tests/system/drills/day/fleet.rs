@@ -106,9 +106,11 @@ impl Fleet {
             ConsoleStops => {
                 self.note_outage(self.store.is_none()).await;
                 assert!(self.shop.terminate().await.success());
+                self.note_gone(self.store.is_none()).await;
                 self.balancer.pass().await;
                 self.restart(any).await;
                 self.balancer.pass().await;
+                self.note_gone(false).await;
                 self.shop.restart().await;
                 self.all_have_their_keeper().await;
                 self.note_outage(false).await;
@@ -208,8 +210,10 @@ impl Fleet {
             Some(redis) => redis.process = None,
             None => self.shop.kill(),
         }
+        self.note_gone(true).await;
         self.balancer.pass().await;
         self.balancer.pass().await;
+        self.note_gone(false).await;
         match &mut self.store {
             Some(redis) => {
                 // Or a report from before the outage would be taken for its end.
@@ -232,6 +236,10 @@ impl Fleet {
         let circumstances = &mut self.balancer.routes.write().await.circumstances;
         circumstances.keeper_is_down = is_down;
         circumstances.outages += u64::from(is_down);
+    }
+
+    async fn note_gone(&self, is_gone: bool) {
+        self.balancer.routes.write().await.circumstances.keeper_is_gone = is_gone;
     }
 
     async fn mark_canary(&self, name: &str, runs: bool) {

@@ -22,7 +22,9 @@ pub struct Circumstances {
     pub step: usize,
     /// From just before the keeper goes, until every machine has it again.
     pub keeper_is_down: bool,
-    /// How many times that has begun.
+    /// The part of that in which no machine can have it.
+    pub keeper_is_gone: bool,
+    /// How many outages have begun.
     pub outages: u64,
     pub switch_is_off: bool,
     pub exempt_zone: &'static str,

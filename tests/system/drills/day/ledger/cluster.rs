@@ -22,7 +22,7 @@ pub struct Account {
     /// The machines that it has called, which may hold a lease for it, and how many were killed.
     lessees: BTreeSet<String>,
     killed_lessees: u64,
-    /// For each outage in which it called, what each machine admitted.
+    /// For each outage in which it called, what each machine admitted on its own.
     outages: BTreeMap<u64, BTreeMap<String, u64>>,
 }
 
@@ -43,7 +43,7 @@ impl Account {
         if circumstances.keeper_is_down {
             let outage = self.outages.entry(circumstances.outages).or_default();
             let admitted = outage.entry(machine.name.clone()).or_default();
-            *admitted += u64::from(is_admitted);
+            *admitted += u64::from(is_admitted && circumstances.keeper_is_gone);
             by_this_machine = *admitted;
         } else if is_admitted && left == 0 {
             self.passed_with_keeper += 1;
@@ -62,8 +62,8 @@ impl Account {
             (true, false) if left == 0 && self.passed_with_keeper > outages * most_leased(rule) => {
                 Some(format!("that makes {} of {quota}, with the keeper back", self.admitted))
             }
-            (true, true) if left == 0 && by_this_machine > share => {
-                Some(format!("that makes {by_this_machine} there in one outage, past the quota"))
+            (true, true) if by_this_machine > share => {
+                Some(format!("that makes {by_this_machine} there without the keeper"))
             }
             (false, true) if is_first_call && !is_strict => {
                 Some("a first call needs no keeper".to_owned())
