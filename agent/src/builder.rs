@@ -187,6 +187,9 @@ impl Builder {
             core.counts.get_or_init(|| CountsFile::open(dir, core.engine.load().host()));
         }
         link.as_ref().and_then(|link| link.cache.as_ref()).inspect(|cache| cache.load(&core));
+        if core.rule_set.lock().console_keeps {
+            keeper.resume_stand_in();
+        }
         let background =
             Background::start(core.clone(), link, keeper, probes).map_err(|error| {
                 StartError::new("agent", format!("cannot start its thread: {error}"))
@@ -228,6 +231,10 @@ impl Builder {
             process: format!("{:032x}", fastrand::u128(..)),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             labels: self.labels.clone(),
+            #[cfg(feature = "redis")]
+            awaits_keeper: !self.cluster_store.is_empty(),
+            #[cfg(not(feature = "redis"))]
+            awaits_keeper: false,
         })
     }
 }

@@ -29,6 +29,7 @@ pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
     Remaining, SharedMember, Trouble,
 };
+use crate::protocol::cluster::Usage;
 use crate::rule::Mode;
 use crate::time::Nanos;
 
@@ -89,6 +90,16 @@ impl Engine {
 
     pub fn by_id(&self, id: &str) -> Option<&Arc<Running>> {
         self.by_id.get(id).map(|index| &self.rules[*index])
+    }
+
+    /// How a rule's cluster rate limits stand. A canary also spends of the stored rule's.
+    pub fn usage(&self, running: &Running, now: Nanos) -> Vec<Usage> {
+        let is_stored =
+            |it: &&Arc<Running>| it.id() == running.id() && it.active().canary.is_none();
+        let stored =
+            running.active().canary.as_ref().and_then(|_| self.versions.iter().find(is_stored));
+        let behind = stored.into_iter().flat_map(|stored| stored.usage(now));
+        running.usage(now).chain(behind.map(|it| Usage { is_behind_canary: true, ..it })).collect()
     }
 
     /// Whether any rule is about a method of this interface.

@@ -47,7 +47,7 @@ pub enum ToAgent {
     /// The answer to a [`ToConsole::Census`].
     Census(cluster::Census),
     /// For an agent with a store: whether some machine has none, so that the console keeps every
-    /// machine's cluster limits. A connection begins as if it had said no.
+    /// machine's cluster limits.
     Keeper { is_console: bool },
     #[serde(other)]
     Unknown,
@@ -196,6 +196,9 @@ pub struct Hello {
     /// What the machine says of itself.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
+    /// Whether it must have any [`ToAgent::Keeper`] before its rules, as one with a store must.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub awaits_keeper: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -215,7 +218,7 @@ pub struct Report {
     pub breakers: Vec<BreakerReport>,
     /// The ids of rules with a cluster limit that is on its fallback.
     pub fallbacks: Vec<String>,
-    /// Of those, the stored rules whose keeper has never answered this machine.
+    /// Of those, the stored rules whose keeper has never answered this machine, or not for long.
     pub unheard: Vec<String>,
     /// Whether a store keeps this machine's cluster limits, in place of the console.
     pub has_cluster_store: bool,

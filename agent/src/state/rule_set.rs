@@ -23,6 +23,8 @@ pub(crate) struct RuleSet {
     pub switch: Switch,
     /// Whether the rules are those of `--fallback-rules`, which neither the cache nor the console gets.
     pub is_fallback: bool,
+    /// Whether the console keeps the cluster limits, although this machine has a store.
+    pub console_keeps: bool,
     /// By rule id.
     pub rules: BTreeMap<String, RuleState>,
     /// Rules that have left the engine, until the log has had their last refusals.

@@ -168,7 +168,9 @@ impl Process {
     }
 
     pub(super) fn on_usage(&mut self, mut usage: BTreeMap<String, Vec<Usage>>, app: &App) {
-        usage.retain(|id, limits| app.rules.contains_key(id) && limits.len() <= MAX_FOR_ONE_RULE);
+        usage.retain(|id, limits| {
+            app.rules.contains_key(id) && limits.len() <= 2 * MAX_FOR_ONE_RULE
+        });
         self.usage = Some((usage, Instant::now()));
     }
 

@@ -12,6 +12,8 @@ pub(super) struct Replies {
     /// With their size in all.
     unsent: Mutex<(Vec<Bytes>, usize)>,
     has_work: Notify,
+    /// Says that the reader has had the agent's first report, and any handover is over.
+    pub is_counted: Notify,
 }
 
 impl Replies {

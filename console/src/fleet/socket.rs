@@ -30,6 +30,7 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
     let (app, replies) = (hub.name(), Arc::<Replies>::default());
     let (mut reader, writer) = wire::split(socket, replies.clone(), liveness.clone()).await;
     let hello = timeout(DEAD_AFTER, read_hello(&mut reader)).await.unwrap_or(Err("no hello came"));
+    let awaits_keeper = hello.as_ref().is_ok_and(|hello| hello.awaits_keeper);
     let connection = match hello.and_then(|hello| hub.join(hello, token_id)) {
         Ok(connection) => connection,
         Err(reason) => {
@@ -44,8 +45,14 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
     }
     // A task of its own, so that a push does not poll the reader, nor a report the writer.
     let (end, ended) = oneshot::channel();
-    let writing =
-        tokio::spawn(write_until(ended, hub.clone(), connection.clone(), writer, replies.clone()));
+    let writing = tokio::spawn(write_until(
+        ended,
+        hub.clone(),
+        connection.clone(),
+        writer,
+        replies.clone(),
+        awaits_keeper,
+    ));
     let reason = tokio::select! {
         biased;
         () = connection.closing.cancelled() => "the console closed the connection",
@@ -122,11 +129,12 @@ async fn write_until(
     connection: Arc<Connection>,
     mut writer: Writer,
     replies: Arc<Replies>,
+    awaits_keeper: bool,
 ) -> Reason {
     let reason = tokio::select! {
         biased;
         reason = ended => reason.unwrap_or("the console failed"),
-        Err(reason) = write(&hub, &connection, &mut writer, &replies) => reason,
+        Err(reason) = write(&hub, &connection, &mut writer, &replies, awaits_keeper) => reason,
     };
     writer.close(CloseCode::Away, reason).await;
     reason
@@ -137,9 +145,13 @@ async fn write(
     connection: &Arc<Connection>,
     writer: &mut Writer,
     replies: &Replies,
+    awaits_keeper: bool,
 ) -> Result<(), Reason> {
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    if let Some(keeper) = hub.stores().before_rules(awaits_keeper, replies).await {
+        writer.send(frame(&keeper)).await?;
+    }
     loop {
         let (publication, canaries) = hub.take_work(connection);
         if let Some((publication, machine)) = publication {

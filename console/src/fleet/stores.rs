@@ -7,13 +7,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tidegate_shared::protocol::ToAgent;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::replies::Replies;
 use super::wire::frame;
 
 /// How long agents that come over from a store have, to say what it had granted.
 const HANDOVER: Duration = Duration::from_millis(300);
+/// An agent's first report follows its hello at once.
+const FIRST_REPORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Stores(Mutex<Agents>);
@@ -40,7 +42,18 @@ impl Stores {
         if let Some(end) = handover_ends {
             sleep_until(end).await;
         }
+        replies.is_counted.notify_one();
         counted
+    }
+
+    /// What must come before an agent's rules, or its first calls would spend a second budget. One
+    /// with a store hears who keeps the budgets, and one without waits for the others' handover.
+    pub async fn before_rules(&self, awaits_keeper: bool, replies: &Replies) -> Option<ToAgent> {
+        if !awaits_keeper && !self.0.lock().with_store.is_empty() {
+            let _counted_or_late =
+                timeout(FIRST_REPORT_TIMEOUT, replies.is_counted.notified()).await;
+        }
+        awaits_keeper.then(|| ToAgent::Keeper { is_console: self.0.lock().without_store > 0 })
     }
 }
 
@@ -48,9 +61,7 @@ impl Agents {
     fn add(&mut self, address: usize, with_store: Option<&Arc<Replies>>) -> Option<Instant> {
         if let Some(replies) = with_store {
             self.with_store.insert(address, replies.clone());
-            if self.without_store > 0 {
-                replies.push(frame(&ToAgent::Keeper { is_console: true }));
-            }
+            replies.push(frame(&ToAgent::Keeper { is_console: self.without_store > 0 }));
             return None;
         }
         self.without_store += 1;

@@ -168,7 +168,7 @@ impl Running {
         self.limiters.iter().filter_map(Limiter::member).any(|it| it.membership().is_on_fallback())
     }
 
-    /// Whether one of them has never had its keeper.
+    /// Whether the keeper of one of them knows nothing of this machine.
     pub fn is_unheard(&self) -> bool {
         self.limiters.iter().filter_map(Limiter::member).any(|it| it.membership().is_unheard())
     }
@@ -178,7 +178,7 @@ impl Running {
         let own = self.limiters.iter().take(self.rule().limits.len());
         own.enumerate().filter_map(move |(limit, limiter)| {
             let (own, all) = limiter.cluster()?.usage(now);
-            Some(Usage { limit, own, all })
+            Some(Usage { limit, own, all, is_behind_canary: false })
         })
     }
 

@@ -40,6 +40,12 @@ impl PoolBudget {
         }
     }
 
+    /// A bucket that has been idle gets its whole refill for the time before a machine fell silent.
+    pub fn refill_until(&mut self, all_heard_at: u64, ask: &Ask, terms: PoolConfig) {
+        let (refill, capacity) = (ask.threshold as f64, ask.capacity as f64);
+        self.tally.used(&Scale { terms, refill, capacity, now: all_heard_at });
+    }
+
     /// Each permit for a machine that is heard sets aside the matching part for those that are
     /// not. So they keep their share of what was left, and then of each new period.
     pub fn serve(

@@ -119,3 +119,20 @@ fn under_overload_the_total_is_the_higher_of_the_two_thresholds() {
         }
     }
 }
+
+#[test]
+fn an_edit_saves_nothing_of_a_withdrawn_canary_s_threshold() {
+    let saved_bytes = |threshold| {
+        let [stored, canary, edited] =
+            [10, threshold, 20].map(|size| quota(size, "sliding_window", false));
+        let mut world = with_canary(&stored, &canary);
+        assert_eq!(world.admits(&[0], 0, 1), 1);
+        world.push(0, &stored, None);
+        world.push(0, &edited, None);
+        let bytes = world.saved_counts(0).len();
+        world.pass(SECOND);
+        assert_eq!(world.admits(&[0], 0, 30), 19);
+        bytes
+    };
+    assert_eq!(saved_bytes(20), saved_bytes(1 << 40));
+}

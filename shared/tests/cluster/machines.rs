@@ -116,3 +116,70 @@ fn a_stopping_machine_gives_back_the_leases_of_every_key() {
     let saved = world.pools.values_mut().flat_map(|pool| pool.take_unsaved());
     assert_eq!(saved.flat_map(|budget| budget.spent).map(|it| it.1).sum::<f64>(), 5_000.0);
 }
+
+#[test]
+fn the_share_of_a_killed_machine_that_nobody_replaces_is_back_in_about_a_minute() {
+    for algorithm in ALGORITHMS {
+        let mut world = World::new(1, 3, &quota(60, algorithm, false));
+        assert_eq!(world.admits(&[0, 1, 2], 0, 21), 21);
+        world.kill(2);
+        world.pass(Nanos::seconds(5));
+        assert_eq!(world.admits(&[0, 1], 0, 60), 26, "{algorithm}");
+        assert!(world.ask(0, 0).unwrap_err().is_some_and(|wait| wait <= Nanos::seconds(2)));
+        world.pass(Nanos::seconds(58));
+        assert_eq!(world.admits(&[0, 1], 0, 60), 13, "{algorithm}");
+    }
+}
+
+#[test]
+fn a_machine_that_the_console_still_hears_keeps_its_share_at_a_store() {
+    let mut world = World::new(1, 3, &quota(60, "sliding_window", false));
+    world.machines[2].is_cut_off = true;
+    let mut admitted = 0;
+    for _ in 0..90 {
+        world.pass(SECOND);
+        world.take_census(&[0, 1, 2]);
+        admitted += world.admits(&[0, 1], 0, 2);
+    }
+    assert_eq!([admitted, world.admits(&[2], 0, 60)], [40, 20]);
+}
+
+#[test]
+fn an_idle_bucket_loses_no_refill_to_a_machine_that_falls_silent_later() {
+    let mut limit = quota(600, "token_bucket", false);
+    limit["period_ms"] = 3_600_000.into();
+    for restarts_keeper in [false, true] {
+        let mut world = World::new(1, 3, &limit);
+        assert_eq!(world.drain(&[0], 0, 700), 601);
+        world.pass(Nanos::seconds(600));
+        world.kill(2);
+        if restarts_keeper {
+            world.restart_keeper(true);
+        }
+        world.pass(Nanos::seconds(5));
+        world.ask(0, 0).unwrap();
+        world.replace(2, false);
+        world.pass(SECOND);
+        let admitted = 1 + world.admits(&[0], 0, 200);
+        // What a machine recalls is rounded up.
+        assert!((99..=101).contains(&admitted), "{admitted}");
+    }
+}
+
+#[test]
+fn what_a_fallback_rule_admitted_counts_against_the_console_s_rule() {
+    for algorithm in ALGORITHMS {
+        let unkeyed = rate(60, algorithm, json!({"period_ms": DAY_MS}));
+        for limit in [unkeyed, quota(60, algorithm, false)] {
+            let mut world = World::new(1, 1, &limit);
+            let new = world.add_machine();
+            world.machines[new].is_cut_off = true;
+            world.push_fallback(new, &limit);
+            assert_eq!(world.admits(&[new], 0, 40), 40, "{limit}");
+            world.push(new, &limit, None);
+            world.machines[new].is_cut_off = false;
+            world.pass(Nanos::seconds(2));
+            assert_eq!(world.admits(&[new, 0], 0, 80), 20, "{limit}");
+        }
+    }
+}

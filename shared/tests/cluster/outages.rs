@@ -159,10 +159,10 @@ fn the_share_of_a_machine_that_is_cut_off_is_held_back() {
 }
 
 #[test]
-fn a_machine_that_stays_silent_for_ten_minutes_loses_its_share() {
+fn a_machine_that_stays_silent_for_a_minute_loses_its_share() {
     let mut world = World::new(1, 2, &rate(400, "sliding_window", json!({})));
     world.machines[1].is_cut_off = true;
-    world.pass(Nanos::seconds(602));
+    world.pass(Nanos::seconds(63));
     world.load(1_600.0, Spread::Hot, SECOND);
     assert!(world.log.admitted_on(0) >= 390, "{}", world.log.admitted_on(0));
 }

@@ -8,7 +8,7 @@ use tidegate_shared::call::{Args, Call, MethodCall};
 use tidegate_shared::engine::{Active, Decision, Engine, KEEPER_TIMEOUT, SharedMember, Waiting};
 use tidegate_shared::engine::{Clocks, SavedCounts};
 use tidegate_shared::keeper::{Pool, process_name};
-use tidegate_shared::protocol::cluster::{Reply, Request};
+use tidegate_shared::protocol::cluster::{Census, Reply, Request};
 use tidegate_shared::rule::Rule;
 use tidegate_shared::time::Nanos;
 
@@ -122,11 +122,7 @@ impl World {
 
     /// Gives a machine a version of the rule. A stored one ends any canary.
     pub fn push(&mut self, at: usize, limit: &Value, canary: Option<&str>) {
-        let mut limit = limit.clone();
-        limit["scope"] = "cluster".into();
-        let targets = json!([{"interface": "Payments", "method": "charge"}]);
-        let rule = json!({"name": "r", "type": "method", "targets": targets, "limits": [limit]});
-        let active = Active::new("r", Rule::from_json(&rule).unwrap());
+        let active = version("id", limit);
         match canary {
             Some(token) => self.run(at, Some(Active { canary: Some(token.into()), ..active })),
             None => {
@@ -134,6 +130,28 @@ impl World {
                 self.run(at, None);
             }
         }
+    }
+
+    /// Gives a machine the rule from a file, which has only its name for an id.
+    pub fn push_fallback(&mut self, at: usize, limit: &Value) {
+        self.machines[at].stored = Some(version("r", limit));
+        self.run(at, None);
+    }
+
+    /// What a machine would write to its state directory.
+    pub fn saved_counts(&self, at: usize) -> Vec<u8> {
+        let (clocks, mut counts) =
+            (Clocks { now: self.clock(at), wall: self.now, boot: None }, Vec::new());
+        self.machines[at].engine.save(clocks, &mut counts).unwrap();
+        counts
+    }
+
+    /// Gives each machine the console's count of those that say that their keeper does not know them.
+    pub fn take_census(&self, alive: &[usize]) {
+        let engines = || alive.iter().map(|at| &self.machines[*at].engine);
+        let unheard = engines().filter(|engine| engine.rules()[0].is_unheard()).count() as u32;
+        let census = Census { unheard: [("id".to_owned(), unheard)].into(), ..Census::default() };
+        engines().flat_map(Engine::members).for_each(|it| it.membership().on_census(&census));
     }
 
     /// Ends a machine's process, which says nothing more.
@@ -152,8 +170,7 @@ impl World {
     /// Starts another process in the place of one that was killed or stopped.
     pub fn replace(&mut self, at: usize, keeps_state: bool) {
         let clocks = |world: &Self| Clocks { now: world.clock(at), wall: world.now, boot: None };
-        let (mut counts, old) = (Vec::new(), std::mem::take(&mut self.machines[at].engine));
-        old.save(clocks(self), &mut counts).unwrap();
+        let (counts, old) = (self.saved_counts(at), std::mem::take(&mut self.machines[at].engine));
         self.kill(at);
         self.serial += 1;
         let machine = &mut self.machines[at];
@@ -391,6 +408,14 @@ impl Log {
     pub fn admitted_on(&self, machine: usize) -> usize {
         self.admitted.iter().filter(|(_, at)| *at == machine).count()
     }
+}
+
+fn version(id: &str, limit: &Value) -> Active {
+    let mut limit = limit.clone();
+    limit["scope"] = "cluster".into();
+    let targets = json!([{"interface": "Payments", "method": "charge"}]);
+    let rule = json!({"name": "r", "type": "method", "targets": targets, "limits": [limit]});
+    Active::new(id, Rule::from_json(&rule).unwrap())
 }
 
 fn call(args: &[Value]) -> Call<'_> {

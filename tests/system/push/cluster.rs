@@ -1,8 +1,12 @@
 //! The console as the keeper of cluster limits, with real agents.
 
+use std::time::{Duration, Instant};
+
 use serde_json::{Value, json};
+use tidegate_shared::protocol::{Hello, ToAgent, ToConsole};
 
 use crate::support::agent::Agent;
+use crate::support::scripted::{Scripted, hello};
 use crate::support::shop::{Shop, blocking};
 use crate::support::visitor::Visitor;
 use crate::support::{text, wait_for};
@@ -95,6 +99,22 @@ async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_adds_only_th
 }
 
 #[tokio::test]
+async fn the_stored_budget_s_card_counts_what_a_canary_spends_of_it() {
+    let (shop, rule) = (Shop::start().await, daily(20, Some("caller")));
+    let stored = shop.add(rule.clone()).await;
+    let agents = join_all(&shop).await;
+    shop.canary(&stored, rule, json!(["web-3"])).await.ok();
+    assert_eq!(admitted(&agents, "ann", 9).await, 9);
+    let (visitor, page) =
+        (Visitor::log_in(&shop).await, format!("/apps/shop/rules/{}", text(&stored["id"])));
+    wait_for("both cards", async || {
+        let html = visitor.get(&page).await.html;
+        (html.contains("<b>9</b> spent") && html.contains("<b>3</b> spent")).then_some(())
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_spent_budget_stays_spent_through_restarts_while_the_console_is_down() {
     let mut shop = Shop::start().await;
     shop.add(daily(20, Some("caller"))).await;
@@ -144,4 +164,24 @@ async fn what_cannot_be_shared_is_refused_with_the_reason() {
         assert!(answer.error().2.ends_with(&format!("limits[0].{field}")), "{answer:?}");
         assert!(text(&answer.json["error"]["message"]).contains(reason), "{answer:?}");
     }
+}
+
+/// A call waits less long for its keeper than a handover takes, and would then admit on a guess.
+#[tokio::test]
+async fn an_agent_without_a_store_gets_its_rules_only_after_the_others_have_handed_over() {
+    let shop = Shop::start().await;
+    let open = async || Scripted::open(&shop, "shop", &shop.agent_token).await.unwrap();
+    let mut with = open().await;
+    with.state.has_cluster_store = true;
+    with.send(ToConsole::Hello(Hello { awaits_keeper: true, ..hello("web-1", "1") })).await;
+    assert!(matches!(with.next().await, Ok(ToAgent::Keeper { is_console: false })));
+    with.apply().await;
+    shop.in_sync("web-1").await;
+
+    let (mut without, began) = (open().await, Instant::now());
+    without.send(ToConsole::Hello(hello("web-2", "2"))).await;
+    without.report().await;
+    without.apply().await;
+    assert!(began.elapsed() >= Duration::from_millis(300));
+    while !matches!(with.next().await.unwrap(), ToAgent::Keeper { is_console: true }) {}
 }

@@ -13,13 +13,13 @@ local JOINED = KEYS[7] -- hash: when each machine joined
 local ARRIVALS = KEYS[8] -- sorted set: when each joined that has yet to take over a share
 local OVERFLOW = KEYS[9] -- sorted set: each key past the cap, by the number of its last ask
 
-local HOLD_BACK_MS, REUNION_MS, LONGEST_PAUSE_MS = 600000, 10000, 86400000
+local HOLD_BACK_MS, KEPT_MS, REUNION_MS, LONGEST_PAUSE_MS = 60000, 600000, 10000, 86400000
 local OVERLAP_MS, GENERATION_MS, LEASE_MS, RETRY_SOON_MS = 60000, 3000, 5000, 2000
 local GROUPS, EPSILON, OVERFLOW_KEYS, MAX_BATCH = 50, 1e-6, 16384, 1000
 local min, max, floor = math.min, math.max, math.floor
 
 ---@alias Tally number[][] Times and amounts.
----@alias Scale {refill: number, capacity: number}
+---@alias Scale {refill: number, capacity: number, now: number}
 
 ---@class Budget
 ---@field tally Tally
@@ -39,8 +39,16 @@ local horizon_ms = min(max(floor(terms.period_ms / 10), 100), 1000)
 local beat_ms = min(max(floor(terms.period_ms / 4), 250), 1000)
 local span_ms = terms.period_ms + (terms.strict and is_sliding and horizon_ms or 0)
 
-local FIELDS =
-  { 'epoch', 'served_at', 'expected', 'latest', 'clock_offset', 'lasts_until', 'serial' }
+local FIELDS = {
+  'epoch',
+  'served_at',
+  'all_heard_at',
+  'expected',
+  'latest',
+  'clock_offset',
+  'lasts_until',
+  'serial',
+}
 ---@type table<string, number>
 local pool = {}
 for index, value in ipairs(redis.call('HMGET', POOL, unpack(FIELDS))) do
@@ -75,10 +83,10 @@ end
 local function used(tally, scale)
   if is_bucket and tally[1] then
     local at, missing = unpack(tally[1])
-    missing = min(missing, 2 * scale.capacity) - max(now - at, 0) * rate(scale)
-    tally[1] = missing > 0 and { max(now, at), missing } or nil
+    missing = min(missing, 2 * scale.capacity) - max(scale.now - at, 0) * rate(scale)
+    tally[1] = missing > 0 and { max(scale.now, at), missing } or nil
   end
-  while not is_bucket and tally[1] and tally[1][1] <= now do
+  while not is_bucket and tally[1] and tally[1][1] <= scale.now do
     table.remove(tally, 1)
   end
   local sum = 0
@@ -197,6 +205,7 @@ local function hear()
   local expected = now < pool.epoch + HOLD_BACK_MS and pool.expected or 0
   local machines = max(expected, redis.call('ZCARD', NAMES) + request.unheard)
   local heard = redis.call('ZCOUNT', HEARD, now + 1, '+inf')
+  pool.all_heard_at = heard == machines and now or min(max(pool.all_heard_at, pool.epoch), now)
   local rank = redis.call('ZRANK', NAMES, machine)
   if request.leaves then
     remove_machine(machine)
@@ -299,7 +308,8 @@ end
 ---@return number ends_at
 local function serve(budget, ask, heard, is_closed)
   local tally, least = budget.tally, max(ask.least, 1)
-  local scale = { refill = ask.threshold * heard, capacity = ask.capacity }
+  used(tally, { refill = ask.threshold, capacity = ask.capacity, now = pool.all_heard_at })
+  local scale = { refill = ask.threshold * heard, capacity = ask.capacity, now = now }
   local faded = budget.demand * math.exp(-max(now - budget.served_at, 0) / horizon_ms)
   budget.demand, budget.served_at = faded + ask.demand, now
   settle(budget, ask, scale)
@@ -403,7 +413,7 @@ for index, field in ipairs(FIELDS) do
 end
 redis.call('HSET', POOL, unpack(fields))
 for _, key in ipairs(KEYS) do
-  redis.call('PEXPIRE', key, whole(max(pool.lasts_until - now, HOLD_BACK_MS)))
+  redis.call('PEXPIRE', key, whole(max(pool.lasts_until - now, KEPT_MS)))
 end
 
 return string.format(

@@ -26,6 +26,8 @@ pub(crate) struct KeeperClient {
 enum StandIn {
     No,
     Yes,
+    /// It did before this process started, and the console has yet to say.
+    Cached,
     Until(Instant),
 }
 
@@ -73,9 +75,15 @@ impl KeeperClient {
     /// While the console is lost, a machine stays with it: those without a store have nothing else.
     pub fn set_connected(&self, is_connected: bool) {
         self.console().inspect(|console| console.set_lost(!is_connected));
-        if self.stands_in() {
+        let awaits_word = is_connected && matches!(*self.stand_in.lock(), StandIn::Cached);
+        if self.stands_in() && !awaits_word {
             self.on_console_keeps(!is_connected);
         }
+    }
+
+    /// Has the console stand in from the start, as it did for the last process.
+    pub fn resume_stand_in(&self) {
+        *self.stand_in.lock() = StandIn::Cached;
     }
 
     /// Takes the console's word on whether some machine has no store.
@@ -84,6 +92,7 @@ impl KeeperClient {
         *stand_in = match *stand_in {
             _ if is_needed => StandIn::Yes,
             StandIn::Yes => StandIn::Until(Instant::now() + RETURN_TO_STORE_AFTER),
+            StandIn::Cached => StandIn::No,
             ending => ending,
         };
     }
@@ -96,7 +105,7 @@ impl KeeperClient {
     fn stands_in(&self) -> bool {
         match *self.stand_in.lock() {
             StandIn::No => false,
-            StandIn::Yes => true,
+            StandIn::Yes | StandIn::Cached => true,
             StandIn::Until(end) => Instant::now() < end,
         }
     }

@@ -43,6 +43,9 @@ struct CacheFile {
     /// For the fallback of cluster limits.
     #[serde(default)]
     place: Position,
+    /// A restart must not go back to the store, which would grant a second budget.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    console_keeps: bool,
     rules: Vec<CachedRule>,
 }
 
@@ -144,6 +147,7 @@ impl Cache {
         }
         let mut rule_set = RuleSet::default();
         (rule_set.snapshot, rule_set.switch) = (contents.snapshot, contents.switch);
+        rule_set.console_keeps = contents.console_keeps;
         for cached in contents.rules {
             match cached.version().map_err(|problems| problems.to_string()) {
                 Ok(version) => {
@@ -180,6 +184,7 @@ impl Cache {
             app: self.app.clone(),
             switch: rule_set.switch,
             place,
+            console_keeps: rule_set.console_keeps,
             snapshot: rule_set.snapshot.clone().filter(|_| runs_all),
             rules: rule_set.rules.iter().filter_map(cached).collect(),
         }

@@ -26,6 +26,7 @@ pub(super) struct Replica {
 pub(super) enum MessageEffect {
     Snapshot { rules: usize },
     Canary,
+    Keeper,
     Other,
 }
 
@@ -64,21 +65,26 @@ impl Replica {
                 let engine = self.core.engine.load();
                 engine.members().for_each(|it| it.membership().on_census(&census));
             }
-            ToAgent::Keeper { is_console } => {
-                self.keeper.on_console_keeps(is_console);
-                if is_console {
-                    let why = "some machine has no --cluster-store";
-                    tracing::warn!("{why}, so the console keeps this one's cluster limits too");
-                    self.core
-                        .engine
-                        .load()
-                        .members()
-                        .for_each(|it| it.membership().on_other_keeper());
-                }
+            ToAgent::Keeper { is_console } if self.keeper.has_store() => {
+                return Ok(self.on_console_keeps(is_console));
             }
-            ToAgent::Unknown => {}
+            ToAgent::Keeper { .. } | ToAgent::Unknown => {}
         }
         Ok(MessageEffect::Other)
+    }
+
+    fn on_console_keeps(&self, is_console: bool) -> MessageEffect {
+        self.keeper.on_console_keeps(is_console);
+        if std::mem::replace(&mut self.core.rule_set.lock().console_keeps, is_console) == is_console
+        {
+            return MessageEffect::Other;
+        }
+        if is_console {
+            let why = "some machine has no --cluster-store";
+            tracing::warn!("{why}, so the console keeps this one's cluster limits too");
+        }
+        self.core.engine.load().members().for_each(|it| it.membership().on_other_keeper());
+        MessageEffect::Keeper
     }
 
     /// The report, if one is due.
@@ -137,7 +143,8 @@ impl Replica {
         self.core.sampler.report(&mut stats);
         let (engine, now) = (self.core.engine.load(), clock::now());
         for running in engine.rules() {
-            let usage = Vec::from_iter(running.usage(now).filter(|it| it.own > 0 || it.all > 0));
+            let mut usage = engine.usage(running, now);
+            usage.retain(|it| it.own > 0 || it.all > 0);
             stats.rule_usage.extend((!usage.is_empty()).then(|| (running.id().to_owned(), usage)));
         }
         (stats.heap_mb, stats.cpu_percent) = engine.host().latest(now);

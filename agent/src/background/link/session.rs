@@ -179,6 +179,10 @@ impl Session<'_> {
                     report().await;
                 }
                 MessageEffect::Canary => report().await,
+                // Before the first snapshot there may be no rules, which must not be cached.
+                MessageEffect::Keeper => {
+                    cache.filter(|_| on_synced.is_none()).map(Cache::mark_dirty);
+                }
                 MessageEffect::Other => {}
             }
         }

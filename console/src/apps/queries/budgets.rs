@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tidegate_shared::protocol::cluster::Usage;
 use tidegate_shared::rule::{Algorithm, Rate, Rule, Scope};
 
 use super::{RuleOnMachine, RuleView, Runs};
@@ -15,7 +16,7 @@ pub(crate) struct BudgetUsage {
     pub rate: Rate,
     /// What machines have spent in the last period, over all keys.
     pub spent: u64,
-    /// The machines that run it, busiest first.
+    /// The machines that run it, or spend of it for a canary, busiest first.
     pub parts: Vec<Part>,
 }
 
@@ -36,6 +37,11 @@ impl RuleView {
                 _ => continue,
             };
             sharing.entry(canary).or_default().push((&machine.name, rule));
+            if rule.usage.iter().any(|usage| usage.is_behind_canary && usage.own > 0)
+                && canary.is_some()
+            {
+                sharing.entry(None).or_default().push((&machine.name, rule));
+            }
         }
         let mut budgets = Vec::new();
         for (canary, machines) in sharing {
@@ -70,7 +76,10 @@ impl BudgetUsage {
         machines: &[(&str, &RuleOnMachine)],
     ) -> Self {
         let usage = |rule: &RuleOnMachine| {
-            rule.usage.iter().copied().find(|usage| usage.limit == limit).unwrap_or_default()
+            let is_behind = canary.is_none() && matches!(rule.runs, Runs::Canary { .. });
+            let is_its =
+                |usage: &Usage| usage.limit == limit && usage.is_behind_canary == is_behind;
+            rule.usage.iter().copied().find(is_its).unwrap_or_default()
         };
         let part = |(name, rule): &(&str, &RuleOnMachine)| Part {
             machine: (*name).to_owned(),

@@ -10,10 +10,9 @@ mod saved;
 use super::leases::{Lease, Leases};
 use super::membership::Contact;
 use crate::limit::Denied;
-use crate::limit::table::Spent;
 use crate::protocol::cluster::{PoolAlgorithm, PoolConfig, Position};
 use crate::rule::Rate;
-use crate::tally::{EPSILON, Scale, Tally};
+use crate::tally::{Scale, Tally};
 use crate::time::Nanos;
 
 /// A key is leased for only while its calls are closer together than this.
@@ -165,15 +164,22 @@ impl Balance {
     }
 
     /// Makes a debt of what a canary has spent beyond this budget, and says whether there was any.
-    pub fn owe_extra(&mut self, at: &PoolView) -> bool {
-        let Some((mut spent, size)) = self.extra.take().map(|extra| *extra) else { return false };
-        self.resize(size);
-        let (scale, own) = (self.scale(at), self.debt_scale(at));
-        let spent = spent.used(&own).min(size.capacity as f64);
-        self.guessed.used(&scale);
-        self.guessed.spend(spent, &scale);
-        self.owed.spend(spent, &own);
+    /// A size is saved to the disk, so unless the canary is promoted it takes the `edited` one.
+    pub fn owe_extra(&mut self, edited: Option<BudgetSize>, at: &PoolView) -> bool {
+        let Some((mut spent, tried)) = self.extra.take().map(|extra| *extra) else { return false };
+        let larger = |edited| std::cmp::max_by_key(edited, self.size, |size| size.capacity);
+        self.resize(edited.map_or(tried, larger));
+        let spent = spent.used(&self.debt_scale(at)).min(tried.capacity as f64);
+        self.owe(spent, at);
         spent > 0.0
+    }
+
+    /// Takes on what was spent elsewhere on this machine, to tell the keeper of it.
+    pub fn owe(&mut self, amount: f64, at: &PoolView) {
+        let (scale, own) = (self.scale(at), self.debt_scale(at));
+        self.guessed.used(&scale);
+        self.guessed.spend(amount, &scale);
+        self.owed.spend(amount, &own);
     }
 
     /// Permits that were leased under other numbers go back, so the new ones apply at once.
@@ -290,20 +296,18 @@ impl Balance {
         }
     }
 
-    pub fn spent(&mut self, at: &PoolView) -> Spent {
+    pub fn is_worth_keeping(&mut self, at: &PoolView) -> bool {
         let scale = self.debt_scale(at);
         self.extra.take_if(|extra| extra.0.used(&scale) == 0.0);
-        if self.awaited > 0 || !self.leases.is_empty() || self.extra.is_some() {
-            return 1.0;
-        }
-        let used = self.guessed.used(&self.scale(at)) / self.size.capacity.max(1) as f64;
+        let has_business = self.awaited > 0 || !self.leases.is_empty() || self.extra.is_some();
         let is_in_use = self.demand.is_recent(at.now) || at.now < self.shared_until;
-        used.max(if is_in_use { EPSILON } else { 0.0 })
+        has_business || is_in_use || self.guessed.used(&self.scale(at)) > 0.0
     }
 
     /// Whether it is idle, has nothing to tell the keeper, and would add little to a fallback.
     pub fn is_dispensable(&mut self, at: &PoolView) -> bool {
-        !self.demand.is_recent(at.now) && !self.has_news() && self.spent(at) < 0.5
+        let is_idle = !self.demand.is_recent(at.now) && !self.has_news() && self.extra.is_none();
+        is_idle && self.room(at) > self.size.capacity as f64 / 2.0
     }
 
     fn is_surging(&self, cost: u64, at: &PoolView) -> bool {
@@ -330,7 +334,7 @@ impl Balance {
     }
 
     /// A keeper holds nothing back for a machine that is only late, so such a debt must reach it
-    /// even if its window has ended. What a bucket's share owes is worked out in [`Self::ask`].
+    /// even if its window has ended. What a bucket's share owes is worked out in [`Self::take_debt`].
     fn debt_lasts(&mut self, at: &PoolView) -> u64 {
         match (at.contact, at.terms.meter) {
             (Contact::Lost, PoolAlgorithm::TokenBucket) => {

@@ -111,7 +111,7 @@ impl Ledger {
         work: impl FnOnce(&mut Balance, &PoolView) -> R,
     ) -> (R, bool) {
         let at = self.view(key, now);
-        let spent = |balance: &mut Box<Balance>| balance.spent(&at);
+        let spent = |balance: &mut Box<Balance>| balance.is_worth_keeping(&at).into();
         self.balances.with(key, now, Box::default, spent, |balance| work(balance, &at))
     }
 
@@ -120,9 +120,8 @@ impl Ledger {
     pub fn sweep(&self, now: Nanos) {
         let at = self.view(0, now);
         let is_crowded = self.balances.overflowed(now) && !self.membership.is_on_fallback();
-        self.balances.sweep(|balance| match is_crowded && balance.is_dispensable(&at) {
-            true => 0.0,
-            false => balance.spent(&at),
+        self.balances.retain_some(|_, balance| {
+            balance.is_worth_keeping(&at) && !(is_crowded && balance.is_dispensable(&at))
         });
     }
 

@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use super::{ANY_PORT, Fleet, Redis, Sidecar, shared};
+use crate::support::shop::Shop;
 use crate::support::visitor::Visitor;
-use crate::support::{text, wait_for};
+use crate::support::{client, sidecar, text, wait_for};
 
 #[tokio::test]
 #[ignore = "needs nginx and redis-server"]
@@ -88,4 +89,39 @@ async fn the_console_keeps_the_budget_for_as_long_as_a_sidecar_lacks_the_store()
         fleet.until_all(|rule: &Value| rule["fallback"].is_null()).await;
         assert_eq!(fleet.admitted("/pay?user=bob", 12).await, 0);
     }
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_sidecar_with_a_store_finds_no_second_budget_there_while_another_has_none() {
+    let (mut shop, redis) = (Shop::start().await, Redis::start().await);
+    let mut rule = shared("pay", 5, Some("query.user"));
+    rule["limits"][0]["strict"] = true.into();
+    shop.add(rule).await;
+    let start = async |shop: &Shop, name: &str, store: Option<String>| {
+        let mut command = sidecar::of_shop(&shop.url, &shop.agent_token, shop.dir(), name).await;
+        command.args(["--cluster-timeout-ms", "5000", "--require-rules"]);
+        command.envs(store.map(|url| ("TIDEGATE_CLUSTER_STORE", url)));
+        sidecar::Sidecar::start(&mut command, &shop.dir().join(format!("{name}.log"))).await
+    };
+    // From the first call that meets the rule.
+    let admitted = async |sidecar: &sidecar::Sidecar, user: &str| {
+        let (client, mut statuses) = (client(), Vec::new());
+        while statuses.len() < 10 {
+            let answer = client.get(format!("{}/pay?user={user}", sidecar.url)).send().await;
+            statuses.extend(Some(answer.unwrap().status()).filter(|status| *status != 503));
+        }
+        statuses.iter().filter(|status| **status == 200).count()
+    };
+    let without = start(&shop, "web-1", None).await;
+    assert_eq!([admitted(&without, "ann").await, admitted(&without, "bob").await], [5, 5]);
+
+    let mut with = start(&shop, "web-2", Some(redis.url())).await;
+    assert_eq!(admitted(&with, "ann").await, 0);
+    shop.in_sync("web-2").await;
+    shop.kill();
+    with.terminate().await;
+    let with = start(&shop, "web-2", Some(redis.url())).await;
+    assert_eq!(admitted(&with, "bob").await, 0);
+    assert_eq!(redis.run(&["keys", "*:budgets"]).await.trim(), "");
 }

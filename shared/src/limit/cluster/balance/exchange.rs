@@ -41,17 +41,12 @@ impl Balance {
         if held > needed + self.target {
             self.leases.release(held - needed);
         }
-        let (scale, own) = (self.scale(at), self.debt_scale(at));
+        let scale = self.scale(at);
         let recalled = match self.must_recall {
             true => (self.told.used(&scale).ceil() as u64, self.told.lasts(&scale)),
             false => (0, 0),
         };
-        let mut owed = std::mem::take(&mut self.owed).used(&own);
-        if at.terms.meter == PoolAlgorithm::TokenBucket && self.saved.is_some() {
-            // The part of its fallback's spending that the refill has not made good.
-            let by_all = self.guessed.used(&scale) - self.told.used(&scale);
-            owed = owed.max(by_all / f64::from(self.shared_among.max(1)));
-        }
+        let owed = self.take_debt(at);
         let least = self.demand.last_cost.saturating_sub(held).max(1);
         let want = needed.saturating_sub(held).min(self.size.capacity);
         let spare = (self.leases.count(at.now) + want).saturating_sub(self.awaited);
@@ -69,6 +64,18 @@ impl Balance {
             spare,
             last_spare: self.spare,
         }
+    }
+
+    /// What it has spent without a lease.
+    pub fn take_debt(&mut self, at: &PoolView) -> f64 {
+        let (scale, owed) =
+            (self.scale(at), std::mem::take(&mut self.owed).used(&self.debt_scale(at)));
+        if at.terms.meter != PoolAlgorithm::TokenBucket || self.saved.is_none() {
+            return owed;
+        }
+        // The part of its fallback's spending that the refill has not made good.
+        let by_all = self.guessed.used(&scale) - self.told.used(&scale);
+        owed.max(by_all / f64::from(self.shared_among.max(1)))
     }
 
     /// Takes in the answer, and says when to ask again if no call does so sooner. `granted_at` is
