@@ -17,6 +17,7 @@ use super::liveness::{LastActive, Liveness};
 use super::machine::Connection;
 use super::replies::Replies;
 use super::report::{MAX_HELLO_BYTES, check_hello};
+use super::stores::Counted;
 use super::wire::{self, Reader, Writer, frame};
 use crate::webhooks::Detector;
 
@@ -43,6 +44,8 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
     if processes.is_some_and(|count| count > 1) {
         tracing::warn!(app, machine = connection.machine, "several live processes use this name");
     }
+    // At once, so that it misses no change after the word that comes before its rules.
+    let counted = if awaits_keeper { Some(hub.stores().count(true, &replies).await) } else { None };
     // A task of its own, so that a push does not poll the reader, nor a report the writer.
     let (end, ended) = oneshot::channel();
     let writing = tokio::spawn(write_until(
@@ -57,7 +60,7 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
         biased;
         () = connection.closing.cancelled() => "the console closed the connection",
         reason = writing => reason.unwrap_or("the console failed"),
-        reason = read(&hub, &connection, &mut reader, &replies, &liveness.read) => reason,
+        reason = read(&hub, &connection, &mut reader, &replies, &liveness.read, counted) => reason,
     };
     hub.leave(&connection);
     tracing::info!(app, machine = connection.machine, reason, "agent disconnected");
@@ -78,15 +81,16 @@ async fn read_hello(reader: &mut Reader) -> Result<Hello, Reason> {
     Err("the connection ended before a hello")
 }
 
-async fn read(
-    hub: &Hub,
+async fn read<'h>(
+    hub: &'h Hub,
     connection: &Arc<Connection>,
     reader: &mut Reader,
     replies: &Arc<Replies>,
     last_active: &LastActive,
+    mut counted: Option<Counted<'h>>,
 ) -> Reason {
     let mut detector = Detector::new(hub.webhooks(), &connection.machine);
-    let (mut marked, mut counted) = (Instant::now(), None);
+    let mut marked = Instant::now();
     loop {
         let message = match last_active.while_active(DEAD_AFTER, reader.next()).await {
             None => return "the agent fell silent",

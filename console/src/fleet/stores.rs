@@ -61,7 +61,9 @@ impl Agents {
     fn add(&mut self, address: usize, with_store: Option<&Arc<Replies>>) -> Option<Instant> {
         if let Some(replies) = with_store {
             self.with_store.insert(address, replies.clone());
-            replies.push(frame(&ToAgent::Keeper { is_console: self.without_store > 0 }));
+            if self.without_store > 0 {
+                replies.push(frame(&ToAgent::Keeper { is_console: true }));
+            }
             return None;
         }
         self.without_store += 1;
