@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::per::KeyResolver;
-use super::table::{KeyHash, KeyedState, Spent};
+use super::table::{KeyHash, KeyedState};
 use super::{BudgetKey, BuildContext, Denied, Gauge, Intent, MatchedCall, Verdict};
 use crate::rule::{Concurrency, Scope};
 use crate::time::Nanos;
@@ -50,7 +50,7 @@ impl ConcurrencyLimiter {
     }
 
     pub fn sweep(&self) {
-        self.counts.sweep(spent);
+        self.counts.retain_some(|_, count| is_in_use(count));
     }
 
     pub fn overflowed(&self, now: Nanos) -> bool {
@@ -61,7 +61,7 @@ impl ConcurrencyLimiter {
         let (entered, tracked) = match &*self.counts {
             KeyedState::One(gauge) => (gauge.raise_below(ceiling), true),
             KeyedState::Many(table) => {
-                table.with(slot.key, now, u64::default, spent, |count, _| {
+                table.with(slot.key, now, u64::default, is_in_use, |count, _| {
                     let has_room = *count < ceiling;
                     *count += u64::from(has_room);
                     has_room
@@ -75,8 +75,8 @@ impl ConcurrencyLimiter {
     }
 }
 
-fn spent(count: &mut u64) -> Spent {
-    *count as f64
+fn is_in_use(count: &mut u64) -> bool {
+    *count > 0
 }
 
 impl Drop for InFlight {

@@ -179,8 +179,8 @@ impl RateLimiter {
         match &self.state.budgets {
             KeyedState::One(kept) => work(&mut kept.lock(), true),
             KeyedState::Many(table) => {
-                let spent = |kept: &mut KeptBudget| self.is_in_use(kept, now).into();
-                table.with(slot.key, now, || self.fresh(slot.key, &quota), spent, work).0
+                let is_in_use = |kept: &mut KeptBudget| self.is_in_use(kept, now);
+                table.with(slot.key, now, || self.fresh(slot.key, &quota), is_in_use, work).0
             }
         }
     }

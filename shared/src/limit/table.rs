@@ -22,9 +22,6 @@ const VISITED_AT_ONCE: usize = 128;
 /// How long a full table stays in the machine's report.
 const OVERFLOW_MEMORY: Nanos = Nanos::seconds(10);
 
-/// How much of its budget a key has spent. At 0 there is nothing to remember.
-pub(super) type Spent = f64;
-
 pub(super) enum KeyedState<T, Sole = Mutex<T>> {
     One(Sole),
     Many(Box<Table<T>>),
@@ -66,10 +63,6 @@ impl<T, Sole> KeyedState<T, Sole> {
         self.table().is_some_and(|table| now.0 < table.overflowed_until.load(Relaxed))
     }
 
-    pub fn sweep(&self, spent: impl Fn(&mut T) -> Spent) {
-        self.retain_some(|_, state| spent(state) > 0.0);
-    }
-
     /// Frees those of one shard's keys that are not to be kept. Each call takes the next shard.
     pub fn retain_some(&self, keep: impl Fn(KeyHash, &mut T) -> bool) {
         if let Self::Many(table) = self {
@@ -85,12 +78,12 @@ impl<T> KeyedState<T> {
         key: KeyHash,
         now: Nanos,
         fresh: impl FnOnce() -> T,
-        spent: impl Fn(&mut T) -> Spent,
+        is_in_use: impl Fn(&mut T) -> bool,
         work: impl FnOnce(&mut T) -> R,
     ) -> (R, bool) {
         match self {
             Self::One(state) => (work(&mut state.lock()), true),
-            Self::Many(table) => table.with(key, now, fresh, spent, |state, _| work(state)),
+            Self::Many(table) => table.with(key, now, fresh, is_in_use, |state, _| work(state)),
         }
     }
 
@@ -135,7 +128,7 @@ impl<T> Table<T> {
         self.max_keys.store(max_keys, Relaxed);
     }
 
-    /// A new key gets a slot only once it has spent something, so checks and refusals cost nothing.
+    /// A new key gets a slot only once it is in use, so checks and refusals cost nothing.
     /// `work` hears whether the key is tracked, and not one of the [`Newcomers`] to a full table.
     #[inline]
     pub fn with<R>(
@@ -143,7 +136,7 @@ impl<T> Table<T> {
         key: KeyHash,
         now: Nanos,
         fresh: impl FnOnce() -> T,
-        spent: impl Fn(&mut T) -> Spent,
+        is_in_use: impl Fn(&mut T) -> bool,
         work: impl FnOnce(&mut T, bool) -> R,
     ) -> (R, bool) {
         let Shard { tracked, newcomers } = &mut *self.shard(key).lock();
@@ -153,7 +146,7 @@ impl<T> Table<T> {
         let known = newcomers.as_mut().and_then(|it| it.take(key, &self.host.newcomers));
         let (has_returned, mut state) = (known.is_some(), known.unwrap_or_else(fresh));
         let result = work(&mut state, self.has_room());
-        if spent(&mut state) == 0.0 {
+        if !is_in_use(&mut state) {
             return (result, false);
         }
         if self.grow() {
@@ -266,7 +259,7 @@ mod tests {
         table.set_max_keys(KEYS);
         // Such small hashes all fall in the shard that is swept first.
         (0..KEYS)
-            .for_each(|key| assert!(table.with(key, Nanos::ZERO, || (), |_| 1.0, |_, _| ()).1));
+            .for_each(|key| assert!(table.with(key, Nanos::ZERO, || (), |_| true, |_, _| ()).1));
         let (swept, served) = (AtomicU64::new(0), AtomicBool::new(false));
         let slowly = |_, _: &mut ()| {
             swept.fetch_add(1, Relaxed);

@@ -172,6 +172,19 @@ fn neither_a_key_nor_anything_of_a_canary_is_saved() {
     }
 }
 
+/// The file was written with each of these limits, and "a" had spent 3 and "banned" was banned.
+/// Never write it again: it shows that counts outlive an upgrade.
+#[test]
+fn a_file_of_the_first_format_is_read() {
+    let limits =
+        METERS.map(|algorithm| daily(5, json!({"algorithm": algorithm, "ban_ms": 2 * DAY})));
+    let rule = with(rule("all", "/**", Value::Null), json!({"limits": limits}));
+    let active = Active::new("id", Rule::from_json(&rule).unwrap());
+    let (bench, is_whole) = start(include_bytes!("counts-1.bin"), active, WALL, (1, BOOT));
+    assert_eq!((is_whole, bench.admits(&user("a"), 9)), (true, 2));
+    assert_eq!(bench.refusal(&get(&user("banned"))).1, ms(2 * DAY));
+}
+
 #[test]
 fn damage_anywhere_is_found_and_invents_no_count() {
     let limit = daily(2, json!({"ban_ms": HOUR}));

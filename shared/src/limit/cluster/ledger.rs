@@ -111,8 +111,8 @@ impl Ledger {
         work: impl FnOnce(&mut Balance, &PoolView) -> R,
     ) -> (R, bool) {
         let at = self.view(key, now);
-        let spent = |balance: &mut Box<Balance>| balance.is_worth_keeping(&at).into();
-        self.balances.with(key, now, Box::default, spent, |balance| work(balance, &at))
+        let is_in_use = |balance: &mut Box<Balance>| balance.is_worth_keeping(&at);
+        self.balances.with(key, now, Box::default, is_in_use, |balance| work(balance, &at))
     }
 
     /// Frees some balances that have nothing to remember. A full table also frees idle ones, whose

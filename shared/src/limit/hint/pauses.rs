@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::limit::table::{KeyHash, KeyedState, Spent};
+use crate::limit::table::{KeyHash, KeyedState};
 use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
@@ -33,8 +33,8 @@ impl Pauses {
     /// A later hint can lengthen a pause, but never shortens it. Returns the length as it counts.
     pub fn extend(&self, key: KeyHash, length: Nanos, now: Nanos) -> Nanos {
         let asked = ActivePause { since: now, length: length.min(self.longest()) };
-        let spent = |pause: &mut ActivePause| self.spent(*pause, now);
-        self.states.with(key, now, ActivePause::default, spent, |pause| {
+        let is_in_use = |pause: &mut ActivePause| self.is_running(*pause, now);
+        self.states.with(key, now, ActivePause::default, is_in_use, |pause| {
             if asked.length > self.left_of(*pause, now) {
                 *pause = asked;
             }
@@ -67,7 +67,7 @@ impl Pauses {
         pause.length.min(self.longest()) - (now - pause.since)
     }
 
-    pub fn spent(&self, pause: ActivePause, now: Nanos) -> Spent {
-        f64::from(self.left_of(pause, now) > Nanos::ZERO)
+    pub fn is_running(&self, pause: ActivePause, now: Nanos) -> bool {
+        self.left_of(pause, now) > Nanos::ZERO
     }
 }

@@ -1,7 +1,6 @@
 //! The fixed window: the threshold in each period. A period starts with its first call.
 
 use super::meter::{Meter, Packed, Quota};
-use crate::limit::table::Spent;
 use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
@@ -35,7 +34,7 @@ impl Meter for FixedWindow {
         }
     }
 
-    fn spent(&self, quota: &Quota) -> Spent {
+    fn spent(&self, quota: &Quota) -> f64 {
         self.spent as f64 / quota.capacity.max(1) as f64
     }
 

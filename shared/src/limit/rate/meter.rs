@@ -1,7 +1,6 @@
 //! What the four algorithms have in common.
 
 use super::warmup::WARM;
-use crate::limit::table::Spent;
 use crate::limit::{BuildContext, Denied, Reader, Writer};
 use crate::rule::Rate;
 use crate::time::Nanos;
@@ -44,7 +43,7 @@ pub(super) trait Meter {
     /// Undoes a `spend` that was made with the same quota.
     fn refund(&mut self, cost: u64, quota: &Quota);
     /// The share of the capacity that is in use.
-    fn spent(&self, quota: &Quota) -> Spent;
+    fn spent(&self, quota: &Quota) -> f64;
     fn pack(&self) -> Option<Packed>;
     fn save(&self, out: &mut Writer);
     /// Fills a fresh meter.

@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::meter::{Drain, Meter, Packed, Quota};
-use crate::limit::table::Spent;
 use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
@@ -92,7 +91,7 @@ impl Meter for Queue {
         }
     }
 
-    fn spent(&self, quota: &Quota) -> Spent {
+    fn spent(&self, quota: &Quota) -> f64 {
         let backlog = quota.time_for(self.end.saturating_sub(self.served));
         match self.waiting {
             0 => backlog.as_seconds() / (quota.max_wait + quota.period).as_seconds(),

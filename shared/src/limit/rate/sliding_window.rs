@@ -6,7 +6,6 @@
 use std::collections::VecDeque;
 
 use super::meter::{Meter, Packed, Quota};
-use crate::limit::table::Spent;
 use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
@@ -82,7 +81,7 @@ impl Meter for SlidingWindow {
         }
     }
 
-    fn spent(&self, quota: &Quota) -> Spent {
+    fn spent(&self, quota: &Quota) -> f64 {
         self.total as f64 / quota.capacity.max(1) as f64
     }
 

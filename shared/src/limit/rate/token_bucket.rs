@@ -1,7 +1,6 @@
 //! The token bucket. It counts what is missing from the bucket, so a new one is full.
 
 use super::meter::{Drain, Meter, Packed, Quota};
-use crate::limit::table::Spent;
 use crate::limit::{Reader, Writer};
 use crate::time::Nanos;
 
@@ -35,7 +34,7 @@ impl Meter for TokenBucket {
         self.missing = self.missing.saturating_sub(quota.work(cost));
     }
 
-    fn spent(&self, quota: &Quota) -> Spent {
+    fn spent(&self, quota: &Quota) -> f64 {
         self.missing as f64 / size(quota).max(1) as f64
     }
 
