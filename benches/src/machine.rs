@@ -50,7 +50,14 @@ pub async fn connect(url: &str, token: &str, number: usize) -> Socket {
     let labels =
         [("zone", zone), ("tier", "web")].map(|(key, value)| (key.into(), value.into())).into();
     let (process, version) = (number.to_string(), "bench".to_owned());
-    let hello = Hello { protocol: VERSION, machine: name(number), process, version, labels, ..Hello::default() };
+    let hello = Hello {
+        protocol: VERSION,
+        machine: name(number),
+        process,
+        version,
+        labels,
+        ..Hello::default()
+    };
     socket.send(frame(ToConsole::Hello(hello))).await.unwrap();
     socket
 }
