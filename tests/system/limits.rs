@@ -110,10 +110,11 @@ fn only_two_files_name_a_kind_of_limit_or_limiter() {
     let mut left = Vec::from(["agent/src", "console/src", "shared/src"].map(|it| root.join(it)));
     let mut found = BTreeSet::new();
     while let Some(path) = left.pop() {
-        let Ok(source) = std::fs::read_to_string(&path) else {
+        if path.is_dir() {
             left.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
             continue;
-        };
+        }
+        let source = String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into_owned();
         let mut paths = source.split(|c: char| !c.is_alphanumeric() && c != ':');
         let names_a_variant = paths.any(|path| match path.rsplit("::").collect::<Vec<_>>()[..] {
             [variant, "Limit" | "Limiter", ..] => variant.starts_with(char::is_uppercase),
