@@ -43,6 +43,48 @@ fn a_process_takes_over_the_share_of_one_that_is_killed_after_it_starts() {
 }
 
 #[test]
+fn a_new_process_takes_over_a_share_through_restarts_of_the_keeper() {
+    let limit = quota(100, "sliding_window", false);
+    for restarts in 1..=2 {
+        for is_killed_first in [true, false] {
+            let mut world = World::new(1, 2, &limit);
+            world.pass(Nanos::seconds(5));
+            let new = world.add_machine();
+            world.push(new, &limit, None);
+            world.pass(Nanos::seconds(2));
+            if is_killed_first {
+                world.kill(0);
+            }
+            for _ in 0..restarts {
+                world.restart_keeper(true);
+                world.pass(Nanos::seconds(4));
+            }
+            world.kill(0);
+            world.pass(Nanos::seconds(8));
+            assert_eq!(world.drain(&[1, new], 0, 200), 100, "{restarts}, {is_killed_first}");
+        }
+    }
+}
+
+#[test]
+fn a_restarted_keeper_passes_on_one_share_for_each_new_process() {
+    let limit = quota(120, "sliding_window", false);
+    for (new, expected) in [(0, 60), (1, 90), (2, 120)] {
+        let mut world = World::new(1, 4, &limit);
+        world.pass(Nanos::seconds(5));
+        for _ in 0..new {
+            let at = world.add_machine();
+            world.push(at, &limit, None);
+        }
+        world.pass(Nanos::seconds(2));
+        (0..2).for_each(|at| world.machines[at].is_cut_off = true);
+        world.restart_keeper(true);
+        world.pass(Nanos::seconds(12));
+        assert_eq!(world.drain(&Vec::from_iter(2..4 + new), 0, 240), expected, "{new}");
+    }
+}
+
+#[test]
 fn a_machine_keeps_its_share_against_those_that_started_with_it() {
     let mut world = World::new(1, 4, &quota(100, "sliding_window", false));
     world.machines[0].is_cut_off = true;

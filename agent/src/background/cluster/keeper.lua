@@ -44,6 +44,7 @@ local FIELDS = {
   'served_at',
   'all_heard_at',
   'expected',
+  'staying',
   'latest',
   'clock_offset',
   'lasts_until',
@@ -154,6 +155,19 @@ local function remove_machine(name)
   redis.call('HDEL', JOINED, name)
 end
 
+local function add_arrival()
+  pool.serial = pool.serial + 1
+  redis.call('ZADD', ARRIVALS, now, pool.serial)
+end
+
+local function recall()
+  pool.expected = max(pool.expected, request.machines)
+  pool.staying = max(pool.staying, request.machines - request.heirs)
+  if redis.call('ZCARD', NAMES) > pool.staying + redis.call('ZCARD', ARRIVALS) then
+    add_arrival()
+  end
+end
+
 ---@param is_arrival boolean
 ---@param last_served_at number
 ---@param patience number
@@ -173,14 +187,13 @@ local function pass_on_shares(is_arrival, last_served_at, patience)
     if longest_silent then
       remove_machine(longest_silent)
     else
-      pool.serial = pool.serial + 1
-      redis.call('ZADD', ARRIVALS, now, pool.serial)
+      add_arrival()
     end
   end
   redis.call('ZREMRANGEBYSCORE', ARRIVALS, '-inf', now - OVERLAP_MS - patience)
 end
 
----@return {machines: number, rank: number, heard: number, is_gathering: boolean}
+---@return {machines: number, rank: number, heirs: number, heard: number, is_gathering: boolean}
 local function hear()
   local has_lost_state = request.epoch == pool.epoch and request.heard_at > pool.served_at
   if pool.epoch == 0 or has_lost_state then
@@ -191,8 +204,10 @@ local function hear()
   local is_new_epoch = now < pool.epoch + REUNION_MS
   local is_unknown = redis.call('ZADD', NAMES, 0, machine) == 1
   if is_unknown then
-    redis.call('HSET', JOINED, machine, whole(now))
-    pool.expected = max(pool.expected, is_new_epoch and request.machines or 0)
+    redis.call('HSET', JOINED, machine, whole(request.machines == 0 and now or 0))
+    if is_new_epoch and request.machines > 0 then
+      recall()
+    end
   end
   local is_arrival = is_unknown and request.machines == 0 and not request.leaves
   local patience = floor(beat_ms * 12 / 5)
@@ -203,7 +218,11 @@ local function hear()
   end
   pass_on_shares(is_arrival, last_served_at, patience)
   local expected = now < pool.epoch + HOLD_BACK_MS and pool.expected or 0
-  local machines = max(expected, redis.call('ZCARD', NAMES) + request.unheard)
+  local known = redis.call('ZCARD', NAMES) + request.unheard
+  local settled = max(known, min(expected, pool.staying))
+  local machines = is_new_epoch and max(known, expected) or settled
+  local first_until = pool.staying == 0 and pool.epoch + GENERATION_MS or 0
+  local heirs = machines - settled + redis.call('ZCOUNT', ARRIVALS, first_until + 1, '+inf')
   local heard = redis.call('ZCOUNT', HEARD, now + 1, '+inf')
   pool.all_heard_at = heard == machines and now or min(max(pool.all_heard_at, pool.epoch), now)
   local rank = redis.call('ZRANK', NAMES, machine)
@@ -211,8 +230,13 @@ local function hear()
     remove_machine(machine)
     pool.expected = max(pool.expected - 1, 0)
   end
-  local is_gathering = is_new_epoch and heard < expected
-  return { machines = machines, rank = rank, heard = heard / machines, is_gathering = is_gathering }
+  return {
+    machines = machines,
+    rank = rank,
+    heirs = heirs,
+    heard = heard / machines,
+    is_gathering = is_new_epoch and heard < expected,
+  }
 end
 
 -- Budgets ---------------------------------------------------------------------------------------
@@ -417,12 +441,13 @@ for _, key in ipairs(KEYS) do
 end
 
 return string.format(
-  '{"epoch":%s,"now":%s,"place":{"machines":%s,"rank":%s},'
+  '{"epoch":%s,"now":%s,"place":{"machines":%s,"rank":%s},"heirs":%s,'
     .. '"grants":[%s],"pauses":[%s],"cursor":%s,"is_full":%s}',
   whole(pool.epoch),
   whole(now),
   whole(attendance.machines),
   whole(attendance.rank),
+  whole(attendance.heirs),
   table.concat(grants, ','),
   table.concat(pauses, ','),
   whole(cursor),

@@ -97,6 +97,7 @@ async fn the_script_answers_as_the_console_does() {
                 epoch: if random.f64() < 0.05 { 0 } else { last.epoch },
                 heard_at: if random.f64() < 0.005 { now + 1 } else { last.now },
                 machines: if last.epoch == 0 { 0 } else { random.u64(..6) },
+                heirs: step % 3,
                 unheard: u32::from(step % 7 == 0),
                 leaves: random.f64() < 0.02,
                 cursor: last.cursor,
