@@ -49,7 +49,8 @@ struct Sums {
 impl Default for AppTraffic {
     fn default() -> Self {
         let (totals, unsaved, values) = Default::default();
-        let lists = BusiestLists::new(&APP_LISTS, &APP_LISTS);
+        // An hour, so that whoever is paged still finds the level before the flood.
+        let lists = BusiestLists::new([&APP_LISTS; 3], HOUR);
         let sums = Mutex::new(Sums { totals, unsaved, values, lists });
         Self { started: Timestamp::now().as_second(), machines: Mutex::default(), sums }
     }
@@ -60,15 +61,18 @@ impl AppTraffic {
     /// the app's own rules and a bounded number of short names are kept. Its lists are left empty.
     pub fn record(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
         let rank = |list: &mut Vec<_>| Ranking::of(std::mem::take(list));
-        let endpoints = [&mut stats.routes, &mut stats.methods].map(rank);
-        let sources = [&mut stats.callers, &mut stats.clients].map(rank);
+        let lists = [
+            [&mut stats.routes, &mut stats.methods].map(rank),
+            [&mut stats.callers, &mut stats.clients].map(rank),
+            [&mut stats.caller_flows, &mut stats.client_flows].map(rank),
+        ];
         let known = |id: &str| app.rules.contains_key(id);
         let values = std::mem::take(&mut stats.rule_keys);
         let rules = Sample::of_rules(stats, known);
         let whole = Sample::of_machine(stats, rules.iter().map(|(_, sample)| sample));
 
         let own = self.machines.lock().entry(machine.to_owned()).or_default().clone();
-        let second = own.lock().record(now, &whole, &rules, &endpoints, &sources);
+        let second = own.lock().record(now, &whole, &rules, &lists);
 
         let sums = &mut *self.sums.lock();
         for (id, sample) in rules.iter().chain(&[("", whole)]) {
@@ -81,7 +85,7 @@ impl AppTraffic {
             let new = || Series::new(&VALUES, VALUE_SECONDS + 2, 0);
             sums.values.entry(id).or_insert_with(new).add(second, &Ranking::of(values));
         }
-        sums.lists.add(second, &endpoints, &sources);
+        sums.lists.add(second, &lists);
         second
     }
 

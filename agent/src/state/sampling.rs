@@ -11,7 +11,7 @@ use tidegate_shared::call::Call;
 use tidegate_shared::engine::{Counters, Permit};
 use tidegate_shared::protocol::Stats;
 use tidegate_shared::time::Nanos;
-use tidegate_shared::traffic::CallRankings;
+use tidegate_shared::traffic::{CallRankings, Vocabulary};
 
 use super::forwarders::Forwarders;
 
@@ -26,6 +26,7 @@ pub(crate) struct Sampler {
     /// A call is sampled if its draw is at most this: `u64::MAX` over the weight that it then has.
     cutoff: AtomicU64,
     shards: [Mutex<Shard>; SHARDS],
+    vocabulary: Vocabulary,
 }
 
 /// Threads keep to their own, so they seldom meet.
@@ -40,7 +41,7 @@ struct Shard {
 
 impl Default for Sampler {
     fn default() -> Self {
-        Self { cutoff: u64::MAX.into(), shards: Default::default() }
+        Self { cutoff: u64::MAX.into(), shards: Default::default(), vocabulary: Default::default() }
     }
 }
 
@@ -73,7 +74,7 @@ impl Sampler {
         {
             self.cutoff.fetch_min(cutoff_for(u64::from(call.weight) * 2), Relaxed);
         }
-        shard.rankings.count(call, permit.is_none());
+        shard.rankings.count(call, permit.is_none(), &self.vocabulary);
         shard.forwarders.count(call);
         if let Some(permit) = permit {
             permit.report_to(&shard.answers);
@@ -98,7 +99,7 @@ impl Sampler {
             std::mem::take(&mut shard.forwarders).report(stats);
             std::mem::take(&mut shard.rankings)
         });
-        CallRankings::report(&mut all_rankings, stats);
+        CallRankings::report(&mut all_rankings, &self.vocabulary, stats);
     }
 }
 

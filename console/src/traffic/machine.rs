@@ -7,8 +7,8 @@ use tidegate_shared::protocol::{Answers, Counts};
 
 use super::Ranking;
 use super::series::{
-    FINE_SECONDS, HOUR, MACHINE_ENDPOINTS, MACHINE_RULES, MACHINE_SOURCES, MACHINES, MemoryPool,
-    Series, Step,
+    FINE_SECONDS, HOUR, MACHINE_ENDPOINTS, MACHINE_FLOWS, MACHINE_RULES, MACHINE_SOURCES, MACHINES,
+    MemoryPool, Series, Step,
 };
 use crate::model::Sample;
 
@@ -29,7 +29,12 @@ pub(crate) struct BusiestLists {
     pub endpoints: Series<[Ranking; 2]>,
     /// Callers and clients.
     pub sources: Series<[Ranking; 2]>,
+    /// What callers call, and what clients do.
+    pub flows: Series<[Ranking; 2]>,
 }
+
+/// One second of [`BusiestLists`], in the order of its fields.
+pub(super) type Lists = [[Ranking; 2]; 3];
 
 /// In the order of a hash of each rule's id, which takes less room than the id.
 #[derive(Default)]
@@ -38,7 +43,7 @@ struct ByRule(Vec<(u64, Counts, Answers)>);
 impl Default for MachineTraffic {
     fn default() -> Self {
         Self {
-            lists: BusiestLists::new(&MACHINE_ENDPOINTS, &MACHINE_SOURCES),
+            lists: BusiestLists::new([&MACHINE_ENDPOINTS, &MACHINE_SOURCES, &MACHINE_FLOWS], 0),
             whole: Series::new(&MACHINES, FINE_SECONDS, HOUR),
             rules: Series::new(&MACHINE_RULES, FINE_SECONDS, HOUR),
             last_message: (0, 0),
@@ -52,15 +57,14 @@ impl MachineTraffic {
         now: Timestamp,
         whole: &Sample,
         rules: &[(&str, Sample)],
-        endpoints: &[Ranking; 2],
-        sources: &[Ranking; 2],
+        lists: &Lists,
     ) -> i64 {
         let second = second_after(self.last_message.0, now.as_millisecond());
         self.last_message = (second, now.as_millisecond());
         let rules = rules.iter().map(|(id, sample)| (key(id), sample.counts, sample.answers));
         self.rules.add(second, &ByRule(rules.collect()));
         self.whole.add(second, whole);
-        self.lists.add(second, endpoints, sources);
+        self.lists.add(second, lists);
         second
     }
 
@@ -102,19 +106,22 @@ impl MachineTraffic {
 }
 
 impl BusiestLists {
-    pub(super) fn new(endpoints: &'static MemoryPool, sources: &'static MemoryPool) -> Self {
-        let series = |pool| Series::new(pool, FINE_SECONDS, 0);
-        Self { endpoints: series(endpoints), sources: series(sources) }
+    pub(super) fn new(pools: [&'static MemoryPool; 3], coarse_seconds: i64) -> Self {
+        let [endpoints, sources, flows] =
+            pools.map(|pool| Series::new(pool, FINE_SECONDS, coarse_seconds));
+        Self { endpoints, sources, flows }
     }
 
-    pub(super) fn add(&mut self, second: i64, endpoints: &[Ranking; 2], sources: &[Ranking; 2]) {
+    pub(super) fn add(&mut self, second: i64, [endpoints, sources, flows]: &Lists) {
         self.endpoints.add(second, endpoints);
         self.sources.add(second, sources);
+        self.flows.add(second, flows);
     }
 
     pub(super) fn sweep(&mut self, now: i64) {
-        self.endpoints.sweep(now);
-        self.sources.sweep(now);
+        for series in [&mut self.endpoints, &mut self.sources, &mut self.flows] {
+            series.sweep(now);
+        }
     }
 }
 

@@ -27,13 +27,14 @@ impl Step for Sample {
 }
 
 // Every series in the process belongs to one of these, so together they bound it: 320 MiB.
-pub(super) static TOTALS: MemoryPool = MemoryPool::of_mib(48);
+pub(super) static TOTALS: MemoryPool = MemoryPool::of_mib(40);
 pub(super) static VALUES: MemoryPool = MemoryPool::of_mib(16);
-pub(super) static APP_LISTS: MemoryPool = MemoryPool::of_mib(8);
-pub(super) static MACHINES: MemoryPool = MemoryPool::of_mib(48);
+pub(super) static APP_LISTS: MemoryPool = MemoryPool::of_mib(24);
+pub(super) static MACHINES: MemoryPool = MemoryPool::of_mib(40);
 pub(super) static MACHINE_RULES: MemoryPool = MemoryPool::of_mib(128);
-pub(super) static MACHINE_ENDPOINTS: MemoryPool = MemoryPool::of_mib(48);
-pub(super) static MACHINE_SOURCES: MemoryPool = MemoryPool::of_mib(24);
+pub(super) static MACHINE_ENDPOINTS: MemoryPool = MemoryPool::of_mib(28);
+pub(super) static MACHINE_SOURCES: MemoryPool = MemoryPool::of_mib(16);
+pub(super) static MACHINE_FLOWS: MemoryPool = MemoryPool::of_mib(28);
 
 /// Memory that its series divide evenly, so more of them means a shorter past for each.
 pub(super) struct MemoryPool {

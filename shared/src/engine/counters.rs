@@ -1,5 +1,6 @@
 //! What is counted of one rule, across all of its versions.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use crate::call::{Call, Field};
 use crate::protocol::{Answers, Busy, Counts};
 use crate::rule::{Key, Per, Place};
 use crate::time::Nanos;
-use crate::traffic::{Ranking, name_client};
+use crate::traffic::{Ranking, Vocabulary, name_client};
 
 /// A rule's decisions so far, and what it has seen of the calls that have a weight.
 #[derive(Debug, Default)]
@@ -24,6 +25,8 @@ pub struct Counters {
     errors: AtomicU64,
     micros: AtomicU64,
     keys: Mutex<Ranking>,
+    /// Once a value has come from a path, where it may be a token.
+    from_paths: OnceLock<Box<Vocabulary>>,
 }
 
 impl Counters {
@@ -52,7 +55,11 @@ impl Counters {
 
     /// The busiest values since this was last called.
     pub fn take_keys(&self) -> Vec<Busy> {
-        Ranking::take([&mut *self.keys.lock()])
+        Ranking::take([&mut *self.keys.lock()], |name| {
+            if self.from_paths.get().is_some_and(|seen| !seen.is_common(name)) {
+                "(seen once or twice)".clone_into(name);
+            }
+        })
     }
 
     pub(super) fn count_answer(&self, outcome: Outcome, took: Nanos, weight: u64) {
@@ -71,7 +78,16 @@ impl Counters {
         let fields: Option<SmallVec<[Field; 2]>> =
             given.as_ref().map(|given| per.key.iter().zip(given).map(counted).collect());
         let name = || fields.as_ref().map_or_else(|| "(missing)".into(), |it| name_value(per, it));
-        self.keys.lock().count((per.show_values, &fields), call.weight.into(), refused, name);
+        let mut keys = self.keys.lock();
+        if let Some(new) = keys.count((per.show_values, &fields), call.weight.into(), refused, name)
+        {
+            let is_path = |key: &Key| matches!(key, Key::Path | Key::Segment(_));
+            if !per.show_values && per.key.iter().any(is_path) {
+                self.from_paths.get_or_init(Box::default).see(new);
+            } else if let Some(seen) = self.from_paths.get() {
+                seen.learn(new);
+            }
+        }
     }
 }
 

@@ -46,6 +46,12 @@ pub struct Stats {
     /// The busiest clients: an IPv4 address, or an IPv6 network such as `2001:db8::/64`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub clients: Vec<Busy>,
+    /// Who calls what: a caller, a space, and one of its routes or methods.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub caller_flows: Vec<Busy>,
+    /// The same for clients, as in `203.0.113.7 GET /search`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub client_flows: Vec<Busy>,
     /// The calls whose client has an address.
     #[serde(skip_serializing_if = "super::is_zero")]
     pub addressed: u64,

@@ -6,7 +6,7 @@ use serde_json::json;
 use tidegate_shared::call::{Call, WebCall};
 use tidegate_shared::description::parse_uri;
 use tidegate_shared::protocol::Stats;
-use tidegate_shared::traffic::CallRankings;
+use tidegate_shared::traffic::{CallRankings, Vocabulary};
 
 use crate::fuzzer::fuzz;
 use crate::support::*;
@@ -72,9 +72,14 @@ fn spellings(segments: &[&str]) -> [String; 5] {
 /// The console offers to write a rule for each of the busiest routes.
 fn assert_route_is_a_pattern(call: &Call) {
     let (mut census, mut stats) = ([CallRankings::default()], Stats::default());
-    census[0].count(call, false);
-    CallRankings::report(&mut census, &mut stats);
-    let (_, route) = stats.routes[0].name.split_once(' ').unwrap();
-    let rule = refusing(json!({"path": route})).unwrap_or_else(|why| panic!("{route:?}: {why}"));
-    assert!(matches(&rule, call), "{route:?} misses the call that it names");
+    let vocabulary = Vocabulary::default();
+    // The last of these knows the route's words.
+    for _ in 0..3 {
+        census[0].count(call, false, &vocabulary);
+        CallRankings::report(&mut census, &vocabulary, &mut stats);
+        let (_, route) = stats.routes[0].name.split_once(' ').unwrap();
+        let rule =
+            refusing(json!({"path": route})).unwrap_or_else(|why| panic!("{route:?}: {why}"));
+        assert!(matches(&rule, call), "{route:?} misses the call that it names");
+    }
 }

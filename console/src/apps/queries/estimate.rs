@@ -34,7 +34,7 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
     let (mut from, mut filter) = (to - WINDOW_SECONDS, TargetFilter::new(rule));
     let mut machines = Vec::new();
     hub.traffic().each_machine(|machine| {
-        let BusiestLists { endpoints, sources } = &machine.lists;
+        let BusiestLists { endpoints, sources, .. } = &machine.lists;
         let calls = filter.calls(&machine.lists, to);
         if calls.iter().any(|calls| *calls > 0) {
             let sources_since = filter.source.as_ref().map_or(0, |_| sources.complete_since(1));

@@ -149,6 +149,19 @@ fn the_busiest_values_are_masked_unless_the_rule_shows_them() {
 }
 
 #[test]
+fn a_value_from_a_path_is_named_only_once_it_has_been_seen_three_times() {
+    let bench = Bench::with(per_user(9, json!({"key": "path"})));
+    let named = |times| {
+        let call = get("/reset/kq7zxwlp");
+        (0..times).for_each(|_| {
+            drop(bench.engine.decide(&Call { weight: 50, ..call.call() }, bench.now))
+        });
+        bench.counters["all"].take_keys().remove(0).name
+    };
+    assert_eq!([named(2), named(1)], ["(seen once or twice)", "/reset/kq7zxwlp"]);
+}
+
+#[test]
 fn the_tightest_rate_says_what_is_left_and_spends_nothing() {
     for algorithm in METERS {
         let bench = Bench::new(&[
