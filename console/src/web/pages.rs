@@ -4,6 +4,7 @@ mod accounts;
 mod apps;
 mod audit;
 mod confirm;
+mod drafts;
 mod layout;
 mod machines;
 mod offload;
@@ -23,6 +24,7 @@ use axum::{Extension, Router};
 use tower_http::csrf::CsrfLayer;
 
 use self::accounts::{password, users, webhooks};
+use self::drafts::Drafts;
 pub(crate) use self::layout::count;
 use self::layout::{Failure, Flashes, assets};
 use self::rules::{behaviors, change, editor, export, import, preview, rollback, tester};
@@ -50,14 +52,17 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/apps/{app}/machine", get(traffic::overview::of_machine))
         .route("/apps/{app}/charts", get(charts::data))
         .route("/apps/{app}/preview", post(preview::estimate))
-        .route("/apps/{app}/explain", get(tester::open).post(tester::explain))
+        .route("/apps/{app}/explain", drafts::form(tester::open, tester::explain, tester::explain))
         .route("/apps/{app}/export", get(export::download))
-        .route("/apps/{app}/import", get(import::open).post(import::preview))
-        .route("/apps/{app}/import/apply", get(import::reopen).post(import::apply))
+        .route("/apps/{app}/import", drafts::form(import::open, import::preview, import::preview))
+        .route(
+            "/apps/{app}/import/apply",
+            drafts::form(import::reopen, import::preview, import::apply),
+        )
         .route("/apps/{app}/remove", get(apps::ask_to_remove).post(apps::remove))
-        .route("/apps/{app}/rules/new", get(editor::open).post(editor::post))
+        .route("/apps/{app}/rules/new", drafts::editor(editor::open, editor::post))
         .route("/apps/{app}/rules/{id}", get(rules::overview::show))
-        .route("/apps/{app}/rules/{id}/edit", get(editor::open).post(editor::post))
+        .route("/apps/{app}/rules/{id}/edit", drafts::editor(editor::open, editor::post))
         .route("/apps/{app}/rules/{id}/change", get(change::ask).post(change::act))
         .route("/apps/{app}/machines", get(machines::list).post(machines::add_token))
         .route("/apps/{app}/machines/forget", get(machines::ask_to_forget).post(machines::forget))
@@ -66,7 +71,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
             get(machines::ask_to_delete_token).post(machines::delete_token),
         )
         .route("/apps/{app}/behaviors", get(behaviors::list))
-        .route("/apps/{app}/behaviors/edit", get(behaviors::open).post(behaviors::post))
+        .route("/apps/{app}/behaviors/edit", drafts::editor(behaviors::open, behaviors::post))
         .route(
             "/apps/{app}/behaviors/delete",
             get(behaviors::ask_to_delete).post(behaviors::delete),
@@ -83,6 +88,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .layer(axum::middleware::from_fn(offload::offload_reads))
         .layer(from_fn_with_state(console.clone(), require_login::admit))
         .layer(Extension(Flashes::default()))
+        .layer(Extension(Drafts::default()))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
         .layer(CsrfLayer::new())
         .layer(map_response(add_security_headers))

@@ -56,6 +56,12 @@ impl Route {
         matches!(rest, Some("/rules/new" | "/rules/{id}/edit" | "/behaviors/edit"))
     }
 
+    /// Whether the console can keep its form, and show it again.
+    pub fn keeps_drafts(&self) -> bool {
+        let rest = self.pattern.strip_prefix("/apps/{app}");
+        self.is_editor() || matches!(rest, Some("/explain" | "/import" | "/import/apply"))
+    }
+
     /// Whether its body may be as large as a rules file.
     pub fn takes_a_file(&self) -> bool {
         let rest = self.pattern.strip_prefix("/apps/{app}");

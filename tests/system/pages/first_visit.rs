@@ -11,7 +11,7 @@ use crate::support::{TOKEN, client, wait_for};
 const NEW_RULE: &str = "/apps/shop/rules/new";
 
 #[tokio::test]
-async fn a_starter_replaces_the_limits_and_keeps_a_target_and_name_that_the_user_gave() {
+async fn a_starter_replaces_another_starter_and_keeps_all_that_the_user_gave() {
     let shop = Shop::start().await;
     let visitor = Visitor::log_in(&shop).await;
     let after_starters = async |mut fields| {
@@ -21,23 +21,25 @@ async fn a_starter_replaces_the_limits_and_keeps_a_target_and_name_that_the_user
         let saved = visitor.press(NEW_RULE, &fields, "submit").await;
         assert_eq!(saved.status, 303, "{}", saved.html);
         let rule = shop.get(&saved.location).await.ok()["rule"].take();
-        assert_eq!(rule["limits"], json!([{"kind": "breaker", "error_percent": 50, "phases": 3}]));
-        json!([rule["name"], rule["targets"]])
+        let (last, kept) = rule["limits"].as_array().unwrap().split_last().unwrap();
+        assert_eq!(*last, json!({"kind": "breaker", "error_percent": 50, "phases": 3}));
+        json!([rule["name"], rule["targets"], kept])
     };
     let opened = async |query: &str| visitor.get(&format!("{NEW_RULE}?{query}")).await.fields();
+    let own = json!([{"kind": "rate", "threshold": 7}]);
     for (fields, expected) in [
-        (opened("template=smooth-bursts").await, json!(["break-on-errors", [{"path": "/**"}]])),
+        (opened("template=smooth-bursts").await, json!(["break-on-errors", [{"path": "/**"}], []])),
         (
-            opened("busy=routes&name=POST+/login").await,
-            json!(["limit-post-login", [{"path": "/login", "methods": ["POST"]}]]),
+            opened("busy=routes&name=POST+/login").await.with("limits[0].threshold", "7"),
+            json!(["limit-post-login", [{"path": "/login", "methods": ["POST"]}], own]),
         ),
         (
-            opened("busy=methods&name=Orders+place").await,
-            json!(["limit-orders-place", [{"interface": "Orders", "method": "place"}]]),
+            opened("busy=methods&name=Orders+place").await.with("limits[0].threshold", "7"),
+            json!(["limit-orders-place", [{"interface": "Orders", "method": "place"}], own]),
         ),
         (
             opened("template=smooth-bursts").await.with("targets[0].path", "/a").with("name", "a"),
-            json!(["a", [{"path": "/a"}]]),
+            json!(["a", [{"path": "/a"}], []]),
         ),
     ] {
         assert_eq!(after_starters(fields).await, expected);

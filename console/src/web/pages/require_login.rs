@@ -6,8 +6,9 @@ use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 
+use super::drafts;
 use super::layout::{Failure, query_value};
-use super::rule_form::FormInput;
+use super::rule_form::only_redraws;
 use super::rules::import;
 use super::session::{self, BACKGROUND};
 use crate::Console;
@@ -41,8 +42,11 @@ pub async fn admit(
             if parts.headers.contains_key(BACKGROUND) {
                 return Ok(StatusCode::UNAUTHORIZED.into_response());
             }
-            let login = format!("/login?next={}", query_value(session::address(&parts.uri)));
-            return Ok(Redirect::to(&login).into_response());
+            let next = match route.keeps_drafts() && !body.is_end_stream() {
+                true => drafts::keep_until_login(&parts, body).await,
+                false => session::address(&parts.uri).to_owned(),
+            };
+            return Ok(Redirect::to(&format!("/login?next={}", query_value(&next))).into_response());
         };
         if let Err(refusal) = route.allows(&user.access, Operation::of(&parts)) {
             let may_preview =
@@ -55,13 +59,4 @@ pub async fn admit(
         parts.extensions.insert(user);
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
-}
-
-/// An editor's previews and its saves post to one address. This reads the form as the editor will.
-fn only_redraws(form: &[u8]) -> bool {
-    FormInput::parse(form).is_some_and(|input| {
-        let command = input.get("do");
-        let verb = command.split_once(' ').map(|(verb, _)| verb);
-        matches!(command, "refresh" | "check") || matches!(verb, Some("add" | "remove" | "start"))
-    })
 }

@@ -7,6 +7,7 @@ mod fault;
 mod format;
 mod input;
 mod json;
+mod kinds;
 mod lifetime;
 mod limit;
 mod offer;
@@ -27,7 +28,7 @@ pub use busy::rule_for_busy;
 pub use difference::Difference;
 use fault::FormFault;
 pub use format::InputFormat;
-pub use input::FormInput;
+pub use input::{FormInput, only_redraws};
 use offer::{FormField, Offer};
 pub use starters::{STARTERS, blank_rule};
 
@@ -44,6 +45,7 @@ pub struct Form {
     offer: Offer,
     positions: BTreeMap<String, usize>,
     catalog: Catalog,
+    pub is_behavior: bool,
     pub faults: Vec<FormFault>,
     /// The id of the element that should get the keyboard next.
     pub focus: String,
@@ -52,30 +54,44 @@ pub struct Form {
 impl Form {
     /// `command` is the button that was pressed, which may add or remove a row.
     pub fn for_rule(mut input: FormInput, command: &str, catalog: Catalog) -> Self {
-        let (mut added, mut focus) = (None, String::new());
+        let changed = kinds::follow_choices(&mut input);
+        let (mut added, mut focus, mut refusal) = (None, String::new(), None);
         match command.split_once(' ') {
             Some(("add", list)) => added = input.add_row(list),
             Some(("remove", row)) => {
                 focus.extend(input.remove_row(row).map(|list| format!("add-{list}")))
             }
-            Some(("start", slug)) => starters::apply(slug, &mut input),
+            Some(("start", slug)) => match starters::apply(slug, &mut input) {
+                Ok(row) => added = row,
+                Err(why) => refusal = Some(why),
+            },
             _ => {}
         }
         let offer = Offer::for_rule(&input);
         let first_added =
             added.and_then(|row| offer.fields.iter().find(|field| field.path.starts_with(&row)));
         let focus = first_added.map_or(focus, |field| field.path.clone());
-        Self { focus, ..Self::new(input, offer, catalog) }
+        let mut form = Self { focus, ..Self::new(input, offer, catalog) };
+        form.faults.extend(refusal.map(|why| FormFault::worded("", why)));
+        if matches!(command, "submit" | "submit-and-enable" | "canary") {
+            for row in changed {
+                let why =
+                    "“Limit on” has changed, and its fields with it. Check them, and send again.";
+                form.refuse_field(&format!("{row}kind"), why);
+            }
+        }
+        form
     }
 
     pub fn for_behavior(input: FormInput) -> Self {
         let offer = Offer::for_behavior(&input);
-        Self::new(input, offer, Catalog::default())
+        Self { is_behavior: true, ..Self::new(input, offer, Catalog::default()) }
     }
 
     fn new(input: FormInput, offer: Offer, catalog: Catalog) -> Self {
         let positions = offer.fields.iter().map(|field| field.path.clone()).zip(0..).collect();
-        Self { input, offer, positions, catalog, faults: Vec::new(), focus: String::new() }
+        let (faults, focus) = (Vec::new(), String::new());
+        Self { input, offer, positions, catalog, is_behavior: false, faults, focus }
     }
 
     /// The rule that the form spells. If there is none, `faults` says why.
@@ -150,6 +166,14 @@ impl Form {
         }
     }
 
+    /// For a redraw, in which no save would find that the name is taken.
+    pub fn check_name_is_free(&mut self) {
+        let name = self.input.get("name").trim().to_owned();
+        if self.catalog.rules.contains(&name) {
+            self.refuse(&Error::NameTaken { kind: "rule", name });
+        }
+    }
+
     /// Shows a fault that the rule model cannot see, such as one in the choice of machines.
     pub fn refuse_field(&mut self, field: &str, why: &str) {
         self.faults.push(FormFault::worded(field, why));
@@ -179,6 +203,12 @@ impl Form {
         let is_set_aside =
             |(name, text): &(&str, &str)| !text.is_empty() && self.field(name).is_none();
         self.input.starting_with("").filter(is_set_aside).collect()
+    }
+
+    /// The hidden field that says of each limit which kind's fields the page shows.
+    pub fn drawn_kinds(&self) -> impl Iterator<Item = (String, &str)> {
+        let drawn = |row| (format!("{row}{}", kinds::DRAWN), self.input.get(&format!("{row}kind")));
+        self.input.rows("limits").into_iter().map(drawn)
     }
 
     fn field(&self, path: &str) -> Option<&FormField> {

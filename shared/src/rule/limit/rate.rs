@@ -99,14 +99,12 @@ fields! {
                 count_statuses.given(),
                 [queue],
                 "cannot work with a queue, which spaces calls before they are answered",
-            )
-            .set_aside(),
+            ),
             refuse(
                 watch.given(),
                 [queue],
                 "cannot work with a queue, which spaces only the rule's own calls",
-            )
-            .set_aside(),
+            ),
             refuse(
                 max_wait_ms.given(),
                 [!queue],

@@ -73,6 +73,11 @@ impl Pager {
         items.drain(range).collect()
     }
 
+    /// Each value of one of the address's other parameters.
+    pub fn values_of(&self, name: &str) -> impl Iterator<Item = String> {
+        parameters(&self.address).filter(move |(other, _)| other == name).map(|(_, value)| value)
+    }
+
     pub fn search(&self) -> Search {
         Search::new(&self.typed)
     }

@@ -59,6 +59,15 @@ impl FormInput {
         other.starting_with(prefix).for_each(|(name, text)| self.set(name, text));
     }
 
+    /// Moves the field at `from`, and those inside it.
+    pub fn rename(&mut self, from: &str, to: &str) {
+        let names = self.starting_with(from).filter(|(name, _)| holds(from, name));
+        for name in Vec::from_iter(names.map(|(name, _)| name.to_owned())) {
+            let text = self.take(&name);
+            self.set(name.replacen(from, to, 1), text);
+        }
+    }
+
     /// The prefix of each row of a list: `targets[0].`, `targets[1].` and so on.
     pub fn rows(&self, list: &str) -> Vec<String> {
         (0..MAX_ROWS)
@@ -97,9 +106,20 @@ impl FormInput {
     }
 }
 
+/// An editor's previews and its saves post to one address. This reads the form as the editor will.
+pub fn only_redraws(form: &[u8]) -> bool {
+    FormInput::parse(form).is_some_and(|input| {
+        let command = input.get("do");
+        let verb = command.split_once(' ').map(|(verb, _)| verb);
+        matches!(command, "refresh" | "check") || matches!(verb, Some("add" | "remove" | "start"))
+    })
+}
+
 /// Whether the path `inner` is `outer`, or a field inside it.
 pub fn holds(outer: &str, inner: &str) -> bool {
-    inner.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+    inner
+        .strip_prefix(outer)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[', '~']))
 }
 
 fn position_in<'a>(list: &str, name: &'a str) -> Option<(usize, &'a str)> {

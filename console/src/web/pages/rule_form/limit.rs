@@ -59,8 +59,9 @@ impl OfferBuilder<'_> {
             let is_filled = self.input.has_text_in(&format!("{}{}", owner.at, field.name));
             let mut against =
                 self.against(owner, field).filter(|it| it.subject.state.word().is_none());
-            field.value_type.why_unfit(owner.limit, call_type).is_none()
-                && (is_filled || self.web || !field.suits_web)
+            let fits = field.value_type.why_unfit(owner.limit, call_type).is_none();
+            // One that is filled in stays to show its fault: without it, the limit would differ.
+            (is_filled || (fits && (self.web || !field.suits_web)))
                 && against.all(|constraint| is_filled && !constraint.sets_aside)
         };
         fields.iter().copied().filter(is_offered).collect()

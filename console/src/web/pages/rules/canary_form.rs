@@ -37,6 +37,8 @@ pub struct CanaryForm {
     /// What the page said it meant, when the user pressed the button.
     shown: Option<BTreeSet<String>>,
     limit_fields: FormInput,
+    /// Whether its button has been pressed, so that its faults follow what is typed.
+    pub was_pushed: bool,
 }
 
 impl CanaryForm {
@@ -68,19 +70,29 @@ impl CanaryForm {
             shown: selector.pinned(&posted.take("shown")),
             selector,
             limit_fields: limits,
+            was_pushed: !posted.take("pushed").is_empty(),
         }
     }
 
     /// The machines and limits to push with. If there are none, `form` says why.
     pub fn judge(
-        &self,
+        &mut self,
         machines: &[MachineView],
         form: &mut Form,
     ) -> Option<(Vec<String>, CanaryLimits)> {
+        self.was_pushed = true;
         let mut refuse = |(field, why): Flaw| form.refuse_field(field, &why);
         let names = self.names(machines).map_err(&mut refuse).ok();
         let limits = self.limits().map_err(refuse).ok();
         Some((Vec::from_iter(names?.iter().cloned()), limits?))
+    }
+
+    /// Shows again, in a redraw, each fault of the last push that is not mended.
+    pub fn review(&mut self, machines: &[MachineView], form: &mut Form) {
+        if self.was_pushed {
+            self.shown = self.meaning.clone().and_then(Result::ok);
+            self.judge(machines, form);
+        }
     }
 
     fn names(&self, machines: &[MachineView]) -> Result<&BTreeSet<String>, Flaw> {

@@ -1,5 +1,7 @@
 //! An app's rules, and one rule with what each machine runs.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
@@ -43,6 +45,8 @@ struct RulePage<'a> {
     traffic: RuleTraffic,
     listed: Vec<&'a (MachineView, RuleOnMachine)>,
     pager: Pager,
+    /// The machines that were ticked before this page of the list was opened.
+    ticked: BTreeSet<String>,
     /// A choice of machines that was refused, as it was typed, and why.
     selector: Selector,
     flaw: Option<Flaw>,
@@ -87,7 +91,19 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
     let selector = Selector { labels: shown.labels, percent: shown.percent };
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
     let traffic = RuleTraffic::new(&hub, view)?;
-    render(&RulePage { frame, traffic, url, view, listed, pager, selector, flaw, revisions })
+    let ticked = pager.values_of("ticked").collect();
+    render(&RulePage {
+        frame,
+        traffic,
+        url,
+        view,
+        listed,
+        pager,
+        ticked,
+        selector,
+        flaw,
+        revisions,
+    })
 }
 
 impl RulePage<'_> {
@@ -104,6 +120,11 @@ impl RulePage<'_> {
 
     fn suggested(&self) -> Vec<String> {
         suggestions(self.view.machines.iter().map(|(machine, _)| machine))
+    }
+
+    fn ticked_elsewhere(&self) -> Vec<&String> {
+        let is_listed = |name: &str| self.listed.iter().any(|(machine, _)| machine.name == name);
+        self.ticked.iter().filter(|name| !is_listed(name)).collect()
     }
 
     fn flaw_in(&self, field: &str) -> Option<&str> {
