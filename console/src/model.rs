@@ -1,6 +1,7 @@
 //! What the database holds, as plain values.
 
 mod account;
+mod actor;
 mod app;
 mod canary;
 mod canary_budget;
@@ -14,8 +15,10 @@ mod rule;
 mod sample;
 pub(crate) mod secret;
 mod settings;
+mod version;
 
 pub(crate) use self::account::{Access, Account, AppScope, Kind, Role, Topic, Webhook};
+pub(crate) use self::actor::{Actor, Intent};
 pub(crate) use self::app::{AgentToken, App, Marks, SavedBudget};
 pub(crate) use self::canary::{CanaryKey, CanaryRecord, Ending, Judged, Weight};
 pub(crate) use self::canary_budget::canary_budget_in_words;
@@ -27,3 +30,4 @@ pub(crate) use self::machine::MachineRecord;
 pub(crate) use self::rule::{Revision, StoredRule};
 pub(crate) use self::sample::{COARSE_STEP, Points, Sample, floor};
 pub(crate) use self::settings::Settings;
+pub(crate) use self::version::{behavior_version, switch_version};

@@ -1,5 +1,6 @@
 //! Every change to an app. Each one validates, commits one transaction, pushes, and then waits a
-//! moment for the machines' answers. `actor` is always the name of the user who asks.
+//! moment for the machines' answers. Each checks the version that its `actor` saw, if any, and
+//! can be a dry run.
 
 mod behaviors;
 mod canaries;

@@ -33,7 +33,8 @@ pub(crate) enum Delivery {
 pub(crate) struct Committed {
     pub app: Arc<App>,
     pub(super) hub: Hub,
-    pub(super) sequence: u64,
+    /// None after a dry run, which sent nothing.
+    pub(super) sequence: Option<u64>,
     pub(super) canary: Option<CanaryPush>,
 }
 
@@ -51,7 +52,7 @@ impl Delivery {
 impl Committed {
     /// The answers of `machines`, or of all, once each has answered or the time is up: to the
     /// canary if there is one, and else to the snapshot. An agent has rejected a snapshot only if
-    /// it cannot run one of `rules`.
+    /// it cannot run one of `rules`. After a dry run, those that are online are pending.
     pub async fn deliveries(
         &self,
         machines: Option<BTreeSet<String>>,
@@ -64,6 +65,10 @@ impl Committed {
             Some(machines) => machines.iter().map(pending).collect(),
             None => hub.read(|live| live.machines.keys().map(pending).collect()),
         };
+        if self.sequence.is_none() {
+            hub.read(|live| self.collect(live, &mut answers, &rules, true));
+            return answers.into_iter().collect();
+        }
         let (mut answered, mut next_round) = (0, Instant::now() + ROUND);
         loop {
             // Between rounds only the first machine that is pending is asked, so that each report
@@ -102,9 +107,12 @@ impl Committed {
 
     /// The worst answer among the machine's processes.
     fn answer(&self, machine: &Machine, rules: &BTreeSet<&str>) -> Delivery {
+        let Some(sequence) = self.sequence else {
+            return if machine.is_online() { Delivery::Pending } else { Delivery::Offline };
+        };
         let answers = machine.processes.iter().filter_map(|process| match &self.canary {
             Some(push) => answer_to_canary(push, &machine.record.name, process),
-            None if !process.has_applied(self.sequence) => Some(Delivery::Pending),
+            None if !process.has_applied(sequence) => Some(Delivery::Pending),
             None => {
                 let mut rejected = process.report.iter().flat_map(|it| it.rejected.values());
                 let rejection = rejected.find(|it| rules.contains(it.id.as_str()));

@@ -13,9 +13,10 @@ use super::hub::Hub;
 use super::live::{CanaryPush, Live};
 use crate::database::WriteLock;
 use crate::model::error::{Error, Result};
-use crate::model::{App, AuditAction, Change, Ending, Event, StoredRule};
+use crate::model::{Actor, App, AuditAction, Change, Ending, Event, Intent, StoredRule};
 
-/// A copy of an app to edit. No other edit of that app starts until it is committed or dropped.
+/// A copy of an app to edit. No other edit of that app starts until it is committed or dropped,
+/// unless it is a dry run.
 pub(crate) struct Edit {
     pub app: App,
     pub actor: String,
@@ -29,20 +30,25 @@ pub(crate) struct Edit {
     forget: BTreeSet<String>,
     before: Arc<App>,
     hub: Hub,
-    exists: OwnedMutexGuard<bool>,
+    /// The version that the actor saw of the thing to change.
+    seen: Option<String>,
+    /// None for a dry run, which neither waits for a write nor holds one up.
+    exists: Option<OwnedMutexGuard<bool>>,
     job: Option<OwnedMutexGuard<()>>,
 }
 
 impl Hub {
-    pub async fn edit(&self, actor: &str) -> Result<Edit> {
-        let exists = self.lock_for_edit().await;
-        if !*exists {
+    pub async fn edit(&self, actor: impl Into<Actor<'_>>) -> Result<Edit> {
+        let Actor { name, intent } = actor.into();
+        let exists = if intent == Intent::DryRun { None } else { Some(self.lock_for_edit().await) };
+        if exists.as_deref() == Some(&false) {
             return Err(Error::not_found("app", self.name()));
         }
         let before = self.app();
         Ok(Edit {
             app: App::clone(&before),
-            actor: actor.to_owned(),
+            actor: name.to_owned(),
+            seen: if let Intent::IfVersion(seen) = intent { Some(seen.to_owned()) } else { None },
             now: Timestamp::now(),
             canary: None,
             forget: BTreeSet::new(),
@@ -63,11 +69,38 @@ impl Hub {
 }
 
 impl Edit {
+    /// The app as the edit found it.
+    pub fn before(&self) -> &Arc<App> {
+        &self.before
+    }
+
+    pub fn is_dry_run(&self) -> bool {
+        self.exists.is_none()
+    }
+
+    /// Fails if the actor saw another version of a `kind` of thing than the edit found.
+    pub fn check_version(
+        &self,
+        kind: &'static str,
+        version: impl FnOnce(&App) -> Option<String>,
+    ) -> Result<()> {
+        let intent = self.seen.as_deref().map_or(Intent::Unconditional, Intent::IfVersion);
+        intent.check(kind, || version(&self.before).unwrap_or_default())
+    }
+
+    pub fn check_rule_version(&self, id: &str) -> Result<()> {
+        self.check_version("rule", |app| Some(app.rules.get(id)?.version()))
+    }
+
+    pub fn read<T>(&self, read: impl FnOnce(&Live) -> T) -> T {
+        self.hub.read(read)
+    }
+
     /// Also drops their own settings, and ends their canaries, which one that returns then drops.
     pub fn forget_machines(&mut self, names: BTreeSet<String>) {
         for stored in self.app.rules.values_mut() {
             if stored.settings.machines.keys().any(|name| names.contains(name)) {
-                Arc::make_mut(stored).settings.machines.retain(|name, _| !names.contains(name));
+                Arc::make_mut(stored).forget_settings_of(&names);
             }
             let trying = stored.open_canaries().map(|(key, _)| &key.machine);
             let gone: BTreeSet<_> = trying.filter(|name| names.contains(*name)).cloned().collect();
@@ -81,6 +114,10 @@ impl Edit {
     /// Stores the change and publishes it, on a thread of its own: encoding a large one would hold
     /// up pushes, and a caller who hangs up must not leave it stored but not pushed.
     pub async fn commit(self) -> Result<Committed> {
+        if self.is_dry_run() {
+            let Self { app, hub, canary, .. } = self;
+            return Ok(Committed { app: Arc::new(app), hub, sequence: None, canary });
+        }
         let runtime = Handle::current();
         tokio::task::spawn_blocking(move || runtime.block_on(self.store_and_publish())).await?
     }
@@ -105,8 +142,9 @@ impl Edit {
     /// The app stays locked to the end, so agents get changes in the order of their commits.
     async fn store_and_publish(mut self) -> Result<Committed> {
         self.note_disables();
-        let Self { app, actor, now, canary, forget, action, summary, before, hub, exists, job } =
-            self;
+        let Self {
+            app, actor, now, canary, forget, action, summary, before, hub, exists, job, ..
+        } = self;
         let _locks = (exists, job);
         let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
         let change = Change { before, after, actor, now, action, forget, summary };
@@ -120,19 +158,19 @@ impl Edit {
             return catch_up(&hub).await;
         };
         let app = Arc::new(App { version, ..app });
-        let sequence = hub.publish(app.clone(), canary.as_ref(), forget);
+        let sequence = Some(hub.publish(app.clone(), canary.as_ref(), forget));
         hub.webhooks().changed(before, events);
         Ok(Committed { app, hub, sequence, canary })
     }
 
     /// Removes the app from the database, and closes its hub. Edits that are waiting then fail.
     pub async fn remove_app(mut self, writer: &WriteLock) -> Result<()> {
-        let name = self.hub.name();
+        let (name, Some(exists)) = (self.hub.name(), &mut self.exists) else { return Ok(()) };
         let event = Event::new(&self.actor, AuditAction::AppDelete, name).in_app(name);
         if !writer.remove_app(&self.before, &event).await? {
             return catch_up(&self.hub).await;
         }
-        *self.exists = false;
+        **exists = false;
         self.hub.close();
         Ok(())
     }

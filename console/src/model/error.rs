@@ -16,6 +16,9 @@ pub(crate) enum Error {
     /// The caller's revision is old. This holds the rule as it is now.
     #[error("Someone changed this rule after you loaded it. Review the current version first.")]
     Stale(Arc<StoredRule>),
+    /// The caller's version of this kind of thing is old.
+    #[error("Nothing was done, because someone changed this {0} after you loaded it.")]
+    Changed(&'static str),
     /// About the field `name`.
     #[error("The name {name:?} is taken by another {kind}.")]
     NameTaken { kind: &'static str, name: String },
@@ -34,6 +37,9 @@ pub(crate) enum Error {
     WrongLogin,
     #[error("Too many logins from this address are waiting. Try again in a moment.")]
     TooManyLogins,
+    /// The console cannot do it now, whoever asks.
+    #[error("{0}")]
+    Unavailable(String),
     /// The cause is logged where it arises, and kept from the caller.
     #[error("The console could not do that. Its log says why.")]
     Internal,
@@ -56,15 +62,28 @@ impl Error {
     pub fn status(&self) -> StatusCode {
         match self {
             Self::NotFound { .. } => StatusCode::NOT_FOUND,
-            Self::Stale(_) | Self::NameTaken { .. } | Self::InUse(_) | Self::Conflict(_) => {
-                StatusCode::CONFLICT
-            }
+            Self::Stale(_)
+            | Self::Changed(_)
+            | Self::NameTaken { .. }
+            | Self::InUse(_)
+            | Self::Conflict(_) => StatusCode::CONFLICT,
             Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::WrongLogin => StatusCode::UNAUTHORIZED,
             Self::TooManyLogins => StatusCode::TOO_MANY_REQUESTS,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
+    }
+}
+
+/// Names for a message, cut short if there are many.
+pub(crate) fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let mut names = names.into_iter();
+    let shown = Vec::from_iter(names.by_ref().take(20).map(|name| format!("{:?}", name.as_ref())));
+    match names.count() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
     }
 }
 

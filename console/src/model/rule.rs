@@ -26,6 +26,8 @@ pub(crate) struct StoredRule {
     /// The size of `rule` as JSON.
     pub bytes: usize,
     pub settings: Settings,
+    /// The version of `settings` since a machine was forgotten, and the one that it stands for.
+    pub settings_alias: Option<[String; 2]>,
     /// Each commit brings this up to date with `settings`.
     pub disables: Disables,
     /// A canary runs only while its machine's base stays the one that it was made against.

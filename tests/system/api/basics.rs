@@ -173,7 +173,8 @@ async fn a_behaviour_must_suit_every_rule_that_uses_it() {
 
     assert_eq!(shop.put(sorry, for_the_web).await.error(), (422, "invalid", "action"));
     assert_eq!(shop.delete(sorry).await.error(), (409, "in_use", ""));
-    let listed = json!({"name": "sorry", "action": exception, "used_by": ["orders"]});
+    let listed = json!({"name": "sorry", "action": exception, "used_by": ["orders"],
+        "used_by_canaries": [], "etag": text(&shop.get(sorry).await.ok()["etag"])});
     assert_eq!(shop.get("/apps/shop/behaviors").await.ok()["behaviors"], json!([listed]));
 
     shop.delete(&path(&stored, "")).await.ok();

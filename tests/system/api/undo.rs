@@ -186,7 +186,7 @@ async fn pages_roll_back_undo_and_restore_after_asking() {
     let press = async |url: &str, words: &str| {
         let url = link(&admin.get(url).await, words);
         admin.get(&url).await.assert_says("Touches 1 machine");
-        admin.follow(admin.post(&url, &[]).await).await
+        admin.follow(admin.confirm(&url).await).await
     };
     press(&path(&stored, ""), "Roll back to this…").await.assert_says("Rolled back “orders”");
     assert!(agent.refuses("first"));
@@ -235,10 +235,8 @@ async fn the_switch_covers_rules_and_canaries_and_loses_neither() {
     for name in ["web-1", "web-2"] {
         assert_eq!(shop.in_sync(name).await["switch"], "off");
     }
-    admin
-        .follow(admin.post("/apps/shop/switch", &[("state", "on")]).await)
-        .await
-        .assert_says("applied");
+    let on = admin.get("/apps/shop/switch").await.fields().with("state", "on");
+    admin.follow(admin.press("/apps/shop/switch", &on, "").await).await.assert_says("applied");
     assert_eq!(refusals(), [true, true]);
     admin.get("/apps/shop").await.assert_says(r#"badge good">enabled"#);
 }

@@ -240,10 +240,10 @@ async fn a_behaviour_is_added_edited_and_deleted_once_no_rule_uses_it() {
     let list = visitor.follow(visitor.press(&edit, &fields, "save").await).await;
     list.assert_says("503 and JSON");
     list.assert_says("its-user");
-    visitor.follow(visitor.post(&delete, &[]).await).await.assert_says("uses this behaviour");
+    visitor.get(&delete).await.assert_says("still uses this behaviour: \"its-user\"");
 
     app.delete(&user).await.ok();
-    visitor.follow(visitor.post(&delete, &[]).await).await.assert_says("No behaviours yet");
+    visitor.follow(visitor.confirm(&delete).await).await.assert_says("No behaviours yet");
 }
 
 #[tokio::test]
@@ -262,7 +262,7 @@ async fn users_text_stays_text() {
     let mut pages = vec![
         visitor.post("/", &[("name", MARKUP)]).await,
         visitor.post(NEW_RULE, &[("type", MARKUP), (MARKUP, MARKUP), ("do", "check")]).await,
-        visitor.follow(visitor.post(&change, &[]).await).await,
+        visitor.follow(visitor.confirm(&change).await).await,
     ];
     for path in ["/apps/shop", "/apps/shop/behaviors", "/apps/%3Cblink%3E", &edit, &change] {
         pages.push(visitor.get(path).await);

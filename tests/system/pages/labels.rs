@@ -21,7 +21,7 @@ async fn a_label_setting_is_made_shown_cleared_and_brought_back_from_the_history
     let asked = visitor.get(&disable).await;
     asked.assert_says("Disable “orders” where zone=<b>?");
     asked.assert_says("No machine has these labels now.");
-    visitor.follow(visitor.post(&disable, &[]).await).await;
+    visitor.follow(visitor.confirm(&disable).await).await;
 
     let pod = Agent::join_in(&shop, "pod", "<b>").await;
     assert!(!pod.refuses("place"));
@@ -33,13 +33,13 @@ async fn a_label_setting_is_made_shown_cleared_and_brought_back_from_the_history
     assert!(!page.html.contains("zone=<b>"));
     let clear = link(&page, "clear-labels");
     visitor.get(&clear).await.assert_says("Touches 1 machine");
-    visitor.follow(visitor.post(&clear, &[]).await).await.assert_says("Cleared the setting");
+    visitor.follow(visitor.confirm(&clear).await).await.assert_says("Cleared the setting");
     assert!(pod.refuses("place"));
 
     let history = visitor.get("/apps/shop/history").await;
     history.assert_says("cleared settings of the rule");
     history.assert_says("disabled where zone=<b>");
-    visitor.follow(visitor.post(&link(&history, "-labels"), &[]).await).await;
+    visitor.follow(visitor.confirm(&link(&history, "-labels")).await).await;
     let now = shop.get(&path(&stored, "")).await.ok();
     assert_eq!(now["label_settings"], json!([zone_setting("<b>", false)]));
     assert!(!pod.refuses("place"));
@@ -66,7 +66,7 @@ async fn a_promotion_by_label_is_undone_by_a_rollback() {
 
     let history = visitor.get("/apps/shop/history").await;
     assert!(!history.html.contains("disable-all"));
-    visitor.follow(visitor.post(&link(&history, "rollback"), &[]).await).await;
+    visitor.follow(visitor.confirm(&link(&history, "rollback")).await).await;
     assert!(pod.refuses("stored"));
 }
 
@@ -77,13 +77,13 @@ async fn the_pages_say_what_beats_a_label_setting_and_what_clears_it() {
     let _pod = Agent::join_in(&shop, "pod", "b").await;
     shop.post(&path(&stored, "/enable"), json!({"machines": ["pod"]})).await.ok();
     let disable = path(&stored, "/change?do=disable-selected&labels=zone%3Db");
-    let page = visitor.follow(visitor.post(&disable, &[]).await).await;
+    let page = visitor.follow(visitor.confirm(&disable).await).await;
     page.assert_says("where zone=b, but not on pod");
     page.assert_says("enabled, with exceptions by label and machine");
 
     let enable = path(&stored, "/change?do=enable-all");
     visitor.get(&enable).await.assert_says("These label settings go: disabled where zone=b.");
-    visitor.follow(visitor.post(&enable, &[]).await).await;
+    visitor.follow(visitor.confirm(&enable).await).await;
     visitor.get("/apps/shop/history").await.assert_says("<del>disabled where zone=b</del>");
     let late = visitor.post(&link(&page, "clear-labels"), &[]).await;
     visitor.follow(late).await.assert_says("That label setting has already been cleared.");

@@ -51,6 +51,13 @@ impl Visitor {
         Page::from(self.request(reqwest::Method::POST, path).form(&fields.0)).await
     }
 
+    /// Opens a confirmation, and presses its button.
+    pub async fn confirm(&self, path: &str) -> Page {
+        let asked = self.get(path).await;
+        asked.assert_says("id=\"confirm\"");
+        self.press(path, &asked.fields(), "").await
+    }
+
     pub async fn follow(&self, page: Page) -> Page {
         assert_eq!(page.status, 303, "{}", page.html);
         self.get(&page.location).await

@@ -1,21 +1,23 @@
 //! Behaviours: actions saved under a name, for rules to share.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use tidegate_shared::rule::{Action, MAX_BEHAVIORS, Rule, check_behavior_name};
 
 use super::{Deliveries, size};
 use crate::fleet::{Edit, Hub, Live};
-use crate::model::error::{Error, Result};
+use crate::model::error::{Error, Result, quoted};
+use crate::model::{Actor, behavior_version};
 
 /// Saves an action, from `Action::from_json`, if every rule that uses the name accepts it.
 pub(crate) async fn put_behavior(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     name: &str,
     action: Action,
 ) -> Result<Deliveries> {
-    let mut edit = hub.edit(actor).await?;
+    let mut edit = edit_behavior(hub, actor.into(), name).await?;
     check_behavior_name(name).map_err(|why| Error::invalid("name", why))?;
     for rule in users(hub, &edit, name) {
         if let Err(problems) = rule.accepts(&action) {
@@ -33,14 +35,25 @@ pub(crate) async fn put_behavior(
 }
 
 /// Deletes a behaviour that no stored rule or canary uses.
-pub(crate) async fn delete_behavior(hub: &Hub, actor: &str, name: &str) -> Result<Deliveries> {
-    let mut edit = hub.edit(actor).await?;
+pub(crate) async fn delete_behavior(
+    hub: &Hub,
+    actor: impl Into<Actor<'_>>,
+    name: &str,
+) -> Result<Deliveries> {
+    let mut edit = edit_behavior(hub, actor.into(), name).await?;
     edit.app.behaviors.remove(name).ok_or_else(|| Error::not_found("behaviour", name))?;
-    if let Some(rule) = users(hub, &edit, name).first() {
-        let why = format!("The rule {:?}, or its canary, uses this behaviour.", rule.name);
+    let users = BTreeSet::from_iter(users(hub, &edit, name).iter().map(|rule| rule.name.clone()));
+    if !users.is_empty() {
+        let why = format!("A rule or its canary still uses this behaviour: {}.", quoted(users));
         return Err(Error::InUse(why));
     }
     deliver(edit, name).await
+}
+
+async fn edit_behavior(hub: &Hub, actor: Actor<'_>, name: &str) -> Result<Edit> {
+    let edit = hub.edit(actor).await?;
+    edit.check_version("behaviour", |app| Some(behavior_version(app.behaviors.get(name)?)))?;
+    Ok(edit)
 }
 
 /// The stored rules and canaries that answer with a behaviour.

@@ -9,14 +9,15 @@ use crate::fleet::{CanaryPush, Hub, Live};
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_id;
 use crate::model::{
-    AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, MachineRecord, StoredRule, Weight,
+    Actor, AuditAction, CanaryKey, CanaryLimits, CanaryRecord, Ending, MachineRecord, StoredRule,
+    Weight,
 };
 
 /// Has the chosen machines run `rule` in place of the stored one. Nothing is queued for one
 /// that is offline. Of a new rule, only an id and the name are stored.
 pub(crate) async fn push_canary(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     rule_ref: RuleRef<'_>,
     rule: Rule,
     choice: &Choice,
@@ -43,19 +44,22 @@ pub(crate) async fn push_canary(
     stored.prune_canaries();
     super::size::check(&edit.app, "rule")?;
 
+    let changed = !recipients.is_empty();
     edit.canary =
         Some(CanaryPush { id: id.clone(), token: token.clone(), rule, limits, recipients });
-    Ok(WrittenRule { canary: Some(token), ..edit.commit_rule(&id, Some(machines), true).await? })
+    let written = edit.commit_rule(&id, Some(machines), true).await?;
+    Ok(WrittenRule { canary: Some(token), changed: changed || written.changed, ..written })
 }
 
 /// Ends a rule's canaries on the chosen machines or, with no choice, on all.
 pub(crate) async fn withdraw(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     id: &str,
     choice: Option<&Choice>,
 ) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
+    edit.check_rule_version(id)?;
     let stored = edit.app.rule_mut(id)?;
     let machines = choice.map(|choice| choice.resolve(hub)).transpose()?;
     stored.end_canaries_on(machines.as_ref(), edit.now, Ending::Withdrawn);
@@ -68,12 +72,13 @@ pub(crate) async fn withdraw(
 /// `token` is needed only when the rule's canaries differ.
 pub(crate) async fn promote(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     id: &str,
     revision: &str,
     token: Option<&str>,
 ) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
+    edit.check_rule_version(id)?;
     let stored = edit.at_revision(id, revision)?;
     let mut reported = hub.read(|live| reported_canaries(live, stored));
     reported.retain(|reported, _| token.is_none_or(|token| token == reported));

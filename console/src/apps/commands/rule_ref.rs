@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tidegate_shared::rule::{MAX_RULES, Rule};
 
 use super::size;
-use crate::fleet::{Deliveries, Edit};
+use crate::fleet::{Deliveries, Edit, Live};
 use crate::model::error::{Error, Result};
 use crate::model::{CanaryKey, Ending, StoredRule};
 
@@ -14,6 +14,10 @@ use crate::model::{CanaryKey, Ending, StoredRule};
 pub(crate) struct WrittenRule {
     /// The rule after the change or, if it was deleted, before.
     pub stored: Arc<StoredRule>,
+    /// False if the rule, its settings and its canaries were as asked already.
+    pub changed: bool,
+    /// The machines on which the change ends a canary of the rule.
+    pub canary_ended_on: BTreeSet<String>,
     /// The answer of each machine that the change was for.
     pub delivery: Deliveries,
     /// The token of the canary, if one was pushed.
@@ -38,7 +42,10 @@ impl Edit {
     /// one is added, with a name and no content.
     pub(super) fn admit(&mut self, rule_ref: RuleRef, rule: &Rule) -> Result<String> {
         let id = match rule_ref {
-            RuleRef::Existing { id, revision } => self.at_revision(id, revision)?.id.clone(),
+            RuleRef::Existing { id, revision } => {
+                self.check_rule_version(id)?;
+                self.at_revision(id, revision)?.id.clone()
+            }
             RuleRef::New => self.add(StoredRule::named(&rule.name))?,
         };
         if self.app.rules.values().any(|other| other.id != id && other.name == rule.name) {
@@ -88,9 +95,32 @@ impl Edit {
         machines: Option<BTreeSet<String>>,
         to_run: bool,
     ) -> Result<WrittenRule> {
+        let (old, new) = (self.before().rules.get(id).cloned(), self.app.rules.get(id));
+        let ended = old.as_ref().map(|old| self.read(|live| canary_ended_on(live, old, new)));
+        let canary_ended_on = ended.unwrap_or_default();
+        let is_same = old.as_ref().zip(new).is_some_and(|(old, new)| {
+            (&old.revision, &old.settings) == (&new.revision, &new.settings)
+        });
+        let changed = !is_same || !canary_ended_on.is_empty();
         let committed = self.commit().await?;
         let delivery = committed.deliveries(machines, to_run.then_some(id).as_slice()).await;
-        let stored = committed.app.rule(id)?.clone();
-        Ok(WrittenRule { stored, delivery, canary: None, overruled: Vec::new() })
+        let stored = committed.app.rule(id).cloned().or_else(|gone| old.ok_or(gone))?;
+        let (canary, overruled) = Default::default();
+        Ok(WrittenRule { stored, changed, canary_ended_on, delivery, canary, overruled })
     }
+}
+
+/// Of the machines that have a canary, by their reports or by the records: those whose base goes.
+fn canary_ended_on(
+    live: &Live,
+    old: &StoredRule,
+    new: Option<&Arc<StoredRule>>,
+) -> BTreeSet<String> {
+    let reporting = (live.machines.iter())
+        .filter(|(name, it)| it.canaries(&old.id).any(|canary| canary.base == old.base_on(name)));
+    let recorded = old.open_canaries().map(|(key, _)| &key.machine);
+    (reporting.map(|(name, _)| name).chain(recorded))
+        .filter(|name| new.is_none_or(|new| new.base_on(name) != old.base_on(name)))
+        .cloned()
+        .collect()
 }

@@ -5,13 +5,13 @@ use tidegate_shared::rule::Rule;
 use super::{RuleRef, WrittenRule};
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::model::{Ending, Settings};
+use crate::model::{Actor, Ending, Settings};
 
 /// Stores a rule and pushes it to every machine, which ends its canaries. With `enable`, the
 /// same transaction enables it for all machines; without, its switches stay as they are.
 pub(crate) async fn submit(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     rule_ref: RuleRef<'_>,
     rule: Rule,
     enable: bool,
@@ -25,14 +25,17 @@ pub(crate) async fn submit(
 }
 
 /// Deletes a rule that is enabled nowhere, which ends its canaries. Its revisions stay.
-pub(crate) async fn delete_rule(hub: &Hub, actor: &str, id: &str) -> Result<WrittenRule> {
+pub(crate) async fn delete_rule(
+    hub: &Hub,
+    actor: impl Into<Actor<'_>>,
+    id: &str,
+) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
-    let stored = edit.app.rule(id)?.clone();
-    if stored.enabled_anywhere() {
+    edit.check_rule_version(id)?;
+    if edit.app.rule(id)?.enabled_anywhere() {
         let why = "This rule is still enabled. Disable it on all machines, then delete it.";
         return Err(Error::InUse(why.to_owned()));
     }
     edit.app.rules.remove(id);
-    let delivery = edit.commit().await?.deliveries(None, &[]).await;
-    Ok(WrittenRule { stored, delivery, canary: None, overruled: Vec::new() })
+    edit.commit_rule(id, None, false).await
 }

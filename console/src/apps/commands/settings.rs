@@ -7,18 +7,19 @@ use tidegate_shared::file::{LabelSetting, Labels, has_labels, spell_labels};
 use super::{Choice, WrittenRule, size};
 use crate::fleet::{Hub, Live};
 use crate::model::error::{Error, Result};
-use crate::model::{AuditAction, Ending, Settings, StoredRule};
+use crate::model::{Actor, AuditAction, Ending, Settings, StoredRule};
 
 /// Labels alone are stored as a label setting, and any other choice as its machines' own settings.
 /// No choice is for all machines, and clears both. Disabling ends the rule's canaries there.
 pub(crate) async fn set_enabled(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     id: &str,
     enabled: bool,
     choice: Option<&Choice>,
 ) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
+    edit.check_rule_version(id)?;
     let stored = edit.app.rule_mut(id)?;
     if enabled && stored.rule.is_none() {
         let why = "This rule is only a canary, so nothing is stored to enable. \
@@ -59,11 +60,12 @@ pub(crate) async fn set_enabled(
 /// it drops them all. The rule's canaries end where that switches it off.
 pub(crate) async fn clear_settings(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     id: &str,
     choice: Option<&Choice>,
 ) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
+    edit.check_rule_version(id)?;
     let stored = edit.app.rule_mut(id)?;
     let (old, settings) = (stored.settings.clone(), &mut stored.settings);
     let machines = match (choice, choice.and_then(Choice::labels_alone)) {

@@ -7,19 +7,20 @@ use crate::apps::queries;
 use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::model::{AuditAction, Disables, Ending, StoredRule};
+use crate::model::{Actor, AuditAction, Disables, Ending, StoredRule, switch_version};
 
 /// Submits the content of the revision `to` as a new one. `revision` is the current one, as the
 /// user saw it. A deleted rule has none, and returns disabled under its old id.
 pub(crate) async fn roll_back(
     hub: &Hub,
     database: &Database,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     id: &str,
     to: &str,
     revision: Option<&str>,
 ) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
+    edit.check_rule_version(id)?;
     let rule = queries::revision(hub, database, id, to).await?.rule;
     let (action, revision) = match revision {
         _ if !edit.app.rules.contains_key(id) => {
@@ -40,8 +41,13 @@ pub(crate) async fn roll_back(
 }
 
 /// Sets the switch over all of an app's rules and canaries. It changes none of them.
-pub(crate) async fn set_switch(hub: &Hub, actor: &str, to: Switch) -> Result<Deliveries> {
+pub(crate) async fn set_switch(
+    hub: &Hub,
+    actor: impl Into<Actor<'_>>,
+    to: Switch,
+) -> Result<Deliveries> {
     let mut edit = hub.edit(actor).await?;
+    edit.check_version("switch", |app| Some(switch_version(app.switch)))?;
     edit.app.switch = to;
     Ok(edit.commit().await?.deliveries(None, &[]).await)
 }

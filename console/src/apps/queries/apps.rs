@@ -1,13 +1,14 @@
 //! An app as a whole, its agent tokens and its behaviours.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::Action;
 
-use crate::fleet::Hub;
+use crate::fleet::{Hub, Live};
+use crate::model::behavior_version;
 use crate::model::error::{Error, Result};
 
 #[derive(serde::Serialize, utoipa::ToSchema)]
@@ -42,6 +43,18 @@ pub(crate) struct BehaviorView {
     pub action: Action,
     /// The names of the stored rules that answer with it.
     pub used_by: Vec<String>,
+    /// The names of the rules that have a canary which does.
+    pub used_by_canaries: BTreeSet<String>,
+    #[serde(rename = "etag")]
+    pub version: String,
+}
+
+impl BehaviorView {
+    /// Its rules and canaries, as a page names them.
+    pub fn users(&self) -> Vec<String> {
+        let canaries = self.used_by_canaries.iter().map(|rule| format!("a canary of {rule}"));
+        self.used_by.iter().cloned().chain(canaries).collect()
+    }
 }
 
 pub(crate) fn app(hub: &Hub) -> AppSummary {
@@ -82,10 +95,17 @@ pub(crate) fn behaviors(hub: &Hub) -> Vec<BehaviorView> {
             users.entry(name).or_default().push(rule.name.clone());
         }
     }
+    let (canaries, mut tried) =
+        (hub.read(Live::canary_contents), BTreeMap::<_, BTreeSet<_>>::new());
+    for (name, rule) in canaries.iter().filter_map(|rule| Some((rule.behavior()?, rule))) {
+        tried.entry(name).or_default().insert(rule.name.clone());
+    }
     let view = |(name, action): (&String, &Arc<Action>)| BehaviorView {
         name: name.clone(),
         action: Action::clone(action),
         used_by: users.remove(name.as_str()).unwrap_or_default(),
+        used_by_canaries: tried.remove(name.as_str()).unwrap_or_default(),
+        version: behavior_version(action),
     };
     app.behaviors.iter().map(view).collect()
 }

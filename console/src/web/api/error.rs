@@ -52,19 +52,23 @@ impl From<Error> for ApiError {
         let (code, field) = match &error {
             Error::NotFound { .. } => ("not_found", None),
             Error::Stale(_) => ("stale_revision", Some("revision")),
+            Error::Changed(_) => ("stale_version", None),
             Error::NameTaken { .. } => ("name_taken", Some("name")),
             Error::InUse(_) => ("in_use", None),
             Error::Conflict(_) => ("conflict", None),
             Error::Invalid(problems) => ("invalid", Some(problems.first().field.as_str())),
             Error::WrongLogin | Error::TooManyLogins => ("unauthorized", None),
             Error::Forbidden(_) => ("forbidden", None),
+            Error::Unavailable(_) => ("unavailable", None),
             Error::Internal => ("internal", None),
         };
         let mut message = error.to_string();
         if let Error::Stale(current) = &error {
             message += &format!(" It is at revision {}.", current.revision);
         }
-        Self::new(error.status(), code, message).about(field.map(str::to_owned))
+        let is_precondition = matches!(error, Error::Changed(_));
+        let status = if is_precondition { StatusCode::PRECONDITION_FAILED } else { error.status() };
+        Self::new(status, code, message).about(field.map(str::to_owned))
     }
 }
 

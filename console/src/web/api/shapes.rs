@@ -1,6 +1,6 @@
 //! The JSON that several routes share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -19,6 +19,8 @@ pub(super) struct Stored {
     id: String,
     name: String,
     revision: String,
+    /// Its version, which also covers where it is enabled and its canaries.
+    etag: String,
     /// The setting of machines that have none of their own, and match no label setting.
     enabled: bool,
     /// Machines' own settings.
@@ -38,6 +40,10 @@ pub(super) struct Written {
     stored: Stored,
     #[serde(flatten)]
     answers: Answers,
+    /// False if the rule, its settings and its canaries were as asked already.
+    changed: bool,
+    /// The machines on which the write ended a canary of the rule.
+    canary_ended_on: BTreeSet<String>,
     /// The token of the canary that was pushed.
     #[serde(skip_serializing_if = "Option::is_none")]
     canary: Option<String>,
@@ -93,6 +99,7 @@ impl From<&StoredRule> for Stored {
             id: stored.id.clone(),
             name: stored.name.clone(),
             revision: stored.revision.clone(),
+            etag: stored.version(),
             enabled: stored.settings.enabled,
             machines: stored.settings.machines.clone(),
             label_settings: stored.settings.by_label.clone(),
@@ -102,8 +109,10 @@ impl From<&StoredRule> for Stored {
 }
 
 impl From<WrittenRule> for Written {
-    fn from(WrittenRule { stored, delivery, canary, overruled }: WrittenRule) -> Self {
-        Self { stored: Stored::from(&*stored), answers: delivery.into(), canary, overruled }
+    fn from(written: WrittenRule) -> Self {
+        let WrittenRule { stored, changed, canary_ended_on, delivery, canary, overruled } = written;
+        let (stored, answers) = (Stored::from(&*stored), delivery.into());
+        Self { stored, answers, changed, canary_ended_on, canary, overruled }
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod behaviors;
 pub(crate) mod canary_form;
 pub(crate) mod canary_limits;
 pub(crate) mod change;
+pub(crate) mod clash;
 pub(crate) mod editor;
 pub(crate) mod export;
 pub(crate) mod import;

@@ -18,6 +18,7 @@ use crate::Console;
 use crate::accounts::sessions::User;
 use crate::fleet::Hub;
 use crate::model::error::Error;
+use crate::model::{Actor, Intent};
 use crate::web::policy::{Operation, PathNames, Route};
 
 /// The page's script sends this header, and wants a status in place of the login page.
@@ -99,6 +100,16 @@ impl PageRequest {
     /// As the audit trail records it.
     pub fn actor(&self) -> &str {
         &self.user.name
+    }
+
+    /// For an action, with the `version` that its form carries. A form that has none is stale.
+    pub fn having_seen<'a>(&'a self, version: &'a str) -> Actor<'a> {
+        Actor { name: self.actor(), intent: Intent::IfVersion(version) }
+    }
+
+    /// For a confirmation, which runs the operation to learn what it would do.
+    pub fn dry_run(&self) -> Actor<'_> {
+        Actor { name: self.actor(), intent: Intent::DryRun }
     }
 
     /// Ends an action: the browser loads `path`, which shows `flash` once.

@@ -5,10 +5,12 @@ use axum::Form;
 use serde::Deserialize;
 use tidegate_shared::protocol::Switch;
 
-use super::layout::{Badge, Flash, Frame, Page, Tab, count, machine_names, render};
+use super::layout::{Badge, Flash, Frame, Page, Tab, Tone, count, machine_names, render};
 use super::session::PageRequest;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView};
+use crate::model::error::Error;
+use crate::model::switch_version;
 
 /// Each state, with its value in the form, its button and its effect.
 const POSITIONS: [(Switch, &str, &str, &str); 3] = [
@@ -32,6 +34,8 @@ struct SwitchPage {
 #[derive(Deserialize)]
 pub struct Chosen {
     state: Switch,
+    #[serde(default)]
+    version: String,
 }
 
 pub async fn show(request: PageRequest) -> Page {
@@ -39,11 +43,22 @@ pub async fn show(request: PageRequest) -> Page {
     render(&SwitchPage { frame: request.frame(Tab::Elsewhere), machines })
 }
 
-pub async fn set(request: PageRequest, Form(Chosen { state }): Form<Chosen>) -> Page {
-    let answers = commands::set_switch(&request.hub()?, request.actor(), state).await?;
-    let app = &request.app;
-    let message = format!("Set {app} to “{}”.", Badge::of_switch(&state).word);
-    request.redirect(&format!("/apps/{app}/switch"), Flash::delivered(message, answers))
+pub async fn set(request: PageRequest, Form(Chosen { state, version }): Form<Chosen>) -> Page {
+    let (hub, app) = (request.hub()?, &request.app);
+    let word = |state| Badge::of_switch(&state).word;
+    let warning = |message: String| Flash { tone: Tone::Warn, ..Flash::done(message) };
+    let flash = match commands::set_switch(&hub, request.having_seen(&version), state).await {
+        Ok(_) if switch_version(state) == version => {
+            warning(format!("Nothing changed. {app} is already set to “{}”.", word(state)))
+        }
+        Ok(answers) => Flash::delivered(format!("Set {app} to “{}”.", word(state)), answers),
+        Err(Error::Changed(_)) => warning(format!(
+            "Nothing was done: someone set {app} to “{}” after you opened this page.",
+            word(hub.app().switch)
+        )),
+        Err(error) => return Err(error.into()),
+    };
+    request.redirect(&format!("/apps/{app}/switch"), flash)
 }
 
 impl SwitchPage {

@@ -4,21 +4,20 @@ mod wording;
 
 use std::collections::BTreeSet;
 
-use axum::body::Bytes;
 use axum::extract::RawQuery;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
-use tidegate_shared::file::{Labels, has_labels, spell_labels};
+use tidegate_shared::file::{Labels, has_labels};
 
+use super::clash;
 use super::overview::sentence;
 use super::selector::Selector;
-use crate::apps::commands::{self, Choice};
+use crate::apps::commands::{self, Choice, WrittenRule};
 use crate::apps::queries::{self, LiveCanary, MachineView, RuleOnMachine, RuleView};
+use crate::model::Actor;
 use crate::model::error::{Error, Result};
-use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::{
-    Badge, Failure, Flash, Page, Tab, names, render, rule_url, with_parameter,
-};
+use crate::web::pages::confirm::{Clash, Confirm, Confirmed};
+use crate::web::pages::layout::{Badge, Failure, Page, Tab, rule_url, with_parameter};
 use crate::web::pages::rule_form::{Difference, FormInput};
 use crate::web::pages::session::PageRequest;
 
@@ -40,15 +39,44 @@ struct RuleChange {
     /// Those of the label setting to store or clear.
     labels: Option<Labels>,
     canary: Option<LiveCanary>,
-    revision: String,
 }
 
 pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
     let view = queries::rule(&request.hub()?, &request.id)?;
+    question(&request, &parse(query)?, &view, None).await
+}
+
+pub async fn act(request: PageRequest, query: RawQuery, confirmed: Confirmed) -> Page {
+    let (hub, query, seen) = (request.hub()?, parse(query)?, &confirmed.version);
+    let (list, back) = (Tab::Rules.url(&request.app), rule_url(&request.app, &request.id));
+    let selected = Selector::read(&query).pinned(&confirmed.shown);
+    let outcome = async {
+        let view = queries::rule(&hub, &request.id)?;
+        let change = RuleChange::read(&query, selected, &view)?;
+        Ok(change.report(change.run(&request, request.having_seen(seen), &view).await?))
+    };
+    match (outcome.await, queries::rule(&hub, &request.id)) {
+        (Err(Error::Changed(_)), Ok(view)) => {
+            let clash = clash::in_question(&request, Some(&view), seen).await;
+            question(&request, &query, &view, Some(clash)).await
+        }
+        (Err(_), Err(_)) => {
+            let why = "Nothing was done: someone deleted this rule after you opened that page.";
+            request.conclude(&list, Err(Error::Conflict(why.to_owned())))
+        }
+        (outcome, view) => request.conclude(if view.is_ok() { &back } else { &list }, outcome),
+    }
+}
+
+async fn question(
+    request: &PageRequest,
+    query: &FormInput,
+    view: &RuleView,
+    clash: Option<Clash>,
+) -> Page {
     let back = rule_url(&request.app, &request.id);
-    let query = parse(query)?;
-    let (selector, mut selected) = (Selector::read(&query), None);
-    if query.get("do").ends_with("-selected") && labels_of_setting(&query).is_none() {
+    let (selector, mut selected) = (Selector::read(query), None);
+    if query.get("do").ends_with("-selected") && labels_of_setting(query).is_none() {
         let Ok(names) = selector.resolve(&request.hub()?) else {
             // The rule's page says what is wrong, beside what was typed.
             let typed = with_parameter(&format!("{back}?refused=1"), "labels", &selector.labels);
@@ -58,47 +86,43 @@ pub async fn ask(request: PageRequest, query: RawQuery) -> Page {
         selected = Some(names);
     }
     let shown = selected.as_ref().map(|names| selector.pin(names));
-    let change = match RuleChange::read(&query, selected, &view) {
+    let change = match RuleChange::read(query, selected, view) {
         Ok(change) => change,
         Err(error) => return request.conclude(&back, Err(error)),
     };
+    let dry_run = change.run(request, request.dry_run(), view).await;
+    let outcome = dry_run.as_ref().ok();
     let machines: Vec<_> = (view.machines.iter())
-        .filter(|(machine, _)| change.machines.as_ref().is_none_or(|it| it.contains(&machine.name)))
-        .filter(|(machine, rule)| change.labels.is_none() || change.reaches(machine, rule))
+        .filter(|(machine, rule)| outcome.is_some_and(|it| change.touches(it, machine, rule)))
         .map(|(machine, rule)| (machine.name.clone(), Badge::of_rule_on(machine, rule)))
         .collect();
     let (button, question, consequence) = match &change.labels {
-        Some(labels) => change.label_setting_in_words(&view, labels),
-        None => change.in_words(&view),
+        Some(labels) => change.label_setting_in_words(view, labels),
+        None => change.in_words(view),
     };
     let canary = change.canary.as_ref().and_then(|canary| canary.rule.as_ref());
     let promoted = canary.filter(|_| change.verb == RuleVerb::Promote);
     let stored = view.stored.rule.as_ref();
     let said = canary.map_or_else(|| sentence(&view.stored, &view.canaries), |it| it.sentence());
-    render(&Confirm {
+    let page = Confirm {
         frame: request.frame(Tab::Rules),
+        clash,
         question,
+        obstacle: outcome.filter(|it| !it.changed).map(|_| change.why_idle(&view.stored.name)),
         consequence,
+        warning: outcome.and_then(|it| change.warning(it)),
         sentence: Some(said),
         difference: (stored.zip(promoted))
             .map(|(stored, canary)| Difference::between(stored, canary, ["Stored", "Canary"])),
+        dependents: Vec::new(),
         machines,
         shown,
+        version: view.stored.version(),
         button,
         is_destructive: change.verb == RuleVerb::Delete,
         back,
-    })
-}
-
-pub async fn act(request: PageRequest, query: RawQuery, body: Bytes) -> Page {
-    let view = queries::rule(&request.hub()?, &request.id)?;
-    let (query, body) =
-        (parse(query)?, FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?);
-    let selected = Selector::read(&query).pinned(body.get("shown"));
-    let back = rule_url(&request.app, &request.id);
-    let outcome = async { RuleChange::read(&query, selected, &view)?.apply(&request).await }.await;
-    let is_gone = outcome.is_ok() && query.get("do") == "delete";
-    request.conclude(&if is_gone { Tab::Rules.url(&request.app) } else { back }, outcome)
+    };
+    page.show(dry_run)
 }
 
 fn parse(RawQuery(query): RawQuery) -> Result<FormInput, Failure> {
@@ -167,51 +191,39 @@ impl RuleChange {
             "delete" => (RuleVerb::Delete, None, None),
             _ => return Err(refuse("That is not something that a rule can do.")),
         };
-        Ok(Self { verb, machines, labels, canary, revision: query.get("revision").to_owned() })
+        Ok(Self { verb, machines, labels, canary })
     }
 
-    /// Whether a change to a label setting bears on a machine.
-    fn reaches(&self, machine: &MachineView, rule: &RuleOnMachine) -> bool {
-        !rule.own_setting && self.labels.as_ref().is_some_and(|it| has_labels(&machine.labels, it))
+    fn touches(&self, outcome: &WrittenRule, machine: &MachineView, rule: &RuleOnMachine) -> bool {
+        match &self.labels {
+            Some(labels) => !rule.own_setting && has_labels(&machine.labels, labels),
+            None if self.verb == RuleVerb::Withdraw => {
+                outcome.canary_ended_on.contains(&machine.name)
+            }
+            None => outcome.delivery.contains_key(&machine.name),
+        }
     }
 
-    async fn apply(&self, request: &PageRequest) -> Result<Flash> {
-        let (hub, actor, id) = (&request.hub()?, request.actor(), &request.id);
+    async fn run(
+        &self,
+        request: &PageRequest,
+        actor: Actor<'_>,
+        view: &RuleView,
+    ) -> Result<WrittenRule> {
+        let (hub, id) = (&request.hub()?, &request.id);
         let choice = self.machines.clone().map(|names| Choice::Names(Vec::from_iter(names)));
         let by_label = self.labels.clone().map(|labels| Choice::Selector { labels, percent: None });
         let choice = choice.as_ref().or(by_label.as_ref());
         let token = self.canary.as_ref().map(|canary| canary.token.as_str());
-        let (done, outcome) = match self.verb {
-            RuleVerb::Enable => {
-                ("Enabled", commands::set_enabled(hub, actor, id, true, choice).await?)
+        match self.verb {
+            RuleVerb::Enable => commands::set_enabled(hub, actor, id, true, choice).await,
+            RuleVerb::Disable => commands::set_enabled(hub, actor, id, false, choice).await,
+            RuleVerb::Clear => commands::clear_settings(hub, actor, id, choice).await,
+            RuleVerb::Withdraw => commands::withdraw(hub, actor, id, choice).await,
+            RuleVerb::Promote => {
+                commands::promote(hub, actor, id, &view.stored.revision, token).await
             }
-            RuleVerb::Disable => {
-                ("Disabled", commands::set_enabled(hub, actor, id, false, choice).await?)
-            }
-            RuleVerb::Clear => {
-                ("Cleared the setting of", commands::clear_settings(hub, actor, id, choice).await?)
-            }
-            RuleVerb::Withdraw => {
-                ("Withdrew the canary of", commands::withdraw(hub, actor, id, choice).await?)
-            }
-            RuleVerb::Promote => (
-                "Promoted the canary of",
-                commands::promote(hub, actor, id, &self.revision, token).await?,
-            ),
-            RuleVerb::Delete => ("Deleted", commands::delete_rule(hub, actor, id).await?),
-        };
-        let place = match (&self.machines, &self.labels) {
-            (Some(machines), _) => format!(" on {}", names(machines)),
-            (_, Some(labels)) if outcome.overruled.is_empty() => {
-                format!(" where {}", spell_labels(labels))
-            }
-            (_, Some(labels)) => format!(
-                " where {}, but not on {}: a machine's own setting comes first",
-                spell_labels(labels),
-                names(&outcome.overruled),
-            ),
-            _ => String::new(),
-        };
-        Ok(Flash::delivered(format!("{done} “{}”{place}.", outcome.stored.name), outcome.delivery))
+            RuleVerb::Delete => commands::delete_rule(hub, actor, id).await,
+        }
     }
 }

@@ -8,17 +8,17 @@ use serde::Deserialize;
 use tidegate_shared::rule::Rule;
 
 use super::canary_form::CanaryForm;
+use super::clash;
 use crate::apps::commands::{self, Choice, RuleRef};
 use crate::apps::queries::{self, MachineView, RuleView};
 use crate::model::error::{Error, Result};
 use crate::model::{CanaryLimits, canary_budget_in_words};
+use crate::web::pages::confirm::Clash;
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Tab, count, is_past, machine_names, names, render, render_as,
     rule_url,
 };
-use crate::web::pages::rule_form::{
-    Catalog, Difference, Form, FormInput, STARTERS, blank_rule, rule_for_busy,
-};
+use crate::web::pages::rule_form::{Catalog, Form, FormInput, STARTERS, blank_rule, rule_for_busy};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Template)]
@@ -28,19 +28,13 @@ struct EditorPage {
     form: Form,
     /// None for a new rule.
     existing: Option<RuleView>,
-    /// The revision that the user started from.
-    revision: String,
+    /// That of the rule as the user last saw it.
+    version: String,
     machines: Vec<MachineView>,
     canary_form: CanaryForm,
     /// Whether the form has been judged, so that its faults follow what is typed.
     checked: bool,
     clash: Option<Clash>,
-}
-
-/// What someone else did to the rule while the form was open.
-enum Clash {
-    Changed { theirs: String, yours: String, difference: Difference },
-    Deleted,
 }
 
 #[derive(Deserialize)]
@@ -89,13 +83,13 @@ pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<S
 
 pub async fn post(request: PageRequest, Path(at): Path<Address>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
-    let [command, revision, checked] = ["do", "revision", "checked"].map(|name| input.take(name));
+    let [command, version, checked] = ["do", "version", "checked"].map(|name| input.take(name));
     let canary_form = CanaryForm::take(&mut input, &request.hub()?);
     let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
     let existing = at.id.as_ref().and_then(|id| queries::rule(&request.hub().ok()?, id).ok());
     let was_deleted = at.id.is_some() && existing.is_none();
     let mut page = EditorPage {
-        revision,
+        version,
         canary_form,
         checked: rolls_out || command == "check" || !checked.is_empty(),
         ..EditorPage::new(&request, existing, input, &command)?
@@ -108,7 +102,7 @@ pub async fn post(request: PageRequest, Path(at): Path<Address>, body: Bytes) ->
         .then(|| page.canary_form.judge(&page.machines, &mut page.form))
         .flatten();
     if was_deleted {
-        page.clash = Some(Clash::Deleted);
+        page.clash = Some(Clash::in_form("deleted this rule", None));
         return render_as(StatusCode::CONFLICT, &page);
     }
     let Some(rule) = rule.filter(|_| rolls_out && page.form.faults.is_empty()) else {
@@ -145,7 +139,7 @@ impl EditorPage {
         Ok(Self {
             frame: Frame { live_url, ..request.frame(Tab::Rules) },
             form: Form::for_rule(input, command, catalog),
-            revision: stored.map(|stored| stored.revision.clone()).unwrap_or_default(),
+            version: stored.map(|stored| stored.version()).unwrap_or_default(),
             machines: queries::machines(&hub),
             existing,
             canary_form: CanaryForm::default(),
@@ -162,9 +156,11 @@ impl EditorPage {
         rule: Rule,
         canary: Option<(Vec<String>, CanaryLimits)>,
     ) -> Result<(String, Flash)> {
-        let (hub, actor) = (&request.hub()?, request.actor());
+        let (hub, actor) = (&request.hub()?, request.having_seen(&self.version));
         let subject = match &self.existing {
-            Some(view) => RuleRef::Existing { id: &view.stored.id, revision: &self.revision },
+            Some(view) => {
+                RuleRef::Existing { id: &view.stored.id, revision: &view.stored.revision }
+            }
             None => RuleRef::New,
         };
         let outcome = if let Some((names, limits)) = canary {
@@ -183,18 +179,13 @@ impl EditorPage {
     }
 
     fn explain(&mut self, error: &Error, yours: &Rule) {
-        if let Error::Stale(current) = error {
-            // Having seen both versions, the user may overwrite on purpose.
-            self.revision = current.revision.clone();
-            self.clash = current.rule.as_ref().map(|theirs| Clash::Changed {
-                difference: Difference::between(theirs, yours, ["Theirs", "Yours"]),
-                theirs: theirs.sentence(),
-                yours: yours.sentence(),
-            });
-        }
-        if self.clash.is_none() {
-            self.form.refuse(error);
-        }
+        let (Error::Changed(_), Some(view)) = (error, &self.existing) else {
+            return self.form.refuse(error);
+        };
+        self.clash =
+            Some(clash::in_editor(view, &self.version, yours, self.frame.live_url.clone()));
+        // Having seen both versions, the user may overwrite on purpose.
+        self.version = view.stored.version();
     }
 
     /// A time in the past is a slip, unless the rule had it already.

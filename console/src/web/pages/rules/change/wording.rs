@@ -1,10 +1,11 @@
-//! What the page says before a change to a rule is made.
+//! What the page says before a change to a rule is made, and afterwards.
 
 use tidegate_shared::file::{Labels, has_labels, spell_labels};
 
 use super::{RuleChange, RuleVerb};
+use crate::apps::commands::WrittenRule;
 use crate::apps::queries::RuleView;
-use crate::web::pages::layout::{count, is_past, names};
+use crate::web::pages::layout::{Flash, Tone, count, is_past, names};
 
 const EXPIRED: &str =
     "This rule has expired, so no machine enforces it, enabled or not, until you edit its expiry.";
@@ -18,7 +19,7 @@ impl RuleChange {
     ) -> (String, String, String) {
         let (verb, consequence) = match self.verb {
             RuleVerb::Enable if view.stored.rule.as_ref().is_some_and(is_past) => {
-                ("Enable", EXPIRED)
+                ("Enable", "This stores the setting.")
             }
             RuleVerb::Enable => (
                 "Enable",
@@ -66,7 +67,9 @@ impl RuleChange {
         };
         let settings = &view.stored.settings;
         let consequence = match (self.verb, self.machines.is_some()) {
-            (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => EXPIRED,
+            (RuleVerb::Enable, _) if view.stored.rule.as_ref().is_some_and(is_past) => {
+                "This stores the setting."
+            }
             (RuleVerb::Enable, false) => {
                 "Every machine enforces it, and so will those that connect later. This clears \
                  label settings and machines' own settings. Canaries go on running."
@@ -109,6 +112,63 @@ impl RuleChange {
             let cleared = Vec::from_iter(settings.by_label.iter().map(ToString::to_string));
             consequence += &format!(" These label settings go: {}.", cleared.join("; "));
         }
+        if is_switch && self.machines.is_none() && !settings.machines.is_empty() {
+            consequence += &format!(" The own settings of {} go.", names(settings.machines.keys()));
+        }
         (format!("{verb} {preposition} {reach}"), question, consequence)
+    }
+
+    pub(super) fn warning(&self, outcome: &WrittenRule) -> Option<String> {
+        let is_to_run = matches!(self.verb, RuleVerb::Enable | RuleVerb::Promote);
+        (is_to_run && outcome.stored.rule.as_ref().is_some_and(is_past)).then(|| EXPIRED.to_owned())
+    }
+
+    /// Why the change does nothing to the rule `name`.
+    pub(super) fn why_idle(&self, name: &str) -> String {
+        let place = self.place();
+        match self.verb {
+            RuleVerb::Enable => format!("“{name}” is already enabled{place}."),
+            RuleVerb::Disable => format!("“{name}” is already disabled{place}."),
+            RuleVerb::Clear => format!("“{name}” has no setting to clear{place}."),
+            _ => format!("There is no canary of “{name}”{place}."),
+        }
+    }
+
+    /// What was done.
+    pub(super) fn report(&self, mut outcome: WrittenRule) -> Flash {
+        let name = &outcome.stored.name;
+        if !outcome.changed {
+            let message = format!("Nothing changed. {}", self.why_idle(name));
+            return Flash { tone: Tone::Warn, ..Flash::done(message) };
+        }
+        let done = match self.verb {
+            RuleVerb::Enable => "Enabled",
+            RuleVerb::Disable => "Disabled",
+            RuleVerb::Clear => "Cleared the setting of",
+            RuleVerb::Withdraw => "Withdrew the canary of",
+            RuleVerb::Promote => "Promoted the canary of",
+            RuleVerb::Delete => "Deleted",
+        };
+        let mut place = self.place();
+        if self.verb == RuleVerb::Withdraw {
+            let (had, chosen) = (&outcome.canary_ended_on, self.machines.iter().flatten());
+            outcome.delivery.retain(|machine, _| had.contains(machine));
+            place = match names(chosen.filter(|machine| !had.contains(*machine))) {
+                others if others.is_empty() => place,
+                others => format!(" on {}. There was none on {others}", names(had)),
+            };
+        } else if !outcome.overruled.is_empty() {
+            let own = names(&outcome.overruled);
+            place += &format!(", but not on {own}: a machine's own setting comes first");
+        }
+        Flash::delivered(format!("{done} “{name}”{place}."), outcome.delivery)
+    }
+
+    fn place(&self) -> String {
+        match (&self.machines, &self.labels) {
+            (Some(machines), _) => format!(" on {}", names(machines)),
+            (_, Some(labels)) => format!(" where {}", spell_labels(labels)),
+            _ => String::new(),
+        }
     }
 }
