@@ -1,6 +1,7 @@
 //! Telling other systems what happens. An event is only queued, and each webhook has a queue
 //! and a task of its own, so a dead receiver delays nothing.
 
+mod chat;
 mod detector;
 mod episodes;
 mod message;

@@ -1,17 +1,22 @@
 //! What a receiver is sent. A rule is only ever named, or quoted as it is stored, so no message
 //! holds a canary's content.
 
+use std::sync::Arc;
+
 use axum::body::Bytes;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::chat::Receiver;
 use crate::model::secret::random_id;
 use crate::model::{Event, StoredRule, Topic};
 
 #[derive(Clone)]
 pub(super) struct Message {
     pub event: &'static str,
-    pub body: Bytes,
+    sentence: Arc<str>,
+    /// A JSON object. As text, it takes far less memory while it waits.
+    details: Arc<str>,
 }
 
 impl Message {
@@ -44,12 +49,21 @@ impl Message {
         Self::new(topic.name(), text, fields)
     }
 
-    fn new(event: &'static str, text: String, fields: Value) -> Self {
-        let mut body =
-            json!({"id": random_id(), "event": event, "at": Timestamp::now(), "text": text});
-        if let (Value::Object(body), Value::Object(fields)) = (&mut body, fields) {
-            body.extend(fields);
+    fn new(event: &'static str, sentence: String, fields: Value) -> Self {
+        let mut details = json!({"id": random_id(), "event": event, "at": Timestamp::now()});
+        if let (Value::Object(details), Value::Object(fields)) = (&mut details, fields) {
+            details.extend(fields);
         }
-        Self { event, body: body.to_string().into() }
+        Self { event, sentence: sentence.into(), details: details.to_string().into() }
+    }
+
+    pub fn body(&self, receiver: Receiver) -> Bytes {
+        let mut body = Value::Object(receiver.fields(&self.sentence)).to_string();
+        if receiver.takes_details() {
+            // Two objects become one.
+            body.pop();
+            body.extend([",", &self.details[1..]]);
+        }
+        body.into()
     }
 }

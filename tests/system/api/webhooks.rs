@@ -1,5 +1,7 @@
 //! Webhooks, against real receivers.
 
+use std::time::{Duration, SystemTime};
+
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use tidegate_shared::protocol::{BreakerReport, BreakerState, Counts, Stats, ToConsole};
@@ -7,7 +9,7 @@ use tidegate_shared::protocol::{BreakerReport, BreakerState, Counts, Stats, ToCo
 use crate::support::agent::Agent;
 use crate::support::receiver::{Received, Receiver};
 use crate::support::scripted::{Scripted, hello};
-use crate::support::shop::{Shop, blocking, path};
+use crate::support::shop::{Shop, blocking, named, path};
 use crate::support::visitor::Visitor;
 use crate::support::{TestApp, text, wait_for};
 
@@ -128,6 +130,69 @@ async fn failures_are_retried_a_few_times_and_redirects_are_not_followed() {
         let ids = field(&receiver.wait_for(1).await, "id");
         assert_eq!(ids, vec![ids[0].clone(); attempts]);
         Visitor::log_in(&shop).await.get("/webhooks").await.assert_says(result);
+    }
+}
+
+#[tokio::test]
+async fn retry_after_is_heeded_in_seconds_and_as_a_date_and_by_the_next_message_too() {
+    let app = TestApp::start().await;
+    let arrivals = async |statuses, retry_after: &str, count| {
+        let receiver = Receiver::asking_to_wait(statuses, retry_after).await;
+        let hook = add(&app, json!({"url": receiver.url})).await;
+        send_test(&app, &hook).await;
+        send_test(&app, &hook).await;
+        receiver.wait_for(count).await
+    };
+    let date = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + 6).unwrap();
+    let header = date.strftime("%a, %d %b %Y %H:%M:%S GMT").to_string();
+    let (seconds, dated, given_up, nonsense) = tokio::join!(
+        arrivals(&[429], "3", 2),
+        arrivals(&[503], &header, 2),
+        arrivals(&[500, 500, 500, 429], "3", 5),
+        arrivals(&[429], "NaN", 2),
+    );
+    assert!(seconds[1].at >= seconds[0].at + Duration::from_secs(3));
+    assert!(dated[1].at >= SystemTime::UNIX_EPOCH + Duration::from_secs(date.as_second() as u64));
+    assert!(given_up[4].at >= given_up[3].at + Duration::from_secs(3));
+    assert_ne!(given_up[4].json["id"], given_up[3].json["id"]);
+    assert_eq!(nonsense[1].json["id"], nonsense[0].json["id"]);
+
+    let receiver = Receiver::asking_to_wait(&[429], "99999999999999999999").await;
+    let hook = add(&app, json!({"url": receiver.url})).await;
+    send_test(&app, &hook).await;
+    let seen = listed(&app, &hook, |it| !it["last_delivery"].is_null()).await;
+    assert!(text(&seen["last_delivery"]["result"]).ends_with("nothing is sent for 3600 s"));
+}
+
+#[tokio::test]
+async fn each_chat_tool_gets_a_body_that_it_takes_and_a_name_that_stays_text() {
+    let (shop, mut receivers) = (Shop::start().await, Vec::new());
+    for path in [
+        "/services/T0/B0/key",
+        "/api/webhooks/123/key",
+        "/v1/spaces/AAA/messages?key=a&token=b",
+        "/workflows/1f/triggers/manual/paths/invoke?sig=a",
+    ] {
+        let receiver = Receiver::answering(&[]).await;
+        add(&shop, json!({"url": receiver.url.replace("/hook", path)})).await;
+        receivers.push(receiver);
+    }
+    let name = "<!channel> @here & [a](b) c@d";
+    shop.add(named(name, blocking("place"))).await;
+    let body = async |index: usize| receivers[index].wait_for(1).await.remove(0).json;
+    let [slack, discord, google, teams] =
+        [body(0).await, body(1).await, body(2).await, body(3).await];
+    let said = |name: &str| format!("shop: admin-token added the rule “{name}”.");
+
+    assert_eq!(slack["text"], said("&lt;!channel&gt; @\u{200b}here &amp; [a]\u{200b}(b) c@d"));
+    assert_eq!(discord["content"], said(r"\<!channel\> @here & \[a\](b) c@d"));
+    assert_eq!(discord["allowed_mentions"], json!({"parse": []}));
+    assert_eq!(google, json!({"text": said("<\u{200b}!channel> @here & [a](b) c@d")}));
+    let card = &teams["attachments"][0]["content"];
+    assert_eq!((&teams["type"], &card["type"]), (&json!("message"), &json!("AdaptiveCard")));
+    assert_eq!(card["body"][0]["inlines"][0], json!({"type": "TextRun", "text": said(name)}));
+    for body in [slack, discord, teams] {
+        assert_eq!((&body["event"], &body["subject"]), (&json!("rule_changed"), &json!(name)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! A receiver of webhooks on loopback.
 
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use axum::http::{HeaderMap, StatusCode};
 use hyper::server::conn::http1;
@@ -20,6 +21,7 @@ pub struct Receiver {
 
 #[derive(Clone, Debug)]
 pub struct Received {
+    pub at: SystemTime,
     pub headers: HeaderMap,
     pub body: String,
     pub json: Value,
@@ -28,7 +30,12 @@ pub struct Received {
 impl Receiver {
     /// Answers with these statuses in turn, and then with 200. A redirect leads back to itself.
     pub async fn answering(statuses: &'static [u16]) -> Self {
-        Self::start(statuses, None).await
+        Self::start(statuses, None, None).await
+    }
+
+    /// The same, with a `Retry-After` header.
+    pub async fn asking_to_wait(statuses: &'static [u16], retry_after: &str) -> Self {
+        Self::start(statuses, Some(retry_after.to_owned()), None).await
     }
 
     /// Also returns its self-signed certificate, as PEM.
@@ -40,10 +47,14 @@ impl Receiver {
         let config = rustls::ServerConfig::builder_with_provider(provider);
         let config = config.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
         let config = config.with_single_cert(vec![made.cert.der().clone()], key).unwrap();
-        (Self::start(&[], Some(Arc::new(config).into())).await, made.cert.pem())
+        (Self::start(&[], None, Some(Arc::new(config).into())).await, made.cert.pem())
     }
 
-    async fn start(statuses: &'static [u16], tls: Option<TlsAcceptor>) -> Self {
+    async fn start(
+        statuses: &'static [u16],
+        retry_after: Option<String>,
+        tls: Option<TlsAcceptor>,
+    ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let scheme = if tls.is_some() { "https" } else { "http" };
         let url = format!("{scheme}://{}/hook", listener.local_addr().unwrap());
@@ -52,8 +63,13 @@ impl Receiver {
         let router = axum::Router::new().fallback(async move |headers: HeaderMap, body: String| {
             let mut log = log.lock();
             let status = StatusCode::from_u16(*statuses.get(log.len()).unwrap_or(&200)).unwrap();
-            log.push(Received { headers, json: body.parse().unwrap_or_default(), body });
-            (status, [("location", "/elsewhere")])
+            log.push(Received {
+                at: SystemTime::now(),
+                headers,
+                json: body.parse().unwrap_or_default(),
+                body,
+            });
+            (status, retry_after.map(|it| [("retry-after", it)]), [("location", "/elsewhere")])
         });
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
