@@ -53,6 +53,8 @@ enum Command {
     Convert(convert::Convert),
     /// Copy the database, safely even while the console runs
     Backup(database::Backup),
+    /// Put a backup in the database's place, while the console is stopped
+    Restore(database::Restore),
     /// Give a user a new random password, even while the console runs
     ResetPassword(database::ResetPassword),
     /// Print a shell's completions
@@ -66,7 +68,7 @@ pub fn run() -> ExitCode {
     logging.start();
     let on_failure = match command {
         Command::Demo(_) | Command::Serve(_) => Exit::Notice,
-        Command::Backup(_) | Command::ResetPassword(_) => Exit::Notice,
+        Command::Backup(_) | Command::Restore(_) | Command::ResetPassword(_) => Exit::Notice,
         _ => Exit::Trouble,
     };
     let runtime = tokio::runtime::Runtime::new().map_err(Failure::from);
@@ -90,6 +92,7 @@ impl Command {
             Self::Switch(switch) => switch.run().await,
             Self::Convert(convert) => convert.run(),
             Self::Backup(backup) => backup.run().await.map(done),
+            Self::Restore(restore) => restore.run().await.map(done),
             Self::ResetPassword(reset) => reset.run().await.map(done),
             Self::Completions { shell } => {
                 // The generator panics if it cannot write, so it never sees the pipe.

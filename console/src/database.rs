@@ -5,6 +5,8 @@ mod audit;
 mod batch;
 mod budgets;
 mod connection;
+mod copies;
+mod file;
 pub(crate) mod history;
 mod load;
 mod save;
@@ -12,5 +14,7 @@ mod users;
 mod webhooks;
 
 pub(crate) use self::audit::EventFilter;
-pub(crate) use self::connection::{Database, FileError, WriteLock, backup, beside};
+pub(crate) use self::connection::{Database, WriteLock};
+pub(crate) use self::copies::{backup, restore};
+pub(crate) use self::file::{FileError, beside};
 pub(crate) use self::users::reset_password;

@@ -32,7 +32,8 @@ use crate::apps::Apps;
 use crate::apps::history::TrafficHistory;
 use crate::database::{Database, FileError};
 use crate::fleet;
-use crate::model::AppScope;
+use crate::model::error::Error;
+use crate::model::{AppScope, Kind};
 use crate::web::body::{self, RequestError};
 use crate::web::client_ip::Transport;
 use crate::web::{api, pages, push};
@@ -65,6 +66,8 @@ pub(crate) struct Settings<'a> {
 /// A console that is serving, until [`Server::stop`].
 pub(crate) struct Server {
     pub console: Console,
+    /// Whether the database had not been used before.
+    pub is_new: bool,
     /// The admin's password, if this start made one up.
     pub generated_password: Option<String>,
     stop: CancellationToken,
@@ -89,12 +92,21 @@ impl Server {
         let accounts =
             Arc::new(Accounts { database: database.clone(), apps: apps.clone(), webhooks });
         let sessions = Arc::new(Sessions::new(database.clone(), settings.admin_token));
-        let first_user = accounts.add_first_user(settings.admin_password).await;
-        let generated_password = first_user.or(Err("cannot add the first user"))?;
+        let users = database.accounts(Kind::User).await.map_err(|error| unusable(error.into()))?;
+        let (is_new, mut generated_password) = (users.is_empty(), None);
+        if is_new {
+            let added = accounts.add_first_user(settings.admin_password).await;
+            generated_password = added.map_err(|error| match error {
+                Error::Invalid(faults) => {
+                    format!("TIDEGATE_ADMIN_PASSWORD {}", faults.first().message)
+                }
+                _ => "cannot add the first user".to_owned(),
+            })?;
+        }
         let console = Console { apps, accounts, sessions, history, database };
         let stop = CancellationToken::new();
         let task = tokio::spawn(run(console.clone(), listener, settings.transport, stop.clone()));
-        Ok(Self { console, generated_password, stop, task })
+        Ok(Self { console, is_new, generated_password, stop, task })
     }
 
     /// Lets requests in progress finish, disconnects the agents and closes the database.

@@ -66,7 +66,7 @@ async fn inspect(database: &Path) -> SqliteConnection {
 }
 
 /// Checks the database and the history file of a running console.
-async fn assert_intact(database: &Path) {
+pub async fn assert_intact(database: &Path) {
     for file in [database, &database.with_extension("db-history")] {
         let mut db = inspect(file).await;
         let check = sqlx::query_scalar::<_, String>("PRAGMA integrity_check").fetch_all(&mut db);

@@ -2,4 +2,5 @@
 
 mod connections;
 mod operating;
+mod restoring;
 mod writes;

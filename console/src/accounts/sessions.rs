@@ -40,13 +40,14 @@ impl Sessions {
     }
 
     /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes
-    /// from the request's `ConnectInfo<SocketAddr>`. After failures from there, this takes longer.
+    /// from the request's `ConnectInfo<SocketAddr>`. After failures for that name from there, this
+    /// takes longer.
     pub async fn log_in(&self, name: &str, password: &str, client: IpAddr) -> Result<String> {
-        let hash = self.verify(name, password, client).await?.ok_or(Error::WrongLogin)?;
+        let (name, hash) = self.verify(name, password, client).await?.ok_or(Error::WrongLogin)?;
         let (key, now, writer) =
             (random_secret(), Timestamp::now(), self.database.write_lock().await);
         let added =
-            writer.add_session(&digest(&key), (name, &hash), now, now + SESSION_LIFE).await?;
+            writer.add_session(&digest(&key), (&name, &hash), now, now + SESSION_LIFE).await?;
         added.then_some(key).ok_or(Error::WrongLogin)
     }
 
@@ -59,29 +60,35 @@ impl Sessions {
         client: IpAddr,
     ) -> Result<()> {
         passwords::check(password)?;
-        let wrong = || Error::invalid("current", "is not your password; type it again");
+        let wrong = || Error::invalid("current", "is wrong; type it again");
         let checked = self.verify(name, current, client).await?.ok_or_else(wrong)?;
         let hash = passwords::hash(password).await?;
         let writer = self.database.write_lock().await;
         // An admin's reset in the meantime must stand.
-        if self.database.password_hash(name).await? != Some(checked) {
+        if self.database.credentials(name).await? != Some(checked) {
             return Err(wrong());
         }
         let event = Event::new(name, AuditAction::UserPassword, name);
         Ok(writer.set_password(&hash, &digest(session), &event).await.map(drop)?)
     }
 
-    /// The user's stored hash, if the password matches it.
-    async fn verify(&self, name: &str, password: &str, client: IpAddr) -> Result<Option<String>> {
-        let attempt = self.throttle.wait_for_turn(client).await?;
-        let hash = self.database.password_hash(name).await?;
-        if !passwords::verify(password, hash.clone()).await? {
+    /// The user's stored name and hash, if the password matches.
+    async fn verify(
+        &self,
+        name: &str,
+        password: &str,
+        client: IpAddr,
+    ) -> Result<Option<(String, String)>> {
+        let found = self.database.credentials(name).await?;
+        let account = found.as_ref().map_or_else(|| name.to_ascii_lowercase(), |it| it.0.clone());
+        let attempt = self.throttle.wait_for_turn(client, &account).await?;
+        if !passwords::verify(password, found.clone().map(|(_, hash)| hash)).await? {
             // The name is left out, since people type their password there by mistake.
             tracing::warn!(%client, "a login failed");
             return Ok(None);
         }
         attempt.succeeded();
-        Ok(hash)
+        Ok(found)
     }
 
     /// The user whose session has this key, unless it has ended. Nothing is cached, here or for

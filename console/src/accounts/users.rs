@@ -35,9 +35,7 @@ impl Accounts {
     /// Adds the user `admin` to a database that has no user. Returns the password if it had to
     /// make one up.
     pub async fn add_first_user(&self, password: Option<&str>) -> Result<Option<String>> {
-        if !self.database.accounts(Kind::User).await?.is_empty() {
-            return Ok(None);
-        }
+        password.map_or(Ok(()), passwords::check)?;
         let generated = random_password();
         let hash = passwords::hash(password.unwrap_or(&generated)).await?;
         let writer = self.database.write_lock().await;
@@ -45,8 +43,14 @@ impl Accounts {
         Ok(password.is_none().then_some(generated))
     }
 
-    /// Also ends the user's sessions.
+    /// Also ends the user's sessions. One's own needs the current one, or a browser that was left
+    /// open would be enough to take the account.
     pub async fn set_password(&self, admin: &User, name: &str, password: &str) -> Result<Account> {
+        if admin.name == name {
+            let why = "Changing your own password needs the current one. Choose your name in the \
+                       top bar.";
+            return Err(Error::Forbidden(why.to_owned()));
+        }
         passwords::check(password)?;
         let hash = passwords::hash(password).await?;
         let writer = self.database.write_lock().await;

@@ -1,4 +1,4 @@
-//! `tidegate backup` and `tidegate reset-password`, which work on the database's file.
+//! `tidegate backup`, `restore` and `reset-password`, which work on the database's file.
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use clap::Args;
 
 use super::output::Result;
 use crate::accounts::sessions::ADMIN;
-use crate::database;
+use crate::database::{self, FileError};
 
 #[derive(Args)]
 pub(super) struct Backup {
@@ -15,6 +15,15 @@ pub(super) struct Backup {
     #[arg(long, env = "TIDEGATE_DATABASE", default_value = "tidegate.db", value_name = "FILE")]
     database: PathBuf,
     /// The file to write, which must not exist
+    copy: PathBuf,
+}
+
+#[derive(Args)]
+pub(super) struct Restore {
+    /// The console's SQLite file. What it holds now is kept beside it
+    #[arg(long, env = "TIDEGATE_DATABASE", default_value = "tidegate.db", value_name = "FILE")]
+    database: PathBuf,
+    /// The backup, which is only read
     copy: PathBuf,
 }
 
@@ -34,6 +43,23 @@ impl Backup {
         let copied = database::backup(&self.database, &self.copy).await;
         copied.map_err(|why| format!("cannot copy {from} to {to}: {why}"))?;
         eprintln!("Copied {from} to {to}.");
+        Ok(())
+    }
+}
+
+impl Restore {
+    pub async fn run(self) -> Result<()> {
+        let (from, to) = (self.copy.display(), self.database.display());
+        let restored = database::restore(&self.copy, &self.database).await;
+        let kept = restored.map_err(|why| match why {
+            FileError::InUse => format!("a console is using {to}; stop it, and then restore"),
+            why => format!("cannot restore {from} to {to}: {why}"),
+        })?;
+        eprintln!("Restored {from} to {to}.");
+        match kept {
+            Some(kept) => eprintln!("The database that it replaced is now {}.", kept.display()),
+            None => eprintln!("No database was there, so check that this is the console's path."),
+        }
         Ok(())
     }
 }

@@ -83,6 +83,14 @@ impl Serve {
             forget_after: std::time::Duration::from_secs(self.forget_after),
         };
         let server = Server::start(listener, settings).await?;
+        if server.is_new {
+            let path = std::path::absolute(&self.database).unwrap_or(self.database);
+            let path = path.display();
+            tracing::warn!(
+                "started a new, empty database at {path}; if you have one already, stop and \
+                 check --database"
+            );
+        }
         if let Some(password) = &server.generated_password {
             // Not a log line, so that no log level can hide it.
             eprintln!("Log in as {ADMIN} with this password, which is shown only once: {password}");

@@ -20,12 +20,12 @@ impl Database {
             Kind::User => "SELECT * FROM users_with_apps ORDER BY name",
             Kind::Token => "SELECT * FROM api_tokens_with_apps ORDER BY name, created_at",
         };
-        query(sql).fetch_all(&self.pool).await?.iter().map(account).collect()
+        query(sql).fetch_all(&self.lookups).await?.iter().map(account).collect()
     }
 
     pub async fn api_token(&self, digest: &str) -> Result<Option<Account>> {
         let select = query("SELECT * FROM api_tokens_with_apps WHERE digest = $1").bind(digest);
-        select.fetch_optional(&self.pool).await?.as_ref().map(account).transpose()
+        select.fetch_optional(&self.lookups).await?.as_ref().map(account).transpose()
     }
 }
 

@@ -94,11 +94,16 @@ impl Database {
     ) -> Result<Vec<(i64, Event)>> {
         let mut select = filter.select("*");
         select.push(" ORDER BY id DESC LIMIT ").push_bind(limit).push(" OFFSET ").push_bind(skip);
-        select.build().fetch_all(&self.pool).await?.iter().map(event).collect()
+        select.build().fetch_all(self.readers_for(filter)).await?.iter().map(event).collect()
     }
 
     pub async fn count_events(&self, filter: &EventFilter<'_>) -> Result<u32> {
-        filter.select("COUNT(*)").build_query_scalar().fetch_one(&self.pool).await
+        filter.select("COUNT(*)").build_query_scalar().fetch_one(self.readers_for(filter)).await
+    }
+
+    fn readers_for(&self, filter: &EventFilter) -> &sqlx::SqlitePool {
+        let is_search = !filter.search.trim().is_empty() || filter.rule_id.is_some();
+        if is_search { &self.searches } else { &self.pool }
     }
 
     /// The latest 200 changes that bear on decisions, oldest first. A rule's include the switch.

@@ -1,69 +1,85 @@
-//! Opening, locking and copying the database's file, and queueing its writers.
+//! The database's connections. Each kind of work has its own, so no read keeps a write waiting.
 
-use std::fs::{File, OpenOptions, TryLockError};
 use std::num::NonZeroU32;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use sqlx::pool::PoolConnection;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous};
-use sqlx::{ConnectOptions, Connection, Sqlite, SqlitePool, Transaction};
+use sqlx::{
+    AssertSqlSafe, ConnectOptions, Executor, Sqlite, SqliteConnection, SqlitePool, Transaction,
+};
 use tokio::sync::{Mutex, OwnedMutexGuard};
+
+use super::file::{FileError, OwnFile, create_private, lock, set_aside_log, set_aside_stale_log};
+
+/// Of each pool that reads.
+const READERS: u32 = 2;
+const REPLACED: &str = "Nothing was changed, because the database's file was moved or replaced \
+    while the console ran, so the change would be lost. Restart the console to use the file that \
+    is there now. Agents go on enforcing their rules.";
 
 #[derive(Clone)]
 pub(crate) struct Database {
+    /// For the few rows that a write needs first, such as who is asking.
+    pub(super) lookups: SqlitePool,
+    /// For lists, which follow an index.
     pub(super) pool: SqlitePool,
+    /// For reads that go through the text of every row.
+    pub(super) searches: SqlitePool,
+    /// One connection, which only a [`WriteLock`] uses.
+    writer: SqlitePool,
     writers: Arc<Mutex<()>>,
     jobs: Arc<Mutex<()>>,
     pub(super) keep_events: Option<NonZeroU32>,
-    _lock: Arc<File>,
+    file: Arc<OwnFile>,
 }
 
 /// SQLite has one writer at a time. Writers queue here, since its own waiting is not fair.
 pub(crate) struct WriteLock {
-    pub(super) pool: SqlitePool,
+    database: Database,
     _held: OwnedMutexGuard<()>,
-}
-
-/// Why a database file cannot be used.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum FileError {
-    #[error("another console is using it")]
-    InUse,
-    #[error("the copy's file exists already; choose another name")]
-    TargetExists,
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    #[error(transparent)]
-    Database(#[from] sqlx::Error),
-    #[error(transparent)]
-    Migration(#[from] sqlx::migrate::MigrateError),
 }
 
 impl Database {
     /// Opens a database, creating or upgrading it as needed. With `keep_events`, each app's audit
     /// trail is cut to that length.
-    pub async fn open(path: &Path, keep_events: Option<NonZeroU32>) -> Result<Self, FileError> {
-        create_private(path)?;
-        let path = path.canonicalize()?;
+    pub async fn open(given: &Path, keep_events: Option<NonZeroU32>) -> Result<Self, FileError> {
+        create_private(given)?;
+        let path = given.canonicalize()?;
         let lock = lock(&path)?;
-        let options = SqliteConnectOptions::new()
-            .filename(&path)
+        set_aside_stale_log(&path)?;
+        let options = SqliteConnectOptions::new().filename(&path);
+        let writing = (options.clone())
             .journal_mode(SqliteJournalMode::Wal)
             .synchronous(SqliteSynchronous::Full)
             // In KiB. A large transaction holds up other writers less if it does not spill to files.
             .pragma("cache_size", "-16384")
             .pragma("temp_store", "memory")
             .foreign_keys(true);
-        let pool = SqlitePoolOptions::new().max_connections(4).connect_with(options).await?;
-        sqlx::migrate!().run(&pool).await?;
-        let (writers, jobs) = Default::default();
-        Ok(Self { pool, writers, jobs, keep_events, _lock: Arc::new(lock) })
+        let writer = connect(writing, 1).await?;
+        sqlx::migrate!().run(&writer).await?;
+        let starts: i64 = sqlx::query_scalar("PRAGMA user_version").fetch_one(&writer).await?;
+        let sql = format!("PRAGMA user_version = {}; PRAGMA wal_checkpoint(PASSIVE)", starts + 1);
+        // A console on a full disk must still start, and give agents their rules.
+        let _best_effort = writer.execute(AssertSqlSafe(sql)).await;
+        let reading = options.read_only(true).pragma("cache_size", "-4096");
+        Ok(Self {
+            lookups: connect(reading.clone(), READERS).await?,
+            pool: connect(reading.clone(), READERS).await?,
+            searches: connect(reading, READERS).await?,
+            writer,
+            writers: Arc::default(),
+            jobs: Arc::default(),
+            keep_events,
+            file: Arc::new(OwnFile::watch(given, lock)?),
+        })
     }
 
     pub async fn write_lock(&self) -> WriteLock {
         let _held = self.writers.clone().lock_owned().await;
-        WriteLock { pool: self.pool.clone(), _held }
+        WriteLock { database: self.clone(), _held }
     }
 
     /// Every app's jobs save at about the same moment. Each takes this first, so that a user's
@@ -72,62 +88,68 @@ impl Database {
         self.jobs.clone().lock_owned().await
     }
 
+    /// A connection of its own for a large write, which it may prepare before it takes the lock.
+    pub(super) async fn connect_to_write(&self) -> sqlx::Result<SqliteConnection> {
+        self.check_file()?;
+        self.writer.connect_options().connect().await
+    }
+
+    fn check_file(&self) -> sqlx::Result<()> {
+        match self.file.is_in_place()? {
+            true => Ok(()),
+            false => Err(sqlx::Error::Configuration(REPLACED.into())),
+        }
+    }
+
     /// Waits for writes in progress, and folds the write-ahead log into the database file.
     pub async fn close(&self) {
         let _writer = self.write_lock().await;
-        self.pool.close().await;
+        for readers in [&self.lookups, &self.pool, &self.searches] {
+            readers.close().await;
+        }
+        if self.file.is_overwritten().unwrap_or(false) {
+            // Closing the last connection would fold the log into a database that is not its own.
+            std::mem::forget(self.writer.clone());
+            let _may_be_gone = set_aside_log(self.file.log());
+            return;
+        }
+        if self.check_file().is_err() {
+            // SQLite leaves the log of a file that has moved, for its successor to replay.
+            let _best_effort = self.writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").await;
+        }
+        self.writer.close().await;
+    }
+
+    /// Stands for any number of slow reads.
+    #[cfg(test)]
+    pub async fn occupy_readers(&self) -> Vec<PoolConnection<Sqlite>> {
+        let pools = [&self.pool, &self.searches].map(|pool| (0..READERS).map(|_| pool.acquire()));
+        futures_util::future::try_join_all(pools.into_iter().flatten()).await.unwrap()
     }
 }
 
 impl WriteLock {
+    /// Fails if the next start would not find what is written now.
+    pub(super) fn check_file(&self) -> sqlx::Result<()> {
+        self.database.check_file()
+    }
+
+    pub(super) async fn connection(&self) -> sqlx::Result<PoolConnection<Sqlite>> {
+        self.check_file()?;
+        self.database.writer.acquire().await
+    }
+
     pub(super) async fn begin(&self) -> sqlx::Result<Transaction<'static, Sqlite>> {
-        self.pool.begin_with("BEGIN IMMEDIATE").await
+        self.check_file()?;
+        self.database.writer.begin_with("BEGIN IMMEDIATE").await
     }
 }
 
-/// Copies a database as of one moment, even while a console writes to it. The target appears
-/// complete or not at all.
-pub(crate) async fn backup(source: &Path, target: &Path) -> Result<(), FileError> {
-    source.metadata()?;
-    if target.symlink_metadata().is_ok() {
-        return Err(FileError::TargetExists);
-    }
-    let target = std::path::absolute(target)?;
-    let partial = tempfile::NamedTempFile::new_in(target.parent().unwrap_or(&target))?;
-    let mut connection = SqliteConnectOptions::new().filename(source).connect().await?;
-    // Any empty file is a valid SQLite database, but no backup of a console.
-    sqlx::query("SELECT 1 FROM apps LIMIT 1").execute(&mut connection).await?;
-    let name = partial.path().as_os_str().as_encoded_bytes();
-    sqlx::query("VACUUM INTO CAST($1 AS TEXT)").bind(name).execute(&mut connection).await?;
-    connection.close().await?;
-    partial.as_file().sync_all()?;
-    partial.persist_noclobber(target).map_err(|failure| failure.error)?;
-    Ok(())
-}
-
-/// Creates a missing file that only its owner can read. SQLite gives its side files the same mode.
-pub(super) fn create_private(path: &Path) -> std::io::Result<()> {
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    options.append(true).create(true).open(path).map(drop)
-}
-
-/// A console serves from its own copy of the state, so two on one database would disagree.
-fn lock(database: &Path) -> Result<File, FileError> {
-    let file = OpenOptions::new().append(true).create(true).open(beside(database, "-lock"))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::WouldBlock) => Err(FileError::InUse),
-        Err(TryLockError::Error(error)) => Err(error.into()),
-    }
-}
-
-/// `path` with more letters at its end.
-pub(crate) fn beside(path: &Path, suffix: &str) -> PathBuf {
-    let mut name = path.as_os_str().to_owned();
-    name.push(suffix);
-    name.into()
+/// They all open now and stay open, since the path may later lead to another file.
+async fn connect(options: SqliteConnectOptions, count: u32) -> sqlx::Result<SqlitePool> {
+    let pool = SqlitePoolOptions::new().min_connections(count).max_connections(count);
+    let pool = pool.idle_timeout(None).max_lifetime(None).test_before_acquire(false);
+    pool.connect_with(options).await
 }
 
 pub(super) fn time(microseconds: i64) -> sqlx::Result<Timestamp> {

@@ -13,7 +13,7 @@ use sqlx::{ConnectOptions, Connection, Row, SqliteConnection, query, query_scala
 use tidegate_shared::protocol::{Answers, Counts};
 
 use super::FileError;
-use super::connection::{beside, create_private};
+use super::file::{beside, create_private};
 use crate::model::{COARSE_STEP, Points, Sample, floor};
 
 /// Each length of step, finest first, and how long such steps are kept, both in seconds.

@@ -42,7 +42,7 @@ impl Database {
 
     /// One app, as of one moment.
     pub async fn app(&self, name: &str) -> Result<Option<App>> {
-        let mut db = self.pool.begin().await?;
+        let mut db = self.lookups.begin().await?;
         match rows(&mut db, "SELECT * FROM apps WHERE name = $1", name).await?.pop() {
             Some(row) => app(&mut db, &row).await.map(Some),
             None => Ok(None),
@@ -65,7 +65,8 @@ impl Database {
     ) -> Result<Vec<i64>> {
         let sql = "SELECT position, revision || ' ' || author || ' ' || content AS words \
                    FROM revisions WHERE app = $1 AND rule_id = $2 ORDER BY position DESC";
-        let (mut rows, mut found) = (query(sql).bind(app).bind(id).fetch(&self.pool), Vec::new());
+        let (mut rows, mut found) =
+            (query(sql).bind(app).bind(id).fetch(&self.searches), Vec::new());
         while let Some(row) = rows.try_next().await? {
             if matches(row.try_get("words")?) {
                 found.push(row.try_get("position")?);
@@ -92,7 +93,7 @@ impl Database {
 
     pub async fn revision(&self, app: &str, id: &str, wanted: &str) -> Result<Option<Revision>> {
         let sql = "SELECT * FROM revisions WHERE app = $1 AND rule_id = $2 AND revision = $3";
-        let row = query(sql).bind(app).bind(id).bind(wanted).fetch_optional(&self.pool).await?;
+        let row = query(sql).bind(app).bind(id).bind(wanted).fetch_optional(&self.lookups).await?;
         row.as_ref().map(revision).transpose()
     }
 }

@@ -26,14 +26,18 @@ impl Database {
         let update = query(sql).bind(json!(after.switch).as_str()).bind(applied).bind(&after.name);
 
         let is_large = batch.is_large();
-        let (mut statements, writer, mut db) = if is_large {
+        let (mut own, mut shared);
+        let (mut statements, writer, db) = if is_large {
             // Its checkpoint comes after its lock. That setting and its tables go with the connection.
-            let mut db = self.pool.acquire().await?;
-            db.close_on_drop();
-            db.execute("PRAGMA wal_autocheckpoint = 0").await?;
-            (batch.stage(&mut db).await?, self.write_lock().await, db)
+            own = self.connect_to_write().await?;
+            own.execute("PRAGMA wal_autocheckpoint = 0").await?;
+            let (statements, writer) = (batch.stage(&mut own).await?, self.write_lock().await);
+            writer.check_file()?;
+            (statements, writer, &mut own)
         } else {
-            (batch.prepare(), self.write_lock().await, self.pool.acquire().await?)
+            let (statements, writer) = (batch.prepare(), self.write_lock().await);
+            shared = writer.connection().await?;
+            (statements, writer, &mut *shared)
         };
         let mut tx = db.begin_with("BEGIN IMMEDIATE").await?;
         if audit::version(&mut tx, &before.name).await? != before.version {

@@ -4,23 +4,27 @@ use std::path::Path;
 
 use jiff::Timestamp;
 use sqlx::sqlite::SqliteConnectOptions;
-use sqlx::{ConnectOptions, Connection, Result, SqliteConnection, query, query_scalar};
+use sqlx::{ConnectOptions, Connection, Result, SqliteConnection, query, query_as};
 
 use super::accounts::account;
+use super::file::set_aside_stale_log;
 use super::{Database, FileError, WriteLock, audit};
 use crate::model::{Account, Event};
 
 impl Database {
-    pub async fn password_hash(&self, user: &str) -> Result<Option<String>> {
-        let select = query_scalar("SELECT password_hash FROM users WHERE name = $1");
-        select.bind(user).fetch_optional(&self.pool).await
+    /// A user's name as it is stored, and the hash of the password. The case of `name` matters only
+    /// between users who differ in nothing else.
+    pub async fn credentials(&self, name: &str) -> Result<Option<(String, String)>> {
+        let sql = "SELECT name, password_hash FROM users WHERE name = $1 COLLATE NOCASE \
+                   ORDER BY name = $1 DESC, created_at LIMIT 1";
+        query_as(sql).bind(name).fetch_optional(&self.lookups).await
     }
 
     pub async fn session_user(&self, digest: &str, now: Timestamp) -> Result<Option<Account>> {
         let sql = "SELECT it.* FROM users_with_apps it JOIN sessions ON user_name = it.name \
                    WHERE digest = $1 AND expires_at > $2";
         let select = query(sql).bind(digest).bind(now.as_microsecond());
-        select.fetch_optional(&self.pool).await?.as_ref().map(account).transpose()
+        select.fetch_optional(&self.lookups).await?.as_ref().map(account).transpose()
     }
 }
 
@@ -53,7 +57,7 @@ impl WriteLock {
 
     pub async fn remove_session(&self, digest: &str) -> Result<()> {
         let delete = query("DELETE FROM sessions WHERE digest = $1");
-        delete.bind(digest).execute(&self.pool).await.map(drop)
+        delete.bind(digest).execute(&mut *self.connection().await?).await.map(drop)
     }
 }
 
@@ -81,6 +85,7 @@ pub(crate) async fn reset_password(
     event: &Event,
 ) -> Result<bool, FileError> {
     path.metadata()?;
+    set_aside_stale_log(&path.canonicalize()?)?;
     let mut connection = SqliteConnectOptions::new().filename(path).connect().await?;
     let mut tx = connection.begin_with("BEGIN IMMEDIATE").await?;
     let found = set_password(&mut tx, hash, "", event).await?;

@@ -89,7 +89,24 @@ pub(crate) fn quoted(names: impl IntoIterator<Item = impl AsRef<str>>) -> String
 
 impl From<sqlx::Error> for Error {
     fn from(error: sqlx::Error) -> Self {
-        Self::internal(format_args!("the database failed: {error}"))
+        match error {
+            // The database's file is no longer the one that was opened.
+            sqlx::Error::Configuration(why) => {
+                tracing::error!("{why}");
+                Self::Unavailable(why.to_string())
+            }
+            // SQLITE_CORRUPT
+            sqlx::Error::Database(cause) if cause.code().as_deref() == Some("11") => {
+                tracing::error!("the database failed: {cause}");
+                let why = "The database's file is damaged, or was replaced while the console ran. \
+                           Restart the console. If that does not help, restore a backup.";
+                Self::Unavailable(why.to_owned())
+            }
+            sqlx::Error::PoolTimedOut => {
+                Self::Unavailable("Too many reads are waiting. Try again in a moment.".to_owned())
+            }
+            _ => Self::internal(format_args!("the database failed: {error}")),
+        }
     }
 }
 

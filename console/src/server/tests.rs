@@ -14,7 +14,6 @@ use super::*;
 use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
 use crate::fleet::Hub;
-use crate::model::error::Error;
 
 struct Running {
     server: Server,

@@ -151,7 +151,7 @@ async fn changing_ones_password_needs_the_old_one_and_ends_other_sessions() {
         let form = [("current", current), ("password", "a new password"), ("again", again)];
         here.post("/password", &form).await
     };
-    change("a guess", "a new password").await.assert_says("is not your password");
+    change("a guess", "a new password").await.assert_says("The current password is wrong");
     change(PASSWORD, "a typo").await.assert_says("differs from the first");
     assert_eq!(there.get("/").await.status, 200);
 
@@ -161,6 +161,47 @@ async fn changing_ones_password_needs_the_old_one_and_ends_other_sessions() {
     assert_eq!(there.get("/").await.status, 303);
     assert!(Visitor::log_in_as(&shop, "ana", PASSWORD).await.is_none());
     assert!(Visitor::log_in_as(&shop, "ana", "a new password").await.is_some());
+}
+
+#[tokio::test]
+async fn an_admin_sets_others_passwords_but_not_their_own_without_the_current_one() {
+    let shop = Shop::start().await;
+    let ana = add_user(&shop, "ana", "admin", ALL).await;
+    let own = ana.get("/users/ana").await;
+    assert!(own.fields().get("password").is_none());
+    own.assert_says("Change your password");
+    let form = [("do", "password"), ("password", "taken over")];
+    ana.post("/users/ana", &form).await.assert_says("needs the current one");
+    assert_eq!(ana.post("/users/ANA", &form).await.status, 404);
+    assert!(Visitor::log_in_as(&shop, "ana", PASSWORD).await.is_some());
+
+    let short = [("do", "password"), ("password", "a")];
+    ana.post("/users/admin", &short).await.assert_says("must be 8 to 1,024");
+    let short = shop.put("/users/admin/password", json!({"password": "a"})).await;
+    assert_eq!(short.error(), (422, "invalid", "password"));
+    assert_eq!(ana.post("/users/admin", &form).await.status, 303);
+    assert!(Visitor::log_in_as(&shop, "admin", "taken over").await.is_some());
+}
+
+#[tokio::test]
+async fn a_name_ignores_case_at_login_unless_two_users_differ_only_in_that() {
+    let shop = Shop::start().await;
+    add_user(&shop, "Ana", "viewer", ALL).await;
+    let who = async |name, password| {
+        let page = Visitor::log_in_as(&shop, name, password).await?.get("/password").await;
+        Some(page.html.split_once("<h1>")?.1.split_once('<')?.0.to_owned())
+    };
+    assert_eq!(who("aNA", PASSWORD).await.unwrap(), "Ana");
+
+    // No console adds such a pair, but nothing in a database forbids it.
+    let twin = json!({"name": "twin", "password": "another password", "role": "viewer"});
+    shop.post("/users", twin).await.ok();
+    let database = sqlx::SqlitePool::connect(shop.database().to_str().unwrap()).await.unwrap();
+    let rename = sqlx::query("UPDATE users SET name = 'ana' WHERE name = 'twin'");
+    rename.execute(&database).await.unwrap();
+    assert_eq!(who("Ana", PASSWORD).await.unwrap(), "Ana");
+    assert_eq!(who("ana", "another password").await.unwrap(), "ana");
+    assert_eq!(who("ana", PASSWORD).await, None);
 }
 
 #[tokio::test]

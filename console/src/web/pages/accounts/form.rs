@@ -72,7 +72,7 @@ impl AccountForm {
                 let problem = problems.first();
                 let noun = match &*problem.field {
                     "apps" | "events" => "choice",
-                    "current" => "text",
+                    "current" => "current password",
                     "again" => "second password",
                     "url" => "URL",
                     field => field,
