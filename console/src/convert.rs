@@ -58,6 +58,7 @@ pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<String>
     }
     sentinel.note_unused_groups();
     collection.note_rules_of_some_machines();
+    collection.keep_left_out(&sources);
     let notes = sources.iter().flat_map(|source| source.notes.take()).collect();
     Ok(Conversion { file: collection.file, notes })
 }

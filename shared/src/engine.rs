@@ -73,9 +73,13 @@ impl Engine {
             versions.extend([stored, canary].into_iter().flatten());
         }
         rules.sort_by(|a, b| a.rule().name.cmp(&b.rule().name));
+        let by_id: HashMap<_, _> = rules.iter().map(|rule| rule.id().to_owned()).zip(0..).collect();
+        // A canary that renames its rule also answers to the stored name, which other rules list.
+        let named = versions.iter().chain(&rules);
+        let by_name = named.filter_map(|it| Some((it.rule().name.clone(), *by_id.get(it.id())?)));
         Self {
-            by_name: rules.iter().map(|rule| rule.rule().name.clone()).zip(0..).collect(),
-            by_id: rules.iter().map(|rule| rule.id().to_owned()).zip(0..).collect(),
+            by_name: by_name.collect(),
+            by_id,
             index: Index::new(&rules),
             any_reads_body: rules.iter().any(|rule| rule.reads_body),
             host: self.host.clone(),

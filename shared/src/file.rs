@@ -4,6 +4,7 @@ mod fault;
 mod json;
 mod labels;
 mod read;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -23,7 +24,8 @@ pub use self::labels::{
 pub use self::read::FileRule;
 use self::read::VERSION;
 pub use self::tree::MAX_FILE_BYTES;
-use crate::rule::Action;
+use crate::rule::read::Origin;
+use crate::rule::{Action, Rule};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RulesFile {
@@ -31,6 +33,26 @@ pub struct RulesFile {
     pub behaviors: BTreeMap<String, Action>,
     /// No two have the same name.
     pub rules: Vec<FileRule>,
+    /// The names of rules that pruning spares. A final `*` stands for any ending.
+    pub keep: Vec<String>,
+}
+
+/// What a file holds, where one rule will do.
+#[derive(Debug)]
+pub enum Content {
+    Rules(RulesFile),
+    /// One rule, with nothing around it.
+    Rule(Rule),
+}
+
+impl Content {
+    pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
+        let read = |json: &Value, notes: &mut FaultList| match read::is_lone_rule(json) {
+            true => read::lone_rule(json, notes).map(Self::Rule),
+            false => Some(Self::Rules(RulesFile::of(Origin::Input, json, notes))),
+        };
+        parse(bytes, read)?.1.ok_or_else(|| Faults::fatal(None, "is not a rule"))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,8 +66,24 @@ impl RulesFile {
     /// Reads YAML or JSON, and reports everything that is wrong with it at once. A rule may name a
     /// behaviour that the file lacks, since the app may have it.
     pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
-        let (_, (behaviors, rules)) = parse(bytes, read::file)?;
-        Ok(Self { behaviors, rules })
+        Ok(parse(bytes, |json, notes| Self::of(Origin::Input, json, notes))?.1)
+    }
+
+    /// The same for a file that may be in force already, in which a slip is no fault.
+    pub fn read_to_run(bytes: &[u8]) -> Result<Self, Faults> {
+        Ok(parse(bytes, |json, notes| Self::of(Origin::Stored, json, notes))?.1)
+    }
+
+    fn of(origin: Origin, json: &Value, notes: &mut FaultList) -> Self {
+        let (behaviors, rules, keep) = read::file(origin, json, notes);
+        Self { behaviors, rules, keep }
+    }
+
+    /// Whether pruning spares the rule with this name.
+    pub fn keeps(&self, name: &str) -> bool {
+        let covers =
+            |kept: &String| kept.strip_suffix('*').map_or(kept == name, |it| name.starts_with(it));
+        self.keep.iter().any(covers)
     }
 
     /// Checks that the file holds every behaviour that its rules use.
@@ -79,6 +117,9 @@ impl RulesFile {
         if !self.behaviors.is_empty() {
             document["behaviors"] = json!(self.behaviors);
         }
+        if !self.keep.is_empty() {
+            document["keep"] = json!(self.keep);
+        }
         document["rules"] = json!(rules);
         document
     }
@@ -105,7 +146,10 @@ pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
 }
 
 /// The document and what `read` makes of it, unless either has a fault.
-fn parse<T>(bytes: &[u8], read: fn(&Value, &mut FaultList) -> T) -> Result<(Value, T), Faults> {
+fn parse<T>(
+    bytes: &[u8],
+    read: impl FnOnce(&Value, &mut FaultList) -> T,
+) -> Result<(Value, T), Faults> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Faults::fatal(None, "is larger than 16 MiB, the most that a file may take"));
     }
@@ -114,8 +158,7 @@ fn parse<T>(bytes: &[u8], read: fn(&Value, &mut FaultList) -> T) -> Result<(Valu
         let line = text.lines().position(|line| line.contains(char::REPLACEMENT_CHARACTER));
         return Err(Faults::fatal(line.map(|it| it + 1), "is not UTF-8; save the file as UTF-8"));
     }
-    let is_json = text.trim_start().starts_with(['{', '[', '/']);
-    let tree = if is_json { json::parse(&text)? } else { yaml::parse(&text)? };
+    let tree = syntax::parse(&text)?;
     let mut notes = FaultList::default();
     let document = tree.to_value(&text, &mut notes);
     let content = read(&document, &mut notes);

@@ -9,9 +9,11 @@ mod explain;
 pub mod fields;
 mod headers;
 mod limit;
+mod lookalike;
 mod problem;
 pub(crate) mod read;
 mod sentence;
+mod slips;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -31,9 +33,10 @@ use fields::value::RuleContext;
 pub use fields::value::{Mentions, Percent};
 pub use headers::{Headers, MAX_HEADERS_BYTES};
 pub use limit::*;
+pub use lookalike::Lookalike;
 pub use problem::{Problem, Problems};
 pub use read::{MAX_ITEMS, MAX_RULE_BYTES, MAX_WHOLE, check_name, nearest_name};
-use read::{Object, check_text, is_default, words};
+use read::{Object, Origin, check_text, is_default, words};
 pub(crate) use target::COMMON_METHODS;
 pub use target::Target;
 pub use wording::{duration_in_words, with_commas};
@@ -97,10 +100,19 @@ words! {
 }
 
 impl Rule {
-    /// Validates a rule, and reports everything that is wrong with it at once.
+    /// Reads a rule that was stored or pushed, and reports everything that is wrong with it at once.
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
+        Self::from_origin(Origin::Stored, json)
+    }
+
+    /// The same for a rule that someone has written. A slip, such as two paths in one, is a fault too.
+    pub fn from_input(json: &Value) -> Result<Self, Problems> {
+        Self::from_origin(Origin::Input, json)
+    }
+
+    pub(crate) fn from_origin(origin: Origin, json: &Value) -> Result<Self, Problems> {
         check_text("rule", json)?;
-        let rule = read::document(json, "rule", |node| node.object(Definition::read))?;
+        let rule = read::document_from(origin, json, "rule", |node| node.object(Definition::read))?;
         let rule = Self(Arc::new(rule));
         rule.accepts(&rule.action)?;
         check_text("rule", &rule.to_json())?;
@@ -117,20 +129,36 @@ impl Rule {
         self.expires_at.is_some_and(|at| at.as_nanosecond() <= since_epoch.as_nanos() as i128)
     }
 
-    /// Every key that the rule reads.
-    pub fn keys(&self) -> impl Iterator<Item = &Key> {
-        let of_limits = self.limits.iter().flat_map(|limit| limit.mentions().keys);
-        self.conditions().map(|condition| &condition.key).chain(of_limits)
-    }
-
     /// The memory that the rule's compiled regular expressions take.
     pub fn regex_bytes(&self) -> usize {
         self.conditions().map(Condition::regex_bytes).sum()
     }
 
-    fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        let own = self.limits.iter().flat_map(|limit| limit.mentions().targets);
-        self.targets.iter().chain(&self.except).chain(own).flat_map(|target| &target.conditions)
+    /// Whether a limit of this rule follows the rule called `name`.
+    pub fn depends_on(&self, name: &str) -> bool {
+        self.dependencies().any(|listed| listed == name)
+    }
+
+    /// The names of the rules that its limits follow.
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        self.limits.iter().flat_map(|limit| limit.mentions().rules)
+    }
+
+    /// This rule, after the rule that it knows as `old` has been renamed.
+    pub fn following(&self, old: &str, new: &str) -> Result<Self, Problems> {
+        let mut json = self.to_json();
+        let written = json["limits"].as_array_mut().into_iter().flatten();
+        for (limit, written) in self.limits.iter().zip(written) {
+            let fields = LimitKind::named(limit.kind()).into_iter().flat_map(|it| &it.table.fields);
+            for field in fields.filter(|field| field.value_type.names_rules()) {
+                let names = match written.get_mut(field.name) {
+                    Some(Value::Array(names)) => &mut names[..],
+                    one => one.map_or(&mut [][..], std::slice::from_mut),
+                };
+                names.iter_mut().filter(|name| *name == old).for_each(|name| *name = new.into());
+            }
+        }
+        Self::from_json(&json)
     }
 
     /// The saved action that this rule answers with, if it uses one.
@@ -143,6 +171,17 @@ impl Rule {
 }
 
 impl Definition {
+    /// Every key that the rule reads.
+    pub fn keys(&self) -> impl Iterator<Item = &Key> {
+        let of_limits = self.limits.iter().flat_map(|limit| limit.mentions().keys);
+        self.conditions().map(|condition| &condition.key).chain(of_limits)
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        let own = self.limits.iter().flat_map(|limit| limit.mentions().targets);
+        self.targets.iter().chain(&self.except).chain(own).flat_map(|target| &target.conditions)
+    }
+
     fn read(object: &Object) -> Option<Self> {
         let name = object.required("name", |node| node.name());
         let description = object.or_default("description", |node| node.text(0..=2_000));

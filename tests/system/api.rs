@@ -14,6 +14,7 @@ mod labels;
 mod lists;
 mod overrides;
 mod secrets;
+mod slips;
 pub mod traffic;
 mod undo;
 mod webhooks;

@@ -56,7 +56,13 @@ fn read(path: &Path, labels: &Labels) -> Result<RulesFile, String> {
     let name = path.display().to_string();
     let bytes = (File::open(path).and_then(file::take))
         .map_err(|error| format!("cannot read {name}: {error}"))?;
-    let rules = RulesFile::read(&bytes)
+    // A rule with a slip is no reason to run none of the others.
+    let despite = |slips: file::Faults| {
+        let rules = RulesFile::read_to_run(&bytes).map_err(|_| slips.clone())?;
+        slips.in_file(&name).lines().for_each(|slip| tracing::warn!("{slip}"));
+        Ok(rules)
+    };
+    let rules = (RulesFile::read(&bytes).or_else(despite))
         .and_then(|rules| rules.stands_alone().map(|()| rules.for_machine(labels)));
     rules.map_err(|faults| faults.in_file(&name).trim_end().to_owned())
 }

@@ -1,13 +1,14 @@
 //! Gathers converted rules: validates each, drops repeats, and makes names unique.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 use tidegate_shared::file::{FileRule, MAX_FILE_BYTES, RulesFile};
 use tidegate_shared::rule::{MAX_APP_REGEX_BYTES, MAX_RULES, Rule};
 
-use super::Source;
 use super::fields::Fields;
+use super::source::MAX_SUBJECT_CHARS;
+use super::{Kind, Source};
 
 /// Repeats are dropped, but each has been converted by then.
 const MAX_REPEATED_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -32,6 +33,7 @@ pub(super) struct Collection<'a> {
     /// Those that a dashboard's export names.
     machines: HashSet<String>,
     names: HashSet<String>,
+    left_out: HashSet<(String, bool, String)>,
     /// The last number that each wanted name was given.
     numbers: HashMap<String, usize>,
     json_bytes: usize,
@@ -56,7 +58,12 @@ impl<'a> Collection<'a> {
                 continue;
             }
             self.json_bytes += content.2.len();
-            if !source.is_left_out() && self.admit(source, unchecked) {
+            if source.is_left_out() {
+                // It keeps its name, or the next rule like it would replace its stored version.
+                if self.left_out.insert(content) {
+                    self.unique(&unchecked.name);
+                }
+            } else if self.admit(source, unchecked) {
                 self.contents.insert(content, (source, HashSet::from_iter(source.machine())));
             }
         }
@@ -83,9 +90,31 @@ impl<'a> Collection<'a> {
         }
     }
 
+    /// An earlier conversion may have made a rule of what this one left out, and pruning must not
+    /// remove that. Its name began with the source's subject, and with no subject it may be any.
+    pub fn keep_left_out(&mut self, sources: &[Source]) {
+        let is_whole = |name: &str| (1..MAX_SUBJECT_CHARS / 2).contains(&name.chars().count());
+        let mut keep = BTreeSet::new();
+        for source in sources.iter().filter(|it| it.is_left_out()) {
+            match (source.kind, source.subject().map(|it| one_line(&it))) {
+                (Some(Kind::ApiGroup), _) => {}
+                (Some(Kind::System), _) => drop(keep.insert("system *".to_owned())),
+                (Some(Kind::Guardian), Some(name)) if is_whole(&name) => {
+                    keep.extend([format!("{name} (*"), name]);
+                }
+                (_, Some(name)) if is_whole(&name) => {
+                    keep.insert(format!("{name} *"));
+                }
+                (_, start) => drop(keep.insert(start.unwrap_or_default() + "*")),
+            }
+        }
+        let is_short = keep.len() <= MAX_RULES && !keep.contains("*");
+        self.file.keep = if is_short { keep.into_iter().collect() } else { vec!["*".to_owned()] };
+    }
+
     fn admit(&mut self, source: &Source, mut unchecked: UncheckedRule) -> bool {
         unchecked.rule["name"] = self.unique(&unchecked.name).into();
-        let problems = match Rule::from_json(&unchecked.rule) {
+        let problems = match Rule::from_input(&unchecked.rule) {
             Ok(rule) => {
                 self.regex_bytes += rule.regex_bytes();
                 self.file.rules.push(FileRule {
@@ -108,8 +137,7 @@ impl<'a> Collection<'a> {
     }
 
     fn unique(&mut self, wanted: &str) -> String {
-        let words = wanted.split(|c: char| c.is_whitespace() || c.is_control());
-        let line = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+        let line = one_line(wanted);
         let wanted = line.chars().take(MAX_NAME_CHARS).collect::<String>().trim_end().to_owned();
         let number = self.numbers.entry(wanted.clone()).or_default();
         loop {
@@ -120,4 +148,9 @@ impl<'a> Collection<'a> {
             }
         }
     }
+}
+
+fn one_line(text: &str) -> String {
+    let words = text.split(|c: char| c.is_whitespace() || c.is_control());
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")
 }

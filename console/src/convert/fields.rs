@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value};
-use tidegate_shared::rule::{nearest_name, with_commas};
+use tidegate_shared::rule::{Lookalike, nearest_name, with_commas};
 
 use super::{Effect, Source};
 
@@ -52,6 +52,10 @@ impl<'a> Fields<'a> {
             self.object.iter().filter(|(name, value)| !value.is_null() && !is_known(name));
         for (name, _) in unknown.take(10) {
             let name: String = name.chars().take(64).collect();
+            if let Some(cause) = Lookalike::in_ascii(&name) {
+                self.leave_out(&name, cause.to_string());
+                continue;
+            }
             let advice = match nearest_name(&name, known().copied(), str::to_lowercase) {
                 Some(nearest) => format!("did you mean {nearest}?"),
                 None => "remove it if it has no effect".to_owned(),
@@ -146,7 +150,9 @@ impl<'a> Fields<'a> {
     }
 
     pub fn fail<T>(&self, name: &str, why: impl Into<String>) -> Option<T> {
-        self.leave_out(name, why);
+        let cause = self.get(name).and_then(Value::as_str).and_then(Lookalike::in_ascii);
+        let cause = cause.map(|cause| format!("{cause}. It ")).unwrap_or_default();
+        self.leave_out(name, cause + &why.into());
         None
     }
 

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 use super::{Effect, Kind, Note};
 
 const MAX_NOTES: usize = 20;
-const MAX_SUBJECT_CHARS: usize = 80;
+pub(super) const MAX_SUBJECT_CHARS: usize = 80;
 
 #[derive(Default)]
 pub(super) struct Source<'a> {
@@ -64,7 +64,7 @@ impl<'a> Source<'a> {
         }
     }
 
-    fn subject(&self) -> Option<String> {
+    pub fn subject(&self) -> Option<String> {
         let text = |name| self.object.get(name)?.as_str();
         let subject = ["resource", "apiName", "desc"].into_iter().find_map(text)?;
         Some(subject.chars().take(MAX_SUBJECT_CHARS).collect())

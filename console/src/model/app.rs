@@ -32,13 +32,23 @@ pub(crate) struct App {
 }
 
 /// By name: a fingerprint of what a rules file last said. Anything else was done by hand.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Marks {
     pub rules: BTreeMap<String, String>,
     pub behaviors: BTreeMap<String, String>,
     /// By rule name. They are apart from the rule, since a file may leave them out.
     pub label_settings: BTreeMap<String, String>,
+    /// To a pipeline an import is an edit by hand, and to the next import it is not. So from the
+    /// first import on, these marks count imports too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub with_imports: Option<Box<Marks>>,
+}
+
+impl Marks {
+    pub fn of_any_file(&self) -> &Self {
+        self.with_imports.as_deref().unwrap_or(self)
+    }
 }
 
 /// A token that opens an app's push channel.

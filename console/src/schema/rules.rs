@@ -44,6 +44,11 @@ fn rules_file() -> Value {
         "rules": list("No two have one name.", 0..=10_000, entry),
     });
     let optional = json!({
+        "keep": list(
+            "Rules that pruning spares.",
+            0..=10_000,
+            text("A name. A final * stands for any ending.", 1..=256),
+        ),
         "behaviors": {
             "description": "Actions that rules use by name.",
             "type": "object",

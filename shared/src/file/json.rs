@@ -64,7 +64,12 @@ fn tree(value: ast::Value, lines: &Lines) -> Result<Tree, Faults> {
             Shape::List(items.collect::<Result<_, _>>()?)
         }
         ast::Value::NumberLit(number) => {
-            let why = || format!("{} is not a JSON number; put it in quotes", number.value);
+            let why = || {
+                format!(
+                    "{} is not a JSON number; write digits, or put text in quotes",
+                    number.value
+                )
+            };
             let parsed = number.value.parse::<Number>();
             Shape::Scalar(parsed.map_err(|_| Faults::fatal(Some(line), &why()))?.into(), None)
         }

@@ -9,10 +9,10 @@ use serde_json::{Map, Value};
 use super::fault::FaultList;
 use super::labels::LabelSettings;
 use super::tree::push_name;
-use crate::rule::read::{Node, Object, document};
+use crate::rule::read::{Node, Object, Origin, document};
 use crate::rule::{
-    Action, MAX_APP_REGEX_BYTES, MAX_BEHAVIORS, MAX_RULES, Problems, Rule, check_behavior_name,
-    with_commas,
+    Action, Lookalike, MAX_APP_REGEX_BYTES, MAX_BEHAVIORS, MAX_RULES, Problems, Rule,
+    check_behavior_name, with_commas,
 };
 
 pub(super) const VERSION: u64 = 1;
@@ -29,12 +29,17 @@ pub struct FileRule {
 
 /// What it returns is whole only if it noted nothing.
 pub(super) fn file(
+    origin: Origin,
     json: &Value,
     notes: &mut FaultList,
-) -> (BTreeMap<String, Action>, Vec<FileRule>) {
-    let (mut actions, mut read) = Default::default();
+) -> (BTreeMap<String, Action>, Vec<FileRule>, Vec<String>) {
+    let (mut actions, mut read, mut keep) = Default::default();
     if json.is_null() {
         notes.add("", "is empty; a rules file holds `version: 1` and a list of `rules`");
+    } else if is_lone_rule(json) {
+        let why = "is one rule, and a rules file holds `version: 1` and a list of `rules`; \
+                   put it in that list as `- rule:`";
+        notes.add("", why);
     } else if !json.is_object() {
         let why = "is not a rules file, which holds `version: 1` and a list of `rules`; \
                    `tidegate convert` makes one from Sentinel's or Guardian's files";
@@ -42,27 +47,42 @@ pub(super) fn file(
     } else if json["version"].as_u64().is_some_and(|version| version > VERSION) {
         notes.add("version", "is newer than this program, which reads version 1; upgrade it");
     } else {
-        envelope(json, "", notes, top);
+        envelope(json, "", notes, |object| keep = top(object));
         if let Some(saved) = json["behaviors"].as_object() {
-            actions = behaviors(saved, notes);
+            actions = behaviors(origin, saved, notes);
         }
         if let Some(entries) = json["rules"].as_array() {
-            read = rules(entries, &actions, notes);
+            read = rules(origin, entries, &actions, notes);
         }
     }
-    (actions, read)
+    (actions, read, keep)
 }
 
-fn top(object: &Object) {
+/// Reads a file that is one rule, with nothing around it.
+pub(super) fn lone_rule(json: &Value, notes: &mut FaultList) -> Option<Rule> {
+    Rule::from_input(json).inspect_err(|problems| notes.add_all("", "rule", problems)).ok()
+}
+
+pub(super) fn is_lone_rule(json: &Value) -> bool {
+    let has = |fields: &[&str]| fields.iter().any(|field| json.get(field).is_some());
+    !has(&["version", "rules"]) && has(&["name", "type", "targets", "limits"])
+}
+
+/// Returns `keep`.
+fn top(object: &Object) -> Vec<String> {
     let expect =
         |node: &Node, holds: bool, why: &str| if holds { Some(()) } else { node.fail(why) };
-    object.required("version", |it| expect(it, it.value.as_f64() == Some(1.0), "must be 1"));
+    object.required("version", |it| match it.value.as_f64() {
+        Some(1.0) => Some(()),
+        _ => it.fail_unquoted("must be 1"),
+    });
     object.optional("behaviors", |it| {
         expect(it, it.value.is_object(), "must give each name an action")
     });
     object.required("rules", |it| expect(it, it.value.is_array(), "must be a list"));
     // Editors find a JSON file's schema by it.
     object.skip(&["$schema"]);
+    object.or_default("keep", |it| it.list(0..=MAX_RULES, |name| name.text(1..=256)))
 }
 
 /// Checks the fields of an object that is around rules.
@@ -76,7 +96,11 @@ fn envelope(json: &Value, path: &str, notes: &mut FaultList, check: impl FnOnce(
     }
 }
 
-fn behaviors(saved: &Map<String, Value>, notes: &mut FaultList) -> BTreeMap<String, Action> {
+fn behaviors(
+    origin: Origin,
+    saved: &Map<String, Value>,
+    notes: &mut FaultList,
+) -> BTreeMap<String, Action> {
     let mut actions = BTreeMap::new();
     if !fits("behaviors", saved.len(), MAX_BEHAVIORS, notes) {
         return actions;
@@ -86,8 +110,12 @@ fn behaviors(saved: &Map<String, Value>, notes: &mut FaultList) -> BTreeMap<Stri
         push_name(&mut path, name);
         if let Err(why) = check_behavior_name(name) {
             notes.add(&path, format!("its name {why}"));
+        } else if let Some(why) =
+            Lookalike::unseen_in_ascii(name).filter(|_| origin == Origin::Input)
+        {
+            notes.add(&path, format!("its name {why}"));
         }
-        match Action::from_json(action) {
+        match Action::from_origin(origin, action) {
             Ok(action) => drop(actions.insert(name.clone(), action)),
             Err(problems) => notes.add_all(&path, "action", &problems),
         }
@@ -96,6 +124,7 @@ fn behaviors(saved: &Map<String, Value>, notes: &mut FaultList) -> BTreeMap<Stri
 }
 
 fn rules(
+    origin: Origin,
     entries: &[Value],
     behaviors: &BTreeMap<String, Action>,
     notes: &mut FaultList,
@@ -115,7 +144,7 @@ fn rules(
         if json["name"].as_str().is_some_and(|name| !names.insert(name.trim())) {
             notes.add(&format!("{path}.name"), "is also that of an earlier rule; rename one");
         }
-        let rule = Rule::from_json(json);
+        let rule = Rule::from_origin(origin, json);
         regex_bytes += rule.as_ref().map_or_else(Problems::regex_bytes, |rule| rule.regex_bytes());
         if regex_bytes > MAX_APP_REGEX_BYTES {
             let why = "takes the file past 64 MiB of compiled regexes, so the rest was not read; \

@@ -1,3 +1,5 @@
+mod causes;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -31,6 +33,11 @@ fn read(text: &str) -> RulesFile {
     RulesFile::read(text.as_bytes()).unwrap_or_else(|faults| panic!("{faults}\n{text}"))
 }
 
+/// What is stored may hold a slip, and an export must keep that too.
+fn exported(file: &RulesFile, format: Format) -> RulesFile {
+    RulesFile::read_to_run(file.write(format).as_bytes()).unwrap()
+}
+
 fn faults(bytes: impl AsRef<[u8]>) -> Vec<String> {
     let faults = RulesFile::read(bytes.as_ref()).unwrap_err();
     faults.in_file("f").lines().map(str::to_owned).collect()
@@ -61,6 +68,7 @@ fn holding(text: &str, value: &Value) -> RulesFile {
             label_settings: None,
             rule: Rule::from_json(&rule).unwrap(),
         }],
+        keep: Vec::new(),
     }
 }
 
@@ -208,8 +216,8 @@ fn any_number_in_a_condition_survives_an_export() {
         "targets": [{"interface": "Orders", "method": "*", "conditions": [condition]}],
         "limits": [{"kind": "rate", "threshold": 1}]});
     let document = json!({"version": 1, "behaviors": {"b": action}, "rules": [{"rule": rule}]});
-    let file = read(&document.to_string());
-    assert_eq!(read(&file.write(Format::Yaml)), file);
+    let file = RulesFile::read_to_run(document.to_string().as_bytes()).unwrap();
+    assert_eq!(exported(&file, Format::Yaml), file);
 
     let rule = &file.rules[0].rule;
     let compared = json!(["1", "-0", "1000000000000000000000", "0.0000001", 0.00001, 1.5, 7]);
@@ -248,8 +256,8 @@ fn text_that_looks_like_something_else_survives_an_export() {
     let value = json!([1.0, -0.5, 1e300, u64::MAX, i64::MIN, null, {}, []]);
     for text in surprises.split('|').chain([&*"long ".repeat(390)]) {
         for file in [holding(text, &value), holding(text, &deepest)] {
-            assert_eq!(read(&file.write(Format::Yaml)), file, "{text:?}");
-            assert_eq!(read(&file.write(Format::Json)), file, "{text:?}");
+            assert_eq!(exported(&file, Format::Yaml), file, "{text:?}");
+            assert_eq!(exported(&file, Format::Json), file, "{text:?}");
         }
     }
     // Other tools read YAML 1.1, to which these are not text.
@@ -265,8 +273,8 @@ proptest! {
     #[test]
     fn any_text_survives_an_export(text in "(?s)([ -@\\[-`{-~ex\n\t]|.){0,8}") {
         let file = holding(&text, &Value::Null);
-        prop_assert_eq!(&read(&file.write(Format::Yaml)), &file);
-        prop_assert_eq!(&read(&file.write(Format::Json)), &file);
+        prop_assert_eq!(&exported(&file, Format::Yaml), &file);
+        prop_assert_eq!(&exported(&file, Format::Json), &file);
     }
 }
 

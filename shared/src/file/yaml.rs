@@ -75,6 +75,8 @@ fn malformed(error: Error) -> Faults {
             let said = cause.render_with_formatter(&UserMessageFormatter);
             let fix = if said.contains("flow") {
                 "; within brackets, quote text that holds any of {}[],"
+            } else if said.contains("tabs") {
+                "; indent with spaces"
             } else if said.contains("anchor or alias") {
                 "; quote text that starts with * or &"
             } else {

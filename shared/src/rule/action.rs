@@ -6,7 +6,10 @@ use serde_json::Value;
 
 use super::headers::{self, Headers};
 use super::problem::Problems;
-use super::read::{self, MAX_PARSED_CHARS, MAX_RULE_BYTES, Node, Object, check_text, words};
+use super::read::{
+    self, MAX_PARSED_CHARS, MAX_RULE_BYTES, Node, Object, Origin, check_text, words,
+};
+use super::slips;
 
 /// The body of a `json` action that has none of its own.
 pub const DEFAULT_JSON_BODY: &str = r#"{"success": false, "error": "MAX_VISIT_LIMIT"}"#;
@@ -148,14 +151,24 @@ impl Default for Action {
 }
 
 impl Action {
-    /// Validates an action that is to be saved under a name. Field paths start at `action`.
+    /// Reads an action that is saved under a name. Field paths start at `action`.
     /// It is for Tidegate's own programs, and any release may change it.
     #[doc(hidden)]
     pub fn from_json(json: &Value) -> Result<Self, Problems> {
+        Self::from_origin(Origin::Stored, json)
+    }
+
+    /// The same for one that is yet to be saved, in which a slip is a fault too.
+    #[doc(hidden)]
+    pub fn from_input(json: &Value) -> Result<Self, Problems> {
+        Self::from_origin(Origin::Input, json)
+    }
+
+    pub(crate) fn from_origin(origin: Origin, json: &Value) -> Result<Self, Problems> {
         check_text("action", json)?;
         let wrapped = serde_json::json!({ "action": json });
         let read = |node: &Node| node.object(|object| object.required("action", Self::read));
-        match read::document(&wrapped, "action", read)? {
+        match read::document_from(origin, &wrapped, "action", read)? {
             Self::Behavior { .. } => {
                 Err(Problems::one("action.kind", "cannot be another behaviour"))
             }
@@ -232,7 +245,7 @@ impl Action {
                     if headers.keys().any(|name| name.eq_ignore_ascii_case("location")) {
                         object.refuse("headers", "cannot set Location; a redirect's url does");
                     }
-                    let url = object.required("url", |node| node.parsed(url))?;
+                    let url = object.required("url", |node| node.spelt(url, slips::in_prose))?;
                     Self::Redirect { url, status, headers }
                 }
                 Kind::Exception => Self::Exception {
@@ -269,7 +282,7 @@ fn shallow_value(node: &Node) -> Option<Value> {
     if depth(node.value) > MAX_VALUE_DEPTH {
         return node.fail(format!("is nested more than {MAX_VALUE_DEPTH} deep; flatten it"));
     }
-    Some(node.value.clone())
+    node.refuse_slip(|| slips::in_numbers(node.value)).map(|()| node.value.clone())
 }
 
 fn is_status<const USUAL: u16>(status: &u16) -> bool {
@@ -279,7 +292,7 @@ fn is_status<const USUAL: u16>(status: &u16) -> bool {
 fn redirect_status(node: &Node) -> Option<u16> {
     match node.value.as_u64() {
         Some(status @ (301..=303 | 307 | 308)) => Some(status as u16),
-        _ => node.fail("must be 301, 302, 303, 307 or 308 for a redirect"),
+        _ => node.fail_unquoted("must be 301, 302, 303, 307 or 308 for a redirect"),
     }
 }
 

@@ -13,6 +13,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::read::{MAX_ITEMS, Node, words};
+use super::slips;
 use super::wording::{shortened, some_of};
 use super::{CallType, Key, Place};
 use crate::call::{Call, Field, fold, number, text_of, trimmed};
@@ -81,7 +82,10 @@ pub(super) enum Verdict {
 impl Condition {
     pub(super) fn read(node: &Node, call_type: CallType, place: Option<&Place>) -> Option<Self> {
         node.object(|object| {
-            let key = object.required("key", |node| Key::read(node, call_type));
+            let key = object.required("key", |node| {
+                let key = Key::read(node, call_type)?;
+                node.refuse_slip(|| slips::in_key(place?, &key)).map(|()| key)
+            });
             let op: Option<Operator> = object.required("op", |node| node.word());
             let (Some(key), Some(op), Some(place)) = (key, op, place) else {
                 object.skip(&["value"]);
@@ -234,6 +238,7 @@ impl Operand<'_> {
     }
 
     fn exact(&self, node: &Node) -> Option<String> {
+        node.refuse_slip(|| slips::in_prose(node.value.as_str()?))?;
         match self.key {
             Key::Host => {
                 let host = self.text(node)?;
@@ -302,7 +307,9 @@ fn scalar(node: &Node) -> Option<String> {
     match node.value {
         Value::Array(_) => node.fail("must be one value; for a list, use in or not_in"),
         Value::Object(_) | Value::Null => node.fail("must be text, a number, true or false"),
-        value => Some(text_of(value).into_owned()),
+        value => {
+            node.refuse_slip(|| slips::in_numbers(value)).map(|()| text_of(value).into_owned())
+        }
     }
 }
 

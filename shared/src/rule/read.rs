@@ -9,7 +9,9 @@ use std::ops::RangeInclusive;
 use indexmap::IndexSet;
 use serde_json::{Map, Value};
 
+use super::lookalike::Lookalike;
 use super::problem::{Problem, Problems};
+use super::slips;
 use super::wording::with_commas;
 
 pub const MAX_RULE_BYTES: usize = 64 * 1024;
@@ -24,13 +26,32 @@ pub(super) const MAX_PARSED_CHARS: usize = 2_048;
 const MAX_PROBLEMS: usize = 50;
 const MAX_MESSAGE_CHARS: usize = 500;
 
+/// Where a document comes from.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(crate) enum Origin {
+    /// It was accepted once, and may be in force.
+    #[default]
+    Stored,
+    /// Someone can mend it now, so a slip is a fault.
+    Input,
+}
+
 /// Reads one document. `root` stands for the field when the fault is in the document as a whole.
 pub(crate) fn document<T>(
     json: &Value,
     root: &str,
     read: impl FnOnce(&Node) -> Option<T>,
 ) -> Result<T, Problems> {
-    let notes = Notes::default();
+    document_from(Origin::Stored, json, root, read)
+}
+
+pub(crate) fn document_from<T>(
+    origin: Origin,
+    json: &Value,
+    root: &str,
+    read: impl FnOnce(&Node) -> Option<T>,
+) -> Result<T, Problems> {
+    let notes = Notes { origin, ..Notes::default() };
     let value = read(&Node { value: json, path: String::new(), notes: &notes });
     let mut problems = notes.problems.into_inner();
     for problem in problems.iter_mut().filter(|problem| problem.field.is_empty()) {
@@ -44,6 +65,7 @@ pub(crate) fn document<T>(
 
 #[derive(Default)]
 struct Notes {
+    origin: Origin,
     problems: RefCell<Vec<Problem>>,
     regex_bytes: Cell<usize>,
 }
@@ -70,8 +92,43 @@ pub(crate) struct Node<'a> {
 
 impl<'a> Node<'a> {
     pub fn fail<T>(&self, message: impl Into<String>) -> Option<T> {
-        self.notes.add(self.path.clone(), message.into());
+        // Without its cause, a fault would seem to ask for just what is there.
+        let text = self.value.as_str().filter(|text| text.len() <= MAX_PARSED_CHARS);
+        let message = match text.and_then(Lookalike::in_ascii) {
+            Some(cause) => format!("{cause}. It {}", message.into()),
+            None => message.into(),
+        };
+        self.notes.add(self.path.clone(), message);
         None
+    }
+
+    /// The same for a field that takes a number, true or false.
+    pub fn fail_unquoted<T>(&self, message: &str) -> Option<T> {
+        let is_bare = |text: &str| text.parse::<f64>().is_ok() || text.parse::<bool>().is_ok();
+        match self.value.as_str().map(str::trim) {
+            Some(text) if is_bare(text) => self.fail(format!("{message}, with no quotes")),
+            _ => self.fail(message),
+        }
+    }
+
+    /// Fails if this is new input, and `find` gives one of the [`slips`].
+    pub fn refuse_slip(&self, find: impl FnOnce() -> Option<String>) -> Option<()> {
+        let Some(slip) = (self.notes.origin == Origin::Input).then(find).flatten() else {
+            return Some(());
+        };
+        self.notes.add(self.path.clone(), slip);
+        None
+    }
+
+    /// As [`Self::parsed`], for text in which `find` may find a slip.
+    pub fn spelt<T, E: Into<String>>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, E>,
+        find: impl FnOnce(&str) -> Option<String>,
+    ) -> Option<T> {
+        let text = self.text(1..=MAX_PARSED_CHARS)?;
+        self.refuse_slip(|| find(text.trim()))?;
+        self.parsed(parse)
     }
 
     pub fn text(&self, length: RangeInclusive<usize>) -> Option<String> {
@@ -93,7 +150,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn name(&self) -> Option<String> {
-        self.parsed(|name| check_name(name).map(str::to_owned))
+        self.spelt(|name| check_name(name).map(str::to_owned), slips::in_prose)
     }
 
     pub fn whole(&self, range: RangeInclusive<u64>) -> Option<u64> {
@@ -115,7 +172,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn flag(&self) -> Option<bool> {
-        self.value.as_bool().or_else(|| self.fail("must be true or false"))
+        self.value.as_bool().or_else(|| self.fail_unquoted("must be true or false"))
     }
 
     pub fn word<T: Word>(&self) -> Option<T> {
@@ -215,7 +272,9 @@ impl Object<'_> {
         name: &'static str,
         read: impl FnOnce(&Node) -> Option<T>,
     ) -> Option<T> {
-        if !self.has(name) {
+        let is_disguised =
+            |given: &String| !given.is_ascii() && Lookalike::retyped(given).trim() == name;
+        if !self.has(name) && !self.fields.keys().any(is_disguised) {
             self.refuse(name, "is required");
         }
         self.optional(name, read)
@@ -238,10 +297,16 @@ impl Object<'_> {
         self.known.borrow_mut().extend(names);
     }
 
+    /// A lookalike in a field's name stays a fault, since it may be the cause of the other.
+    fn skip_the_rest(&self) {
+        let names = self.fields.keys().map(String::as_str);
+        self.known.borrow_mut().extend(names.filter(|name| Lookalike::in_ascii(name).is_none()));
+    }
+
     /// Reads the field that says which other fields there are.
     pub fn tag<T: Word>(&self, name: &'static str) -> Option<T> {
         self.required(name, |node| node.word()).or_else(|| {
-            self.known.borrow_mut().extend(self.fields.keys().map(String::as_str));
+            self.skip_the_rest();
             None
         })
     }
@@ -250,6 +315,7 @@ impl Object<'_> {
         let known =
             Vec::from_iter(IndexSet::<&str>::from_iter(self.known.borrow().iter().copied()));
         for name in self.fields.keys().filter(|name| !known.contains(&name.as_str())) {
+            let cause = Lookalike::in_ascii(name);
             let name: String = name.chars().take(64).flat_map(char::escape_debug).collect();
             let advice = match nearest_name(&name, known.iter().copied(), str::to_lowercase) {
                 _ if name.contains(':') => "put a space after the colon".to_owned(),
@@ -257,7 +323,8 @@ impl Object<'_> {
                 Some(nearest) => format!("did you mean {nearest}?"),
                 None => format!("the fields are: {}", known.join(", ")),
             };
-            self.refuse(&name, format!("is not a field here; {advice}"));
+            let why = cause.map(|cause| cause.to_string());
+            self.refuse(&name, why.unwrap_or_else(|| format!("is not a field here; {advice}")));
         }
     }
 

@@ -1,5 +1,7 @@
 //! A rule as plain sentences.
 
+use std::collections::BTreeSet;
+
 use super::wording::{shortened, some_of};
 use super::{Action, CallType, Definition, Mode, Target, Traffic};
 
@@ -25,6 +27,12 @@ impl Definition {
         if !self.except.is_empty() {
             let exceptions = some_of(self.except.iter().map(Target::in_words), "or");
             text += &format!(" Never applies to {exceptions}.");
+        }
+        let is_method = self.call_type == CallType::Method;
+        let keys = self.keys().filter(|key| is_method && key.needs_a_request());
+        let keys = BTreeSet::from_iter(keys.map(ToString::to_string));
+        if !keys.is_empty() {
+            text += &format!(" Only gRPC calls have {}.", some_of(keys.into_iter(), "or"));
         }
         if let Some(time) = self.expires_at {
             text += &format!(" Ends at {} UTC.", time.strftime("%Y-%m-%d %H:%M:%S"));

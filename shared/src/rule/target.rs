@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::condition::Verdict;
 use super::read::{Node, Object, is_default};
+use super::slips;
 use super::wording::some_of;
 use super::{CallType, Condition, Key, Relation};
 use crate::call::path::Pattern;
@@ -91,7 +92,7 @@ impl Target {
 
 impl Place {
     fn read_web(object: &Object) -> Option<Self> {
-        let path = object.required("path", |node| node.parsed(Pattern::parse));
+        let path = object.required("path", |node| node.spelt(Pattern::parse, slips::in_path));
         let methods =
             object.or_default("methods", |node| node.list(0..=32, |node| node.parsed(http_method)));
         let case_sensitive = object.or_default("case_sensitive", |node| node.flag());
@@ -99,8 +100,13 @@ impl Place {
     }
 
     fn read_method(object: &Object) -> Option<Self> {
-        let interface = object.required("interface", |node| node.parsed(interface_name));
-        let method = object.required("method", |node| node.parsed(method_name));
+        let interface = object.required("interface", |node| {
+            node.spelt(interface_name, |it| slips::in_code(it).or_else(|| slips::in_interface(it)))
+        });
+        let method = object.required("method", |node| {
+            let owner = interface.as_deref().unwrap_or_default();
+            node.spelt(method_name, |it| slips::in_code(it).or_else(|| slips::in_method(owner, it)))
+        });
         Some(Self::Method { interface: interface?, method: method? })
     }
 

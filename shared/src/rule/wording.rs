@@ -1,12 +1,13 @@
 //! Numbers, times and lists in plain words.
 
-/// "5 calls", or "1 call".
+/// "5 calls", or "1 call". Only the first word of `things` is ours to change.
 pub(super) fn count_of(count: u64, things: &str) -> String {
-    if count == 1 && (things.starts_with("requests") || things.starts_with("calls")) {
-        let thing = things.replacen("calls", "call", 1).replacen("requests to", "request to", 1);
-        return format!("1 {thing}");
+    let (noun, rest) = things.split_at(things.find(' ').unwrap_or(things.len()));
+    match (count, noun) {
+        (1, "calls") => format!("1 call{rest}"),
+        (1, "requests") => format!("1 request{rest}"),
+        _ => format!("{} {things}", with_commas(count)),
     }
-    format!("{} {things}", with_commas(count))
 }
 
 /// "a minute", or "every 90 seconds".

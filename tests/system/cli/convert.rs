@@ -138,7 +138,8 @@ fn a_rule_left_out_exits_1_with_the_rest_and_trouble_exits_2_with_nothing() {
     write("README.md", "Our rules");
     write(".metadata", "hidden");
     let (code, said, errors) = convert(&dir, &["."]);
-    assert!(code == 1 && said.contains("/kept") && !said.contains("/lost"), "{said}{errors}");
+    assert!(code == 1 && said.contains("/kept") && !said.contains("name: /lost"), "{said}{errors}");
+    assert!(said.contains("keep:\n  - /lost *\n"), "{said}");
     assert!(errors.contains("shop-flow-rules: rule 2 (/lost): left out: count: is required"));
     assert!(errors.contains("README.md: skipped") && !errors.contains(".metadata"), "{errors}");
 

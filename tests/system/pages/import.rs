@@ -217,3 +217,38 @@ async fn an_empty_file_among_others_is_fine_but_two_of_one_name_are_not() {
     preview(&visitor, "", &[("degrade.json", b"")]).await.assert_says("is empty");
     preview(&visitor, "", &[flow, ("flow.json", b"[]")]).await.assert_says("was chosen twice");
 }
+
+#[tokio::test]
+async fn only_an_edit_by_hand_between_two_imports_is_called_one() {
+    let mut shop = Shop::start().await;
+    let visitor = Visitor::log_in(&shop).await;
+    let import = async |method: &str| {
+        let page = preview(&visitor, &file([blocking(method)]), &[]).await;
+        (page.html.contains("changed by hand"), apply(&visitor, &page.fields()).await.status)
+    };
+    assert_eq!([import("first").await, import("second").await], [(false, 303); 2]);
+    shop.restart().await;
+    let in_git = serde_json::from_str(&file([blocking("third")])).unwrap();
+    shop.post("/apps/shop/apply?force=true", in_git).await.ok();
+    assert_eq!(import("fourth").await, (false, 303));
+    shop.submit(&stored(&shop).await[0], blocking("urgent")).await.ok();
+    assert_eq!(import("fifth").await, (true, 409));
+}
+
+#[tokio::test]
+async fn pruning_spares_the_stored_version_of_a_rule_that_the_conversion_left_out() {
+    let shop = Shop::start().await;
+    let visitor = Visitor::log_in(&shop).await;
+    let import = async |rules: Value| {
+        let page = preview(&visitor, &rules.to_string(), &[]).await;
+        let page = send(&visitor, PREVIEW, &page.fields().with("prune", "true"), &[]).await;
+        visitor.follow(apply(&visitor, &page.fields()).await).await
+    };
+    let flow = |path: &str, count: Value| json!({"resource": path, "count": count});
+    let [a, twin, ab] = [("/a", 1), ("/a", 2), ("/ab", 3)].map(|it| flow(it.0, it.1.into()));
+    import(json!([a, twin, ab])).await.assert_says("3 added");
+    let before = stored(&shop).await;
+    let done = import(json!([flow("/a", "many".into()), twin])).await;
+    done.assert_says("Imported: 1 removed, 1 left out.");
+    assert_eq!(stored(&shop).await, before[..2]);
+}

@@ -167,3 +167,14 @@ async fn sighup_does_not_stop_an_agent_that_has_a_console() {
     sidecar.logs("SIGHUP reloads only --rules").await;
     assert_eq!(sidecar.status("/").await, 200);
 }
+
+#[tokio::test]
+async fn a_slip_in_one_target_is_logged_and_the_file_runs() {
+    let targets = json!([{"path": "/login, /signup"}, {"path": "/closed"}]);
+    let limits = json!([{"kind": "rate", "threshold": 0}]);
+    let rule = json!({"name": "a", "type": "web", "targets": targets, "limits": limits});
+    let (_file, sidecar) = running(&enabled(&[rule])).await;
+    assert_eq!(sidecar.status("/closed").await, 429);
+    let fix = "give /login and /signup a target each";
+    until(fix, async || sidecar.log().contains(fix)).await;
+}

@@ -4,18 +4,17 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde::Serialize;
 use serde_json::json;
 use tidegate_shared::file::{FileRule, RulesFile};
 use tidegate_shared::rule::{MAX_BEHAVIORS, MAX_RULES};
 use tokio::sync::Mutex;
 
-use super::plan::{ApplyOptions, Plan, PlanItem, Verb, fingerprint};
+use super::plan::{ApplyOptions, Plan, Verb};
 use super::settings::canaries_switched_off;
 use super::{Deliveries, size};
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
-use crate::model::{App, Ending, Marks, StoredRule};
+use crate::model::{Actor, App, Ending, StoredRule};
 
 /// How many names a message or an audit event lists.
 const MAX_NAMED: usize = 20;
@@ -36,18 +35,18 @@ pub(crate) fn export(hub: &Hub) -> RulesFile {
     let app = hub.app();
     let behaviors = app.behaviors.iter().map(|(name, it)| (name.clone(), (**it).clone()));
     let rules = app.rules.values().filter_map(|stored| stored.entry());
-    RulesFile { behaviors: behaviors.collect(), rules: rules.collect() }
+    RulesFile { behaviors: behaviors.collect(), rules: rules.collect(), keep: Vec::new() }
 }
 
 /// What `apply` would do now. It stores nothing.
 pub(crate) fn plan(hub: &Hub, file: &RulesFile, options: ApplyOptions) -> Result<Plan> {
-    rehearse(&mut App::clone(&hub.app()), hub, file, options.prune, Timestamp::now())
+    rehearse(&mut App::clone(&hub.app()), hub, file, &options, Timestamp::now())
 }
 
 /// Makes the app hold what the file says, in one transaction and one push.
 pub(crate) async fn apply(
     hub: &Hub,
-    actor: &str,
+    actor: impl Into<Actor<'_>>,
     file: RulesFile,
     options: ApplyOptions,
 ) -> Result<Applied> {
@@ -55,12 +54,9 @@ pub(crate) async fn apply(
     let large = if is_large { Some(LARGE_APPLY.lock().await) } else { None };
     let (mut edit, hub) = (hub.edit(actor).await?, hub.clone());
     let work = move || {
-        let marks = edit.app.applied.clone();
-        let plan = rehearse(&mut edit.app, &hub, &file, options.prune, edit.now)?;
+        let plan = rehearse(&mut edit.app, &hub, &file, &options, edit.now)?;
+        edit.check_version("difference", |_| Some(plan.token.clone()))?;
         check_consent(&plan, &options)?;
-        if options.by_hand {
-            edit.app.applied = marks;
-        }
         edit.summary = plan.changes_anything().then(|| {
             let [added, changed, removed] =
                 [Verb::Add, Verb::Change, Verb::Remove].map(|verb| plan.count(verb));
@@ -105,10 +101,10 @@ fn rehearse(
     app: &mut App,
     hub: &Hub,
     file: &RulesFile,
-    prune: bool,
+    options: &ApplyOptions,
     now: Timestamp,
 ) -> Result<Plan> {
-    let plan = Plan::new(app, hub, file, prune)?;
+    let plan = Plan::new(app, hub, file, options)?;
     let held = app.rules.values().map(|stored| (stored.name.clone(), stored.id.clone()));
     let ids: BTreeMap<String, String> = held.collect();
     for step in plan.rules.iter().filter(|step| step.verb.changes()) {
@@ -124,19 +120,7 @@ fn rehearse(
             None => app.behaviors.remove(&step.name),
         };
     }
-    // Of what the app holds, since equal content may differ in the order of its fields.
-    let entries = app.rules.values().filter_map(|stored| Some((&stored.name, stored.entry()?)));
-    let entries = entries.map(|(name, it)| (name, FileRule { label_settings: None, ..it }));
-    app.applied = Arc::new(Marks {
-        rules: marks(&app.applied.rules, &plan.rules, prune, entries.collect()),
-        behaviors: marks(
-            &app.applied.behaviors,
-            &plan.behaviors,
-            prune,
-            app.behaviors.iter().collect(),
-        ),
-        label_settings: label_marks(&app.applied.label_settings, &plan.rules),
-    });
+    app.applied = Arc::new(plan.marks(app, options));
     if app.rules.len() > MAX_RULES {
         let why = "would take the app past 10,000; delete or prune some";
         return Err(Error::invalid("rules", why));
@@ -162,36 +146,4 @@ fn update(stored: &mut StoredRule, entry: &FileRule, hub: &Hub, now: Timestamp) 
         let off = hub.read(|live| canaries_switched_off(live, stored, [&old, &stored.settings]));
         stored.end_canaries_on(Some(&off), now, Ending::Disabled);
     }
-}
-
-/// The marks after an apply. A file that agrees with an edit by hand takes that edit over. The
-/// mark of something deleted by hand lasts until a file that prunes lacks it too.
-fn marks<T>(
-    old: &BTreeMap<String, String>,
-    steps: &[PlanItem<T>],
-    prune: bool,
-    held: BTreeMap<&String, impl Serialize>,
-) -> BTreeMap<String, String> {
-    let mut marks = if prune { BTreeMap::new() } else { old.clone() };
-    for step in steps {
-        let mark = match step.verb {
-            Verb::Keep => old.get(&step.name).cloned(),
-            _ => held.get(&step.name).map(fingerprint),
-        };
-        marks.extend(mark.map(|mark| (step.name.clone(), mark)));
-    }
-    marks
-}
-
-/// A file that leaves a rule's label settings out leaves their mark as it was.
-fn label_marks(
-    old: &BTreeMap<String, String>,
-    steps: &[PlanItem<FileRule>],
-) -> BTreeMap<String, String> {
-    let marks = steps.iter().filter(|step| step.verb != Verb::Remove).filter_map(|step| {
-        let given = step.after.as_ref().and_then(|entry| entry.label_settings.as_ref());
-        let kept = || old.get(&step.name).filter(|_| step.verb != Verb::Add).cloned();
-        Some((step.name.clone(), given.map(fingerprint).or_else(kept)?))
-    });
-    marks.collect()
 }

@@ -1,5 +1,7 @@
 //! What applying a rules file would do to an app.
 
+mod marks;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
@@ -12,7 +14,7 @@ use super::settings::canaries_switched_off;
 use crate::fleet::{Hub, Live, Machine};
 use crate::model::error::{Error, Result};
 use crate::model::secret::digest;
-use crate::model::{App, Settings, StoredRule};
+use crate::model::{App, Marks, Settings, StoredRule};
 
 /// How to apply a file.
 #[derive(Default)]
@@ -36,7 +38,6 @@ pub(crate) struct Plan {
 }
 
 /// What happens to one rule or behaviour.
-#[derive(Serialize)]
 pub(crate) struct PlanItem<T> {
     pub name: String,
     pub verb: Verb,
@@ -77,9 +78,16 @@ impl Verb {
 }
 
 impl Plan {
-    pub(super) fn new(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Result<Self> {
+    pub(super) fn new(
+        app: &App,
+        hub: &Hub,
+        file: &RulesFile,
+        options: &ApplyOptions,
+    ) -> Result<Self> {
+        let prune = options.prune;
+        let marks = if options.by_hand { app.applied.of_any_file() } else { &app.applied };
         let canaries = hub.read(Live::canary_contents);
-        let mut rules = rule_steps(app, hub, file, prune);
+        let mut rules = rule_steps(app, marks, hub, file, prune);
         note_unmatched_labels(&mut rules, hub);
         // The rules and canaries that there will be, all of which need their behaviours.
         let ended: BTreeSet<_> =
@@ -87,8 +95,9 @@ impl Plan {
         let users: Vec<&Rule> = (rules.iter().filter_map(|step| Some(&step.outcome()?.rule)))
             .chain(canaries.iter().filter(|canary| !ended.contains(&canary.name)))
             .collect();
-        let behaviors = behavior_steps(app, file, prune, &users);
+        let behaviors = behavior_steps(app, marks, file, prune, &users);
         check_behaviors(&behaviors, &users)?;
+        check_dependencies(&rules, &users)?;
 
         let token = fingerprint(&(changes(&rules), changes(&behaviors)));
         let plan = Self { rules, behaviors, token };
@@ -161,7 +170,13 @@ impl<T: PartialEq + Serialize> PlanItem<T> {
     }
 }
 
-fn rule_steps(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Vec<PlanItem<FileRule>> {
+fn rule_steps(
+    app: &App,
+    marks: &Marks,
+    hub: &Hub,
+    file: &RulesFile,
+    prune: bool,
+) -> Vec<PlanItem<FileRule>> {
     let mut sides = BTreeMap::<&str, (Option<&StoredRule>, Option<&FileRule>)>::new();
     for stored in app.rules.values() {
         sides.entry(&stored.name).or_default().0 = Some(stored);
@@ -172,7 +187,8 @@ fn rule_steps(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Vec<PlanIt
     let steps = sides.into_iter().map(|(name, (stored, wanted))| {
         let sides = [stored.and_then(StoredRule::entry), wanted.cloned()];
         let unlabelled = sides.map(|it| it.map(|entry| FileRule { label_settings: None, ..entry }));
-        let mut step = PlanItem::new(name, unlabelled, prune, &app.applied.rules);
+        let prune = prune && wanted.is_none() && !file.keeps(name);
+        let mut step = PlanItem::new(name, unlabelled, prune, &marks.rules);
         step.after = wanted.cloned();
         let Some(stored) = stored else { return step };
         let canaries = BTreeSet::from_iter(stored.open_canaries().map(|(key, _)| &key.machine));
@@ -184,7 +200,7 @@ fn rule_steps(app: &App, hub: &Hub, file: &RulesFile, prune: bool) -> Vec<PlanIt
         // Only a hand sets these, and they would go with the rule. A dead machine's do not matter.
         let is_online = |name| hub.read(|it| it.machines.get(name).is_some_and(Machine::is_online));
         step.by_hand |= step.verb == Verb::Remove && stored.settings.machines.keys().any(is_online);
-        plan_label_settings(&mut step, stored, app.applied.label_settings.get(name), hub);
+        plan_label_settings(&mut step, stored, marks.label_settings.get(name), hub);
         step
     });
     // A canary of a new rule leaves its name behind when it ends.
@@ -204,8 +220,7 @@ fn plan_label_settings(
     let is_edited = || mark.map_or(!held.is_empty(), |mark| *mark != fingerprint(held));
     let Some(FileRule { enabled, label_settings: Some(wanted), .. }) = &step.after else {
         step.label_settings = held.clone();
-        // Removing a rule does not undo a disable.
-        step.by_hand |= step.verb == Verb::Remove && held.any_says(true) && is_edited();
+        step.by_hand |= step.verb == Verb::Remove && !held.is_empty() && is_edited();
         return;
     };
     if let Some(before) = &mut step.before {
@@ -240,6 +255,7 @@ fn note_unmatched_labels(steps: &mut [PlanItem<FileRule>], hub: &Hub) {
 
 fn behavior_steps(
     app: &App,
+    marks: &Marks,
     file: &RulesFile,
     prune: bool,
     users: &[&Rule],
@@ -249,7 +265,7 @@ fn behavior_steps(
     let step = |name: &String| {
         let sides = [app.behaviors.get(name).map(|it| &**it), file.behaviors.get(name)];
         let prune = prune && !used.contains(name.as_str());
-        PlanItem::new(name, sides.map(Option::<&Action>::cloned), prune, &app.applied.behaviors)
+        PlanItem::new(name, sides.map(Option::<&Action>::cloned), prune, &marks.behaviors)
     };
     names.into_iter().map(step).collect()
 }
@@ -270,8 +286,28 @@ fn check_behaviors(steps: &[PlanItem<Action>], users: &[&Rule]) -> Result<()> {
     Problems::of(problems.collect()).map_or(Ok(()), |problems| Err(problems.into()))
 }
 
-fn changes<T>(steps: &[PlanItem<T>]) -> Vec<&PlanItem<T>> {
-    steps.iter().filter(|step| step.verb.changes()).collect()
+/// To a file a new name is a new rule, so no reference can follow it.
+fn check_dependencies(steps: &[PlanItem<FileRule>], users: &[&Rule]) -> Result<()> {
+    let removed = steps.iter().filter(|step| step.verb == Verb::Remove);
+    let removed = BTreeSet::from_iter(removed.map(|step| step.name.as_str()));
+    let problems = users.iter().filter_map(|rule| {
+        let (user, name) = (&rule.name, rule.dependencies().find(|it| removed.contains(it))?);
+        let message = format!(
+            "lacks {name:?}, which the rule {user:?} depends on, so it cannot be pruned; \
+             rename or remove it in that rule too"
+        );
+        Some(Problem { field: "rules".to_owned(), message })
+    });
+    Problems::of(problems.collect()).map_or(Ok(()), |problems| Err(problems.into()))
+}
+
+/// Without what machines add to a step, so that one that comes or goes leaves a plan as it was.
+fn changes<T: Serialize>(steps: &[PlanItem<T>]) -> Vec<impl Serialize> {
+    let changes = steps.iter().filter(|step| step.verb.changes()).map(|it| {
+        let ends_canaries = it.ends_canaries || !it.ends_canaries_on.is_empty();
+        (&it.name, it.verb, &it.before, &it.after, it.by_hand, ends_canaries)
+    });
+    changes.collect()
 }
 
 pub(super) fn fingerprint(content: &impl Serialize) -> String {

@@ -99,3 +99,15 @@ fn input_past_the_stated_limits_is_refused() {
         assert!(troubles[0].contains(why), "{troubles:?}");
     }
 }
+
+#[test]
+fn a_character_that_cannot_be_told_from_another_is_named() {
+    for (text, cause) in [
+        (CLEAN.replace('5', "\"５\""), "count: has a fullwidth character"),
+        (CLEAN.replace("grade", "gra\u{200b}de"), "has a zero-width character"),
+        (CLEAN.replace("/a", "/a\u{200b}"), "has a zero-width character"),
+    ] {
+        let notes = lines(&read(&text).unwrap().notes);
+        assert!(notes.iter().any(|note| note.contains(cause)), "{notes:?}");
+    }
+}

@@ -53,7 +53,7 @@ pub async fn put_behavior(
     request: ApiRequest,
     Body(new): Body<NewBehavior>,
 ) -> Result<Json<WrittenBehavior>> {
-    let (action, hub) = (Action::from_json(&new.action)?, request.hub()?);
+    let (action, hub) = (Action::from_input(&new.action)?, request.hub()?);
     let sent = commands::put_behavior(&hub, request.actor(), &request.id, action.clone()).await?;
     Ok(Json(WrittenBehavior { name: request.id, action, answers: sent.into() }))
 }

@@ -70,7 +70,7 @@ pub struct NewCanary {
     request_body = NewCanary, responses((status = OK, body = Written)))]
 pub async fn push_canary(request: ApiRequest, Body(new): Body<NewCanary>) -> Result<Json<Written>> {
     let subject = RuleRef::Existing { id: &request.id, revision: &new.revision };
-    let (rule, choice) = (Rule::from_json(&new.rule)?, Machines::choice(new.machines)?);
+    let (rule, choice) = (Rule::from_input(&new.rule)?, Machines::choice(new.machines)?);
     let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
     let (hub, actor) = (request.hub()?, request.actor());
     Ok(Json(commands::push_canary(&hub, actor, subject, rule, &choice, limits).await?.into()))

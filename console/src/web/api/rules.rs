@@ -54,7 +54,7 @@ pub async fn add_rule(
     request: ApiRequest,
     Body(new): Body<NewRule>,
 ) -> Result<(StatusCode, Json<Written>)> {
-    let (rule, actor) = (Rule::from_json(&new.rule)?, request.actor());
+    let (rule, actor) = (Rule::from_input(&new.rule)?, request.actor());
     let limits = CanaryLimits { ttl_ms: new.ttl_ms, guard: new.guard };
     let outcome = match new.machines.map(Machines::choice).transpose()? {
         None if limits != CanaryLimits::default() => {
@@ -100,7 +100,7 @@ pub async fn submit_rule(
     Body(edit): Body<EditedRule>,
 ) -> Result<Json<Written>> {
     let subject = RuleRef::Existing { id: &request.id, revision: &edit.revision };
-    let (rule, hub) = (Rule::from_json(&edit.rule)?, request.hub()?);
+    let (rule, hub) = (Rule::from_input(&edit.rule)?, request.hub()?);
     Ok(Json(commands::submit(&hub, request.actor(), subject, rule, edit.enable).await?.into()))
 }
 

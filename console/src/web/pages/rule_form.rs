@@ -97,7 +97,7 @@ impl Form {
     /// The rule that the form spells. If there is none, `faults` says why.
     pub fn rule(&mut self) -> Option<Rule> {
         let (json, unreadable) = self.spell_rule();
-        self.judge(unreadable, Rule::from_json(&json))
+        self.judge(unreadable, Rule::from_input(&json))
     }
 
     /// The behaviour that the form spells. If there is none, `faults` says why.
@@ -107,7 +107,7 @@ impl Form {
         if let Err(why) = name {
             problems.insert(0, Problem { field: "name".into(), message: why.into() });
         }
-        let action = self.judge(problems, Action::from_json(&json["action"]));
+        let action = self.judge(problems, Action::from_input(&json["action"]));
         name.ok().zip(action)
     }
 
@@ -142,7 +142,7 @@ impl Form {
         let (mut json, unreadable) = self.spell_rule();
         json["name"] = "…".into();
         unreadable.into_iter().next().map_or(Ok(()), Err)?;
-        Rule::from_json(&json).map_err(|problems| problems.first().clone())
+        Rule::from_input(&json).map_err(|problems| problems.first().clone())
     }
 
     fn spell_rule(&self) -> (Value, Vec<Problem>) {

@@ -93,3 +93,17 @@ fn a_resource_that_is_missing_or_only_monitors_refuses_nothing_and_is_reported()
     assert_eq!(bench.admits("/job", 1), 1);
     assert_eq!(bench.troubles(), ["db", "typo"].map(|name| Trouble::NeverBroken(name.to_owned())));
 }
+
+#[test]
+fn a_canary_that_renames_its_rule_still_protects_those_that_depend_on_it() {
+    let job = rule("job", "/job", json!({"kind": "dependencies", "resources": ["db"]}));
+    let active =
+        |id: &str, json: &Value| Active::new(id.to_owned(), Rule::from_json(json).unwrap());
+    let renamed = with(db(), json!({"name": "database"}));
+    let canary = Active { canary: Some("token".to_owned()), ..active("db", &renamed) };
+    let mut bench = Bench::new(&[]);
+    let versions = [active("job", &job), active("db", &db()), canary];
+    bench.engine = bench.engine.with_rules(versions, bench.now);
+    bench.answered(&get("/db"), 500);
+    assert_eq!(bench.admits("/job", 1), 0);
+}

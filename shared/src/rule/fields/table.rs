@@ -67,6 +67,15 @@ pub enum ValueType {
     Object(&'static FieldTable),
 }
 
+impl ValueType {
+    pub(in crate::rule) fn names_rules(&self) -> bool {
+        match self {
+            Self::List(_, item) | Self::OneOrList(_, item) => item.names_rules(),
+            one => matches!(one, Self::RuleName),
+        }
+    }
+}
+
 /// One of the words that a field can hold, and what the form says of it.
 pub struct Alternative {
     /// As JSON spells it.

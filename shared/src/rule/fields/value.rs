@@ -10,6 +10,7 @@ use super::table::{Alternative, FieldTable, ValueType};
 use crate::call::Key;
 use crate::rule::call_type::CallType;
 use crate::rule::read::{Node, Word};
+use crate::rule::slips;
 use crate::rule::target::Target;
 
 pub const SECOND: u64 = 1_000;
@@ -93,7 +94,7 @@ pub fn period() -> ValueReader<u64> {
 pub fn percent() -> ValueReader<Percent> {
     ValueReader::new(ValueType::Percent, |node, _| {
         let percent = node.value.as_f64().filter(|percent| (0.0..=100.0).contains(percent));
-        percent.map(Percent).or_else(|| node.fail("must be a number from 0 to 100"))
+        percent.map(Percent).or_else(|| node.fail_unquoted("must be a number from 0 to 100"))
     })
 }
 
@@ -135,6 +136,10 @@ pub fn key() -> ValueReader<Key> {
     let reader = ValueReader::new(ValueType::Key, |node, LimitContext { rule, .. }| {
         let key = Key::read(node, rule.call_type)?;
         let targets = rule.targets.unwrap_or_default().iter();
+        node.refuse_slip(|| {
+            let never = targets.clone().map(|target| slips::in_key(&target.place, &key));
+            never.collect::<Option<Vec<_>>>()?.pop()
+        })?;
         let lacking: Option<Vec<String>> = targets.map(|target| target.place.lacks(&key)).collect();
         match lacking.and_then(|mut reasons| reasons.pop()) {
             Some(why) => node.fail(why),

@@ -109,3 +109,22 @@ async fn a_file_may_take_16_mib_and_no_more() {
     assert_eq!(send(padded.clone()).await.error(), (413, "too_large", ""));
     rules(&shop, "apply -", padded).await.refuses("larger than 16 MiB");
 }
+
+#[tokio::test]
+async fn check_takes_the_one_rule_that_a_canary_takes() {
+    let shop = Shop::start().await;
+    assert!(rules(&shop, "check -", rule("a")).await.exits(0).contains("valid, with one rule"));
+    let ran = rules(&shop, "check -", rule("a(String sku)")).await;
+    assert!(ran.code == 1 && ran.err.contains("write a(java.lang.String)"), "{ran:?}");
+    rules(&shop, "apply -", rule("a")).await.refuses("is one rule");
+}
+
+#[tokio::test]
+async fn a_file_cannot_prune_a_rule_that_another_depends_on() {
+    let shop = Shop::start().await;
+    let mut job = rule("job");
+    job["limits"] = json!([{"kind": "dependencies", "resources": ["db"]}]);
+    rules(&shop, "apply -", file([rule("db"), job.clone()])).await.exits(0);
+    let renamed = file([rule("database"), job]);
+    rules(&shop, "apply --prune -", renamed).await.refuses("which the rule \"job\" depends on");
+}

@@ -90,11 +90,20 @@ async fn a_file_needs_force_only_to_undo_a_label_setting_that_a_hand_made() {
 }
 
 #[tokio::test]
+async fn pruning_a_rule_that_a_hand_disabled_by_label_needs_force() {
+    let shop = Shop::start().await;
+    rules(&shop, "apply -", file([rule("a"), rule("b")])).await.exits(0);
+    rules(&shop, "disable b --label zone=b", "").await.exits(0);
+    rules(&shop, "apply --prune -", file([rule("a")])).await.refuses("by hand to \"b\"");
+    rules(&shop, "apply --prune --force -", file([rule("a")])).await.exits(0);
+}
+
+#[tokio::test]
 async fn dead_machines_do_not_block_pruning() {
     let shop = Shop::start().await;
     rules(&shop, "apply -", file([rule("a"), rule("b"), rule("c")])).await.exits(0);
     let pod = Agent::join_in(&shop, "pod", "b").await;
-    rules(&shop, "disable b --label zone=b", "").await.exits(0);
+    rules(&shop, "enable b --machine pod", "").await.exits(0);
     rules(&shop, "disable c --machine pod", "").await.exits(0);
     drop(pod);
     shop.offline("pod").await;

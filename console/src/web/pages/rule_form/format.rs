@@ -1,5 +1,7 @@
 //! How each kind of value is shown in a field, and read back from what people type.
 
+mod statuses;
+
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use serde_json::{Map, Value, json};
@@ -24,7 +26,7 @@ pub enum InputFormat {
     Item,
     /// Values between commas or spaces. Quotes keep those inside a value.
     List,
-    /// Whole numbers, as a list.
+    /// Statuses, as a list that may hold ranges: `401, 500 to 599` or `5xx but 501`.
     Numbers,
     /// Lines of `VALUE = THRESHOLD`.
     Overrides,
@@ -56,6 +58,7 @@ impl InputFormat {
             (Self::Moment, _) => moment(&plain(value))
                 .map_or_else(|_| plain(value), |at| at.strftime("%F %T UTC").to_string()),
             (Self::Item, _) => quoted_if(&plain(value), |text| text.trim() != text),
+            (Self::Numbers, Value::Array(items)) => statuses::show(items),
             (Self::List | Self::Numbers, _) => each(list_item).join(", "),
             (Self::Overrides, Value::Object(overrides)) => {
                 let lines = overrides.iter().map(|(value, threshold)| {
@@ -97,9 +100,7 @@ impl InputFormat {
             Self::Cost if text.starts_with(|c: char| c.is_ascii_digit()) => whole(text)?.into(),
             Self::Item => unquoted(text).into(),
             Self::List => list(text)?.into(),
-            Self::Numbers => {
-                list(text)?.iter().map(|number| whole(number)).collect::<Reading<_>>()?
-            }
+            Self::Numbers => statuses::read(text)?.into(),
             Self::Overrides => overrides(text)?.into(),
             Self::Headers => headers(text)?.into(),
             Self::Flag => true.into(),

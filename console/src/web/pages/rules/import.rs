@@ -92,7 +92,8 @@ impl ImportPage {
     }
 
     async fn preview(mut self, request: PageRequest) -> Page {
-        let options = ApplyOptions { prune: self.sent.prune, ..ApplyOptions::default() };
+        let options =
+            ApplyOptions { prune: self.sent.prune, by_hand: true, ..ApplyOptions::default() };
         let review = move || {
             let Merged { file, faults, .. } = &mut self.merged;
             match faults.is_empty().then(|| commands::plan(&request.hub()?, file, options)) {

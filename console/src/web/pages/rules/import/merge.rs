@@ -58,6 +58,7 @@ impl Merged {
             self.faults.push(fault);
         };
         for (source, part) in parts {
+            self.file.keep.extend(part.keep);
             for entry in part.rules {
                 match rule_sources.insert(entry.rule.name.clone(), source) {
                     Some(earlier) => twice("rule", &entry.rule.name, earlier, source),
