@@ -183,3 +183,44 @@ async fn showing_a_rule_that_reads_ip_warns_of_an_untrusted_proxy() {
     let shown = run(&shop, "rules show each").await;
     assert!(shown.err.contains("--trusted-proxy 10.0.0.7"), "{}", shown.err);
 }
+
+#[tokio::test]
+async fn an_app_is_added_with_a_token_that_works() {
+    let shop = Shop::start().await;
+    let said = run(&shop, "apps add bank").await.ok();
+    let builder = tidegate_agent::Guard::builder().console(&shop.url).app("bank").machine("atm");
+    let _agent = builder.token(said.lines().last().unwrap()).start().unwrap();
+    shop.wait_for_machine("bank", "atm", |it| it["in_sync"] == true).await;
+    run(&shop, "apps add bank").await.fails_with("is taken");
+    assert!(run(&shop, "apps add mail --json").await.json()["agent_token"].is_string());
+}
+
+#[tokio::test]
+async fn a_rule_is_deleted_once_it_is_disabled_and_its_dependents_are_named() {
+    let shop = Shop::start().await;
+    let mut job = named("job", blocking("run"));
+    job["limits"] = json!([{"kind": "dependencies", "resources": ["orders"]}]);
+    shop.add(job).await;
+    shop.add(blocking("place")).await;
+    run(&shop, "rules delete orders").await.fails_with("still enabled");
+    run(&shop, "rules disable orders").await.ok();
+    let ran = run(&shop, "rules delete orders").await;
+    assert!(ran.code == 0 && ran.out.starts_with("Deleted orders."), "{ran:?}");
+    assert!(ran.err.contains("job depends on it"), "{ran:?}");
+    run(&shop, "rules show orders").await.fails_with("has no rule");
+}
+
+#[tokio::test]
+async fn show_has_the_headers_of_a_rules_action_or_behavior() {
+    let shop = Shop::start().await;
+    let action = json!({"kind": "empty", "headers": {"X-Plan": "free"}});
+    shop.put("/apps/shop/behaviors/busy", json!({"action": action})).await.ok();
+    for (name, action) in [("own", action), ("shared", json!({"kind": "behavior", "name": "busy"}))]
+    {
+        let (targets, limits) = (json!([{"path": "/"}]), json!([{"kind": "hint"}]));
+        let rule = json!({"type": "web", "targets": targets, "limits": limits, "action": action});
+        shop.add(named(name, rule)).await;
+        let said = run(&shop, &format!("rules show {name}")).await.ok();
+        assert!(said.contains("the header X-Plan: free"), "{said}");
+    }
+}

@@ -1,8 +1,8 @@
 //! `tidegate apps` and `tidegate switch`.
 
 use axum::http::Method;
-use clap::Args;
 use clap::builder::PossibleValuesParser;
+use clap::{Args, Subcommand};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -13,7 +13,26 @@ use crate::cli::output::{Exit, Output, Result, plain, read};
 use crate::cli::table::Table;
 
 #[derive(Args)]
+#[command(args_conflicts_with_subcommands = true)]
 pub(crate) struct ListApps {
+    #[command(subcommand)]
+    command: Option<AppCommand>,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Subcommand)]
+enum AppCommand {
+    /// Add an app, and print its agent token, which is shown only once
+    Add(AddApp),
+}
+
+#[derive(Args)]
+struct AddApp {
+    /// The app's name
+    name: String,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -41,6 +60,9 @@ struct Summary {
 
 impl ListApps {
     pub async fn run(self) -> Result<Exit> {
+        if let Some(AppCommand::Add(add)) = self.command {
+            return add.run().await;
+        }
         let answer = self.remote.client()?.get("/apps").await?;
         self.output.show(&answer, || {
             let apps: Vec<Summary> = read(&answer["apps"])?;
@@ -50,6 +72,20 @@ impl ListApps {
                 table.row([name, switch, machines, format!("{enabled} of {rules}")]);
             }
             Ok(table.or("There is no app that this token may see."))
+        })?;
+        Ok(Exit::Done)
+    }
+}
+
+impl AddApp {
+    async fn run(self) -> Result<Exit> {
+        let body = json!({"name": self.name});
+        let answer = self.remote.client()?.send(Method::POST, "/apps", &body).await?;
+        self.output.show(&answer, || {
+            let [name, token] = [&self.name, &read(&answer["agent_token"])?].map(|it| plain(it));
+            Ok(format!(
+                "Added {name}. Its agents need this token, which is shown only once:\n{token}\n"
+            ))
         })?;
         Ok(Exit::Done)
     }

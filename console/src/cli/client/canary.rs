@@ -7,7 +7,7 @@ use axum::http::Method;
 use clap::{ArgGroup, Args};
 use jiff::{Span, SpanRelativeTo};
 use serde_json::{Number, Value, json};
-use tidegate_shared::file::{self, RulesFile};
+use tidegate_shared::file::Content;
 use tidegate_shared::rule::{Rule, duration_in_words};
 
 use super::answers;
@@ -146,18 +146,10 @@ impl Canary {
 /// The rules of a rules file, or the one rule that is the whole file.
 fn rules_in(path: &Path) -> Result<Vec<Rule>> {
     let (name, bytes) = load_file(path)?;
-    let json = file::value(&bytes).map_err(|faults| faults.in_file(&name))?;
-    if ["version", "rules"].iter().any(|field| json.get(field).is_some()) {
-        let file = RulesFile::read(&bytes).map_err(|faults| faults.in_file(&name))?;
-        return Ok(file.rules.into_iter().map(|entry| entry.rule).collect());
-    }
-    if json.is_null() {
-        return Ok(Vec::new());
-    }
-    let rule = Rule::from_json(&json).map_err(|problems| {
-        Vec::from_iter(problems.all().iter().map(|it| format!("{name}: {it}"))).join("\n")
-    })?;
-    Ok(vec![rule])
+    Ok(match Content::read(&bytes).map_err(|faults| faults.in_file(&name))? {
+        Content::Rules(file) => file.rules.into_iter().map(|entry| entry.rule).collect(),
+        Content::Rule(rule) => vec![rule],
+    })
 }
 
 fn millis(text: &str) -> Result<u64, &'static str> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use axum::http::Method;
 use clap::Args;
 use serde_json::{Value, json};
-use tidegate_shared::file::{Faults, Format, MAX_FILE_BYTES, RulesFile};
+use tidegate_shared::file::{Content, Faults, Format, MAX_FILE_BYTES, RulesFile};
 
 use self::report::Report;
 use super::answers;
@@ -32,7 +32,7 @@ pub(crate) struct Export {
 
 #[derive(Args)]
 pub(crate) struct Check {
-    /// YAML or JSON; - for standard input
+    /// A rules file or one rule, as YAML or JSON; - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     #[command(flatten)]
@@ -83,10 +83,12 @@ impl Check {
         let mut results = Vec::new();
         for path in &self.files {
             let (name, bytes) = load(path)?;
-            let outcome = RulesFile::read(&bytes);
+            let outcome = Content::read(&bytes);
             let faults = outcome.as_ref().err().map_or(&[][..], Faults::all);
             results.push(json!({"file": name, "valid": outcome.is_ok(), "faults": faults}));
-            if let Ok(Err(lacking)) = outcome.as_ref().map(RulesFile::stands_alone) {
+            if let Ok(Content::Rules(file)) = &outcome
+                && let Err(lacking) = file.stands_alone()
+            {
                 for line in lacking.in_file(&name).lines() {
                     warn(&format!("warning: {line}, so the app must have it"));
                 }
@@ -106,7 +108,10 @@ impl Check {
     }
 }
 
-fn contents(file: &RulesFile) -> String {
+fn contents(content: &Content) -> String {
+    let Content::Rules(file) = content else {
+        return "one rule, which `tidegate rules canary --file` takes".to_owned();
+    };
     let enabled = file.rules.iter().filter(|entry| entry.enabled).count();
     let (rules, behaviors) = (file.rules.len(), file.behaviors.len());
     format!("{} ({enabled} enabled) and {}", count(rules, "rule"), count(behaviors, "behaviour"))

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
-use tidegate_shared::rule::Mode;
+use tidegate_shared::rule::{Mode, Rule};
 
 use super::app::{OnApp, OneRule, Stored, sentence};
 use crate::apps::queries::{ProxyAdvice, reads_ip};
@@ -71,7 +71,11 @@ pub(super) async fn show(one: OneRule) -> Result<Exit> {
     let OnApp { app, output, .. } = &one.on;
     let rule = client.get(&app.path(&["rules", &stored.id])).await?;
     let answer = joined(rule, client.get(&app.path(&["rules", &stored.id, "canary"])).await?);
-    output.show(&answer, || details(&answer))?;
+    let action = match stored.parsed().as_ref().and_then(Rule::behavior) {
+        Some(name) => client.get(&app.path(&["behaviors", name])).await?["action"].take(),
+        None => answer["rule"]["action"].clone(),
+    };
+    output.show(&answer, || details(&answer, &action))?;
     if stored.parsed().is_some_and(|rule| reads_ip(&rule)) {
         let machines: Vec<Proxied> = read(&app.get(&client, &["machines"]).await?["machines"])?;
         let peers = machines.into_iter().flat_map(|machine| machine.untrusted_proxies).collect();
@@ -83,11 +87,16 @@ pub(super) async fn show(one: OneRule) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
-fn details(answer: &Value) -> Result<String> {
+/// `action` is the rule's own, or its behaviour's.
+fn details(answer: &Value, action: &Value) -> Result<String> {
     let stored: Stored = read(answer)?;
     let description = stored.rule.as_ref().and_then(|rule| rule["description"].as_str());
     let mut lines = vec![format!("{} (id {}): {}", stored.name, stored.id, state(&stored, all))];
     lines.push(stored.sentence());
+    let headers = action["headers"].as_object().into_iter().flatten();
+    lines.extend(headers.map(|(name, value)| {
+        format!("A refusal has the header {name}: {}", value.as_str().unwrap_or_default())
+    }));
     lines.extend(description.unwrap_or_default().lines().map(|line| format!("  {line}")));
     let mut live = Table::new(&["CANARY", "ON", "BY", "WHAT IT SAYS"]);
     for canary in read::<Vec<CanarySummary>>(&answer["canaries"])? {

@@ -8,7 +8,7 @@ use super::app::{OnApp, OneRule, Stored};
 use super::canary::Canary;
 use super::settings::{Clear, Toggle};
 use super::{answers, files, listing};
-use crate::cli::output::{Exit, Result, plain, print_json, read};
+use crate::cli::output::{Exit, Result, plain, print_json, read, warn};
 
 #[derive(Subcommand)]
 pub(crate) enum Rules {
@@ -22,6 +22,8 @@ pub(crate) enum Rules {
     Disable(Toggle),
     /// Clear a rule's label settings and machines' own settings: all, or the chosen ones
     Clear(Clear),
+    /// Delete a rule that is enabled nowhere. The app's History can undo that
+    Delete(OneRule),
     /// Have chosen machines try another threshold, or a rule from a file
     Canary(Canary),
     /// End a rule's canaries
@@ -66,6 +68,7 @@ impl Rules {
             Self::Enable(toggle) => toggle.run(true).await,
             Self::Disable(toggle) => toggle.run(false).await,
             Self::Clear(clear) => clear.run().await,
+            Self::Delete(one) => delete(one).await,
             Self::Canary(canary) => canary.run().await,
             Self::Withdraw(withdraw) => withdraw.run().await,
             Self::Promote(promote) => promote.run().await,
@@ -76,6 +79,18 @@ impl Rules {
             Self::Schema => print_json(&crate::schema::of_rules_file()).map(|()| Exit::Done),
         }
     }
+}
+
+async fn delete(one: OneRule) -> Result<Exit> {
+    let (client, stored) = one.find().await?;
+    let OnApp { app, output, .. } = &one.on;
+    let answer = client.send(Method::DELETE, &app.path(&["rules", &stored.id]), &json!({})).await?;
+    let exit = answers::show(output, &plain(&format!("Deleted {}.", stored.name)), &answer)?;
+    let others = app.rules(&client).await.unwrap_or_default();
+    for other in others.iter().filter_map(Stored::parsed).filter(|it| it.depends_on(&stored.name)) {
+        warn(&format!("warning: {} depends on it, and now never finds it broken", other.name));
+    }
+    Ok(exit)
 }
 
 impl Withdraw {
