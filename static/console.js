@@ -2,25 +2,50 @@
 // and every page also works without this script.
 
 import { followEditor } from "./editor.js";
-import { guardPosts } from "./forms.js";
-import { load, morph } from "./link.js";
+import { fieldsOf, guardPosts } from "./forms.js";
+import { load, morph, trouble } from "./link.js";
+import { followAim, holdRows, keepPlace } from "./steady.js";
 import { followTicks, withTicks } from "./ticks.js";
 
 const POLL_MS = 1000;
 const TYPED = "input[type=text], input[type=search]";
 
-async function poll() {
-  const url = document.body.dataset.liveUrl;
-  if (!url) return;
-  const page = document.hidden ? null : await load(withTicks(url));
-  if (page) {
-    document.body.dataset.liveUrl = page.body.dataset.liveUrl ?? url;
-    for (const part of document.querySelectorAll("[data-live]")) {
-      morph(part, page, (name, _, of) => {
-        return name === "open" || name === "checked" || (name === "value" && of.matches(TYPED));
-      });
-    }
+/** A page that answers a form stays up to date by sending that form again, as it was sent. */
+const answered = document.querySelector("form[data-answered]");
+const question = answered instanceof HTMLFormElement ? fieldsOf(answered) : null;
+
+/**
+ * @param {Iterable<Element>} parts
+ * @param {Document} page
+ */
+function update(parts, page) {
+  holdRows(page);
+  for (const part of parts) {
+    morph(part, page, (name, _, of) => {
+      return name === "open" || name === "checked" || (name === "value" && of.matches(TYPED));
+    });
   }
+  keepPlace();
+}
+
+async function refresh() {
+  const url = document.body.dataset.liveUrl;
+  if (url) {
+    const page = await (question ? load(location.href, { method: "POST", body: question }) : load(withTicks(url)));
+    if (page) {
+      document.body.dataset.liveUrl = page.body.dataset.liveUrl ?? url;
+      return update(document.querySelectorAll("[data-live]"), page);
+    }
+    if (trouble() !== "gone") return;
+  }
+  // A page that does not change, or no longer can, still shows its app's switch as it is.
+  const state = document.getElementById("switch-state");
+  const page = state instanceof HTMLAnchorElement && (await load(state.href, { method: "GET" }));
+  if (page) update(document.querySelectorAll("#switch-state, #switch-banner"), page);
+}
+
+async function poll() {
+  if (!document.hidden) await refresh().catch(reportError);
   setTimeout(poll, POLL_MS);
 }
 
@@ -45,4 +70,5 @@ if (editor instanceof HTMLFormElement) followEditor(editor);
 document.querySelectorAll("[data-copy]").forEach(offerCopy);
 guardPosts();
 followTicks();
+followAim();
 setTimeout(poll, POLL_MS);

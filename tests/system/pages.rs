@@ -4,6 +4,7 @@ mod basics;
 mod bodies;
 mod choosing;
 mod first_visit;
+mod fleet;
 mod forms;
 pub mod import;
 mod labels;

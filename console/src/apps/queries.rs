@@ -15,6 +15,7 @@ mod rule_status;
 mod rules;
 mod search;
 mod stats;
+mod switch;
 
 pub(crate) use self::apps::{
     AppSummary, BehaviorView, TokenView, agent_tokens, app, behavior, behaviors,
@@ -26,7 +27,8 @@ pub(crate) use self::estimate::{Bias, Estimate, estimate};
 pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::machines::{
-    MachineView, RuleOnMachine, Runs, machines, machines_with_rules, proxy_advice,
+    FEW_OFFLINE, MachineView, RuleOnMachine, Runs, machines, machines_with_rules, proxy_advice,
+    take_many_offline,
 };
 pub(crate) use self::proxies::{ProxyAdvice, reads_ip};
 pub(crate) use self::range::{TimeRange, timestamp};
@@ -37,3 +39,4 @@ pub(crate) use self::rules::{
 };
 pub(crate) use self::search::Search;
 pub(crate) use self::stats::{Moment, moments, steps};
+pub(crate) use self::switch::switch;

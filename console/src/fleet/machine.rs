@@ -28,6 +28,8 @@ pub(crate) struct Machine {
     pub processes: Vec<Process>,
     /// By rule id: the canaries that it had when its connection ended.
     pub parting_canaries: BTreeMap<String, HeldCanary>,
+    /// The app's switch as it last reported it, when a connection ended.
+    parting_switch: Option<Switch>,
     /// Whether `last_seen` has moved since it was last queued to be stored.
     pub(super) was_seen: bool,
     /// When its last connection ended or, if that is later, when this console started.
@@ -74,6 +76,7 @@ impl Machine {
             record,
             processes: Vec::new(),
             parting_canaries: BTreeMap::new(),
+            parting_switch: None,
             was_seen: false,
             left_at: Instant::now(),
         }
@@ -124,6 +127,11 @@ impl Machine {
         reported.all(|other| other == Some(first)).then_some(first)
     }
 
+    /// The same or, while it is offline, the last that this console heard.
+    pub fn last_switch(&self) -> Option<Switch> {
+        if self.is_online() { self.switch() } else { self.parting_switch }
+    }
+
     /// Whether it is online, and all its processes hold the rule as it is stored.
     pub fn holds(&self, stored: &StoredRule) -> bool {
         self.is_online() && self.processes.iter().all(|it| it.holds(stored))
@@ -138,6 +146,7 @@ impl Machine {
         for process in self.processes.extract_if(.., |process| leaves(process)) {
             process.connection.closing.cancel();
             self.left_at = Instant::now();
+            self.parting_switch = process.applied.map(|it| it.app.switch).or(self.parting_switch);
             self.parting_canaries.extend(process.report.unwrap_or_default().canaries);
             self.parting_canaries.extend(process.awaited);
         }

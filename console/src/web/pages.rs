@@ -5,6 +5,7 @@ mod apps;
 mod audit;
 mod confirm;
 mod drafts;
+mod failures;
 mod layout;
 mod machines;
 mod offload;
@@ -87,6 +88,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "There is no page at this address."))
         .layer(axum::middleware::from_fn(offload::offload_reads))
         .layer(from_fn_with_state(console.clone(), require_login::admit))
+        .layer(from_fn_with_state(console.clone(), failures::frame))
         .layer(Extension(Flashes::default()))
         .layer(Extension(Drafts::default()))
         .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))

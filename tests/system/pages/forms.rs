@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use crate::support::accounts::add_user;
-use crate::support::shop::Shop;
+use crate::support::agent::Agent;
+use crate::support::shop::{Shop, blocking};
 use crate::support::visitor::{Fields, Visitor};
 
 const NEW_RULE: &str = "/apps/shop/rules/new";
@@ -115,4 +116,25 @@ async fn no_choice_turns_the_login_starter_into_a_ban_on_good_calls() {
         page.assert_says(&format!("“Count only these statuses” {fault}"));
     }
     assert_eq!(rules(&shop).await, json!([]));
+}
+
+#[tokio::test]
+async fn a_fault_stays_through_redraws_until_it_is_mended() {
+    let shop = Shop::start().await;
+    shop.add(blocking("place")).await;
+    let (_agent, visitor) = (Agent::join(&shop, "web-1").await, Visitor::log_in(&shop).await);
+    let good = daily_rate(&visitor).await.with("machine", "web-1");
+    for (field, bad, mended, fault) in [
+        ("ttl_ms", "10", "10 min", "“Time limit”"),
+        ("guard.min_calls", "50", "", "is required for a guard"),
+        ("machine", "", "web-1", "Tick at least one machine"),
+        ("name", "orders", "daily", "orders"),
+    ] {
+        let pushed = visitor.press(NEW_RULE, &good.clone().with(field, bad), "canary").await;
+        let redrawn = visitor.press(NEW_RULE, &pushed.fields(), "refresh").await;
+        assert_eq!(redrawn.status, 422, "{field}");
+        redrawn.assert_says(fault);
+        let fields = redrawn.fields().with(field, mended);
+        assert_eq!(visitor.press(NEW_RULE, &fields, "refresh").await.status, 200, "{field}");
+    }
 }

@@ -13,7 +13,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{PASSWORD, TestApp, signal, wait_for};
+use crate::support::{PASSWORD, TestApp, client, signal, wait_for};
 
 /// A process, and all that it starts. Dropping it kills them.
 pub struct Process {
@@ -69,6 +69,7 @@ impl Drop for Process {
 pub struct Browser {
     pub client: Client,
     console: String,
+    driver_url: String,
     _driver: Process,
     _profile: TempDir,
 }
@@ -81,6 +82,7 @@ impl Browser {
         chromedriver.arg("--port=0").env("TMPDIR", profile.path());
         let mut driver = Process::start(&mut chromedriver, &profile.path().join("driver.log"));
         let port = driver.logs("started successfully on port ").await;
+        let driver_url = format!("http://127.0.0.1:{}", port.trim_end_matches('.'));
 
         let user_data = format!("--user-data-dir={}", profile.path().join("data").display());
         let mut flags = vec![
@@ -99,11 +101,12 @@ impl Browser {
         let capabilities = [("goog:chromeOptions".to_owned(), json!({"args": flags}))];
         let client = ClientBuilder::new(HttpConnector::new())
             .capabilities(capabilities.into_iter().collect())
-            .connect(&format!("http://127.0.0.1:{}", port.trim_end_matches('.')))
+            .connect(&driver_url)
             .await
             .expect("chromedriver starts Chromium");
 
-        let browser = Self { client, console: app.url.clone(), _driver: driver, _profile: profile };
+        let console = app.url.clone();
+        let browser = Self { client, console, driver_url, _driver: driver, _profile: profile };
         browser.open("/").await;
         browser.fill("User name", "admin").await;
         browser.fill("Password", PASSWORD).await;
@@ -114,6 +117,15 @@ impl Browser {
 
     pub async fn open(&self, path: &str) {
         self.client.goto(&format!("{}{path}", self.console)).await.unwrap();
+    }
+
+    /// Gives pages the screen of a phone, which is narrower than a window can be.
+    pub async fn emulate_phone(&self) {
+        let screen = json!({"width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
+        let session = self.client.session_id().await.unwrap().unwrap();
+        let url = format!("{}/session/{session}/goog/cdp/execute", self.driver_url);
+        client().post(url).json(&command).send().await.unwrap().error_for_status().unwrap();
     }
 
     /// Clicks the first button, link, fold or checkbox of the content whose words start with `words`.

@@ -13,6 +13,9 @@ use super::proxies::{ProxyAdvice, reads_ip};
 use crate::fleet::{Activity, Hub, Live, Machine, Process};
 use crate::model::StoredRule;
 
+/// More offline machines than this are counted, and not named: a deploy leaves every old pod behind.
+pub(crate) const FEW_OFFLINE: usize = 3;
+
 #[derive(serde::Serialize, utoipa::ToSchema)]
 pub(crate) struct MachineView {
     pub name: String,
@@ -92,6 +95,15 @@ pub(crate) enum Runs {
 /// An app's machines, in name order.
 pub(crate) fn machines(hub: &Hub) -> Vec<MachineView> {
     hub.read(|live| live.machines.values().map(|machine| MachineView::of(live, machine)).collect())
+}
+
+/// Removes a list's offline machines unless they are few, and returns how many it removed.
+pub(crate) fn take_many_offline<T>(list: &mut Vec<T>, is_offline: impl Fn(&T) -> bool) -> usize {
+    let all = list.len();
+    if list.iter().filter(|it| is_offline(it)).count() > FEW_OFFLINE {
+        list.retain(|it| !is_offline(it));
+    }
+    all - list.len()
 }
 
 /// Some of an app's machines, each with the rules that it holds or has rejected, in name order.

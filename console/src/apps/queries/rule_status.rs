@@ -25,13 +25,19 @@ pub(crate) struct RuleStatus {
     /// Those with a recovering breaker, and no open one.
     pub breakers_recovering: usize,
     pub has_breakers: bool,
+    /// Whether machines are online, and their own settings or their labels disable it on every one.
+    pub is_disabled_on_all: bool,
 }
 
 impl RuleStatus {
     pub(super) fn of(live: &Live, stored: &StoredRule) -> Self {
         let expires = stored.rule.as_ref().is_some_and(|rule| rule.expires_at.is_some());
         let (mut status, id, sequence) = (Self::default(), &stored.id, live.sequence());
-        for machine in live.machines.values().filter(|machine| machine.is_online()) {
+        let online = || live.machines.values().filter(|machine| machine.is_online());
+        status.is_disabled_on_all = stored.enabled_anywhere()
+            && online().next().is_some()
+            && !online().any(|machine| stored.enabled_on(&machine.record));
+        for machine in online() {
             // Most machines hold the latest snapshot, which spares looking into it.
             if !machine.is_in_sync(sequence) && !machine.holds(stored) {
                 status.out_of_sync += 1;

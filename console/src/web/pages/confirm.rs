@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 
 use super::layout::{Badge, Failure, Frame, Page, render_as};
 use super::rule_form::{Difference, FormInput};
+use crate::apps::queries::take_many_offline;
 use crate::model::error::{Error, Result};
 
 /// Its button posts to the page's own address, query included.
@@ -80,6 +81,15 @@ impl Confirm {
     /// The start of a question about something that cannot be undone.
     pub fn removal(frame: Frame, back: impl Into<String>) -> Self {
         Self { frame, back: back.into(), is_destructive: true, ..Self::default() }
+    }
+
+    /// The machines that get a row each, and the names of the offline ones that are folded away.
+    fn touched(&self) -> (Vec<&(String, Vec<Badge>)>, Vec<&str>) {
+        let is_offline = |it: &&(String, Vec<Badge>)| it.1.iter().any(|it| it.word == "offline");
+        let mut rows = Vec::from_iter(&self.machines);
+        let are_folded = take_many_offline(&mut rows, is_offline) > 0;
+        let folded = self.machines.iter().filter(|it| are_folded && is_offline(it));
+        (rows, folded.map(|(name, _)| name.as_str()).collect())
     }
 
     /// Shows the question or, if the dry run was refused, why.

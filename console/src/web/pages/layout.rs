@@ -3,10 +3,12 @@
 pub(crate) mod assets;
 mod flash;
 mod frame;
+mod offline;
 mod paging;
 mod widgets;
 
 pub use flash::{Flash, Flashes};
 pub use frame::{Failure, Frame, Page, Tab, query_value, render, render_as, rule_url};
+pub use offline::Offline;
 pub use paging::{Pager, with_parameter};
 pub use widgets::*;

@@ -5,7 +5,9 @@ use axum::extract::Query;
 use serde::Deserialize;
 
 use super::confirm::Confirm;
-use super::layout::{Ago, Badge, Flash, Frame, Page, Pager, Tab, count, query_value, render};
+use super::layout::{
+    Ago, Badge, Flash, Frame, Offline, Page, Pager, Tab, count, query_value, render,
+};
 use super::session::PageRequest;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, TokenView};
@@ -16,6 +18,7 @@ use crate::model::error::{Error, Result};
 struct MachinesPage {
     frame: Frame,
     machines: Vec<MachineView>,
+    offline: Offline,
     pager: Pager,
     tokens: Vec<TokenView>,
 }
@@ -29,8 +32,10 @@ pub struct MachineQuery {
 pub async fn list(request: PageRequest) -> Page {
     let (hub, frame) = (request.hub()?, request.frame(Tab::Machines));
     let mut pager = Pager::new(&frame.live_url, "machine");
-    let machines = pager.cut(queries::machines(&hub), MachineView::words);
-    render(&MachinesPage { frame, machines, pager, tokens: queries::agent_tokens(&hub) })
+    let mut machines = queries::machines(&hub);
+    let offline = Offline::take(&mut machines, &pager, |machine| !machine.online);
+    let machines = pager.cut(machines, MachineView::words);
+    render(&MachinesPage { frame, machines, offline, pager, tokens: queries::agent_tokens(&hub) })
 }
 
 pub async fn add_token(request: PageRequest) -> Page {

@@ -83,12 +83,12 @@ impl PageRequest {
             user: self.user.name.clone(),
             access: self.user.access.clone(),
             may_post: self.route.allows(&self.user.access, Operation::Change).is_ok(),
-            switch: self.hub().map(|hub| hub.app().switch).unwrap_or_default(),
             section: "/",
             app: self.app.clone(),
             tab,
             live_url: address(&self.uri).to_owned(),
             flash: if self.is_background { None } else { take_flash() },
+            ..Frame::of_app(self.hub.as_ref())
         }
     }
 

@@ -12,6 +12,7 @@ use tidegate_shared::rule::with_commas;
 
 use super::widgets::{Badge, Tone};
 use crate::apps::commands::{Deliveries, Delivery};
+use crate::apps::queries::take_many_offline;
 use crate::model::error::Error;
 
 const MAX_WAITING: usize = 256;
@@ -26,6 +27,8 @@ pub struct Flash {
     pub at: Timestamp,
     /// Those that need attention come first.
     pub answers: Vec<Answer>,
+    /// How many machines are offline, if they are too many to be among the answers.
+    pub offline: usize,
     /// The command that starts an agent, with a new token in it.
     pub command: Option<String>,
     /// What to do with a new secret, and the secret.
@@ -73,10 +76,13 @@ impl Flash {
             };
             Answer { machine, badge: Badge::new(word, tone), detail }
         };
+        let mut deliveries = Vec::from_iter(deliveries);
+        let offline = take_many_offline(&mut deliveries, |(_, it)| *it == Delivery::Offline);
         let mut answers: Vec<Answer> = deliveries.into_iter().map(answer).collect();
         answers.sort_by_key(|answer| answer.badge.tone);
-        let tone = answers.first().map_or(Tone::Good, |worst| worst.badge.tone);
-        Self { tone, answers, ..Self::done(message) }
+        let unanswered = if offline > 0 { Tone::Warn } else { Tone::Good };
+        let tone = answers.first().map_or(unanswered, |worst| worst.badge.tone);
+        Self { tone, answers, offline, ..Self::done(message) }
     }
 }
 

@@ -6,7 +6,9 @@ use axum::response::{Html, IntoResponse, Response};
 use tidegate_shared::protocol::Switch;
 
 use super::flash::Flash;
-use super::widgets::Badge;
+use super::widgets::{Badge, count};
+use crate::apps::queries::{self, FEW_OFFLINE};
+use crate::fleet::Hub;
 use crate::model::error::Error;
 use crate::model::{Access, Role};
 
@@ -23,6 +25,8 @@ pub struct Frame {
     /// Outside an app, the address of the link that is current.
     pub section: &'static str,
     pub switch: Switch,
+    /// The machines that may be on another setting of the switch.
+    pub behind: Vec<String>,
     /// Empty outside an app.
     pub app: String,
     pub tab: Tab,
@@ -32,6 +36,13 @@ pub struct Frame {
 }
 
 impl Frame {
+    /// What every page of an app says of it.
+    pub fn of_app(hub: Option<&Hub>) -> Self {
+        let Some(hub) = hub else { return Self::default() };
+        let (switch, behind) = queries::switch(hub);
+        Self { app: hub.name().to_owned(), switch, behind, ..Self::default() }
+    }
+
     /// Whether to offer buttons that change rules. This only hides them: `require_login` refuses.
     pub fn operates(&self) -> bool {
         self.access.role >= Role::Operator
@@ -59,6 +70,17 @@ impl Frame {
 
     pub fn switch_badge(&self) -> Badge {
         Badge::of_switch(&self.switch)
+    }
+
+    pub fn behind_in_words(&self) -> Option<String> {
+        let who = match self.behind.len() {
+            0 => return None,
+            1 => format!("{} has", self.behind.concat()),
+            2..=FEW_OFFLINE => format!("{} have", self.behind.join(", ")),
+            many => format!("{} have", count(many, "machine")),
+        };
+        let risk = if self.switch == Switch::On { "admit every call" } else { "refuse calls" };
+        Some(format!("{who} not confirmed that, and may still {risk}."))
     }
 }
 
@@ -116,6 +138,7 @@ pub fn render_as(status: StatusCode, page: &impl Template) -> Page {
 }
 
 /// A request that has no page to show but its error.
+#[derive(Clone)]
 pub struct Failure {
     status: StatusCode,
     message: String,
@@ -131,6 +154,11 @@ struct FailurePage<'a> {
 impl Failure {
     pub fn new(status: StatusCode, message: impl Into<String>) -> Self {
         Self { status, message: message.into() }
+    }
+
+    pub fn within(&self, frame: Frame) -> Response {
+        render_as(self.status, &FailurePage { frame, failure: self })
+            .unwrap_or_else(|_| (self.status, self.message.clone()).into_response())
     }
 
     pub fn unreadable_form() -> Self {
@@ -153,7 +181,9 @@ impl From<Error> for Failure {
 
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
-        render_as(self.status, &FailurePage { frame: Frame::default(), failure: &self })
-            .unwrap_or_else(|_| (self.status, self.message).into_response())
+        let mut response = self.within(Frame::default());
+        // So that `failures::frame` can draw it again, knowing the user.
+        response.extensions_mut().insert(self);
+        response
     }
 }

@@ -131,6 +131,10 @@ impl Pager {
         format!("{}{parameter}", self.prefix)
     }
 
+    pub fn search_url(&self, words: &str) -> String {
+        with_parameter(&self.cleared(), &self.name("q"), words) + &self.anchor
+    }
+
     fn link_to(&self, page: usize) -> String {
         with_parameter(&self.address, &self.name("page"), &page.to_string()) + &self.anchor
     }

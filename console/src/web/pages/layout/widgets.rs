@@ -9,7 +9,9 @@ use tidegate_shared::file::spell_labels;
 use tidegate_shared::protocol::{BreakerState, Switch};
 use tidegate_shared::rule::{Mode, Rule, with_commas};
 
-use crate::apps::queries::{LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs};
+use crate::apps::queries::{
+    LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs, take_many_offline,
+};
 use crate::fleet::Activity;
 use crate::model::{Settings, StoredRule};
 
@@ -73,6 +75,9 @@ impl Badge {
                     (false, None) => format!("enabled by {kinds}"),
                 };
                 Self::new(word, Tone::Good)
+            }
+            _ if status.is_disabled_on_all => {
+                Self::new("disabled on every online machine", Tone::Idle)
             }
             (true, 0) => Self::new("enabled", Tone::Good),
             (true, _) => Self::new(format!("enabled on all but {some}"), Tone::Good),
@@ -247,8 +252,16 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", with_commas(number as u64), if number == 1 { "" } else { "s" })
 }
 
+/// "web-1, web-2, and 40 that are offline".
 pub fn machine_names(machines: &[MachineView]) -> String {
-    names(machines.iter().map(|machine| &machine.name))
+    let mut named = Vec::from_iter(machines);
+    let offline = take_many_offline(&mut named, |machine| !machine.online);
+    let named = names(named.iter().map(|machine| &machine.name));
+    match offline {
+        0 => named,
+        _ if named.is_empty() => "all offline".to_owned(),
+        _ => format!("{named}, and {} that are offline", with_commas(offline as u64)),
+    }
 }
 
 /// "web-1, web-2", cut short for a large fleet.

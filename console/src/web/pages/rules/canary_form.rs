@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::selector::{Flaw, Selector};
-use crate::apps::queries::{LiveCanary, MachineView, Search};
+use crate::apps::queries::{LiveCanary, MachineView, Search, take_many_offline};
 use crate::fleet::Hub;
 use crate::model::{CanaryLimits, GuardSettings};
 use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
@@ -145,13 +145,16 @@ impl CanaryForm {
     }
 
     pub fn has_search(&self, machines: &[MachineView]) -> bool {
-        machines.len() > SMALL_FLEET || !self.find.is_empty()
+        machines.iter().filter(|machine| machine.online).count() > SMALL_FLEET
+            || !self.find.is_empty()
     }
 
     /// The ticked machines and the first others that the search finds, and how many more it finds.
     pub fn offered<'a>(&self, machines: &'a [MachineView]) -> (Vec<&'a MachineView>, usize) {
         let (mut listed, mut others): (Vec<_>, Vec<_>) =
             machines.iter().partition(|machine| self.ticked.contains(&machine.name));
+        // One that is offline gets no canary.
+        take_many_offline(&mut others, |machine| !machine.online);
         Search::new(&self.find).narrow(&mut others, |machine| machine.words());
         let more = others.len().saturating_sub(MAX_OFFERED);
         listed.extend(others.into_iter().take(MAX_OFFERED));

@@ -101,6 +101,10 @@ pub async fn post(request: PageRequest, Path(at): Path<Address>, body: Bytes) ->
     let canary = (command == "canary")
         .then(|| page.canary_form.judge(&page.machines, &mut page.form))
         .flatten();
+    if page.checked && !rolls_out {
+        page.form.check_name_is_free();
+        page.canary_form.review(&page.machines, &mut page.form);
+    }
     if was_deleted {
         page.clash = Some(Clash::in_form("deleted this rule", None));
         return render_as(StatusCode::CONFLICT, &page);

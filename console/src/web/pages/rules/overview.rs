@@ -17,8 +17,8 @@ use crate::apps::queries::{
 use crate::model::error::Result;
 use crate::model::{Revision, StoredRule};
 use crate::web::pages::layout::{
-    Ago, Badge, Frame, OutcomeRate, Page, Pager, Tab, count, is_past, names, render, rule_url,
-    share, short, with_parameter,
+    Ago, Badge, Frame, Offline, OutcomeRate, Page, Pager, Tab, count, is_past, names, render,
+    rule_url, share, short, with_parameter,
 };
 use crate::web::pages::rule_form::{Difference, STARTERS};
 use crate::web::pages::session::PageRequest;
@@ -44,6 +44,7 @@ struct RulePage<'a> {
     view: &'a RuleView,
     traffic: RuleTraffic,
     listed: Vec<&'a (MachineView, RuleOnMachine)>,
+    offline: Offline,
     pager: Pager,
     /// The machines that were ticked before this page of the list was opened.
     ticked: BTreeSet<String>,
@@ -87,7 +88,9 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
     let live_url = with_parameter(&address, "revision", &view.stored.revision);
     let frame = Frame { live_url, ..frame };
     let mut pager = Pager::within(&address, "machine", "machines").sized(25);
-    let listed = pager.cut(Vec::from_iter(&view.machines), |it| words(it));
+    let mut listed = Vec::from_iter(&view.machines);
+    let offline = Offline::take(&mut listed, &pager, |(it, rule)| !it.online && !rule.own_setting);
+    let listed = pager.cut(listed, |it| words(it));
     let selector = Selector { labels: shown.labels, percent: shown.percent };
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
     let traffic = RuleTraffic::new(&hub, view)?;
@@ -98,6 +101,7 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
         url,
         view,
         listed,
+        offline,
         pager,
         ticked,
         selector,
