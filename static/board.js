@@ -11,6 +11,7 @@ import uPlot from "./vendor/uplot.js";
  */
 
 const DAY = 86400;
+const TAP_PIXELS = 16;
 const PATIENCE_MS = 4000;
 const FONT = `11px ${getComputedStyle(document.body).fontFamily}`;
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -55,17 +56,20 @@ export function setText(target, text) {
 }
 
 /**
- * A time in the reader's zone, with its date unless that is today.
+ * A time in UTC, as on every page, with its date unless that is today.
  * @param {number} at Seconds since 1970.
  */
 export function timeInWords(at) {
   const date = new Date(at * 1000);
-  const isToday = date.toDateString() === new Date().toDateString();
-  return `${isToday ? "" : `${dayOf(date)}, `}${date.toLocaleTimeString("en-GB")}`;
+  const isToday = Math.floor(at / DAY) === Math.floor(Date.now() / 1000 / DAY);
+  return `${isToday ? "" : `${dayOf(date)}, `}${timeOf(date)} UTC`;
 }
 
 /** @param {Date} date */
-const dayOf = (date) => date.toLocaleDateString("en-GB", { day: "numeric", month: "short" });
+const dayOf = (date) => date.toLocaleDateString("en-GB", { day: "numeric", month: "short", timeZone: "UTC" });
+
+/** @param {Date} date */
+const timeOf = (date) => date.toLocaleTimeString("en-GB", { timeZone: "UTC" });
 
 /**
  * @param {number} at
@@ -73,7 +77,7 @@ const dayOf = (date) => date.toLocaleDateString("en-GB", { day: "numeric", month
  */
 function tickInWords(at, step) {
   const date = new Date(at * 1000);
-  const time = date.toLocaleTimeString("en-GB");
+  const time = timeOf(date);
   if (step >= DAY || (step >= 3600 && time === "00:00:00")) return dayOf(date);
   return step < 60 ? time : time.slice(0, 5);
 }
@@ -102,13 +106,14 @@ class Figure {
     this.keys = chart.lines.map((line) => element("i", `${line.shape} tone-${line.tone}`));
     const legend = chart.lines.map((line, i) => element("li", "", this.keys[i], line.label, " ", this.readings[i]));
     this.time = element("span", "");
-    const words = chart.empty.split(/(--\S+)/).map((it, i) => (i % 2 ? element("span", "flag", it) : it));
+    const words = chart.empty.split(/(--[\w-]+)/).map((it, i) => (i % 2 ? element("span", "flag", it) : it));
     this.empty = element("p", "blank", element("span", "", ...words));
     this.note = element("p", "hint");
     this.canvas = element("div", "plot", this.empty);
     const caption = element("figcaption", "", element("h3", "", chart.title, this.time), element("ul", "", ...legend));
     this.root = element("figure", `chart-${chart.id}`, caption, this.canvas, this.note);
     this.plot = new uPlot(this.options(zoom), [[], ...chart.lines.map(() => [])], this.canvas);
+    if (zoom) dragByTouch(this.plot);
     this.sizes = new ResizeObserver(() => {
       this.plot.setSize({ width: this.canvas.clientWidth, height: this.canvas.clientHeight });
     });
@@ -155,9 +160,8 @@ class Figure {
             return ticks.map((at) => (fits(at) ? tickInWords(at, step) : null));
           },
           splits: (plot, _, from, to, step) => {
-            const zone = new Date(from * 1000).getTimezoneOffset() * 60;
             const ticks = [];
-            for (let at = Math.ceil((from - zone) / step) * step + zone; at <= to; at += step) ticks.push(at);
+            for (let at = Math.ceil(from / step) * step; at <= to; at += step) ticks.push(at);
             // A narrow chart may hold no round time that has room for its label.
             const hasRoom = ticks.length > 0 && (ticks[0] - from) / (to - from) < 1 - 20 / (plot.bbox.width / devicePixelRatio);
             return hasRoom ? ticks : [(from + to) / 2];
@@ -212,9 +216,9 @@ class Figure {
 
   /** What the legend's figures are of while the pointer is elsewhere. */
   latest() {
-    const [before, last] = this.board.times.slice(-2);
+    const last = this.board.times.at(-1);
     if (last === undefined) return "";
-    return last - before < 3 && Date.now() / 1000 - last < 10 ? "last second" : timeInWords(last);
+    return last === this.board.to ? "last second" : timeInWords(last);
   }
 
   /**
@@ -241,6 +245,35 @@ class Figure {
     this.plot.destroy();
     this.root.remove();
   }
+}
+
+/**
+ * Lets a finger select a span, as uPlot lets only a mouse. Upright swipes still scroll the page.
+ * @param {uPlot} plot
+ */
+function dragByTouch(plot) {
+  const { over } = plot;
+  over.style.touchAction = "pan-y pinch-zoom";
+  /** @type {number | null} */
+  let start = null;
+  /** @param {PointerEvent} event */
+  const place = ({ clientX }) => Math.min(Math.max(clientX - over.getBoundingClientRect().left, 0), over.clientWidth);
+  /** @param {PointerEvent} event */
+  const select = (event) => {
+    if (start === null || !event.isPrimary) return;
+    const end = event.type === "pointercancel" ? start : place(event);
+    // A finger that only taps also moves a little.
+    const width = Math.abs(end - start) < TAP_PIXELS ? 0 : Math.abs(end - start);
+    const isOver = event.type !== "pointermove";
+    plot.setSelect({ left: Math.min(start, end), top: 0, width, height: over.clientHeight }, isOver);
+    if (isOver) start = null;
+  };
+  over.addEventListener("pointerdown", (event) => {
+    if (event.isPrimary) start = event.pointerType === "touch" ? place(event) : null;
+  });
+  over.addEventListener("pointermove", select);
+  over.addEventListener("pointerup", select);
+  over.addEventListener("pointercancel", select);
 }
 
 /**

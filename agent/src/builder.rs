@@ -235,6 +235,7 @@ impl Builder {
             awaits_keeper: !self.cluster_store.is_empty(),
             #[cfg(not(feature = "redis"))]
             awaits_keeper: false,
+            uptime_ms: None,
         })
     }
 }

@@ -6,6 +6,7 @@ pub(crate) mod counts;
 pub(crate) mod first_rules;
 mod forwarders;
 pub(crate) mod notices;
+mod rule_log;
 pub(crate) mod rule_set;
 mod sampling;
 pub(crate) mod state_dir;

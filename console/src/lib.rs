@@ -7,6 +7,7 @@ mod accounts;
 mod apps;
 mod blocking;
 mod cli;
+mod clock;
 mod console;
 mod convert;
 mod database;

@@ -1,25 +1,29 @@
 //! What agents have measured lately, in bounded memory. It has locks of its own, so no chart holds
 //! up a push. Times are whole seconds since 1970, by the console's clock.
 
+mod heard;
 mod machine;
 mod ranking;
 mod series;
+mod streams;
+mod sums;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidegate_shared::protocol::Stats;
 
+pub(crate) use self::heard::Heard;
 pub(crate) use self::machine::{BusiestLists, MachineTraffic};
 pub(crate) use self::ranking::{LONGEST_FROM_AN_AGENT, Ranking};
-use self::series::{APP_LISTS, HOUR, TOTALS, VALUES};
+use self::series::HOUR;
 pub(crate) use self::series::{FINE_SECONDS, Series};
+use self::sums::Sums;
+pub(crate) use self::sums::VALUE_SECONDS;
+use crate::clock::{self, Reading};
+use crate::database::history::{Batch, Recorded};
 use crate::model::{App, COARSE_STEP, Points, Sample, floor};
-
-/// How long a per-key rule's values are kept.
-pub(crate) const VALUE_SECONDS: i64 = 60;
 
 /// Which of an app's calls.
 #[derive(Clone, Copy, Default)]
@@ -30,36 +34,36 @@ pub(crate) struct TrafficScope<'a> {
 }
 
 /// One app's traffic.
+#[derive(Default)]
 pub(crate) struct AppTraffic {
-    /// Memory knows nothing of the time before this.
-    pub started: i64,
     machines: Mutex<HashMap<String, Arc<Mutex<MachineTraffic>>>>,
     sums: Mutex<Sums>,
 }
 
-/// Over all machines. Maps are by rule id, and the empty id stands for the whole app.
-struct Sums {
-    totals: HashMap<String, Series<Sample>>,
-    /// What the history file does not have yet, in coarse steps.
-    unsaved: HashMap<String, Points>,
-    values: HashMap<String, Series<Ranking>>,
-    lists: BusiestLists,
-}
-
-impl Default for AppTraffic {
-    fn default() -> Self {
-        let (totals, unsaved, values) = Default::default();
-        // An hour, so that whoever is paged still finds the level before the flood.
-        let lists = BusiestLists::new([&APP_LISTS; 3], HOUR);
-        let sums = Mutex::new(Sums { totals, unsaved, values, lists });
-        Self { started: Timestamp::now().as_second(), machines: Mutex::default(), sums }
-    }
-}
-
+/// Taking figures in.
 impl AppTraffic {
-    /// Takes in an agent's message, and returns the second that it counts for. Of the message, only
-    /// the app's own rules and a bounded number of short names are kept. Its lists are left empty.
-    pub fn record(&self, app: &App, machine: &str, stats: &mut Stats, now: Timestamp) -> i64 {
+    /// Goes on from an earlier run of the console, given what [`Sums::resume`] says.
+    pub fn resume(&self, progress: Option<Option<String>>) {
+        self.sums.lock().resume(progress, clock::read());
+    }
+
+    /// Begins a connection, and returns the number of the first second that is wanted of it.
+    pub fn open(&self, machine: &str, process: &str, uptime_ms: u64) -> u32 {
+        self.sums.lock().open(machine, process, uptime_ms, clock::read())
+    }
+
+    /// Takes in an agent's message, and returns the second that it counts for, unless it has come
+    /// before. Of the message, only the app's own rules and a bounded number of short names are
+    /// kept. Its lists are left empty.
+    pub fn record(
+        &self,
+        app: &App,
+        (machine, process): (&str, &str),
+        stats: &mut Stats,
+        now: Reading,
+    ) -> Option<i64> {
+        let tick = stats.tick.take();
+        let is_idle = *stats == Stats::default();
         let rank = |list: &mut Vec<_>| Ranking::of(std::mem::take(list));
         let lists = [
             [&mut stats.routes, &mut stats.methods].map(rank),
@@ -71,37 +75,91 @@ impl AppTraffic {
         let rules = Sample::of_rules(stats, known);
         let whole = Sample::of_machine(stats, rules.iter().map(|(_, sample)| sample));
 
-        let own = self.machines.lock().entry(machine.to_owned()).or_default().clone();
-        let second = own.lock().record(now, &whole, &rules, &lists);
+        let own = self.machine_or_new(machine);
+        let arrival = own.lock().second_of_arrival(now.time);
 
-        let sums = &mut *self.sums.lock();
-        for (id, sample) in rules.iter().chain(&[("", whole)]) {
-            let totals = sums.totals.entry((*id).to_owned());
-            totals.or_insert_with(|| Series::new(&TOTALS, FINE_SECONDS, HOUR)).add(second, sample);
-            let unsaved = sums.unsaved.entry((*id).to_owned()).or_default();
-            unsaved.entry(floor(second, COARSE_STEP)).or_default().merge(sample);
+        // Under one lock, so that a batch holds exactly the seconds that its progress says.
+        let mut sums = self.sums.lock();
+        let second = match tick {
+            Some(tick) => sums.streams.place(machine, process, tick, now)?,
+            None => arrival,
+        };
+        sums.hear(second);
+        if !is_idle {
+            sums.add_totals(second, rules.iter().chain(&[("", whole)]));
+            sums.add_values(second, app, values);
+            sums.lists.add(second, &lists);
         }
-        for (id, values) in values.into_iter().filter(|(id, _)| known(id)) {
-            let new = || Series::new(&VALUES, VALUE_SECONDS + 2, 0);
-            sums.values.entry(id).or_insert_with(new).add(second, &Ranking::of(values));
+        drop(sums);
+
+        let mut own = own.lock();
+        own.on_message(second, now.time);
+        if !is_idle {
+            own.record(second, &whole, &rules, &lists);
         }
-        sums.lists.add(second, &lists);
-        second
+        Some(second)
+    }
+
+    /// Notes that a machine was there in a second, although it sent no message for it.
+    pub fn record_idle(&self, machine: &str, second: i64) {
+        self.sums.lock().hear(second);
+        self.machine_or_new(machine).lock().heard.add(second);
     }
 
     /// Lets go of what is old, what exceeds a share that has shrunk, and what no longer exists.
-    pub fn sweep(&self, app: &App, machine_exists: impl Fn(&str) -> bool, now: i64) {
+    pub fn sweep(&self, app: &App, machine_exists: impl Fn(&str) -> bool, reading: Reading) {
+        if self.sums.lock().start_anew_if_set_back(reading) {
+            self.machines.lock().clear();
+        }
+        let now = reading.time.as_second();
         for (name, machine) in self.machines() {
             if !machine_exists(&name) || !machine.lock().sweep(now) {
                 self.machines.lock().remove(&name);
             }
         }
-        let sums = &mut *self.sums.lock();
-        let exists = |id: &str| id.is_empty() || app.rules.contains_key(id);
-        // A deleted rule keeps its totals, since it may be restored.
-        sums.totals.retain(|_, series| series.sweep(now));
-        sums.values.retain(|id, series| exists(id) && series.sweep(now));
-        sums.lists.sweep(now);
+        self.sums.lock().sweep(app, reading);
+    }
+
+    pub fn take_unsaved(&self) -> Batch {
+        self.sums.lock().take_unsaved()
+    }
+
+    fn machine_or_new(&self, name: &str) -> Arc<Mutex<MachineTraffic>> {
+        self.machines.lock().entry(name.to_owned()).or_default().clone()
+    }
+}
+
+/// Reading them.
+impl AppTraffic {
+    /// Memory lacks nothing that was reported of this second and later ones, but for its bounds.
+    pub fn started(&self) -> i64 {
+        self.sums.lock().started
+    }
+
+    /// The first second for which messages may still be on their way.
+    pub fn settled(&self, machine: Option<&str>) -> i64 {
+        let now = clock::read();
+        machine.map_or_else(|| self.sums.lock().streams.settled(now), |_| now.time.as_second() - 1)
+    }
+
+    /// The seconds for which memory has complete figures, of one machine or of the app. A rate is
+    /// the calls of such seconds, over their number.
+    pub fn heard(&self, machine: Option<&str>) -> Heard {
+        self.reported(machine).within(self.started()..self.settled(machine))
+    }
+
+    /// The seconds that have had any message.
+    pub fn reported(&self, machine: Option<&str>) -> Heard {
+        match machine {
+            Some(name) => self.with_machine(name, |it| it.heard.clone()).unwrap_or_default(),
+            None => self.sums.lock().heard.clone(),
+        }
+    }
+
+    /// The machines that have lately fallen silent without stopping, each with since when. Sums
+    /// lack their calls until they are back.
+    pub fn silent(&self) -> BTreeMap<String, i64> {
+        self.sums.lock().streams.silent(clock::read())
     }
 
     pub fn with_machine<T>(
@@ -149,19 +207,25 @@ impl AppTraffic {
                 .map(|series| series.complete_since(step)),
         };
         let kept = if step < COARSE_STEP { FINE_SECONDS } else { HOUR };
-        since.unwrap_or_default().max(self.started).max(now - kept)
+        since.unwrap_or_default().max(self.started()).max(now - kept)
     }
 
-    /// The sum of each machine's latest message, unless memory was too tight to keep them apart.
-    pub fn latest(&self, scope: TrafficScope, now: Timestamp) -> Option<Sample> {
+    /// The sum of each machine's latest message, unless none is recent, machines are still coming
+    /// back, or memory was too tight to keep the messages apart.
+    pub fn latest(&self, scope: TrafficScope) -> Option<Sample> {
+        let now = clock::now();
+        if self.settled(scope.machine) < now.as_second() - 2 {
+            return None;
+        }
         let machines = match scope.machine {
             Some(name) => Vec::from_iter(self.machine(name)),
             None => self.machines.lock().values().cloned().collect(),
         };
-        machines.iter().try_fold(Sample::default(), |mut sum, machine| {
-            sum.merge(&machine.lock().latest(scope.rule, now)?);
-            Some(sum)
-        })
+        let mut sum: Option<Sample> = None;
+        for machine in machines.iter().map(|it| it.lock()).filter(|it| it.is_current(now)) {
+            sum.get_or_insert_default().merge(&machine.latest(scope.rule, now)?);
+        }
+        sum
     }
 
     /// Reads the busiest names of one machine, or of them all.
@@ -176,19 +240,18 @@ impl AppTraffic {
         }
     }
 
-    /// A per-key rule's values from the second `from` on, and from when it has them all.
-    pub fn values(&self, id: &str, from: i64) -> (Ranking, i64) {
-        let sums = self.sums.lock();
-        let Some(series) = sums.values.get(id) else { return (Ranking::default(), from) };
-        let steps = series.steps().filter(|(at, _)| *at >= from);
-        (Ranking::sum(steps.map(|(_, values)| values)), series.complete_since(1).max(from))
+    /// Reads a per-key rule's values, with the first second in which it had any.
+    pub fn with_values<T>(
+        &self,
+        id: &str,
+        read: impl FnOnce(&Series<Ranking>, i64) -> T,
+    ) -> Option<T> {
+        self.sums.lock().values.get(id).map(|values| read(&values.series, values.began))
     }
 
-    pub fn take_unsaved(&self) -> HashMap<String, Points> {
-        std::mem::take(&mut self.sums.lock().unsaved)
-    }
-
-    pub fn unsaved(&self, id: &str) -> Points {
-        self.sums.lock().unsaved.get(id).cloned().unwrap_or_default()
+    /// What the history file does not have yet of a rule, or of the app if `id` is empty.
+    pub fn unsaved(&self, id: &str) -> Recorded {
+        let Batch { steps, heard, .. } = &self.sums.lock().unsaved;
+        Recorded { points: steps.get(id).cloned().unwrap_or_default(), heard: heard.clone() }
     }
 }

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use stats::{Answers, Busy, Counts, Stats};
+pub use stats::{Answers, BACKLOG_SECONDS, Busy, Counts, Stats, Tick};
 
 pub const VERSION: u32 = 1;
 /// The console's route for agents, before the app's name.
@@ -49,6 +49,9 @@ pub enum ToAgent {
     /// For an agent with a store: whether some machine has none, so that the console keeps every
     /// machine's cluster limits.
     Keeper { is_console: bool },
+    /// Before the first snapshot, for an agent that numbers its seconds: the first that the console
+    /// lacks. The agent sends its statistics from there on.
+    Resume { second: u32 },
     #[serde(other)]
     Unknown,
 }
@@ -60,7 +63,7 @@ pub enum ToConsole {
     Hello(Hello),
     /// Sent at connect, and whenever any part of it changes.
     Report(Report),
-    /// Sent every second in which something happened.
+    /// One for each second, in order.
     Stats(Box<Stats>),
     /// A request to the console as the keeper of a cluster limit.
     Lease {
@@ -199,6 +202,9 @@ pub struct Hello {
     /// Whether it must have any [`ToAgent::Keeper`] before its rules, as one with a store must.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_keeper: bool,
+    /// See [`Tick::uptime_ms`]. An agent that gives it numbers its seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uptime_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -3,3 +3,4 @@
 mod cluster;
 mod outages;
 mod protocol;
+pub mod statistics;

@@ -1,6 +1,8 @@
 //! The link to the console: connects, and connects again for ever.
 
+mod backlog;
 mod cache;
+mod meter;
 mod read_timeout;
 mod replica;
 mod session;
@@ -11,10 +13,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use backlog::Backlog;
 use cache::Cache;
 use futures_util::future::OptionFuture;
 use http::header::AUTHORIZATION;
 use http::{HeaderValue, StatusCode, Uri};
+use meter::Meter;
 use percent_encoding::utf8_percent_encode;
 use read_timeout::ReadTimeout;
 use replica::Replica;
@@ -88,13 +92,16 @@ impl Link {
         stop: &CancellationToken,
     ) {
         let supervisor = &core.supervisor;
-        let replica = Offloaded::new(Replica::new(core.clone(), keeper.clone()));
-        let (hello, cache) = (&self.hello, self.cache.as_ref());
-        let session =
-            Session { core, keeper, hello, replica: &replica, cache: cache.map(|it| &**it), stop };
+        let backlog = Arc::new(Backlog::new());
+        let meter = &Offloaded::new(Meter::new(core.clone(), backlog.clone()));
+        let replica = &Offloaded::new(Replica::new(core.clone(), keeper.clone()));
+        let (hello, cache, backlog) = (&self.hello, self.cache.as_ref(), &*backlog);
+        let cached = cache.map(|it| &**it);
+        let session = Session { core, keeper, hello, replica, meter, backlog, cache: cached, stop };
         let saving = cache.map(|cache| supervisor.run("cache", async || cache.run(core).await));
         tokio::select! {
             () = supervisor.run("link", async || _ = self.stay_connected(&session).await) => {}
+            () = supervisor.run("stats", async || meter::run(meter).await) => {}
             Some(()) = OptionFuture::from(saving) => {}
         }
     }

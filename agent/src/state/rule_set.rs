@@ -12,6 +12,7 @@ use tidegate_shared::protocol::{
 use tidegate_shared::rule::{Action, Rule};
 
 use super::canary::{RuleVersion, RunningCanary};
+use super::rule_log::{Summary, log_change};
 use crate::clock;
 use crate::logging::log;
 
@@ -61,15 +62,24 @@ impl RuleSet {
         if std::mem::take(&mut self.is_fallback) {
             self.rules.clear();
         }
-        self.switch = body.switch;
+        // The first snapshot has one line for all of its rules.
+        let is_logged = self.snapshot.is_some() || !self.rules.is_empty();
+        if std::mem::replace(&mut self.switch, body.switch) != body.switch {
+            let switch = format!("{:?}", body.switch).to_lowercase();
+            log!(info, switch, "the app's switch changed");
+        }
         self.behaviors = Behaviors::read(&body.behaviors);
         let mut earlier = std::mem::take(&mut self.rules);
         for entry in &body.rules {
             let mut state = earlier.remove(&entry.id).unwrap_or_default();
+            let before = state.summary();
             state.enabled = snapshot.enables(entry);
             state.disabled_at = snapshot.disabled_at(entry);
             state.base = snapshot.base_of(entry).to_owned();
             state.store(&entry.id, &entry.revision, &entry.rule, &self.behaviors);
+            if is_logged {
+                log_change(&entry.id, before, state.summary());
+            }
             if let Some(running) = state.canary.take_if(|running| running.canary.base != state.base)
             {
                 self.end(&running.canary, EndReason::BaseChanged);
@@ -81,6 +91,7 @@ impl RuleSet {
             }
             self.rules.insert(entry.id.clone(), state);
         }
+        earlier.iter().for_each(|(id, state)| log_change(id, state.summary(), None));
         for running in earlier.into_values().filter_map(|state| state.canary) {
             self.end(&running.canary, EndReason::Deleted);
         }
@@ -226,6 +237,11 @@ impl RuleSet {
 impl RuleState {
     pub fn cached(revision: String, version: RuleVersion, enabled: bool, disabled_at: u64) -> Self {
         Self { enabled, disabled_at, stored: Some((revision, version)), ..Self::default() }
+    }
+
+    fn summary(&self) -> Option<Summary> {
+        let (revision, version) = self.stored.clone()?;
+        Some(Summary { revision, version, enabled: self.enabled })
     }
 
     /// The version that this machine should run, if any.

@@ -3,20 +3,21 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use jiff::Timestamp;
 use tokio::sync::Mutex;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::database::history::HistoryFile;
+use crate::clock;
+use crate::database::history::{HistoryFile, Recorded};
 use crate::database::{FileError, beside};
 use crate::fleet::Hub;
-use crate::model::{Points, floor};
+use crate::model::floor;
 
 pub(crate) const DEFAULT_CAP_MB: u32 = 256;
 const SAVE_EVERY: Duration = Duration::from_secs(2);
+const TRIM_EVERY: Duration = Duration::from_secs(60);
 /// A reader that has waited this long makes do with what memory holds.
 const PATIENCE: Duration = Duration::from_secs(2);
 
@@ -33,6 +34,7 @@ struct State {
     file: Option<HistoryFile>,
     /// So that a lasting fault is logged once.
     is_failing: bool,
+    trimmed_at: Option<Instant>,
 }
 
 impl TrafficHistory {
@@ -42,6 +44,15 @@ impl TrafficHistory {
             Self { path, cap_bytes, state: Mutex::default(), removed_apps: <_>::default() };
         history.save(Vec::new).await;
         history
+    }
+
+    /// Tells an app that has just been loaded which of its agents' seconds the file has.
+    pub async fn resume(&self, hub: &Hub) {
+        let progress = match &mut self.state.lock().await.file {
+            Some(file) => file.progress(hub.name()).await.ok(),
+            None => None,
+        };
+        hub.traffic().resume(progress);
     }
 
     /// The rows go with the next batch, so removing an app does not wait for this file either.
@@ -57,23 +68,27 @@ impl TrafficHistory {
         id: &str,
         seconds: Range<i64>,
         step: i64,
-    ) -> Option<Points> {
+    ) -> Option<Recorded> {
         let mut state = timeout(PATIENCE, self.state.lock()).await.ok()?;
         let file = state.file.as_mut()?;
-        let mut points = Points::new();
+        let mut recorded = Recorded::default();
         if !self.removed_apps.lock().contains(hub.name()) {
             match file.read(hub.name(), id, seconds.clone(), step).await {
-                Ok(saved) => points = saved,
+                Ok(saved) => recorded = saved,
                 Err(error) => {
                     self.give_up(&mut state, error.into()).await;
                     return None;
                 }
             }
         }
-        for (at, sample) in hub.traffic().unsaved(id).iter().filter(|it| seconds.contains(it.0)) {
-            points.entry(floor(*at, step)).or_default().merge(sample);
+        let Recorded { points, heard } = hub.traffic().unsaved(id);
+        for (at, sample) in points.iter().filter(|it| seconds.contains(it.0)) {
+            recorded.points.entry(floor(*at, step)).or_default().merge(sample);
         }
-        Some(points)
+        for (at, count) in heard.iter().filter(|it| seconds.contains(it.0)) {
+            *recorded.heard.entry(floor(*at, step)).or_default() += count;
+        }
+        Some(recorded)
     }
 
     /// Saves the traffic of all `hubs` in one transaction each time, until `stop`, and once more.
@@ -100,7 +115,7 @@ impl TrafficHistory {
         state: &mut State,
         hubs: impl FnOnce() -> Vec<Hub>,
     ) -> Result<(), FileError> {
-        let (removed, now) = (self.removed_apps.lock().clone(), Timestamp::now().as_second());
+        let removed = self.removed_apps.lock().clone();
         // Taken even if it cannot be written, or a lasting fault would fill memory.
         let unsaved = |hub: &Hub| (hub.name().to_owned(), hub.traffic().take_unsaved());
         let batch = Vec::from_iter(hubs().iter().map(unsaved));
@@ -115,8 +130,12 @@ impl TrafficHistory {
             file.remove_app(&app).await?;
             self.removed_apps.lock().remove(&app);
         }
-        file.add(&batch, now).await?;
-        Ok(file.shrink_to(self.cap_bytes, now).await?)
+        file.add(&batch).await?;
+        if state.trimmed_at.is_none_or(|at| at.elapsed() >= TRIM_EVERY) {
+            state.trimmed_at = Some(Instant::now());
+            file.trim(clock::now().as_second()).await?;
+        }
+        Ok(file.shrink_to(self.cap_bytes).await?)
     }
 
     /// Closes the file, which the next batch opens again, or starts anew if it was damaged.

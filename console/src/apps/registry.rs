@@ -36,7 +36,9 @@ impl Apps {
     ) -> sqlx::Result<Arc<Self>> {
         let apps = Self { running: RwLock::default(), database, webhooks, history, forget_after };
         for (app, machines) in apps.database.apps().await? {
-            apps.start_one(app, machines).restore_budgets().await?;
+            let hub = apps.start_one(app, machines);
+            apps.history.resume(&hub).await;
+            hub.restore_budgets().await?;
         }
         Ok(Arc::new(apps))
     }

@@ -1,6 +1,9 @@
 //! The history file. It is apart from the main database, so no rule write waits behind it.
 
-use std::collections::HashMap;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::Path;
 
@@ -40,6 +43,29 @@ const ADD: &str = "INSERT INTO steps SELECT $1, value->>0 / $1 * $1, $2, value->
 const READ: &str = "SELECT * FROM steps WHERE seconds = $1 \
     AND at IN (SELECT value FROM json_each($2)) AND app = $3 AND rule_id = $4";
 
+const ADD_HEARD: &str = "INSERT INTO heard SELECT $1, key / $1 * $1, $2, value FROM json_each($3) \
+    WHERE true ON CONFLICT DO UPDATE SET heard = heard + excluded.heard";
+const READ_HEARD: &str = "SELECT at, heard FROM heard WHERE seconds = $1 \
+    AND at IN (SELECT value FROM json_each($2)) AND app = $3";
+
+/// What is new of one app, in coarse steps.
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// By rule id. The empty id stands for the whole app.
+    pub steps: HashMap<String, Points>,
+    /// How many more seconds of each step were heard.
+    pub heard: BTreeMap<i64, i64>,
+    /// How far the app's agents have come with this batch, if any has moved.
+    pub progress: Option<String>,
+}
+
+/// Steps of one length, and how many seconds of each were heard.
+#[derive(Default)]
+pub(crate) struct Recorded {
+    pub points: Points,
+    pub heard: BTreeMap<i64, i64>,
+}
+
 pub(crate) struct HistoryFile(SqliteConnection);
 
 impl HistoryFile {
@@ -63,53 +89,69 @@ impl HistoryFile {
         Ok(Self(connection))
     }
 
-    /// Adds each app's new steps, which are by rule id, and drops the steps that are too old.
-    pub async fn add(
-        &mut self,
-        apps: &[(String, HashMap<String, Points>)],
-        now: i64,
-    ) -> sqlx::Result<()> {
+    /// Adds the batch of each app.
+    pub async fn add(&mut self, apps: &[(String, Batch)]) -> sqlx::Result<()> {
         let mut transaction = self.0.begin().await?;
-        for (app, rules) in apps.iter().filter(|(_, rules)| !rules.is_empty()) {
-            let rows = rules.iter().flat_map(|(id, points)| points.iter().map(|it| row(id, it)));
-            let rows = serde_json::Value::from_iter(rows).to_string();
+        for (app, Batch { steps, heard, progress }) in apps {
+            let Some(progress) = progress else { continue };
+            let rows = steps.iter().flat_map(|(id, points)| points.iter().map(|it| row(id, it)));
+            let (rows, heard) =
+                (serde_json::Value::from_iter(rows).to_string(), json!(heard).to_string());
             for (step, _) in TIERS {
                 let add = query(ADD).bind(step).bind(app).bind(&rows).bind(MAX_COUNT as i64);
                 add.execute(&mut *transaction).await?;
+                query(ADD_HEARD)
+                    .bind(step)
+                    .bind(app)
+                    .bind(&heard)
+                    .execute(&mut *transaction)
+                    .await?;
             }
-        }
-        for (step, kept) in TIERS {
-            drop_before(&mut transaction, step, now - kept).await?;
+            let replace = query("REPLACE INTO progress VALUES ($1, $2)");
+            replace.bind(app).bind(progress).execute(&mut *transaction).await?;
         }
         transaction.commit().await
     }
 
-    /// Drops the oldest history, a tenth at a time, until the file is no larger than `bytes`.
-    pub async fn shrink_to(&mut self, bytes: u64, now: i64) -> sqlx::Result<()> {
-        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let mut cut = None;
-        while query_scalar::<_, u64>(size).fetch_one(&mut self.0).await? > bytes {
-            let from = match cut {
-                Some(cut) => cut,
-                None => self.oldest().await?.unwrap_or(now),
-            };
-            let next = from + ((now - from) / 10).max(COARSE_STEP);
-            if from > now {
-                // Not even the steps that are still open fit.
-                return query("DELETE FROM steps").execute(&mut self.0).await.map(drop);
+    /// That of the app's last batch.
+    pub async fn progress(&mut self, app: &str) -> sqlx::Result<Option<String>> {
+        let progress = query_scalar("SELECT json FROM progress WHERE app = $1");
+        progress.bind(app).fetch_optional(&mut self.0).await
+    }
+
+    /// Drops steps once enough newer ones have been heard. Their age plays no part, so a clock that
+    /// is wrong deletes nothing.
+    pub async fn trim(&mut self, now: i64) -> sqlx::Result<()> {
+        let sql = "SELECT DISTINCT at FROM heard WHERE seconds = $1 AND at <= $2 \
+                   ORDER BY at DESC LIMIT 1 OFFSET $3";
+        for (step, kept) in TIERS {
+            let oldest = query_scalar(sql).bind(step).bind(now).bind(kept / step);
+            if let Some(oldest) = oldest.fetch_optional(&mut self.0).await? {
+                drop_before(&mut self.0, step, oldest).await?;
             }
-            for (step, _) in TIERS {
-                drop_before(&mut self.0, step, next).await?;
-            }
-            cut = Some(next);
         }
         Ok(())
     }
 
-    async fn oldest(&mut self) -> sqlx::Result<Option<i64>> {
-        let [.., (longest, _)] = TIERS;
-        let oldest = query_scalar("SELECT min(at) FROM steps WHERE seconds = $1");
-        oldest.bind(longest).fetch_one(&mut self.0).await
+    /// Drops the oldest history, a little at a time, until the file is no larger than `bytes`.
+    pub async fn shrink_to(&mut self, bytes: u64) -> sqlx::Result<()> {
+        let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+        let first_end = "SELECT min(at) + $1 FROM heard WHERE seconds = $1";
+        while query_scalar::<_, u64>(size).fetch_one(&mut self.0).await? > bytes {
+            let mut ends = Vec::new();
+            for (step, _) in TIERS {
+                let end: Option<i64> =
+                    query_scalar(first_end).bind(step).fetch_one(&mut self.0).await?;
+                ends.extend(end);
+            }
+            let Some(cut) = ends.into_iter().min() else {
+                return query("DELETE FROM steps").execute(&mut self.0).await.map(drop);
+            };
+            for (step, _) in TIERS {
+                drop_before(&mut self.0, step, cut).await?;
+            }
+        }
+        Ok(())
     }
 
     /// The steps of one of the [`TIERS`] that begin within `seconds`.
@@ -119,15 +161,20 @@ impl HistoryFile {
         id: &str,
         seconds: Range<i64>,
         step: i64,
-    ) -> sqlx::Result<Points> {
+    ) -> sqlx::Result<Recorded> {
         let starts = (floor(seconds.start, step)..seconds.end).step_by(step as usize);
         let starts = serde_json::Value::from_iter(starts).to_string();
-        let read = query(READ).bind(step).bind(starts).bind(app).bind(id);
-        read.fetch_all(&mut self.0).await?.iter().map(point).collect()
+        let read = query(READ).bind(step).bind(&starts).bind(app).bind(id);
+        let points =
+            read.fetch_all(&mut self.0).await?.iter().map(point).collect::<Result<_, _>>()?;
+        let heard = sqlx::query_as(READ_HEARD).bind(step).bind(&starts).bind(app);
+        Ok(Recorded { points, heard: heard.fetch_all(&mut self.0).await?.into_iter().collect() })
     }
 
     pub async fn remove_app(&mut self, app: &str) -> sqlx::Result<()> {
-        query("DELETE FROM steps WHERE app = $1").bind(app).execute(&mut self.0).await.map(drop)
+        let sql = "DELETE FROM steps WHERE app = $1; DELETE FROM heard WHERE app = $1; \
+                   DELETE FROM progress WHERE app = $1";
+        query(sql).bind(app).execute(&mut self.0).await.map(drop)
     }
 
     pub async fn close(self) {
@@ -153,7 +200,10 @@ impl FileError {
 
 /// Drops the steps of one length that ended by `time`.
 async fn drop_before(file: &mut SqliteConnection, step: i64, time: i64) -> sqlx::Result<()> {
-    let delete = query("DELETE FROM steps WHERE seconds = $1 AND at <= $2");
+    let delete = query(
+        "DELETE FROM steps WHERE seconds = $1 AND at <= $2; \
+         DELETE FROM heard WHERE seconds = $1 AND at <= $2",
+    );
     delete.bind(step).bind(time - step).execute(file).await.map(drop)
 }
 
@@ -183,63 +233,4 @@ fn point(row: &SqliteRow) -> sqlx::Result<(i64, Sample)> {
         cpu_percent: row.try_get("cpu_percent")?,
     };
     Ok((row.try_get("at")?, sample))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const DAY: i64 = 86_400;
-    const START: i64 = 20_000 * DAY;
-
-    fn batch(
-        rules: usize,
-        at: i64,
-        heap_mb: Option<f32>,
-    ) -> [(String, HashMap<String, Points>); 1] {
-        let counts = Counts { admitted: 2, refused: u64::MAX, would_refuse: 0 };
-        let points = Points::from([(at, Sample { counts, heap_mb, ..Sample::default() })]);
-        [("shop".to_owned(), (0..rules).map(|id| (id.to_string(), points.clone())).collect())]
-    }
-
-    #[tokio::test]
-    async fn steps_roll_up_and_each_length_leaves_at_its_own_age() {
-        let dir = tempfile::tempdir().unwrap();
-        let mut file = HistoryFile::open(&dir.path().join("history")).await.unwrap();
-        for (at, heap_mb) in [(START, None), (START + 10, Some(7.5)), (START + 130, Some(3.0))] {
-            file.add(&batch(2, at, heap_mb), at).await.unwrap();
-        }
-        let hour = file.read("shop", "1", START..START + 1, 3_600).await.unwrap()[&START];
-        assert_eq!((hour.counts.refused, hour.heap_mb), (MAX_COUNT, Some(7.5)));
-        for (age, expected) in [
-            (3_600, [&[2, 2, 2][..], &[4, 2], &[6]]),
-            (DAY, [&[], &[4, 2], &[6]]),
-            (30 * DAY, [&[], &[], &[6]]),
-            (31 * DAY, [&[], &[], &[]]),
-        ] {
-            file.add(&[], START + age).await.unwrap();
-            for ((step, _), expected) in TIERS.into_iter().zip(expected) {
-                let points = file.read("shop", "1", START..START + 3_600, step).await.unwrap();
-                assert_eq!(Vec::from_iter(points.values().map(|it| it.counts.admitted)), expected);
-            }
-        }
-    }
-
-    #[tokio::test]
-    async fn the_cap_shortens_history_from_its_old_end() {
-        const CAP: u64 = 256 << 10;
-        let dir = tempfile::tempdir().unwrap();
-        let path = dir.path().join("history");
-        let mut file = HistoryFile::open(&path).await.unwrap();
-        let hours = Vec::from_iter((0..100).map(|hour| START + hour * 3_600));
-        for &at in &hours {
-            file.add(&batch(100, at, None), at).await.unwrap();
-            file.shrink_to(CAP, at).await.unwrap();
-        }
-        let kept = file.read("shop", "7", START..START + 30 * DAY, 3_600).await.unwrap();
-        assert!((5..50).contains(&kept.len()), "{}", kept.len());
-        assert!(hours.ends_with(&Vec::from_iter(kept.into_keys())));
-        file.close().await;
-        assert!(path.metadata().unwrap().len() <= CAP);
-    }
 }

@@ -1,12 +1,16 @@
 //! What each rule has decided on each machine: a total and a present rate, in 80 bytes a pair.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 
-use jiff::Timestamp;
 use tidegate_shared::protocol::Counts;
 
-/// Rates are averages over this many of an agent's once-a-second messages.
+use crate::clock;
+
+/// Rates are averages over this many of a machine's latest seconds.
 const RATE_SECONDS: usize = 4;
+/// A machine whose latest second ended longer ago than this has no rate.
+const FRESH_SECONDS: u64 = 3;
 
 /// What a rule has decided.
 #[derive(Clone, Copy, Default)]
@@ -15,6 +19,8 @@ pub(crate) struct Activity {
     pub totals: Counts,
     /// Over the last few seconds.
     pub per_second: Rates,
+    /// Whether any machine was heard in them. If not, the rates are unknown.
+    pub is_heard: bool,
     /// The calls whose bodies it could not read, on all machines together.
     pub unreadable: u64,
 }
@@ -35,7 +41,15 @@ pub(crate) struct AppCounts {
     slots: HashMap<String, usize>,
     /// The slots of forgotten machines.
     vacant: Vec<usize>,
+    /// By slot: the machine's latest seconds.
+    windows: Vec<Window>,
+    /// The same for the machines that have decided nothing yet, and so have no slot.
+    idle: HashMap<String, Window>,
 }
+
+/// Seconds that were heard in a row, and no more than a rate is over.
+#[derive(Clone, Default)]
+struct Window(Range<i64>);
 
 #[derive(Default)]
 struct RuleCounts {
@@ -54,14 +68,20 @@ struct MachineCounts {
 
 impl AppCounts {
     pub(super) fn add(&mut self, machine: &str, by_rule: BTreeMap<String, Counts>, second: i64) {
-        if by_rule.is_empty() {
-            return;
-        }
-        let slot = self.slots.get(machine).copied().unwrap_or_else(|| {
-            let slot = self.vacant.pop().unwrap_or(self.slots.len());
-            self.slots.insert(machine.to_owned(), slot);
-            slot
-        });
+        let slot = match self.slots.get(machine) {
+            Some(slot) => *slot,
+            None if by_rule.is_empty() => {
+                return self.idle.entry(machine.to_owned()).or_default().add(second);
+            }
+            None => {
+                let slot = self.vacant.pop().unwrap_or(self.slots.len());
+                self.slots.insert(machine.to_owned(), slot);
+                self.windows.resize(self.windows.len().max(slot + 1), Window::default());
+                self.windows[slot] = self.idle.remove(machine).unwrap_or_default();
+                slot
+            }
+        };
+        self.windows[slot].add(second);
         for (id, counts) in by_rule {
             let rule = self.rules.entry(id).or_default();
             rule.totals += counts;
@@ -85,60 +105,82 @@ impl AppCounts {
     }
 
     pub(super) fn forget_machine(&mut self, name: &str) {
+        self.idle.remove(name);
         let Some(slot) = self.slots.remove(name) else { return };
+        self.windows[slot] = Window::default();
         self.vacant.push(slot);
         let held = self.rules.values_mut().filter_map(|rule| rule.machines.get_mut(slot));
         held.for_each(|counts| *counts = MachineCounts::default());
     }
 
     pub fn of_rule(&self, id: &str) -> Activity {
-        let Some(rule) = self.rules.get(id) else { return Activity::default() };
-        Activity {
-            totals: rule.totals,
-            per_second: rates(&rule.machines, Timestamp::now()),
-            unreadable: rule.unreadable,
-        }
+        let (none, now) = (RuleCounts::default(), clock::now().as_second());
+        let rule = self.rules.get(id).unwrap_or(&none);
+        let is_heard = self.windows.iter().chain(self.idle.values()).any(|it| it.is_fresh(now));
+        let per_second = rates(rule.machines.iter().zip(&self.windows), now);
+        Activity { totals: rule.totals, per_second, is_heard, unreadable: rule.unreadable }
     }
 
     pub fn on_machine(&self, id: &str, machine: &str) -> Activity {
-        let slot = self.slots.get(machine);
+        let (slot, now) = (self.slots.get(machine), clock::now().as_second());
         let counts = self.rules.get(id).and_then(|rule| rule.machines.get(*slot?));
-        let Some(counts) = counts else { return Activity::default() };
+        let window = slot.map_or_else(|| self.idle.get(machine), |slot| self.windows.get(*slot));
+        let window = window.filter(|window| window.is_fresh(now));
         Activity {
-            totals: counts.totals,
-            per_second: rates([counts], Timestamp::now()),
+            totals: counts.map(|counts| counts.totals).unwrap_or_default(),
+            per_second: rates(counts.zip(window), now),
+            is_heard: window.is_some(),
             unreadable: 0,
         }
+    }
+}
+
+impl Window {
+    fn add(&mut self, second: i64) {
+        let Range { start, end } = self.0;
+        if second == end {
+            self.0 = start.max(end + 1 - RATE_SECONDS as i64)..end + 1;
+        } else if !(end - RATE_SECONDS as i64..end).contains(&second) {
+            self.0 = second..second + 1;
+        }
+    }
+
+    fn is_fresh(&self, now: i64) -> bool {
+        self.0.end.abs_diff(now) <= FRESH_SECONDS
     }
 }
 
 impl MachineCounts {
     fn add(&mut self, counts: Counts, second: i64) {
         self.totals += counts;
-        let passed = (second - self.latest).clamp(0, RATE_SECONDS as i64) as usize;
-        self.recent.rotate_right(passed);
-        self.recent[..passed].fill([0; 3]);
-        self.latest = second;
+        if second > self.latest || self.latest - second >= RATE_SECONDS as i64 {
+            let passed = second.abs_diff(self.latest).min(RATE_SECONDS as u64) as usize;
+            self.recent.rotate_right(passed);
+            self.recent[..passed].fill([0; 3]);
+            self.latest = second;
+        }
         let new = [counts.admitted, counts.refused, counts.would_refuse];
-        for (held, new) in self.recent[0].iter_mut().zip(new) {
+        for (held, new) in self.recent[(self.latest - second) as usize].iter_mut().zip(new) {
             *held = held.saturating_add(u32::try_from(new).unwrap_or(u32::MAX));
         }
     }
-
-    /// While messages keep coming, the window ends at the latest, so that it holds a steady number
-    /// of them whenever it is read.
-    fn in_window(&self, now: i64) -> &[[u32; 3]] {
-        let missed = (now - 2 - self.latest).clamp(0, RATE_SECONDS as i64) as usize;
-        &self.recent[..RATE_SECONDS - missed]
-    }
 }
 
-fn rates<'a>(machines: impl IntoIterator<Item = &'a MachineCounts>, now: Timestamp) -> Rates {
-    let (mut sums, now) = ([0.0; 3], now.as_second());
-    for counts in machines.into_iter().flat_map(|machine_counts| machine_counts.in_window(now)) {
-        sums.iter_mut().zip(counts).for_each(|(sum, count)| *sum += f64::from(*count));
+/// Each machine's window ends at its own latest second, so a rate is steady whenever it is read.
+fn rates<'a>(
+    machines: impl IntoIterator<Item = (&'a MachineCounts, &'a Window)>,
+    now: i64,
+) -> Rates {
+    let mut sums = [0.0; 3];
+    for (machine, Window(seconds)) in machines.into_iter().filter(|it| it.1.is_fresh(now)) {
+        let length = (seconds.end - seconds.start) as f64;
+        for (ago, counts) in (0..).zip(&machine.recent) {
+            if seconds.contains(&(machine.latest - ago)) {
+                sums.iter_mut().zip(counts).for_each(|(sum, it)| *sum += f64::from(*it) / length);
+            }
+        }
     }
-    let [admitted, refused, would_refuse] = sums.map(|sum| sum / RATE_SECONDS as f64);
+    let [admitted, refused, would_refuse] = sums;
     Rates { admitted, refused, would_refuse }
 }
 
@@ -149,12 +191,29 @@ mod tests {
     const TEN: Counts = Counts { admitted: 10, refused: 0, would_refuse: 0 };
 
     #[test]
-    fn a_steady_rate_reads_steady_between_messages_and_then_falls_to_zero() {
-        let mut machine_counts = MachineCounts::default();
-        (100..=105).for_each(|second| machine_counts.add(TEN, second));
-        let rate =
-            |second| rates([&machine_counts], Timestamp::from_second(second).unwrap()).admitted;
-        assert_eq!([105, 106, 107, 109, 111].map(rate), [10.0, 10.0, 10.0, 5.0, 0.0]);
+    fn a_rate_is_over_the_seconds_that_were_heard_and_a_silent_machine_has_none() {
+        let (mut app, now) = (AppCounts::default(), clock::now().as_second());
+        let mut add = |machine, seconds: Range<i64>, is_busy: bool| {
+            let by_rule = BTreeMap::from_iter(is_busy.then(|| ("rule".to_owned(), TEN)));
+            seconds.for_each(|second| app.add(machine, by_rule.clone(), now + second));
+        };
+        add("steady", -9..1, true);
+        add("new", 0..1, true);
+        add("slowing", -9..-1, true);
+        add("slowing", -1..1, false);
+        add("idle", 0..1, false);
+        add("set back", 590..600, true);
+        add("set back", -1..1, true);
+        add("silent", -20..-10, true);
+        let rate = |machine| {
+            Some(app.on_machine("rule", machine))
+                .filter(|it| it.is_heard)
+                .map(|it| it.per_second.admitted)
+        };
+        let heard = ["steady", "new", "slowing", "idle", "set back"].map(rate);
+        assert_eq!((heard, rate("silent")), ([10.0, 10.0, 5.0, 0.0, 10.0].map(Some), None));
+        assert_eq!(app.of_rule("rule").per_second.admitted, 35.0);
+        assert!(!AppCounts::default().of_rule("rule").is_heard);
     }
 
     #[test]

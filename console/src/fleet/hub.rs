@@ -1,10 +1,9 @@
 //! The owner of one app's state. Others read it through [`Hub::read`], and change it through
 //! [`Hub::edit`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 use tidegate_shared::keeper::process_name;
 use tidegate_shared::protocol::cluster::{Reply, Request};
@@ -19,6 +18,7 @@ use super::machine::{Connection, Process};
 use super::proxies::MAX_PEERS;
 use super::report::Report;
 use super::stores::Stores;
+use crate::clock;
 use crate::database::Database;
 use crate::model::{App, MachineRecord};
 use crate::traffic::AppTraffic;
@@ -90,6 +90,14 @@ impl Hub {
         &self.0.traffic
     }
 
+    /// The machines whose calls a figure that ends at `until` lacks, each with since when.
+    pub fn silent_machines(&self, only: Option<&str>, until: i64) -> BTreeMap<String, i64> {
+        let mut silent = self.0.traffic.silent();
+        silent.retain(|name, since| *since < until && only.is_none_or(|only| only == name));
+        self.read(|live| silent.retain(|name, _| live.machines.contains_key(name)));
+        silent
+    }
+
     /// Disconnects the agents, and tells the app's jobs to end.
     pub fn close(&self) {
         self.0.closing.cancel();
@@ -112,7 +120,7 @@ impl Hub {
 
     pub fn sweep_traffic(&self) {
         let exists = |machine: &str| self.read(|live| live.machines.contains_key(machine));
-        self.0.traffic.sweep(&self.app(), exists, Timestamp::now().as_second());
+        self.0.traffic.sweep(&self.app(), exists, clock::read());
     }
 
     pub fn sweep_budgets(&self) {
@@ -195,7 +203,7 @@ impl Hub {
         if self.0.closing.is_cancelled() {
             return Err("the app was removed, or the console is stopping");
         }
-        let (former_labels, last_seen) = (Vec::new(), Timestamp::now());
+        let (former_labels, last_seen) = (Vec::new(), clock::now());
         let record = MachineRecord { name, labels, former_labels, version, last_seen };
         let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
         let connection =
@@ -228,10 +236,19 @@ impl Hub {
     pub(super) fn on_stats(&self, connection: &Arc<Connection>, mut stats: Stats) {
         let app = self.app();
         let busiest = Vec::from_iter(stats.clients.iter().take(MAX_PEERS).cloned());
-        let second = self.0.traffic.record(&app, &connection.machine, &mut stats, Timestamp::now());
+        let Connection { machine, process, .. } = &**connection;
+        let second = self.0.traffic.record(&app, (machine, process), &mut stats, clock::read());
+        let Some(second) = second else { return };
         stats.clients = busiest;
         stats.rules.retain(|id, _| app.rules.contains_key(id));
         self.0.live.lock().on_stats(connection, stats, second);
+    }
+
+    pub(super) fn on_quiet(&self, connection: &Connection) {
+        // Any message for that second has come by now.
+        let second = clock::now().as_second() - 2;
+        self.0.traffic.record_idle(&connection.machine, second);
+        self.0.live.lock().counts.add(&connection.machine, Default::default(), second);
     }
 
     pub(super) fn on_lease(&self, connection: &Connection, request: Request) -> Option<Reply> {

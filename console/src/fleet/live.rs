@@ -5,7 +5,6 @@ use std::iter::repeat;
 use std::sync::Arc;
 use std::time::Instant;
 
-use jiff::Timestamp;
 use tidegate_shared::protocol::cluster::Census;
 use tidegate_shared::protocol::{Canary, Stats};
 use tidegate_shared::rule::Rule;
@@ -15,6 +14,7 @@ use super::counts::AppCounts;
 use super::machine::{Connection, MAX_MACHINES, Machine, Process};
 use super::report::{HeldCanary, Report};
 use super::snapshot::Publication;
+use crate::clock;
 use crate::model::{App, CanaryLimits, MachineRecord};
 
 const MAX_PROCESSES_OF_ONE_NAME: usize = 64;
@@ -238,7 +238,7 @@ impl Live {
 
     pub(super) fn mark_seen(&mut self, connection: &Connection) {
         if let Some(machine) = self.machines.get_mut(&connection.machine) {
-            (machine.record.last_seen, machine.was_seen) = (Timestamp::now(), true);
+            (machine.record.last_seen, machine.was_seen) = (clock::now(), true);
         }
     }
 

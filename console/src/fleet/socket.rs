@@ -22,6 +22,7 @@ use super::wire::{self, Reader, Writer, frame};
 use crate::webhooks::Detector;
 
 const MARK_SEEN_EVERY: Duration = Duration::from_secs(1);
+const NOTE_QUIET_EVERY: Duration = Duration::from_millis(500);
 
 /// Why a connection ended.
 type Reason = &'static str;
@@ -32,6 +33,7 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
     let (mut reader, writer) = wire::split(socket, replies.clone(), liveness.clone()).await;
     let hello = timeout(DEAD_AFTER, read_hello(&mut reader)).await.unwrap_or(Err("no hello came"));
     let awaits_keeper = hello.as_ref().is_ok_and(|hello| hello.awaits_keeper);
+    let uptime_ms = hello.as_ref().ok().and_then(|hello| hello.uptime_ms);
     let connection = match hello.and_then(|hello| hub.join(hello, token_id)) {
         Ok(connection) => connection,
         Err(reason) => {
@@ -44,6 +46,9 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
     if processes.is_some_and(|count| count > 1) {
         tracing::warn!(app, machine = connection.machine, "several live processes use this name");
     }
+    let resume = uptime_ms.map(|uptime_ms| ToAgent::Resume {
+        second: hub.traffic().open(&connection.machine, &connection.process, uptime_ms),
+    });
     // At once, so that it misses no change after the word that comes before its rules.
     let counted = if awaits_keeper { Some(hub.stores().count(true, &replies).await) } else { None };
     // A task of its own, so that a push does not poll the reader, nor a report the writer.
@@ -55,16 +60,28 @@ pub(crate) async fn serve(hub: Hub, token_id: String, upgrade: OnUpgrade, livene
         writer,
         replies.clone(),
         awaits_keeper,
+        resume,
     ));
     let reason = tokio::select! {
         biased;
         () = connection.closing.cancelled() => "the console closed the connection",
-        reason = writing => reason.unwrap_or("the console failed"),
         reason = read(&hub, &connection, &mut reader, &replies, &liveness.read, counted) => reason,
+        reason = writing => reason.unwrap_or("the console failed"),
+        reason = note_quiet(&hub, &connection), if uptime_ms.is_none() => reason,
     };
     hub.leave(&connection);
     tracing::info!(app, machine = connection.machine, reason, "agent disconnected");
     let _writer_has_gone = end.send(reason);
+}
+
+/// An agent that does not number its seconds says nothing of those in which it was idle.
+async fn note_quiet(hub: &Hub, connection: &Connection) -> Reason {
+    let mut timer = interval_at(Instant::now() + 4 * NOTE_QUIET_EVERY, NOTE_QUIET_EVERY);
+    timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        timer.tick().await;
+        hub.on_quiet(connection);
+    }
 }
 
 async fn read_hello(reader: &mut Reader) -> Result<Hello, Reason> {
@@ -110,7 +127,13 @@ async fn read<'h>(
                 }
                 hub.on_report(connection, report);
             }
-            Ok(ToConsole::Stats(stats)) => hub.on_stats(connection, *stats),
+            Ok(ToConsole::Stats(stats)) => {
+                let is_last = stats.tick.is_some_and(|tick| tick.is_last);
+                hub.on_stats(connection, *stats);
+                if is_last {
+                    return "the agent stopped";
+                }
+            }
             Ok(ToConsole::Lease { id, request }) => {
                 if let Some(reply) = hub.on_lease(connection, *request) {
                     replies.push(frame(&ToAgent::Grant { id, reply }));
@@ -134,11 +157,12 @@ async fn write_until(
     mut writer: Writer,
     replies: Arc<Replies>,
     awaits_keeper: bool,
+    resume: Option<ToAgent>,
 ) -> Reason {
     let reason = tokio::select! {
         biased;
         reason = ended => reason.unwrap_or("the console failed"),
-        Err(reason) = write(&hub, &connection, &mut writer, &replies, awaits_keeper) => reason,
+        Err(reason) = write(&hub, &connection, &mut writer, &replies, awaits_keeper, resume) => reason,
     };
     writer.close(CloseCode::Away, reason).await;
     reason
@@ -150,11 +174,13 @@ async fn write(
     writer: &mut Writer,
     replies: &Replies,
     awaits_keeper: bool,
+    resume: Option<ToAgent>,
 ) -> Result<(), Reason> {
     let mut pings = interval_at(Instant::now() + PING_EVERY, PING_EVERY);
     pings.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    if let Some(keeper) = hub.stores().before_rules(awaits_keeper, replies).await {
-        writer.send(frame(&keeper)).await?;
+    let keeper = hub.stores().before_rules(awaits_keeper, replies).await;
+    for message in keeper.iter().chain(&resume) {
+        writer.send(frame(message)).await?;
     }
     loop {
         let (publication, canaries) = hub.take_work(connection);

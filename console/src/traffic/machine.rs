@@ -5,11 +5,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use jiff::Timestamp;
 use tidegate_shared::protocol::{Answers, Counts};
 
-use super::Ranking;
 use super::series::{
     FINE_SECONDS, HOUR, MACHINE_ENDPOINTS, MACHINE_FLOWS, MACHINE_RULES, MACHINE_SOURCES, MACHINES,
     MemoryPool, Series, Step,
 };
+use super::{Heard, Ranking};
 use crate::model::Sample;
 
 /// How late an agent's once-a-second message may be.
@@ -17,6 +17,7 @@ const JITTER_MS: i64 = 500;
 
 pub(crate) struct MachineTraffic {
     pub lists: BusiestLists,
+    pub(super) heard: Heard,
     whole: Series<Sample>,
     rules: Series<ByRule>,
     /// The second that the latest message counted for, and the millisecond at which it came.
@@ -44,6 +45,7 @@ impl Default for MachineTraffic {
     fn default() -> Self {
         Self {
             lists: BusiestLists::new([&MACHINE_ENDPOINTS, &MACHINE_SOURCES, &MACHINE_FLOWS], 0),
+            heard: Heard::default(),
             whole: Series::new(&MACHINES, FINE_SECONDS, HOUR),
             rules: Series::new(&MACHINE_RULES, FINE_SECONDS, HOUR),
             last_message: (0, 0),
@@ -52,26 +54,34 @@ impl Default for MachineTraffic {
 }
 
 impl MachineTraffic {
+    /// The second that a message counts for, if it does not say.
+    pub(super) fn second_of_arrival(&self, now: Timestamp) -> i64 {
+        second_after(self.last_message.0, now.as_millisecond())
+    }
+
+    pub(super) fn on_message(&mut self, second: i64, now: Timestamp) {
+        self.last_message = (second, now.as_millisecond());
+        self.heard.add(second);
+    }
+
     pub(super) fn record(
         &mut self,
-        now: Timestamp,
+        second: i64,
         whole: &Sample,
         rules: &[(&str, Sample)],
         lists: &Lists,
-    ) -> i64 {
-        let second = second_after(self.last_message.0, now.as_millisecond());
-        self.last_message = (second, now.as_millisecond());
+    ) {
         let rules = rules.iter().map(|(id, sample)| (key(id), sample.counts, sample.answers));
         self.rules.add(second, &ByRule(rules.collect()));
         self.whole.add(second, whole);
         self.lists.add(second, lists);
-        second
     }
 
     /// Says whether anything is left.
     pub(super) fn sweep(&mut self, now: i64) -> bool {
         self.lists.sweep(now);
-        self.rules.sweep(now) | self.whole.sweep(now)
+        self.heard.forget_before(now - HOUR);
+        self.rules.sweep(now) | self.whole.sweep(now) | self.heard.end().is_some()
     }
 
     /// Visits the steps that begin at `from` or later, of one rule's calls or of all calls.
@@ -92,9 +102,14 @@ impl MachineTraffic {
         sum
     }
 
+    /// Whether its latest second has only just ended.
+    pub(super) fn is_current(&self, now: Timestamp) -> bool {
+        self.heard.end().is_some_and(|end| end >= now.as_second() - 2)
+    }
+
     pub(super) fn latest(&self, rule: Option<&str>, now: Timestamp) -> Option<Sample> {
         let (second, at) = self.last_message;
-        if now.as_millisecond() - at > 1_000 + JITTER_MS {
+        if now.as_millisecond() - at > 2_000 + JITTER_MS {
             return Some(Sample::default());
         }
         (self.complete_since(rule, 1) <= second).then(|| self.sum_from(rule, second))

@@ -10,10 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use super::cluster::Usage;
 
-/// What happened since the last such message.
+/// How many of its latest seconds an agent keeps for a console that lacks them.
+pub const BACKLOG_SECONDS: u32 = 300;
+
+/// What happened in one second.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Stats {
+    /// Which second. Without it, the message counts for the second in which it arrives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tick: Option<Tick>,
     /// By rule id, for the rules that decided anything.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rules: BTreeMap<String, Counts>,
@@ -67,6 +73,19 @@ pub struct Stats {
     /// The service's CPU over the last second, if it is measured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_percent: Option<f64>,
+}
+
+/// A second by the agent's monotonic clock.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tick {
+    /// Its number, from 0 at the start of the process.
+    pub second: u32,
+    /// The time since second 0 began, when the message was written.
+    pub uptime_ms: u64,
+    /// Whether the agent stops with it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_last: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

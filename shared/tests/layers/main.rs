@@ -22,7 +22,7 @@ const CONSOLE: &[&str] = &[
     "apps accounts",
     "fleet traffic webhooks",
     "database",
-    "model blocking http_client schema",
+    "model blocking clock http_client schema",
 ];
 const AGENT: &[&str] = &[
     "sidecar",

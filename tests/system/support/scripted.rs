@@ -21,6 +21,8 @@ pub struct Scripted {
     socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
     /// What [`Scripted::report`] sends.
     pub state: Report,
+    /// The first second that the console asked for, if the hello had an uptime.
+    pub resumes_at: Option<u32>,
 }
 
 pub fn hello(machine: &str, process: &str) -> Hello {
@@ -35,7 +37,7 @@ impl Scripted {
         let mut request = url.into_client_request().unwrap();
         request.headers_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
         match connect_async(request).await {
-            Ok((socket, _)) => Ok(Self { socket, state: Report::default() }),
+            Ok((socket, _)) => Ok(Self { socket, state: Report::default(), resumes_at: None }),
             Err(Error::Http(response)) => Err(response.status().as_u16()),
             Err(error) => panic!("{error}"),
         }
@@ -44,8 +46,11 @@ impl Scripted {
     /// Connects to the shop, applies the first snapshot, and waits until the console knows.
     pub async fn join(shop: &Shop, hello: Hello) -> Self {
         let mut agent = Self::open(shop, "shop", &shop.agent_token).await.unwrap();
-        let machine = hello.machine.clone();
+        let (machine, is_numbered) = (hello.machine.clone(), hello.uptime_ms.is_some());
         agent.send(ToConsole::Hello(hello)).await;
+        if is_numbered && let Ok(ToAgent::Resume { second }) = agent.next().await {
+            agent.resumes_at = Some(second);
+        }
         agent.apply().await;
         shop.in_sync(&machine).await;
         agent

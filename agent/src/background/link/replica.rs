@@ -1,14 +1,12 @@
 //! Applies the console's messages, and puts together the agent's. All of it can take long, or wait
 //! for the lock of the rules, so it is offloaded.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tidegate_shared::protocol::{Body, Counts, Report, Stats, ToAgent, ToConsole};
+use tidegate_shared::protocol::{Body, Report, ToAgent, ToConsole};
 
 use crate::background::cluster::KeeperClient;
-use crate::clock;
 use crate::state::core::Core;
 
 pub(super) struct Replica {
@@ -18,8 +16,6 @@ pub(super) struct Replica {
     body: Option<Body>,
     /// `None` if a report is due even though nothing has changed.
     reported: Option<Report>,
-    /// Each rule's totals when they were last sent.
-    counted: HashMap<String, Counts>,
     next_census: Instant,
 }
 
@@ -27,20 +23,19 @@ pub(super) enum MessageEffect {
     Snapshot { rules: usize },
     Canary,
     Keeper,
+    Resume { second: u32 },
     Other,
 }
 
 impl Replica {
     pub fn new(core: Arc<Core>, keeper: Arc<KeeperClient>) -> Self {
         let next_census = Instant::now();
-        Self { core, keeper, body: None, reported: None, counted: HashMap::new(), next_census }
+        Self { core, keeper, body: None, reported: None, next_census }
     }
 
     /// Begins a connection.
     pub fn reset(&mut self) {
         *self = Self::new(self.core.clone(), self.keeper.clone());
-        // What happened while the console was away would look like one second's traffic.
-        self.take_stats();
     }
 
     pub fn apply(&mut self, text: &str) -> Result<MessageEffect, &'static str> {
@@ -68,6 +63,7 @@ impl Replica {
             ToAgent::Keeper { is_console } if self.keeper.has_store() => {
                 return Ok(self.on_console_keeps(is_console));
             }
+            ToAgent::Resume { second } => return Ok(MessageEffect::Resume { second }),
             ToAgent::Keeper { .. } | ToAgent::Unknown => {}
         }
         Ok(MessageEffect::Other)
@@ -113,42 +109,6 @@ impl Replica {
         let pause = Duration::from_millis(5) * engine.host().position().machines;
         self.next_census = Instant::now() + pause.max(Duration::from_secs(1));
         encode(&ToConsole::Census)
-    }
-
-    /// What has happened since the last time, if anything has.
-    pub fn stats(&mut self) -> Option<String> {
-        let stats = Some(self.take_stats()).filter(|stats| *stats != Stats::default())?;
-        encode(&ToConsole::Stats(stats.into()))
-    }
-
-    fn take_stats(&mut self) -> Stats {
-        let rule_set = self.core.rule_set.lock();
-        self.counted.retain(|id, _| rule_set.rules.contains_key(id));
-        let mut stats = Stats::default();
-        for (id, state) in &rule_set.rules {
-            // First, so that the console has heard of the calls that it counts.
-            let unreadable = state.counters.take_unreadable();
-            stats.rule_unreadable.extend((unreadable > 0).then(|| (id.clone(), unreadable)));
-            let (total, before) =
-                (state.counters.read(), self.counted.get(id).copied().unwrap_or_default());
-            if total != before {
-                self.counted.insert(id.clone(), total);
-                stats.rules.insert(id.clone(), total - before);
-                let keys = state.counters.take_keys();
-                stats.rule_keys.extend((!keys.is_empty()).then(|| (id.clone(), keys)));
-            }
-            let answers = state.counters.take_answers();
-            stats.rule_answers.extend((answers.calls > 0).then(|| (id.clone(), answers)));
-        }
-        self.core.sampler.report(&mut stats);
-        let (engine, now) = (self.core.engine.load(), clock::now());
-        for running in engine.rules() {
-            let mut usage = engine.usage(running, now);
-            usage.retain(|it| it.own > 0 || it.all > 0);
-            stats.rule_usage.extend((!usage.is_empty()).then(|| (running.id().to_owned(), usage)));
-        }
-        (stats.heap_mb, stats.cpu_percent) = engine.host().latest(now);
-        stats
     }
 }
 

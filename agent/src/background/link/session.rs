@@ -13,7 +13,9 @@ use tokio_tungstenite::WebSocketStream;
 use tokio_tungstenite::tungstenite::{Error, Message, Utf8Bytes};
 use tokio_util::sync::CancellationToken;
 
+use super::backlog::Backlog;
 use super::cache::Cache;
+use super::meter::Meter;
 use super::replica::{MessageEffect, Replica, encode};
 use crate::background::cluster::KeeperClient;
 use crate::net::endpoint::Stream;
@@ -24,7 +26,7 @@ use crate::task::{Offloaded, TICK, every};
 const MAX_INLINE_BYTES: usize = 256 << 10;
 /// Reading pauses while this much waits to be applied.
 const MAX_UNAPPLIED_BYTES: usize = 2 * MAX_MESSAGE_BYTES;
-/// Statistics are dropped while about this many seconds of them wait to be sent.
+/// Requests for a census are dropped while this many wait to be sent.
 const MAX_UNSENT: usize = 30;
 
 pub(super) type PushSocket = WebSocketStream<Box<dyn Stream>>;
@@ -37,6 +39,8 @@ pub(super) struct Session<'a> {
     pub keeper: &'a KeeperClient,
     pub hello: &'a Hello,
     pub replica: &'a Offloaded<Replica>,
+    pub meter: &'a Offloaded<Meter>,
+    pub backlog: &'a Backlog,
     pub cache: Option<&'a Cache>,
     pub stop: &'a CancellationToken,
 }
@@ -54,6 +58,7 @@ impl Session<'_> {
         on_synced: impl FnOnce(usize),
     ) -> Result<(), String> {
         self.keeper.set_connected(true);
+        self.backlog.on_connect();
         let (room, (sink, stream)) = (Semaphore::new(MAX_UNAPPLIED_BYTES), socket.split());
         let (received, inbox) = mpsc::unbounded_channel();
         // A newer report replaces one that is still unsent.
@@ -104,7 +109,8 @@ impl Session<'_> {
         mut unsent: mpsc::Receiver<String>,
     ) -> Result<(), Error> {
         let (mut pings, keeper) = (every(PING_EVERY), self.keeper.console());
-        let mut texts = Vec::from_iter(encode(&ToConsole::Hello(self.hello.clone())));
+        let hello = Hello { uptime_ms: Some(self.backlog.uptime_ms()), ..self.hello.clone() };
+        let mut texts = Vec::from_iter(encode(&ToConsole::Hello(hello)));
         loop {
             for text in texts.drain(..) {
                 sink.feed(Message::text(text)).await?;
@@ -116,12 +122,21 @@ impl Session<'_> {
                     texts.extend(leases.iter().filter_map(encode));
                 }
                 Ok(()) = report.changed() => texts.extend(report.borrow_and_update().clone()),
+                seconds = self.backlog.next() => {
+                    for text in seconds {
+                        sink.feed(Message::Text(text)).await?;
+                    }
+                }
                 text = unsent.recv() => match text {
                     Some(text) => texts.push(text),
-                    None => return Ok(()),
+                    None => break,
                 },
             }
         }
+        for text in self.backlog.take(usize::MAX) {
+            sink.feed(Message::Text(text)).await?;
+        }
+        sink.send(Message::Close(None)).await
     }
 
     async fn apply(
@@ -132,10 +147,9 @@ impl Session<'_> {
         on_synced: impl FnOnce(usize),
     ) -> Result<(), String> {
         let Self { core, replica, cache, .. } = *self;
-        let send = |text: Option<String>| text.map(|text| outbox.try_send(text));
         let report = async || {
             let (census, report) = replica.run(|it| (it.census(), it.report())).await;
-            send(census);
+            let _sent_or_dropped = census.map(|text| outbox.try_send(text));
             if report.is_some() {
                 reports.send_replace(report);
             }
@@ -156,19 +170,20 @@ impl Session<'_> {
                     continue;
                 }
                 _ = seconds.tick() => {
-                    send(replica.run(Replica::stats).await);
                     // A restart that finds no keeper needs the number of machines.
                     let has_changed = std::mem::replace(&mut cached_machines, machines()) != machines();
                     cache.filter(|_| has_changed && on_synced.is_none()).map(Cache::mark_dirty);
                     continue;
                 }
                 () = self.stop.cancelled() => {
-                    send(replica.run(Replica::stats).await);
+                    self.meter.run(|it| it.end_second(true)).await;
                     return Ok(());
                 }
             };
             match replica.run(move |it| it.apply(&text)).await? {
+                MessageEffect::Resume { second } => self.backlog.on_resume(second),
                 MessageEffect::Snapshot { rules } => {
+                    self.backlog.on_rules();
                     if let Some(on_synced) = on_synced.take().filter(|_| !inbox.is_closed()) {
                         core.is_connected.store(true, Relaxed);
                         on_synced(rules);

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
-
 use super::LiveCanary;
+use crate::clock;
 use crate::fleet::Hub;
 use crate::model::{Sample, StoredRule};
 
@@ -23,6 +22,8 @@ pub(crate) struct Group {
     pub machines: usize,
     /// How many of them run some version of the rule.
     pub running: usize,
+    /// Whether any of them has reported one of the seconds.
+    pub is_heard: bool,
     /// The calls that the rule matched.
     pub matched: Sample,
     /// All calls on these machines.
@@ -31,10 +32,10 @@ pub(crate) struct Group {
 
 pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Comparison {
     let id = stored.id.as_str();
-    let now = Timestamp::now().as_second();
-    // The first messages after a push still hold calls from before it.
+    let now = clock::now().as_second();
+    // The first seconds after a push still hold calls from before it.
     let settled = canary.started_at.map_or(0, |at| at.as_second() + 2);
-    let from = settled.max(now - WINDOW_SECONDS).max(hub.traffic().started);
+    let from = settled.max(now - WINDOW_SECONDS).max(hub.traffic().started());
     // A machine that has only just left a canary would bring its refusals along.
     let just_left: BTreeSet<&String> = (stored.canaries.iter())
         .filter(|(_, record)| record.ended.is_some_and(|(_, at)| at.as_second() + 2 > from))
@@ -56,6 +57,8 @@ pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Co
         for (name, runs) in machines {
             group.machines += 1;
             group.running += usize::from(runs);
+            group.is_heard =
+                group.is_heard || hub.traffic().reported(Some(&name)).end() > Some(from);
             hub.traffic().with_machine(&name, |machine| {
                 group.matched.merge(&machine.sum_from(Some(id), from));
                 group.whole.merge(&machine.sum_from(None, from));

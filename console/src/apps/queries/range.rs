@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 
+use crate::clock;
 use crate::database::history::TIERS;
 use crate::model::error::{Error, Result};
 
@@ -19,7 +20,7 @@ pub(crate) struct TimeRange {
 impl TimeRange {
     /// Without `to` it ends now, and without `from` it is an hour long.
     pub fn parse(from: Option<&str>, to: Option<&str>) -> Result<Self> {
-        let now = Timestamp::now();
+        let now = clock::now();
         let (from, to) = (time("from", from)?, time("to", to)?);
         if from.zip(to).is_some_and(|(from, to)| from >= to) {
             return Err(Error::invalid("from", "must be before to"));
@@ -35,7 +36,7 @@ impl TimeRange {
     }
 
     pub fn last(seconds: u32) -> Self {
-        let now = Timestamp::now();
+        let now = clock::now();
         Self::within_history(now.as_second() - i64::from(seconds), now.as_second() + 1, now)
     }
 

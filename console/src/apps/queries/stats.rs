@@ -1,9 +1,11 @@
 //! Series of an app, a rule or a machine, from memory where it has them and from history if not.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::TimeRange;
 use crate::apps::history::TrafficHistory;
+use crate::database::history::Recorded;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::{COARSE_STEP, Points, Sample, floor};
@@ -15,15 +17,17 @@ pub(crate) struct Steps {
     pub seconds: Range<i64>,
     pub step: i64,
     pub points: Points,
+    /// How many seconds of each step were reported.
+    pub heard: BTreeMap<i64, i64>,
 }
 
 /// One point of a chart.
 pub(crate) struct Moment {
     /// In seconds since 1970.
     pub at: f64,
-    /// How long the samples took to gather.
+    /// How many seconds the samples are of.
     pub seconds: f64,
-    /// Of the scope's calls. None if the console was not running.
+    /// Of the scope's calls. None if they are not known.
     pub calls: Option<Sample>,
     /// Of all calls on the scope's machines, which is where heap and CPU are.
     pub whole: Option<Sample>,
@@ -55,12 +59,11 @@ pub(crate) async fn moments(
     let (coarse_to, fine_from) = match since(scope).max(since(whole)) {
         since if since <= range.from => (range.from, range.from),
         _ if now - range.from > FINE_SECONDS => (range.to, range.to),
-        // The step in which the console started is part empty, so it would read too low.
-        since if since == traffic.started => (floor(since, COARSE_STEP), since),
+        // History has the step in which memory begins, which stands for its first seconds.
+        since if since == traffic.started() => (since, since),
         since => [floor(since + COARSE_STEP - 1, COARSE_STEP); 2].into(),
     };
-    // Messages for later seconds are still on their way.
-    let known_until = (range.now.as_millisecond() - 500).div_euclid(1_000);
+    let settled = traffic.settled(scope.machine);
     let parts = [
         (TimeRange { to: coarse_to.min(range.to), ..range }, range.saved_step()),
         (TimeRange { from: fine_from, ..range }, 1),
@@ -73,21 +76,26 @@ pub(crate) async fn moments(
             None => None,
         };
         let own = own.as_ref().unwrap_or(&all);
-        for at in (floor(part.from, step)..part.to.min(known_until)).step_by(step as usize) {
-            let seconds = step.min(known_until - at);
+        for at in (floor(part.from, step)..part.to.min(now - 1)).step_by(step as usize) {
             // A step that has only just begun would mostly show which agents were quickest.
-            if seconds < step.min(COARSE_STEP) {
+            let is_complete = at + step.min(COARSE_STEP) <= settled;
+            if !is_complete && settled >= now - 1 && part.to >= now {
                 continue;
             }
-            let whole = all.points.get(&at).copied();
-            let is_known = at >= own.seconds.start && (whole.is_some() || at >= traffic.started);
-            let calls = own.points.get(&at).copied().or(is_known.then(Sample::default));
-            let middle = at as f64 + (seconds - 1) as f64 / 2.0;
-            moments.push(Moment { at: middle, seconds: seconds as f64, calls, whole });
+            let heard = own.heard.get(&at).filter(|_| is_complete && at >= own.seconds.start);
+            let sample =
+                |of: &Steps| heard.map(|_| of.points.get(&at).copied().unwrap_or_default());
+            let end = (at + step).min(now).min(if part.to == fine_from { part.to } else { now });
+            moments.push(Moment {
+                at: (at + end - 1) as f64 / 2.0,
+                seconds: heard.map_or(step, |seconds| *seconds) as f64,
+                calls: sample(own),
+                whole: sample(&all),
+            });
         }
     }
     if range.is_live() && range.saved_step() == COARSE_STEP {
-        let latest = |scope| traffic.latest(scope, range.now);
+        let latest = |scope| traffic.latest(scope);
         let at = range.now.as_millisecond() as f64 / 1e3;
         moments.push(Moment { at, seconds: 1.0, calls: latest(scope), whole: latest(whole) });
     }
@@ -106,12 +114,32 @@ async fn read(
     let since = hub.traffic().complete_since(scope, step, range.now.as_second());
     if from < since && scope.machine.is_none() && step >= COARSE_STEP {
         let id = scope.rule.unwrap_or_default();
-        if let Some(points) = history.read(hub, id, from..to, step).await {
-            return Steps { seconds: from..to, step, points };
+        if let Some(Recorded { points, heard }) = history.read(hub, id, from..to, step).await {
+            return Steps::new(from..to, step, points, heard);
         }
     }
     let points = hub.traffic().points(scope, from..to, step);
-    Steps { seconds: floor(since, step).clamp(from, to)..to, step, points }
+    // Memory has a machine's whole backlog, but the app's sums only from their start.
+    let first = if scope.machine.is_some() { from } else { from.max(hub.traffic().started()) };
+    let mut heard = BTreeMap::new();
+    for second in hub.traffic().reported(scope.machine).within(first..to).seconds() {
+        *heard.entry(floor(second, step)).or_default() += 1;
+    }
+    Steps::new(floor(since, step).clamp(from, to)..to, step, points, heard)
+}
+
+impl Steps {
+    /// A step that was heard and had no calls is zero.
+    fn new(
+        seconds: Range<i64>,
+        step: i64,
+        mut points: Points,
+        mut heard: BTreeMap<i64, i64>,
+    ) -> Self {
+        heard.retain(|at, _| seconds.contains(at) || points.contains_key(at));
+        heard.keys().for_each(|at| _ = points.entry(*at).or_default());
+        Self { seconds, step, points, heard }
+    }
 }
 
 /// Fails unless the app has the scope's rule and machine.

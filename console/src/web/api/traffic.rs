@@ -43,7 +43,12 @@ pub struct Stats {
     #[schema(value_type = String, format = DateTime)]
     to: Timestamp,
     step_ms: i64,
-    /// Oldest first, without the steps in which nothing was reported.
+    /// Reports for this moment and later ones may still be on their way.
+    #[schema(value_type = String, format = DateTime)]
+    complete_until: Timestamp,
+    /// Those that have lately fallen silent without stopping. Their calls are added once they are back.
+    silent_machines: Vec<String>,
+    /// Oldest first. A step that is left out is unknown, and one without calls has zeros.
     series: Vec<Step>,
 }
 
@@ -57,6 +62,8 @@ struct Step {
 
 #[derive(Serialize, ToSchema)]
 struct Measures {
+    /// How many seconds agents have reported. A rate is a count over this.
+    heard_seconds: i64,
     admitted: u64,
     refused: u64,
     would_refuse: u64,
@@ -75,9 +82,10 @@ struct Measures {
     cpu_percent: Option<f32>,
 }
 
-impl From<&Sample> for Measures {
-    fn from(sample: &Sample) -> Self {
+impl Measures {
+    fn new(sample: &Sample, heard_seconds: i64) -> Self {
         Self {
+            heard_seconds,
             admitted: sample.counts.admitted,
             refused: sample.counts.refused,
             would_refuse: sample.counts.would_refuse,
@@ -107,12 +115,19 @@ pub async fn get_rule_stats(WithQuery(request, which): WithQuery<Which>) -> Resu
 async fn stats(request: &ApiRequest, rule: Option<&str>, which: Which) -> Result<Json<Stats>> {
     let range = TimeRange::parse(which.from.as_deref(), which.to.as_deref())?;
     let scope = TrafficScope { rule, machine: which.machine.as_deref() };
-    let steps = queries::steps(&request.hub()?, &request.console.history, scope, range).await?;
+    let hub = request.hub()?;
+    let steps = queries::steps(&hub, &request.console.history, scope, range).await?;
     let mut totals = Sample::default();
     steps.points.values().for_each(|sample| totals.merge(sample));
-    let step = |(at, sample): (&i64, &Sample)| Step { at: timestamp(*at), measures: sample.into() };
+    let step = |(at, sample): (&i64, &Sample)| Step {
+        at: timestamp(*at),
+        measures: Measures::new(sample, steps.heard.get(at).copied().unwrap_or(0)),
+    };
+    let silent = hub.silent_machines(scope.machine, range.to);
     Ok(Json(Stats {
-        totals: Measures::from(&totals),
+        totals: Measures::new(&totals, steps.heard.values().sum()),
+        complete_until: timestamp(hub.traffic().settled(scope.machine).min(steps.seconds.end)),
+        silent_machines: silent.into_keys().collect(),
         from: timestamp(steps.seconds.start),
         to: timestamp(steps.seconds.end),
         step_ms: steps.step * 1_000,

@@ -20,6 +20,8 @@ use crate::web::pages::traffic::overview::List;
 pub struct RuleTraffic {
     charts_url: String,
     lists: Vec<List>,
+    /// How many seconds the lists are of.
+    heard_seconds: usize,
     /// By canary token.
     pub comparisons: BTreeMap<String, SideBySide>,
 }
@@ -58,6 +60,7 @@ impl RuleTraffic {
         let scope = TrafficScope { rule: Some(&stored.id), machine: None };
         Ok(Self {
             charts_url: charts::url(hub.name(), scope),
+            heard_seconds: values.heard_seconds as usize,
             lists: lists.into_iter().flatten().map(|list| List { refused, ..list }).collect(),
             comparisons: running.map(compare).collect(),
         })
@@ -73,9 +76,10 @@ impl SideBySide {
             sample.counts.would_refuse = 0;
             sample
         });
-        let mut tables = vec![("All calls on the machines", measures(whole))];
+        let heard = [canary.is_heard, rest.is_heard];
+        let mut tables = vec![("All calls on the machines", measures(whole, heard))];
         if rest.running > 0 || rest.machines == 0 {
-            tables.insert(0, ("Calls that the rule matches", measures(matched)));
+            tables.insert(0, ("Calls that the rule matches", measures(matched, heard)));
         }
         Self { comparison, tables }
     }
@@ -95,17 +99,27 @@ impl SideBySide {
     }
 }
 
-fn measures(samples: [Sample; 2]) -> Vec<BarPair> {
+/// Errors and latency are over all calls that came, refused or not. The calls that were admitted
+/// are a different mix on each side, as when the canary refuses a flood of cheap ones.
+fn measures(samples: [Sample; 2], are_heard: [bool; 2]) -> Vec<BarPair> {
     let measure = |label, read: &dyn Fn(&Sample) -> Option<f64>, show: fn(f64) -> String| {
         let values = samples.each_ref().map(read);
-        let sides = values.map(|it| (it.map_or("no calls".to_owned(), show), it.unwrap_or(0.0)));
+        let sides = [0, 1].map(|side| match values[side] {
+            Some(value) => (show(value), value),
+            None if !are_heard[side] => ("unknown".to_owned(), 0.0),
+            None if calls(&samples[side]) > 0.0 => ("no answers".to_owned(), 0.0),
+            None => ("no calls".to_owned(), 0.0),
+        });
         BarPair { label, sides, longest: values.into_iter().flatten().fold(1.0, f64::max) }
     };
+    let admitted = |of: &Sample| 1.0 - of.counts.refused as f64 / calls(of).max(1.0);
     let share = |part: u64, of: &Sample| (calls(of) > 0.0).then(|| part as f64 * 100.0 / calls(of));
     let mut measures = vec![
         measure("Refused", &|it| share(it.counts.refused, it), percent),
-        measure("Errors", &Sample::error_percent, percent),
-        measure("Latency", &Sample::latency_ms, |ms| format!("{} ms", figure(ms))),
+        measure("Errors", &|it| Some(it.error_percent()? * admitted(it)), percent),
+        measure("Latency", &|it| Some(it.latency_ms()? * admitted(it)), |ms| {
+            format!("{} ms", figure(ms))
+        }),
     ];
     if samples.iter().any(|sample| sample.counts.would_refuse > 0) {
         measures

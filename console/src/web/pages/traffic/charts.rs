@@ -3,6 +3,8 @@
 mod board;
 pub mod limits;
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::Query;
 use serde::Deserialize;
@@ -15,7 +17,7 @@ use self::limits::{Limits, seconds};
 use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::model::Sample;
 use crate::traffic::{FINE_SECONDS, TrafficScope};
-use crate::web::pages::layout::{Failure, query_value};
+use crate::web::pages::layout::{Failure, count, query_value};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Deserialize)]
@@ -55,7 +57,8 @@ pub async fn data(request: PageRequest, query: Query<ChartsQuery>) -> Result<Jso
         marks: (marks.into_iter())
             .map(|mark| Mark { at: seconds(mark.at), text: mark.sentence })
             .collect(),
-        note: note(&moments, scope, range),
+        note: note(&moments, scope, range)
+            + &silence(&hub.silent_machines(scope.machine, range.to)),
     }))
 }
 
@@ -79,7 +82,8 @@ fn charts(moments: &[Moment], scope: TrafficScope, limits: &Limits) -> Vec<Chart
         Chart { id, title, unit, note: String::new(), empty, lines }
     };
     let (silent, unanswered) = ("Nothing was reported", "No call was answered");
-    let unmeasured = "Not measured. Start agents with --watch-pid.";
+    let unmeasured =
+        "Not measured. Start agents with --watch-pid, --watch-cgroup or --watch-metrics.";
 
     let decisions = vec![
         rate("Admitted", "accent", Shape::Area, |it| it.admitted),
@@ -128,10 +132,26 @@ fn note(moments: &[Moment], scope: TrafficScope, range: TimeRange) -> String {
     let is_fine = moments.iter().all(|moment| moment.calls.is_none() || moment.seconds <= 1.0);
     let seconds =
         if is_fine && range.to - range.from <= FINE_SECONDS { 1 } else { range.saved_step() };
-    let step = format!("Each step is {}.", duration_in_words(seconds as u64 * 1_000));
+    let step =
+        format!("Each step is {}, and times are UTC.", duration_in_words(seconds as u64 * 1_000));
     match scope.machine {
         Some(_) => format!("{step} One machine's past is kept for up to an hour."),
         None => step,
+    }
+}
+
+/// Says whose calls the charts lack.
+fn silence(machines: &BTreeMap<String, i64>) -> String {
+    let Some((name, since)) = machines.iter().min_by_key(|(_, since)| **since) else {
+        return String::new();
+    };
+    let since = timestamp(*since).strftime("%T UTC");
+    match machines.len() {
+        1 => format!(" {name} has been silent since {since}, so its calls are missing."),
+        all => {
+            let others = count(all - 1, "other machine");
+            format!(" {name} and {others} fell silent from {since} on, so their calls are missing.")
+        }
     }
 }
 

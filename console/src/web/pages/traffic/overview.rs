@@ -24,6 +24,7 @@ struct TrafficPage {
     app: AppSummary,
     charts_url: String,
     lists: Vec<List>,
+    heard_seconds: i64,
 }
 
 #[derive(Template)]
@@ -35,6 +36,7 @@ struct MachinePage {
     charted: Option<String>,
     charts_url: String,
     lists: Vec<List>,
+    heard_seconds: i64,
     rules: Vec<RuleOnMachine>,
     pager: Pager,
 }
@@ -63,9 +65,10 @@ pub struct MachineQuery {
 
 pub async fn of_app(request: PageRequest) -> Page {
     let (hub, frame) = (request.hub()?, request.frame(Tab::Traffic));
-    let lists = lists(&frame, queries::busiest(&hub, None)?);
+    let busiest = queries::busiest(&hub, None)?;
+    let (heard_seconds, lists) = (busiest.heard_seconds, lists(&frame, busiest));
     let charts_url = charts::url(&request.app, TrafficScope::default());
-    render(&TrafficPage { frame, app: queries::app(&hub), charts_url, lists })
+    render(&TrafficPage { frame, app: queries::app(&hub), charts_url, lists, heard_seconds })
 }
 
 pub async fn of_machine(
@@ -81,11 +84,13 @@ pub async fn of_machine(
     let frame = request.frame(Tab::Machines);
     let mut pager = Pager::within(&frame.live_url, "rule", "rules");
     let scope = TrafficScope { rule: rule.as_deref(), machine: Some(&name) };
+    let busiest = queries::busiest(&hub, Some(&name))?;
     render(&MachinePage {
         rules: pager.cut(rules, |rule| rule.name.clone()),
         charted: charted.map(|stored| stored.name.clone()),
         charts_url: charts::url(&request.app, scope),
-        lists: lists(&frame, queries::busiest(&hub, Some(&name))?),
+        heard_seconds: busiest.heard_seconds,
+        lists: lists(&frame, busiest),
         machine,
         pager,
         frame,
@@ -96,7 +101,7 @@ pub fn machine_url(app: &str, name: &str) -> String {
     format!("/apps/{app}/machine?name={}", query_value(name))
 }
 
-fn lists(frame: &Frame, Busiest { routes, methods, callers, clients }: Busiest) -> Vec<List> {
+fn lists(frame: &Frame, Busiest { routes, methods, callers, clients, .. }: Busiest) -> Vec<List> {
     let form_url = frame.operates().then(|| rule_url(&frame.app, "new"));
     let all = [
         List::of("routes", "Routes", routes),
