@@ -231,6 +231,7 @@ impl Builder {
             process: format!("{:032x}", fastrand::u128(..)),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             labels: self.labels.clone(),
+            headers: self.web.for_console(),
             #[cfg(feature = "redis")]
             awaits_keeper: !self.cluster_store.is_empty(),
             #[cfg(not(feature = "redis"))]

@@ -16,7 +16,6 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tidegate_agent::sidecar::hide_secrets;
 
-use self::client::app::OnApp;
 use self::client::{apps, machines, rules};
 use self::demo::Demo;
 use self::output::{Exit, Failure, Result, print, warn};
@@ -43,7 +42,7 @@ enum Command {
     /// List apps
     Apps(apps::ListApps),
     /// List an app's machines
-    Machines(OnApp),
+    Machines(machines::List),
     /// List, switch and try an app's rules, or keep them in a file
     #[command(subcommand)]
     Rules(rules::Rules),
@@ -87,7 +86,7 @@ impl Command {
             Self::Demo(demo) => demo.run().await.map(done),
             Self::Serve(serve) => serve.run().await.map(done),
             Self::Apps(apps) => apps.run().await,
-            Self::Machines(on) => machines::list(on).await,
+            Self::Machines(list) => machines::list(list).await,
             Self::Rules(rules) => rules.run().await,
             Self::Switch(switch) => switch.run().await,
             Self::Convert(convert) => convert.run(),

@@ -202,9 +202,29 @@ pub struct Hello {
     /// Whether it must have any [`ToAgent::Keeper`] before its rules, as one with a store must.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub awaits_keeper: bool,
+    #[serde(default, skip_serializing_if = "HeaderSettings::is_default")]
+    pub headers: HeaderSettings,
     /// See [`Tick::uptime_ms`]. An agent that gives it numbers its seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uptime_ms: Option<u64>,
+}
+
+/// How an agent reads a request's headers, so that the console's tester can do the same.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct HeaderSettings {
+    /// The header that names the caller, if not the usual one.
+    pub caller: Option<String>,
+    pub entry: Option<String>,
+    pub trusted_proxies: Vec<String>,
+    /// The names of the headers that mark load tests. Their values are secrets.
+    pub stress: Vec<String>,
+}
+
+impl HeaderSettings {
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

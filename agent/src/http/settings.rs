@@ -6,6 +6,7 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tidegate_shared::call::{Call, MethodCall, Subject, WebCall, header};
 use tidegate_shared::forwarded::{TrustedProxies, parse_network};
+use tidegate_shared::protocol::HeaderSettings;
 
 use super::request_kind::{RequestKind, method_of};
 use crate::StartError;
@@ -20,6 +21,19 @@ pub(crate) struct WebOptions {
     pub caller_header: Option<String>,
     pub entry_header: Option<String>,
     pub hide_rule_header: bool,
+}
+
+impl WebOptions {
+    pub fn for_console(&self) -> HeaderSettings {
+        // So that a hello stays within its size.
+        const MAX_LISTED: usize = 256;
+        HeaderSettings {
+            caller: self.caller_header.clone(),
+            entry: self.entry_header.clone(),
+            trusted_proxies: self.trusted_proxies.iter().take(MAX_LISTED).cloned().collect(),
+            stress: self.stress_headers.iter().map(|(name, _)| name.trim().to_owned()).collect(),
+        }
+    }
 }
 
 pub(crate) struct WebSettings {
@@ -68,16 +82,23 @@ impl WebSettings {
     ) -> Call<'a> {
         let mut web = WebCall::new(head.method.as_str(), &head.uri, &head.headers);
         web.ip = peer;
-        let mut call = self.complete(Call::web(web), &head.headers);
-        if kind == RequestKind::Web {
-            return call;
+        let call = self.complete(Call::web(web), &head.headers);
+        match kind {
+            RequestKind::Web => call,
+            _ => Self::as_method_call(call, &head.headers, method_path),
         }
-        let consumer = head.headers.get(&CONSUMER).and_then(|name| name.to_str().ok());
-        if let Some(consumer) = consumer {
+    }
+
+    /// Makes a request the carrier of the method that its path names.
+    pub fn as_method_call<'a>(
+        mut call: Call<'a>,
+        headers: &'a HeaderMap,
+        method_path: &'a str,
+    ) -> Call<'a> {
+        if let Some(consumer) = headers.get(&CONSUMER).and_then(|name| name.to_str().ok()) {
             call.set_caller(consumer);
-            call.request_mut()
-                .into_iter()
-                .for_each(|web| web.callers = if_listed(&CONSUMER, &head.headers));
+            let callers = if_listed(&CONSUMER, headers);
+            call.request_mut().into_iter().for_each(|web| web.callers = callers);
         }
         let Some((interface, method)) = method_of(method_path) else { return call };
         call.carrying(MethodCall { interface, method, ..MethodCall::NOWHERE })

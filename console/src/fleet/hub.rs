@@ -197,7 +197,7 @@ impl Hub {
     /// It gets the latest snapshot at once, and a job stores its machine afterwards.
     pub(super) fn join(
         &self,
-        Hello { machine: name, process, version, labels, .. }: Hello,
+        Hello { machine: name, process, version, labels, headers, .. }: Hello,
         token_id: String,
     ) -> Result<Arc<Connection>, &'static str> {
         if self.0.closing.is_cancelled() {
@@ -209,7 +209,8 @@ impl Hub {
         let connection =
             Connection { machine, process: process.clone(), has_work: Notify::new(), closing };
         let connection = Arc::new(connection);
-        self.0.live.lock().join(record, Process::new(process, token_id, connection.clone()))?;
+        let process = Process::new(process, token_id, headers, connection.clone());
+        self.0.live.lock().join(record, process)?;
         self.0.dirty.notify_one();
         Ok(connection)
     }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use ipnet::IpNet;
 use tidegate_shared::protocol::cluster::Usage;
-use tidegate_shared::protocol::{Canary, Rejection, Switch};
+use tidegate_shared::protocol::{Canary, HeaderSettings, Rejection, Switch};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
@@ -45,6 +45,7 @@ pub(crate) struct Process {
     pub token_id: String,
     /// Its machine as it joined. Processes that share a name each go by their own labels.
     pub record: Arc<MachineRecord>,
+    pub headers: HeaderSettings,
     pub report: Option<Report>,
     /// The snapshot that it reports, if this console sent it.
     pub applied: Option<Arc<Snapshot>>,
@@ -154,8 +155,13 @@ impl Machine {
 }
 
 impl Process {
-    pub(super) fn new(id: String, token_id: String, connection: Arc<Connection>) -> Self {
-        Self { id, token_id, connection, ..Self::default() }
+    pub(super) fn new(
+        id: String,
+        token_id: String,
+        headers: HeaderSettings,
+        connection: Arc<Connection>,
+    ) -> Self {
+        Self { id, token_id, headers, connection, ..Self::default() }
     }
 
     pub fn has_applied(&self, sequence: u64) -> bool {

@@ -9,7 +9,7 @@ impl Definition {
     /// enabled, or has expired, is no part of this.
     pub fn why_not(&self, call: &Call) -> Option<String> {
         match (self.call_type, &call.subject) {
-            (CallType::Web, Subject::Method(_)) => {
+            (CallType::Web, Subject::Method(_)) if call.request().is_none() => {
                 return Some("It is a web rule, and this is a method call.".into());
             }
             (CallType::Method, Subject::Web(_)) => {

@@ -13,10 +13,11 @@ async fn replaced_pods_are_one_line_of_each_answer() {
         drop(Agent::join(&shop, name).await);
         shop.offline(name).await;
     }
-    for line in ["switch off"] {
+    for line in ["machines", "switch off"] {
         let out = run(&shop, line).await.ok();
         assert!(out.contains("web-1") && out.contains("(4 machines)  offline"), "{out}");
         assert!(!out.contains("old-"), "{out}");
     }
+    assert!(run(&shop, "machines --all").await.ok().contains("old-4"));
     assert_eq!(run(&shop, "switch on --json").await.json()["delivery"]["old-4"], "offline");
 }

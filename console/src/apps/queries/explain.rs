@@ -1,28 +1,36 @@
 //! Which rules match a described call, and why the others do not. No agent is asked, so it spends
 //! no budget.
 
-use std::time::SystemTime;
+mod candidates;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
+use tidegate_agent::sidecar::Reading;
+use tidegate_shared::call::Call;
 use tidegate_shared::description::Description;
-use tidegate_shared::protocol::Switch;
-use tidegate_shared::rule::{Mode, Rule};
+use tidegate_shared::protocol::{HeaderSettings, Switch};
+use tidegate_shared::rule::Mode;
 use utoipa::ToSchema;
 
+use self::candidates::{Candidate, Machines};
 use super::rules::revision;
 use super::stats::check_scope;
-use super::{RuleOnMachine, Runs};
 use crate::database::Database;
 use crate::fleet::{Hub, Live};
-use crate::model::error::{Error, Result};
-use crate::model::{App, StoredRule};
+use crate::model::error::Result;
 use crate::traffic::TrafficScope;
 
-/// Both lists are in name order.
+/// How many different settings of headers one call is read by.
+const MAX_READINGS: usize = 8;
+
+/// Both lists are in name order. A rule is among the misses only if no version of it matches.
 #[derive(Default, Serialize, ToSchema)]
 pub(crate) struct Explanation {
     pub matches: Vec<Match>,
     pub misses: Vec<Miss>,
+    /// Why some machine may decide otherwise.
+    pub caveats: Vec<&'static str>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -31,7 +39,11 @@ pub(crate) struct Match {
     pub name: String,
     /// The version that matched, in words.
     pub sentence: String,
-    /// What else bears on it, such as that it is a canary or only counts.
+    /// The machines that run this version as a canary. Empty for a stored version.
+    pub canary_on: BTreeSet<String>,
+    /// How many calls this version has refused a second, over the last few. They may be anyone's.
+    pub refused_per_second: f64,
+    /// What else bears on it, such as that it only counts.
     pub notes: Vec<String>,
 }
 
@@ -44,22 +56,10 @@ pub(crate) struct Miss {
     pub would_match: bool,
 }
 
-/// One rule, as it stands where the call is imagined.
-struct Candidate {
-    id: String,
-    name: String,
-    /// Its content, or why there is none.
-    rule: Result<Rule, &'static str>,
-    /// Why it is not running.
-    idle: Option<&'static str>,
-    note: Option<&'static str>,
-    /// The revision to fetch in place of `rule`.
-    older: Option<String>,
-}
+/// The call as some machines read it.
+type Read<'a> = (Call<'a>, &'a BTreeSet<String>);
 
-const EXPIRED: &str = "It has expired.";
-
-/// By the stored rules or, for a machine, by what it reports that it runs.
+/// By the stored rules and every canary or, for a machine, by what it reports that it runs.
 pub(crate) async fn explain(
     hub: &Hub,
     database: &Database,
@@ -68,24 +68,69 @@ pub(crate) async fn explain(
 ) -> Result<Explanation> {
     check_scope(hub, TrafficScope { rule: None, machine })?;
     let (switch, mut candidates) = match machine {
-        Some(name) => hub.read(|live| as_reported(live, name))?,
-        None => as_stored(&hub.app()),
+        Some(name) => hub.read(|live| candidates::on_machine(live, name))?,
+        None => hub.read(candidates::in_fleet),
     };
     candidates.sort_by(|a, b| a.name.cmp(&b.name));
-    let mut explanation = Explanation::default();
-    for mut candidate in candidates {
+    for candidate in &mut candidates {
         if let Some(older) = &candidate.older {
             let older = revision(hub, database, &candidate.id, older).await.map(|it| it.rule);
             candidate.rule = older.or(Err("This machine runs a version that the console lacks."));
         }
-        explanation.judge(candidate, switch, call);
     }
+
+    let settings = hub.read(|live| header_settings(live, machine));
+    let readings =
+        Vec::from_iter(settings.iter().take(MAX_READINGS).filter_map(|(settings, machines)| {
+            Some((Reading::new(call, settings).ok()?, machines))
+        }));
+    let calls = Vec::from_iter(readings.iter().map(|(it, machines)| (it.call(), *machines)));
+    let mut explanation = Explanation::default();
+    for candidate in candidates {
+        explanation.judge(hub, candidate, switch, &calls);
+    }
+    let matched = BTreeSet::from_iter(explanation.matches.iter().map(|it| &it.id));
+    explanation.misses.retain(|miss| !matched.contains(&miss.id));
+    explanation.misses.dedup_by(|a, b| a.id == b.id);
+
+    let lags = |live: &Live| live.machines.values().any(|it| !it.is_in_sync(live.sequence()));
+    let mut stress = settings.keys().flat_map(|settings| &settings.stress);
+    let caveats = [
+        (
+            machine.is_none() && hub.read(lags),
+            "A machine that is offline or out of sync goes by the rules that it last had.",
+        ),
+        (
+            readings.len() < settings.len(),
+            "Machines read headers in more ways than were tried. Choose one of them.",
+        ),
+        (
+            !call.call().stress && stress.any(|name| call.headers().contains_key(name)),
+            "One of these headers marks load tests, by a value that only the agents know. If the \
+             call has that value, test it as load-test traffic.",
+        ),
+    ];
+    explanation.caveats.extend(caveats.into_iter().filter_map(|(holds, it)| holds.then_some(it)));
     Ok(explanation)
 }
 
+/// Each way in which online machines read headers, with those machines. With none, the default.
+fn header_settings(live: &Live, only: Option<&str>) -> BTreeMap<HeaderSettings, BTreeSet<String>> {
+    let mut all = BTreeMap::<&HeaderSettings, BTreeSet<String>>::new();
+    for (name, machine) in live.machines.iter().filter(|it| only.is_none_or(|only| only == it.0)) {
+        for process in &machine.processes {
+            all.entry(&process.headers).or_default().insert(name.clone());
+        }
+    }
+    if all.is_empty() {
+        return BTreeMap::from([Default::default()]);
+    }
+    all.into_iter().map(|(settings, machines)| (settings.clone(), machines)).collect()
+}
+
 impl Explanation {
-    fn judge(&mut self, candidate: Candidate, switch: Switch, call: &Description) {
-        let Candidate { id, name, rule, idle, note, .. } = candidate;
+    fn judge(&mut self, hub: &Hub, candidate: Candidate, switch: Switch, calls: &[Read]) {
+        let Candidate { id, name, rule, idle, note, is_canary, machines, .. } = candidate;
         let idle = if switch == Switch::Off { Some("The app is switched off.") } else { idle };
         let rule = match rule {
             Ok(rule) => rule,
@@ -93,82 +138,56 @@ impl Explanation {
                 return self.misses.push(Miss { id, name, why: why.into(), would_match: false });
             }
         };
-        let (why, would_match) = match (rule.why_not(&call.call()), idle) {
+        let verdicts = calls.iter().filter(|(_, readers)| match &machines {
+            Machines::Only(some) => !some.is_disjoint(readers),
+            Machines::AllBut(_) => true,
+        });
+        let verdicts =
+            Vec::from_iter(verdicts.map(|(call, readers)| (rule.why_not(call), readers)));
+        // A match sorts first.
+        let Some((why_not, readers)) = verdicts.iter().min() else { return };
+        let (why, would_match) = match (why_not, idle) {
             (Some(why), Some(idle)) => (format!("{why} {idle}"), false),
-            (Some(why), None) => (why, false),
+            (Some(why), None) => (why.clone(), false),
             (None, Some(idle)) => (format!("{idle} It would match otherwise."), true),
             (None, None) => {
-                let monitor = if rule.mode == Mode::Monitor {
+                let bearing = if rule.mode == Mode::Monitor {
                     Some("It is a monitor, so it refuses nothing.")
+                } else if switch == Switch::Monitor {
+                    Some("The app is switched to monitor, so it refuses nothing.")
                 } else {
-                    let why = "The app is switched to monitor, so it refuses nothing.";
-                    (switch == Switch::Monitor).then_some(why)
+                    let why = "Each value of its key has its own budget, so what it refuses may be \
+                               other clients' calls.";
+                    rule.limits.iter().any(|limit| limit.per().is_some()).then_some(why)
                 };
-                let notes = note.into_iter().chain(monitor).map(str::to_owned).collect();
-                return self.matches.push(Match { id, name, sentence: rule.sentence(), notes });
+                let mut notes = Vec::from_iter(note.into_iter().chain(bearing).map(str::to_owned));
+                if let Some(reader) = readers.first()
+                    && verdicts.iter().any(|(why_not, _)| why_not.is_some())
+                {
+                    notes.push(format!("It matches only where headers are read as on {reader}."));
+                }
+                let refused_per_second = hub.read(|live| refusals(live, &id, &machines));
+                let canary_on = match machines {
+                    Machines::Only(some) if is_canary => some,
+                    _ => BTreeSet::new(),
+                };
+                let sentence = rule.sentence();
+                let found = Match { id, name, sentence, canary_on, refused_per_second, notes };
+                return self.matches.push(found);
             }
         };
         self.misses.push(Miss { id, name, why, would_match });
     }
 }
 
-impl Candidate {
-    fn of(stored: &StoredRule) -> Self {
-        let unsubmitted = "It is not submitted. Choose a machine that runs its canary.";
-        let rule = stored.rule.clone().ok_or(unsubmitted);
-        let (id, name) = (stored.id.clone(), stored.name.clone());
-        Self { id, name, rule, idle: None, note: None, older: None }
-    }
-}
-
-fn as_stored(app: &App) -> (Switch, Vec<Candidate>) {
-    let candidates = app.rules.values().map(|stored| {
-        let has_expired = stored.rule.as_ref().is_some_and(|it| it.has_expired(SystemTime::now()));
-        let varies = stored.settings.any_says(!stored.settings.enabled)
-            || stored.open_canaries().next().is_some();
-        Candidate {
-            idle: match stored.enabled_anywhere() {
-                true => has_expired.then_some(EXPIRED),
-                false => Some("It is disabled."),
-            },
-            note: varies.then_some("Machines differ in this rule. Choose one to see what it runs."),
-            ..Candidate::of(stored)
-        }
-    });
-    (app.switch, candidates.collect())
-}
-
-fn as_reported(live: &Live, name: &str) -> Result<(Switch, Vec<Candidate>)> {
-    let silent =
-        || Error::Conflict(format!("{name} is not reporting, so what it runs is unknown."));
-    let machine = live.machines.get(name).ok_or_else(silent)?;
-    let applied = machine.processes.iter().find_map(|it| it.applied.as_ref()).ok_or_else(silent)?;
-    // A machine that lags may still run a rule that has been deleted.
-    let deleted = applied.app.rules.values().filter(|it| !live.app.rules.contains_key(&it.id));
-    let candidates = live.app.rules.values().chain(deleted).map(|stored| {
-        let state = RuleOnMachine::of(live, machine, stored);
-        let idle = match (state.expired, state.active) {
-            (true, _) => Some(EXPIRED),
-            (false, active) => (!active).then_some("It is disabled on this machine."),
-        };
-        let candidate = Candidate { idle, ..Candidate::of(stored) };
-        match state.runs {
-            Runs::Stored => candidate,
-            Runs::Canary { .. } => Candidate {
-                rule: (machine.canaries(&stored.id).find_map(|it| it.rule.clone()))
-                    .ok_or("This machine runs a canary that the console cannot read."),
-                note: Some("This machine runs it as a canary."),
-                ..candidate
-            },
-            Runs::Older { revision } => Candidate {
-                older: Some(revision),
-                note: Some("This machine runs an older revision."),
-                ..candidate
-            },
-            Runs::Nothing | Runs::Unknown => {
-                Candidate { rule: Err("This machine has no version of it."), ..candidate }
-            }
-        }
-    });
-    Ok((applied.app.switch, candidates.collect()))
+/// How many calls a rule refuses a second on these machines.
+fn refusals(live: &Live, id: &str, machines: &Machines) -> f64 {
+    let on = |name: &String| live.counts.on_machine(id, name).per_second.refused;
+    let sum = |names: &BTreeSet<String>| names.iter().map(on).sum::<f64>();
+    let rate = match machines {
+        Machines::Only(some) => sum(some),
+        Machines::AllBut(some) => live.counts.of_rule(id).per_second.refused - sum(some),
+    };
+    // What is left of a subtraction may be only its rounding.
+    if rate < 0.01 { 0.0 } else { rate }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 
+use clap::Args;
 use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::app::OnApp;
 use super::listing::moment;
+use crate::apps::queries::take_many_offline;
 use crate::cli::output::{Exit, Result, read, warn};
 use crate::cli::table::Table;
 
@@ -42,13 +44,22 @@ struct Breaker {
     state: String,
 }
 
-pub(crate) async fn list(OnApp { app, output, remote }: OnApp) -> Result<Exit> {
+#[derive(Args)]
+pub(crate) struct List {
+    /// List every offline machine, however many there are
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    on: OnApp,
+}
+
+pub(crate) async fn list(List { all, on: OnApp { app, output, remote } }: List) -> Result<Exit> {
     let answer = app.get(&remote.client()?, &["machines"]).await?;
-    output.show(&answer, || Ok(table(&read::<Vec<Machine>>(&answer["machines"])?)))?;
+    output.show(&answer, || Ok(table(read(&answer["machines"])?, all)))?;
     Ok(Exit::Done)
 }
 
-fn table(machines: &[Machine]) -> String {
+fn table(mut machines: Vec<Machine>, all: bool) -> String {
     let uses = |store| machines.iter().any(|it| it.online && it.cluster_store == store);
     if uses(true) && uses(false) {
         warn(
@@ -57,7 +68,12 @@ fn table(machines: &[Machine]) -> String {
     }
     let mut table =
         Table::new(&["MACHINE", "STATE", "RULES RUNNING", "LABELS", "VERSION", "NOTES"]);
+    let offline = take_many_offline(&mut machines, |machine| !all && !machine.online);
     machines.iter().for_each(|machine| table.row(machine.cells()));
+    if offline > 0 {
+        let name = format!("({offline} machines)");
+        table.row([&name, "offline", "unknown", "", "", "--all lists them"].map(str::to_owned));
+    }
     table.or("No agent of this app has connected.")
 }
 

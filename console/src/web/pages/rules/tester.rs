@@ -11,7 +11,7 @@ use tidegate_shared::rule::Problem;
 
 use crate::apps::queries::{self, Explanation};
 use crate::model::error::{Error, Result};
-use crate::web::pages::layout::{Frame, Page, Tab, count, render_as};
+use crate::web::pages::layout::{Frame, Page, Tab, count, figure, names, render_as};
 use crate::web::pages::session::PageRequest;
 
 const SHOWN_MISSES: usize = 200;
@@ -37,6 +37,7 @@ pub struct TesterForm {
     uri: String,
     ip: String,
     headers: String,
+    body: String,
     interface: String,
     method: String,
     args: String,
@@ -66,11 +67,14 @@ fn show(request: &PageRequest, typed: TesterForm, outcome: Option<Result<Explana
         }
         Err(error) => return Err(error.into()),
     };
-    explanation.iter_mut().for_each(|it| it.misses.sort_by_key(|miss| !miss.would_match));
+    if let Some(Explanation { matches, misses, .. }) = &mut explanation {
+        matches.sort_by_key(|it| it.refused_per_second == 0.0);
+        misses.sort_by_key(|miss| !miss.would_match);
+    }
     let machines = queries::machines(&request.hub()?).into_iter();
     let machines =
         machines.filter(|it| it.online || it.name == typed.machine).map(|it| it.name).collect();
-    let frame = Frame { live_url: String::new(), ..request.frame(Tab::Tester) };
+    let frame = request.frame(Tab::Tester);
     render_as(status, &TesterPage { frame, typed, machines, faults, explanation })
 }
 
@@ -82,7 +86,8 @@ impl TesterForm {
     fn call(&self) -> Result<Description> {
         let (mut call, own) = if self.is_web() {
             let own = vec![("method", &self.verb), ("uri", &self.uri), ("ip", &self.ip)];
-            (json!({"type": "web", "headers": self.headers()?}), own)
+            let body = self.body.trim_end_matches(['\r', '\n']);
+            (json!({"type": "web", "headers": self.headers()?, "body": body}), own)
         } else {
             let own = vec![("interface", &self.interface), ("method", &self.method)];
             (json!({"type": "method", "args": self.args()?}), own)
