@@ -178,13 +178,15 @@ async fn answer(
     }
     let error = Arc::new(OnceLock::new());
     let Ok(response) = router.call(request.map(|it| body::bounded(it, call, error.clone()))).await;
-    Ok(error.get().map_or(response, |error| turn_away(*error, is_api)))
+    let error = error.get().or(response.extensions().get()).copied();
+    Ok(error.map_or(response, |error| turn_away(error, is_api)))
 }
 
 fn turn_away(error: RequestError, is_api: bool) -> Response {
     let (status, code, again) = match error {
         RequestError::Overloaded => (StatusCode::SERVICE_UNAVAILABLE, "overloaded", Some("1")),
         RequestError::Late => (StatusCode::REQUEST_TIMEOUT, "timeout", None),
+        RequestError::Failed => (StatusCode::INTERNAL_SERVER_ERROR, "internal", None),
     };
     let answer = match is_api {
         true => api::error(status, code, error.to_string()),

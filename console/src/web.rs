@@ -1,8 +1,10 @@
 //! Everything that is served over HTTP.
 
+mod answer;
 pub(crate) mod api;
 pub(crate) mod body;
 pub(crate) mod client_ip;
 pub(crate) mod pages;
 pub(crate) mod policy;
 pub(crate) mod push;
+mod turn;

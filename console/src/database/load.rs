@@ -56,6 +56,13 @@ impl Database {
         query(sql).bind(app).bind(id).fetch_all(&self.pool).await?.iter().map(revision).collect()
     }
 
+    /// The same revisions by name, for a reader that takes one at a time.
+    pub async fn revision_names(&self, app: &str, id: &str) -> Result<Vec<String>> {
+        let sql = "SELECT revision FROM revisions WHERE app = $1 AND rule_id = $2 \
+                   ORDER BY position DESC LIMIT 100";
+        sqlx::query_scalar(sql).bind(app).bind(id).fetch_all(&self.pool).await
+    }
+
     /// The positions of the revisions whose text `matches`, newest first. None is parsed.
     pub async fn find_revisions(
         &self,

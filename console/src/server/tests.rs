@@ -5,6 +5,7 @@ use serde_json::json;
 use tempfile::TempDir;
 use tidegate_shared::protocol::{Hello, PUSH_PATH, Switch, ToAgent, ToConsole, VERSION};
 use tidegate_shared::rule::Rule;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -14,6 +15,7 @@ use super::*;
 use crate::apps::commands::{self, RuleRef};
 use crate::apps::queries;
 use crate::fleet::Hub;
+use crate::model::Access;
 
 struct Running {
     server: Server,
@@ -106,6 +108,55 @@ async fn a_write_waits_for_its_own_app_only() {
     first.commit().await.unwrap();
     second.await;
     assert_eq!((shop.app().switch, shop.app().rules.len()), (Switch::Off, 1));
+}
+
+#[tokio::test]
+async fn the_switch_is_shown_and_set_while_searches_and_diffs_are_held() {
+    let dir = TempDir::new().unwrap();
+    let running = Running::start(&dir).await;
+    let (console, (shop, _)) = (&running.server.console, running.add("shop").await);
+    let password = running.server.generated_password.as_deref().unwrap();
+    let session = console.sessions.log_in("admin", password, running.address.ip()).await.unwrap();
+    let admin = console.sessions.user(&session).await.unwrap().unwrap();
+    let token = console.accounts.add_api_token(&admin, "ci", Access::FULL).await.unwrap().token;
+    let send = async |route: &str, length: usize, body: &str| {
+        let mut socket = TcpStream::connect(running.address).await.unwrap();
+        let request = format!(
+            "{route} HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {token}\r\n\
+             Cookie: tidegate_session={session}\r\nContent-Length: {length}\r\n\r\n{body}"
+        );
+        socket.write_all(request.as_bytes()).await.unwrap();
+        socket
+    };
+    let status = async |mut socket: TcpStream| {
+        let mut line = [0; 12];
+        soon(socket.read_exact(&mut line)).await.unwrap();
+        String::from_utf8_lossy(&line[9..]).into_owned()
+    };
+
+    let (readers, mut searches, mut uploads) =
+        (console.database.occupy_readers().await, Vec::new(), Vec::new());
+    for _ in 0..16 {
+        searches.push(send("GET /api/v1/apps/shop/audit?q=orders", 0, "").await);
+        searches.push(send("GET /apps/shop/history?q=orders", 0, "").await);
+        uploads.push(send("POST /api/v1/apps/shop/diff", 16 << 20, "{").await);
+    }
+    let file = r#"{"version": 1, "rules": [], "behaviors": {"quiet": {"kind": "empty"}}}"#;
+    for (route, body) in [
+        ("GET /apps/shop/switch", ""),
+        ("PUT /api/v1/apps/shop/switch", r#"{"state": "off"}"#),
+        ("POST /api/v1/apps/shop/apply", file),
+    ] {
+        assert_eq!(status(send(route, body.len(), body).await).await, "200", "{route}");
+    }
+    assert_eq!((shop.app().switch, shop.app().behaviors.len()), (Switch::Off, 1));
+    for held in searches.iter().chain(&uploads) {
+        assert!(held.try_read(&mut [0]).is_err(), "it was answered before the writes");
+    }
+    drop(readers);
+    for search in searches {
+        assert_eq!(status(search).await, "200");
+    }
 }
 
 #[tokio::test]

@@ -9,6 +9,7 @@ mod document;
 mod error;
 mod extract;
 mod files;
+mod list;
 mod machines;
 mod metrics;
 mod rules;
@@ -33,12 +34,19 @@ use utoipa_axum::routes;
 
 use self::document::Document;
 use self::error::ApiError;
-use super::body::allow_body;
+use super::body::{MAX_BODY_BYTES, allow_body};
 use super::policy::{Operation, Route};
+use super::turn::Turn;
 use crate::Console;
+use crate::blocking::BlockingPool;
 use crate::model::secret::bearer;
 
 const PREFIX: &str = "/api/v1";
+/// Several times what the largest rule has. Each takes up to 250 bytes once it is parsed.
+const MAX_VALUES: usize = 200_000;
+
+/// Apart from the pages', so that no script keeps a person waiting.
+static READERS: BlockingPool = BlockingPool::new(2);
 
 pub(crate) fn error(status: StatusCode, code: &'static str, why: String) -> Response {
     ApiError::new(status, code, why).into_response()
@@ -102,7 +110,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/api", any(unknown_route))
         .route("/api/", any(unknown_route))
         .route("/api/{*rest}", any(unknown_route))
-        .layer(DefaultBodyLimit::max(extract::MAX_BODY_BYTES))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(SetResponseHeaderLayer::overriding(header::CACHE_CONTROL, no_store))
 }
 
@@ -114,7 +122,7 @@ async fn admit(
 ) -> Result<Response, ApiError> {
     let (mut parts, mut body) = request.into_parts();
     // Access is checked again once the body is here, since it may have been revoked meanwhile.
-    let mut is_whole = body.is_end_stream();
+    let (mut is_whole, mut turn) = (body.is_end_stream(), None);
     loop {
         let user = match bearer(&parts.headers) {
             Some(token) => console.sessions.token_user(token).await?,
@@ -126,16 +134,38 @@ async fn admit(
             return Ok(([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response());
         };
         route.allows(&user.access, Operation::of(&parts))?;
+        let taken = match turn {
+            Some(taken) => taken,
+            None => Turn::take(&route, &user.access, &parts, &body).await,
+        };
         if is_whole {
             parts.extensions.insert(user);
-            return Ok(next.run(Request::from_parts(parts, body)).await);
+            return Ok(taken.run(&READERS, next, Request::from_parts(parts, body)).await);
         }
         if route.takes_a_file() {
             parts = allow_body(parts, MAX_FILE_BYTES);
         }
-        body = extract::whole_body(Request::from_parts(parts.clone(), body)).await?.into();
-        is_whole = true;
+        let bytes = extract::whole_body(Request::from_parts(parts.clone(), body)).await?;
+        if !route.takes_a_file() && count_values(&bytes) > MAX_VALUES {
+            let why = "The body has more than 200,000 values.";
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", why));
+        }
+        (body, is_whole, turn) = (bytes.into(), true, Some(taken));
     }
+}
+
+/// About how many values some JSON has, found without building any.
+fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut is_text, mut bytes) = (1, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_text = !is_text,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_text => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 async fn unknown_route() -> ApiError {

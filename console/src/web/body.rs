@@ -4,15 +4,18 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use axum::BoxError;
 use axum::body::{Body, HttpBody};
 use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
+use axum::{BoxError, Extension};
 use futures_util::stream::try_unfold;
 use http_body_util::BodyExt;
 use tidegate_agent::server::{OpenCall, RequestBody};
 use tokio::time::{Instant, timeout_at};
 
+/// Room for the largest rule, generously indented or percent-encoded, and a long list of machines.
+pub(crate) const MAX_BODY_BYTES: usize = 2 << 20;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Frames are copied into pieces of this size. Each tiny one would otherwise pin a whole buffer.
 const PIECE_BYTES: usize = 8 << 10;
@@ -24,13 +27,23 @@ pub(crate) enum RequestError {
     Overloaded,
     #[error("The body did not arrive in 30 s.")]
     Late,
+    #[error("The console could not do that. Its log says why.")]
+    Failed,
+}
+
+/// The server words it, as a page's text or as the API's JSON.
+impl IntoResponse for RequestError {
+    fn into_response(self) -> Response {
+        Extension(self).into_response()
+    }
 }
 
 struct Reader {
     body: RequestBody,
     call: Arc<OpenCall>,
     held: usize,
-    until: Instant,
+    /// Set by the first read, since a request may have waited for its turn.
+    until: Option<Instant>,
     error: Arc<OnceLock<RequestError>>,
 }
 
@@ -50,15 +63,15 @@ pub(crate) fn bounded(
     if body.is_end_stream() {
         return Body::empty();
     }
-    let reader = Reader { body, call, held: 0, until: Instant::now() + PATIENCE, error };
+    let reader = Reader { body, call, held: 0, until: None, error };
     Body::from_stream(try_unfold(reader, Reader::next_piece))
 }
 
 impl Reader {
     async fn next_piece(mut self) -> Result<Option<(Vec<u8>, Self)>, BoxError> {
-        let mut piece = Vec::new();
+        let (mut piece, until) = (Vec::new(), *self.until.get_or_insert(Instant::now() + PATIENCE));
         while piece.len() < PIECE_BYTES {
-            let frame = timeout_at(self.until, self.body.frame()).await;
+            let frame = timeout_at(until, self.body.frame()).await;
             let Some(frame) = frame.map_err(|_| self.give_up(RequestError::Late))? else { break };
             piece.extend_from_slice(&frame?.into_data().unwrap_or_default());
             if !self.call.can_keep(self.held + piece.len()) {

@@ -8,7 +8,6 @@ mod drafts;
 mod failures;
 mod layout;
 mod machines;
-mod offload;
 mod require_login;
 mod rule_form;
 mod rules;
@@ -30,10 +29,9 @@ pub(crate) use self::layout::count;
 use self::layout::{Failure, Flashes, assets};
 use self::rules::{behaviors, change, editor, export, import, preview, rollback, tester};
 use self::traffic::charts;
+use super::body::MAX_BODY_BYTES;
 use crate::Console;
 
-/// The largest rule, with its field names and percent-encoding.
-const MAX_FORM_BYTES: usize = 2 << 20;
 /// The longest name and password, percent-encoded. Anyone may send this form.
 const MAX_LOGIN_BYTES: usize = 16 << 10;
 
@@ -86,12 +84,11 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/webhooks/{id}/remove", get(webhooks::ask_to_remove).post(webhooks::remove))
         .merge(users::routes())
         .fallback(async || Failure::new(StatusCode::NOT_FOUND, "There is no page at this address."))
-        .layer(axum::middleware::from_fn(offload::offload_reads))
         .layer(from_fn_with_state(console.clone(), require_login::admit))
         .layer(from_fn_with_state(console.clone(), failures::frame))
         .layer(Extension(Flashes::default()))
         .layer(Extension(Drafts::default()))
-        .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
+        .layer(DefaultBodyLimit::max(MAX_BODY_BYTES))
         .layer(CsrfLayer::new())
         .layer(map_response(add_security_headers))
 }

@@ -68,6 +68,11 @@ impl Route {
         matches!(rest, Some("/diff" | "/apply" | "/import" | "/import/apply"))
     }
 
+    /// Whether even a post to it changes nothing.
+    pub fn only_reads(&self) -> bool {
+        matches!(self.needs(Operation::Change), (Role::Viewer, Reach::ItsApp))
+    }
+
     pub fn allows(&self, access: &Access, operation: Operation) -> Result<()> {
         let (role, reach) = self.needs(operation);
         let refuse = |why: String| Err(Error::Forbidden(why));

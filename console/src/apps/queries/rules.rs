@@ -109,7 +109,9 @@ pub(crate) async fn revision(
         return Ok(found);
     }
     // An unknown rule is the graver fault, so it is the one to report.
-    revisions(hub, database, id).await?;
+    if database.revision_names(hub.name(), id).await?.is_empty() {
+        hub.app().rule(id)?;
+    }
     Err(Error::invalid("to", "is not a revision of this rule; its history lists them"))
 }
 

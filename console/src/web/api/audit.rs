@@ -1,15 +1,20 @@
 //! The audit trail.
 
-use axum::Json;
+use axum::response::Response;
 use serde::Serialize;
+use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::error::{ApiError, Result};
 use super::extract::{FromQuery, WithQuery, unknown_parameter};
+use super::list::{self, List};
 use crate::Console;
-use crate::database::EventFilter;
+use crate::database::{Database, EventFilter};
 use crate::model::Event;
 use crate::model::error::Error;
+
+/// One event can hold two versions of the largest rule.
+const EVENTS_AT_ONCE: u32 = 5;
 
 #[derive(Default, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -41,9 +46,7 @@ struct NumberedEvent {
 /// List an app's changes, newest first
 #[utoipa::path(get, path = "/apps/{app}/audit", params(AuditQuery),
     responses((status = OK, body = EventList)))]
-pub async fn list_app_events(
-    WithQuery(request, query): WithQuery<AuditQuery>,
-) -> Result<Json<EventList>> {
+pub async fn list_app_events(WithQuery(request, query): WithQuery<AuditQuery>) -> Result<Response> {
     query.list(&request.console, Some(request.hub()?.name())).await
 }
 
@@ -51,7 +54,7 @@ pub async fn list_app_events(
 #[utoipa::path(get, path = "/audit", params(AuditQuery), responses((status = OK, body = EventList)))]
 pub async fn list_account_events(
     WithQuery(request, query): WithQuery<AuditQuery>,
-) -> Result<Json<EventList>> {
+) -> Result<Response> {
     query.list(&request.console, None).await
 }
 
@@ -79,16 +82,45 @@ impl FromQuery for AuditQuery {
 }
 
 impl AuditQuery {
-    async fn list(self, console: &Console, app: Option<&str>) -> Result<Json<EventList>> {
-        let (rule_id, search) = (self.rule_id.as_deref(), self.q.as_deref().unwrap_or_default());
-        let filter = EventFilter { app, rule_id, search, before: self.before };
-        let limit = self.limit.unwrap_or(100);
-        let mut events =
-            console.database.events(&filter, 0, limit + 1).await.map_err(Error::from)?;
-        let has_more = events.len() > limit as usize;
-        events.truncate(limit as usize);
-        let next = events.last().filter(|_| has_more).map(|(id, _)| *id);
-        let events = events.into_iter().map(|(id, event)| NumberedEvent { id, event }).collect();
-        Ok(Json(EventList { events, next }))
+    async fn list(self, console: &Console, app: Option<&str>) -> Result<Response> {
+        let (database, app) = (console.database.clone(), app.map(str::to_owned));
+        let (left, read) = (self.limit.unwrap_or(100), Vec::new().into_iter());
+        let events = Events { database, app, query: self, left, read, has_more: true };
+        Ok(list::answer("events", events).await?)
+    }
+}
+
+struct Events {
+    database: Database,
+    app: Option<String>,
+    /// Its `before` moves on with each event.
+    query: AuditQuery,
+    /// How many may still be read.
+    left: u32,
+    read: std::vec::IntoIter<(i64, Event)>,
+    has_more: bool,
+}
+
+impl List for Events {
+    type Item = NumberedEvent;
+
+    async fn next(&mut self) -> Result<Option<NumberedEvent>, Error> {
+        if self.read.len() == 0 && self.left > 0 && self.has_more {
+            let AuditQuery { q, rule_id, before, .. } = &self.query;
+            let (app, rule_id) = (self.app.as_deref(), rule_id.as_deref());
+            let (search, wanted) =
+                (q.as_deref().unwrap_or_default(), self.left.min(EVENTS_AT_ONCE));
+            let filter = EventFilter { app, rule_id, search, before: *before };
+            let mut events = self.database.events(&filter, 0, wanted + 1).await?;
+            self.has_more = events.len() > wanted as usize;
+            events.truncate(wanted as usize);
+            (self.read, self.left) = (events.into_iter(), self.left - wanted);
+        }
+        let next = self.read.next().inspect(|(id, _)| self.query.before = Some(*id));
+        Ok(next.map(|(id, event)| NumberedEvent { id, event }))
+    }
+
+    fn last_field(&self) -> Option<(&'static str, Value)> {
+        Some(("next", self.query.before.filter(|_| self.has_more).into()))
     }
 }

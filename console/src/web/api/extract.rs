@@ -19,9 +19,6 @@ use crate::fleet::Hub;
 use crate::model::error::Error;
 use crate::web::policy::PathNames;
 
-/// Room for the largest rule, generously indented, and a long list of machines.
-pub(super) const MAX_BODY_BYTES: usize = 2 << 20;
-
 /// A request that `admit` has let in, to a route that takes no query.
 pub(super) struct ApiRequest {
     pub console: Console,

@@ -7,7 +7,7 @@ use axum::extract::Request;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::value::{RawValue, to_raw_value};
 use tidegate_shared::file::{Faults, Format, LabelSettings, RulesFile};
 use tidegate_shared::rule::CallType;
 use utoipa::{IntoParams, ToSchema};
@@ -16,7 +16,7 @@ use super::error::{ApiError, Result};
 use super::extract::{WithQuery, whole_body};
 use super::shapes::Answers;
 use crate::apps::commands::{self, ApplyOptions, Plan, PlanItem, Verb};
-use crate::blocking::FILES;
+use crate::blocking::{APPLIES, FILES};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -80,12 +80,14 @@ pub async fn diff_file(
     body: Request,
 ) -> Result<Response> {
     let options = ApplyOptions { prune: query.prune == Flag::True, ..ApplyOptions::default() };
-    let file = read(body).await?;
-    let hub = request.hub()?;
+    let bytes = whole_body(body).await?;
+    // In one go, so that no parsed file waits in memory.
     let diff = move || {
-        commands::plan(&hub, &file, options).map(|plan| Json(FilePlan::from(plan)).into_response())
+        let file = RulesFile::read(&bytes)?;
+        let plan = commands::plan(&request.hub()?, &file, options)?;
+        Ok(Json(FilePlan::from(plan)).into_response())
     };
-    Ok(FILES.run(diff).await??)
+    FILES.run(diff).await?
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -121,15 +123,11 @@ pub async fn apply_file(
 ) -> Result<Response> {
     let (prune, force) = (query.prune == Flag::True, query.force == Flag::True);
     let options = ApplyOptions { prune, force, by_hand: false, seen: query.seen };
-    let file = read(body).await?;
+    let bytes = whole_body(body).await?;
+    let file = APPLIES.run(move || RulesFile::read(&bytes)).await??;
     let applied = commands::apply(&request.hub()?, request.actor(), file, options).await?;
     let answer = || AppliedFile { plan: applied.plan.into(), answers: applied.delivery.into() };
-    Ok(FILES.run(|| Json(answer()).into_response()).await?)
-}
-
-async fn read(request: Request) -> Result<RulesFile> {
-    let bytes = whole_body(request).await?;
-    Ok(FILES.run(move || RulesFile::read(&bytes)).await??)
+    Ok(APPLIES.run(|| Json(answer()).into_response()).await?)
 }
 
 impl From<Faults> for ApiError {
@@ -163,10 +161,10 @@ struct FileStep {
     sentence: String,
     /// As the app has it: an entry of a file's `rules`, or an action.
     #[schema(value_type = Option<Object>, required)]
-    before: Value,
+    before: Box<RawValue>,
     /// As the file has it.
     #[schema(value_type = Option<Object>, required)]
-    after: Value,
+    after: Box<RawValue>,
     /// Whether the step undoes what someone did by hand, so that it needs `force`.
     by_hand: bool,
     /// The machines that run a canary of the rule.
@@ -206,8 +204,8 @@ fn steps<T: Serialize>(all: Vec<PlanItem<T>>, in_words: fn(&T) -> String) -> Vec
         sentence: step.after.as_ref().or(step.before.as_ref()).map(in_words).unwrap_or_default(),
         name: step.name,
         verb: step.verb,
-        before: json!(step.before),
-        after: json!(step.after),
+        before: text(&step.before),
+        after: text(&step.after),
         by_hand: step.by_hand,
         canaries: step.canaries,
         ends_canaries: step.ends_canaries,
@@ -217,4 +215,9 @@ fn steps<T: Serialize>(all: Vec<PlanItem<T>>, in_words: fn(&T) -> String) -> Vec
         machines: step.machines,
     });
     shown.collect()
+}
+
+/// As text, a rule takes a tenth of the memory.
+fn text(content: &impl Serialize) -> Box<RawValue> {
+    to_raw_value(content).unwrap_or_default()
 }

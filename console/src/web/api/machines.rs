@@ -1,17 +1,20 @@
 //! Machines, and what they report.
 
 use axum::Json;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::Serialize;
+use serde_json::Value;
 use tidegate_shared::protocol::BreakerState;
 use utoipa::ToSchema;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing, WithQuery};
+use super::list::{self, List};
 use super::shapes::Deleted;
 use super::window::Window;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, RuleOnMachine, Runs};
+use crate::fleet::Hub;
 use crate::model::error::Error;
 
 #[derive(Serialize, ToSchema)]
@@ -26,6 +29,8 @@ struct MachineList {
 struct Machine {
     #[serde(flatten)]
     machine: MachineView,
+    /// Its version, for forgetting it.
+    etag: String,
     /// As the agent reports them, so empty while it is offline.
     rules: Vec<HeldRule>,
 }
@@ -100,16 +105,32 @@ impl From<RuleOnMachine> for HeldRule {
     responses((status = OK, body = MachineList)))]
 pub async fn list_machines(WithQuery(request, window): WithQuery<Window>) -> Result<Response> {
     let hub = request.hub()?;
-    let list = move || {
-        let (machines, total) = window.cut(queries::machines(&hub), MachineView::words);
-        let machines =
-            (queries::machines_with_rules(&hub, machines).into_iter()).map(|(machine, rules)| {
-                Machine { machine, rules: rules.into_iter().map(HeldRule::from).collect() }
-            });
-        Json(MachineList { machines: machines.collect(), total }).into_response()
-    };
-    // Every rule of every machine can be a million entries, too many for a thread that pushes.
-    Ok(tokio::task::spawn_blocking(list).await.map_err(Error::from)?)
+    let (machines, total) = window.cut(queries::machines(&hub), MachineView::words);
+    Ok(list::answer("machines", Fleet { hub, machines: machines.into_iter(), total }).await?)
+}
+
+/// Every rule of every machine can be a million entries.
+struct Fleet {
+    hub: Hub,
+    machines: std::vec::IntoIter<MachineView>,
+    total: Option<usize>,
+}
+
+impl List for Fleet {
+    type Item = Machine;
+
+    async fn next(&mut self) -> Result<Option<Machine>, Error> {
+        let with_rules = |listed| queries::machines_with_rules(&self.hub, vec![listed]).pop();
+        Ok(self.machines.find_map(with_rules).map(|(machine, rules)| Machine {
+            etag: self.hub.app().machine_version(&machine.name),
+            machine,
+            rules: rules.into_iter().map(HeldRule::from).collect(),
+        }))
+    }
+
+    fn last_field(&self) -> Option<(&'static str, Value)> {
+        Some(("total", self.total?.into()))
+    }
 }
 
 /// Forget an offline machine and its own settings

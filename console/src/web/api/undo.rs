@@ -1,6 +1,7 @@
 //! A rule's revisions, rolling back to one, and an app's switch.
 
 use axum::Json;
+use axum::response::Response;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tidegate_shared::protocol::Switch;
@@ -9,9 +10,11 @@ use utoipa::ToSchema;
 
 use super::error::Result;
 use super::extract::{ApiRequest, Body};
+use super::list::{self, List};
 use super::shapes::{Answers, Written};
-use crate::apps::{commands, queries};
+use crate::apps::commands;
 use crate::model;
+use crate::model::error::Error;
 
 #[derive(Serialize, ToSchema)]
 pub struct RevisionList {
@@ -31,12 +34,36 @@ struct Revision {
 /// List a rule's latest 100 revisions, newest first, also after its deletion
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/revisions",
     responses((status = OK, body = RevisionList)))]
-pub async fn list_revisions(request: ApiRequest) -> Result<Json<RevisionList>> {
-    let stored =
-        queries::revisions(&request.hub()?, &request.console.database, &request.id).await?;
-    let shown =
-        |model::Revision { revision, rule, author, at }| Revision { revision, author, at, rule };
-    Ok(Json(RevisionList { revisions: stored.into_iter().map(shown).collect() }))
+pub async fn list_revisions(request: ApiRequest) -> Result<Response> {
+    let (hub, database) = (request.hub()?, &request.console.database);
+    let names = database.revision_names(hub.name(), &request.id).await.map_err(Error::from)?;
+    if names.is_empty() {
+        hub.app().rule(&request.id)?;
+    }
+    Ok(list::answer("revisions", Revisions { request, names: names.into_iter() }).await?)
+}
+
+/// Each may compile to megabytes.
+struct Revisions {
+    request: ApiRequest,
+    names: std::vec::IntoIter<String>,
+}
+
+impl List for Revisions {
+    type Item = Revision;
+
+    async fn next(&mut self) -> Result<Option<Revision>, Error> {
+        let ApiRequest { console, app, id, .. } = &self.request;
+        let Some(name) = self.names.next() else { return Ok(None) };
+        // If this one was trimmed meanwhile, so were all that are older.
+        let found = console.database.revision(app, id, &name).await?;
+        Ok(found.map(|model::Revision { revision, rule, author, at }| Revision {
+            revision,
+            author,
+            at,
+            rule,
+        }))
+    }
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -5,6 +5,7 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use futures_util::future::OptionFuture;
 
 use super::drafts;
 use super::layout::{Failure, query_value};
@@ -13,8 +14,13 @@ use super::rules::import;
 use super::session::{self, BACKGROUND};
 use crate::Console;
 use crate::accounts::sessions::User;
+use crate::blocking::BlockingPool;
 use crate::web::body::allow_body;
 use crate::web::policy::{Operation, Route};
+use crate::web::turn::Turn;
+
+/// Every open tab asks for a page each second. More at once would only take the CPU from pushes.
+static READERS: BlockingPool = BlockingPool::new(4);
 
 pub async fn admit(
     State(console): State<Console>,
@@ -29,6 +35,8 @@ pub async fn admit(
         if route.takes_a_file() && user.as_ref().is_some_and(may_post) {
             parts = allow_body(parts, import::MAX_FORM_BYTES);
         }
+        let turn = user.as_ref().map(|user| Turn::take(&route, &user.access, &parts, &body));
+        let turn = OptionFuture::from(turn).await;
         // The user is looked up again once the form is here, since they may be gone by then.
         if user.is_some() && !body.is_end_stream() {
             let read = Bytes::from_request(Request::from_parts(parts.clone(), body), &());
@@ -38,7 +46,7 @@ pub async fn admit(
             };
             (user, body) = (console.sessions.user(&key).await?, Body::from(form.clone()));
         }
-        let Some(user) = user else {
+        let (Some(user), Some(turn)) = (user, turn) else {
             if parts.headers.contains_key(BACKGROUND) {
                 return Ok(StatusCode::UNAUTHORIZED.into_response());
             }
@@ -57,6 +65,8 @@ pub async fn admit(
         }
         parts.extensions.insert(route);
         parts.extensions.insert(user);
+        drop(form);
+        return Ok(turn.run(&READERS, next, Request::from_parts(parts, body)).await);
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
 }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use tidegate_shared::file::Format;
 
 use crate::apps::commands;
+use crate::blocking::FILES;
 use crate::web::pages::layout::{Failure, Page};
 use crate::web::pages::session::PageRequest;
 
@@ -22,7 +23,8 @@ pub async fn download(request: PageRequest, Query(query): Query<DownloadQuery>) 
         "json" => (Format::Json, "application/json"),
         _ => return Err(Failure::new(StatusCode::BAD_REQUEST, "The format must be yaml or json.")),
     };
-    let text = commands::export(&request.hub()?).write(format);
+    let hub = request.hub()?;
+    let text = FILES.run(move || commands::export(&hub).write(format)).await?;
     // The app exists, so its name needs no escaping.
     let disposition = format!("attachment; filename=\"{}-rules.{extension}\"", request.app);
     let headers =

@@ -19,7 +19,7 @@ pub use self::submission::MAX_FORM_BYTES;
 use self::submission::Submission;
 use crate::apps::commands::{self, ApplyOptions};
 use crate::apps::queries::{self, MachineView};
-use crate::blocking::FILES;
+use crate::blocking::{APPLIES, BlockingPool, FILES};
 use crate::convert::{Effect, Note};
 use crate::model::error::{Error, Result};
 use crate::web::pages::layout::{
@@ -53,11 +53,11 @@ pub async fn reopen(request: PageRequest) -> Result<Redirect, Failure> {
 }
 
 pub async fn preview(request: PageRequest, form: Multipart) -> Page {
-    ImportPage::read(&request, form).await?.preview(request).await
+    ImportPage::read(&request, form, &FILES).await?.preview(request).await
 }
 
 pub async fn apply(request: PageRequest, form: Multipart) -> Page {
-    let mut page = ImportPage::read(&request, form).await?;
+    let mut page = ImportPage::read(&request, form, &APPLIES).await?;
     let Merged { file, left_out, faults, .. } = &page.merged;
     if faults.is_empty() {
         let Submission { prune, force, seen, .. } = &page.sent;
@@ -86,9 +86,13 @@ impl ImportPage {
         Ok(Self { frame, sent, machines, ..Self::default() })
     }
 
-    async fn read(request: &PageRequest, form: Multipart) -> Result<Self, Failure> {
+    async fn read(
+        request: &PageRequest,
+        form: Multipart,
+        pool: &'static BlockingPool,
+    ) -> Result<Self, Failure> {
         let page = Self::new(request, Submission::read(form).await?)?;
-        Ok(FILES.run(move || Self { merged: Merged::of(&page.sent), ..page }).await?)
+        Ok(pool.run(move || Self { merged: Merged::of(&page.sent), ..page }).await?)
     }
 
     async fn preview(mut self, request: PageRequest) -> Page {

@@ -1,0 +1,94 @@
+//! Every request that is let in takes a turn, which bounds its memory. Reads and writes queue apart,
+//! so no read holds up a write.
+
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use tidegate_shared::file::MAX_FILE_BYTES;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::answer;
+use super::body::{MAX_BODY_BYTES, RequestError};
+use super::policy::{Operation, Route};
+use crate::blocking::BlockingPool;
+use crate::model::Access;
+
+/// A body of this size needs no room, so the switch and most other writes never queue.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// Each has room for so many bytes of bodies. A body takes many times its size once it is parsed.
+static BODIES: Lanes = Lanes::new(2 * MAX_BODY_BYTES);
+static FILES: Lanes = Lanes::new(MAX_FILE_BYTES);
+
+struct Lanes {
+    bytes: usize,
+    reads: Semaphore,
+    writes: Semaphore,
+}
+
+pub(crate) struct Turn {
+    is_read: bool,
+    _room: Option<SemaphorePermit<'static>>,
+}
+
+impl Lanes {
+    const fn new(bytes: usize) -> Self {
+        Self { bytes, reads: Semaphore::const_new(bytes), writes: Semaphore::const_new(bytes) }
+    }
+
+    async fn room(&'static self, bytes: usize, is_read: bool) -> Option<SemaphorePermit<'static>> {
+        let lane = if is_read { &self.reads } else { &self.writes };
+        lane.acquire_many(bytes.min(self.bytes) as u32).await.ok()
+    }
+}
+
+impl Turn {
+    /// Waits for room. The body stays unread meanwhile, so waiting takes no memory.
+    pub fn take(
+        route: &Route,
+        access: &Access,
+        head: &Parts,
+        body: &Body,
+    ) -> impl Future<Output = Self> + use<> {
+        let is_read = head.method.is_safe()
+            || route.only_reads()
+            || route.allows(access, Operation::Change).is_err();
+        let length = body.size_hint().upper().map_or(usize::MAX, |length| length as usize);
+        // Opening a draft's address sends its form again.
+        let mut query = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+        let is_draft = query.any(|(name, _)| name == "draft");
+        let wanted = match (route.takes_a_file(), length) {
+            (true, 0) => is_draft.then_some((&FILES, usize::MAX)),
+            // A small file is still compared with a whole app, and may compile to much.
+            (true, _) => Some((&FILES, length.max(FILES.bytes / 4))),
+            (false, ..=SMALL_BYTES) => None,
+            (false, _) => Some((&BODIES, length.min(MAX_BODY_BYTES))),
+        };
+        async move {
+            let _room = match wanted {
+                Some((lanes, bytes)) => lanes.room(bytes, is_read).await,
+                None => None,
+            };
+            Self { is_read, _room }
+        }
+    }
+
+    /// A read runs on one of `readers`, since it may compute for milliseconds without yielding, and
+    /// a push must not queue behind that.
+    pub async fn run(
+        self,
+        readers: &'static BlockingPool,
+        next: Next,
+        request: Request,
+    ) -> Response {
+        if !self.is_read {
+            return answer::of_write(next.run(request).await);
+        }
+        match readers.drive(next.run(request)).await {
+            Ok(response) => answer::of_read(response),
+            Err(_logged) => RequestError::Failed.into_response(),
+        }
+    }
+}
