@@ -122,3 +122,25 @@ async fn the_command_and_the_form_say_what_a_canary_does_to_a_cluster_budget() {
         visitor.press(&edit, &typed, "refresh").await.assert_says(words);
     }
 }
+
+#[tokio::test]
+async fn a_command_that_did_nothing_says_so() {
+    let shop = Shop::start().await;
+    let (mut agents, _) = (fleet(&shop).await, shop.add(blocking("place")).await);
+    for (line, says) in [
+        ("rules withdraw orders", "orders has no canary.\n"),
+        ("rules canary orders --threshold 9 --machine web-1", "Pushed canary"),
+        ("rules withdraw orders --machine web-2", "orders has no canary on web-2.\n"),
+        ("rules withdraw orders", "Withdrew the canary of orders from web-1.\n"),
+        ("rules enable orders", "Nothing changed: orders is already enabled on all machines."),
+        ("rules clear orders", "There was no setting to clear."),
+        ("switch on", "Nothing changed: the switch of shop is already on."),
+    ] {
+        let said = run(&shop, line).await.ok();
+        assert!(said.starts_with(says), "{line}: {said}");
+    }
+    drop(agents.pop());
+    shop.offline("web-3").await;
+    let ran = run(&shop, "rules canary orders --threshold 9 --machine web-3").await;
+    assert!(ran.out.starts_with("Pushed no canary of orders"), "{ran:?}");
+}

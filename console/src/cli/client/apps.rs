@@ -103,7 +103,11 @@ impl Switch {
         };
         let answer =
             client.send(Method::PUT, &app.path(&["switch"]), &json!({"state": state})).await?;
-        let done = format!("Set the switch of {} to {state}. It was {}.", now.name, now.switch);
+        let done = if now.switch == *state {
+            format!("Nothing changed: the switch of {} is already {state}.", now.name)
+        } else {
+            format!("Set the switch of {} to {state}. It was {}.", now.name, now.switch)
+        };
         answers::show(&output, &plain(&done), &answer)
     }
 }

@@ -118,6 +118,10 @@ impl Canary {
     fn in_words(&self, rule: &Value, answer: &Value) -> Result<String> {
         let stored: Stored = read(answer)?;
         let token = answer["canary"].as_str().unwrap_or_default();
+        if answer["changed"] == false {
+            let why = "none of these machines is online";
+            return Ok(plain(&format!("Pushed no canary of {}: {why}.", stored.name)));
+        }
         let mut lines = vec![
             format!("Pushed canary {token} of {}.", stored.name),
             format!("Stored: {}", stored.rule.as_ref().map_or("Only its name.".into(), sentence)),

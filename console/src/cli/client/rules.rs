@@ -102,8 +102,17 @@ impl Withdraw {
             .finish();
         let path = format!("{}?{query}", app.path(&["rules", &stored.id, "canary"]));
         let answer = client.send(Method::DELETE, &path, &json!({})).await?;
-        let reach = if self.machine.is_empty() { "all machines" } else { "these machines" };
-        let done = format!("Withdrew any canary of {} from {reach}.", stored.name);
+        // An older console does not say where there was one.
+        let done = match read::<Option<Vec<String>>>(&answer["canary_ended_on"])?.as_deref() {
+            Some([]) if self.machine.is_empty() => format!("{} has no canary.", stored.name),
+            Some([]) => {
+                format!("{} has no canary on {}.", stored.name, listing::all(&self.machine))
+            }
+            Some(had) => {
+                format!("Withdrew the canary of {} from {}.", stored.name, listing::all(had))
+            }
+            None => format!("Withdrew any canary of {}.", stored.name),
+        };
         answers::show(output, &plain(&done), &answer)
     }
 }

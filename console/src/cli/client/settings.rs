@@ -46,8 +46,11 @@ impl Toggle {
             Some(labels) => where_labelled(&spell_labels(&labels), &answer)?,
             None => format!("on {reach}."),
         };
-        let exit =
-            answers::show(output, &plain(&format!("{done} {} {reach}", stored.name)), &answer)?;
+        let done = match answer["changed"].as_bool() {
+            Some(false) => format!("Nothing changed: {} is already {verb}d {reach}", stored.name),
+            _ => format!("{done} {} {reach}", stored.name),
+        };
+        let exit = answers::show(output, &plain(&done), &answer)?;
         if enable {
             if stored.parsed().is_some_and(|rule| rule.has_expired(std::time::SystemTime::now())) {
                 warn("warning: the rule is past its expires_at, so it refuses nothing");
@@ -86,7 +89,11 @@ impl Clear {
         let path = app.path(&["rules", &stored.id, "clear"]);
         let answer = client.send(Method::POST, &path, &body).await?;
         let stored: Stored = read(&answer)?;
-        let done = format!("Cleared {what}. {} is {}.", stored.name, state(&stored, all));
+        let done = match answer["changed"].as_bool() {
+            Some(false) => "There was no setting to clear".to_owned(),
+            _ => format!("Cleared {what}"),
+        };
+        let done = format!("{done}. {} is {}.", stored.name, state(&stored, all));
         answers::show(output, &plain(&done), &answer)
     }
 }
