@@ -2,6 +2,7 @@
 
 pub(crate) mod commands;
 pub(crate) mod history;
+mod holdings;
 pub(crate) mod jobs;
 pub(crate) mod queries;
 mod registry;

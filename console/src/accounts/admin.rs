@@ -15,8 +15,8 @@ use crate::model::AuditAction::{
 };
 use crate::model::error::{Error, Result};
 use crate::model::secret::{NewToken, digest, random_id, random_secret};
-use crate::model::{Access, Account, AppScope, Event, Kind};
-use crate::webhooks::Webhooks;
+use crate::model::{Access, Account, AppScope, Event, Intent, Kind};
+use crate::webhooks::{WebhookView, Webhooks};
 
 /// Of users, and of API tokens.
 pub(super) const MAX_ACCOUNTS: usize = 10_000;
@@ -58,9 +58,17 @@ impl Accounts {
     }
 
     /// A user's sessions go on, with the new access.
-    pub async fn change(&self, admin: &User, kind: Kind, key: &str, to: Access) -> Result<Account> {
+    pub async fn change(
+        &self,
+        admin: &User,
+        kind: Kind,
+        key: &str,
+        to: Access,
+        intent: Intent<'_>,
+    ) -> Result<Account> {
         let writer = self.database.write_lock().await;
         let old = self.find(admin, kind, key).await?;
+        intent.check(kind.noun(), || old.version())?;
         if old.access == to {
             return Ok(old);
         }
@@ -75,14 +83,44 @@ impl Accounts {
     }
 
     /// Also ends a user's sessions.
-    pub async fn remove(&self, admin: &User, kind: Kind, key: &str) -> Result<()> {
-        let writer = self.database.write_lock().await;
+    pub async fn remove(
+        &self,
+        admin: &User,
+        kind: Kind,
+        key: &str,
+        intent: Intent<'_>,
+    ) -> Result<()> {
+        let writer = self.writer_for(intent).await;
         let old = self.find(admin, kind, key).await?;
+        intent.check(kind.noun(), || old.version())?;
         self.check_dispensable(kind, &old).await?;
+        let Some(writer) = writer else { return Ok(()) };
         let before = Some(kind.describe(&old));
         let action = if kind == Kind::User { UserDelete } else { TokenDelete };
         let event = Event::new(&admin.name, action, &old.name).between(before, None);
         Ok(writer.remove_account(kind, &old.id, &event).await?)
+    }
+
+    /// The webhooks and API tokens that an account added, which outlive it.
+    pub async fn added_by(
+        &self,
+        admin: &User,
+        kind: Kind,
+        account: &Account,
+    ) -> Result<(Vec<WebhookView>, Vec<Account>)> {
+        let name = &account.name;
+        let author = if kind == Kind::User { name.clone() } else { format!("token:{name}") };
+        // An earlier account may have had the same name.
+        let is_its = |by: &str, at: Timestamp| by == author && at >= account.created_at;
+        let (mut hooks, mut tokens) = (self.webhooks(admin), self.list(admin, Kind::Token).await?);
+        hooks.retain(|hook| is_its(&hook.author, hook.created_at));
+        tokens.retain(|token| token.id != account.id && is_its(&token.author, token.created_at));
+        Ok((hooks, tokens))
+    }
+
+    /// None for a dry run, which holds up no write.
+    pub(super) async fn writer_for(&self, intent: Intent<'_>) -> Option<WriteLock> {
+        if intent == Intent::DryRun { None } else { Some(self.database.write_lock().await) }
     }
 
     /// Some user must stay an admin of all apps. Tokens do not count: nobody can log in with one.

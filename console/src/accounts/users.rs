@@ -8,7 +8,7 @@ use super::sessions::{ADMIN, OWN_ACTORS, User};
 use crate::database;
 use crate::model::error::{Error, Result};
 use crate::model::secret::random_password;
-use crate::model::{Access, Account, AuditAction, Event, Kind};
+use crate::model::{Access, Account, AuditAction, Event, Intent, Kind};
 
 impl Accounts {
     pub async fn add_user(
@@ -45,7 +45,13 @@ impl Accounts {
 
     /// Also ends the user's sessions. One's own needs the current one, or a browser that was left
     /// open would be enough to take the account.
-    pub async fn set_password(&self, admin: &User, name: &str, password: &str) -> Result<Account> {
+    pub async fn set_password(
+        &self,
+        admin: &User,
+        name: &str,
+        password: &str,
+        intent: Intent<'_>,
+    ) -> Result<Account> {
         if admin.name == name {
             let why = "Changing your own password needs the current one. Choose your name in the \
                        top bar.";
@@ -55,6 +61,7 @@ impl Accounts {
         let hash = passwords::hash(password).await?;
         let writer = self.database.write_lock().await;
         let user = self.find(admin, Kind::User, name).await?;
+        intent.check("user", || user.version())?;
         let event = Event::new(&admin.name, AuditAction::UserPassword, name);
         writer.set_password(&hash, "", &event).await?;
         Ok(user)

@@ -11,7 +11,7 @@ use super::admin::{Accounts, check_room};
 use super::sessions::User;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{random_id, random_secret};
-use crate::model::{AppScope, AuditAction, Event, Topic, Webhook};
+use crate::model::{AppScope, AuditAction, Event, Intent, Topic, Webhook};
 use crate::webhooks::WebhookView;
 
 const MAX_WEBHOOKS: usize = 100;
@@ -73,9 +73,10 @@ impl Accounts {
     }
 
     /// What still waits to be delivered is dropped.
-    pub async fn remove_webhook(&self, admin: &User, id: &str) -> Result<()> {
-        let writer = self.database.write_lock().await;
+    pub async fn remove_webhook(&self, admin: &User, id: &str, intent: Intent<'_>) -> Result<()> {
+        let writer = self.writer_for(intent).await;
         let hook = self.webhook(admin, id)?;
+        let Some(writer) = writer else { return Ok(()) };
         let event = Event::new(&admin.name, AuditAction::WebhookDelete, &hook.name);
         let (event, webhooks) = (event.between(Some(describe(&hook)), None), self.webhooks.clone());
         let finish = async move {

@@ -8,12 +8,13 @@ use parking_lot::RwLock;
 use tokio_util::task::TaskTracker;
 
 use super::history::TrafficHistory;
+use super::holdings::Holdings;
 use super::jobs;
 use crate::database::Database;
 use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::secret::NewToken;
-use crate::model::{App, AppScope, AuditAction, Event, MachineRecord};
+use crate::model::{Actor, App, AppScope, AuditAction, Event, Kind, MachineRecord};
 use crate::webhooks::Webhooks;
 
 pub(crate) struct Apps {
@@ -89,20 +90,28 @@ impl Apps {
         tokio::spawn(finish).await?
     }
 
-    /// Removes an app with all that it holds, and disconnects its agents. This is refused while a
-    /// rule is enabled or has a canary, since agents would enforce it with no way to stop them.
-    pub async fn remove(self: &Arc<Self>, actor: &str, name: &str) -> Result<()> {
-        let edit = self.hub(name)?.edit(actor).await?;
-        let mut rules = edit.app.rules.values();
-        if let Some(rule) = rules.find(|it| it.enabled_anywhere() || it.open_canaries().count() > 0)
-        {
-            return Err(Error::InUse(format!(
-                "The rule {:?} is enabled or has a canary, and agents would go on enforcing it. \
-                 Disable every rule first.",
-                rule.name
-            )));
+    pub async fn holdings(&self, app: Arc<App>) -> Result<Holdings> {
+        let names_it = |apps: &AppScope| !apps.is_all() && apps.has(&app.name);
+        let (mut accounts, mut webhooks) = (Vec::new(), self.webhooks.views());
+        for kind in [Kind::User, Kind::Token] {
+            let all = self.database.accounts(kind).await?.into_iter();
+            accounts.extend(all.filter(|it| names_it(&it.access.apps)).map(|it| (kind, it)));
         }
-        let (apps, app, actor) = (self.clone(), name.to_owned(), actor.to_owned());
+        webhooks.retain(|hook| names_it(&hook.apps));
+        Ok(Holdings { app, accounts, webhooks })
+    }
+
+    /// Removes an app with all that it holds, and disconnects its agents. Each is told to drop its
+    /// rules when it next connects.
+    pub async fn remove(self: &Arc<Self>, actor: impl Into<Actor<'_>>, name: &str) -> Result<()> {
+        let edit = self.hub(name)?.edit(actor).await?;
+        let held = self.holdings(edit.before().clone()).await?;
+        edit.check_version("app", |_| Some(held.version()))?;
+        held.check_unused()?;
+        if edit.is_dry_run() {
+            return Ok(());
+        }
+        let (apps, app, actor) = (self.clone(), name.to_owned(), edit.actor.clone());
         let finish = async move {
             // Held until the name is free, so that no grant or new app comes in between.
             let writer = apps.database.write_lock().await;

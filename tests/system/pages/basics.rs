@@ -98,6 +98,8 @@ async fn a_post_from_another_site_is_refused() {
     assert_eq!(visitor.get("/apps/shop").await.status, 200);
 
     let post = visitor.request(Method::POST, "/apps/shop/remove").header("origin", &app.url);
+    let fields = visitor.get("/apps/shop/remove").await.fields();
+    let post = post.form(&[("version", fields.get("version").unwrap())]);
     visitor.follow(Page::from(post).await).await.assert_says("Removed shop.");
     assert_eq!(visitor.get("/apps/shop").await.status, 404);
 }

@@ -10,17 +10,37 @@ use super::extract::{ApiRequest, Body, Nothing, present};
 use super::shapes::Deleted;
 use crate::accounts::Kind;
 use crate::model::secret::NewToken;
-use crate::model::{Access, Account, AppScope, Role};
+use crate::model::{Access, Account, AppScope, Intent, Role};
+
+/// A user or an API token.
+#[derive(Serialize, ToSchema)]
+pub struct VersionedAccount {
+    #[serde(flatten)]
+    account: Account,
+    /// Its version.
+    etag: String,
+}
+
+impl From<Account> for VersionedAccount {
+    fn from(account: Account) -> Self {
+        Self { etag: account.version(), account }
+    }
+}
+
+async fn list(request: &ApiRequest, kind: Kind) -> Result<Vec<VersionedAccount>> {
+    let accounts = request.console.accounts.list(&request.user, kind).await?;
+    Ok(accounts.into_iter().map(Into::into).collect())
+}
 
 #[derive(Serialize, ToSchema)]
 pub struct UserList {
-    users: Vec<Account>,
+    users: Vec<VersionedAccount>,
 }
 
 /// List the users whose apps are all among the caller's
 #[utoipa::path(get, path = "/users", responses((status = OK, body = UserList)))]
 pub async fn list_users(request: ApiRequest) -> Result<Json<UserList>> {
-    Ok(Json(UserList { users: request.console.accounts.list(&request.user, Kind::User).await? }))
+    Ok(Json(UserList { users: list(&request, Kind::User).await? }))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -35,14 +55,14 @@ pub struct NewUser {
 
 /// Add a user
 #[utoipa::path(post, path = "/users", request_body = NewUser,
-    responses((status = CREATED, body = Account)))]
+    responses((status = CREATED, body = VersionedAccount)))]
 pub async fn add_user(
     request: ApiRequest,
     Body(NewUser { name, password, role, apps }): Body<NewUser>,
-) -> Result<(StatusCode, Json<Account>)> {
+) -> Result<(StatusCode, Json<VersionedAccount>)> {
     let access = Access { role, apps };
     let user = request.console.accounts.add_user(&request.user, &name, &password, access).await?;
-    Ok((StatusCode::CREATED, Json(user)))
+    Ok((StatusCode::CREATED, Json(user.into())))
 }
 
 #[derive(Deserialize, ToSchema)]
@@ -54,24 +74,31 @@ pub struct NewAccess {
     apps: Option<AppScope>,
 }
 
-async fn change(request: ApiRequest, kind: Kind, new: NewAccess) -> Result<Json<Account>> {
-    let ApiRequest { console, user, id, .. } = request;
-    let old = console.accounts.find(&user, kind, &id).await?;
+async fn change(request: ApiRequest, kind: Kind, new: NewAccess) -> Result<Json<VersionedAccount>> {
+    let ApiRequest { console, user, id, .. } = &request;
+    let old = console.accounts.find(user, kind, id).await?;
     let access = Access { role: new.role, apps: new.apps.unwrap_or(old.access.apps) };
-    Ok(Json(console.accounts.change(&user, kind, &id, access).await?))
+    Ok(Json(console.accounts.change(user, kind, id, access, Intent::Unconditional).await?.into()))
 }
 
 /// Change a user's role and apps
 #[utoipa::path(put, path = "/users/{name}",
-    request_body = NewAccess, responses((status = OK, body = Account)))]
-pub async fn change_user(request: ApiRequest, Body(new): Body<NewAccess>) -> Result<Json<Account>> {
+    request_body = NewAccess, responses((status = OK, body = VersionedAccount)))]
+pub async fn change_user(
+    request: ApiRequest,
+    Body(new): Body<NewAccess>,
+) -> Result<Json<VersionedAccount>> {
     change(request, Kind::User, new).await
 }
 
 /// Remove a user, and end the user's sessions
 #[utoipa::path(delete, path = "/users/{name}", responses((status = OK, body = Deleted)))]
 pub async fn remove_user(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
-    request.console.accounts.remove(&request.user, Kind::User, &request.id).await?;
+    request
+        .console
+        .accounts
+        .remove(&request.user, Kind::User, &request.id, Intent::Unconditional)
+        .await?;
     Ok(Json(Deleted { deleted: request.id }))
 }
 
@@ -83,24 +110,26 @@ pub struct NewPassword {
 
 /// Set a user's password, and end the user's sessions
 #[utoipa::path(put, path = "/users/{name}/password",
-    request_body = NewPassword, responses((status = OK, body = Account)))]
+    request_body = NewPassword, responses((status = OK, body = VersionedAccount)))]
 pub async fn set_password(
     request: ApiRequest,
     Body(new): Body<NewPassword>,
-) -> Result<Json<Account>> {
-    let ApiRequest { console, user, id, .. } = request;
-    Ok(Json(console.accounts.set_password(&user, &id, &new.password).await?))
+) -> Result<Json<VersionedAccount>> {
+    let ApiRequest { console, user, id, .. } = &request;
+    Ok(Json(
+        console.accounts.set_password(user, id, &new.password, Intent::Unconditional).await?.into(),
+    ))
 }
 
 #[derive(Serialize, ToSchema)]
 pub struct ApiTokenList {
-    tokens: Vec<Account>,
+    tokens: Vec<VersionedAccount>,
 }
 
 /// List the API tokens whose apps are all among the caller's
 #[utoipa::path(get, path = "/tokens", responses((status = OK, body = ApiTokenList)))]
 pub async fn list_api_tokens(request: ApiRequest) -> Result<Json<ApiTokenList>> {
-    let tokens = request.console.accounts.list(&request.user, Kind::Token).await?;
+    let tokens = list(&request, Kind::Token).await?;
     Ok(Json(ApiTokenList { tokens }))
 }
 
@@ -134,17 +163,21 @@ pub async fn add_api_token(
 
 /// Change an API token's role and apps
 #[utoipa::path(put, path = "/tokens/{id}",
-    request_body = NewAccess, responses((status = OK, body = Account)))]
+    request_body = NewAccess, responses((status = OK, body = VersionedAccount)))]
 pub async fn change_api_token(
     request: ApiRequest,
     Body(new): Body<NewAccess>,
-) -> Result<Json<Account>> {
+) -> Result<Json<VersionedAccount>> {
     change(request, Kind::Token, new).await
 }
 
 /// Revoke an API token
 #[utoipa::path(delete, path = "/tokens/{id}", responses((status = OK, body = Deleted)))]
 pub async fn remove_api_token(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
-    request.console.accounts.remove(&request.user, Kind::Token, &request.id).await?;
+    request
+        .console
+        .accounts
+        .remove(&request.user, Kind::Token, &request.id, Intent::Unconditional)
+        .await?;
     Ok(Json(Deleted { deleted: request.id }))
 }

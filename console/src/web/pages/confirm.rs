@@ -104,6 +104,16 @@ impl Confirm {
     }
 }
 
+/// Words the outcome of an action on a thing that was there when its page opened.
+pub fn unless_gone<T>(outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| match error {
+        Error::NotFound { kind, .. } => Error::Conflict(format!(
+            "Nothing was done: someone deleted this {kind} after you opened that page."
+        )),
+        error => error,
+    })
+}
+
 impl Dependents {
     pub fn new(heading: &str, note: &str, items: impl IntoIterator<Item = Dependent>) -> Self {
         Self { heading: heading.into(), note: note.into(), items: Vec::from_iter(items) }

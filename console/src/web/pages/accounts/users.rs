@@ -3,15 +3,16 @@
 use askama::Template;
 use axum::Extension;
 use axum::body::Bytes;
+use axum::http::StatusCode;
 use axum::routing::get;
 
 use super::form::AccountForm;
 use crate::Console;
 use crate::accounts::Kind;
-use crate::model::error::Result;
-use crate::model::{Account, Role};
-use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, render, render_as};
+use crate::model::error::{Error, Result};
+use crate::model::{Access, Account, Intent, Role};
+use crate::web::pages::confirm::{Clash, Confirm, Confirmed, Dependent, Dependents, unless_gone};
+use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, Tone, names, render_as};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Template)]
@@ -31,6 +32,7 @@ struct EditPage {
     kind: Kind,
     account: Account,
     input: AccountForm,
+    clash: Option<Clash>,
 }
 
 pub fn routes() -> axum::Router<Console> {
@@ -58,48 +60,87 @@ async fn add(request: PageRequest, Extension(kind): Extension<Kind>, body: Bytes
 
 async fn open(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
     let account = request.console.accounts.find(&request.user, kind, &request.id).await?;
-    kind.show(&request, AccountForm::showing(&request, &account.access), account)
+    kind.show(&request, form_of(&request, &account), account, None)
 }
 
 async fn change(request: PageRequest, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
     let (accounts, admin, key) = (&request.console.accounts, &request.user, &request.id);
-    let account = accounts.find(admin, kind, key).await?;
-    let mut input = AccountForm::read(&request, &body)?;
-    let changed = if kind == Kind::User && input.get("do") == "password" {
-        let set = accounts.set_password(admin, key, input.get("password")).await;
-        input = AccountForm::showing(&request, &account.access);
-        set.map(|_| format!("Set the password of {key}, who is now logged out everywhere."))
+    let account = match unless_gone(accounts.find(admin, kind, key).await) {
+        Ok(account) => account,
+        Err(gone) => return request.conclude(kind.url(), Err(gone)),
+    };
+    let input = AccountForm::read(&request, &body)?;
+    let seen = input.get("version");
+    let is_password = kind == Kind::User && input.get("do") == "password";
+    let changed = if is_password {
+        let set = accounts.set_password(admin, key, input.get("password"), Intent::IfVersion(seen));
+        let done = format!("Set the password of {key}, who is now logged out everywhere.");
+        set.await.map(|_| Flash::done(done))
     } else {
-        let set = async { accounts.change(admin, kind, key, input.access()?).await }.await;
-        set.map(|it| format!("{} is now {}: {}.", it.name, it.access.role.name(), it.access.apps))
+        let set = async {
+            accounts.change(admin, kind, key, input.access()?, Intent::IfVersion(seen)).await
+        };
+        set.await.map(|it| {
+            let (name, access) = (&it.name, in_words(&it.access));
+            if it.version() != seen {
+                return Flash::done(format!("{name} is now {access}"));
+            }
+            let message = format!("Nothing changed. {name} is already {access}");
+            Flash { tone: Tone::Warn, ..Flash::done(message) }
+        })
     };
     // An admin who steps down can no longer open the list.
     let back = if kind == Kind::User && *key == admin.name { "/" } else { kind.url() };
-    match changed {
-        Ok(message) => request.redirect(back, Flash::done(message)),
-        Err(error) => kind.show(&request, input.refused(&error), account),
-    }
+    let (input, clash) = match changed {
+        Ok(flash) => return request.redirect(back, flash),
+        Err(Error::Changed(_)) if is_password => {
+            (form_of(&request, &account), Some(kind.clash_in_question(&account)))
+        }
+        Err(Error::Changed(_)) => {
+            let afresh = Some(format!("{}/{key}", kind.url()));
+            let clash = Clash::in_form(&format!("changed this {}", kind.noun()), afresh)
+                .with("Theirs, stored now", in_words(&account.access))
+                .with("Yours", in_words(&input.access()?));
+            // Having seen both, the admin may overwrite on purpose.
+            (input.with("version", &account.version()), Some(clash))
+        }
+        Err(error) if is_password => (form_of(&request, &account).refused(&error), None),
+        Err(error) => (input.refused(&error), None),
+    };
+    kind.show(&request, input, account, clash)
+}
+
+fn form_of(request: &PageRequest, account: &Account) -> AccountForm {
+    AccountForm::showing(request, &account.access).with("version", &account.version())
+}
+
+fn in_words(Access { role, apps }: &Access) -> String {
+    format!("{}: {apps}.", role.name())
 }
 
 async fn ask_to_remove(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
-    let name = request.console.accounts.find(&request.user, kind, &request.id).await?.name;
-    let consequence = match kind {
-        Kind::User => "Their sessions end at once. API tokens that they added stay valid.",
-        Kind::Token => "Every request with it is refused from now on. This cannot be undone.",
-    };
-    render(&Confirm {
-        question: format!("{} the {} “{name}”?", kind.removal(), kind.noun()),
-        consequence: consequence.to_owned(),
-        button: format!("{} the {}", kind.removal(), kind.noun()),
-        ..Confirm::removal(request.section(kind.url()), kind.url())
-    })
+    kind.question(&request, false).await
 }
 
-async fn remove(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
-    let name = request.console.accounts.find(&request.user, kind, &request.id).await?.name;
-    let removed = request.console.accounts.remove(&request.user, kind, &request.id).await;
-    let done = if kind == Kind::User { "Removed" } else { "Revoked" };
-    request.conclude(kind.url(), removed.map(|()| Flash::done(format!("{done} “{name}”."))))
+async fn remove(request: PageRequest, Extension(kind): Extension<Kind>, seen: Confirmed) -> Page {
+    let (accounts, admin, key) = (&request.console.accounts, &request.user, &request.id);
+    let removed = async {
+        let account = accounts.find(admin, kind, key).await?;
+        accounts.remove(admin, kind, key, Intent::IfVersion(&seen.version)).await?;
+        let done = if kind == Kind::User { "Removed" } else { "Revoked" };
+        // Named again, since the account may have added more after the question.
+        let (hooks, tokens) = accounts.added_by(admin, kind, &account).await?;
+        let hooks = hooks.iter().map(|hook| format!("the webhook “{}”", hook.name));
+        let tokens = tokens.iter().map(|token| format!("the API token “{}”", token.name));
+        Ok(Flash::done(match names(hooks.chain(tokens)) {
+            left if left.is_empty() => format!("{done} “{}”.", account.name),
+            left => format!("{done} “{}”. What they added still works: {left}.", account.name),
+        }))
+    };
+    match removed.await {
+        Err(Error::Changed(_)) => kind.question(&request, true).await,
+        removed => request.conclude(kind.url(), unless_gone(removed)),
+    }
 }
 
 impl Kind {
@@ -133,9 +174,60 @@ impl Kind {
         render_as(input.status, &ListPage { frame, kind: self, accounts, pager, input })
     }
 
-    fn show(self, request: &PageRequest, input: AccountForm, account: Account) -> Page {
+    fn show(
+        self,
+        request: &PageRequest,
+        input: AccountForm,
+        account: Account,
+        clash: Option<Clash>,
+    ) -> Page {
+        let status = if clash.is_some() { StatusCode::CONFLICT } else { input.status };
         let frame = request.section(self.url());
-        render_as(input.status, &EditPage { frame, kind: self, account, input })
+        render_as(status, &EditPage { frame, kind: self, account, input, clash })
+    }
+
+    fn clash_in_question(self, account: &Account) -> Clash {
+        let clash = Clash::in_question(&format!("changed this {}", self.noun()));
+        clash.with("Stored now", in_words(&account.access))
+    }
+
+    async fn question(self, request: &PageRequest, is_again: bool) -> Page {
+        let (accounts, admin, key) = (&request.console.accounts, &request.user, &request.id);
+        let account = accounts.find(admin, self, key).await?;
+        let (hooks, tokens) = accounts.added_by(admin, self, &account).await?;
+        let hooks = hooks.iter().map(|hook| {
+            Dependent::new(&hook.name, &hook.origin).at(format!("/webhooks/{}/remove", hook.id))
+        });
+        let tokens = tokens.iter().map(|token| {
+            let url = format!("/tokens/{}/remove", token.id);
+            Dependent::new(&token.name, in_words(&token.access)).at(url)
+        });
+        let consequence = match self {
+            Self::User => "Their sessions end at once. This cannot be undone.",
+            Self::Token => "Every request with it is refused from now on. This cannot be undone.",
+        };
+        let page = Confirm {
+            clash: is_again.then(|| self.clash_in_question(&account)),
+            question: format!("{} the {} “{}”?", self.removal(), self.noun(), account.name),
+            sentence: Some(format!("{} is {}", account.name, in_words(&account.access))),
+            consequence: consequence.to_owned(),
+            dependents: vec![
+                Dependents::new(
+                    "Webhooks that they added",
+                    "Each goes on sending until you delete it.",
+                    hooks,
+                ),
+                Dependents::new(
+                    "API tokens that they added",
+                    "Each stays valid until you revoke it.",
+                    tokens,
+                ),
+            ],
+            version: account.version(),
+            button: format!("{} the {}", self.removal(), self.noun()),
+            ..Confirm::removal(request.section(self.url()), self.url())
+        };
+        page.show(accounts.remove(admin, self, key, Intent::DryRun).await)
     }
 }
 

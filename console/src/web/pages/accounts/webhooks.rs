@@ -5,9 +5,9 @@ use axum::body::Bytes;
 
 use super::form::AccountForm;
 use crate::accounts::NewWebhook;
-use crate::model::Topic;
-use crate::web::pages::confirm::Confirm;
-use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, count, render, render_as};
+use crate::model::{Intent, Topic};
+use crate::web::pages::confirm::{Confirm, unless_gone};
+use crate::web::pages::layout::{Ago, Flash, Frame, Page, Pager, count, render_as};
 use crate::web::pages::session::PageRequest;
 use crate::webhooks::WebhookView;
 
@@ -51,18 +51,22 @@ pub async fn post(request: PageRequest, body: Bytes) -> Page {
 }
 
 pub async fn ask_to_remove(request: PageRequest) -> Page {
-    let hook = request.console.accounts.webhook(&request.user, &request.id)?;
-    render(&Confirm {
+    let (accounts, admin, id) = (&request.console.accounts, &request.user, &request.id);
+    let hook = accounts.webhook(admin, id)?;
+    let page = Confirm {
         question: format!("Delete the webhook “{}”?", hook.name),
         consequence: format!("{} gets no more events, not even those that wait.", hook.origin),
         button: "Delete the webhook".to_owned(),
         ..Confirm::removal(request.section(URL), URL)
-    })
+    };
+    page.show(accounts.remove_webhook(admin, id, Intent::DryRun).await)
 }
 
+/// A webhook is never edited, so its id is its version.
 pub async fn remove(request: PageRequest) -> Page {
-    request.console.accounts.remove_webhook(&request.user, &request.id).await?;
-    request.redirect(URL, Flash::done("Deleted the webhook."))
+    let (accounts, admin) = (&request.console.accounts, &request.user);
+    let removed = accounts.remove_webhook(admin, &request.id, Intent::Unconditional).await;
+    request.conclude(URL, unless_gone(removed).map(|()| Flash::done("Deleted the webhook.")))
 }
 
 fn show(request: &PageRequest, input: AccountForm) -> Page {

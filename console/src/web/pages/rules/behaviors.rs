@@ -11,7 +11,7 @@ use crate::apps::commands;
 use crate::apps::queries::{self, BehaviorView, MachineView};
 use crate::model::behavior_version;
 use crate::model::error::{Error, Result};
-use crate::web::pages::confirm::{Clash, Confirm, Confirmed, Dependent, Dependents};
+use crate::web::pages::confirm::{Clash, Confirm, Confirmed, Dependent, Dependents, unless_gone};
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Pager, Tab, Tone, count, machine_names, names, query_value,
     render, render_as,
@@ -126,7 +126,7 @@ pub async fn delete(
         },
         Err(error) => Err(error),
     };
-    request.conclude(&list_url(&request), flash)
+    request.conclude(&list_url(&request), unless_gone(flash))
 }
 
 async fn question(request: &PageRequest, name: &str, clash: Option<Clash>) -> Page {

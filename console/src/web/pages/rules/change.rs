@@ -1,5 +1,6 @@
 //! The buttons on a rule's page. Each first says which machines it will touch, and then acts.
 
+mod dependents;
 mod wording;
 
 use std::collections::BTreeSet;
@@ -16,7 +17,7 @@ use crate::apps::commands::{self, Choice, WrittenRule};
 use crate::apps::queries::{self, LiveCanary, MachineView, RuleOnMachine, RuleView};
 use crate::model::Actor;
 use crate::model::error::{Error, Result};
-use crate::web::pages::confirm::{Clash, Confirm, Confirmed};
+use crate::web::pages::confirm::{Clash, Confirm, Confirmed, unless_gone};
 use crate::web::pages::layout::{Badge, Failure, Page, Tab, rule_url, with_parameter};
 use crate::web::pages::rule_form::{Difference, FormInput};
 use crate::web::pages::session::PageRequest;
@@ -53,17 +54,21 @@ pub async fn act(request: PageRequest, query: RawQuery, confirmed: Confirmed) ->
     let outcome = async {
         let view = queries::rule(&hub, &request.id)?;
         let change = RuleChange::read(&query, selected, &view)?;
+        if change.verb == RuleVerb::Delete && confirmed.shown != dependents::version(&hub, &view) {
+            return Err(Error::Changed("rule"));
+        }
         Ok(change.report(change.run(&request, request.having_seen(seen), &view).await?))
     };
     match (outcome.await, queries::rule(&hub, &request.id)) {
         (Err(Error::Changed(_)), Ok(view)) => {
-            let clash = clash::in_question(&request, Some(&view), seen).await;
+            let clash = if view.stored.version() == *seen {
+                Clash::in_question("changed which rules depend on this one")
+            } else {
+                clash::in_question(&request, Some(&view), seen).await
+            };
             question(&request, &query, &view, Some(clash)).await
         }
-        (Err(_), Err(_)) => {
-            let why = "Nothing was done: someone deleted this rule after you opened that page.";
-            request.conclude(&list, Err(Error::Conflict(why.to_owned())))
-        }
+        (Err(_), Err(gone)) => request.conclude(&list, unless_gone(Err(gone))),
         (outcome, view) => request.conclude(if view.is_ok() { &back } else { &list }, outcome),
     }
 }
@@ -85,11 +90,15 @@ async fn question(
         };
         selected = Some(names);
     }
-    let shown = selected.as_ref().map(|names| selector.pin(names));
+    let mut shown = selected.as_ref().map(|names| selector.pin(names));
     let change = match RuleChange::read(query, selected, view) {
         Ok(change) => change,
         Err(error) => return request.conclude(&back, Err(error)),
     };
+    let hub = request.hub()?;
+    if change.verb == RuleVerb::Delete {
+        shown = Some(dependents::version(&hub, view));
+    }
     let dry_run = change.run(request, request.dry_run(), view).await;
     let outcome = dry_run.as_ref().ok();
     let machines: Vec<_> = (view.machines.iter())
@@ -98,7 +107,7 @@ async fn question(
         .collect();
     let (button, question, consequence) = match &change.labels {
         Some(labels) => change.label_setting_in_words(view, labels),
-        None => change.in_words(view),
+        None => change.in_words(view, outcome),
     };
     let canary = change.canary.as_ref().and_then(|canary| canary.rule.as_ref());
     let promoted = canary.filter(|_| change.verb == RuleVerb::Promote);
@@ -114,7 +123,7 @@ async fn question(
         sentence: Some(said),
         difference: (stored.zip(promoted))
             .map(|(stored, canary)| Difference::between(stored, canary, ["Stored", "Canary"])),
-        dependents: Vec::new(),
+        dependents: dependents::of(&hub, view, change.verb, outcome),
         machines,
         shown,
         version: view.stored.version(),

@@ -52,8 +52,13 @@ impl RuleChange {
     }
 
     /// The same, for any other change.
-    pub(super) fn in_words(&self, view: &RuleView) -> (String, String, String) {
-        let reach = match &self.machines {
+    pub(super) fn in_words(
+        &self,
+        view: &RuleView,
+        outcome: Option<&WrittenRule>,
+    ) -> (String, String, String) {
+        let withdrawn = outcome.filter(|it| it.changed && self.verb == RuleVerb::Withdraw);
+        let reach = match withdrawn.map(|it| &it.canary_ended_on).or(self.machines.as_ref()) {
             None => "all machines".to_owned(),
             Some(chosen) => count(chosen.len(), "machine"),
         };
