@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::passwords;
 use super::throttle::Throttle;
+use crate::clock;
 use crate::database::Database;
 use crate::model::error::{Error, Result};
 use crate::model::secret::{digest, random_secret};
@@ -44,8 +45,7 @@ impl Sessions {
     /// takes longer.
     pub async fn log_in(&self, name: &str, password: &str, client: IpAddr) -> Result<String> {
         let (name, hash) = self.verify(name, password, client).await?.ok_or(Error::WrongLogin)?;
-        let (key, now, writer) =
-            (random_secret(), Timestamp::now(), self.database.write_lock().await);
+        let (key, now, writer) = (random_secret(), clock::now(), self.database.write_lock().await);
         let added =
             writer.add_session(&digest(&key), (&name, &hash), now, now + SESSION_LIFE).await?;
         added.then_some(key).ok_or(Error::WrongLogin)
@@ -94,7 +94,7 @@ impl Sessions {
     /// The user whose session has this key, unless it has ended. Nothing is cached, here or for
     /// tokens, so a change of access takes effect at the next request.
     pub async fn user(&self, key: &str) -> Result<Option<User>> {
-        let user = self.database.session_user(&digest(key), Timestamp::now()).await?;
+        let user = self.database.session_user(&digest(key), clock::now()).await?;
         Ok(user.map(|user| User { name: user.name, access: user.access }))
     }
 

@@ -11,6 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use super::delivery::Committed;
 use super::hub::Hub;
 use super::live::{CanaryPush, Live};
+use crate::clock;
 use crate::database::WriteLock;
 use crate::model::error::{Error, Result};
 use crate::model::{Actor, App, AuditAction, Change, Ending, Event, Intent, StoredRule};
@@ -49,7 +50,7 @@ impl Hub {
             app: App::clone(&before),
             actor: name.to_owned(),
             seen: if let Intent::IfVersion(seen) = intent { Some(seen.to_owned()) } else { None },
-            now: Timestamp::now(),
+            now: clock::now(),
             canary: None,
             forget: BTreeSet::new(),
             action: None,

@@ -1,7 +1,14 @@
 //! What Chromium really draws on a chart's axes.
 
+use std::time::Duration;
+
+use fantoccini::Locator;
+use fantoccini::actions::{InputSource, MOUSE_BUTTON_LEFT, PointerAction, TouchActions};
+use fantoccini::wd::WebDriverCompatibleCommand;
+use serde_json::{Value, json};
+
 use crate::support::browser::Browser;
-use crate::support::shop::Shop;
+use crate::support::shop::{Shop, blocking};
 
 /// Draws a small latency chart over each range, as it ends at many moments, and notes its labels.
 const DRAW: &str = "const done = arguments[0];
@@ -42,4 +49,55 @@ async fn a_small_chart_always_names_a_time_a_unit_and_the_span_of_its_figure() {
     }
     browser.open("/apps/shop/traffic").await;
     browser.sees(".chart-calls h3", "last second").await;
+    browser.sees(".chart-heap", "--watch-metrics").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_chart_and_a_list_give_an_event_the_same_named_time_in_any_zone() {
+    let shop = Shop::start().await;
+    shop.add(blocking("place")).await;
+    let browser = Browser::log_in(&shop).await;
+    let session = browser.client.session_id().await.unwrap().unwrap();
+    let zone =
+        json!({"cmd": "Emulation.setTimezoneOverride", "params": {"timezoneId": "Asia/Kathmandu"}});
+    browser.client.issue_cmd(DevTools(session, zone)).await.unwrap();
+    browser.open("/apps/shop/traffic").await;
+    assert_eq!(browser.read("new Date().getTimezoneOffset()").await, -345);
+    let time = browser.sees(".marks time", " UTC").await;
+    browser.sees("[data-note]", "times are UTC").await;
+    browser.open("/apps/shop/history").await;
+    browser.sees("main", &time).await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_finger_zooms_a_chart() {
+    let shop = Shop::start().await;
+    let browser = Browser::log_in(&shop).await;
+    browser.open("/apps/shop/traffic").await;
+    browser.sees("[data-note]", "Drag to zoom").await;
+    let element = browser.client.find(Locator::Css(".chart-calls .u-over")).await.unwrap();
+    let duration = Some(Duration::from_millis(100));
+    let drag = TouchActions::new("finger".to_owned())
+        .then(PointerAction::MoveToElement { element, duration: None, x: -60.0, y: 0.0 })
+        .then(PointerAction::Down { button: MOUSE_BUTTON_LEFT })
+        .then(PointerAction::MoveBy { duration, x: 120.0, y: 0.0 })
+        .then(PointerAction::Up { button: MOUSE_BUTTON_LEFT });
+    browser.client.perform_actions(drag).await.unwrap();
+    browser.sees("[data-note]", " UTC to ").await;
+}
+
+/// A command of Chromium's own protocol, for a session.
+#[derive(Debug)]
+struct DevTools(String, Value);
+
+impl WebDriverCompatibleCommand for DevTools {
+    fn endpoint(&self, base: &url::Url, _: Option<&str>) -> Result<url::Url, url::ParseError> {
+        base.join(&format!("session/{}/goog/cdp/execute", self.0))
+    }
+
+    fn method_and_body(&self, _: &url::Url) -> (reqwest::Method, Option<String>) {
+        (reqwest::Method::POST, Some(self.1.to_string()))
+    }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
-use tidegate_shared::protocol::{Hello, Stats, Tick};
+use tidegate_shared::protocol::{Answers, Hello, Stats, Tick};
 
 use crate::api::traffic::{busy, second_of, tell, until};
 use crate::support::agent::Agent;
@@ -113,6 +113,7 @@ async fn a_backlog_lands_in_its_own_seconds_and_what_it_lacks_is_a_gap() {
     visitor.get("/apps/shop/traffic").await.assert_says("Unknown, since no agent has reported");
     visitor.get("/apps/shop/charts?last=300").await.assert_says("web-1 has been silent since");
     assert_eq!(shop.get("/apps/shop/stats").await.ok()["silent_machines"], json!(["web-1"]));
+    assert!(visitor.get("/apps/shop").await.html.contains("<b>–<small>/s"));
 
     assert!(shop.terminate().await.success());
     shop.restart().await;
@@ -154,6 +155,37 @@ async fn a_rate_in_a_list_is_over_the_seconds_that_it_was_counted_in() {
     assert!((5..=7).contains(&values["heard_seconds"].as_u64().unwrap()), "{values}");
     let busiest = shop.get("/apps/shop/busiest").await.ok();
     assert_eq!(busiest["clients"][0]["calls_per_second"], 180.0, "{busiest}");
+}
+
+#[tokio::test]
+async fn a_canary_that_refuses_only_cheap_calls_looks_no_worse_than_the_rest() {
+    let shop = Shop::start().await;
+    let stored = shop.add(blocking("place")).await;
+    let (mut tried, mut other) =
+        (join_after(&shop, "web-1", 0).await, join_after(&shop, "web-2", 0).await);
+    let confirm = async {
+        tried.apply().await;
+        let canary = tried.canary().await;
+        tried.state.canaries.push(canary);
+        tried.report().await;
+    };
+    tokio::join!(shop.canary(&stored, blocking("cancel"), json!(["web-1"])), confirm).0.ok();
+    // Each gets 100 calls of 30 ms, of which 6 fail, and a flood of 200 that take no time.
+    let second = |admitted| Stats {
+        answers: Answers { calls: admitted, errors: 6, micros: 3_000_000 },
+        ..second_of(&stored, admitted, 300 - admitted)
+    };
+    let visitor = Visitor::log_in(&shop).await;
+    let mut pace = tokio::time::interval(Duration::from_secs(1));
+    for number in 0..6 {
+        pace.tick().await;
+        play(&mut tried, number..number + 1, &second(100)).await;
+        play(&mut other, number..number + 1, &second(300)).await;
+    }
+    let html = visitor.get(&path(&stored, "")).await.html;
+    let table = html.split_once("All calls on the machines").unwrap().1;
+    let table = table.split_once("</table>").unwrap().0;
+    assert_eq!(["<td>2%", "<td>10 ms"].map(|it| table.matches(it).count()), [2, 2], "{table}");
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tidegate_shared::protocol::{Counts, EndReason};
 
+use crate::clock;
 use crate::fleet::{Hub, Live, Machine};
 use crate::model::error::Result;
 use crate::model::{CanaryKey, CanaryRecord, Ending, Judged, StoredRule};
@@ -36,7 +37,7 @@ pub(super) async fn run(hub: Hub) {
 
 /// Each commit takes along some of the machines that are unsaved.
 async fn save(hub: &Hub) -> Result<()> {
-    let mut is_due = !corrections(hub, Timestamp::now()).is_empty();
+    let mut is_due = !corrections(hub, clock::now()).is_empty();
     while std::mem::take(&mut is_due) || hub.read(Live::has_unsaved_machines) {
         let mut edit = hub.edit_as_job("agent").await?;
         // Found anew, since another edit may have come first.

@@ -13,6 +13,7 @@ use tidegate_shared::rule::with_commas;
 use super::widgets::{Badge, Tone};
 use crate::apps::commands::{Deliveries, Delivery};
 use crate::apps::queries::take_many_offline;
+use crate::clock;
 use crate::model::error::Error;
 
 const MAX_WAITING: usize = 256;
@@ -44,7 +45,7 @@ pub struct Answer {
 
 impl Flash {
     pub fn done(message: impl Into<String>) -> Self {
-        Self { message: message.into(), at: Timestamp::now(), ..Self::default() }
+        Self { message: message.into(), at: clock::now(), ..Self::default() }
     }
 
     pub fn failed(error: Error) -> Self {

@@ -12,6 +12,7 @@ use tidegate_shared::rule::{Mode, Rule, with_commas};
 use crate::apps::queries::{
     LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs, take_many_offline,
 };
+use crate::clock;
 use crate::fleet::Activity;
 use crate::model::{Settings, StoredRule};
 
@@ -205,12 +206,16 @@ pub struct OutcomeRate {
 }
 
 impl OutcomeRate {
-    pub fn all(Activity { totals, per_second, .. }: &Activity) -> [Self; 3] {
+    pub fn all(Activity { totals, per_second, is_heard, .. }: &Activity) -> [Self; 3] {
         let whole = |rate: f64| with_commas(rate.round() as u64);
         let rate = |label, tone, rate: f64, total| Self {
             label,
             class: if rate > 0.0 { tone } else { "zero" },
-            rate: if rate > 0.0 && rate < 0.95 { format!("{rate:.1}") } else { whole(rate) },
+            rate: match rate {
+                _ if !is_heard => "–".to_owned(),
+                _ if rate > 0.0 && rate < 0.95 => format!("{rate:.1}"),
+                _ => whole(rate),
+            },
             total: with_commas(total),
         };
         [
@@ -237,8 +242,7 @@ impl Ago {
     }
 
     fn in_words(&self) -> String {
-        let seconds =
-            usize::try_from(Timestamp::now().duration_since(self.0).as_secs()).unwrap_or(0);
+        let seconds = usize::try_from(clock::now().duration_since(self.0).as_secs()).unwrap_or(0);
         let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
         match units.into_iter().find(|(size, _)| seconds >= *size) {
             Some((size, unit)) => format!("{} ago", count(seconds / size, unit)),

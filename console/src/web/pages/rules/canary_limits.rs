@@ -1,9 +1,10 @@
 //! A canary's time limit and guard, in words.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tidegate_shared::rule::{duration_in_words, with_commas};
 
 use crate::apps::queries::{EndedCanary, LiveCanary, RuleView};
+use crate::clock;
 use crate::model::{Ending, GuardSettings, Judged};
 use crate::web::pages::layout::{count, names};
 
@@ -13,7 +14,7 @@ pub fn time_limit(canary: &LiveCanary) -> Option<String> {
     let Some(end) = canary.started_at.and_then(|start| canary.limits.deadline(start)) else {
         return Some(limit);
     };
-    let seconds = usize::try_from(end.duration_since(Timestamp::now()).as_secs()).unwrap_or(0);
+    let seconds = usize::try_from(end.duration_since(clock::now()).as_secs()).unwrap_or(0);
     let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
     let (size, unit) =
         units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "second"));
@@ -54,6 +55,6 @@ pub fn alarm(view: &RuleView) -> Option<&EndedCanary> {
     let fired = view.ended.iter().find(|canary| canary.reason == Ending::Guard)?;
     let live = view.canaries.iter().filter_map(|canary| canary.started_at);
     let latest = live.chain(view.ended.iter().map(|canary| canary.started_at)).max()?;
-    let is_recent = Timestamp::now().duration_since(fired.ended_at) < SignedDuration::from_hours(1);
+    let is_recent = clock::now().duration_since(fired.ended_at) < SignedDuration::from_hours(1);
     (is_recent && fired.started_at == latest).then_some(fired)
 }
