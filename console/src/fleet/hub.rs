@@ -235,6 +235,9 @@ impl Hub {
     }
 
     pub(super) fn on_stats(&self, connection: &Arc<Connection>, mut stats: Stats) {
+        if stats.tick.is_some_and(|tick| tick.is_last) {
+            self.0.live.lock().on_stopping(connection);
+        }
         let app = self.app();
         let busiest = Vec::from_iter(stats.clients.iter().take(MAX_PEERS).cloned());
         let Connection { machine, process, .. } = &**connection;

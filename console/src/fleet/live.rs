@@ -236,6 +236,13 @@ impl Live {
         self.counts.add_unreadable(&stats.rule_unreadable);
     }
 
+    pub(super) fn on_stopping(&mut self, connection: &Arc<Connection>) {
+        let machine = self.machines.get_mut(&connection.machine);
+        if let Some(process) = machine.and_then(|machine| machine.process(connection)) {
+            process.is_stopping = true;
+        }
+    }
+
     pub(super) fn mark_seen(&mut self, connection: &Connection) {
         if let Some(machine) = self.machines.get_mut(&connection.machine) {
             (machine.record.last_seen, machine.was_seen) = (clock::now(), true);

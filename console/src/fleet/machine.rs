@@ -30,6 +30,8 @@ pub(crate) struct Machine {
     pub parting_canaries: BTreeMap<String, HeldCanary>,
     /// The app's switch as it last reported it, when a connection ended.
     parting_switch: Option<Switch>,
+    /// Whether its agent said that it was stopping, so that it is known to run nothing.
+    parted_stopping: bool,
     /// Whether `last_seen` has moved since it was last queued to be stored.
     pub(super) was_seen: bool,
     /// When its last connection ended or, if that is later, when this console started.
@@ -51,6 +53,7 @@ pub(crate) struct Process {
     pub applied: Option<Arc<Snapshot>>,
     /// By rule id: the latest canary pushed to it, until it answers.
     pub awaited: BTreeMap<String, HeldCanary>,
+    pub(super) is_stopping: bool,
     pub(super) forwarding: Forwarding,
     pub(super) connection: Arc<Connection>,
     /// By rule id, so that a newer canary replaces one that is still unsent.
@@ -78,6 +81,7 @@ impl Machine {
             processes: Vec::new(),
             parting_canaries: BTreeMap::new(),
             parting_switch: None,
+            parted_stopping: false,
             was_seen: false,
             left_at: Instant::now(),
         }
@@ -85,6 +89,11 @@ impl Machine {
 
     pub fn is_online(&self) -> bool {
         !self.processes.is_empty()
+    }
+
+    /// Whether it is offline because it was shut down, and not because it is cut off or crashed.
+    pub fn has_stopped(&self) -> bool {
+        !self.is_online() && self.parted_stopping
     }
 
     pub fn reports(&self) -> impl Iterator<Item = &Report> {
@@ -147,6 +156,7 @@ impl Machine {
         for process in self.processes.extract_if(.., |process| leaves(process)) {
             process.connection.closing.cancel();
             self.left_at = Instant::now();
+            self.parted_stopping = process.is_stopping;
             self.parting_switch = process.applied.map(|it| it.app.switch).or(self.parting_switch);
             self.parting_canaries.extend(process.report.unwrap_or_default().canaries);
             self.parting_canaries.extend(process.awaited);

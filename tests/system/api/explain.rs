@@ -188,5 +188,8 @@ async fn a_canary_matches_with_no_machine_chosen_and_only_the_version_that_refus
 
     drop(web_2);
     shop.offline("web-2").await;
+    assert_eq!(ask(&shop, "other", None).await.ok()["caveats"], json!([]));
+    let (_web_3, cable) = Agent::join_by_cable(&shop, "web-3").await;
+    cable.unplug(&shop, "web-3").await;
     assert!(text(&ask(&shop, "other", None).await.ok()["caveats"][0]).contains("offline"));
 }

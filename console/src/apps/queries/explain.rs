@@ -93,7 +93,9 @@ pub(crate) async fn explain(
     explanation.misses.retain(|miss| !matched.contains(&miss.id));
     explanation.misses.dedup_by(|a, b| a.id == b.id);
 
-    let lags = |live: &Live| live.machines.values().any(|it| !it.is_in_sync(live.sequence()));
+    let lags = |live: &Live| {
+        live.machines.values().any(|it| !it.has_stopped() && !it.is_in_sync(live.sequence()))
+    };
     let mut stress = settings.keys().flat_map(|settings| &settings.stress);
     let caveats = [
         (

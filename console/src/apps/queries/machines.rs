@@ -20,6 +20,10 @@ pub(crate) const FEW_OFFLINE: usize = 3;
 pub(crate) struct MachineView {
     pub name: String,
     pub online: bool,
+    /// Present if it is offline because its agent was shut down. Otherwise it may still be running.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub stopped: bool,
     /// Whether every live process of this name holds the latest snapshot and rejects none of it.
     pub in_sync: bool,
     /// Whether several live processes use this name.
@@ -130,6 +134,7 @@ impl MachineView {
         let labels =
             Vec::from_iter(self.labels.iter().map(|(key, value)| format!("{key}={value}")));
         let state = match (self.online, self.in_sync) {
+            (false, _) if self.stopped => "offline stopped",
             (false, _) => "offline",
             (true, false) => "online out of sync",
             (true, true) => "online",
@@ -142,6 +147,7 @@ impl MachineView {
         Self {
             name: machine.record.name.clone(),
             online: machine.is_online(),
+            stopped: machine.has_stopped(),
             in_sync: machine.is_in_sync(live.sequence()),
             name_clash: machine.processes.len() > 1,
             switch: machine.switch(),

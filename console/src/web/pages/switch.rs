@@ -62,9 +62,10 @@ pub async fn set(request: PageRequest, Form(Chosen { state, version }): Form<Cho
 }
 
 impl SwitchPage {
-    /// The machines that do not report the switch as it is set.
+    /// The machines that may be running, and do not report the switch as it is set.
     fn behind(&self) -> Vec<&String> {
-        let behind = self.machines.iter().filter(|it| it.switch != Some(self.frame.switch));
+        let behind =
+            self.machines.iter().filter(|it| !it.stopped && it.switch != Some(self.frame.switch));
         behind.map(|machine| &machine.name).collect()
     }
 }
