@@ -81,8 +81,8 @@ impl Flash {
         let offline = take_many_offline(&mut deliveries, |(_, it)| *it == Delivery::Offline);
         let mut answers: Vec<Answer> = deliveries.into_iter().map(answer).collect();
         answers.sort_by_key(|answer| answer.badge.tone);
-        let unanswered = if offline > 0 { Tone::Warn } else { Tone::Good };
-        let tone = answers.first().map_or(unanswered, |worst| worst.badge.tone);
+        let tones = answers.iter().map(|answer| answer.badge.tone);
+        let tone = tones.chain((offline > 0).then_some(Tone::Warn)).min().unwrap_or(Tone::Good);
         Self { tone, answers, offline, ..Self::done(message) }
     }
 }
