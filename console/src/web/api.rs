@@ -34,7 +34,7 @@ use utoipa_axum::routes;
 
 use self::document::Document;
 use self::error::ApiError;
-use super::body::{MAX_BODY_BYTES, allow_body};
+use super::body::{MAX_BODY_BYTES, MAX_VALUES, allow_body, count_values};
 use super::policy::{Operation, Route};
 use super::turn::Turn;
 use crate::Console;
@@ -42,8 +42,6 @@ use crate::blocking::BlockingPool;
 use crate::model::secret::bearer;
 
 const PREFIX: &str = "/api/v1";
-/// Several times what the largest rule has. Each takes up to 250 bytes once it is parsed.
-const MAX_VALUES: usize = 200_000;
 
 /// Apart from the pages', so that no script keeps a person waiting.
 static READERS: BlockingPool = BlockingPool::new(2);
@@ -152,20 +150,6 @@ async fn admit(
         }
         (body, is_whole, turn) = (bytes.into(), true, Some(taken));
     }
-}
-
-/// About how many values some JSON has, found without building any.
-fn count_values(json: &[u8]) -> usize {
-    let (mut count, mut is_text, mut bytes) = (1, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' => is_text = !is_text,
-            b'\\' => _ = bytes.next(),
-            b',' | b'[' | b'{' if !is_text => count += 1,
-            _ => {}
-        }
-    }
-    count
 }
 
 async fn unknown_route() -> ApiError {

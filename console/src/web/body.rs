@@ -16,6 +16,8 @@ use tokio::time::{Instant, timeout_at};
 
 /// Room for the largest rule, generously indented or percent-encoded, and a long list of machines.
 pub(crate) const MAX_BODY_BYTES: usize = 2 << 20;
+/// Several times what the largest rule has. Each takes up to 250 bytes once it is parsed.
+pub(crate) const MAX_VALUES: usize = 200_000;
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Frames are copied into pieces of this size. Each tiny one would otherwise pin a whole buffer.
 const PIECE_BYTES: usize = 8 << 10;
@@ -52,6 +54,20 @@ pub(crate) fn allow_body(head: Parts, bytes: usize) -> Parts {
     let mut request = Request::from_parts(head, ());
     DefaultBodyLimit::max(bytes).apply(&mut request);
     request.into_parts().0
+}
+
+/// About how many values some JSON has, found without building any.
+pub(crate) fn count_values(json: &[u8]) -> usize {
+    let (mut count, mut is_text, mut bytes) = (1, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => is_text = !is_text,
+            b'\\' => _ = bytes.next(),
+            b',' | b'[' | b'{' if !is_text => count += 1,
+            _ => {}
+        }
+    }
+    count
 }
 
 /// A body that breaks off, and sets `error`, once it is late or has no room.

@@ -15,7 +15,7 @@ use super::session::{self, BACKGROUND};
 use crate::Console;
 use crate::accounts::sessions::User;
 use crate::blocking::BlockingPool;
-use crate::web::body::allow_body;
+use crate::web::body::{MAX_VALUES, allow_body, count_values};
 use crate::web::policy::{Operation, Route};
 use crate::web::turn::Turn;
 
@@ -63,10 +63,20 @@ pub async fn admit(
                 return Err(refusal.into());
             }
         }
+        if !route.takes_a_file() && has_too_many_values(&form) {
+            let why = "The form holds more than 200,000 values of JSON. Go back, and shorten it.";
+            return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
         parts.extensions.insert(route);
         parts.extensions.insert(user);
         drop(form);
         return Ok(turn.run(&READERS, next, Request::from_parts(parts, body)).await);
     }
     Ok(next.run(Request::from_parts(parts, body)).await)
+}
+
+/// Many fields are read as JSON.
+fn has_too_many_values(form: &[u8]) -> bool {
+    let counts = form_urlencoded::parse(form).map(|(_, text)| count_values(text.as_bytes()));
+    form.len() > MAX_VALUES && counts.sum::<usize>() > MAX_VALUES
 }
