@@ -10,7 +10,7 @@ use super::extract::{ApiRequest, Body, Nothing, present};
 use super::shapes::Deleted;
 use crate::accounts::Kind;
 use crate::model::secret::NewToken;
-use crate::model::{Access, Account, AppScope, Intent, Role};
+use crate::model::{Access, Account, AppScope, Role};
 
 /// A user or an API token.
 #[derive(Serialize, ToSchema)]
@@ -78,7 +78,7 @@ async fn change(request: ApiRequest, kind: Kind, new: NewAccess) -> Result<Json<
     let ApiRequest { console, user, id, .. } = &request;
     let old = console.accounts.find(user, kind, id).await?;
     let access = Access { role: new.role, apps: new.apps.unwrap_or(old.access.apps) };
-    Ok(Json(console.accounts.change(user, kind, id, access, Intent::Unconditional).await?.into()))
+    Ok(Json(console.accounts.change(user, kind, id, access, request.intent()).await?.into()))
 }
 
 /// Change a user's role and apps
@@ -97,7 +97,7 @@ pub async fn remove_user(request: ApiRequest, _: Body<Nothing>) -> Result<Json<D
     request
         .console
         .accounts
-        .remove(&request.user, Kind::User, &request.id, Intent::Unconditional)
+        .remove(&request.user, Kind::User, &request.id, request.intent())
         .await?;
     Ok(Json(Deleted { deleted: request.id }))
 }
@@ -116,9 +116,7 @@ pub async fn set_password(
     Body(new): Body<NewPassword>,
 ) -> Result<Json<VersionedAccount>> {
     let ApiRequest { console, user, id, .. } = &request;
-    Ok(Json(
-        console.accounts.set_password(user, id, &new.password, Intent::Unconditional).await?.into(),
-    ))
+    Ok(Json(console.accounts.set_password(user, id, &new.password, request.intent()).await?.into()))
 }
 
 #[derive(Serialize, ToSchema)]
@@ -177,7 +175,7 @@ pub async fn remove_api_token(request: ApiRequest, _: Body<Nothing>) -> Result<J
     request
         .console
         .accounts
-        .remove(&request.user, Kind::Token, &request.id, Intent::Unconditional)
+        .remove(&request.user, Kind::Token, &request.id, request.intent())
         .await?;
     Ok(Json(Deleted { deleted: request.id }))
 }

@@ -11,6 +11,7 @@ use super::shapes::Deleted;
 use crate::apps::commands;
 use crate::apps::queries::{self, AppSummary, TokenView};
 use crate::model::secret::NewToken;
+use crate::model::switch_version;
 
 #[derive(Serialize, ToSchema)]
 pub struct AppList {
@@ -45,14 +46,27 @@ pub async fn add_app(
     request: ApiRequest,
     Body(NewApp { name }): Body<NewApp>,
 ) -> Result<(StatusCode, Json<AddedApp>)> {
-    let NewToken { id, token } = request.console.apps.add(request.actor(), &name).await?;
+    let NewToken { id, token } = request.console.apps.add(&request.user.name, &name).await?;
     Ok((StatusCode::CREATED, Json(AddedApp { name, agent_token: token, agent_token_id: id })))
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct VersionedApp {
+    #[serde(flatten)]
+    app: AppSummary,
+    /// The version of all that would go with the app.
+    etag: String,
+    /// The version of its switch.
+    switch_etag: String,
+}
+
 /// Get an app
-#[utoipa::path(get, path = "/apps/{app}", responses((status = OK, body = AppSummary)))]
-pub async fn get_app(request: ApiRequest) -> Result<Json<AppSummary>> {
-    Ok(Json(queries::app(&request.hub()?)))
+#[utoipa::path(get, path = "/apps/{app}", responses((status = OK, body = VersionedApp)))]
+pub async fn get_app(request: ApiRequest) -> Result<Json<VersionedApp>> {
+    let hub = request.hub()?;
+    let etag = request.console.apps.holdings(hub.app()).await?.version();
+    let app = queries::app(&hub);
+    Ok(Json(VersionedApp { etag, switch_etag: switch_version(app.switch), app }))
 }
 
 /// Remove an app that has no enabled rule and no canary

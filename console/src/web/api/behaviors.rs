@@ -11,6 +11,7 @@ use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Answers;
 use crate::apps::commands;
 use crate::apps::queries::{self, BehaviorView};
+use crate::model::behavior_version;
 
 #[derive(Serialize, ToSchema)]
 pub struct BehaviorList {
@@ -42,6 +43,8 @@ pub struct WrittenBehavior {
     name: String,
     #[schema(value_type = crate::schema::Action)]
     action: Action,
+    /// Its version.
+    etag: String,
     #[serde(flatten)]
     answers: Answers,
 }
@@ -55,7 +58,12 @@ pub async fn put_behavior(
 ) -> Result<Json<WrittenBehavior>> {
     let (action, hub) = (Action::from_input(&new.action)?, request.hub()?);
     let sent = commands::put_behavior(&hub, request.actor(), &request.id, action.clone()).await?;
-    Ok(Json(WrittenBehavior { name: request.id, action, answers: sent.into() }))
+    Ok(Json(WrittenBehavior {
+        name: request.id,
+        etag: behavior_version(&action),
+        action,
+        answers: sent.into(),
+    }))
 }
 
 /// Delete a behaviour that no rule or canary uses

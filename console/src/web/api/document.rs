@@ -6,6 +6,7 @@ use utoipa::openapi::path::{ParameterBuilder, ParameterIn, PathItem};
 use utoipa::{OpenApi, PartialSchema};
 
 use super::error::ErrorBody;
+use super::extract::version;
 
 #[derive(OpenApi)]
 #[openapi(
@@ -17,13 +18,14 @@ use super::error::ErrorBody;
 pub(super) struct Document;
 
 /// Each status of an error, and whether only a write can meet it.
-const ERRORS: [(&str, &str, &str, bool); 9] = [
+const ERRORS: [(&str, &str, &str, bool); 10] = [
     ("400", "Unreadable", "The path or the body cannot be read.", false),
     ("401", "Unauthorized", "The API token is missing or unknown.", false),
     ("403", "Forbidden", "The token's role or apps do not allow it.", false),
     ("404", "NotFound", "What the request names does not exist.", false),
     ("408", "Timeout", "The body took more than 30 s.", true),
     ("409", "Conflict", "A stale revision, a taken name, or something that is still in use.", true),
+    ("412", "Changed", "The thing no longer has the `etag` in `If-Match`.", true),
     ("413", "TooLarge", "The body is too large.", true),
     ("422", "Invalid", "A field or query parameter is wrong.", false),
     ("500", "Internal", "The console's log has the cause.", false),
@@ -33,6 +35,9 @@ pub(super) fn complete(mut declared: utoipa::openapi::OpenApi) -> Value {
     declared.info.license = None;
     for (path, item) in &mut declared.paths.paths {
         declare_path_parameters(path, item);
+        if version::is_taken_by(path) {
+            declare_version(item);
+        }
     }
     let mut document = json!(declared);
     crate::schema::define_in(&mut document);
@@ -59,6 +64,15 @@ fn declare_path_parameters(path: &str, PathItem { get, put, post, delete, .. }: 
             let parameter = parameter.required(Required::True).schema(Some(String::schema()));
             operation.parameters.get_or_insert_default().insert(position, parameter.build().into());
         }
+    }
+}
+
+fn declare_version(PathItem { put, post, delete, .. }: &mut PathItem) {
+    for operation in [put, post, delete].into_iter().flatten() {
+        let header = ParameterBuilder::new().name("If-Match").parameter_in(ParameterIn::Header);
+        let header = (header.schema(Some(String::schema())))
+            .description(Some("An `etag`. Nothing is done unless the thing still has it."));
+        operation.parameters.get_or_insert_default().push(header.build().into());
     }
 }
 

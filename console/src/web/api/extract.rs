@@ -1,10 +1,12 @@
 //! Extractors that fail in the API's own shape. Input that a route does not know is an error:
 //! were a misplaced `machines` ignored, a change meant for one machine would reach them all.
 
+pub(super) mod version;
+
 use axum::body::Bytes;
 use axum::extract::path::ErrorKind;
 use axum::extract::rejection::PathRejection;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::{FromRequest, FromRequestParts, MatchedPath, Request};
 use axum::http::StatusCode;
 use axum::http::request::Parts;
 use form_urlencoded::Parse;
@@ -12,11 +14,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
+use super::PREFIX;
 use super::error::{ApiError, Result};
 use crate::Console;
 use crate::accounts::sessions::User;
 use crate::fleet::Hub;
 use crate::model::error::Error;
+use crate::model::{Actor, Intent};
 use crate::web::policy::PathNames;
 
 /// A request that `admit` has let in, to a route that takes no query.
@@ -28,6 +32,8 @@ pub(super) struct ApiRequest {
     pub id: String,
     /// The app as the request found it, so that a slow one never reaches a new app of that name.
     hub: Option<Hub>,
+    /// From `If-Match`.
+    version: Option<String>,
 }
 
 /// The same for a route that takes a query.
@@ -50,12 +56,19 @@ impl ApiRequest {
         let PathNames { app, id } = path(parts).await?;
         let user = parts.extensions.get().cloned();
         let user = user.ok_or_else(|| Error::internal("a route is not behind a token"))?;
-        Ok(Self { console: console.clone(), user, hub: console.apps.hub(&app).ok(), app, id })
+        let route = parts.extensions.get::<MatchedPath>().filter(|_| !parts.method.is_safe());
+        let route = route.and_then(|route| route.as_str().strip_prefix(PREFIX));
+        let version = route.map_or(Ok(None), |route| version::read(&parts.headers, route))?;
+        let hub = console.apps.hub(&app).ok();
+        Ok(Self { console: console.clone(), user, hub, version, app, id })
     }
 
-    /// As the audit trail records it.
-    pub fn actor(&self) -> &str {
-        &self.user.name
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { name: &self.user.name, intent: self.intent() }
+    }
+
+    pub fn intent(&self) -> Intent<'_> {
+        self.version.as_deref().map_or(Intent::Unconditional, Intent::IfVersion)
     }
 
     /// An unknown app fails only here, since a fault in the input is reported first.

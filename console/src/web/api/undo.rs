@@ -98,6 +98,8 @@ pub struct AppSwitch {
 pub struct Switched {
     #[schema(value_type = crate::schema::SwitchState)]
     state: Switch,
+    /// The switch's version.
+    etag: String,
     #[serde(flatten)]
     answers: Answers,
 }
@@ -110,5 +112,9 @@ pub async fn set_switch(
     Body(switch): Body<AppSwitch>,
 ) -> Result<Json<Switched>> {
     let sent = commands::set_switch(&request.hub()?, request.actor(), switch.state).await?;
-    Ok(Json(Switched { state: switch.state, answers: sent.into() }))
+    Ok(Json(Switched {
+        state: switch.state,
+        etag: model::switch_version(switch.state),
+        answers: sent.into(),
+    }))
 }

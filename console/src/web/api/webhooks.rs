@@ -11,7 +11,7 @@ use super::error::Result;
 use super::extract::{ApiRequest, Body, Nothing};
 use super::shapes::Deleted;
 use crate::accounts;
-use crate::model::{AppScope, Intent, Topic};
+use crate::model::{AppScope, Topic};
 use crate::webhooks::WebhookView;
 
 #[derive(Serialize, ToSchema)]
@@ -60,11 +60,7 @@ pub async fn add_webhook(
 /// Delete a webhook
 #[utoipa::path(delete, path = "/webhooks/{id}", responses((status = OK, body = Deleted)))]
 pub async fn remove_webhook(request: ApiRequest, _: Body<Nothing>) -> Result<Json<Deleted>> {
-    request
-        .console
-        .accounts
-        .remove_webhook(&request.user, &request.id, Intent::Unconditional)
-        .await?;
+    request.console.accounts.remove_webhook(&request.user, &request.id, request.intent()).await?;
     Ok(Json(Deleted { deleted: request.id }))
 }
 
