@@ -40,6 +40,12 @@ impl Database {
         Ok(apps)
     }
 
+    /// Whether an agent token with this digest belonged to an app that has been removed.
+    pub async fn is_of_a_removed_app(&self, digest: &str) -> Result<bool> {
+        let select = query("SELECT 1 FROM former_agent_tokens WHERE digest = $1 AND app IS NULL");
+        Ok(select.bind(digest).fetch_optional(&self.lookups).await?.is_some())
+    }
+
     /// One app, as of one moment.
     pub async fn app(&self, name: &str) -> Result<Option<App>> {
         let mut db = self.lookups.begin().await?;

@@ -1,0 +1,14 @@
+-- The agent token that the machine last connected with. Empty until it next connects.
+ALTER TABLE machines ADD COLUMN token_id TEXT NOT NULL DEFAULT '';
+
+-- Deleted agent tokens. Once their app is removed too, `app` is null, and an agent that still
+-- connects with one is told to drop its rules.
+CREATE TABLE former_agent_tokens (
+    digest TEXT PRIMARY KEY,
+    app TEXT REFERENCES apps (name) ON DELETE SET NULL
+);
+
+CREATE TRIGGER agent_token_deleted AFTER DELETE ON agent_tokens BEGIN
+    INSERT OR REPLACE INTO former_agent_tokens (digest, app)
+        VALUES (old.digest, (SELECT name FROM apps WHERE name = old.app));
+END;
