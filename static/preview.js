@@ -2,16 +2,17 @@
 
 import { ask, element, painter, setText } from "./board.js";
 
-/** @typedef {{verdict: string, detail: string, caveats: string[], board: import("./board.js").Board | null}} Preview */
+/** @typedef {{verdict: string, who: string, detail: string, caveats: string[], board: import("./board.js").Board | null}} Preview */
 
 const TYPING_PAUSE_MS = 150;
 const LIVE_MS = 1000;
 
 /**
  * @param {HTMLElement} section
+ * @param {HTMLElement} verdict Beside the sentence, where it is always in view.
  * @param {HTMLFormElement} form
  */
-function follow(section, form) {
+function follow(section, verdict, form) {
   const container = section.querySelector("[data-board]");
   const caveats = section.querySelector("[data-caveats]");
   if (!container || !caveats) return;
@@ -23,9 +24,10 @@ function follow(section, form) {
   /** @param {Preview | null} preview */
   function show(preview) {
     section.classList.toggle("behind", !preview);
-    setText(section.querySelector("[data-verdict]"), preview?.verdict ?? "The preview could not be updated");
+    setText(verdict.querySelector("[data-verdict]"), preview?.verdict ?? "The preview could not be updated");
+    setText(verdict.querySelector("[data-who]"), preview?.who ?? "");
     if (!preview) return;
-    section.hidden = preview.verdict === "";
+    section.hidden = verdict.hidden = preview.verdict === "";
     setText(section.querySelector("[data-detail]"), preview.detail);
     if (caveats?.textContent !== preview.caveats.join("")) {
       caveats?.replaceChildren(...preview.caveats.map((why) => element("li", "", why)));
@@ -58,4 +60,5 @@ function follow(section, form) {
 
 const estimate = document.getElementById("estimate");
 const editor = estimate?.closest("form");
-if (estimate && editor) follow(estimate, editor);
+const verdict = document.getElementById("verdict");
+if (estimate && verdict && editor) follow(estimate, verdict, editor);

@@ -2,6 +2,7 @@
 //! up a push. Times are whole seconds since 1970, by the console's clock.
 
 mod heard;
+mod lists;
 mod machine;
 mod ranking;
 mod series;
@@ -15,7 +16,8 @@ use parking_lot::Mutex;
 use tidegate_shared::protocol::Stats;
 
 pub(crate) use self::heard::Heard;
-pub(crate) use self::machine::{BusiestLists, MachineTraffic};
+pub(crate) use self::lists::Lists;
+pub(crate) use self::machine::MachineTraffic;
 pub(crate) use self::ranking::{LONGEST_FROM_AN_AGENT, Ranking};
 use self::series::HOUR;
 pub(crate) use self::series::{FINE_SECONDS, Series};
@@ -64,12 +66,7 @@ impl AppTraffic {
     ) -> Option<i64> {
         let tick = stats.tick.take();
         let is_idle = *stats == Stats::default();
-        let rank = |list: &mut Vec<_>| Ranking::of(std::mem::take(list));
-        let lists = [
-            [&mut stats.routes, &mut stats.methods].map(rank),
-            [&mut stats.callers, &mut stats.clients].map(rank),
-            [&mut stats.caller_flows, &mut stats.client_flows].map(rank),
-        ];
+        let lists = Lists::take(stats);
         let known = |id: &str| app.rules.contains_key(id);
         let values = std::mem::take(&mut stats.rule_keys);
         let rules = Sample::of_rules(stats, known);
@@ -171,8 +168,8 @@ impl AppTraffic {
     }
 
     /// Each has its own lock, so a reader of a large fleet holds up one agent at a time.
-    pub fn each_machine(&self, mut read: impl FnMut(&MachineTraffic)) {
-        self.machines().iter().for_each(|(_, machine)| read(&machine.lock()));
+    pub fn each_machine(&self, mut read: impl FnMut(&str, &MachineTraffic)) {
+        self.machines().iter().for_each(|(name, machine)| read(name, &machine.lock()));
     }
 
     fn machine(&self, name: &str) -> Option<Arc<Mutex<MachineTraffic>>> {
@@ -232,7 +229,7 @@ impl AppTraffic {
     pub fn with_lists<T>(
         &self,
         machine: Option<&str>,
-        read: impl Fn(&BusiestLists) -> T,
+        read: impl Fn(&Series<Lists>) -> T,
     ) -> Option<T> {
         match machine {
             Some(name) => self.with_machine(name, |machine| read(&machine.lists)),

@@ -3,11 +3,14 @@
 mod apps;
 mod budgets;
 mod busiest;
+mod calls;
 mod canaries;
 mod comparison;
 mod estimate;
 mod explain;
 mod figures;
+mod filter;
+mod jump;
 mod machines;
 mod proxies;
 mod range;
@@ -21,11 +24,14 @@ pub(crate) use self::apps::{
     AppSummary, BehaviorView, TokenView, agent_tokens, app, behavior, behaviors,
 };
 pub(crate) use self::busiest::{Busiest, Ranked, Values, busiest, values};
+pub(crate) use self::calls::{Calls, Source, SourceKind};
 pub(crate) use self::canaries::{EndedCanary, LiveCanary};
 pub(crate) use self::comparison::{Comparison, compare};
-pub(crate) use self::estimate::{Bias, Estimate, estimate};
+pub(crate) use self::estimate::{Bias, Estimate, Victims, estimate};
 pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
+pub(crate) use self::filter::machines_called;
+pub(crate) use self::jump::{Jump, Reach, balancers, jump};
 pub(crate) use self::machines::{
     FEW_OFFLINE, MachineView, RuleOnMachine, Runs, machines, machines_with_rules, proxy_advice,
     take_many_offline,

@@ -29,6 +29,10 @@ pub(crate) struct Demo {
     /// When bots begin to flood a route that has no rule
     #[arg(long, env = "TIDEGATE_FLOOD_AFTER", default_value_t = 30, value_name = "SECONDS")]
     flood_after: u32,
+    /// How many addresses the flood comes from
+    #[arg(long, env = "TIDEGATE_FLOOD_CLIENTS", default_value_t = 250, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u8).range(1..))]
+    flood_clients: u8,
 }
 
 impl Demo {
@@ -60,7 +64,8 @@ impl Demo {
             sidecars.push(start_sidecar(console, &agent_token, machine, zone, shop).await?);
         }
         let proxies = Vec::from_iter(sidecars.iter().filter_map(|sidecar| sidecar.proxy));
-        let traffic = traffic::start(&proxies, Duration::from_secs(self.flood_after.into()))?;
+        let flood_after = Duration::from_secs(self.flood_after.into());
+        let traffic = traffic::start(&proxies, flood_after, self.flood_clients)?;
 
         let password = server.generated_password.as_deref().unwrap_or("in TIDEGATE_ADMIN_PASSWORD");
         println!(
@@ -71,7 +76,7 @@ impl Demo {
   Password  {password}
 
 A shop runs behind three agents. In {flood_after} seconds, bots flood a route that has no rule, and
-the shop slows down. Find that route, and limit it:
+the shop slows down. The console then says what changed, and offers a rule:
 
   http://{console}/apps/{APP}/traffic
 

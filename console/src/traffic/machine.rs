@@ -5,37 +5,21 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use jiff::Timestamp;
 use tidegate_shared::protocol::{Answers, Counts};
 
-use super::series::{
-    FINE_SECONDS, HOUR, MACHINE_ENDPOINTS, MACHINE_FLOWS, MACHINE_RULES, MACHINE_SOURCES, MACHINES,
-    MemoryPool, Series, Step,
-};
-use super::{Heard, Ranking};
+use super::series::{FINE_SECONDS, HOUR, MACHINE_LISTS, MACHINE_RULES, MACHINES, Series, Step};
+use super::{Heard, Lists};
 use crate::model::Sample;
 
 /// How late an agent's once-a-second message may be.
 const JITTER_MS: i64 = 500;
 
 pub(crate) struct MachineTraffic {
-    pub lists: BusiestLists,
+    pub lists: Series<Lists>,
     pub(super) heard: Heard,
     whole: Series<Sample>,
     rules: Series<ByRule>,
     /// The second that the latest message counted for, and the millisecond at which it came.
     last_message: (i64, i64),
 }
-
-/// The busiest names of each second.
-pub(crate) struct BusiestLists {
-    /// Routes and methods.
-    pub endpoints: Series<[Ranking; 2]>,
-    /// Callers and clients.
-    pub sources: Series<[Ranking; 2]>,
-    /// What callers call, and what clients do.
-    pub flows: Series<[Ranking; 2]>,
-}
-
-/// One second of [`BusiestLists`], in the order of its fields.
-pub(super) type Lists = [[Ranking; 2]; 3];
 
 /// In the order of a hash of each rule's id, which takes less room than the id.
 #[derive(Default)]
@@ -44,7 +28,7 @@ struct ByRule(Vec<(u64, Counts, Answers)>);
 impl Default for MachineTraffic {
     fn default() -> Self {
         Self {
-            lists: BusiestLists::new([&MACHINE_ENDPOINTS, &MACHINE_SOURCES, &MACHINE_FLOWS], 0),
+            lists: Series::new(&MACHINE_LISTS, FINE_SECONDS, 0),
             heard: Heard::default(),
             whole: Series::new(&MACHINES, FINE_SECONDS, HOUR),
             rules: Series::new(&MACHINE_RULES, FINE_SECONDS, HOUR),
@@ -102,6 +86,10 @@ impl MachineTraffic {
         sum
     }
 
+    pub fn was_heard(&self, seconds: std::ops::Range<i64>) -> bool {
+        self.heard.count(seconds) > 0
+    }
+
     /// Whether its latest second has only just ended.
     pub(super) fn is_current(&self, now: Timestamp) -> bool {
         self.heard.end().is_some_and(|end| end >= now.as_second() - 2)
@@ -117,26 +105,6 @@ impl MachineTraffic {
 
     pub(super) fn complete_since(&self, rule: Option<&str>, step: i64) -> i64 {
         rule.map_or(self.whole.complete_since(step), |_| self.rules.complete_since(step))
-    }
-}
-
-impl BusiestLists {
-    pub(super) fn new(pools: [&'static MemoryPool; 3], coarse_seconds: i64) -> Self {
-        let [endpoints, sources, flows] =
-            pools.map(|pool| Series::new(pool, FINE_SECONDS, coarse_seconds));
-        Self { endpoints, sources, flows }
-    }
-
-    pub(super) fn add(&mut self, second: i64, [endpoints, sources, flows]: &Lists) {
-        self.endpoints.add(second, endpoints);
-        self.sources.add(second, sources);
-        self.flows.add(second, flows);
-    }
-
-    pub(super) fn sweep(&mut self, now: i64) {
-        for series in [&mut self.endpoints, &mut self.sources, &mut self.flows] {
-            series.sweep(now);
-        }
     }
 }
 

@@ -21,7 +21,7 @@ pub(crate) struct Ranking(Vec<Busy>);
 impl Ranking {
     /// Reads an agent's list, which may be of any length and hold anything.
     /// A series copies what it keeps, so the list's spare room is not held.
-    pub(super) fn of(mut list: Vec<Busy>) -> Self {
+    pub fn of(mut list: Vec<Busy>) -> Self {
         list.truncate(KEPT_BUSIEST + KEPT_MOST_REFUSED);
         list.retain(|busy| busy.calls > 0);
         for busy in &mut list {
@@ -50,6 +50,12 @@ impl Ranking {
 
     pub fn all(&self) -> &[Busy] {
         &self.0
+    }
+
+    /// None if it does not list the name.
+    pub fn calls(&self, name: &str) -> Option<u64> {
+        let index = self.0.binary_search_by(|busy| busy.name.as_str().cmp(name)).ok()?;
+        self.0.get(index).map(|busy| busy.calls)
     }
 
     /// The names that are highest by some count, without those for which it is zero.
@@ -83,16 +89,6 @@ impl Step for Ranking {
 
     fn heap_bytes(&self) -> usize {
         self.0.iter().map(|busy| size_of::<Busy>() + busy.name.len() + NAME_OVERHEAD).sum()
-    }
-}
-
-impl Step for [Ranking; 2] {
-    fn merge(&mut self, other: &Self) {
-        self.iter_mut().zip(other).for_each(|(own, other)| own.merge(other));
-    }
-
-    fn heap_bytes(&self) -> usize {
-        self.iter().map(Step::heap_bytes).sum()
     }
 }
 

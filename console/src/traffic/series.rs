@@ -1,6 +1,7 @@
 //! Steps of time that grow coarser with age, within a share of a fixed amount of memory.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::model::{COARSE_STEP, Sample, floor};
@@ -32,9 +33,7 @@ pub(super) static VALUES: MemoryPool = MemoryPool::of_mib(16);
 pub(super) static APP_LISTS: MemoryPool = MemoryPool::of_mib(24);
 pub(super) static MACHINES: MemoryPool = MemoryPool::of_mib(40);
 pub(super) static MACHINE_RULES: MemoryPool = MemoryPool::of_mib(128);
-pub(super) static MACHINE_ENDPOINTS: MemoryPool = MemoryPool::of_mib(28);
-pub(super) static MACHINE_SOURCES: MemoryPool = MemoryPool::of_mib(16);
-pub(super) static MACHINE_FLOWS: MemoryPool = MemoryPool::of_mib(28);
+pub(super) static MACHINE_LISTS: MemoryPool = MemoryPool::of_mib(72);
 
 /// Memory that its series divide evenly, so more of them means a shorter past for each.
 pub(super) struct MemoryPool {
@@ -93,6 +92,19 @@ impl<T: Step> Series<T> {
     /// Oldest first. No call is in two of them.
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = &(i64, T)> {
         self.coarse.steps.iter().chain(&self.fine.steps)
+    }
+
+    /// The same, each with the seconds that it is of.
+    pub fn spans(&self) -> impl Iterator<Item = (Range<i64>, &T)> {
+        let coarse = self.coarse.steps.iter();
+        let coarse = coarse.map(|(at, step)| (*at..self.fine.since.min(at + COARSE_STEP), step));
+        coarse.chain(self.fine.steps.iter().map(|(at, step)| (*at..at + 1, step)))
+    }
+
+    /// The single seconds that it has of these.
+    pub fn within(&self, seconds: Range<i64>) -> impl Iterator<Item = &(i64, T)> {
+        let index = |second: i64| self.fine.steps.partition_point(|(at, _)| *at < second);
+        self.fine.steps.range(index(seconds.start)..index(seconds.end.max(seconds.start)))
     }
 
     /// From when nothing has been lost, for a reader who wants steps of this length.

@@ -7,7 +7,7 @@ use tidegate_shared::rule::{Key, Limit};
 
 use super::series::{APP_LISTS, FINE_SECONDS, HOUR, Series, TOTALS, VALUES};
 use super::streams::Streams;
-use super::{BusiestLists, Heard, Ranking};
+use super::{Heard, Lists, Ranking};
 use crate::clock::{self, Reading};
 use crate::database::history::Batch;
 use crate::model::{App, COARSE_STEP, Sample, StoredRule, floor};
@@ -22,7 +22,7 @@ pub(super) struct Sums {
     pub streams: Streams,
     pub totals: HashMap<String, Series<Sample>>,
     pub values: HashMap<String, Values>,
-    pub lists: BusiestLists,
+    pub lists: Series<Lists>,
     pub unsaved: Batch,
     /// Whether any second has come since the last batch.
     has_progressed: bool,
@@ -50,7 +50,7 @@ impl Default for Sums {
             totals,
             values,
             // An hour, so that whoever is paged still finds the level before the flood.
-            lists: BusiestLists::new([&APP_LISTS; 3], HOUR),
+            lists: Series::new(&APP_LISTS, FINE_SECONDS, HOUR),
             unsaved,
             has_progressed: false,
             knows_progress: true,

@@ -1,5 +1,6 @@
-//! Incidents in `tidegate demo`, handled from Chromium. With `SCREENSHOTS=1`, the first one also
-//! takes the README's pictures.
+//! Incidents in `tidegate demo`, handled from Chromium.
+
+mod floods;
 
 use serde_json::{Value, json};
 
@@ -8,27 +9,6 @@ use crate::support::{TestApp, client, wait_for};
 
 const FLOODED: &str = "GET /reviews/{id}";
 const GREEDY: &str = "203.0.113.66";
-
-fn takes_pictures() -> bool {
-    std::env::var_os("SCREENSHOTS").is_some_and(|it| it == "1")
-}
-
-/// Saves the page from its top to the end of the element that `css` selects.
-async fn picture(browser: &Browser, name: &str, css: &str) {
-    if !takes_pictures() {
-        return;
-    }
-    let height = format!(
-        "(scrollTo(0, 0), document.activeElement.blur(), outerHeight - innerHeight + 14 +
-            Math.ceil(document.querySelector('{css}').getBoundingClientRect().bottom))"
-    );
-    let height = browser.read(&height).await.as_u64().unwrap();
-    browser.read("document.documentElement.style.overflow = 'hidden'").await;
-    browser.client.set_window_size(1280, height as u32).await.unwrap();
-    let path = format!("{}/docs/images/{name}.png", env!("CARGO_MANIFEST_DIR"));
-    std::fs::write(path, browser.client.screenshot().await.unwrap()).unwrap();
-    browser.client.set_window_size(1280, 1600).await.unwrap();
-}
 
 /// Waits until the first number in the element that `css` selects satisfies `holds`.
 async fn number(browser: &Browser, css: &str, holds: impl Fn(f64) -> bool) -> f64 {
@@ -51,8 +31,7 @@ async fn limit(browser: &Browser, name: &str) {
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_flood_is_found_previewed_tried_on_a_third_of_the_machines_promoted_and_rolled_back() {
-    // Pictures need a calm stretch before the flood.
-    let demo = TestApp::demo(if takes_pictures() { 25 } else { 3 }).await;
+    let demo = TestApp::demo(3, 250).await;
     let browser = Browser::log_in(&demo).await;
 
     browser.press("shop").await;
@@ -62,34 +41,27 @@ async fn a_flood_is_found_previewed_tried_on_a_third_of_the_machines_promoted_an
     browser.read("document.querySelector('canvas').dataset.first = true").await;
     browser.sees("#routes tbody tr:first-child", FLOODED).await;
     number(&browser, ".chart-latency b", |ms| ms > 150.0).await;
-    if takes_pictures() {
-        number(&browser, "#routes tbody td", |calls| calls > 180.0).await;
-    }
     number(&browser, ".chart-errors b", |percent| percent > 5.0).await;
     let survived = browser.read("document.querySelector('canvas').dataset.first").await;
     assert_eq!(survived, json!("true"), "the page's refresh must leave its charts alone");
-    picture(&browser, "traffic", "#busiest").await;
 
     limit(&browser, FLOODED).await;
+    browser.fill("Period", "1 s").await;
     browser.sees("#sentence", &format!("{FLOODED} a second on each machine")).await;
     browser.fill("Name", "reviews").await;
     browser.fill("Calls allowed", "5000").await;
-    browser.sees("#estimate", "Would have refused nothing").await;
+    browser.sees("#verdict", "Would have refused nothing").await;
     browser.fill("Calls allowed", "10").await;
     browser.sees("#estimate", "Your limit 10/s").await;
-    number(&browser, "#estimate h2", |percent| (50.0..95.0).contains(&percent)).await;
+    number(&browser, "#verdict", |percent| (50.0..95.0).contains(&percent)).await;
     browser.choose("Choose machines", "By label or percentage").await;
     browser.fill("Percentage", "33").await;
     browser.sees("#meaning", "That means 1 machine").await;
-    picture(&browser, "preview", "#estimate").await;
     browser.press("Push canary").await;
     browser.sees("#flash", "web-1 applied").await;
 
     browser.sees(".comparison", "The rest do not run this rule").await;
-    number(&browser, ".comparison .hint", |seconds| {
-        seconds >= if takes_pictures() { 20.0 } else { 3.0 }
-    })
-    .await;
+    number(&browser, ".comparison .hint", |seconds| seconds >= 3.0).await;
     let cell =
         |row, column| format!(".comparison tbody tr:nth-child({row}) td:nth-child({column})");
     let (refused, latency, canary, rest) = (1, 3, 2, 3);
@@ -101,7 +73,6 @@ async fn a_flood_is_found_previewed_tried_on_a_third_of_the_machines_promoted_an
     browser.client.refresh().await.unwrap();
     browser.sees(".marks", "pushed a canary").await;
     number(&browser, ".chart-errors b", |percent| percent == 0.0).await;
-    picture(&browser, "rule", "#charts").await;
 
     browser.press("Promote to all…").await;
     browser.press("Promote to all machines").await;
@@ -113,7 +84,7 @@ async fn a_flood_is_found_previewed_tried_on_a_third_of_the_machines_promoted_an
     // The next change goes too far, and shuts shoppers out as well.
     browser.press("Edit or canary").await;
     browser.fill("Calls allowed", "0").await;
-    browser.sees("#estimate", "100%").await;
+    browser.sees("#verdict", "100%").await;
     browser.press("Submit").await;
     browser.sees("#flash", "Submitted").await;
     number(&browser, ".chart-calls b", |admitted| admitted == 0.0).await;
@@ -128,7 +99,7 @@ async fn a_flood_is_found_previewed_tried_on_a_third_of_the_machines_promoted_an
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn the_payments_breaker_recovers_in_phases_and_the_greedy_client_alone_is_limited() {
-    let demo = TestApp::demo(3_600).await;
+    let demo = TestApp::demo(3_600, 250).await;
     let browser = Browser::log_in(&demo).await;
 
     browser.press("shop").await;
@@ -149,7 +120,7 @@ async fn the_payments_breaker_recovers_in_phases_and_the_greedy_client_alone_is_
     limit(&browser, GREEDY).await;
     browser.fill("Calls allowed", "2").await;
     browser.sees("#estimate", "Your limit 2/s").await;
-    number(&browser, "#estimate h2", |percent| percent > 70.0).await;
+    number(&browser, "#verdict", |percent| percent > 70.0).await;
     browser.press("Submit and enable").await;
     browser.sees("#flash", "web-1 applied web-2 applied web-3 applied").await;
 

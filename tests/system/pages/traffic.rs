@@ -1,5 +1,7 @@
 //! Charts, busiest lists and the preview, over plain HTTP.
 
+mod jumps;
+
 use serde_json::{Value, json};
 use tidegate_shared::protocol::Stats;
 

@@ -121,7 +121,13 @@ impl Browser {
 
     /// Gives pages the screen of a phone, which is narrower than a window can be.
     pub async fn emulate_phone(&self) {
-        let screen = json!({"width": 375, "height": 667, "deviceScaleFactor": 1, "mobile": false});
+        self.emulate((375, 667)).await;
+    }
+
+    /// Gives pages exactly so many pixels.
+    pub async fn emulate(&self, (width, height): (u32, u32)) {
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
         let session = self.client.session_id().await.unwrap().unwrap();
         let url = format!("{}/session/{session}/goog/cdp/execute", self.driver_url);

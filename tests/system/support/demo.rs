@@ -3,18 +3,14 @@
 use super::{PASSWORD, TOKEN, TestApp, tidegate, wait_for};
 
 impl TestApp {
-    /// Starts the demo, whose flood begins after so many seconds.
-    pub async fn demo(flood_after: u32) -> Self {
+    /// Starts the demo, whose flood begins after so many seconds, from so many addresses.
+    pub async fn demo(flood_after: u32, clients: u8) -> Self {
         let dir = tempfile::tempdir().unwrap();
         let log = std::fs::File::create(dir.path().join("console.log")).unwrap();
         let mut command = tidegate();
-        command.args([
-            "demo",
-            "--listen",
-            "127.0.0.1:0",
-            "--flood-after",
-            &flood_after.to_string(),
-        ]);
+        command.args(["demo", "--listen", "127.0.0.1:0"]);
+        command
+            .args([format!("--flood-after={flood_after}"), format!("--flood-clients={clients}")]);
         command.env("TIDEGATE_ADMIN_PASSWORD", PASSWORD).env("TIDEGATE_ADMIN_TOKEN", TOKEN);
         // A demo that is killed cannot remove its own directory.
         command.env("TMPDIR", dir.path()).stdout(log.try_clone().unwrap()).stderr(log);

@@ -8,7 +8,7 @@ use super::stats::check_scope;
 use crate::clock;
 use crate::fleet::Hub;
 use crate::model::error::Result;
-use crate::traffic::{BusiestLists, Heard, Ranking, Series, TrafficScope, VALUE_SECONDS};
+use crate::traffic::{Heard, Lists, Ranking, Series, TrafficScope, VALUE_SECONDS};
 
 /// Short, so that a flood tops its list within seconds.
 const WINDOW_SECONDS: i64 = 10;
@@ -51,17 +51,19 @@ pub(crate) struct Ranked {
 pub(crate) fn busiest(hub: &Hub, machine: Option<&str>) -> Result<Busiest> {
     check_scope(hub, TrafficScope { rule: None, machine })?;
     let heard = latest(hub, machine, WINDOW_SECONDS);
-    let rank = |series: &Series<[Ranking; 2]>| {
+    let read = |series: &Series<Lists>| {
         let heard = heard.within(series.complete_since(1)..i64::MAX);
-        [0, 1].map(|list| {
+        let rank = |list: fn(&Lists) -> &Ranking| {
             let recent = series.steps().filter(|(at, _)| heard.has(*at));
-            ranked(&Ranking::sum(recent.map(|(_, lists)| &lists[list])), |it| it.calls, &heard)
-        })
-    };
-    let read = |lists: &BusiestLists| {
-        let [routes, methods] = rank(&lists.endpoints);
-        let [callers, clients] = rank(&lists.sources);
-        Busiest { heard_seconds: heard.count(0..i64::MAX), routes, methods, callers, clients }
+            ranked(&Ranking::sum(recent.map(|(_, lists)| list(lists))), |it| it.calls, &heard)
+        };
+        Busiest {
+            heard_seconds: heard.count(0..i64::MAX),
+            routes: rank(|lists| &lists.endpoints[0]),
+            methods: rank(|lists| &lists.endpoints[1]),
+            callers: rank(|lists| &lists.sources[0]),
+            clients: rank(|lists| &lists.sources[1]),
+        }
     };
     Ok(hub.traffic().with_lists(machine, read).unwrap_or_default())
 }

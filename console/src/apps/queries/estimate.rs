@@ -1,64 +1,95 @@
-//! What a rate limit would have done to the last few minutes of traffic.
+//! What a rate limit would have done to the last few minutes of traffic, and to whom.
 
 mod budget;
 mod caveats;
-mod filter;
+mod sources;
+mod victims;
 
-use jiff::Timestamp;
 use tidegate_shared::rule::{Rate, Rule, Scope};
 
 use self::budget::refusals;
 pub(crate) use self::caveats::{Bias, Caveat};
-use self::filter::{TargetFilter, WINDOW_SECONDS};
+use self::sources::SourceReplay;
+pub(crate) use self::victims::Victims;
+use super::filter::TargetFilter;
+use super::jump::jump;
 use crate::fleet::Hub;
-use crate::traffic::BusiestLists;
+
+const WINDOW_SECONDS: i64 = 300;
 
 pub(crate) struct Estimate {
     /// The second at which the lists begin, which is the first with a call.
     pub from: i64,
-    /// For each second, the target's calls on the machine that had most.
-    pub busiest: Vec<u64>,
-    /// For each second, its calls on all machines.
-    pub total: Vec<u64>,
+    /// For each second that was heard, the target's calls on the machine that had most.
+    pub busiest: Vec<Option<u64>>,
+    /// For each such second, its calls on all machines.
+    pub total: Vec<Option<u64>>,
     /// How many machines had any.
     pub machines: usize,
+    /// Whether those are the target's calls alone. If not, they include others to its routes.
+    pub is_only_the_target: bool,
+    /// The rest is about the last so many heard seconds: those of a flood on the target, or else all.
+    pub seconds: usize,
+    pub calls: u64,
     pub refused: u64,
+    pub victims: Victims,
     /// What the traffic cannot tell.
     pub caveats: Vec<Caveat>,
 }
 
 /// None if no machine has reported a call to the rule's targets.
 pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> {
-    // Messages for later seconds are still on their way.
-    let to = (Timestamp::now().as_millisecond() - 500).div_euclid(1_000);
-    let (mut from, mut filter) = (to - WINDOW_SECONDS, TargetFilter::new(rule));
-    let mut machines = Vec::new();
-    hub.traffic().each_machine(|machine| {
-        let BusiestLists { endpoints, sources, .. } = &machine.lists;
-        let calls = filter.calls(&machine.lists, to);
+    let heard = hub.traffic().heard(None);
+    let to = heard.end()?;
+    let mut filter = TargetFilter::new(rule);
+    let flood = jump(hub).filter(|jump| filter.meets(&jump.calls));
+    // The calm before a flood would water its figures down, and its first second is seldom whole.
+    let since = flood.as_ref().map_or(0, |jump| jump.since + 1);
+    let window = to - WINDOW_SECONDS..to;
+    let (mut known, mut machines) = (window.start, Vec::new());
+    hub.traffic().each_machine(|_, machine| {
+        let calls = filter.calls(&machine.lists, window.clone(), since);
         if calls.iter().any(|calls| *calls > 0) {
-            let sources_since = filter.source.as_ref().map_or(0, |_| sources.complete_since(1));
-            from = from.max(endpoints.complete_since(1)).max(sources_since);
+            known = known.max(machine.lists.complete_since(1));
             machines.push(calls);
         }
     });
-    let known = (from - (to - WINDOW_SECONDS)) as usize..WINDOW_SECONDS as usize;
-    let first = known.into_iter().find(|at| machines.iter().any(|it| it[*at] > 0))?;
+    let slot = |second: i64| (second - window.start) as usize;
+    let from =
+        (known..to).find(|at| heard.has(*at) && machines.iter().any(|it| it[slot(*at)] > 0))?;
     let each_second = |fold: fn(u64, u64) -> u64| {
-        let sum = |at: usize| machines.iter().map(|calls| calls[at]).fold(0, fold);
-        Vec::from_iter((first..WINDOW_SECONDS as usize).map(sum))
+        let sum = |at| machines.iter().map(|calls| calls[slot(at)]).fold(0, fold);
+        Vec::from_iter((from..to).map(|at| heard.has(at).then(|| sum(at))))
+    };
+    let judged = from.max(since).min(to - 1)..to;
+    // A second that was not heard from every machine is left out of all of them.
+    let judge = |calls: &[u64]| {
+        Vec::from_iter(judged.clone().map(|at| if heard.has(at) { calls[slot(at)] } else { 0 }))
     };
     let total = each_second(u64::saturating_add);
+    let all = total[(judged.start - from) as usize..].iter().map(|it| it.unwrap_or_default());
+    let all = Vec::from_iter(all);
+    let calls = all.iter().copied().fold(0, u64::saturating_add);
+    let shared = match rate.scope {
+        Scope::Cluster => refusals(rate, &all),
+        Scope::Machine => {
+            machines.iter().map(|calls| refusals(rate, &judge(calls))).fold(0, u64::saturating_add)
+        }
+    };
+    let mut replay = SourceReplay::new(&filter, rate, flood.as_ref(), judged.clone(), &heard);
+    hub.traffic().each_machine(|_, machine| replay.add(&mut filter, &machine.lists));
+    let outcome = replay.finish(calls, shared);
+    let seconds = heard.count(judged) as usize;
     Some(Estimate {
-        from: to - total.len() as i64,
+        from,
         busiest: each_second(u64::max),
-        machines: machines.len(),
-        refused: match rate.scope {
-            Scope::Cluster => refusals(rate, &total),
-            Scope::Machine => (machines.iter().map(|calls| refusals(rate, &calls[first..])))
-                .fold(0, u64::saturating_add),
-        },
-        caveats: caveats::about(&filter, rate, total.len()),
         total,
+        machines: machines.len(),
+        is_only_the_target: !filter.is_partial && !filter.has_unknown_conditions(),
+        seconds,
+        calls,
+        refused: outcome.refused,
+        victims: Victims::of(&filter, &outcome, flood.as_ref(), calls, seconds),
+        caveats: caveats::about(&filter, rate, outcome.keys, seconds),
     })
 }

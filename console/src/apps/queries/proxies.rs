@@ -79,7 +79,7 @@ fn name(peers: impl ExactSizeIterator<Item = String>) -> Option<(String, String)
     (!named.is_empty()).then(|| (named.join(", ") + &more, flags))
 }
 
-fn is_internal(peer: IpAddr) -> bool {
+pub(super) fn is_internal(peer: IpAddr) -> bool {
     match peer {
         IpAddr::V4(ip) => {
             // 100.64.0.0/10, which clouds and container networks use.

@@ -1,6 +1,7 @@
 //! The demo's clients. Their addresses are from the ranges reserved for documentation.
 
 use std::net::SocketAddr;
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use rand::random_range;
@@ -20,11 +21,16 @@ struct Load {
     starts_after: Duration,
     method: Method,
     path: fn() -> String,
-    client: fn() -> String,
+    /// The first three bytes of its clients' addresses, and the range of the last.
+    clients: (&'static str, RangeInclusive<u8>),
 }
 
 /// The traffic flows until the result is dropped.
-pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<JoinSet<()>> {
+pub(super) fn start(
+    proxies: &[SocketAddr],
+    flood_after: Duration,
+    bots: u8,
+) -> Result<JoinSet<()>> {
     let http = http_client::builder(http_client::trusting(Vec::new())?);
     let http = http.timeout(Duration::from_secs(10)).build()?;
     let shoppers = |per_second, method, path| Load {
@@ -32,7 +38,7 @@ pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<Joi
         starts_after: Duration::ZERO,
         method,
         path,
-        client: shopper,
+        clients: ("198.51.100", 1..=60),
     };
     let streams = [
         shoppers(3.0, Method::GET, || "/".to_owned()),
@@ -40,11 +46,10 @@ pub(super) fn start(proxies: &[SocketAddr], flood_after: Duration) -> Result<Joi
         shoppers(4.0, Method::GET, search),
         shoppers(8.0, Method::POST, || "/checkout".to_owned()),
         shoppers(2.0, Method::GET, reviews),
-        Load { client: || GREEDY_CLIENT.to_owned(), ..shoppers(20.0, Method::GET, search) },
-        // So many addresses that no limit for each client would stop them.
+        Load { clients: ("203.0.113", 66..=66), ..shoppers(20.0, Method::GET, search) },
         Load {
             starts_after: flood_after,
-            client: || format!("192.0.2.{}", random_range(1..250)),
+            clients: ("192.0.2", 1..=bots),
             ..shoppers(65.0, Method::GET, reviews)
         },
     ];
@@ -63,15 +68,12 @@ impl Load {
             }
             due += Duration::from_secs_f64(random_range(0.5..1.5) / self.per_second);
             sleep_until(due).await;
-            let (url, client) = (format!("http://{proxy}{}", (self.path)()), (self.client)());
+            let url = format!("http://{proxy}{}", (self.path)());
+            let client = format!("{}.{}", self.clients.0, random_range(self.clients.1.clone()));
             let request = http.request(self.method.clone(), url).header("x-forwarded-for", client);
             tokio::spawn(async { request.send().await?.bytes().await });
         }
     }
-}
-
-fn shopper() -> String {
-    format!("198.51.100.{}", random_range(1..60))
 }
 
 fn reviews() -> String {

@@ -2,7 +2,8 @@
 
 use tidegate_shared::rule::{Cost, Missing, Rate, Traffic};
 
-use super::filter::TargetFilter;
+use super::super::filter::TargetFilter;
+use super::sources::Keys;
 
 pub(crate) struct Caveat {
     pub bias: Bias,
@@ -18,7 +19,7 @@ pub(crate) enum Bias {
     Unknown,
 }
 
-pub(super) fn about(filter: &TargetFilter, rate: &Rate, seconds: usize) -> Vec<Caveat> {
+pub(super) fn about(filter: &TargetFilter, rate: &Rate, keys: Keys, seconds: usize) -> Vec<Caveat> {
     use Bias::*;
     let Rate {
         threshold,
@@ -36,23 +37,27 @@ pub(super) fn about(filter: &TargetFilter, rate: &Rate, seconds: usize) -> Vec<C
         strict: _,
     } = *rate;
     let (rule, per) = (filter.rule, per.as_ref());
-    let has_conditions = rule.targets.iter().any(|target| !target.conditions.is_empty());
     let is_stricter = per.is_some_and(|per| {
         per.missing == Missing::Refuse || per.overrides.values().any(|own| *own < threshold)
     });
     [
         (
-            has_conditions && filter.source.is_none(),
+            filter.has_unknown_conditions(),
             Fewer,
             "Agents do not report who meets a condition, so this counts every call to the target.",
         ),
         (filter.is_partial, Fewer, "Only some of the calls drawn here may be the rule's."),
         (rule.traffic != Traffic::All, Fewer, "Load tests and real traffic are counted together."),
         (
-            per.is_some(),
+            keys == Keys::Unknown,
             Fewer,
             "Each key gets its own budget, but this treats them all as one. Try the rule as a \
              monitor to see each key.",
+        ),
+        (
+            keys == Keys::Busiest,
+            More,
+            "Agents report their 20 busiest sources, and quieter ones may pass the limit too.",
         ),
         (is_stricter, More, "Low overrides, or calls without the key, would be refused as well."),
         (!count_statuses.is_empty(), Fewer, "Only some answers spend, but this counts all."),
@@ -67,7 +72,7 @@ pub(super) fn about(filter: &TargetFilter, rate: &Rate, seconds: usize) -> Vec<C
         (
             filter.is_cut_short,
             More,
-            "Agents report their 20 busiest routes, so quiet ones are missing.",
+            "Agents report only their 20 busiest names, so quiet ones are missing.",
         ),
         (matches!(cost, Cost::Read(_)), Unknown, "Agents do not report what each call costs."),
         (watch.is_some(), Unknown, "The limit counts the calls to another target."),

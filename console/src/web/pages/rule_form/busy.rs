@@ -1,61 +1,53 @@
 //! A rule to start from for a busy route, method, caller or client.
 
-use serde_json::{Value, json};
-use tidegate_shared::rule::{Limit, Rule};
+use serde_json::Value;
+use tidegate_shared::rule::{CallType, Rule};
 
-use crate::apps::queries::{self, Ranked};
+use crate::apps::queries::{self, Calls, Ranked, Source, SourceKind};
 use crate::fleet::Hub;
 use crate::model::error::Result;
 
-/// The recent seconds that the suggested threshold is taken from.
-const RECENT_SECONDS: usize = 5;
+const WITHOUT_TRAFFIC: u64 = 10;
 
-/// `list` is the busiest list that `name` is from. The threshold is half of what the busiest
-/// machine gets now, which the preview then invites the user to improve on.
+/// `list` is the busiest list that `name` is from. If those calls have jumped, the limit restores
+/// their earlier level. If not, it is half of what the busiest machine gets now.
 pub fn rule_for_busy(hub: &Hub, list: &str, name: &str) -> Result<Option<Value>> {
-    let everywhere = |key, op, value: Value| json!({"path": "/**", "conditions": [{"key": key, "op": op, "value": value}]});
-    let (kind, target) = match (list, name.split_once(' ')) {
-        ("routes", Some((method, path))) => ("web", json!({"path": path, "methods": [method]})),
-        ("methods", Some((interface, method))) => {
-            ("method", json!({"interface": interface, "method": method}))
-        }
-        ("clients", _) if name.contains('/') => ("web", everywhere("ip", "cidr", json!([name]))),
-        ("clients", _) => ("web", everywhere("ip", "eq", name.into())),
-        ("callers", _) => {
+    let to = |call_type| Calls { call_type, endpoint: Some(name.to_owned()), source: None };
+    let from = |kind| Calls {
+        call_type: CallType::Web,
+        endpoint: None,
+        source: Some(Source { kind, name: name.to_owned() }),
+    };
+    let calls = match list {
+        "routes" if name.contains(' ') => to(CallType::Web),
+        "methods" if name.contains(' ') => to(CallType::Method),
+        "clients" => from(SourceKind::Client),
+        "callers" => {
             let busiest = queries::busiest(hub, None)?;
-            let mut target = everywhere("caller", "eq", name.into());
             let calls = |list: &[Ranked]| list.first().map_or(0, |it| it.calls);
             // No method target covers every interface, so this offers the busiest.
             match busiest.methods.first().and_then(|it| it.name.split_once(' ')) {
-                Some((interface, _)) if calls(&busiest.methods) > calls(&busiest.routes) => {
-                    let conditions = target["conditions"].take();
-                    target =
-                        json!({"interface": interface, "method": "*", "conditions": conditions});
-                    ("method", target)
-                }
-                _ => ("web", target),
+                Some((interface, _)) if calls(&busiest.methods) > calls(&busiest.routes) => Calls {
+                    call_type: CallType::Method,
+                    endpoint: Some(format!("{interface} *")),
+                    ..from(SourceKind::Caller)
+                },
+                _ => from(SourceKind::Caller),
             }
         }
         _ => return Ok(None),
     };
-    let limits = json!([{"kind": "rate", "threshold": 10}]);
-    let mut json =
-        json!({"name": rule_name(name), "type": kind, "targets": [target], "limits": limits});
-    if let Ok(rule) = Rule::from_json(&json)
-        && let Some(rate) = rule.limits.first().and_then(Limit::rate)
-        && let Some(estimate) = queries::estimate(hub, &rule, rate)
-        && let Some(peak @ 1..) = estimate.busiest.iter().rev().take(RECENT_SECONDS).max()
-    {
-        json["limits"][0]["threshold"] = round(peak / 2).into();
-    }
-    Ok(Some(json))
+    let rule = Rule::from_json(&calls.rule(WITHOUT_TRAFFIC, 1_000, None));
+    let limit = rule.ok().and_then(|rule| limit_for(hub, &rule));
+    let (threshold, period_ms) = limit.unwrap_or((WITHOUT_TRAFFIC, 1_000));
+    Ok(Some(calls.rule(threshold, period_ms, None)))
 }
 
-/// "GET /reviews/{id}" gives "limit-get-reviews-id".
-fn rule_name(busy: &str) -> String {
-    let words = busy.split(|c: char| !c.is_alphanumeric() && c != '.').filter(|it| !it.is_empty());
-    let name = ["limit"].into_iter().chain(words).collect::<Vec<_>>().join("-");
-    name.to_lowercase().chars().take(64).collect()
+fn limit_for(hub: &Hub, rule: &Rule) -> Option<(u64, u64)> {
+    let machines = queries::machines_called(hub, rule);
+    let peak = machines.iter().map(|(_, peak)| *peak).max()?;
+    let restoring = queries::jump(hub).and_then(|jump| jump.restoring(rule, machines.len()));
+    Some(restoring.unwrap_or((round(peak / 2), 1_000)))
 }
 
 /// Down to one significant digit, since it is only a guess.

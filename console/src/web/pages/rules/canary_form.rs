@@ -1,13 +1,15 @@
 //! The editor's canary panel: which machines try a rule, and when they stop by themselves.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::json;
+use tidegate_shared::rule::Rule;
 
 use super::selector::{Flaw, Selector};
-use crate::apps::queries::{LiveCanary, MachineView, Search, take_many_offline};
+use crate::apps::queries::{self, LiveCanary, MachineView, Search, take_many_offline};
 use crate::fleet::Hub;
 use crate::model::{CanaryLimits, GuardSettings};
+use crate::web::pages::layout::count;
 use crate::web::pages::rule_form::{Form, FormInput, InputFormat};
 
 /// A fleet of this size is listed whole, with no search.
@@ -42,6 +44,33 @@ pub struct CanaryForm {
 }
 
 impl CanaryForm {
+    /// With one online machine ticked: the one that gets most of the rule's calls, where a canary
+    /// shows most.
+    pub fn on_busiest(hub: &Hub, machines: &[MachineView], rule: Option<&Rule>) -> Self {
+        let called =
+            BTreeMap::from_iter(rule.iter().flat_map(|it| queries::machines_called(hub, it)));
+        let online = machines.iter().rev().filter(|machine| machine.online);
+        let busiest = online.max_by_key(|machine| (machine.in_sync, called.get(&machine.name)));
+        Self {
+            ticked: busiest.iter().map(|machine| machine.name.clone()).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Where the button would push to.
+    pub fn reach(&self) -> String {
+        let chosen = match &self.meaning {
+            Some(Ok(names)) => names,
+            _ if self.by_selector => return "chosen machines".to_owned(),
+            _ => &self.ticked,
+        };
+        match chosen.first() {
+            None => "ticked machines".to_owned(),
+            Some(only) if chosen.len() == 1 => only.clone(),
+            Some(_) => count(chosen.len(), "machine"),
+        }
+    }
+
     /// To push a live canary again, edited.
     pub fn of(canary: &LiveCanary) -> Self {
         let (CanaryLimits { ttl_ms, guard }, mut limits) = (canary.limits, FormInput::default());

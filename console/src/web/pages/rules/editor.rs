@@ -35,6 +35,8 @@ struct EditorPage {
     /// Whether the form has been judged, so that its faults follow what is typed.
     checked: bool,
     clash: Option<Clash>,
+    /// Whether the target was known from the start, so that the number comes first.
+    is_tuning: bool,
 }
 
 #[derive(Deserialize)]
@@ -52,16 +54,21 @@ pub struct Start {
     /// One of the busiest lists, and a name in it.
     busy: String,
     name: String,
+    /// A whole rule in JSON, as the console offers it.
+    rule: String,
 }
 
 pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<Start>) -> Page {
     let existing = at.id.as_ref().map(|id| queries::rule(&request.hub()?, id)).transpose()?;
-    let mut canary_form = CanaryForm::default();
+    let (mut edited, mut is_tuning) = (None, true);
     let json = match &existing {
         None => {
             let starter = STARTERS.iter().find(|starter| starter.slug == start.template);
-            let busy = rule_for_busy(&request.hub()?, &start.busy, &start.name)?;
-            busy.unwrap_or_else(|| starter.map_or_else(blank_rule, |starter| starter.rule()))
+            let offered = serde_json::from_str(&start.rule).ok();
+            let offered = offered.and_then(|json| Some(Rule::from_json(&json).ok()?.to_json()));
+            let offered = offered.or(rule_for_busy(&request.hub()?, &start.busy, &start.name)?);
+            is_tuning = offered.is_some();
+            offered.unwrap_or_else(|| starter.map_or_else(blank_rule, |starter| starter.rule()))
         }
         Some(view) => {
             let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
@@ -70,7 +77,7 @@ pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<S
                 return request.conclude(&rule_url(&request.app, &view.stored.id), Err(ended));
             }
             let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
-            canary_form = canary.map(CanaryForm::of).unwrap_or_default();
+            edited = canary.map(CanaryForm::of);
             let rule = canary.and_then(|canary| canary.rule.as_ref()).or(view.stored.rule.as_ref());
             let mut only_named = blank_rule();
             only_named["name"] = view.stored.name.as_str().into();
@@ -78,12 +85,16 @@ pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<S
         }
     };
     let page = EditorPage::new(&request, existing, FormInput::of_rule(&json), "")?;
-    render(&EditorPage { canary_form, ..page })
+    let (hub, rule) = (request.hub()?, page.form.nameless_rule().ok());
+    let canary_form =
+        edited.unwrap_or_else(|| CanaryForm::on_busiest(&hub, &page.machines, rule.as_ref()));
+    render(&EditorPage { canary_form, is_tuning, ..page })
 }
 
 pub async fn post(request: PageRequest, Path(at): Path<Address>, body: Bytes) -> Page {
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
-    let [command, version, checked] = ["do", "version", "checked"].map(|name| input.take(name));
+    let [command, version, checked, tuning] =
+        ["do", "version", "checked", "tuning"].map(|name| input.take(name));
     let canary_form = CanaryForm::take(&mut input, &request.hub()?);
     let rolls_out = matches!(command.as_str(), "submit" | "submit-and-enable" | "canary");
     let existing = at.id.as_ref().and_then(|id| queries::rule(&request.hub().ok()?, id).ok());
@@ -91,6 +102,7 @@ pub async fn post(request: PageRequest, Path(at): Path<Address>, body: Bytes) ->
     let mut page = EditorPage {
         version,
         canary_form,
+        is_tuning: !tuning.is_empty(),
         checked: rolls_out || command == "check" || !checked.is_empty(),
         ..EditorPage::new(&request, existing, input, &command)?
     };
@@ -149,6 +161,7 @@ impl EditorPage {
             canary_form: CanaryForm::default(),
             checked: false,
             clash: None,
+            is_tuning: false,
         })
     }
 
@@ -198,6 +211,11 @@ impl EditorPage {
             view.stored.rule.iter().chain(view.canaries.iter().flat_map(|canary| &canary.rule))
         });
         is_past(rule) && versions.all(|version| version.expires_at != rule.expires_at)
+    }
+
+    /// With no machine to try it on, the main button submits.
+    fn can_try(&self) -> bool {
+        self.machines.iter().any(|machine| machine.online)
     }
 
     fn flaw_in(&self, field: &str) -> Option<&str> {

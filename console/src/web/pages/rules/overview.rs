@@ -22,6 +22,7 @@ use crate::web::pages::layout::{
 };
 use crate::web::pages::rule_form::{Difference, STARTERS};
 use crate::web::pages::session::PageRequest;
+use crate::web::pages::traffic::jump::JumpBanner;
 use crate::web::pages::traffic::overview::machine_url;
 
 /// How many machines the card of a cluster budget lists.
@@ -32,6 +33,7 @@ const SHOWN_PARTS: usize = 12;
 struct RulesPage {
     frame: Frame,
     app: AppSummary,
+    banner: JumpBanner,
     rules: Vec<RuleSummary>,
     pager: Pager,
 }
@@ -74,7 +76,8 @@ pub async fn list(request: PageRequest) -> Page {
     let mut pager = Pager::new(&frame.live_url, "rule");
     let listed = pager.cut(queries::stored_rules(&hub), |stored| stored.words());
     let rules = queries::summaries(&hub, &listed);
-    render(&RulesPage { frame, app: queries::app(&hub), rules, pager })
+    let banner = JumpBanner::new(&hub, &frame);
+    render(&RulesPage { frame, app: queries::app(&hub), banner, rules, pager })
 }
 
 pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> Page {

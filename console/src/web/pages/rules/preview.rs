@@ -5,9 +5,9 @@ use axum::body::Bytes;
 use serde::Serialize;
 use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 
-use crate::apps::queries::{self, Bias, Estimate};
+use crate::apps::queries::{self, Bias, Estimate, Victims};
 use crate::model::error::Error;
-use crate::web::pages::layout::{Failure, count, share};
+use crate::web::pages::layout::{Failure, count, figure, percent, share};
 use crate::web::pages::rule_form::{Catalog, Form, FormInput};
 use crate::web::pages::session::PageRequest;
 use crate::web::pages::traffic::charts::limits::{average, average_note};
@@ -20,6 +20,8 @@ const SHORTEST: f64 = 30.0;
 #[derive(Default, Serialize)]
 pub struct Preview {
     verdict: String,
+    /// Whose calls those would have been.
+    who: String,
     detail: String,
     caveats: Vec<&'static str>,
     board: Option<Board>,
@@ -67,10 +69,9 @@ impl Preview {
     }
 
     fn of(estimate: &Estimate, rate: Option<&Rate>, scope: Scope) -> Self {
-        let calls = estimate.total.iter().copied().fold(0, u64::saturating_add);
         let caveats = if rate.is_some() { &estimate.caveats[..] } else { &[] };
         let is_biased = |bias| caveats.iter().any(|doubt| doubt.bias == bias);
-        let share = share(estimate.refused, calls);
+        let share = share(estimate.refused, estimate.calls);
         let verdict = match (is_biased(Bias::Fewer), is_biased(Bias::More)) {
             _ if rate.is_none() => "Type a number to see what it would have refused".to_owned(),
             _ if is_biased(Bias::Unknown) => "No estimate for this limit".to_owned(),
@@ -80,17 +81,50 @@ impl Preview {
             (false, true) => format!("Would have refused at least {share}"),
             (true, true) => format!("A rough guess: {share} refused"),
         };
+        let (machines, seconds) =
+            (count(estimate.machines, "machine"), count(estimate.seconds, "second"));
+        let is_judged = rate.is_some() && !is_biased(Bias::Unknown) && estimate.refused > 0;
         Self {
             verdict,
-            detail: format!(
-                "The target had {} calls on {} in the last {}.",
-                with_commas(calls),
-                count(estimate.machines, "machine"),
-                count(estimate.total.len(), "second"),
-            ),
+            who: if is_judged { who(&estimate.victims) } else { String::new() },
+            detail: if estimate.is_only_the_target {
+                let calls = with_commas(estimate.calls);
+                format!("The target had {calls} calls on {machines} in the last {seconds}.")
+            } else {
+                format!(
+                    "Agents do not count the target's calls apart. This goes by all calls to its \
+                     routes or methods, on {machines} in the last {seconds}."
+                )
+            },
             caveats: caveats.iter().map(|doubt| doubt.why).collect(),
             board: Some(board(estimate, rate, scope)),
         }
+    }
+}
+
+fn who(victims: &Victims) -> String {
+    match *victims {
+        Victims::Unknown => String::new(),
+        Victims::Flood { kind, of_flood, of_others, others_per_second, other_sources } => {
+            let flood = format!("That is {} of the flood", percent(of_flood * 100.0));
+            let from = match other_sources {
+                _ if others_per_second == 0.0 => {
+                    return format!("{flood}, and no other {}.", kind.noun());
+                }
+                0 => String::new(),
+                sources => format!(", from at least {}", count(sources, kind.noun())),
+            };
+            let (share, rate) = (percent(of_others * 100.0), figure(others_per_second));
+            format!("{flood}, and {share} of the other calls: {rate} a second{from}.")
+        }
+        Victims::Sources { kind, ref main, others } => match (main, others) {
+            (Some(main), 0) => format!("They come from {main}."),
+            (Some(main), _) => {
+                let others = count(others, &format!("other {}", kind.noun()));
+                format!("Most come from {main}, and the rest from at least {others}.")
+            }
+            (None, _) => format!("They come from at least {}.", count(others, kind.noun())),
+        },
     }
 }
 
@@ -100,11 +134,11 @@ fn board(estimate: &Estimate, rate: Option<&Rate>, scope: Scope) -> Board {
         Scope::Machine => ("Calls a second, on one machine", "Busiest machine", &estimate.busiest),
         Scope::Cluster => ("Calls a second, on all machines", "All machines", &estimate.total),
     };
-    let calls = calls.iter().map(|calls| Some(*calls as f64));
+    let calls = calls.iter().map(|calls| Some((*calls)? as f64));
     let mut lines = vec![Line::new(label, "accent", Shape::Area, calls)];
     if estimate.machines > 1 && scope == Scope::Machine {
         let mean =
-            estimate.total.iter().map(|calls| Some(*calls as f64 / estimate.machines as f64));
+            estimate.total.iter().map(|calls| Some((*calls)? as f64 / estimate.machines as f64));
         lines.push(Line::new("Average machine", "muted", Shape::Line, mean));
     }
     let mut note = String::new();

@@ -1,11 +1,14 @@
 //! The pages that show traffic: an app's, and one machine's.
 
+use std::collections::BTreeSet;
+
 use askama::Template;
 use askama::filters::HtmlSafe;
 use axum::extract::Query;
 use serde::Deserialize;
 
 use super::charts;
+use super::jump::JumpBanner;
 use crate::apps::queries::{self, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
 use crate::model::error::Error;
 use crate::traffic::TrafficScope;
@@ -22,6 +25,7 @@ const SHOWN: usize = 8;
 struct TrafficPage {
     frame: Frame,
     app: AppSummary,
+    banner: JumpBanner,
     charts_url: String,
     lists: Vec<List>,
     heard_seconds: i64,
@@ -51,6 +55,8 @@ pub struct List {
     pub refused: &'static str,
     /// The rule form that a name fills in. Without one, names can be copied.
     pub form_url: Option<String>,
+    /// Names that stand for many clients, and get no such form.
+    pub balancers: BTreeSet<String>,
     pub rows: Vec<Ranked>,
 }
 
@@ -66,9 +72,18 @@ pub struct MachineQuery {
 pub async fn of_app(request: PageRequest) -> Page {
     let (hub, frame) = (request.hub()?, request.frame(Tab::Traffic));
     let busiest = queries::busiest(&hub, None)?;
-    let (heard_seconds, lists) = (busiest.heard_seconds, lists(&frame, busiest));
+    let banner = JumpBanner::new(&hub, &frame);
+    let balancers = queries::balancers(&hub, banner.jump.as_ref());
+    let (heard_seconds, lists) = (busiest.heard_seconds, lists(&frame, busiest, balancers));
     let charts_url = charts::url(&request.app, TrafficScope::default());
-    render(&TrafficPage { frame, app: queries::app(&hub), charts_url, lists, heard_seconds })
+    render(&TrafficPage {
+        frame,
+        app: queries::app(&hub),
+        banner,
+        charts_url,
+        lists,
+        heard_seconds,
+    })
 }
 
 pub async fn of_machine(
@@ -90,7 +105,7 @@ pub async fn of_machine(
         charted: charted.map(|stored| stored.name.clone()),
         charts_url: charts::url(&request.app, scope),
         heard_seconds: busiest.heard_seconds,
-        lists: lists(&frame, busiest),
+        lists: lists(&frame, busiest, queries::balancers(&hub, queries::jump(&hub).as_ref())),
         machine,
         pager,
         frame,
@@ -101,11 +116,12 @@ pub fn machine_url(app: &str, name: &str) -> String {
     format!("/apps/{app}/machine?name={}", query_value(name))
 }
 
-fn lists(frame: &Frame, Busiest { routes, methods, callers, clients, .. }: Busiest) -> Vec<List> {
+fn lists(frame: &Frame, busiest: Busiest, balancers: BTreeSet<String>) -> Vec<List> {
+    let Busiest { routes, methods, callers, clients, .. } = busiest;
     let form_url = frame.operates().then(|| rule_url(&frame.app, "new"));
     let all = [
         List::of("routes", "Routes", routes),
-        List::of("clients", "Clients", clients),
+        List::of("clients", "Clients", clients).map(|list| List { balancers, ..list }),
         List::of("methods", "Methods", methods),
         List::of("callers", "Callers", callers),
     ];
@@ -116,7 +132,15 @@ impl List {
     /// None if it would be empty.
     pub fn of(id: &'static str, title: &'static str, mut rows: Vec<Ranked>) -> Option<Self> {
         rows.truncate(SHOWN);
-        (!rows.is_empty()).then_some(Self { id, title, refused: "Refused", form_url: None, rows })
+        let (form_url, balancers) = Default::default();
+        (!rows.is_empty()).then_some(Self {
+            id,
+            title,
+            refused: "Refused",
+            form_url,
+            balancers,
+            rows,
+        })
     }
 
     fn most_calls(&self) -> u64 {

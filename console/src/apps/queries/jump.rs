@@ -1,0 +1,173 @@
+//! What changed when an app's traffic jumped: where, from whom, and from what level.
+
+mod detect;
+mod levels;
+mod remedy;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use tidegate_shared::rule::{CallType, Place, Rule};
+
+use self::detect::largest_rise;
+use self::levels::{Levels, Step};
+pub(crate) use self::remedy::Reach;
+use super::calls::{Calls, Source, SourceKind};
+use super::filter::machines_called;
+use super::proxies::is_internal;
+use crate::fleet::Hub;
+use crate::traffic::{Heard, Lists, Series};
+
+/// Figures older than this do not say what is happening now.
+const STALE_SECONDS: i64 = 10;
+/// More machines that each report about the same traffic are no jump.
+const LEAST_RISE_ON_A_MACHINE: f64 = 1.5;
+
+/// Rates are calls a second on all machines, admitted or refused.
+pub(crate) struct Jump {
+    /// The route or method, with no source.
+    pub calls: Calls,
+    pub place: Place,
+    /// The second in which it began.
+    pub since: i64,
+    /// The calls to `place`.
+    pub before: f64,
+    pub now: f64,
+    pub refused: f64,
+    /// What tells its sources apart.
+    pub kind: SourceKind,
+    /// The sources that make the flood, each with its rate now, busiest first. Those of a flood
+    /// from very many look like anyone else, and are not here.
+    pub flooders: Vec<(String, f64)>,
+    /// Addresses that stand for many clients, and must never be limited.
+    pub balancers: BTreeSet<String>,
+    pub earlier: Levels,
+    pub present: Levels,
+    /// How many machines get such calls, and how many get those of the first flooder.
+    machines: f64,
+    flooder_machines: f64,
+}
+
+/// The largest jump of the last hour that has not ended.
+pub(crate) fn jump(hub: &Hub) -> Option<Jump> {
+    let traffic = hub.traffic();
+    let heard = traffic.heard(None);
+    let end = heard.end().filter(|end| crate::clock::now().as_second() - end < STALE_SECONDS)?;
+    let find = |series: &Series<Lists>| Jump::find(&heard_steps(series, &heard, 0..end));
+    let (mut jump, calm) = traffic.with_lists(None, find)??;
+    let (mut then, mut now) = (0.0, 0.0);
+    traffic.each_machine(|_, machine| {
+        then += f64::from(machine.was_heard(calm.clone()));
+        now += f64::from(machine.was_heard(end - STALE_SECONDS..end));
+    });
+    if jump.now * then < jump.before * now * LEAST_RISE_ON_A_MACHINE && then > 0.0 {
+        return None;
+    }
+    jump.settle(forwarders(hub), |calls| {
+        let rule = Rule::from_json(&calls.rule(1, 1_000, None));
+        rule.map_or(0, |rule| machines_called(hub, &rule).len())
+    });
+    Some(jump)
+}
+
+/// The addresses that stand for many clients, in a `jump` or without one.
+pub(crate) fn balancers(hub: &Hub, jump: Option<&Jump>) -> BTreeSet<String> {
+    if let Some(jump) = jump {
+        return jump.balancers.clone();
+    }
+    let (heard, mut found) = (hub.traffic().heard(None), forwarders(hub));
+    // The latest seconds may be those of a flood that is too young to show as a jump.
+    let end = heard.end().unwrap_or_default() - STALE_SECONDS;
+    let main = |series: &Series<Lists>| {
+        let earlier = Levels::of(&heard_steps(series, &heard, end - STALE_SECONDS..end));
+        earlier.main_client().map(str::to_owned)
+    };
+    found.extend(hub.traffic().with_lists(None, main).flatten());
+    found
+}
+
+/// Internal peers that forward for others. Anyone outside could forge the header to be spared.
+fn forwarders(hub: &Hub) -> BTreeSet<String> {
+    let peers = hub.read(|live| {
+        BTreeSet::from_iter(live.machines.values().flat_map(|it| it.untrusted_proxies()))
+    });
+    peers.into_iter().filter(|peer| is_internal(*peer)).map(|peer| peer.to_string()).collect()
+}
+
+fn heard_steps<'a>(series: &'a Series<Lists>, heard: &Heard, within: Range<i64>) -> Vec<Step<'a>> {
+    let steps = series.spans().filter_map(|(span, lists)| {
+        let seconds = span.end - span.start;
+        let step = Step { at: span.start, seconds: seconds as f64, lists };
+        (within.contains(&span.start) && heard.count(span) == seconds).then_some(step)
+    });
+    steps.collect()
+}
+
+impl Jump {
+    /// Also gives the seconds of the earlier level.
+    fn find(steps: &[Step]) -> Option<(Self, Range<i64>)> {
+        let rise = largest_rise(steps)?;
+        let endpoint = rise.endpoint.map(str::to_owned);
+        let calls = Calls { call_type: rise.call_type, endpoint, source: None };
+        let place =
+            Rule::from_json(&calls.rule(1, 1_000, None)).ok()?.targets.first()?.place.clone();
+        let (earlier, present) = (Levels::of(&rise.calm), Levels::of(&steps[rise.recent]));
+        let has = |kind| !present.by_source(&place, kind).is_empty();
+        let is_by_caller = match rise.call_type {
+            CallType::Web => !has(SourceKind::Client),
+            CallType::Method => has(SourceKind::Caller) || !has(SourceKind::Client),
+        };
+        // A route such as `/{id}` also takes in others, which its rule would limit too.
+        let beside = match rise.endpoint {
+            Some(name) => earlier.beside(&place, name),
+            None => 0.0,
+        };
+        let jump = Self {
+            since: rise.since,
+            before: rise.before + beside,
+            now: rise.now + beside,
+            refused: present.refused(&place),
+            kind: if is_by_caller { SourceKind::Caller } else { SourceKind::Client },
+            flooders: Vec::new(),
+            balancers: earlier.main_client().map(str::to_owned).into_iter().collect(),
+            machines: 1.0,
+            flooder_machines: 1.0,
+            calls,
+            place,
+            earlier,
+            present,
+        };
+        Some((jump, rise.calm.last()?.at..rise.calm.first()?.at + 1))
+    }
+
+    /// Adds what only each machine knows.
+    fn settle(&mut self, proxies: BTreeSet<String>, machines: impl Fn(&Calls) -> usize) {
+        self.balancers.extend(proxies);
+        self.flooders = self.find_flooders();
+        self.machines = machines(&self.calls).max(1) as f64;
+        if let Some((name, _)) = self.flooders.first() {
+            let source = Some(Source { kind: self.kind, name: name.clone() });
+            self.flooder_machines = machines(&Calls { source, ..self.calls.clone() }).max(1) as f64;
+        }
+    }
+
+    pub fn rise(&self) -> f64 {
+        self.now - self.before
+    }
+
+    /// Whether rules already refuse enough of it.
+    pub fn is_held(&self) -> bool {
+        self.restores(self.refused)
+    }
+
+    pub fn is_balancer(&self, name: &str) -> bool {
+        self.kind == SourceKind::Client && self.balancers.contains(name)
+    }
+
+    /// The balancer that the jump's calls come through.
+    pub fn comes_through(&self) -> Option<&str> {
+        self.present.by_source(&self.place, self.kind).into_keys().find(|it| self.is_balancer(it))
+    }
+}
