@@ -24,7 +24,7 @@ use std::sync::Arc;
 use breaker::BreakerLimiter;
 use cluster::PoolName;
 pub(crate) use cluster::{Claim, ClusterLimiter};
-pub use cluster::{Member, Membership, SharedMember};
+pub use cluster::{Member, Membership, SharedMember, pool_name};
 use concurrency::ConcurrencyLimiter;
 pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
@@ -71,10 +71,7 @@ impl Limiter {
     ) -> Self {
         let limit = &limits[index];
         let context = &BuildContext { threshold: limit.calls_allowed().unwrap_or(0), ..*context };
-        let pool = limit.is_shared().then(|| {
-            let twins = limits[..index].iter().filter(|other| measure(other) == measure(limit));
-            PoolName::new(limit, twins.count(), context)
-        });
+        let pool = limit.is_shared().then(|| PoolName::new(limits, index, context));
         // Limits that count alike have the same kind of limiter.
         macro_rules! both {
             ($variant:ident) => {{

@@ -5,9 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tidegate_shared::engine::pool_name;
 use tidegate_shared::keeper::process_name;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 use tidegate_shared::protocol::{self, Hello, Stats};
+use tidegate_shared::rule::{Algorithm, Limit, Scope};
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
 use tokio_util::sync::CancellationToken;
 
@@ -121,6 +123,13 @@ impl Hub {
     pub fn sweep_traffic(&self) {
         let exists = |machine: &str| self.read(|live| live.machines.contains_key(machine));
         self.0.traffic.sweep(&self.app(), exists, clock::read());
+    }
+
+    /// What this console, as the keeper, has counted of a stored rule's cluster rate limit.
+    pub fn spent(&self, id: &str, limits: &[Limit], index: usize) -> Option<u64> {
+        let rate = limits.get(index)?.rate().filter(|rate| rate.scope == Scope::Cluster)?;
+        let is_bucket = rate.algorithm == Algorithm::TokenBucket;
+        self.0.keeper.spent(id, pool_name(id, None, limits, index), is_bucket)
     }
 
     pub fn sweep_budgets(&self) {

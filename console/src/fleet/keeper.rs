@@ -24,6 +24,8 @@ struct Pools {
     /// By rule id, and then by name.
     rules: HashMap<String, HashMap<String, Pool>>,
     keys: usize,
+    /// By pool name: what was spent of it, and until when that figure is used.
+    totals: HashMap<String, (u64, u64)>,
 }
 
 impl Keeper {
@@ -39,7 +41,7 @@ impl Keeper {
         if !request.is_sound() || !app.rules.contains_key(&request.rule) {
             return None;
         }
-        let Pools { rules, keys } = &mut *self.0.lock();
+        let Pools { rules, keys, .. } = &mut *self.0.lock();
         let pools = rules.entry(request.rule.clone()).or_default();
         if pools.len() >= MAX_POOLS_OF_A_RULE && !pools.contains_key(&request.pool) {
             return None;
@@ -54,9 +56,22 @@ impl Keeper {
         Some(reply)
     }
 
+    /// What is spent of a pool, over all of its keys. Leases wait while they are added up, so the
+    /// more there are, the longer a sum is reused.
+    pub fn spent(&self, rule: &str, name: String, is_bucket: bool) -> Option<u64> {
+        let (Pools { rules, totals, .. }, now) = (&mut *self.0.lock(), Self::now());
+        let pool = rules.get(rule)?.get(&name)?;
+        let (spent, until) = totals.entry(name).or_default();
+        if now >= *until {
+            (*spent, *until) = (pool.spent(is_bucket, now), now + pool.keys() as u64 / 100);
+        }
+        Some(*spent)
+    }
+
     /// Frees what has run out, and the pools of deleted rules.
     pub fn sweep(&self, app: &App) {
-        let (Pools { rules, keys }, now) = (&mut *self.0.lock(), Self::now());
+        let (Pools { rules, keys, totals }, now) = (&mut *self.0.lock(), Self::now());
+        totals.retain(|_, (_, until)| now < *until);
         rules.retain(|id, pools| {
             pools.retain(|_, pool| pool.sweep(now));
             app.rules.contains_key(id) && !pools.is_empty()
@@ -86,7 +101,7 @@ impl Keeper {
     }
 
     pub fn restore(&self, SavedBudget { rule, pool, budget }: SavedBudget) {
-        let Pools { rules, keys } = &mut *self.0.lock();
+        let Pools { rules, keys, .. } = &mut *self.0.lock();
         rules.entry(rule).or_default().entry(pool).or_default().restore(budget);
         *keys += 1;
     }

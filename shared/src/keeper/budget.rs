@@ -34,6 +34,17 @@ impl PoolBudget {
         Self { tally, expires_at, is_on_disk: true, restored_until, ..Self::default() }
     }
 
+    /// A bucket refills evenly, and is full at about the time when it expires.
+    pub fn spent(&self, is_bucket: bool, now: u64) -> f64 {
+        let until_full = |from: u64| self.expires_at.saturating_sub(from) as f64;
+        let counting = self.tally.0.iter().map(|(at, amount)| match is_bucket {
+            true => amount * (until_full(now) / until_full(*at).max(1.0)).min(1.0),
+            false if *at > now => *amount,
+            false => 0.0,
+        });
+        counting.sum()
+    }
+
     pub fn enter_epoch(&mut self, epoch: u64) {
         if self.recent.0 != epoch {
             self.recent = (epoch, 0.0);

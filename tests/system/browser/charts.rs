@@ -6,7 +6,9 @@ use fantoccini::Locator;
 use fantoccini::actions::{InputSource, MOUSE_BUTTON_LEFT, PointerAction, TouchActions};
 use fantoccini::wd::WebDriverCompatibleCommand;
 use serde_json::{Value, json};
+use tidegate_shared::protocol::Stats;
 
+use crate::push::statistics::{join_after, play};
 use crate::support::browser::Browser;
 use crate::support::shop::{Shop, blocking};
 
@@ -74,6 +76,7 @@ async fn a_chart_and_a_list_give_an_event_the_same_named_time_in_any_zone() {
 #[ignore = "needs Chromium"]
 async fn a_finger_zooms_a_chart() {
     let shop = Shop::start().await;
+    play(&mut join_after(&shop, "web-1", 60).await, 0..60, &Stats::default()).await;
     let browser = Browser::log_in(&shop).await;
     browser.open("/apps/shop/traffic").await;
     browser.sees("[data-note]", "Drag to zoom").await;

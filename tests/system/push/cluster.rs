@@ -99,6 +99,29 @@ async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_adds_only_th
 }
 
 #[tokio::test]
+async fn the_card_shows_the_keeper_s_total_after_the_console_and_every_agent_restart() {
+    for (per, algorithm, total) in [
+        (Some("caller"), "sliding_window", "<b>13</b> spent in the last day, over all keys"),
+        (Some("caller"), "token_bucket", "<b>13</b> spent and not yet refilled, over all keys"),
+        (None, "token_bucket", "<b>13</b> of 20 spent and not yet refilled"),
+    ] {
+        let (mut shop, mut rule) = (Shop::start().await, daily(20, per));
+        rule["limits"][0]["algorithm"] = algorithm.into();
+        let page = format!("/apps/shop/rules/{}", text(&shop.add(rule).await["id"]));
+        let agents = join_all(&shop).await;
+        assert_eq!(admitted(&agents, "ann", 9).await + admitted(&agents, "bob", 3).await, 12);
+        drop(agents);
+        assert!(shop.terminate().await.success());
+        shop.restart().await;
+        let agents = [Agent::join(&shop, "web-4").await];
+        assert_eq!(admitted(&agents, "cy", 1).await, 1);
+        let shown = Visitor::log_in(&shop).await.get(&page).await;
+        assert!(shown.html.contains(total), "{total}");
+        shown.assert_says("have since left or restarted");
+    }
+}
+
+#[tokio::test]
 async fn the_stored_budget_s_card_counts_what_a_canary_spends_of_it() {
     let (shop, rule) = (Shop::start().await, daily(20, Some("caller")));
     let stored = shop.add(rule.clone()).await;

@@ -164,7 +164,6 @@ async fn a_canary_that_refuses_only_cheap_calls_looks_no_worse_than_the_rest() {
     let (mut tried, mut other) =
         (join_after(&shop, "web-1", 0).await, join_after(&shop, "web-2", 0).await);
     let confirm = async {
-        tried.apply().await;
         let canary = tried.canary().await;
         tried.state.canaries.push(canary);
         tried.report().await;
@@ -185,7 +184,7 @@ async fn a_canary_that_refuses_only_cheap_calls_looks_no_worse_than_the_rest() {
     let html = visitor.get(&path(&stored, "")).await.html;
     let table = html.split_once("All calls on the machines").unwrap().1;
     let table = table.split_once("</table>").unwrap().0;
-    assert_eq!(["<td>2%", "<td>10 ms"].map(|it| table.matches(it).count()), [2, 2], "{table}");
+    assert_eq!(["<td>2.0%", "<td>10 ms"].map(|it| table.matches(it).count()), [2, 2], "{table}");
 }
 
 #[tokio::test]

@@ -7,6 +7,9 @@ use tidegate_shared::rule::{Algorithm, Rate, Rule, Scope};
 
 use super::{RuleOnMachine, RuleView, Runs};
 
+/// From this period on, what was spent before a restart matters.
+const LONG_PERIOD_MS: u64 = 10_000;
+
 /// One cluster rate limit of the stored rule, or of a canary.
 pub(crate) struct BudgetUsage {
     /// The canary's token.
@@ -16,8 +19,20 @@ pub(crate) struct BudgetUsage {
     pub rate: Rate,
     /// What machines have spent in the last period, over all keys.
     pub spent: u64,
+    pub basis: Basis,
     /// The machines that run it, or spend of it for a canary, busiest first.
     pub parts: Vec<Part>,
+}
+
+/// Whose count a total is.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Basis {
+    Machines,
+    /// The same, in a period so long that some of them may have left or restarted.
+    RunningMachines,
+    Keeper,
+    /// The keeper's count of a bucket, which is what has yet to come back.
+    KeepersBucket,
 }
 
 pub(crate) struct Part {
@@ -43,12 +58,15 @@ impl RuleView {
                 sharing.entry(None).or_default().push((&machine.name, rule));
             }
         }
+        let console_keeps = self.machines.iter().any(|(it, _)| it.online && !it.cluster_store);
         let mut budgets = Vec::new();
         for (canary, machines) in sharing {
             let limits = self.version(canary).into_iter().flat_map(|rule| &rule.limits);
             for (index, limit) in limits.enumerate() {
                 if let Some(rate) = limit.rate().filter(|rate| rate.scope == Scope::Cluster) {
-                    budgets.push(BudgetUsage::of(canary, index, rate, &machines));
+                    let kept = self.kept.get(index).filter(|_| console_keeps && canary.is_none());
+                    let kept = kept.copied().flatten();
+                    budgets.push(BudgetUsage::of(canary, index, rate, kept, &machines));
                 }
             }
         }
@@ -73,6 +91,7 @@ impl BudgetUsage {
         canary: Option<&str>,
         limit: usize,
         rate: &Rate,
+        kept: Option<u64>,
         machines: &[(&str, &RuleOnMachine)],
     ) -> Self {
         let usage = |rule: &RuleOnMachine| {
@@ -91,9 +110,46 @@ impl BudgetUsage {
         let sum = parts.iter().map(|part| part.spent).fold(0, u64::saturating_add);
         // Only the keeper knows what machines spent that have since left or restarted. Machines
         // report at different instants, so in a short period its highest word would overstate.
-        let is_told = rate.period_ms >= 10_000 && rate.algorithm != Algorithm::TokenBucket;
-        let told = machines.iter().map(|(_, rule)| usage(rule).all).max().filter(|_| is_told);
-        let spent = sum.max(told.unwrap_or(0));
-        Self { canary: canary.map(str::to_owned), limit, rate: rate.clone(), spent, parts }
+        let told = machines.iter().map(|(_, rule)| usage(rule).all).max();
+        let (spent, basis) = match kept.or(told.filter(|_| rate.per.is_none())) {
+            _ if rate.period_ms < LONG_PERIOD_MS => (sum, Basis::Machines),
+            None => (sum, Basis::RunningMachines),
+            Some(kept) if rate.algorithm == Algorithm::TokenBucket => (kept, Basis::KeepersBucket),
+            Some(kept) => (kept.max(sum), Basis::Keeper),
+        };
+        Self { canary: canary.map(str::to_owned), limit, rate: rate.clone(), spent, basis, parts }
+    }
+
+    pub fn is_of_a_bucket(&self) -> bool {
+        self.basis == Basis::KeepersBucket
+    }
+
+    /// What the total is out of, for one key.
+    pub fn size(&self) -> u64 {
+        self.rate.burst.filter(|_| self.is_of_a_bucket()).unwrap_or(self.rate.threshold)
+    }
+
+    /// What each machine's part is a share of.
+    pub fn whole(&self) -> u64 {
+        self.spent.max(self.listed())
+    }
+
+    /// Why the total and the parts may mislead, if they may.
+    pub fn note(&self) -> Option<&'static str> {
+        match self.basis {
+            Basis::RunningMachines => Some(
+                "This is what the machines below have spent since each started. The keeper also \
+                 counts what was spent before that, so the total may be higher.",
+            ),
+            // Leases alone make the keeper's count a little higher.
+            _ if self.listed() < self.spent - self.spent / 10 => Some(
+                "The rest is leased, or was spent by machines that have since left or restarted.",
+            ),
+            _ => None,
+        }
+    }
+
+    fn listed(&self) -> u64 {
+        self.parts.iter().map(|part| part.spent).fold(0, u64::saturating_add)
     }
 }

@@ -30,6 +30,8 @@ pub(crate) struct RuleView {
     pub canaries: Vec<LiveCanary>,
     /// Latest first.
     pub ended: Vec<EndedCanary>,
+    /// For each stored limit, what the console has counted as its keeper.
+    pub kept: Vec<Option<u64>>,
     pub status: RuleStatus,
     /// Over all machines.
     pub activity: Activity,
@@ -62,6 +64,9 @@ pub(crate) fn summaries(hub: &Hub, rules: &[Arc<StoredRule>]) -> Vec<RuleSummary
 }
 
 pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
+    let stored = stored_rule(hub, id)?;
+    let limits = stored.rule.as_ref().map_or(&[][..], |rule| &rule.limits);
+    let kept = (0..limits.len()).map(|index| hub.spent(id, limits, index)).collect();
     hub.read(|live| {
         let stored = live.app.rule(id)?.clone();
         let machines = live.machines.values().map(|machine| {
@@ -71,6 +76,7 @@ pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
             machines: machines.collect(),
             canaries: live_canaries(live, &stored),
             ended: ended_canaries(live, &stored),
+            kept,
             status: RuleStatus::of(live, &stored),
             activity: live.counts.of_rule(id),
             stored,
