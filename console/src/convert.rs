@@ -39,7 +39,7 @@ pub(crate) struct Conversion {
 /// bare list of our own rules is better served by the rules file's errors.
 pub(crate) fn is_foreign(bytes: &[u8]) -> bool {
     let is_ours = |item: &Value| item.get("targets").or(item["rule"].get("targets")).is_some();
-    file::value(bytes).is_ok_and(|value| value.is_array() && !is_ours(&value[0]))
+    file::outline(bytes).is_ok_and(|value| value.is_array() && !is_ours(&value[0]))
 }
 
 /// Converts files, given by name and content, that may refer to each other. It fails, with every

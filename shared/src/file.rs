@@ -3,6 +3,7 @@
 mod fault;
 mod json;
 mod labels;
+mod piece;
 mod read;
 mod syntax;
 #[cfg(test)]
@@ -13,6 +14,7 @@ mod yaml;
 use std::collections::BTreeMap;
 use std::io::Read;
 
+use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 
 use self::fault::FaultList;
@@ -21,9 +23,11 @@ pub use self::labels::{
     LabelSetting, LabelSettings, Labels, MAX_LABEL_CHARS, MAX_LABEL_SETTINGS, MAX_LABELS,
     has_labels, spell_labels,
 };
+use self::piece::{MAX_IN_A_PIECE, Reader};
 pub use self::read::FileRule;
 use self::read::VERSION;
 pub use self::tree::MAX_FILE_BYTES;
+use self::tree::Tree;
 use crate::rule::read::Origin;
 use crate::rule::{Action, Rule};
 
@@ -47,11 +51,13 @@ pub enum Content {
 
 impl Content {
     pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
-        let read = |json: &Value, notes: &mut FaultList| match read::is_lone_rule(json) {
-            true => read::lone_rule(json, notes).map(Self::Rule),
-            false => Some(Self::Rules(RulesFile::of(Origin::Input, json, notes))),
-        };
-        parse(bytes, read)?.1.ok_or_else(|| Faults::fatal(None, "is not a rule"))
+        parse(bytes, |tree, reader| {
+            let top = reader.outline(tree)?;
+            match read::is_lone_rule(&top) {
+                true => read::lone_rule(&top, &mut reader.notes).map(Self::Rule),
+                false => Some(Self::Rules(RulesFile::of(Origin::Input, tree, &top, reader))),
+            }
+        })
     }
 }
 
@@ -66,16 +72,20 @@ impl RulesFile {
     /// Reads YAML or JSON, and reports everything that is wrong with it at once. A rule may name a
     /// behaviour that the file lacks, since the app may have it.
     pub fn read(bytes: &[u8]) -> Result<Self, Faults> {
-        Ok(parse(bytes, |json, notes| Self::of(Origin::Input, json, notes))?.1)
+        parse(bytes, |tree, reader| {
+            Some(Self::of(Origin::Input, tree, &reader.outline(tree)?, reader))
+        })
     }
 
     /// The same for a file that may be in force already, in which a slip is no fault.
     pub fn read_to_run(bytes: &[u8]) -> Result<Self, Faults> {
-        Ok(parse(bytes, |json, notes| Self::of(Origin::Stored, json, notes))?.1)
+        parse(bytes, |tree, reader| {
+            Some(Self::of(Origin::Stored, tree, &reader.outline(tree)?, reader))
+        })
     }
 
-    fn of(origin: Origin, json: &Value, notes: &mut FaultList) -> Self {
-        let (behaviors, rules, keep) = read::file(origin, json, notes);
+    fn of(origin: Origin, tree: &Tree, top: &Value, reader: &mut Reader) -> Self {
+        let (behaviors, rules, keep) = read::file(origin, tree, top, reader);
         Self { behaviors, rules, keep }
     }
 
@@ -109,47 +119,76 @@ impl RulesFile {
         self
     }
 
-    /// The file's content in name order, without the rules' defaults.
     pub fn to_json(&self) -> Value {
-        let mut rules = Vec::from_iter(&self.rules);
-        rules.sort_by_key(|entry| &entry.rule.name);
-        let mut document = json!({"version": VERSION});
-        if !self.behaviors.is_empty() {
-            document["behaviors"] = json!(self.behaviors);
-        }
-        if !self.keep.is_empty() {
-            document["keep"] = json!(self.keep);
-        }
-        document["rules"] = json!(rules);
-        document
+        json!(self)
     }
 
     /// The file's text. The same content always gives the same text.
     pub fn write(&self, format: Format) -> String {
-        format.write(&self.to_json())
+        format.write(self)
+    }
+}
+
+/// In name order, without the rules' defaults.
+impl Serialize for RulesFile {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut rules = Vec::from_iter(self.rules.iter().map(AsJson));
+        rules.sort_by_key(|entry| &entry.0.rule.name);
+        let behaviors = BTreeMap::from_iter(self.behaviors.iter().map(|it| (it.0, AsJson(it.1))));
+        let mut document = serializer.serialize_map(None)?;
+        document.serialize_entry("version", &VERSION)?;
+        if !behaviors.is_empty() {
+            document.serialize_entry("behaviors", &behaviors)?;
+        }
+        if !self.keep.is_empty() {
+            document.serialize_entry("keep", &self.keep)?;
+        }
+        document.serialize_entry("rules", &rules)?;
+        document.end()
+    }
+}
+
+/// Goes through a `Value` as it is written, so that YAML says just what JSON does.
+struct AsJson<'a, T>(&'a T);
+
+impl<T: Serialize> Serialize for AsJson<'_, T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json!(self.0).serialize(serializer)
     }
 }
 
 impl Format {
     /// Writes a document, with a newline at its end.
-    pub fn write(self, document: &Value) -> String {
+    pub fn write(self, document: &impl Serialize) -> String {
         match self {
             Self::Yaml => yaml::write(document),
-            Self::Json => format!("{document:#}\n"),
+            Self::Json => pretty_json(document),
         }
     }
 }
 
-/// Reads any YAML or JSON, with the tolerance and the limits of a rules file. Blank input is null.
-pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
-    parse(bytes, |_, _| ()).map(|(document, ())| document)
+fn pretty_json(document: &impl Serialize) -> String {
+    serde_json::to_string_pretty(document).unwrap_or_default() + "\n"
 }
 
-/// The document and what `read` makes of it, unless either has a fault.
-fn parse<T>(
-    bytes: &[u8],
-    read: impl FnOnce(&Value, &mut FaultList) -> T,
-) -> Result<(Value, T), Faults> {
+/// Reads any YAML or JSON, with the tolerance and the limits of a rules file. Blank input is null.
+pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
+    parse(bytes, |tree, reader| {
+        if tree.items().len() > MAX_IN_A_PIECE {
+            reader.notes.add("", "has more than 100,000 items; split it");
+            return None;
+        }
+        Some(reader.whole(tree))
+    })
+}
+
+/// As much of a file as tells its kind: a list has only its first item, and a rules file no rules.
+pub fn outline(bytes: &[u8]) -> Result<Value, Faults> {
+    parse(bytes, |tree, reader| reader.outline(tree))
+}
+
+/// What `read` makes of a file, unless there is a fault. It gives None only after noting one.
+fn parse<T>(bytes: &[u8], read: impl FnOnce(&Tree, &mut Reader) -> Option<T>) -> Result<T, Faults> {
     if bytes.len() > MAX_FILE_BYTES {
         return Err(Faults::fatal(None, "is larger than 16 MiB, the most that a file may take"));
     }
@@ -159,10 +198,10 @@ fn parse<T>(
         return Err(Faults::fatal(line.map(|it| it + 1), "is not UTF-8; save the file as UTF-8"));
     }
     let tree = syntax::parse(&text)?;
-    let mut notes = FaultList::default();
-    let document = tree.to_value(&text, &mut notes);
-    let content = read(&document, &mut notes);
-    notes.into_result(|path| tree.line_of(path), &document).map(|()| (document, content))
+    let mut reader = Reader { text: &text, notes: FaultList::default() };
+    let content = read(&tree, &mut reader);
+    reader.notes.into_result(&tree)?;
+    content.ok_or_else(|| Faults::fatal(None, "is not valid"))
 }
 
 /// Reads a file's bytes, but no more than it takes to know that there are too many.

@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use serde_json::Value;
-
+use super::tree::{Shape, Tree};
 use crate::rule::{Problems, check_name};
 
 /// One for each rule of the largest file.
@@ -113,15 +112,11 @@ impl FaultList {
     }
 
     /// Gives each fault its line and the name of its rule.
-    pub fn into_result(
-        self,
-        line_of: impl Fn(&str) -> usize,
-        document: &Value,
-    ) -> Result<(), Faults> {
+    pub fn into_result(self, document: &Tree) -> Result<(), Faults> {
         let Self { mut faults, left_out } = self;
         for fault in &mut faults {
             if fault.line.is_none() && !fault.field.is_empty() {
-                fault.line = Some(line_of(&fault.field));
+                fault.line = Some(document.line_of(&fault.field));
             }
             if let Some((name, field)) = within_rule(document, &fault.field) {
                 (fault.rule, fault.field) = (Some(name.to_owned()), field.to_owned());
@@ -136,8 +131,9 @@ impl FaultList {
 }
 
 /// The name of the rule that a path leads into, and the rest of the path.
-fn within_rule<'a>(document: &'a Value, path: &'a str) -> Option<(&'a str, &'a str)> {
+fn within_rule<'a>(document: &'a Tree, path: &'a str) -> Option<(&'a str, &'a str)> {
     let (index, rest) = path.strip_prefix("rules[")?.split_once("].")?;
-    let name = document["rules"][index.parse::<usize>().ok()?]["rule"]["name"].as_str()?;
+    let entry = document.field("rules")?.items().get(index.parse::<usize>().ok()?)?;
+    let Shape::Text(name) = &entry.field("rule")?.field("name")?.shape else { return None };
     Some((check_name(name).ok()?, rest.strip_prefix("rule.").unwrap_or(rest)))
 }

@@ -4,11 +4,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::fault::FaultList;
 use super::labels::LabelSettings;
-use super::tree::push_name;
+use super::piece::{Reader, push_name};
+use super::tree::Tree;
 use crate::rule::read::{Node, Object, Origin, document};
 use crate::rule::{
     Action, Lookalike, MAX_APP_REGEX_BYTES, MAX_BEHAVIORS, MAX_RULES, Problems, Rule,
@@ -16,6 +17,8 @@ use crate::rule::{
 };
 
 pub(super) const VERSION: u64 = 1;
+/// Keys and values in the `value` of all actions. A rule keeps each in over a hundred bytes.
+const MAX_FREE_VALUES: usize = 200_000;
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct FileRule {
@@ -27,13 +30,15 @@ pub struct FileRule {
     pub rule: Rule,
 }
 
-/// What it returns is whole only if it noted nothing.
+/// `json` is the outline of `tree`. What it returns is whole only if it noted nothing.
 pub(super) fn file(
     origin: Origin,
+    tree: &Tree,
     json: &Value,
-    notes: &mut FaultList,
+    reader: &mut Reader,
 ) -> (BTreeMap<String, Action>, Vec<FileRule>, Vec<String>) {
     let (mut actions, mut read, mut keep) = Default::default();
+    let notes = &mut reader.notes;
     if json.is_null() {
         notes.add("", "is empty; a rules file holds `version: 1` and a list of `rules`");
     } else if is_lone_rule(json) {
@@ -48,14 +53,24 @@ pub(super) fn file(
         notes.add("version", "is newer than this program, which reads version 1; upgrade it");
     } else {
         envelope(json, "", notes, |object| keep = top(object));
-        if let Some(saved) = json["behaviors"].as_object() {
-            actions = behaviors(origin, saved, notes);
-        }
-        if let Some(entries) = json["rules"].as_array() {
-            read = rules(origin, entries, &actions, notes);
+        let saved = tree.field("behaviors").map_or(&[][..], Tree::fields);
+        let entries = tree.field("rules").map_or(&[][..], Tree::items);
+        if origin == Origin::Input && free_values(saved, entries) > MAX_FREE_VALUES {
+            let why = "has more than 200,000 keys and values in its actions' `value` fields; \
+                       split it, or share them as behaviors";
+            notes.add("", why);
+        } else {
+            actions = behaviors(origin, saved, reader);
+            read = rules(origin, entries, &actions, reader);
         }
     }
     (actions, read, keep)
+}
+
+fn free_values(saved: &[(Box<str>, Tree)], entries: &[Tree]) -> usize {
+    let of_rules = entries.iter().filter_map(|entry| entry.field("rule")?.field("action"));
+    let actions = saved.iter().map(|(_, action)| action).chain(of_rules);
+    actions.filter_map(|action| action.field("value")).map(Tree::count).sum()
 }
 
 /// Reads a file that is one rule, with nothing around it.
@@ -98,16 +113,22 @@ fn envelope(json: &Value, path: &str, notes: &mut FaultList, check: impl FnOnce(
 
 fn behaviors(
     origin: Origin,
-    saved: &Map<String, Value>,
-    notes: &mut FaultList,
+    saved: &[(Box<str>, Tree)],
+    reader: &mut Reader,
 ) -> BTreeMap<String, Action> {
-    let mut actions = BTreeMap::new();
-    if !fits("behaviors", saved.len(), MAX_BEHAVIORS, notes) {
+    let (mut actions, mut names) = (BTreeMap::new(), HashSet::new());
+    if !fits("behaviors", saved.len(), MAX_BEHAVIORS, &mut reader.notes) {
         return actions;
     }
     for (name, action) in saved {
         let mut path = "behaviors".to_owned();
         push_name(&mut path, name);
+        if !names.insert(name) {
+            reader.note_repeat(action, &path);
+            continue;
+        }
+        let Some(action) = &reader.piece(action, &path) else { continue };
+        let notes = &mut reader.notes;
         if let Err(why) = check_behavior_name(name) {
             notes.add(&path, format!("its name {why}"));
         } else if let Some(why) =
@@ -116,7 +137,7 @@ fn behaviors(
             notes.add(&path, format!("its name {why}"));
         }
         match Action::from_origin(origin, action) {
-            Ok(action) => drop(actions.insert(name.clone(), action)),
+            Ok(action) => drop(actions.insert(name.to_string(), action)),
             Err(problems) => notes.add_all(&path, "action", &problems),
         }
     }
@@ -125,23 +146,25 @@ fn behaviors(
 
 fn rules(
     origin: Origin,
-    entries: &[Value],
+    entries: &[Tree],
     behaviors: &BTreeMap<String, Action>,
-    notes: &mut FaultList,
+    reader: &mut Reader,
 ) -> Vec<FileRule> {
     let (mut read, mut names, mut regex_bytes) = (Vec::new(), HashSet::new(), 0);
-    if !fits("rules", entries.len(), MAX_RULES, notes) {
+    if !fits("rules", entries.len(), MAX_RULES, &mut reader.notes) {
         return read;
     }
     for (index, entry) in entries.iter().enumerate() {
-        let mut label_settings = None;
-        envelope(entry, &format!("rules[{index}]"), notes, |object| {
+        let (path, mut label_settings) = (format!("rules[{index}]"), None);
+        let Some(entry) = &reader.piece(entry, &path) else { continue };
+        let notes = &mut reader.notes;
+        envelope(entry, &path, notes, |object| {
             object.optional("enabled", |node| node.flag());
             label_settings = object.optional("label_settings", LabelSettings::read);
             object.required("rule", |_| Some(()));
         });
-        let (json, path) = (&entry["rule"], format!("rules[{index}].rule"));
-        if json["name"].as_str().is_some_and(|name| !names.insert(name.trim())) {
+        let (json, path) = (&entry["rule"], path + ".rule");
+        if json["name"].as_str().is_some_and(|name| !names.insert(name.trim().to_owned())) {
             notes.add(&format!("{path}.name"), "is also that of an earlier rule; rename one");
         }
         let rule = Rule::from_origin(origin, json);

@@ -1,14 +1,14 @@
 //! Parsing a file's text, and finding the real cause when that fails.
 
 use super::fault::Faults;
-use super::tree::{Shape, Tree};
+use super::tree::Tree;
 use super::{json, yaml};
 use crate::rule::Lookalike;
 
 pub(super) fn parse(text: &str) -> Result<Tree, Faults> {
     match as_written(text) {
         // To YAML, a fence can make one long text of the whole file.
-        Ok(tree @ Tree { shape: Shape::Scalar(..), .. }) => fence(text).map_or(Ok(tree), Err),
+        Ok(tree) if tree.is_scalar() => fence(text).map_or(Ok(tree), Err),
         Ok(tree) => false_indent(&tree).map_or(Ok(tree), Err),
         Err(faults) => {
             let line = faults.all().first().and_then(|fault| fault.line);
@@ -33,8 +33,8 @@ fn fence(text: &str) -> Option<Faults> {
 
 /// To YAML, a line that is indented with other spaces is a field at the top.
 fn false_indent(tree: &Tree) -> Option<Faults> {
-    let Shape::Fields(fields) = &tree.shape else { return None };
-    let (name, field) = fields.iter().find(|(name, _)| name.starts_with(char::is_whitespace))?;
+    let (name, field) =
+        tree.fields().iter().find(|(name, _)| name.starts_with(char::is_whitespace))?;
     let found = Lookalike::all(name).next()?;
     Some(Faults::fatal(
         Some(field.line),

@@ -241,6 +241,15 @@ fn files_past_a_limit_are_refused() {
     let many = json!({"version": 1, "rules": vec![0; 10_001]}).to_string();
     assert_refused(many, "rules: has 10,001 items, and the most is 10,000");
 
+    let large =
+        json!({"version": 1, "rules": [{"rule": {"name": "a", "except": vec![0; 100_000]}}]});
+    assert_refused(large.to_string(), "rules[0]: has more than 100,000 keys and values");
+    let action = json!({"kind": "value", "value": vec![0; 30_000]});
+    let behaviors = Value::from_iter((0..7).map(|name| (format!("b{name}"), action.clone())));
+    let free = json!({"version": 1, "rules": [], "behaviors": behaviors}).to_string();
+    assert_refused(&free, "more than 200,000 keys and values in its actions");
+    assert_eq!(RulesFile::read_to_run(free.as_bytes()).unwrap().behaviors.len(), 7);
+
     let level = |it: usize| format!("a{0}: &a{0} [{1}]\n", it + 1, format!("*a{it}, ").repeat(9));
     assert_refused(format!("a0: &a0 x\n{}", String::from_iter((0..12).map(level))), "aliases");
     let long = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a, ".repeat(1_000));

@@ -2,8 +2,9 @@
 
 use std::{fmt, thread};
 
+use serde::Serialize;
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde_json::Number;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{DuplicateKeyPolicy, Error, Options, Spanned, UserMessageFormatter};
 
@@ -23,7 +24,7 @@ pub(super) fn parse(text: &str) -> Result<Tree, Faults> {
     parsed.unwrap_or_else(|| Err(Faults::fatal(None, "could not be read just now; try again")))
 }
 
-pub(super) fn write(document: &Value) -> String {
+pub(super) fn write(document: &impl Serialize) -> String {
     // Folding would let one changed word move every line of a description.
     let options = serde_saphyr::ser_options! {
         compact_list_indent: false,
@@ -31,7 +32,7 @@ pub(super) fn write(document: &Value) -> String {
     };
     // The writer takes every JSON value. Were that to change, JSON is YAML too.
     serde_saphyr::to_string_with_options(document, options)
-        .unwrap_or_else(|_| format!("{document:#}\n"))
+        .unwrap_or_else(|_| super::pretty_json(document))
 }
 
 fn options(text: &str) -> Options {
@@ -91,9 +92,10 @@ fn malformed(error: Error) -> Faults {
 impl<'de> Deserialize<'de> for Tree {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value: mut shape, defined: at, .. } = Spanned::deserialize(deserializer)?;
-        if let Shape::Scalar(Value::Number(_) | Value::Bool(_), span) = &mut shape {
-            let bytes = at.span().byte_offset().zip(at.span().byte_len());
-            *span = bytes.map(|(start, length)| start as u32..(start + length) as u32);
+        if let Shape::Number(_, span) | Shape::Flag(_, span) = &mut shape
+            && let Some((start, length)) = at.span().byte_offset().zip(at.span().byte_len())
+        {
+            *span = start as u32..(start + length) as u32;
         }
         Ok(Self { line: (at.line() as usize).max(1), shape })
     }
@@ -108,9 +110,9 @@ impl<'de> Deserialize<'de> for Shape {
 struct ShapeVisitor;
 
 macro_rules! scalars {
-    ($($visit:ident: $type:ty),*) => {
-        $(fn $visit<E: de::Error>(self, value: $type) -> Result<Shape, E> {
-            Ok(Shape::Scalar(value.into(), None))
+    ($($visit:ident($value:ident: $type:ty) => $shape:expr,)*) => {
+        $(fn $visit<E: de::Error>(self, $value: $type) -> Result<Shape, E> {
+            Ok($shape)
         })*
     };
 }
@@ -122,10 +124,16 @@ impl<'de> Visitor<'de> for ShapeVisitor {
         f.write_str("text in quotes, or a smaller number")
     }
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    scalars! {
+        visit_bool(flag: bool) => Shape::Flag(flag, 0..0),
+        visit_i64(whole: i64) => Shape::Number(whole.into(), 0..0),
+        visit_u64(whole: u64) => Shape::Number(whole.into(), 0..0),
+        visit_f64(real: f64) => Number::from_f64(real).map_or(Shape::Null, |it| Shape::Number(it, 0..0)),
+        visit_str(text: &str) => Shape::Text(text.into()),
+    }
 
     fn visit_unit<E: de::Error>(self) -> Result<Shape, E> {
-        Ok(Shape::Scalar(Value::Null, None))
+        Ok(Shape::Null)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Shape, A::Error> {
@@ -133,15 +141,15 @@ impl<'de> Visitor<'de> for ShapeVisitor {
         while let Some(item) = list.next_element()? {
             items.push(item);
         }
-        Ok(Shape::List(items))
+        Ok(Shape::List(items.into()))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Shape, A::Error> {
         let mut fields = Vec::new();
         while let Some(name) = map.next_key::<Spanned<String>>()? {
             let line = name.defined.line() as usize;
-            fields.push((name.value, Tree { line, ..map.next_value()? }));
+            fields.push((name.value.into(), Tree { line, ..map.next_value()? }));
         }
-        Ok(Shape::Fields(fields))
+        Ok(Shape::Fields(fields.into()))
     }
 }

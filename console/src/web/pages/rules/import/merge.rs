@@ -25,7 +25,7 @@ impl Merged {
         let (foreign, mut own): (Vec<_>, Vec<_>) =
             sent.sources().partition(|(_, bytes)| convert::is_foreign(bytes));
         // A config server holds an empty file for a kind of rule that an app does not use.
-        own.retain(|(_, bytes)| foreign.is_empty() || file::value(bytes) != Ok(Value::Null));
+        own.retain(|(_, bytes)| foreign.is_empty() || file::outline(bytes) != Ok(Value::Null));
         if foreign.is_empty() && own.is_empty() && merged.faults.is_empty() {
             merged.faults.push("Choose a file, or paste its text.".to_owned());
         }
