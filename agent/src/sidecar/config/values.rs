@@ -17,6 +17,8 @@ pub fn hide_secrets(mut error: clap::Error, command: &clap::Command) -> clap::Er
     let hidden = ContextValue::String("…".to_owned());
     if error.kind() == ErrorKind::UnknownArgument && !argument.starts_with('-') {
         error.insert(ContextKind::InvalidArg, hidden);
+    } else if error.kind() == ErrorKind::InvalidSubcommand {
+        error.insert(ContextKind::InvalidSubcommand, hidden);
     } else if value.contains('@')
         || (!value.is_empty() && arguments(command).into_iter().any(is_secret))
     {

@@ -13,7 +13,7 @@ use crate::cli::output::{Exit, Output, Result, plain, read};
 use crate::cli::table::Table;
 
 #[derive(Args)]
-#[command(args_conflicts_with_subcommands = true)]
+#[command(mut_args = |flag| flag.global(true))]
 pub(crate) struct ListApps {
     #[command(subcommand)]
     command: Option<AppCommand>,
@@ -26,17 +26,7 @@ pub(crate) struct ListApps {
 #[derive(Subcommand)]
 enum AppCommand {
     /// Add an app, and print its agent token, which is shown only once
-    Add(AddApp),
-}
-
-#[derive(Args)]
-struct AddApp {
-    /// The app's name
-    name: String,
-    #[command(flatten)]
-    output: Output,
-    #[command(flatten)]
-    remote: Remote,
+    Add { name: String },
 }
 
 #[derive(Args)]
@@ -60,8 +50,8 @@ struct Summary {
 
 impl ListApps {
     pub async fn run(self) -> Result<Exit> {
-        if let Some(AppCommand::Add(add)) = self.command {
-            return add.run().await;
+        if let Some(AppCommand::Add { name }) = &self.command {
+            return self.add(name).await;
         }
         let answer = self.remote.client()?.get("/apps").await?;
         self.output.show(&answer, || {
@@ -75,14 +65,12 @@ impl ListApps {
         })?;
         Ok(Exit::Done)
     }
-}
 
-impl AddApp {
-    async fn run(self) -> Result<Exit> {
-        let body = json!({"name": self.name});
+    async fn add(&self, name: &str) -> Result<Exit> {
+        let body = json!({"name": name});
         let answer = self.remote.client()?.send(Method::POST, "/apps", &body).await?;
         self.output.show(&answer, || {
-            let [name, token] = [&self.name, &read(&answer["agent_token"])?].map(|it| plain(it));
+            let [name, token] = [name, &read::<String>(&answer["agent_token"])?].map(plain);
             Ok(format!(
                 "Added {name}. Its agents need this token, which is shown only once:\n{token}\n"
             ))
