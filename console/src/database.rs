@@ -10,6 +10,7 @@ mod file;
 pub(crate) mod history;
 mod load;
 mod save;
+mod undo;
 mod users;
 mod webhooks;
 

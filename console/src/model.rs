@@ -30,4 +30,4 @@ pub(crate) use self::machine::MachineRecord;
 pub(crate) use self::rule::{Revision, StoredRule};
 pub(crate) use self::sample::{COARSE_STEP, Points, Sample, floor};
 pub(crate) use self::settings::Settings;
-pub(crate) use self::version::{behavior_version, switch_version};
+pub(crate) use self::version::{behavior_version, switch_version, version_of};

@@ -18,7 +18,7 @@ pub(crate) use self::detector::Detector;
 use self::episodes::Episodes;
 use self::message::Message;
 use self::sender::{Attempt, Results, Sender};
-use crate::model::{App, AppScope, AuditAction, Ending, Event, Topic, Webhook};
+use crate::model::{App, AppScope, Ending, Event, Topic, Webhook};
 
 #[derive(Default)]
 pub(crate) struct Webhooks {
@@ -79,14 +79,14 @@ impl Webhooks {
     /// Tells of a committed change. `before` is the app as it was.
     pub fn changed(&self, before: &App, events: &[Event]) {
         // A rules file is one change, however many rules it touches.
-        let applied = events.iter().find(|event| event.action == AuditAction::AppApply);
+        let applied = events.iter().find(|event| event.is_summary());
         for event in applied.map_or(events, std::slice::from_ref) {
             let name = event.action.name();
             if is_first_firing(before, event) {
                 self.notify(Topic::GuardFired, &before.name, || Message::guard_fired(event));
             } else if name.starts_with("rule.")
                 || matches!(name, "canary.start" | "canary.withdraw")
-                || matches!(name, "behavior.update" | "app.switch" | "app.apply")
+                || matches!(name, "behavior.update" | "app.switch" | "app.apply" | "app.undo")
             {
                 self.notify(Topic::RuleChanged, &before.name, || Message::rule_changed(event));
             }

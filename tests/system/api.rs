@@ -13,6 +13,7 @@ mod history;
 mod labels;
 mod lists;
 mod overrides;
+mod revert;
 mod secrets;
 mod slips;
 pub mod traffic;

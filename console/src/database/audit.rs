@@ -147,7 +147,7 @@ impl EventFilter<'_> {
     }
 }
 
-fn event(row: &SqliteRow) -> Result<(i64, Event)> {
+pub(super) fn event(row: &SqliteRow) -> Result<(i64, Event)> {
     let json = |column| {
         let text: Option<&str> = row.try_get(column)?;
         text.map(serde_json::from_str).transpose().map_err(sqlx::Error::decode)

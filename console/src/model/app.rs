@@ -1,6 +1,6 @@
 //! An app as it is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -89,6 +89,17 @@ impl App {
     pub fn users_of(&self, behavior: &str) -> impl Iterator<Item = (&String, &Rule)> {
         let rules = self.rules.iter().filter_map(|(id, stored)| Some((id, stored.rule.as_ref()?)));
         rules.filter(move |(_, rule)| rule.behavior() == Some(behavior))
+    }
+
+    /// The stored rules that depend on each name.
+    pub fn dependents(&self) -> BTreeMap<&str, Vec<&StoredRule>> {
+        let mut dependents = BTreeMap::<_, Vec<_>>::new();
+        for stored in self.rules.values() {
+            for name in BTreeSet::from_iter(stored.rule.iter().flat_map(Rule::dependencies)) {
+                dependents.entry(name).or_default().push(&**stored);
+            }
+        }
+        dependents
     }
 
     /// Whether agents would get the same snapshots from both.

@@ -25,13 +25,28 @@ impl Change<'_> {
     /// In the order to store them, which puts a change above its side effects in a history.
     pub fn events(&self) -> Vec<Event> {
         let Self { before, after, .. } = *self;
-        let mut events = Vec::new();
-        for (id, old, new) in differences(&before.rules, &after.rules, Arc::ptr_eq) {
+        let (mut events, mut rules) =
+            (Vec::new(), differences(&before.rules, &after.rules, Arc::ptr_eq));
+        let renames =
+            rules.iter().filter_map(|(_, old, new)| Some((&*(*old)?.name, &*(*new)?.name)));
+        let renames = BTreeMap::from_iter(renames.filter(|(old, new)| old != new));
+        // The new name of a rule that this one lists, if that is why it changed.
+        let followed = |old: Option<&Arc<StoredRule>>| {
+            let listing = old.filter(|_| self.summary.is_none() && !renames.is_empty())?;
+            listing.rule.as_ref()?.dependencies().find_map(|name| renames.get(name))
+        };
+        rules.sort_by_key(|(_, old, _)| followed(*old).is_none());
+        for (id, old, new) in rules {
+            let follows = followed(old);
             let (old, new) = (old.map(Arc::as_ref), new.map(Arc::as_ref));
             let canaries = new.map(|new| self.of_canaries(old, new)).unwrap_or_default();
             // A rule that is born as a canary has no content to record.
             let is_only_tried = old.is_none() && !canaries.is_empty();
             let own = self.of_rule(old, new).filter(|_| !is_only_tried);
+            let own = match follows {
+                Some(renamed) => own.map(|event| following(event, renamed)),
+                None => own,
+            };
             let of_rule = |event| Event { rule_id: Some(id.clone()), ..event };
             events.extend(canaries.into_iter().chain(own).map(of_rule));
         }
@@ -54,14 +69,20 @@ impl Change<'_> {
         }
         events.extend(self.of_forgetting());
         if self.summary.is_some() {
-            let applied = self.event(AuditAction::AppApply, &after.name);
+            let action = if self.is_undo() { AuditAction::AppUndo } else { AuditAction::AppApply };
+            let applied = self.event(action, &after.name);
             events.push(applied.between(None, self.summary.clone()));
         }
         events
     }
 
+    fn is_undo(&self) -> bool {
+        self.action == Some(AuditAction::RuleUndo)
+    }
+
     fn of_rule(&self, old: Option<&StoredRule>, new: Option<&StoredRule>) -> Option<Event> {
         let action = match (old, new) {
+            (None, _) if self.is_undo() => AuditAction::RuleRestore,
             (None, _) => self.action.unwrap_or(AuditAction::RuleCreate),
             (_, None) => AuditAction::RuleDelete,
             (Some(old), Some(new)) if old.revision == new.revision => {
@@ -77,6 +98,10 @@ impl Change<'_> {
         // A forgotten machine's settings are in its own event.
         if old == new || !self.forget.is_empty() {
             return None;
+        }
+        if self.is_undo() {
+            let event = self.event(AuditAction::RuleUndo, name);
+            return Some(event.between(Some(json!(old)), Some(json!(new))));
         }
         let (mut after, mut enabled) = (json!(new), new.enabled);
         let is_cleared = self.action == Some(AuditAction::RuleClear);
@@ -154,6 +179,11 @@ impl Change<'_> {
     fn event(&self, action: AuditAction, subject: &str) -> Event {
         Event { at: self.now, ..Event::new(self.actor, action, subject).in_app(&self.after.name) }
     }
+}
+
+fn following(mut event: Event, renamed: &str) -> Event {
+    event.after.iter_mut().for_each(|after| after["follows"] = renamed.into());
+    Event { action: AuditAction::RuleUpdate, ..event }
 }
 
 fn whole(stored: &StoredRule) -> Value {

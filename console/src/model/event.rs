@@ -69,6 +69,7 @@ audit_actions! {
     RulePromote "rule.promote" "promoted the canary of",
     RuleRollback "rule.rollback" "rolled back the rule",
     RuleRestore "rule.restore" "restored the rule",
+    RuleUndo "rule.undo" "undid a change to the rule",
     RuleEnable "rule.enable" "enabled the rule",
     RuleDisable "rule.disable" "disabled the rule",
     RuleClear "rule.clear" "cleared settings of the rule",
@@ -83,6 +84,7 @@ audit_actions! {
     AppCreate "app.create" "added the app",
     AppSwitch "app.switch" "set the switch of",
     AppApply "app.apply" "applied a rules file to",
+    AppUndo "app.undo" "undid a set of changes to",
     AppDelete "app.delete" "removed the app",
     MachineForget "machine.forget" "forgot the machine",
     AgentTokenCreate "agent_token.create" "added the agent token",
@@ -113,6 +115,34 @@ impl Event {
         Self { before, after, ..self }
     }
 
+    /// Before and after. A side that is missing is null.
+    pub fn sides(&self) -> [&Value; 2] {
+        [&self.before, &self.after].map(|side| side.as_ref().unwrap_or(&Value::Null))
+    }
+
+    /// Whether it stands for all the other events of its write.
+    pub fn is_summary(&self) -> bool {
+        matches!(self.action, AuditAction::AppApply | AuditAction::AppUndo)
+    }
+
+    /// Of a summary: how many rules and behaviours were added, changed and removed.
+    pub fn counts(&self) -> [usize; 3] {
+        ["added", "changed", "removed"].map(|it| self.sides()[1][it].as_u64().unwrap_or(0) as usize)
+    }
+
+    /// None if the event holds all that undoing it needs.
+    pub fn why_not_undoable(&self) -> Option<&'static str> {
+        let never_stored = "A canary's content is never stored, so it cannot be brought back.";
+        match (self.action, self.action.name().split('.').next()) {
+            (AuditAction::RuleDelete, _) if self.sides()[0]["rule"].is_null() => Some(never_stored),
+            (AuditAction::CanaryStart | AuditAction::AppSwitch, _) => None,
+            (_, Some("rule" | "behavior")) => None,
+            (AuditAction::CanaryWithdraw | AuditAction::CanaryEnd, _) => Some(never_stored),
+            _ if self.is_summary() => None,
+            _ => Some("This event changed no rule, so there is nothing to undo."),
+        }
+    }
+
     /// "ana disabled the rule “checkout”".
     pub fn sentence(&self) -> String {
         format!("{} {} “{}”{}", self.actor, self.action.in_words(), self.subject, self.tail())
@@ -120,7 +150,10 @@ impl Event {
 
     /// What follows the subject, so that a change to one machine never reads as one to all.
     pub fn tail(&self) -> String {
-        let after = self.after.as_ref().unwrap_or(&Value::Null);
+        let after = self.sides()[1];
+        if let Some(renamed) = after["follows"].as_str() {
+            return format!(" to follow the new name of “{renamed}”");
+        }
         if let Ok(labels) = Labels::deserialize(&after["labels"]) {
             return format!(" where {}", spell_labels(&labels));
         }

@@ -62,11 +62,16 @@ impl StoredRule {
 
     /// Makes `rule` the new revision, which ends every canary.
     pub fn revise(&mut self, rule: Rule, now: Timestamp, why: impl Fn(&CanaryKey) -> Ending) {
+        self.reword(rule);
+        self.end_canaries(now, why);
+    }
+
+    /// The same for a change that leaves its meaning, and so its canaries, as they are.
+    pub fn reword(&mut self, rule: Rule) {
         self.name = rule.name.clone();
         self.revision = random_id();
         self.bytes = rule.to_json().to_string().len();
         self.rule = Some(rule);
-        self.end_canaries(now, why);
     }
 
     pub fn enabled_on(&self, machine: &MachineRecord) -> bool {

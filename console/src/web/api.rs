@@ -12,6 +12,7 @@ mod files;
 mod list;
 mod machines;
 mod metrics;
+mod revert;
 mod rules;
 mod shapes;
 mod traffic;
@@ -84,6 +85,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .routes(routes!(undo::roll_back))
         .routes(routes!(undo::set_switch))
         .routes(routes!(audit::list_app_events))
+        .routes(routes!(revert::preview_undo, revert::undo_event))
         .routes(routes!(audit::list_account_events))
         .routes(routes!(accounts::list_users, accounts::add_user))
         .routes(routes!(accounts::change_user, accounts::remove_user))

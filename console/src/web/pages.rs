@@ -14,6 +14,7 @@ mod rules;
 mod session;
 mod switch;
 mod traffic;
+mod undo;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderValue, StatusCode, header};
@@ -78,6 +79,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/apps/{app}/rules/{id}/rollback", get(rollback::ask).post(rollback::act))
         .route("/apps/{app}/switch", get(switch::show).post(switch::set))
         .route("/apps/{app}/history", get(audit::of_app))
+        .route("/apps/{app}/history/{id}/undo", get(undo::ask).post(undo::act))
         .route("/history", get(audit::of_accounts))
         .route("/password", get(password::open).post(password::change))
         .route("/webhooks", get(webhooks::list).post(webhooks::post))

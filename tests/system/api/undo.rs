@@ -194,7 +194,7 @@ async fn pages_roll_back_undo_and_restore_after_asking() {
     assert!(agent.refuses("second"));
     shop.post(&path(&stored, "/disable"), json!({})).await.ok();
     shop.delete(&path(&stored, "")).await.ok();
-    press("/apps/shop/history", "Restore…").await.assert_says("Restored “orders”");
+    press("/apps/shop/history", "Undo…").await.assert_says("Undone: admin-token deleted");
 }
 
 #[tokio::test]

@@ -252,3 +252,18 @@ async fn pruning_spares_the_stored_version_of_a_rule_that_the_conversion_left_ou
     done.assert_says("Imported: 1 removed, 1 left out.");
     assert_eq!(stored(&shop).await, before[..2]);
 }
+
+#[tokio::test]
+async fn an_import_is_undone_whole_and_the_mended_file_then_needs_no_force() {
+    let shop = Shop::start().await;
+    let visitor = Visitor::log_in(&shop).await;
+    let import = async |method: &str| {
+        let rules = file([blocking(method), named("other", blocking(method))]);
+        apply(&visitor, &preview(&visitor, &rules, &[]).await.fields()).await.status
+    };
+    assert_eq!(import("wrong").await, 303);
+    let event = shop.get("/apps/shop/audit").await.ok()["events"][0]["id"].take();
+    assert_eq!(visitor.confirm(&format!("/apps/shop/history/{event}/undo")).await.status, 303);
+    assert!(stored(&shop).await.is_empty());
+    assert_eq!(import("right").await, 303);
+}

@@ -30,10 +30,11 @@ pub(crate) async fn push_canary(
 
     let token = random_id();
     let recipients = hub.read(|live| live.processes_of(&machines));
-    let stored = edit.app.rule_mut(&id)?;
-    if stored.rule.is_none() {
-        stored.name = rule.name.clone();
+    if edit.app.rule(&id)?.rule.is_none() {
+        let old_name = std::mem::replace(&mut edit.app.rule_mut(&id)?.name, rule.name.clone());
+        edit.follow_rename(&id, &old_name, &rule.name)?;
     }
+    let stored = edit.app.rule_mut(&id)?;
     let weight = Weight { json: rule.to_json().to_string().len(), regexes: rule.regex_bytes() };
     let (author, started_at) = (edit.actor.clone(), edit.now);
     let record = CanaryRecord { author, started_at, ended: None, limits, weight, judged: None };

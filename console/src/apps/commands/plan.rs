@@ -10,6 +10,7 @@ use tidegate_shared::file::{
 };
 use tidegate_shared::rule::{Action, Problem, Problems, Rule};
 
+pub(super) use self::marks::count_as_imported;
 use super::settings::canaries_switched_off;
 use crate::fleet::{Hub, Live, Machine};
 use crate::model::error::{Error, Result};

@@ -82,6 +82,8 @@ impl Edit {
         why: impl Fn(&CanaryKey) -> Ending,
     ) -> Result<String> {
         let id = self.admit(rule_ref, &rule)?;
+        let old_name = self.app.rule(&id)?.name.clone();
+        self.follow_rename(&id, &old_name, &rule.name)?;
         self.app.rule_mut(&id)?.revise(rule, self.now, why);
         size::check(&self.app, "rule")?;
         Ok(id)
@@ -111,7 +113,7 @@ impl Edit {
 }
 
 /// Of the machines that have a canary, by their reports or by the records: those whose base goes.
-fn canary_ended_on(
+pub(super) fn canary_ended_on(
     live: &Live,
     old: &StoredRule,
     new: Option<&Arc<StoredRule>>,

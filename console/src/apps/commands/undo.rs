@@ -22,6 +22,7 @@ pub(crate) async fn roll_back(
     let mut edit = hub.edit(actor).await?;
     edit.check_rule_version(id)?;
     let rule = queries::revision(hub, database, id, to).await?.rule;
+    let rule = super::rename::with_present_names(&edit.app, database, rule).await?;
     let (action, revision) = match revision {
         _ if !edit.app.rules.contains_key(id) => {
             // Its record of disables went with it, and a stopped agent may still hold its bans.

@@ -3,17 +3,16 @@
 use askama::Template;
 use serde::Deserialize;
 use serde_json::Value;
-use tidegate_shared::file::{LabelSettings, Labels};
-use tidegate_shared::rule::{Action, CallType, Rule};
+use tidegate_shared::file::LabelSettings;
+use tidegate_shared::rule::{Action, CallType, Rule, with_commas};
 
 use super::layout::{Ago, Frame, Page, Pager, Tab, names, render, rule_url};
 use super::rule_form::Difference;
-use super::rules::rollback;
-use super::rules::selector::setting_url;
 use super::session::PageRequest;
+use super::undo;
 use crate::apps::queries;
 use crate::database::EventFilter;
-use crate::model::{AuditAction, Ending, Event, StoredRule};
+use crate::model::{AuditAction, Ending, Event};
 
 const HEADINGS: [&str; 2] = ["Before", "After"];
 /// The fields of an event's two sides that are shown besides a rule.
@@ -71,25 +70,16 @@ async fn show(request: &PageRequest, frame: Frame, app: Option<&str>) -> Page {
 
 impl Row {
     fn new(request: &PageRequest, app: Option<&str>, id: i64, event: Event) -> Self {
-        let sides = [&event.before, &event.after].map(|it| it.as_ref().unwrap_or(&Value::Null));
         let rule = app.zip(event.rule_id.as_deref());
         let stored = rule.and_then(|(_, id)| queries::stored_rule(&request.hub().ok()?, id).ok());
-        let (detail, difference) = describe(sides);
-        let way_back = rule.and_then(|(app, id)| {
-            if let Ok(labels) = Labels::deserialize(&sides[1]["labels"]) {
-                let verb = undoing(&labels, sides, stored.as_deref()?)?;
-                return Some(("Undo…", setting_url(&rule_url(app, id), verb, &labels)));
-            }
-            // The version before such a change was off, so going back to it would not undo it.
-            let turned_on = sides[0]["enabled"] == false && sides[1]["enabled"] == true;
-            let stands =
-                |it: &StoredRule| it.settings.enabled && sides[1]["revision"] == it.revision;
-            if turned_on && stored.as_deref().is_some_and(stands) {
-                return Some(("Undo by disabling…", rule_url(app, id) + "/change?do=disable-all"));
-            }
-            let (words, to) = way_back(event.action, sides, stored.as_deref())?;
-            Some((words, rollback::url(app, id, to, stored.as_ref().map_or("", |it| &it.revision))))
-        });
+        let (detail, difference) =
+            if event.is_summary() { (Some(tally(&event)), None) } else { describe(event.sides()) };
+        let mut running = stored.iter().flat_map(|stored| stored.open_canaries());
+        let has_ended = event.action == AuditAction::CanaryStart
+            && !running.any(|(key, _)| event.sides()[1]["canary"] == key.token);
+        let words = if event.is_summary() { "Undo all…" } else { "Undo…" };
+        let can_undo = event.why_not_undoable().is_none() && !has_ended;
+        let way_back = app.filter(|_| can_undo).map(|app| (words, undo::url(app, id)));
         let url = rule.filter(|_| stored.is_some()).map(|(app, id)| rule_url(app, id));
         Self { id, event, url, detail, difference, way_back }
     }
@@ -131,39 +121,27 @@ fn in_words(field: &str, value: Option<&Value>) -> String {
             Vec::from_iter(settings.iter().map(ToString::to_string)).join(";\n")
         }
         Some(Value::Array(items)) => names(items.iter().flat_map(Value::as_str)),
-        Some(action) if field == "action" => match Action::from_json(action) {
-            // The sentence leaves out a long body, which may be all that changed.
-            Ok(it) => match action["body"].as_str() {
-                Some(body) => format!("{}\n{body:.2000}", it.in_words(CallType::Web)),
-                None => it.in_words(CallType::Web),
-            },
-            Err(_) => action.to_string(),
-        },
+        Some(action) if field == "action" => {
+            Action::from_json(action).map_or_else(|_| action.to_string(), |it| action_in_words(&it))
+        }
         Some(settings) => names(settings.as_object().into_iter().flatten().map(|(name, on)| {
             format!("{name} {}", if *on == true { "enabled" } else { "disabled" })
         })),
     }
 }
 
-/// What undoes a change to the setting for `labels`, if that change still stands.
-fn undoing(labels: &Labels, sides: [&Value; 2], stored: &StoredRule) -> Option<&'static str> {
-    let [old, new] = sides
-        .map(|side| LabelSettings::deserialize(&side["label_settings"]).ok()?.of_labels(labels));
-    let verb = old.map_or("clear", |enabled| if enabled { "enable" } else { "disable" });
-    (old != new && stored.settings.by_label.of_labels(labels) == new).then_some(verb)
+/// The sentence leaves out the body and the headers, which may be all that changed.
+pub(super) fn action_in_words(action: &Action) -> String {
+    let mut lines = vec![action.in_words(CallType::Web)];
+    lines.extend(action.headers().map(|(name, value)| format!("{name}: {value}")));
+    lines.extend(serde_json::json!(action)["body"].as_str().map(|body| format!("{body:.2000}")));
+    lines.join("\n")
 }
 
-/// The revision that an event's button leads to.
-fn way_back<'a>(
-    action: AuditAction,
-    sides: [&'a Value; 2],
-    stored: Option<&StoredRule>,
-) -> Option<(&'static str, &'a str)> {
-    let [old, new] = sides.map(|it| it["revision"].as_str().filter(|_| !it["rule"].is_null()));
-    match stored {
-        None if action == AuditAction::RuleDelete => Some(("Restore…", old?)),
-        None => Some(("Restore this version…", new?)),
-        Some(stored) if new? == stored.revision => Some(("Undo…", old?)),
-        Some(_) => Some(("Roll back to this…", new?)),
-    }
+/// "2 added, 1 removed."
+fn tally(event: &Event) -> String {
+    let counts = event.counts().into_iter().zip(["added", "changed", "removed"]);
+    let parts = counts.filter(|(count, _)| *count > 0);
+    let parts = parts.map(|(count, done)| format!("{} {done}", with_commas(count as u64)));
+    Vec::from_iter(parts).join(", ") + "."
 }

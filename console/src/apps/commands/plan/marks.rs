@@ -1,6 +1,7 @@
 //! Remembering what files wrote, so that an edit by hand can be told from it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::Serialize;
 use tidegate_shared::file::FileRule;
@@ -28,6 +29,31 @@ impl Plan {
         let with_imports = has_imports.then(|| Box::new(after(old.of_any_file())));
         Marks { with_imports, ..if options.by_hand { old.clone() } else { after(old) } }
     }
+}
+
+/// Lets the next import replace what these names hold now, or lack. A pipeline still needs force.
+pub(in crate::apps::commands) fn count_as_imported<'a>(
+    app: &mut App,
+    rules: impl Iterator<Item = &'a String>,
+    behaviors: impl Iterator<Item = &'a String>,
+) {
+    let set = |marks: &mut BTreeMap<String, String>, name: &String, mark: Option<String>| match mark
+    {
+        Some(mark) => marks.insert(name.clone(), mark),
+        None => marks.remove(name),
+    };
+    let mut marks = app.applied.of_any_file().clone();
+    let held = BTreeMap::from_iter(app.rules.values().map(|stored| (&stored.name, stored)));
+    for name in rules {
+        let mut entry = held.get(name).and_then(|stored| stored.entry());
+        let by_label = entry.as_mut().and_then(|entry| entry.label_settings.take());
+        set(&mut marks.rules, name, entry.as_ref().map(fingerprint));
+        set(&mut marks.label_settings, name, by_label.as_ref().map(fingerprint));
+    }
+    for name in behaviors {
+        set(&mut marks.behaviors, name, app.behaviors.get(name).map(fingerprint));
+    }
+    Arc::make_mut(&mut app.applied).with_imports = Some(Box::new(marks));
 }
 
 /// The marks after an apply. A file that agrees with an edit by hand takes that edit over. The

@@ -58,7 +58,7 @@ fn with_rollout(mut clash: Clash, view: &RuleView, seen: &str) -> Clash {
     clash
 }
 
-fn settings_in_words(settings: &Settings) -> String {
+pub fn settings_in_words(settings: &Settings) -> String {
     let word = |enabled| if enabled { "enabled" } else { "disabled" };
     let own = [true, false].into_iter().filter_map(|enabled| {
         let machines = settings.machines.iter().filter(|(_, own)| **own == enabled);

@@ -63,10 +63,12 @@ async fn run(request: &PageRequest, actor: Actor<'_>, to: &str) -> Result<Writte
 /// `stale` is the version with which the button has just done nothing.
 async fn question(request: &PageRequest, to: &str, stale: Option<&str>) -> Page {
     let hub = request.hub()?;
-    let old = queries::revision(&hub, &request.console.database, &request.id, to).await?;
+    let mut old = queries::revision(&hub, &request.console.database, &request.id, to).await?;
     let view = queries::rule(&hub, &request.id).ok();
     let stored = view.as_ref().map(|view| &view.stored);
     let dry_run = run(request, request.dry_run(), to).await;
+    // It lists other rules as they are called now.
+    old.rule = dry_run.as_ref().ok().and_then(|it| it.stored.rule.clone()).unwrap_or(old.rule);
     let when = format!("{} submitted at {}", old.author, old.at.strftime("%F %T UTC"));
     let expired = old.rule.expires_at.filter(|_| is_past(&old.rule));
     let (verb, effect) = match stored {
