@@ -144,7 +144,7 @@ async fn a_machine_that_rejects_or_is_silent_makes_the_exit_1_and_one_that_is_aw
 #[tokio::test]
 async fn users_text_cannot_steer_the_terminal() {
     let shop = Shop::start().await;
-    let mut rule = named("a\u{202e}b", blocking("place"));
+    let mut rule = named("é\u{202e}b", blocking("place"));
     rule["description"] = json!("\x1b]0;title\x07\u{9b}2J");
     rule["action"] = json!({"kind": "exception", "message": "\x1b[31m\r"});
     let id = text(&shop.add(rule).await["id"]);
@@ -153,7 +153,7 @@ async fn users_text_cannot_steer_the_terminal() {
         "rules list --json",
         "rules show ID",
         "rules enable ID",
-        "rules show a\u{202e}c",
+        "rules show é\u{202e}c",
     ] {
         let Ran { out, err, .. } = run(&shop, &line.replace("ID", &id)).await;
         let said = out + &err;

@@ -39,7 +39,7 @@ async fn a_label_setting_is_made_shown_cleared_and_brought_back_from_the_history
     let history = visitor.get("/apps/shop/history").await;
     history.assert_says("cleared settings of the rule");
     history.assert_says("disabled where zone=<b>");
-    visitor.follow(visitor.confirm(&link(&history, "-labels")).await).await;
+    visitor.follow(visitor.confirm(&link(&history, "/undo")).await).await;
     let now = shop.get(&path(&stored, "")).await.ok();
     assert_eq!(now["label_settings"], json!([zone_setting("<b>", false)]));
     assert!(!pod.refuses("place"));
@@ -55,7 +55,7 @@ async fn the_form_of_a_disabled_rule_says_that_enabling_it_clears_its_label_sett
 }
 
 #[tokio::test]
-async fn a_promotion_by_label_is_undone_by_a_rollback() {
+async fn undoing_a_promotion_leaves_a_label_setting_in_force() {
     let shop = Shop::start().await;
     let stored = shop.post("/apps/shop/rules", json!({"rule": blocking("stored")})).await.ok();
     let (pod, visitor) = (Agent::join_in(&shop, "pod", "a").await, Visitor::log_in(&shop).await);
@@ -66,7 +66,7 @@ async fn a_promotion_by_label_is_undone_by_a_rollback() {
 
     let history = visitor.get("/apps/shop/history").await;
     assert!(!history.html.contains("disable-all"));
-    visitor.follow(visitor.confirm(&link(&history, "rollback")).await).await;
+    visitor.follow(visitor.confirm(&link(&history, "/undo")).await).await;
     assert!(pod.refuses("stored"));
 }
 
