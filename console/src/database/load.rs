@@ -183,6 +183,7 @@ fn machine(row: &SqliteRow) -> Result<MachineRecord> {
         labels: parse("labels", row.try_get("labels")?)?,
         former_labels: parse("labels", row.try_get("former_labels")?)?,
         version: row.try_get("version")?,
+        token_id: row.try_get("token_id")?,
         last_seen: time(row.try_get("last_seen")?)?,
     })
 }

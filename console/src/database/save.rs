@@ -110,15 +110,17 @@ impl Change<'_> {
             batch.add(insert, json!([app, name, json!(**action).to_string()]));
         }
         add_tokens(&mut batch, before, after);
-        for MachineRecord { name, labels, former_labels, version, last_seen } in machines {
+        for MachineRecord { name, labels, former_labels, version, token_id, last_seen } in machines
+        {
             let upsert = "INSERT INTO machines \
-                          (app, name, labels, former_labels, version, last_seen) \
+                          (app, name, labels, former_labels, version, token_id, last_seen) \
                           SELECT * FROM ROWS WHERE true ON CONFLICT (app, name) DO UPDATE SET \
                           labels = excluded.labels, former_labels = excluded.former_labels, \
-                          version = excluded.version, last_seen = excluded.last_seen";
+                          version = excluded.version, token_id = excluded.token_id, \
+                          last_seen = excluded.last_seen";
             let [labels, former] = [json!(labels), json!(former_labels)].map(|it| it.to_string());
             let last_seen = last_seen.as_microsecond();
-            batch.add(upsert, json!([app, name, labels, former, version, last_seen]));
+            batch.add(upsert, json!([app, name, labels, former, version, token_id, last_seen]));
         }
         for name in self.forget {
             let delete = "DELETE FROM machines WHERE (app, name) IN (SELECT * FROM ROWS)";

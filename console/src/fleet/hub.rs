@@ -213,7 +213,14 @@ impl Hub {
             return Err("the app was removed, or the console is stopping");
         }
         let (former_labels, last_seen) = (Vec::new(), clock::now());
-        let record = MachineRecord { name, labels, former_labels, version, last_seen };
+        let record = MachineRecord {
+            name,
+            labels,
+            former_labels,
+            version,
+            token_id: token_id.clone(),
+            last_seen,
+        };
         let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
         let connection =
             Connection { machine, process: process.clone(), has_work: Notify::new(), closing };

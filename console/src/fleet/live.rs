@@ -180,7 +180,8 @@ impl Live {
         known.inspect(|earlier| record.succeed(earlier));
         process.record = Arc::new(record.clone());
         // A known one costs no write, so a fleet that reconnects all at once spares the disk.
-        if known.is_none_or(|it| (&it.labels, &it.version) != (&record.labels, &record.version)) {
+        let stored = (&record.labels, &record.version, &record.token_id);
+        if known.is_none_or(|it| (&it.labels, &it.version, &it.token_id) != stored) {
             self.unsaved.insert(record.name.clone());
         }
         let machine =

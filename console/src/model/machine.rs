@@ -13,6 +13,8 @@ pub(crate) struct MachineRecord {
     /// Oldest first, each with the microsecond at which it came back with others.
     pub former_labels: Vec<(u64, Labels)>,
     pub version: String,
+    /// The agent token that it last connected with. Empty if that is unknown.
+    pub token_id: String,
     pub last_seen: Timestamp,
 }
 
