@@ -6,6 +6,7 @@ pub mod browser;
 mod demo;
 pub mod nginx;
 pub mod receiver;
+pub mod routes;
 pub mod scripted;
 pub mod shop;
 pub mod sidecar;

@@ -1,13 +1,12 @@
 //! Every route, of the API and the pages, with every role and with none.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
-use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::accounts::{add_token, add_user};
 use crate::support::agent::Agent;
+use crate::support::routes::{filled, in_full, served};
 use crate::support::shop::{Shop, blocking, path};
 use crate::support::visitor::{Page, Visitor};
 use crate::support::{client, text};
@@ -68,54 +67,11 @@ fn expected() -> Vec<(String, String, &'static str)> {
         let words: Vec<_> = line.split_whitespace().collect();
         let Some((need, rest)) = words.split_first() else { continue };
         for route in rest.chunks(2) {
-            let path = route[1].replace("APP", "/apps/{app}").replace("API", "/api/v1/apps/{app}");
+            let path = in_full(route[1]);
             routes.push((route[0].to_owned(), path, *need));
         }
     }
     routes
-}
-
-/// The API describes itself. A router of pages cannot, so their paths come from the source, and
-/// their methods from the answer to one that no route has.
-async fn served(shop: &Shop) -> BTreeSet<(String, String)> {
-    let mut routes = BTreeSet::from(
-        ["openapi.json", "rules.schema.json"].map(|it| ("GET".to_owned(), format!("/api/v1/{it}"))),
-    );
-    for (path, item) in shop.get("/openapi.json").await.ok()["paths"].as_object().unwrap() {
-        let methods = item.as_object().unwrap().keys();
-        routes.extend(methods.map(|method| (method.to_uppercase(), format!("/api/v1{path}"))));
-    }
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("console/src");
-    let mut files =
-        ["server.rs", "web/pages.rs", "web/pages"].map(|name| source.join(name)).to_vec();
-    let admin = Visitor::log_in(shop).await;
-    while let Some(file) = files.pop() {
-        if let Ok(entries) = file.read_dir() {
-            files.extend(entries.map(|entry| entry.unwrap().path()));
-            continue;
-        }
-        for call in std::fs::read_to_string(file).unwrap().split(".route(").skip(1) {
-            let literal = call.trim_start().strip_prefix('"').expect("a route's path is a literal");
-            let path = literal.split('"').next().unwrap();
-            let answer =
-                admin.request(Method::OPTIONS, &filled(path, "shop")).send().await.unwrap();
-            let allowed =
-                answer.headers().get("allow").unwrap_or_else(|| panic!("{path} is unserved"));
-            let methods = allowed.to_str().unwrap().split(',');
-            routes.extend(methods.filter(|it| *it != "HEAD").map(|it| (it.into(), path.into())));
-        }
-    }
-    routes
-}
-
-/// Nothing but the app exists, so that the walk changes nothing that it depends on.
-fn filled(pattern: &str, app: &str) -> String {
-    let fill = |part| match part {
-        "{app}" => app,
-        _ if str::starts_with(part, '{') => "nothing",
-        _ => part,
-    };
-    Vec::from_iter(pattern.split('/').map(fill)).join("/")
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ const APPLY: &str = "/apps/shop/import/apply";
 pub const SENTINEL: &str = r#"[{"resource": "Orders:cancel()", "count": 0},
     {"resource": "Orders:list", "count": 5, "grade": 7}]"#;
 
-fn file(rules: impl IntoIterator<Item = Value>) -> String {
+pub fn file(rules: impl IntoIterator<Item = Value>) -> String {
     let entries = rules.into_iter().map(|rule| json!({"enabled": true, "rule": rule}));
     serde_json::to_string_pretty(&json!({"version": 1, "rules": Vec::from_iter(entries)})).unwrap()
 }
@@ -35,12 +35,12 @@ async fn send(visitor: &Visitor, path: &str, fields: &Fields, files: &[(&str, &[
     Page::from(request.header("content-type", "multipart/form-data; boundary=edge-7f3a")).await
 }
 
-async fn preview(visitor: &Visitor, pasted: &str, files: &[(&str, &[u8])]) -> Page {
+pub async fn preview(visitor: &Visitor, pasted: &str, files: &[(&str, &[u8])]) -> Page {
     let blank = visitor.get(PREVIEW).await.fields();
     send(visitor, PREVIEW, &blank.with("pasted", pasted), files).await
 }
 
-async fn apply(visitor: &Visitor, fields: &Fields) -> Page {
+pub async fn apply(visitor: &Visitor, fields: &Fields) -> Page {
     send(visitor, APPLY, fields, &[]).await
 }
 

@@ -85,9 +85,13 @@ impl Cable {
         shop.offline(machine).await;
     }
 
+    pub fn reconnect(&self) {
+        self.plugged.send_replace(true);
+    }
+
     /// Returns the machine's entry in the API, once it has caught up.
     pub async fn plug_in(&self, shop: &Shop, machine: &str) -> serde_json::Value {
-        self.plugged.send_replace(true);
+        self.reconnect();
         shop.in_sync(machine).await
     }
 }

@@ -87,8 +87,9 @@ impl Page {
                 Some(unescape(rest.split_once('"')?.0))
             };
             let (name, value) = (attribute("name"), attribute("value").unwrap_or_default());
+            let is_choice = matches!(attribute("type").as_deref(), Some("checkbox" | "radio"));
             match (tag.split(' ').next().unwrap(), name) {
-                ("input", _) if tag.contains("\"checkbox\"") && !tag.ends_with(" checked") => {}
+                ("input", _) if is_choice && !tag.ends_with(" checked") => {}
                 ("input", Some(name)) => fields.push((name, value.replace(['\r', '\n'], ""))),
                 ("textarea", Some(name)) => {
                     let text = unescape(text.strip_prefix('\n').unwrap_or(text));
