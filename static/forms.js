@@ -3,8 +3,6 @@
 import { PATIENCE_MS, load } from "./link.js";
 
 const TYPED_IN = "input[type=text], input[type=password], input[type=file], textarea";
-/** Every user may open it, so it tells whether the session is good. */
-const OWN_PAGE = "/password";
 
 /** @param {HTMLFormElement} form */
 export function fieldsOf(form) {
@@ -48,7 +46,7 @@ export function guardPosts() {
     if (form.matches(".login") || !form.querySelector(TYPED_IN)) return;
 
     event.preventDefault();
-    if (!(await load(OWN_PAGE, { method: "HEAD" })) || (submitter && !submitter.isConnected)) {
+    if (!(await load(location.pathname, { method: "HEAD" })) || (submitter && !submitter.isConnected)) {
       sentAt = -Infinity;
       return;
     }

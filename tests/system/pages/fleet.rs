@@ -91,5 +91,16 @@ async fn replaced_pods_are_one_line_of_each_page_and_a_search_lists_them() {
         assert!(page.html.contains("web-1") && !page.html.contains("old-1"), "{}", page.html);
         page.assert_says("offline");
     }
+    visitor.get("/").await.assert_says("good\">1 online");
     visitor.get("/apps/shop/machines?q=offline").await.assert_says("old-4");
+
+    // One that is cut off may still be running, so it is not lost among them.
+    let (_cut_off, cable) = Agent::join_by_cable(&shop, "web-2").await;
+    cable.unplug(&shop, "web-2").await;
+    shop.put("/apps/shop/switch", json!({"state": "off"})).await.ok();
+    for address in ["/apps/shop/machines".to_owned(), path(&stored, "")] {
+        let page = visitor.get(&address).await;
+        page.assert_says("id=\"machine-web-2\"");
+        page.assert_says("</strong> web-2 has not confirmed");
+    }
 }

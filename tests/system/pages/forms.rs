@@ -137,4 +137,10 @@ async fn a_fault_stays_through_redraws_until_it_is_mended() {
         let fields = redrawn.fields().with(field, mended);
         assert_eq!(visitor.press(NEW_RULE, &fields, "refresh").await.status, 200, "{field}");
     }
+
+    shop.put("/apps/shop/behaviors/busy", json!({"action": {"kind": "json"}})).await.ok();
+    let new = "/apps/shop/behaviors/edit";
+    let taken = visitor.get(new).await.fields().with("name", "busy");
+    let saved = visitor.press(new, &taken, "save").await;
+    assert_eq!(visitor.press(new, &saved.fields(), "refresh").await.status, 422);
 }

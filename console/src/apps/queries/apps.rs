@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::Action;
 
+use super::FEW_OFFLINE;
 use crate::fleet::{Hub, Live};
 use crate::model::behavior_version;
 use crate::model::error::{Error, Result};
@@ -18,6 +19,9 @@ pub(crate) struct AppSummary {
     pub machines: usize,
     /// How many of them are connected.
     pub online: usize,
+    /// How many may be running, for pages: all but the many that a deploy has shut down.
+    #[serde(skip)]
+    pub running: usize,
     pub rules: usize,
     /// How many rules are enabled on any machine, and have not expired.
     pub enabled: usize,
@@ -58,7 +62,13 @@ impl BehaviorView {
 }
 
 pub(crate) fn app(hub: &Hub) -> AppSummary {
+    let running = |live: &Live| {
+        let stopped = live.machines.values().filter(|machine| machine.has_stopped()).count();
+        let is_deploy = (FEW_OFFLINE + 1..live.machines.len()).contains(&stopped);
+        live.machines.len() - if is_deploy { stopped } else { 0 }
+    };
     hub.read(|live| AppSummary {
+        running: running(live),
         name: hub.name().to_owned(),
         machines: live.machines.len(),
         online: live.machines.values().filter(|machine| machine.is_online()).count(),

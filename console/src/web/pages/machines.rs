@@ -33,7 +33,7 @@ pub async fn list(request: PageRequest) -> Page {
     let (hub, frame) = (request.hub()?, request.frame(Tab::Machines));
     let mut pager = Pager::new(&frame.live_url, "machine");
     let mut machines = queries::machines(&hub);
-    let offline = Offline::take(&mut machines, &pager, |machine| !machine.online);
+    let offline = Offline::take(&mut machines, &pager, |machine| Some(machine));
     let machines = pager.cut(machines, MachineView::words);
     render(&MachinesPage { frame, machines, offline, pager, tokens: queries::agent_tokens(&hub) })
 }

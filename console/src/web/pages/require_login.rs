@@ -2,7 +2,7 @@
 
 use axum::body::{Body, Bytes, HttpBody};
 use axum::extract::{FromRequest, Request, State};
-use axum::http::StatusCode;
+use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use futures_util::future::OptionFuture;
@@ -31,6 +31,11 @@ pub async fn admit(
     if let Some(route) = Route::of(&mut parts).await.filter(|route| !route.is_open()) {
         let key = session::key(&parts.headers);
         let (mut user, mut form) = (console.sessions.user(&key).await?, Bytes::new());
+        // A form asks this before it is sent, so the answer must not queue among the reads.
+        if user.is_some() && parts.method == Method::HEAD && parts.headers.contains_key(BACKGROUND)
+        {
+            return Ok(StatusCode::NO_CONTENT.into_response());
+        }
         let may_post = |user: &User| route.allows(&user.access, Operation::Change).is_ok();
         if route.takes_a_file() && user.as_ref().is_some_and(may_post) {
             parts = allow_body(parts, import::MAX_FORM_BYTES);

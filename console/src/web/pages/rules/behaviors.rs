@@ -80,6 +80,11 @@ pub async fn post(request: PageRequest, Query(named): Query<BehaviorQuery>, body
     let mut page = EditorPage::new(&request, &edited, Form::for_behavior(input), version)?;
     page.checked = was_checked || command != "refresh";
     let behavior = if page.checked { page.form.behavior() } else { None };
+    if let Some((name, _)) = behavior.as_ref().filter(|_| command != "save" && edited.is_empty())
+        && queries::behavior(&request.hub()?, name).is_ok()
+    {
+        page.form.refuse(&Error::NameTaken { kind: "behaviour", name: name.clone() });
+    }
     let Some((name, action)) = behavior.filter(|_| command == "save") else {
         return render_as(page.form.status(), &page);
     };

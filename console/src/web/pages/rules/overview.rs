@@ -92,7 +92,8 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
     let frame = Frame { live_url, ..frame };
     let mut pager = Pager::within(&address, "machine", "machines").sized(25);
     let mut listed = Vec::from_iter(&view.machines);
-    let offline = Offline::take(&mut listed, &pager, |(it, rule)| !it.online && !rule.own_setting);
+    let offline =
+        Offline::take(&mut listed, &pager, |(it, rule)| (!rule.own_setting).then_some(it));
     let listed = pager.cut(listed, |it| words(it));
     let selector = Selector { labels: shown.labels, percent: shown.percent };
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
