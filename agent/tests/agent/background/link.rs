@@ -234,7 +234,7 @@ async fn a_rule_expires_by_itself() {
 #[tokio::test]
 async fn traffic_is_reported_with_no_rule_in_place() {
     let (console, _service, sidecar) = Sidecar::running(&[], &[]).await;
-    for path in ["/users/1", "/users/2", "/answer?status=500"] {
+    for path in ["/users/1", "/users/2", "/users/3", "/reset/kq7zxwlp", "/answer?status=500"] {
         http()
             .get(format!("{}{path}", sidecar.proxy))
             .header("x-caller", "cart")
@@ -253,12 +253,14 @@ async fn traffic_is_reported_with_no_rule_in_place() {
         all.filter(|busy| busy["name"] == name).filter_map(|busy| busy["calls"].as_u64()).sum()
     };
     until("the last call is reported", async || busy("methods", "Orders place") == 1).await;
-    assert_eq!(
-        [busy("routes", "GET /users/{id}"), busy("clients", "127.0.0.1"), busy("callers", "cart")],
-        [2, 3, 3]
-    );
+    // A second may end before the word has been seen three times.
+    let (named, masked) = (busy("routes", "GET /users/{id}"), busy("routes", "GET /{id}/{id2}"));
+    assert!(named >= 1 && named + masked == 4, "{named} named, {masked} masked");
+    assert_eq!([busy("clients", "127.0.0.1"), busy("callers", "cart")], [5, 5]);
+    assert_eq!(busy("client_flows", "127.0.0.1 GET /users/{id}"), named);
+    assert!(!json!(console.received("stats")).to_string().contains("kq7zxwlp"));
     let answers = |field: &str| -> u64 {
         console.received("stats").iter().filter_map(|stats| stats["answers"][field].as_u64()).sum()
     };
-    assert_eq!((answers("calls"), answers("errors")), (3, 1));
+    assert_eq!((answers("calls"), answers("errors")), (5, 1));
 }

@@ -69,7 +69,7 @@ async fn paged(clients: u8, screen: (u32, u32)) -> (TestApp, Browser) {
 /// The four clicks. Returns what the preview said of who would be refused.
 async fn promote_the_offer(browser: &Browser, offer: &str, pictures: bool) -> String {
     let screen = browser.read("[innerWidth, innerHeight]").await;
-    let screen = serde_json::from_value(screen).unwrap();
+    let screen: (u32, u32) = serde_json::from_value(screen).unwrap();
     browser.press("shop").await;
     browser.sees("#jump h2", &format!("{FLOODED} jumped from")).await;
     browser.sees("#jump-offer", offer).await;
@@ -95,7 +95,8 @@ async fn promote_the_offer(browser: &Browser, offer: &str, pictures: bool) -> St
         browser.sees(".marks", "pushed a canary").await;
         picture(browser, "rule", "#charts").await;
     }
-    click_in_view(browser, ".canary-card .primary").await;
+    click_in_view(browser, if screen == PHONE { "#promote" } else { ".canary-card .primary" })
+        .await;
     click_in_view(browser, "#confirm").await;
     browser.sees("#flash", "web-1 applied web-2 applied web-3 applied").await;
     verdict
