@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde_json::Value;
 use tidegate_shared::file::{FileRule, MAX_FILE_BYTES, RulesFile};
-use tidegate_shared::rule::{MAX_APP_REGEX_BYTES, MAX_RULES, Rule};
+use tidegate_shared::rule::{Lookalike, MAX_APP_REGEX_BYTES, MAX_RULES, Rule};
 
 use super::fields::Fields;
 use super::source::MAX_SUBJECT_CHARS;
@@ -96,7 +96,9 @@ impl<'a> Collection<'a> {
         let is_whole = |name: &str| (1..MAX_SUBJECT_CHARS / 2).contains(&name.chars().count());
         let mut keep = BTreeSet::new();
         for source in sources.iter().filter(|it| it.is_left_out()) {
-            match (source.kind, source.subject().map(|it| one_line(&it))) {
+            // A lookalike in the subject may be why it was left out, and the stored name has none.
+            let subject = source.subject().filter(|it| Lookalike::in_ascii(it).is_none());
+            match (source.kind, subject.map(|it| one_line(&it))) {
                 (Some(Kind::ApiGroup), _) => {}
                 (Some(Kind::System), _) => drop(keep.insert("system *".to_owned())),
                 (Some(Kind::Guardian), Some(name)) if is_whole(&name) => {

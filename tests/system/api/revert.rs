@@ -219,12 +219,12 @@ async fn an_undo_does_nothing_once_what_it_showed_has_changed() {
     let stored = shop.submit(&shop.add(blocking("first")).await, blocking("second")).await.ok();
     let (event, admin) = (latest(&shop).await, Visitor::log_in(&shop).await);
     let (asked, plan) = (admin.get(&page_of(&event)).await, shop.get(&event).await.ok());
-    asked.assert_says("will be enabled on all machines");
+    asked.assert_says("stays enabled on all machines");
     shop.post(&path(&stored, "/disable"), json!({})).await.ok();
 
     let again = admin.press(&page_of(&event), &asked.fields(), "").await;
     assert_eq!(again.status, 409);
-    again.assert_says("will be disabled on all machines");
+    again.assert_says("stays disabled on all machines");
     let stale =
         shop.request(Method::POST, &event).header("if-match", plan["etag"].as_str().unwrap());
     assert_eq!(Answer::to(stale).await.status, 412);

@@ -24,13 +24,15 @@ use super::rename::with_present_names;
 use crate::database::Database;
 use crate::fleet::{Edit, Hub};
 use crate::model::error::{Error, Result};
-use crate::model::{Actor, AuditAction, Event, differences};
+use crate::model::{Actor, AuditAction, Event, Intent, differences};
 
 /// How many restored rules are searched for names that have changed since.
 const MAX_LOOKED_UP: usize = 100;
 
-/// A whole file's changes are undone one file at a time, which bounds their memory.
+/// Whole files are undone one at a time, which bounds their memory.
 static WHOLE_FILE: Mutex<()> = Mutex::const_new(());
+/// The same for dry runs, which must not hold up a write.
+static WHOLE_FILE_DRY_RUN: Mutex<()> = Mutex::const_new(());
 
 /// Undoes the event `id` in one transaction and one push. That of a rules file stands for all of
 /// the file's changes.
@@ -40,9 +42,10 @@ pub(crate) async fn undo(
     actor: impl Into<Actor<'_>>,
     id: &str,
 ) -> Result<Undoing> {
-    let event = find(hub, database, id).await?;
+    let (actor, event) = (actor.into(), find(hub, database, id).await?);
     let (mut edit, mut obstacles, whole_file) = if event.is_summary() {
-        let whole_file = WHOLE_FILE.lock().await;
+        let queue = if actor.intent == Intent::DryRun { &WHOLE_FILE_DRY_RUN } else { &WHOLE_FILE };
+        let whole_file = queue.lock().await;
         let parts = database.events_of_write(hub.name(), event.at).await?;
         let (mut edit, expected) = (hub.edit(actor).await?, event.counts().iter().sum());
         let work = move || Ok::<_, Error>((revert_all(&mut edit, parts, expected)?, edit));

@@ -107,7 +107,9 @@ fn a_character_that_cannot_be_told_from_another_is_named() {
         (CLEAN.replace("grade", "gra\u{200b}de"), "has a zero-width character"),
         (CLEAN.replace("/a", "/a\u{200b}"), "has a zero-width character"),
     ] {
-        let notes = lines(&read(&text).unwrap().notes);
+        let Conversion { file, notes } = read(&text).unwrap();
+        assert!(file.keeps(&read(CLEAN).unwrap().file.rules[0].rule.name), "{:?}", file.keep);
+        let notes = lines(&notes);
         assert!(notes.iter().any(|note| note.contains(cause)), "{notes:?}");
     }
 }

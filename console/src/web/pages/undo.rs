@@ -91,6 +91,9 @@ fn describe(undoing: &Undoing, mut page: Confirm) -> Confirm {
             match &step.sides {
                 [_, None] => "The rule is deleted, and no machine enforces it any more.".to_owned(),
                 [None, Some(it)] => format!("The rule returns {}", settings_in_words(&it.settings)),
+                [Some(now), Some(it)] if now.settings == it.settings => {
+                    format!("The rule stays {}", settings_in_words(&it.settings))
+                }
                 [_, Some(it)] => format!("The rule will be {}", settings_in_words(&it.settings)),
             }
         }
@@ -144,9 +147,14 @@ fn lists(undoing: &Undoing) -> [Dependents; 3] {
             let said = content(sides).map(|rule| rule.sentence()).unwrap_or_default();
             let then = sides[1].as_ref();
             let state = then.map(|it| format!(" It is {}", settings_in_words(&it.settings)));
+            let now = sides[0].as_ref().and_then(|it| it.rule.as_ref()).map(|it| it.sentence());
+            let now = now.filter(|now| *now != said).map(|now| format!(" (Now: {now})"));
             let renamed = then.filter(|it| it.name != *name);
             let renamed = renamed.map(|it| format!("Is called “{}” again. ", it.name));
-            Dependent::new(name, renamed.unwrap_or_default() + &said + &state.unwrap_or_default())
+            Dependent::new(
+                name,
+                String::from_iter([renamed, Some(said), state, now].into_iter().flatten()),
+            )
         });
         let behaviors = behaviors.map(|(name, [now, then])| {
             let answer = then.as_deref().or(now.as_deref()).map(action_in_words);
