@@ -6,6 +6,7 @@ mod basics;
 mod bounds;
 mod canaries;
 pub mod contract;
+mod digests;
 mod disables;
 mod expiry;
 mod explain;

@@ -25,6 +25,8 @@ pub(crate) struct EventFilter<'a> {
     pub rule_id: Option<&'a str>,
     /// Words that must all occur.
     pub search: &'a str,
+    /// Without it, content that has a digest is not searched, or one could be spelt out by trial.
+    pub reads_digests: bool,
     /// Only events with a lower id.
     pub before: Option<i64>,
 }
@@ -137,10 +139,17 @@ impl EventFilter<'_> {
         if let Some(id) = self.before {
             sql.push(" AND id < ").push_bind(id);
         }
+        let content = match self.reads_digests {
+            true => "before_json, after_json",
+            false => {
+                "IIF(INSTR(before_json, 'sha256:'), '', before_json), \
+                      IIF(INSTR(after_json, 'sha256:'), '', after_json)"
+            }
+        };
         for word in self.search.to_lowercase().split_whitespace().take(MAX_SEARCH_WORDS) {
             let word: String = word.chars().take(MAX_WORD_CHARS).collect();
             let literal = word.replace('!', "!!").replace('%', "!%").replace('_', "!_");
-            sql.push(" AND LOWER(CONCAT_WS(' ', words, rule_id, before_json, after_json)) LIKE ");
+            sql.push(format!(" AND LOWER(CONCAT_WS(' ', words, rule_id, {content})) LIKE "));
             sql.push_bind(format!("%{literal}%")).push(" ESCAPE '!'");
         }
         sql

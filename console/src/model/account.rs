@@ -122,6 +122,11 @@ impl fmt::Display for AppScope {
 impl Access {
     pub const FULL: Self = Self { role: Role::Admin, apps: AppScope(None) };
 
+    /// Whether it may see the digests of secret `per` values, against which guesses can be tested.
+    pub fn reads_digests(&self) -> bool {
+        self.role >= Role::Operator
+    }
+
     pub fn is_full(&self) -> bool {
         *self == Self::FULL
     }

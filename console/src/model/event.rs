@@ -6,6 +6,8 @@ use serde_json::Value;
 use tidegate_shared::file::{Labels, spell_labels};
 use utoipa::openapi::{Object, RefOr, Schema, Type};
 
+use crate::clock;
+
 /// One change. It never holds a secret, nor a canary's content.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct Event {
@@ -103,7 +105,7 @@ audit_actions! {
 impl Event {
     /// A change made now, outside any app.
     pub fn new(actor: &str, action: AuditAction, subject: &str) -> Self {
-        let (at, actor, subject) = (Timestamp::now(), actor.to_owned(), subject.to_owned());
+        let (at, actor, subject) = (clock::now(), actor.to_owned(), subject.to_owned());
         Self { at, actor, action, app: None, rule_id: None, subject, before: None, after: None }
     }
 

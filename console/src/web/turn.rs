@@ -9,9 +9,9 @@ use axum::response::{IntoResponse, Response};
 use tidegate_shared::file::MAX_FILE_BYTES;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::answer;
 use super::body::{MAX_BODY_BYTES, RequestError};
 use super::policy::{Operation, Route};
+use super::{answer, digests};
 use crate::blocking::BlockingPool;
 use crate::model::Access;
 
@@ -30,6 +30,7 @@ struct Lanes {
 
 pub(crate) struct Turn {
     is_read: bool,
+    reads_digests: bool,
     _room: Option<SemaphorePermit<'static>>,
 }
 
@@ -66,12 +67,13 @@ impl Turn {
             (false, ..=SMALL_BYTES) => None,
             (false, _) => Some((&BODIES, length.min(MAX_BODY_BYTES))),
         };
+        let reads_digests = access.reads_digests();
         async move {
             let _room = match wanted {
                 Some((lanes, bytes)) => lanes.room(bytes, is_read).await,
                 None => None,
             };
-            Self { is_read, _room }
+            Self { is_read, reads_digests, _room }
         }
     }
 
@@ -87,7 +89,8 @@ impl Turn {
             return answer::of_write(next.run(request).await);
         }
         match readers.drive(next.run(request)).await {
-            Ok(response) => answer::of_read(response),
+            Ok(response) if self.reads_digests => answer::of_read(response),
+            Ok(response) => digests::hide(answer::of_read(response)),
             Err(_logged) => RequestError::Failed.into_response(),
         }
     }

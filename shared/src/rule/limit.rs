@@ -23,7 +23,7 @@ pub use kind::LimitKind;
 pub use load::{Concurrency, Cpu, Heap, Shed};
 pub use options::Scope;
 pub(crate) use per::Spelling;
-pub use per::{Missing, Per};
+pub use per::{HIDDEN_OVERRIDE, Missing, Per};
 pub use rate::{Algorithm, Cost, Rate};
 
 use super::fields::declare::HasFields;

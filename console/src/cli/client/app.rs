@@ -8,7 +8,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::Value;
 use tidegate_shared::file::LabelSettings;
-use tidegate_shared::rule::Rule;
+use tidegate_shared::rule::{HIDDEN_OVERRIDE, Rule};
 
 use super::http::{Client, ClientError, Remote};
 use crate::cli::output::{Output, Result, read, warn};
@@ -105,7 +105,7 @@ impl App {
 impl Stored {
     /// `rule` as this release understands it.
     pub fn parsed(&self) -> Option<Rule> {
-        Rule::from_json(self.rule.as_ref()?).ok()
+        parse(self.rule.as_ref()?)
     }
 
     pub fn sentence(&self) -> String {
@@ -114,8 +114,22 @@ impl Stored {
 }
 
 pub(super) fn sentence(rule: &Value) -> String {
-    let unknown = |_| "It needs a newer release of this command; --json shows it.".to_owned();
-    Rule::from_json(rule).map_or_else(unknown, |rule| rule.sentence())
+    let unknown = || "It needs a newer release of this command; --json shows it.".to_owned();
+    parse(rule).map_or_else(unknown, |rule| rule.sentence())
+}
+
+/// Only to describe the rule. A viewer's labels stand in as hashes that match nothing.
+fn parse(rule: &Value) -> Option<Rule> {
+    let mut rule = rule.clone();
+    for limit in rule.get_mut("limits")?.as_array_mut()? {
+        let overrides = limit.pointer_mut("/per/overrides").and_then(Value::as_object_mut);
+        let Some(overrides) = overrides else { continue };
+        for (value, threshold) in std::mem::take(overrides) {
+            let hash = value.strip_prefix(HIDDEN_OVERRIDE).map(|it| format!("sha256:{it:0>64}"));
+            overrides.insert(hash.unwrap_or(value), threshold);
+        }
+    }
+    Rule::from_json(&rule).ok()
 }
 
 pub(super) fn nearest<'a>(wanted: &str, names: impl Iterator<Item = &'a str>) -> Option<&'a str> {

@@ -6,9 +6,8 @@ use serde_json::Value;
 use utoipa::{IntoParams, ToSchema};
 
 use super::error::{ApiError, Result};
-use super::extract::{FromQuery, WithQuery, unknown_parameter};
+use super::extract::{ApiRequest, FromQuery, WithQuery, unknown_parameter};
 use super::list::{self, List};
-use crate::Console;
 use crate::database::{Database, EventFilter};
 use crate::model::Event;
 use crate::model::error::Error;
@@ -47,7 +46,7 @@ struct NumberedEvent {
 #[utoipa::path(get, path = "/apps/{app}/audit", params(AuditQuery),
     responses((status = OK, body = EventList)))]
 pub async fn list_app_events(WithQuery(request, query): WithQuery<AuditQuery>) -> Result<Response> {
-    query.list(&request.console, Some(request.hub()?.name())).await
+    query.list(&request, Some(request.hub()?.name())).await
 }
 
 /// List the changes to users, API tokens, webhooks and removed apps, newest first
@@ -55,7 +54,7 @@ pub async fn list_app_events(WithQuery(request, query): WithQuery<AuditQuery>) -
 pub async fn list_account_events(
     WithQuery(request, query): WithQuery<AuditQuery>,
 ) -> Result<Response> {
-    query.list(&request.console, None).await
+    query.list(&request, None).await
 }
 
 impl FromQuery for AuditQuery {
@@ -82,10 +81,12 @@ impl FromQuery for AuditQuery {
 }
 
 impl AuditQuery {
-    async fn list(self, console: &Console, app: Option<&str>) -> Result<Response> {
-        let (database, app) = (console.database.clone(), app.map(str::to_owned));
+    async fn list(self, request: &ApiRequest, app: Option<&str>) -> Result<Response> {
+        let (database, app) = (request.console.database.clone(), app.map(str::to_owned));
         let (left, read) = (self.limit.unwrap_or(100), Vec::new().into_iter());
-        let events = Events { database, app, query: self, left, read, has_more: true };
+        let reads_digests = request.user.access.reads_digests();
+        let events =
+            Events { database, app, reads_digests, query: self, left, read, has_more: true };
         Ok(list::answer("events", events).await?)
     }
 }
@@ -93,6 +94,7 @@ impl AuditQuery {
 struct Events {
     database: Database,
     app: Option<String>,
+    reads_digests: bool,
     /// Its `before` moves on with each event.
     query: AuditQuery,
     /// How many may still be read.
@@ -110,7 +112,13 @@ impl List for Events {
             let (app, rule_id) = (self.app.as_deref(), rule_id.as_deref());
             let (search, wanted) =
                 (q.as_deref().unwrap_or_default(), self.left.min(EVENTS_AT_ONCE));
-            let filter = EventFilter { app, rule_id, search, before: *before };
+            let filter = EventFilter {
+                app,
+                rule_id,
+                search,
+                reads_digests: self.reads_digests,
+                before: *before,
+            };
             let mut events = self.database.events(&filter, 0, wanted + 1).await?;
             self.has_more = events.len() > wanted as usize;
             events.truncate(wanted as usize);

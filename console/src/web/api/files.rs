@@ -17,6 +17,7 @@ use super::extract::{WithQuery, whole_body};
 use super::shapes::Answers;
 use crate::apps::commands::{self, ApplyOptions, Plan, PlanItem, Verb};
 use crate::blocking::{APPLIES, FILES};
+use crate::web::digests::plan_for;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -84,7 +85,7 @@ pub async fn diff_file(
     // In one go, so that no parsed file waits in memory.
     let diff = move || {
         let file = RulesFile::read(&bytes)?;
-        let plan = commands::plan(&request.hub()?, &file, options)?;
+        let plan = plan_for(&request.user.access, &request.hub()?, &file, options)?;
         Ok(Json(FilePlan::from(plan)).into_response())
     };
     FILES.run(diff).await?

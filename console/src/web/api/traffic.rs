@@ -12,6 +12,7 @@ use super::extract::{ApiRequest, Body, WithQuery, parse};
 use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
 use crate::model::Sample;
 use crate::traffic::TrafficScope;
+use crate::web::digests::label_values;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -146,7 +147,8 @@ pub async fn get_busiest(WithQuery(request, query): WithQuery<Where>) -> Result<
 #[utoipa::path(get, path = "/apps/{app}/rules/{id}/values",
     responses((status = OK, body = Values)))]
 pub async fn get_values(request: ApiRequest) -> Result<Json<Values>> {
-    Ok(Json(queries::values(&request.hub()?, &request.id)?))
+    let values = queries::values(&request.hub()?, &request.id)?;
+    Ok(Json(label_values(values, &request.id, &request.user.access)))
 }
 
 /// Say which rules match a described call, and why the others do not

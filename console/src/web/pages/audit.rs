@@ -60,7 +60,8 @@ pub async fn of_accounts(request: PageRequest) -> Page {
 async fn show(request: &PageRequest, frame: Frame, app: Option<&str>) -> Page {
     let mut pager = Pager::new(&frame.live_url, "change").sized(25);
     let search = pager.typed.clone();
-    let filter = EventFilter { app, search: &search, ..EventFilter::default() };
+    let reads_digests = request.user.access.reads_digests();
+    let filter = EventFilter { app, search: &search, reads_digests, ..EventFilter::default() };
     let range = pager.settle(request.console.database.count_events(&filter).await? as usize);
     let events =
         request.console.database.events(&filter, range.start as u32, range.len() as u32).await?;

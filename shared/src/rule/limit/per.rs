@@ -9,6 +9,9 @@ use crate::rule::fields::declare::*;
 use crate::rule::read::{MAX_WHOLE, Node, words};
 use crate::rule::wording::some_of;
 
+/// With a number, this stands for a hashed override that the reader may not see.
+pub const HIDDEN_OVERRIDE: &str = "sha256:hidden-";
+
 fields! {
     /// A budget for each value of a key.
     pub struct Per {
@@ -157,6 +160,9 @@ fn overrides(node: &Node, context: &LimitContext) -> Option<BTreeMap<String, u64
 
 /// An override's value, spelt the way that a call's will be.
 fn spell(value: &str, keys: &[Key]) -> Result<String, &'static str> {
+    if value.starts_with(HIDDEN_OVERRIDE) {
+        return Err("is what a viewer sees in place of a hash; get the rule as an operator");
+    }
     if let Some(digest) = value.strip_prefix("sha256:") {
         return match hex::decode(digest).map(|bytes| bytes.len()) {
             Ok(32) => Ok(value.to_ascii_lowercase()),

@@ -22,6 +22,7 @@ use crate::apps::queries::{self, MachineView};
 use crate::blocking::{APPLIES, BlockingPool, FILES};
 use crate::convert::{Effect, Note};
 use crate::model::error::{Error, Result};
+use crate::web::digests::plan_for;
 use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Tab, count, machine_names, names, render_as,
 };
@@ -100,7 +101,8 @@ impl ImportPage {
             ApplyOptions { prune: self.sent.prune, by_hand: true, ..ApplyOptions::default() };
         let review = move || {
             let Merged { file, faults, .. } = &mut self.merged;
-            match faults.is_empty().then(|| commands::plan(&request.hub()?, file, options)) {
+            let plan = || plan_for(&request.user.access, &request.hub()?, file, options);
+            match faults.is_empty().then(plan) {
                 None => {}
                 Some(Ok(plan)) => self.review = Some(Review::of(&plan, &self.sent)),
                 Some(Err(Error::Invalid(problems))) => {

@@ -97,7 +97,7 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
     let listed = pager.cut(listed, |it| words(it));
     let selector = Selector { labels: shown.labels, percent: shown.percent };
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
-    let traffic = RuleTraffic::new(&hub, view)?;
+    let traffic = RuleTraffic::new(&hub, view, &request.user.access)?;
     let ticked = pager.values_of("ticked").collect();
     render(&RulePage {
         frame,

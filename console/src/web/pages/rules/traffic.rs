@@ -8,9 +8,10 @@ use tidegate_shared::rule::{Mode, with_commas};
 
 use crate::apps::queries::{self, Comparison, LiveCanary, RuleView};
 use crate::fleet::Hub;
-use crate::model::Sample;
 use crate::model::error::Result;
+use crate::model::{Access, Sample};
 use crate::traffic::TrafficScope;
+use crate::web::digests::label_values;
 use crate::web::pages::layout::{count, figure, percent};
 use crate::web::pages::traffic::charts;
 use crate::web::pages::traffic::overview::List;
@@ -22,6 +23,7 @@ pub struct RuleTraffic {
     lists: Vec<List>,
     /// How many seconds the lists are of.
     heard_seconds: usize,
+    reads_digests: bool,
     /// By canary token.
     pub comparisons: BTreeMap<String, SideBySide>,
 }
@@ -45,8 +47,9 @@ impl HtmlSafe for RuleTraffic {}
 impl HtmlSafe for SideBySide {}
 
 impl RuleTraffic {
-    pub fn new(hub: &Hub, RuleView { stored, canaries, .. }: &RuleView) -> Result<Self> {
-        let values = queries::values(hub, &stored.id)?;
+    pub fn new(hub: &Hub, view: &RuleView, reader: &Access) -> Result<Self> {
+        let RuleView { stored, canaries, .. } = view;
+        let values = label_values(queries::values(hub, &stored.id)?, &stored.id, reader);
         let is_monitor = stored.rule.as_ref().is_some_and(|it| it.mode == Mode::Monitor);
         let refused = if is_monitor { "Would refuse" } else { "Refused" };
         let lists = [
@@ -60,6 +63,7 @@ impl RuleTraffic {
         let scope = TrafficScope { rule: Some(&stored.id), machine: None };
         Ok(Self {
             charts_url: charts::url(hub.name(), scope),
+            reads_digests: reader.reads_digests(),
             heard_seconds: values.heard_seconds as usize,
             lists: lists.into_iter().flatten().map(|list| List { refused, ..list }).collect(),
             comparisons: running.map(compare).collect(),
