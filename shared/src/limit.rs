@@ -24,7 +24,7 @@ use std::sync::Arc;
 use breaker::BreakerLimiter;
 use cluster::PoolName;
 pub(crate) use cluster::{Claim, ClusterLimiter};
-pub use cluster::{Member, Membership, SharedMember, pool_name};
+pub use cluster::{Member, Membership, SharedMember};
 use concurrency::ConcurrencyLimiter;
 pub(crate) use gauge::Gauge;
 use hint::HintLimiter;
@@ -36,6 +36,7 @@ use per::KeyResolver;
 pub(crate) use rate::{RateLimiter, Reservation, Turn};
 pub(crate) use saved::{Reader, Writer};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 
 use crate::protocol::BreakerState;
 use crate::rule::{Dependencies, Limit};
@@ -71,7 +72,9 @@ impl Limiter {
     ) -> Self {
         let limit = &limits[index];
         let context = &BuildContext { threshold: limit.calls_allowed().unwrap_or(0), ..*context };
-        let pool = limit.is_shared().then(|| PoolName::new(limits, index, context));
+        let pool = limit
+            .is_shared()
+            .then(|| PoolName::new(pool_name(context.id, context.canary, limits, index), context));
         // Limits that count alike have the same kind of limiter.
         macro_rules! both {
             ($variant:ident) => {{
@@ -281,6 +284,17 @@ impl Limiter {
         };
         overflowed.then_some(Trouble::TableFull)
     }
+}
+
+/// The name of the pool of one of a rule's limits. `canary` is a canary's token.
+pub fn pool_name(rule_id: &str, canary: Option<&str>, limits: &[Limit], index: usize) -> String {
+    let limit = &limits[index];
+    // The rule's earlier limits that would otherwise have the same name.
+    let twins = limits[..index].iter().filter(|other| measure(other) == measure(limit)).count();
+    let counts = limit.rate().map(|rate| (rate.algorithm, &rate.cost));
+    let key = limit.per().map(|per| &per.key);
+    let identity = serde_json::json!([rule_id, canary, counts, limit.period_ms(), key, twins]);
+    hex::encode(&Sha256::digest(identity.to_string())[..16])
 }
 
 /// What a limit counts. Its counts mean the same under any other limit with the same measure.
