@@ -9,8 +9,6 @@ mod tests;
 use serde_json::Value;
 
 use super::lookalike::Lookalike;
-use super::read::MAX_WHOLE;
-use super::target::COMMON_METHODS;
 use super::wording::some_of;
 use crate::call::{Key, Place, split_signature};
 
@@ -28,6 +26,8 @@ const JAVA_LANG: [&str; 10] = [
 ];
 /// What a double is sure to keep.
 const KEPT_DIGITS: usize = 15;
+/// From here on, a double skips whole numbers.
+const FIRST_GAP: f64 = (1_u64 << 53) as f64;
 
 fn separates(c: char) -> bool {
     c.is_whitespace() || ",;|，、".contains(c)
@@ -45,7 +45,7 @@ pub(super) fn in_prose(text: &str) -> Option<String> {
     found(text).map(|it| it.to_string())
 }
 
-pub(super) fn in_path(path: &str) -> Option<String> {
+pub(super) fn in_path(path: &str, methods: &[&str]) -> Option<String> {
     if let Some(found) = in_code(path) {
         return Some(found + ", or percent-encode it if the path really has it");
     }
@@ -59,8 +59,7 @@ pub(super) fn in_path(path: &str) -> Option<String> {
         let meant = path.trim_end_matches(separates);
         return Some(format!("ends in a separator; write {meant}"));
     }
-    if let Some((meant, method)) = path.rsplit_once(' ').filter(|it| COMMON_METHODS.contains(&it.1))
-    {
+    if let Some((meant, method)) = path.rsplit_once(' ').filter(|it| methods.contains(&it.1)) {
         return Some(format!("holds a method; write {meant}, and list {method} under methods"));
     }
     if let Some(parent) = path.strip_suffix("/.*").or(path.strip_suffix("/.+")) {
@@ -176,7 +175,7 @@ pub(super) fn in_numbers(value: &Value) -> Option<String> {
             let digits = format!("{size:e}").split('e').next()?.replace('.', "").len();
             let why = "has a number with more digits than can be kept; put it in quotes, or \
                        shorten it";
-            (size > MAX_WHOLE as f64 || digits > KEPT_DIGITS).then(|| why.to_owned())
+            (size >= FIRST_GAP || digits > KEPT_DIGITS).then(|| why.to_owned())
         }
         _ => None,
     }

@@ -92,7 +92,9 @@ impl Target {
 
 impl Place {
     fn read_web(object: &Object) -> Option<Self> {
-        let path = object.required("path", |node| node.spelt(Pattern::parse, slips::in_path));
+        let path = object.required("path", |node| {
+            node.spelt(Pattern::parse, |path| slips::in_path(path, &COMMON_METHODS))
+        });
         let methods =
             object.or_default("methods", |node| node.list(0..=32, |node| node.parsed(http_method)));
         let case_sensitive = object.or_default("case_sensitive", |node| node.flag());

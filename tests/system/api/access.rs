@@ -42,6 +42,8 @@ const ROUTES: &str = "
     operator  POST APP/rules/new  POST APP/rules/{id}/edit
     operator  POST APP/rules/{id}/change  POST APP/rules/{id}/rollback
     operator  POST APP/behaviors/edit  POST APP/behaviors/delete
+    viewer    GET APP/history/{id}/undo  GET API/audit/{id}/undo
+    operator  POST APP/history/{id}/undo  POST API/audit/{id}/undo
     admin     GET APP/remove  POST APP/remove  POST APP/machines
     admin     GET APP/tokens/{id}/delete  POST APP/tokens/{id}/delete
 

@@ -9,7 +9,6 @@ use tidegate_shared::rule::{Action, CallType, Rule, with_commas};
 use super::layout::{Ago, Frame, Page, Pager, Tab, names, render, rule_url};
 use super::rule_form::Difference;
 use super::session::PageRequest;
-use super::undo;
 use crate::apps::queries;
 use crate::database::EventFilter;
 use crate::model::{AuditAction, Ending, Event};
@@ -80,7 +79,9 @@ impl Row {
             && !running.any(|(key, _)| event.sides()[1]["canary"] == key.token);
         let words = if event.is_summary() { "Undo all…" } else { "Undo…" };
         let can_undo = event.why_not_undoable().is_none() && !has_ended;
-        let way_back = app.filter(|_| can_undo).map(|app| (words, undo::url(app, id)));
+        let way_back = app
+            .filter(|_| can_undo)
+            .map(|app| (words, format!("{}/{id}/undo", Tab::History.url(app))));
         let url = rule.filter(|_| stored.is_some()).map(|(app, id)| rule_url(app, id));
         Self { id, event, url, detail, difference, way_back }
     }

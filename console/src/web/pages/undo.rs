@@ -18,10 +18,6 @@ const HEADINGS: [&str; 2] = ["Now", "Afterwards"];
 /// Of one list. A file can change thousands of rules.
 const MAX_LISTED: usize = 200;
 
-pub fn url(app: &str, event: i64) -> String {
-    format!("{}/{event}/undo", Tab::History.url(app))
-}
-
 pub async fn ask(request: PageRequest) -> Page {
     question(&request, None).await
 }

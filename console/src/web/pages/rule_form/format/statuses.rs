@@ -2,8 +2,6 @@
 
 use serde_json::Value;
 
-use super::{Reading, is_separator, plain};
-
 const ADVICE: &str = "must be statuses, such as 401, 403 or 500 to 599 or 5xx but 501";
 /// More than there are, so the rule's own reader gives the fault for one that is out of range.
 const MAX_STATUS: u64 = 999;
@@ -14,12 +12,12 @@ pub fn show(statuses: &[Value]) -> String {
     };
     let runs = statuses.chunk_by(follows).flat_map(|run| match run {
         [first, _, _, .., last] => vec![format!("{first} to {last}")],
-        few => few.iter().map(plain).collect(),
+        few => few.iter().map(Value::to_string).collect(),
     });
     Vec::from_iter(runs).join(", ")
 }
 
-pub fn read(text: &str) -> Reading<Vec<u64>> {
+pub fn read(text: &str) -> Result<Vec<u64>, &'static str> {
     let text = text.to_lowercase().replace(['-', '–'], " to ");
     let (wanted, unwanted) = text.split_once(" but ").unwrap_or((&text, ""));
     let (mut statuses, unwanted) = (listed(wanted).ok_or(ADVICE)?, listed(unwanted).ok_or(ADVICE)?);
@@ -29,8 +27,10 @@ pub fn read(text: &str) -> Reading<Vec<u64>> {
 
 fn listed(text: &str) -> Option<Vec<u64>> {
     let number = |word: &str| word.parse::<u64>().ok().filter(|status| *status <= MAX_STATUS);
-    let mut words =
-        text.split(is_separator).filter(|word| !["", "and", "or"].contains(word)).peekable();
+    let mut words = text
+        .split(|c: char| c == ',' || c.is_whitespace())
+        .filter(|word| !["", "and", "or"].contains(word))
+        .peekable();
     let mut statuses = Vec::new();
     while let Some(word) = words.next() {
         let [first, last] = match words.next_if_eq(&"to") {
