@@ -7,6 +7,7 @@ use crate::accounts::sessions::Sessions;
 use crate::apps::Apps;
 use crate::apps::history::TrafficHistory;
 use crate::database::Database;
+use crate::fleet::Refusals;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -15,5 +16,6 @@ pub(crate) struct Console {
     pub accounts: Arc<Accounts>,
     pub sessions: Arc<Sessions>,
     pub history: Arc<TrafficHistory>,
+    pub refusals: Arc<Refusals>,
     pub database: Database,
 }

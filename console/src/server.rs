@@ -103,7 +103,8 @@ impl Server {
                 _ => "cannot add the first user".to_owned(),
             })?;
         }
-        let console = Console { apps, accounts, sessions, history, database };
+        let console =
+            Console { apps, accounts, sessions, history, refusals: Arc::default(), database };
         let stop = CancellationToken::new();
         let task = tokio::spawn(run(console.clone(), listener, settings.transport, stop.clone()));
         Ok(Self { console, is_new, generated_password, stop, task })

@@ -19,6 +19,8 @@ pub use stats::{Answers, BACKLOG_SECONDS, Busy, Counts, Stats, Tick};
 pub const VERSION: u32 = 1;
 /// The console's route for agents, before the app's name.
 pub const PUSH_PATH: &str = "/push";
+/// The machine's name, percent-encoded, so that the console can say whose token it refuses.
+pub const MACHINE_HEADER: &str = "x-tidegate-machine";
 pub const PING_EVERY: Duration = Duration::from_secs(4);
 /// A peer that has been silent this long is dead.
 pub const DEAD_AFTER: Duration = Duration::from_secs(10);

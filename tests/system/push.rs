@@ -3,4 +3,5 @@
 mod cluster;
 mod outages;
 mod protocol;
+mod refusals;
 pub mod statistics;

@@ -23,7 +23,9 @@ use percent_encoding::utf8_percent_encode;
 use read_timeout::ReadTimeout;
 use replica::Replica;
 use session::{Connected, PushSocket, Session};
-use tidegate_shared::protocol::{Hello, MAX_MESSAGE_BYTES, PUSH_PATH, READ_BUFFER_BYTES};
+use tidegate_shared::protocol::{
+    Hello, MACHINE_HEADER, MAX_MESSAGE_BYTES, PUSH_PATH, READ_BUFFER_BYTES,
+};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_tungstenite::tungstenite::Error;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
@@ -158,6 +160,8 @@ impl Link {
         let attempt = async {
             let mut request = (&self.url).into_client_request()?;
             request.headers_mut().insert(AUTHORIZATION, authorization);
+            let machine = utf8_percent_encode(&self.hello.machine, RESERVED).to_string();
+            request.headers_mut().insert(MACHINE_HEADER, machine.try_into()?);
             let addresses = self.console.resolve().await?;
             let socket = timeout(CONNECT_TIMEOUT, Endpoint::dial(&addresses)).await;
             let (reader, writer) = socket.map_err(io::Error::from)??.into_split();

@@ -132,6 +132,12 @@ impl Hub {
         self.0.keeper.spent(id, pool_name(id, None, limits, index), is_bucket)
     }
 
+    pub fn note_refusal(&self, machine: &str) {
+        if let Some(machine) = self.0.live.lock().machines.get_mut(machine) {
+            machine.refused_at = Some(std::time::Instant::now());
+        }
+    }
+
     pub fn sweep_budgets(&self) {
         self.0.keeper.sweep(&self.app());
     }

@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::proxies::Forwarding;
+use super::refusals::REFUSAL_LASTS;
 use super::report::{HeldCanary, MAX_FOR_ONE_RULE, Report};
 use super::snapshot::Snapshot;
 use crate::model::{App, MachineRecord, StoredRule};
@@ -36,6 +37,8 @@ pub(crate) struct Machine {
     pub(super) was_seen: bool,
     /// When its last connection ended or, if that is later, when this console started.
     left_at: Instant,
+    /// When a client that gave its name was last refused.
+    pub(super) refused_at: Option<Instant>,
 }
 
 /// One connected agent.
@@ -78,6 +81,7 @@ impl Machine {
     pub(super) fn new(record: MachineRecord) -> Self {
         Self {
             record,
+            refused_at: None,
             processes: Vec::new(),
             parting_canaries: BTreeMap::new(),
             parting_switch: None,
@@ -85,6 +89,12 @@ impl Machine {
             was_seen: false,
             left_at: Instant::now(),
         }
+    }
+
+    /// Whether it seems to be offline only for want of a good token.
+    pub fn is_refused(&self) -> bool {
+        let is_recent = |at: Instant| at > self.left_at && at.elapsed() < REFUSAL_LASTS;
+        !self.is_online() && self.refused_at.is_some_and(is_recent)
     }
 
     pub fn is_online(&self) -> bool {

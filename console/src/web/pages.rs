@@ -8,6 +8,7 @@ mod drafts;
 mod failures;
 mod layout;
 mod machines;
+mod refused;
 mod require_login;
 mod rule_form;
 mod rules;

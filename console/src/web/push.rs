@@ -1,18 +1,21 @@
 //! The route on which an agent opens its WebSocket.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::extract::{Path, Request, State};
+use axum::extract::{ConnectInfo, Path, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Router};
-use tidegate_shared::protocol::PUSH_PATH;
+use percent_encoding::percent_decode;
+use tidegate_shared::protocol::{MACHINE_HEADER, PUSH_PATH};
+use tidegate_shared::rule::check_name;
 use tokio_tungstenite::tungstenite::handshake::server::create_response_with_body;
 
 use crate::Console;
-use crate::fleet::{self, Hub, Liveness};
+use crate::fleet::{self, Claim, Hub, Liveness};
 use crate::model::secret::{bearer, digest};
 
 pub(crate) fn router() -> Router<Console> {
@@ -23,15 +26,19 @@ async fn open(
     State(console): State<Console>,
     Path(app): Path<String>,
     Extension(liveness): Extension<Arc<Liveness>>,
+    ConnectInfo(client): ConnectInfo<SocketAddr>,
     request: Request,
 ) -> Response {
     let digest = bearer(request.headers()).map(digest).unwrap_or_default();
     let member = authenticate(&console, &app, &digest);
+    let claim = claim(&app, client, &request);
     if member.is_none() && !console.database.is_of_a_removed_app(&digest).await.unwrap_or(false) {
+        claim.into_iter().for_each(|claim| note_refusal(&console, claim));
         let why = "The agent token is wrong, or there is no such app.\n";
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
     }
+    claim.iter().for_each(|claim| console.refusals.remove(claim));
     match create_response_with_body(&request, Body::empty) {
         Err(error) => (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
         Ok(response) => {
@@ -51,4 +58,21 @@ fn authenticate(console: &Console, app: &str, digest: &str) -> Option<(Hub, Stri
     let hub = console.apps.hub(app).ok()?;
     let token_id = hub.app().tokens.values().find(|token| token.digest == digest)?.id.clone();
     Some((hub, token_id))
+}
+
+/// None for what is no agent's request, such as a browser's.
+fn claim(app: &str, client: SocketAddr, request: &Request) -> Option<Claim> {
+    bearer(request.headers())?;
+    let name = request.headers().get(MACHINE_HEADER);
+    let name = name.map(|name| percent_decode(name.as_bytes()).decode_utf8_lossy());
+    let machine = name.and_then(|name| Some(check_name(&name).ok()?.to_owned()));
+    let app = check_name(app).is_ok().then(|| app.to_owned())?;
+    Some(Claim { app, machine, address: client.ip().to_canonical() })
+}
+
+fn note_refusal(console: &Console, claim: Claim) {
+    if let (Ok(hub), Some(machine)) = (console.apps.hub(&claim.app), &claim.machine) {
+        hub.note_refusal(machine);
+    }
+    console.refusals.add(claim);
 }

@@ -26,6 +26,10 @@ pub(crate) struct MachineView {
     pub stopped: bool,
     /// Whether every live process of this name holds the latest snapshot and rejects none of it.
     pub in_sync: bool,
+    /// Present if it is offline, and the console is refusing the token of a client with its name.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    pub refused: bool,
     /// Whether several live processes use this name.
     pub name_clash: bool,
     /// The app's switch as the machine reports it, `on`, `monitor` or `off`. Null if unknown.
@@ -135,6 +139,7 @@ impl MachineView {
             Vec::from_iter(self.labels.iter().map(|(key, value)| format!("{key}={value}")));
         let state = match (self.online, self.in_sync) {
             (false, _) if self.stopped => "offline stopped",
+            (false, _) if self.refused => "offline token refused",
             (false, _) => "offline",
             (true, false) => "online out of sync",
             (true, true) => "online",
@@ -149,6 +154,7 @@ impl MachineView {
             online: machine.is_online(),
             stopped: machine.has_stopped(),
             in_sync: machine.is_in_sync(live.sequence()),
+            refused: machine.is_refused(),
             name_clash: machine.processes.len() > 1,
             switch: machine.switch(),
             cluster_store: machine.reports().any(|report| report.has_cluster_store),

@@ -18,6 +18,8 @@ struct Machine {
     online: bool,
     in_sync: bool,
     name_clash: bool,
+    #[serde(default)]
+    refused: bool,
     switch: Option<String>,
     #[serde(default)]
     cluster_store: bool,
@@ -81,6 +83,7 @@ impl Machine {
     fn cells(&self) -> [String; 6] {
         let running = self.rules.iter().filter(|rule| rule.enabled).count().to_string();
         let (state, running) = match (self.online, self.in_sync) {
+            (false, _) if self.refused => ("token refused", "unknown".to_owned()),
             (false, _) => ("offline", "unknown".to_owned()),
             (true, false) => ("out of sync", running),
             (true, true) => ("in sync", running),

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::confirm::{Clash, Confirm, Confirmed, Dependent, Dependents, unless_gone};
 use super::layout::{Badge, Flash, Frame, Page, Pager, Tab, count, render, render_as, rule_url};
 use super::machines::{agent_command, states};
+use super::refused::Refused;
 use super::session::PageRequest;
 use crate::apps::queries::{self, AppSummary};
 use crate::model::error::Error;
@@ -18,6 +19,7 @@ struct AppsPage {
     frame: Frame,
     apps: Vec<AppSummary>,
     pager: Pager,
+    refused: Refused,
     name: String,
     fault: Option<String>,
 }
@@ -35,7 +37,7 @@ impl AppsPage {
         let apps = Vec::from_iter(hubs.iter().map(queries::app));
         let mut pager = Pager::new(&frame.live_url, "app");
         let apps = pager.cut(apps, |app| app.name.clone());
-        Self { frame, apps, pager, name: String::new(), fault: None }
+        Self { frame, apps, pager, refused: Refused::of(request), name: String::new(), fault: None }
     }
 }
 

@@ -8,6 +8,7 @@ use super::confirm::Confirm;
 use super::layout::{
     Ago, Badge, Flash, Frame, Offline, Page, Pager, Tab, count, query_value, render,
 };
+use super::refused::Refused;
 use super::session::PageRequest;
 use crate::apps::commands;
 use crate::apps::queries::{self, MachineView, TokenView};
@@ -20,6 +21,7 @@ struct MachinesPage {
     machines: Vec<MachineView>,
     offline: Offline,
     pager: Pager,
+    refused: Refused,
     tokens: Vec<TokenView>,
 }
 
@@ -35,7 +37,14 @@ pub async fn list(request: PageRequest) -> Page {
     let mut machines = queries::machines(&hub);
     let offline = Offline::take(&mut machines, &pager, |machine| Some(machine));
     let machines = pager.cut(machines, MachineView::words);
-    render(&MachinesPage { frame, machines, offline, pager, tokens: queries::agent_tokens(&hub) })
+    render(&MachinesPage {
+        frame,
+        refused: Refused::of(&request),
+        machines,
+        offline,
+        pager,
+        tokens: queries::agent_tokens(&hub),
+    })
 }
 
 pub async fn add_token(request: PageRequest) -> Page {

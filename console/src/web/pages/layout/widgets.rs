@@ -101,6 +101,7 @@ impl Badge {
     pub fn of_machine(machine: &MachineView) -> Vec<Self> {
         let online = Self::new("online", Tone::Good);
         let mut badges = match (machine.online, machine.in_sync) {
+            (false, _) if machine.refused => vec![Self::new("token refused", Tone::Bad)],
             (false, _) => vec![Self::new("offline", Tone::Warn)],
             (true, true) => vec![online, Self::new("in sync", Tone::Good)],
             (true, false) => vec![online, Self::new("out of sync", Tone::Bad)],
@@ -111,6 +112,7 @@ impl Badge {
 
     pub fn of_rule_on(machine: &MachineView, rule: &RuleOnMachine) -> Vec<Self> {
         let mut badges = vec![match (&rule.runs, rule.active) {
+            _ if machine.refused => Self::new("token refused", Tone::Bad),
             _ if !machine.online => Self::new("offline", Tone::Warn),
             _ if rule.expired => Self::new("expired", Tone::Idle),
             (Runs::Canary { .. }, _) => Self::new("canary", Tone::Canary),
