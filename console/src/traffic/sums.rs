@@ -166,3 +166,28 @@ fn key_of(stored: &StoredRule) -> &[Key] {
 fn runs(stored: &StoredRule) -> bool {
     stored.enabled_anywhere() || stored.open_canaries().next().is_some()
 }
+
+#[cfg(test)]
+mod tests {
+    use jiff::Timestamp;
+
+    use super::*;
+
+    #[test]
+    fn figures_go_on_after_the_clock_is_set_back_and_none_that_is_unsaved_is_lost() {
+        const START: i64 = 1_800_000_000;
+        let mut sums = Sums::default();
+        let count = |sums: &mut Sums, second| {
+            sums.hear(second);
+            sums.add_totals(second, [("", Sample::default())].iter());
+        };
+        (START..START + 400).for_each(|second| count(&mut sums, second));
+        let now = START + 400 - 600;
+        let time = Timestamp::from_second(now).unwrap();
+        let reading = Reading { time, uptime_ms: 0, setbacks: sums.setbacks + 1 };
+        assert_eq!([(); 2].map(|()| sums.start_anew_if_set_back(reading)), [true, false]);
+        count(&mut sums, now);
+        assert!(sums.heard.seconds().eq([now]) && sums.totals[""].complete_since(1) <= now);
+        assert_eq!(sums.take_unsaved().heard.values().sum::<i64>(), 401);
+    }
+}

@@ -86,7 +86,7 @@ async fn a_viewer_s_diff_tests_no_guess_and_a_viewer_s_export_cannot_replace_an_
     let viewer = add_token(&shop, "viewer", &Value::Null).await;
     let exported = call(&shop, &viewer, "GET /apps/shop/export?format=json", json!({})).await.ok();
     let diff = async |rule: Value| {
-        let file = json!({"version": 1, "rules": [rule]});
+        let file = json!({"version": 1, "rules": [{"enabled": true, "rule": rule}]});
         call(&shop, &viewer, "POST /apps/shop/diff", file).await
     };
     let (right, wrong) = (diff(overriding("stored")).await, diff(overriding("guess")).await);
