@@ -8,7 +8,7 @@ use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::Action;
 
 use super::FEW_OFFLINE;
-use crate::fleet::{Hub, Live};
+use crate::fleet::{Hub, Live, Machine};
 use crate::model::behavior_version;
 use crate::model::error::{Error, Result};
 
@@ -94,6 +94,23 @@ pub(crate) fn agent_tokens(hub: &Hub) -> Vec<TokenView> {
         tokens.sort_by_key(|token| token.created_at);
         tokens
     })
+}
+
+impl TokenView {
+    /// The machines that would lose the console with it, each with its state in words.
+    pub fn machines(&self, hub: &Hub) -> Vec<(String, &'static str)> {
+        let id = self.id.as_str();
+        let state = |machine: &Machine| match machine.record.token_id.as_str() {
+            _ if machine.is_online() => {
+                machine.processes.iter().any(|it| it.token_id == id).then_some("online")
+            }
+            "" => Some("offline, and may use it"),
+            last => (last == id).then_some("offline"),
+        };
+        hub.read(|live| {
+            live.machines.iter().filter_map(|(name, it)| Some((name.clone(), state(it)?))).collect()
+        })
+    }
 }
 
 /// An app's behaviours, in name order.

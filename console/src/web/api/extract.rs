@@ -14,7 +14,6 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::PREFIX;
 use super::error::{ApiError, Result};
 use crate::Console;
 use crate::accounts::sessions::User;
@@ -57,7 +56,7 @@ impl ApiRequest {
         let user = parts.extensions.get().cloned();
         let user = user.ok_or_else(|| Error::internal("a route is not behind a token"))?;
         let route = parts.extensions.get::<MatchedPath>().filter(|_| !parts.method.is_safe());
-        let route = route.and_then(|route| route.as_str().strip_prefix(PREFIX));
+        let route = route.and_then(|route| route.as_str().strip_prefix("/api/v1"));
         let version = route.map_or(Ok(None), |route| version::read(&parts.headers, route))?;
         let hub = console.apps.hub(&app).ok();
         Ok(Self { console: console.clone(), user, hub, version, app, id })

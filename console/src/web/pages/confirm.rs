@@ -5,6 +5,7 @@ use askama::filters::HtmlSafe;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::StatusCode;
+use tidegate_shared::rule::Problem;
 
 use super::layout::{Badge, Failure, Frame, Page, render_as};
 use super::rule_form::{Difference, FormInput};
@@ -97,7 +98,15 @@ impl Confirm {
         match dry_run {
             Ok(_) => {}
             Err(error @ (Error::NotFound { .. } | Error::Internal)) => return Err(error.into()),
-            Err(Error::Invalid(problems)) => self.obstacle = Some(format!("Its {problems}.")),
+            Err(Error::Invalid(problems)) => {
+                let Problem { field, message } = problems.first();
+                let subject = match field.as_str() {
+                    "machines" | "machines.labels" => "choice of machines",
+                    "action.name" => "name of its behaviour",
+                    field => field,
+                };
+                self.obstacle = Some(format!("The {subject} {message}."));
+            }
             Err(error) => self.obstacle = Some(error.to_string()),
         }
         render_as(if self.clash.is_some() { StatusCode::CONFLICT } else { StatusCode::OK }, &self)

@@ -4,9 +4,9 @@ use askama::Template;
 use axum::extract::Query;
 use serde::Deserialize;
 
-use super::confirm::Confirm;
+use super::confirm::{Clash, Confirm, Confirmed, Dependent, Dependents, unless_gone};
 use super::layout::{
-    Ago, Badge, Flash, Frame, Offline, Page, Pager, Tab, count, query_value, render,
+    Ago, Badge, Flash, Frame, Offline, Page, Pager, Tab, count, query_value, render, rule_url,
 };
 use super::refused::Refused;
 use super::session::PageRequest;
@@ -57,52 +57,87 @@ pub async fn add_token(request: PageRequest) -> Page {
 }
 
 pub async fn ask_to_delete_token(request: PageRequest) -> Page {
-    let id = &request.id;
-    let token = queries::agent_tokens(&request.hub()?).into_iter().find(|token| token.id == *id);
-    let consequence = match token.ok_or_else(|| Error::not_found("agent token", id))?.agents {
-        0 => "No agent is connected with it now. One that still has it will be refused.".to_owned(),
-        agents => format!(
-            "This disconnects {} at once. An agent keeps enforcing its rules, but gets no change \
-             until it has another token.",
-            count(agents, "agent")
-        ),
+    let (hub, id) = (request.hub()?, &request.id);
+    let token = queries::agent_tokens(&hub).into_iter().find(|token| token.id == *id);
+    let users = token.map(|token| token.machines(&hub)).unwrap_or_default();
+    let consequence = if users.is_empty() {
+        "No machine that the console knows uses it. An agent that still has it will be refused."
+    } else {
+        "Its agents are disconnected at once, and refused from then on."
     };
-    render(&Confirm {
+    let is_last = hub.app().tokens.len() == 1;
+    let page = Confirm {
         question: format!("Delete the agent token {id}?"),
-        consequence,
+        warning: is_last.then(|| "This is the app's last token, so no agent can connect.".into()),
+        consequence: consequence.to_owned(),
+        dependents: vec![Dependents::new(
+            "Machines that use it",
+            "Each keeps enforcing its rules, but gets no change until it has another token.",
+            users.iter().map(|(name, state)| Dependent::new(name, *state)),
+        )],
         button: "Delete the token".to_owned(),
         ..Confirm::removal(request.frame(Tab::Machines), Tab::Machines.url(&request.app))
-    })
+    };
+    page.show(commands::delete_agent_token(&hub, request.dry_run(), id).await)
 }
 
+/// A token is never edited, so its id is its version.
 pub async fn delete_token(request: PageRequest) -> Page {
     let id = &request.id;
     let deleted = commands::delete_agent_token(&request.hub()?, request.actor(), id).await;
-    finish(&request, deleted.map(|()| Flash::done(format!("Deleted the agent token {id}."))))
+    let flash =
+        unless_gone(deleted).map(|()| Flash::done(format!("Deleted the agent token {id}.")));
+    finish(&request, flash)
 }
 
-pub async fn ask_to_forget(
-    request: PageRequest,
-    Query(MachineQuery { name }): Query<MachineQuery>,
-) -> Page {
-    let machine = queries::machines(&request.hub()?).into_iter().find(|it| it.name == name);
-    render(&Confirm {
-        machines: states(&[machine.ok_or_else(|| Error::not_found("machine", &name))?]),
-        question: format!("Forget {name}?"),
-        consequence: "This drops the machine's own enable and disable settings, and ends its \
-                      canaries. If its agent connects again, it returns as a new machine."
-            .to_owned(),
-        button: "Forget the machine".to_owned(),
-        ..Confirm::removal(request.frame(Tab::Machines), Tab::Machines.url(&request.app))
-    })
+pub async fn ask_to_forget(request: PageRequest, Query(query): Query<MachineQuery>) -> Page {
+    question(&request, &query.name, None).await
 }
 
 pub async fn forget(
     request: PageRequest,
     Query(MachineQuery { name }): Query<MachineQuery>,
+    Confirmed { version, .. }: Confirmed,
 ) -> Page {
-    let forgotten = commands::forget_machine(&request.hub()?, request.actor(), &name).await;
-    finish(&request, forgotten.map(|()| Flash::done(format!("Forgot {name}."))))
+    match commands::forget_machine(&request.hub()?, request.having_seen(&version), &name).await {
+        Err(Error::Changed(_)) => {
+            let clash = Clash::in_question("changed this machine's settings or canaries");
+            question(&request, &name, Some(clash)).await
+        }
+        done => {
+            finish(&request, unless_gone(done).map(|()| Flash::done(format!("Forgot {name}."))))
+        }
+    }
+}
+
+async fn question(request: &PageRequest, name: &str, clash: Option<Clash>) -> Page {
+    let hub = request.hub()?;
+    let (app, mut machines) = (hub.app(), queries::machines(&hub));
+    machines.retain(|machine| machine.name == name);
+    let mut losses = Vec::from_iter(app.rules.values().filter_map(|stored| {
+        let own = stored.settings.machines.get(name);
+        let own = own.map(|enabled| if *enabled { "enabled here" } else { "disabled here" });
+        let canary = stored.open_canaries().find(|(key, _)| key.machine == name);
+        let lost = Vec::from_iter(own.into_iter().chain(canary.map(|_| "a canary here")));
+        let url = rule_url(&app.name, &stored.id);
+        (!lost.is_empty()).then(|| Dependent::new(&stored.name, lost.join(", ")).at(url))
+    }));
+    losses.sort_by(|a, b| a.name.cmp(&b.name));
+    let page = Confirm {
+        clash,
+        question: format!("Forget {name}?"),
+        consequence: "If its agent connects again, it returns as a new machine.".to_owned(),
+        dependents: vec![Dependents::new(
+            "What goes with it",
+            "Its own settings of these rules are dropped, and its canaries end.",
+            losses,
+        )],
+        machines: states(&machines),
+        version: app.machine_version(name),
+        button: "Forget the machine".to_owned(),
+        ..Confirm::removal(request.frame(Tab::Machines), Tab::Machines.url(&request.app))
+    };
+    page.show(commands::forget_machine(&hub, request.dry_run(), name).await)
 }
 
 fn finish(request: &PageRequest, outcome: Result<Flash>) -> Page {

@@ -113,6 +113,10 @@ async fn question(
     let promoted = canary.filter(|_| change.verb == RuleVerb::Promote);
     let stored = view.stored.rule.as_ref();
     let said = canary.map_or_else(|| sentence(&view.stored, &view.canaries), |it| it.sentence());
+    let stops = matches!(change.verb, RuleVerb::Disable | RuleVerb::Delete);
+    let rules = stops.then(|| dependents::rules(&hub, view));
+    let is_about_a_canary = matches!(change.verb, RuleVerb::Withdraw | RuleVerb::Promote);
+    let canaries = outcome.filter(|_| !is_about_a_canary).map(|it| dependents::canaries(view, it));
     let page = Confirm {
         frame: request.frame(Tab::Rules),
         clash,
@@ -123,7 +127,7 @@ async fn question(
         sentence: Some(said),
         difference: (stored.zip(promoted))
             .map(|(stored, canary)| Difference::between(stored, canary, ["Stored", "Canary"])),
-        dependents: dependents::of(&hub, view, change.verb, outcome),
+        dependents: rules.into_iter().chain(canaries).collect(),
         machines,
         shown,
         version: view.stored.version(),
