@@ -14,3 +14,4 @@ mod pages;
 mod push;
 mod server;
 mod support;
+mod versions;

@@ -1,0 +1,6 @@
+//! Two editors at once, and confirmations that are dry runs.
+
+mod confirmations;
+mod routes;
+mod scene;
+mod walk;
