@@ -78,9 +78,7 @@ impl Webhooks {
 
     /// Tells of a committed change. `before` is the app as it was.
     pub fn changed(&self, before: &App, events: &[Event]) {
-        // A rules file is one change, however many rules it touches.
-        let applied = events.iter().find(|event| event.is_summary());
-        for event in applied.map_or(events, std::slice::from_ref) {
+        for event in events {
             let name = event.action.name();
             if is_first_firing(before, event) {
                 self.notify(Topic::GuardFired, &before.name, || Message::guard_fired(event));

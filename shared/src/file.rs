@@ -162,13 +162,9 @@ impl Format {
     pub fn write(self, document: &impl Serialize) -> String {
         match self {
             Self::Yaml => yaml::write(document),
-            Self::Json => pretty_json(document),
+            Self::Json => json::write(document),
         }
     }
-}
-
-fn pretty_json(document: &impl Serialize) -> String {
-    serde_json::to_string_pretty(document).unwrap_or_default() + "\n"
 }
 
 /// Reads any YAML or JSON, with the tolerance and the limits of a rules file. Blank input is null.

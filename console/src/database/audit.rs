@@ -1,5 +1,6 @@
 //! The audit trail. An event is only ever written in the transaction of its change.
 
+use std::borrow::Borrow;
 use std::num::NonZeroU32;
 
 use jiff::Timestamp;
@@ -33,18 +34,25 @@ pub(crate) struct EventFilter<'a> {
 
 pub(super) async fn record(db: &mut SqliteConnection, event: &Event) -> Result<()> {
     let mut batch = Batch::default();
-    add(&mut batch, std::slice::from_ref(event));
+    add(&mut batch, [event]);
     batch.prepare().run(db).await
 }
 
-/// The events are numbered for one statement, so a large batch must be staged.
-pub(super) fn add(batch: &mut Batch, events: &[Event]) {
+/// The events are numbered for one statement, so a large batch must be staged. Returns how many
+/// there were.
+pub(super) fn add(
+    batch: &mut Batch,
+    events: impl IntoIterator<Item = impl Borrow<Event>>,
+) -> usize {
     let insert = "INSERT INTO audit (id, at, actor, action, app, present_app, rule_id, subject, \
                   before_json, after_json, sentence, words) \
                   SELECT (SELECT COALESCE(MAX(id), 0) FROM audit) + column1, column2, column3, \
                   column4, column5, column5, column6, column7, column8, column9, column10, \
                   column11 FROM ROWS";
-    for (number, event) in (1..).zip(events) {
+    let mut number = 0;
+    for event in events {
+        number += 1;
+        let event = event.borrow();
         let Event { at, actor, action, app, rule_id, subject, before, after } = event;
         let (at, action, sentence) = (at.as_microsecond(), action.name(), event.sentence());
         let [before, after] = [before, after].map(|json| json.as_ref().map(Value::to_string));
@@ -55,6 +63,7 @@ pub(super) fn add(batch: &mut Batch, events: &[Event]) {
         ]);
         batch.add(insert, row);
     }
+    number
 }
 
 /// The id of the app's latest event, which trimming never removes. It is 0 for a removed app.

@@ -82,6 +82,11 @@ impl Database {
         WriteLock { database: self.clone(), _held }
     }
 
+    /// For what a write reads while it has its app locked. No read of this handle waits for a search.
+    pub fn for_a_write(&self) -> Self {
+        Self { pool: self.lookups.clone(), searches: self.lookups.clone(), ..self.clone() }
+    }
+
     /// Every app's jobs save at about the same moment. Each takes this first, so that a user's
     /// write queues behind one of them at most.
     pub async fn job_lock(&self) -> OwnedMutexGuard<()> {

@@ -16,11 +16,12 @@ impl Database {
     pub async fn save(
         &self,
         change: &Change<'_>,
-        events: &[Event],
         machines: &[MachineRecord],
     ) -> Result<Option<i64>> {
         let Change { before, after, .. } = change;
-        let batch = change.rows(events, machines);
+        let mut batch = Batch::default();
+        let events = audit::add(&mut batch, change.events());
+        let batch = change.add_rows(batch, machines);
         let applied = (before.applied != after.applied).then(|| json!(after.applied).to_string());
         let sql = "UPDATE apps SET switch = $1, applied = COALESCE($2, applied) WHERE name = $3";
         let update = query(sql).bind(json!(after.switch).as_str()).bind(applied).bind(&after.name);
@@ -45,7 +46,7 @@ impl Database {
         }
         update.execute(&mut *tx).await?;
         statements.run(&mut tx).await?;
-        audit::trim(&mut tx, &after.name, self.keep_events, events.len()).await?;
+        audit::trim(&mut tx, &after.name, self.keep_events, events).await?;
         let version = audit::version(&mut tx, &after.name).await?;
         tx.commit().await?;
         drop(writer);
@@ -62,7 +63,7 @@ impl WriteLock {
         let mut tx = self.begin().await?;
         query("INSERT INTO apps (name) VALUES ($1)").bind(&app.name).execute(&mut *tx).await?;
         let mut batch = Batch::default();
-        audit::add(&mut batch, &[event]);
+        audit::add(&mut batch, [event]);
         add_tokens(&mut batch, &App::default(), app);
         batch.prepare().run(&mut tx).await?;
         let version = audit::version(&mut tx, &app.name).await?;
@@ -83,10 +84,9 @@ impl WriteLock {
 
 impl Change<'_> {
     /// `machines` are those to add or update.
-    fn rows(&self, events: &[Event], machines: &[MachineRecord]) -> Batch {
-        let (Self { before, after, .. }, mut batch) = (self, Batch::default());
+    fn add_rows(&self, mut batch: Batch, machines: &[MachineRecord]) -> Batch {
+        let Self { before, after, .. } = self;
         let app = &after.name;
-        audit::add(&mut batch, events);
         let rules = differences(&before.rules, &after.rules, Arc::ptr_eq);
         for (id, _, stored) in rules.iter().copied() {
             let delete = "DELETE FROM rules WHERE id IN (SELECT * FROM ROWS)";

@@ -149,10 +149,10 @@ impl Edit {
         let _locks = (exists, job);
         let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
         let change = Change { before, after, actor, now, action, forget, summary };
-        let events = &change.events();
+        let events = &change.news();
         // They go with any commit, so that no stored setting names a machine that is not stored.
         let machines = &hub.take_unsaved_machines();
-        let saved = hub.database().save(&change, events, machines).await;
+        let saved = hub.database().save(&change, machines).await;
         let Ok(Some(version)) = saved else {
             hub.mark_unsaved(machines);
             saved?;

@@ -22,21 +22,30 @@ pub(crate) struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// In the order to store them, which puts a change above its side effects in a history.
-    pub fn events(&self) -> Vec<Event> {
+    /// In the order to store them, which puts a change above its side effects in a history. They
+    /// are made one at a time, since those of a large file would take far more memory than its rules.
+    pub fn events(&self) -> impl Iterator<Item = Event> {
+        self.of_rules().chain(self.of_the_rest()).chain(self.summary_event())
+    }
+
+    /// What to tell others. A rules file is one change, however many rules it touches.
+    pub fn news(&self) -> Vec<Event> {
+        self.summary_event().map_or_else(|| self.events().collect(), |summary| vec![summary])
+    }
+
+    fn of_rules(&self) -> impl Iterator<Item = Event> {
         let Self { before, after, .. } = *self;
-        let (mut events, mut rules) =
-            (Vec::new(), differences(&before.rules, &after.rules, Arc::ptr_eq));
+        let mut rules = differences(&before.rules, &after.rules, Arc::ptr_eq);
         let renames =
             rules.iter().filter_map(|(_, old, new)| Some((&*(*old)?.name, &*(*new)?.name)));
         let renames = BTreeMap::from_iter(renames.filter(|(old, new)| old != new));
         // The new name of a rule that this one lists, if that is why it changed.
-        let followed = |old: Option<&Arc<StoredRule>>| {
+        let followed = move |old: Option<&Arc<StoredRule>>| {
             let listing = old.filter(|_| self.summary.is_none() && !renames.is_empty())?;
-            listing.rule.as_ref()?.dependencies().find_map(|name| renames.get(name))
+            listing.rule.as_ref()?.dependencies().find_map(|name| renames.get(name).copied())
         };
         rules.sort_by_key(|(_, old, _)| followed(*old).is_none());
-        for (id, old, new) in rules {
+        rules.into_iter().flat_map(move |(id, old, new)| {
             let follows = followed(old);
             let (old, new) = (old.map(Arc::as_ref), new.map(Arc::as_ref));
             let canaries = new.map(|new| self.of_canaries(old, new)).unwrap_or_default();
@@ -47,9 +56,13 @@ impl Change<'_> {
                 Some(renamed) => own.map(|event| following(event, renamed)),
                 None => own,
             };
-            let of_rule = |event| Event { rule_id: Some(id.clone()), ..event };
-            events.extend(canaries.into_iter().chain(own).map(of_rule));
-        }
+            let of_rule = move |event| Event { rule_id: Some(id.clone()), ..event };
+            canaries.into_iter().chain(own).map(of_rule)
+        })
+    }
+
+    fn of_the_rest(&self) -> Vec<Event> {
+        let (Self { before, after, .. }, mut events) = (self, Vec::new());
         for (name, old, new) in differences(&before.behaviors, &after.behaviors, PartialEq::eq) {
             let action = match (old, new) {
                 (None, _) => AuditAction::BehaviorCreate,
@@ -68,12 +81,12 @@ impl Change<'_> {
             events.push(self.event(AuditAction::AppSwitch, &after.name).between(old, new));
         }
         events.extend(self.of_forgetting());
-        if self.summary.is_some() {
-            let action = if self.is_undo() { AuditAction::AppUndo } else { AuditAction::AppApply };
-            let applied = self.event(action, &after.name);
-            events.push(applied.between(None, self.summary.clone()));
-        }
         events
+    }
+
+    fn summary_event(&self) -> Option<Event> {
+        let action = if self.is_undo() { AuditAction::AppUndo } else { AuditAction::AppApply };
+        Some(self.event(action, &self.after.name).between(None, Some(self.summary.clone()?)))
     }
 
     fn is_undo(&self) -> bool {

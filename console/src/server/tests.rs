@@ -150,6 +150,9 @@ async fn the_switch_is_shown_and_set_while_searches_and_diffs_are_held() {
         assert_eq!(status(send(route, body.len(), body).await).await, "200", "{route}");
     }
     assert_eq!((shop.app().switch, shop.app().behaviors.len()), (Switch::Off, 1));
+    let applied = shop.app().version.to_string();
+    soon(commands::undo(&shop, &console.database, "ana", &applied)).await.unwrap();
+    assert!(shop.app().behaviors.is_empty());
     for held in searches.iter().chain(&uploads) {
         assert!(held.try_read(&mut [0]).is_err(), "it was answered before the writes");
     }

@@ -3,6 +3,7 @@
 use jsonc_parser::errors::ParseError;
 use jsonc_parser::tokens::Token;
 use jsonc_parser::{ParseOptions, Scanner, ScannerOptions, parse_to_serde_value};
+use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::fault::Faults;
@@ -15,6 +16,10 @@ pub(super) fn parse(text: &str) -> Result<Tree, Faults> {
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };
     parse_to_serde_value::<IgnoredAny>(text, &options).map_err(malformed)?;
     Ok(Tokens::of(text).tree()?.unwrap_or(Tree { line: 1, shape: Shape::Null }))
+}
+
+pub(super) fn write(document: &impl Serialize) -> String {
+    serde_json::to_string_pretty(document).unwrap_or_default() + "\n"
 }
 
 /// A text's brackets, names and values.

@@ -32,7 +32,7 @@ pub(super) fn write(document: &impl Serialize) -> String {
     };
     // The writer takes every JSON value. Were that to change, JSON is YAML too.
     serde_saphyr::to_string_with_options(document, options)
-        .unwrap_or_else(|_| super::pretty_json(document))
+        .unwrap_or_else(|_| super::json::write(document))
 }
 
 fn options(text: &str) -> Options {

@@ -42,7 +42,10 @@ pub(crate) async fn undo(
     actor: impl Into<Actor<'_>>,
     id: &str,
 ) -> Result<Undoing> {
-    let (actor, event) = (actor.into(), find(hub, database, id).await?);
+    let actor = actor.into();
+    let database =
+        &if actor.intent == Intent::DryRun { database.clone() } else { database.for_a_write() };
+    let event = find(hub, database, id).await?;
     let (mut edit, mut obstacles, whole_file) = if event.is_summary() {
         let queue = if actor.intent == Intent::DryRun { &WHOLE_FILE_DRY_RUN } else { &WHOLE_FILE };
         let whole_file = queue.lock().await;
