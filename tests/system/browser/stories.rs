@@ -13,6 +13,19 @@ async fn admitted(first: &Sidecar, second: &Sidecar) -> (usize, usize) {
     tokio::join!(first.admits(), second.admits())
 }
 
+/// The form starts with the busiest machine ticked, whichever that is.
+async fn try_only_on(browser: &Browser, machine: &str) {
+    browser.sees("#offered", machine).await;
+    let boxes =
+        "[...document.querySelectorAll('#offered input')].map(it => [it.value, it.checked])";
+    let boxes: Vec<(String, bool)> = serde_json::from_value(browser.read(boxes).await).unwrap();
+    for (name, is_ticked) in boxes {
+        if is_ticked != (name == machine) {
+            browser.press(&name).await;
+        }
+    }
+}
+
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn a_new_user_writes_a_rule_tries_it_on_one_machine_and_submits_it_to_all() {
@@ -43,7 +56,7 @@ async fn a_new_user_writes_a_rule_tries_it_on_one_machine_and_submits_it_to_all(
 
     browser.press("Edit or canary").await;
     browser.fill("Calls allowed", "2").await;
-    browser.press("web-1").await;
+    try_only_on(&browser, "web-1").await;
     browser.press("Push canary").await;
     assert!(!browser.sees("#flash", "web-1 applied").await.contains("web-2"));
     assert_eq!(admitted(&web_1, &web_2).await, (2, 10));
@@ -90,7 +103,7 @@ async fn a_new_breaker_is_tried_edited_promoted_and_seen_to_open_and_recover_in_
 
     browser.press("shop").await;
     browser.press("Break on errors").await;
-    browser.press("web-1").await;
+    try_only_on(&browser, "web-1").await;
     browser.press("Push canary").await;
     browser.sees("#rule-heading", "not submitted canary on 1 machine").await;
     browser.press("Edit canary").await;
@@ -125,7 +138,7 @@ async fn a_form_is_never_disturbed_and_enter_never_rolls_it_out() {
     let browser = Browser::log_in(&app).await;
 
     browser.open("/apps/shop/rules/new?template=protect-login").await;
-    browser.press("web-1").await;
+    try_only_on(&browser, "web-1").await;
     browser.press("Shaping").await;
     browser.choose("Algorithm", "Token bucket").await;
     browser.press("Conditions").await;
@@ -187,7 +200,7 @@ async fn a_user_withdraws_a_canary_and_clears_away_its_rule_token_and_machine() 
     browser.fill("Name", "stop").await;
     browser.fill("Path", "/**").await;
     browser.fill("Calls allowed", "0").await;
-    browser.press("web-1").await;
+    try_only_on(&browser, "web-1").await;
     browser.press("Push canary").await;
     browser.sees("#flash", "web-1 applied").await;
     assert_eq!(web_1.status("/").await, 429);
