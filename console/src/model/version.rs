@@ -33,7 +33,7 @@ pub(crate) fn switch_version(switch: Switch) -> String {
 }
 
 impl StoredRule {
-    /// Covers its content, where it is enabled, and the canaries that people pushed and ended.
+    /// Covers its content, where it is enabled, and what people and guards did to its canaries.
     pub fn version(&self) -> String {
         format!("{}-{}-{}", self.revision, self.settings_version(), self.canaries_version())
     }
@@ -66,7 +66,11 @@ impl StoredRule {
             let by_hand = matches!(record.ended, Some((Ending::Withdrawn | Ending::Disabled, _)));
             (&key.token, by_hand.then_some(&key.machine))
         });
-        version_of(&BTreeSet::from_iter(records))
+        // Once for each push, so that nobody promotes it unawares, nor is stopped for each machine.
+        let judged = self.canaries.iter().filter_map(|(key, record)| {
+            matches!(record.ended, Some((Ending::Guard, _))).then_some(&key.token)
+        });
+        version_of(&(BTreeSet::from_iter(records), BTreeSet::from_iter(judged)))
     }
 }
 

@@ -67,7 +67,8 @@ async fn an_admin_of_some_apps_sees_and_grants_nothing_beyond_them() {
             assert_eq!(ask(route, body).await.error(), (403, "forbidden", ""), "{route} {apps}");
         }
     }
-    assert_eq!(ana.post("/users/ana", &[("role", "admin"), ("reach", "all")]).await.status, 403);
+    let widened = ana.get("/users/ana").await.fields().with("reach", "all");
+    assert_eq!(ana.press("/users/ana", &widened, "").await.status, 403);
     assert_eq!(
         ask("PUT /users/admin/password", json!({"password": "taken over"})).await.status,
         404
@@ -179,6 +180,8 @@ async fn an_admin_sets_others_passwords_but_not_their_own_without_the_current_on
     ana.post("/users/admin", &short).await.assert_says("must be 8 to 1,024");
     let short = shop.put("/users/admin/password", json!({"password": "a"})).await;
     assert_eq!(short.error(), (422, "invalid", "password"));
+    let opened = ana.get("/users/admin").await.fields();
+    let form = [form[0], form[1], ("version", opened.get("version").unwrap())];
     assert_eq!(ana.post("/users/admin", &form).await.status, 303);
     assert!(Visitor::log_in_as(&shop, "admin", "taken over").await.is_some());
 }

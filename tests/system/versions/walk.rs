@@ -8,6 +8,7 @@ use serde_json::json;
 use super::routes::{Case, WITHOUT_A_VERSION, Way, cases};
 use super::scene::{Scene, form_of};
 use crate::pages::import;
+use crate::support::agent::Agent;
 use crate::support::routes::{in_full, served};
 use crate::support::shop::{Shop, blocking, path};
 use crate::support::visitor::{Page, Visitor};
@@ -102,7 +103,7 @@ async fn a_rules_version_outlasts_its_pods_and_a_restart() {
     scene.shop.restart().await;
     assert_eq!(scene.call("GET $RULE").await["etag"], etag);
 
-    let pod = crate::support::agent::Agent::join(&scene.shop, "pod").await;
+    let pod = Agent::join(&scene.shop, "pod").await;
     let stored = scene.call("GET $RULE").await;
     let pushed = scene.shop.canary(&stored, blocking("tried"), json!(["pod"])).await.ok();
     drop(pod);
@@ -123,4 +124,22 @@ async fn a_version_that_would_be_ignored_is_refused() {
     let visitor = Visitor::log_in(&scene.shop).await;
     let bare = visitor.post(&scene.fill("$RULE/change?do=disable-all"), &[]).await;
     assert_eq!((bare.status, scene.my_changes().await), (409, 0));
+}
+
+#[tokio::test]
+async fn a_canary_is_not_promoted_if_its_guard_has_fired_since_the_question() {
+    let shop = Shop::start().await;
+    let (hit, _quiet) = (Agent::join(&shop, "hit").await, Agent::join(&shop, "quiet").await);
+    let (stored, visitor) = (shop.add(blocking("stored")).await, Visitor::log_in(&shop).await);
+    let push = json!({"rule": blocking("tried"), "revision": stored["revision"],
+        "machines": ["hit", "quiet"], "guard": {"max_refused_percent": 1, "min_calls": 1}});
+    let pushed = shop.put(&path(&stored, "/canary"), push).await.ok();
+    let url = path(&stored, &format!("/change?do=promote&canary={}", text(&pushed["canary"])));
+    let asked = visitor.get(&url).await;
+    assert!(hit.refuses("tried"));
+    assert_eq!(shop.ending(&pushed, "hit").await, "guard");
+
+    let told = visitor.press(&url, &asked.fields(), "").await;
+    told.assert_says("A guard ended its canary on:</b> hit.");
+    assert_eq!(shop.get(&path(&stored, "")).await.ok()["revision"], stored["revision"]);
 }

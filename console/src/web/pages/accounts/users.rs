@@ -65,10 +65,7 @@ async fn open(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {
 
 async fn change(request: PageRequest, Extension(kind): Extension<Kind>, body: Bytes) -> Page {
     let (accounts, admin, key) = (&request.console.accounts, &request.user, &request.id);
-    let account = match unless_gone(accounts.find(admin, kind, key).await) {
-        Ok(account) => account,
-        Err(gone) => return request.conclude(kind.url(), Err(gone)),
-    };
+    let account = accounts.find(admin, kind, key).await?;
     let input = AccountForm::read(&request, &body)?;
     let seen = input.get("version");
     let is_password = kind == Kind::User && input.get("do") == "password";
@@ -115,7 +112,12 @@ fn form_of(request: &PageRequest, account: &Account) -> AccountForm {
 }
 
 fn in_words(Access { role, apps }: &Access) -> String {
-    format!("{}: {apps}.", role.name())
+    let apps = match &apps.0 {
+        None => "all apps".to_owned(),
+        Some(apps) if apps.is_empty() => "no app".to_owned(),
+        Some(_) => apps.to_string(),
+    };
+    format!("{} of {apps}.", role.name())
 }
 
 async fn ask_to_remove(request: PageRequest, Extension(kind): Extension<Kind>) -> Page {

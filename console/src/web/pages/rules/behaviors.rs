@@ -189,6 +189,7 @@ fn difference(theirs: &Action, yours: &Action) -> Difference {
         ("action.kind", "Answer"),
         ("action.status", "Status"),
         ("action.body", "Body"),
+        ("action.headers", "Headers"),
         ("action.url", "URL"),
         ("action.message", "Message"),
         ("action.class", "Class"),

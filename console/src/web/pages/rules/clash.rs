@@ -3,7 +3,7 @@
 use tidegate_shared::rule::Rule;
 
 use crate::apps::queries::{self, LiveCanary, RuleView};
-use crate::model::Settings;
+use crate::model::{Ending, Settings};
 use crate::web::pages::confirm::Clash;
 use crate::web::pages::layout::names;
 use crate::web::pages::rule_form::Difference;
@@ -44,6 +44,10 @@ fn with_rollout(mut clash: Clash, view: &RuleView, seen: &str) -> Clash {
     let drift = view.stored.drift_since(seen);
     if drift.settings {
         clash = clash.with("It is now", settings_in_words(&view.stored.settings));
+    }
+    let judged = view.ended.first().filter(|it| drift.canaries && it.reason == Ending::Guard);
+    if let Some(canary) = judged {
+        clash = clash.with("A guard ended its canary on", names(&canary.machines) + ".");
     }
     if drift.canaries && view.canaries.is_empty() {
         clash = clash.with("Its canaries", "None runs now.");

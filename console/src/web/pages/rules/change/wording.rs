@@ -76,13 +76,12 @@ impl RuleChange {
                 "This stores the setting."
             }
             (RuleVerb::Enable, false) => {
-                "Every machine enforces it, and so will those that connect later. This clears \
-                 label settings and machines' own settings. Canaries go on running."
+                "Every machine enforces it, and so will those that connect later. Canaries go \
+                 on running."
             }
             (RuleVerb::Enable, true) => "These machines enforce it. The others stay as they are.",
             (RuleVerb::Disable, false) => {
-                "No machine enforces it any more. This clears label settings and machines' own \
-                 settings, and ends every canary of the rule."
+                "No machine enforces it any more, nor will one that connects later."
             }
             (RuleVerb::Disable, true) => {
                 "These machines stop enforcing it, and drop its canary if they run one. The \
@@ -118,7 +117,10 @@ impl RuleChange {
             consequence += &format!(" These label settings go: {}.", cleared.join("; "));
         }
         if is_switch && self.machines.is_none() && !settings.machines.is_empty() {
-            consequence += &format!(" The own settings of {} go.", names(settings.machines.keys()));
+            consequence += &format!(
+                " These machines lose their own setting: {}.",
+                names(settings.machines.keys())
+            );
         }
         (format!("{verb} {preposition} {reach}"), question, consequence)
     }
