@@ -136,7 +136,10 @@ async fn admit(
         route.allows(&user.access, Operation::of(&parts))?;
         let taken = match turn {
             Some(taken) => taken,
-            None => Turn::take(&route, &user.access, &parts, &body).await,
+            None => match Turn::take(&route, &user.access, &parts, &body).await {
+                Ok(taken) => taken,
+                Err(refusal) => return Ok(refusal.into_response()),
+            },
         };
         if is_whole {
             parts.extensions.insert(user);

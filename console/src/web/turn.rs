@@ -1,6 +1,8 @@
 //! Every request that is let in takes a turn, which bounds its memory. Reads and writes queue apart,
 //! so no read holds up a write.
 
+use std::time::Duration;
+
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::request::Parts;
@@ -8,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use tidegate_shared::file::MAX_FILE_BYTES;
 use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 use super::body::{MAX_BODY_BYTES, RequestError};
 use super::policy::{Operation, Route};
@@ -17,6 +20,8 @@ use crate::model::Access;
 
 /// A body of this size needs no room, so the switch and most other writes never queue.
 const SMALL_BYTES: usize = 16 << 10;
+/// Some clients drop a connection that takes none of their bytes for 30 s, and never learn why.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 /// Each has room for so many bytes of bodies. A body takes many times its size once it is parsed.
 static BODIES: Lanes = Lanes::new(2 * MAX_BODY_BYTES);
@@ -52,7 +57,7 @@ impl Turn {
         access: &Access,
         head: &Parts,
         body: &Body,
-    ) -> impl Future<Output = Self> + use<> {
+    ) -> impl Future<Output = Result<Self, RequestError>> + use<> {
         let is_read = head.method.is_safe()
             || route.only_reads()
             || route.allows(access, Operation::Change).is_err();
@@ -70,10 +75,13 @@ impl Turn {
         let reads_digests = access.reads_digests();
         async move {
             let _room = match wanted {
-                Some((lanes, bytes)) => lanes.room(bytes, is_read).await,
+                Some((lanes, bytes)) => {
+                    let room = timeout(LONGEST_WAIT, lanes.room(bytes, is_read));
+                    room.await.or(Err(RequestError::Overloaded))?
+                }
                 None => None,
             };
-            Self { is_read, reads_digests, _room }
+            Ok(Self { is_read, reads_digests, _room })
         }
     }
 

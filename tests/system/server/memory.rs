@@ -169,6 +169,27 @@ async fn clients_that_stop_reading_hold_little_and_keep_out_neither_pages_nor_wr
     assert_eq!(wait_for("room", export).await.json["rules"].as_array().unwrap().len(), 120);
 }
 
+#[tokio::test]
+async fn a_diff_that_finds_no_room_is_told_to_come_again_while_an_apply_goes_ahead() {
+    let shop = Shop::start().await;
+    let mut largest = tokio::net::TcpStream::connect(shop.address()).await.unwrap();
+    let head = format!(
+        "POST /api/v1/apps/shop/diff HTTP/1.1\r\nHost: a\r\nAuthorization: Bearer {TOKEN}\r\n\
+         Expect: 100-continue\r\nContent-Length: {}\r\n\r\n",
+        16 << 20
+    );
+    largest.write_all(head.as_bytes()).await.unwrap();
+    // It is told to go on once it has its room.
+    largest.read_exact(&mut [0; 25]).await.unwrap();
+
+    let file = json!({"version": 1, "rules": [{"rule": blocking("place")}]}).to_string();
+    post(&shop, TOKEN, "apply", &file).await.ok();
+    let padded = format!("{file}{}", " ".repeat(8 << 20));
+    assert_eq!(post(&shop, TOKEN, "diff", &padded).await.error(), (503, "overloaded", ""));
+    drop(largest);
+    assert_eq!(post(&shop, TOKEN, "diff", &file).await.ok()["changes"], false);
+}
+
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_mix_of_the_heaviest_requests_takes_under_512_mib() {
     let shop = capped_shop().await;
@@ -183,7 +204,9 @@ async fn a_mix_of_the_heaviest_requests_takes_under_512_mib() {
     let paths = ["/apps/shop/export", "/apps/shop/rules", "/apps/shop/audit?limit=1000"].repeat(4);
     let gets = paths.iter().map(|path| stall(&shop, path));
     let (posts, gets, ()) = tokio::join!(join_all(posts), join_all(gets), large_logins(&shop));
-    assert!(posts.iter().all(|answer| answer.status == 422), "{posts:?}");
+    // On a slow machine, the last in a queue are told to come again.
+    assert!(posts.iter().all(|answer| matches!(answer.status, 422 | 503)), "{posts:?}");
+    assert!(posts.iter().any(|answer| answer.status == 422));
     assert!(gets.iter().all(|(status, _)| status == "200" || status == "503"));
     assert_peak_under(&shop, 512);
 }

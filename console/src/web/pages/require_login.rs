@@ -41,7 +41,10 @@ pub async fn admit(
             parts = allow_body(parts, import::MAX_FORM_BYTES);
         }
         let turn = user.as_ref().map(|user| Turn::take(&route, &user.access, &parts, &body));
-        let turn = OptionFuture::from(turn).await;
+        let turn = match OptionFuture::from(turn).await.transpose() {
+            Ok(turn) => turn,
+            Err(refusal) => return Ok(refusal.into_response()),
+        };
         // The user is looked up again once the form is here, since they may be gone by then.
         if user.is_some() && !body.is_end_stream() {
             let read = Bytes::from_request(Request::from_parts(parts.clone(), body), &());
