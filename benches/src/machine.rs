@@ -9,7 +9,7 @@ use tidegate_shared::protocol::{
     VERSION,
 };
 use tokio::net::TcpStream;
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::protocol::WebSocketConfig;
@@ -30,7 +30,12 @@ pub fn name(number: usize) -> String {
 }
 
 /// Connects `size` machines, and waits until each has reported a snapshot.
-pub async fn fleet(url: &str, token: &str, size: usize, stats: Option<Message>) -> Fleet {
+pub async fn fleet(
+    url: &str,
+    token: &str,
+    size: usize,
+    stats: Option<watch::Receiver<Message>>,
+) -> Fleet {
     let mut fleet = Fleet::new();
     for number in 0..size {
         let (joined, has_joined) = oneshot::channel();
@@ -62,24 +67,26 @@ pub async fn connect(url: &str, token: &str, number: usize) -> Socket {
     socket
 }
 
-/// One second of a busy machine.
-pub fn stats(rules: &[Value]) -> Message {
+/// One second of a busy machine, in which one client sends `flood` calls to one route besides.
+pub fn stats(rules: &[Value], flood: u64) -> Message {
     let ids =
         || rules.iter().take(BUSY_RULES).map(|stored| stored["id"].as_str().unwrap().to_owned());
     let counts = Counts { admitted: 90, refused: 10, would_refuse: 0 };
     let answers = Answers { calls: 90, errors: 1, micros: 900_000 };
-    let busiest = |stem: &str| {
+    let busiest = |name: fn(u8) -> String| {
+        let calls = |number| if number == 0 { 10 + flood } else { 10 };
         (0..10)
-            .map(|number| Busy { name: format!("{stem}{number}"), calls: 10, refused: 1 })
+            .map(|number| Busy { name: name(number), calls: calls(number), refused: 1 })
             .collect()
     };
     frame(ToConsole::Stats(Box::new(Stats {
         rules: ids().map(|id| (id, counts)).collect(),
         rule_answers: ids().map(|id| (id, answers)).collect(),
-        calls: counts,
+        calls: Counts { admitted: counts.admitted + flood, ..counts },
         answers,
-        routes: busiest("GET /route/"),
-        clients: busiest("10.0.0."),
+        routes: busiest(|number| format!("GET /route/{number}")),
+        clients: busiest(|number| format!("10.0.0.{number}")),
+        client_flows: busiest(|number| format!("10.0.0.{number} GET /route/{number}")),
         heap_mb: Some(512.0),
         cpu_percent: Some(40.0),
         ..Stats::default()
@@ -93,7 +100,7 @@ fn frame(message: ToConsole) -> Message {
 /// Reports whatever it is sent, and sends any `stats` each second.
 async fn run(
     mut socket: Socket,
-    stats: Option<Message>,
+    stats: Option<watch::Receiver<Message>>,
     joined: oneshot::Sender<()>,
 ) -> Result<(), Error> {
     let (mut report, mut joined) = (Report::default(), Some(joined));
@@ -102,8 +109,8 @@ async fn run(
     loop {
         let message = tokio::select! {
             message = socket.next() => message.ok_or(Error::ConnectionClosed)??,
-            Some(stats) = async { let stats = stats.as_ref()?; second.tick().await; Some(stats) } => {
-                socket.send(stats.clone()).await?;
+            Some(stats) = async { let stats = stats.as_ref()?; second.tick().await; Some(stats.borrow().clone()) } => {
+                socket.send(stats).await?;
                 continue;
             }
         };

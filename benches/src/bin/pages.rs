@@ -1,8 +1,8 @@
 //! How long the console's pages take with 1,000 machines and 1,000 rules in one app, beside the
 //! same pages with 10 of each, and whether serving them holds up a push.
 //!
-//! Every machine is a WebSocket agent that applies snapshots and sends statistics each second. It
-//! needs `ulimit -n` of 2,048 or more.
+//! Every machine is a WebSocket agent that applies snapshots and sends statistics each second, and a
+//! flood is going on. It needs `ulimit -n` of 2,048 or more.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use tidegate_benches::machine::{self, Fleet};
 use tidegate_benches::{APP, Console, PASSWORD, ROUNDS, Spread, TOKEN};
 
-/// Each page's title, and its path. `RULE` stands for a busy rule with a canary on 10% of machines.
+/// Each page's title, and its path. `RULE` stands for a busy rule with a canary on 10% of machines,
+/// and `UNDO` for that of a recent change.
 const PAGES: &[(&str, &str)] = &[
     ("Apps", "/"),
     ("Rules", "/apps/shop"),
@@ -20,6 +21,7 @@ const PAGES: &[(&str, &str)] = &[
     ("A rule", "RULE"),
     ("A rule, its machines searched", "RULE?machines_q=zone%3Deast"),
     ("Editor", "RULE/edit"),
+    ("A new rule for the flood", "/apps/shop/rules/new?busy=clients&name=10.0.0.0"),
     ("Confirming all machines", "RULE/change?do=disable-all"),
     ("Confirming a selector", "RULE/change?do=disable-selected&labels=zone%3Deast&percent=50"),
     ("Machines", "/apps/shop/machines"),
@@ -29,6 +31,7 @@ const PAGES: &[(&str, &str)] = &[
     ("The app's charts", "/apps/shop/charts?last=300"),
     ("Behaviours", "/apps/shop/behaviors"),
     ("History", "/apps/shop/history"),
+    ("Confirming an Undo", "UNDO"),
     ("API, all rules", "/api/v1/apps/shop/rules"),
     ("API, 10 machines with their rules", "/api/v1/apps/shop/machines?limit=10"),
 ];
@@ -39,6 +42,7 @@ struct Site {
     console: Console,
     cookie: String,
     rules: Vec<Value>,
+    undo: String,
 }
 
 #[tokio::main]
@@ -93,12 +97,18 @@ impl Site {
         for number in 0..size {
             rules.push(console.enable(rule(number, 100)).await);
         }
-        let stats = Some(machine::stats(&rules));
-        let agents = machine::fleet(&console.url, &console.agent_token, size, stats).await;
-        let site = Self { agents, cookie: log_in(&console).await, console, rules };
+        let (stats, sent) = tokio::sync::watch::channel(machine::stats(&rules, 0));
+        let agents = machine::fleet(&console.url, &console.agent_token, size, Some(sent)).await;
+        let (cookie, undo) = (log_in(&console).await, String::new());
+        let mut site = Self { agents, cookie, console, rules, undo };
+        let history = site.get("/apps/shop/history").await;
+        site.undo = history.split('"').find(|it| it.ends_with("/undo")).unwrap().to_owned();
         site.push_canary(0, json!({"percent": 10})).await;
-        // Rates are averages over a few seconds, and cost less to read until those have passed.
-        tokio::time::sleep(Duration::from_secs(5)).await;
+        // A calm stretch and then a flood, until each machine's share of memory is full.
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        stats.send_replace(machine::stats(&site.rules, 200));
+        tokio::time::sleep(Duration::from_secs(20)).await;
+        assert!(site.get("/apps/shop/traffic").await.contains("Limit this client"));
         let fleet = site.get("/api/v1/apps/shop").await;
         assert_eq!(serde_json::from_str::<Value>(&fleet).unwrap()["online"], size);
         site
@@ -109,7 +119,8 @@ impl Site {
     }
 
     async fn get(&self, path: &str) -> String {
-        let url = format!("{}{}", self.console.url, path.replace("RULE", &self.path_of(0)));
+        let path = path.replace("RULE", &self.path_of(0)).replace("UNDO", &self.undo);
+        let url = format!("{}{path}", self.console.url);
         let request = self.console.http.get(&url).header("cookie", &self.cookie);
         let request = if path.starts_with("/api") { request.bearer_auth(TOKEN) } else { request };
         let response = request.send().await.unwrap();

@@ -62,7 +62,7 @@ async fn measure(machines: usize, rules: usize, load: &str) -> String {
     for number in 0..rules {
         all.push(console.enable(rule(number, 100)).await);
     }
-    let stats = if load == "busy" { machine::stats(&all).to_string() } else { String::new() };
+    let stats = if load == "busy" { machine::stats(&all, 0).to_string() } else { String::new() };
     let mut stored = all.swap_remove(0);
     // The first start hashes a password, in 19 MiB that connections would reuse for free.
     console.restart().await;
@@ -135,7 +135,8 @@ async fn first_frames(console: &Console) -> [String; 2] {
 
 async fn be_a_fleet(url: &str, token: &str, size: usize, stats: &str) {
     let stats = (!stats.is_empty()).then(|| Message::text(stats));
-    let mut fleet = machine::fleet(url, token, size, stats).await;
+    let mut fleet =
+        machine::fleet(url, token, size, stats.map(|it| tokio::sync::watch::channel(it).1)).await;
     eprintln!("connected");
     panic!("a machine lost its connection: {:?}", fleet.join_next().await);
 }

@@ -6,7 +6,6 @@ use serde::Serialize;
 use tidegate_shared::rule::{Limit, Rate, Scope, with_commas};
 
 use crate::apps::queries::{self, Bias, Estimate, Victims};
-use crate::model::error::Error;
 use crate::web::pages::layout::{Failure, count, figure, percent, share};
 use crate::web::pages::rule_form::{Catalog, Form, FormInput};
 use crate::web::pages::session::PageRequest;
@@ -29,7 +28,7 @@ pub struct Preview {
 
 /// The body is the editor's form, and `previewed`: the limit that was last typed in.
 pub async fn estimate(request: PageRequest, body: Bytes) -> Result<Json<Preview>, Failure> {
-    request.hub()?;
+    let hub = request.hub()?;
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (wanted, rows) = (input.take("previewed"), input.rows("limits"));
     let rates =
@@ -49,18 +48,14 @@ pub async fn estimate(request: PageRequest, body: Bytes) -> Result<Json<Preview>
     let Some(rate) = rule.limits.get(index).and_then(Limit::rate).cloned() else {
         return Ok(Json(Preview::default()));
     };
-    // A large fleet's traffic takes a while to replay.
-    let replay = move || {
-        Ok::<_, Error>(match queries::estimate(&request.hub()?, &rule, &rate) {
-            Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&rate), rate.scope),
-            None => Preview::says(
-                "No data for this target",
-                "It was not among any machine's busiest in the last 5 minutes. Try the rule as a \
-                 monitor to count its calls exactly.",
-            ),
-        })
-    };
-    Ok(Json(tokio::task::spawn_blocking(replay).await.map_err(Error::from)??))
+    Ok(Json(match queries::estimate(&hub, &rule, &rate) {
+        Some(estimate) => Preview::of(&estimate, has_threshold.then_some(&rate), rate.scope),
+        None => Preview::says(
+            "No data for this target",
+            "It was not among any machine's busiest in the last 5 minutes. Try the rule as a \
+             monitor to count its calls exactly.",
+        ),
+    }))
 }
 
 impl Preview {
