@@ -52,7 +52,9 @@ async fn confirmed_writes_and_known_machines_survive_kill_9() {
     let mut confirmed = shop.submit(&stored, blocking("cancel")).await.ok();
     shop.restart().await;
 
-    confirmed.as_object_mut().unwrap().remove("delivery");
+    for of_the_write in ["delivery", "changed", "canary_ended_on"] {
+        confirmed.as_object_mut().unwrap().remove(of_the_write).unwrap();
+    }
     assert_eq!(confirmed["machines"], json!({"web-1": false}));
     assert_eq!(shop.get(&path(&stored, "")).await.ok(), confirmed);
     assert_eq!(shop.get("/apps/shop/behaviors/quiet").await.ok()["action"], action);

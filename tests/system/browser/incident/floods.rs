@@ -95,8 +95,7 @@ async fn promote_the_offer(browser: &Browser, offer: &str, pictures: bool) -> St
         browser.sees(".marks", "pushed a canary").await;
         picture(browser, "rule", "#charts").await;
     }
-    click_in_view(browser, if screen == PHONE { "#promote" } else { ".canary-card .primary" })
-        .await;
+    click_in_view(browser, ".canary-card .primary").await;
     click_in_view(browser, "#confirm").await;
     browser.sees("#flash", "web-1 applied web-2 applied web-3 applied").await;
     verdict
