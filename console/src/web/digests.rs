@@ -1,10 +1,11 @@
 //! Keeps the digests of `per` values from viewers. They are unsalted, so whoever has one can try
 //! passwords against it offline. Operators get them, since an override names a value by its digest.
 
+use std::borrow::Cow;
 use std::io::Write;
 use std::sync::LazyLock;
 
-use axum::body::Body;
+use axum::body::{Body, Bytes};
 use axum::http::header::CONTENT_LENGTH;
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
@@ -40,6 +41,30 @@ pub(super) fn hide(response: Response) -> Response {
     let hidden =
         pieces.map(move |piece| Ok::<_, axum::Error>(hider.pass(piece.transpose()?.as_deref())));
     Response::from_parts(parts, Body::from_stream(hidden))
+}
+
+/// What a search of `text` may look through. A match within a digest would spell it out by trial.
+pub(super) fn searchable<'a>(text: &'a str, reader: &Access) -> Cow<'a, str> {
+    if reader.reads_digests() {
+        return text.into();
+    }
+    let shown = Hider { held: text.into(), ..Hider::default() }.pass(None);
+    String::from_utf8_lossy(&shown).into_owned().into()
+}
+
+/// A viewer's form with a made-up digest for each label, so that it can be previewed.
+pub(super) fn with_stand_ins(form: &[u8]) -> Bytes {
+    let stand_in = |after_label: &str| {
+        let digits = after_label.bytes().take_while(u8::is_ascii_digit).count();
+        let (number, rest) = after_label.split_at(digits);
+        format!("{PREFIX}{number:0>DIGITS$}{rest}")
+    };
+    let fields = form_urlencoded::parse(form).map(|(name, text)| {
+        let mut parts = text.split(HIDDEN_OVERRIDE);
+        let start = parts.next().map(str::to_owned);
+        (name, String::from_iter(start.into_iter().chain(parts.map(stand_in))))
+    });
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish().into()
 }
 
 /// Gives a viewer labels that stay the same while the console runs, so that rows can be followed.

@@ -56,6 +56,11 @@ impl Route {
         matches!(rest, Some("/rules/new" | "/rules/{id}/edit" | "/behaviors/edit"))
     }
 
+    /// Whether it is sent an editor's form.
+    pub fn takes_an_editors_form(&self) -> bool {
+        self.is_editor() || self.pattern == "/apps/{app}/preview"
+    }
+
     /// Whether the console can keep its form, and show it again.
     pub fn keeps_drafts(&self) -> bool {
         let rest = self.pattern.strip_prefix("/apps/{app}");

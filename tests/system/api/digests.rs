@@ -70,6 +70,10 @@ async fn no_page_or_route_gives_a_viewer_a_digest_and_operators_get_them_whole()
         assert_eq!(get(&shop, &token, &search).await.contains("rule.update"), sees);
         let search = format!("/apps/shop/history?q={}", &digest("stored")[..12]);
         assert_eq!(visitor.get(&search).await.html.contains("<time"), sees);
+        let search = format!("/apps/shop/rules/{id}?revisions_q={}", &digest("old")[..12]);
+        let older = &format!("id=\"revision-{}\"", text(&first["revision"]));
+        assert_eq!(visitor.get(&search).await.html.contains(older), sees);
+        visitor.get(&format!("/apps/shop/rules/{id}?revisions_q=args.0")).await.assert_says(older);
         if !sees {
             let values =
                 call(&shop, &token, &format!("GET {}", path(&stored, "/values")), json!({})).await;
@@ -102,4 +106,20 @@ async fn a_viewer_s_diff_tests_no_guess_and_a_viewer_s_export_cannot_replace_an_
     show.args(["rules", "show", "orders", "--app", "shop", "--console", &shop.url]);
     let shown = show.env("TIDEGATE_TOKEN", text(&viewer["token"])).output().unwrap();
     assert!(String::from_utf8_lossy(&shown.stdout).contains("(1 override)"), "{shown:?}");
+}
+
+#[tokio::test]
+async fn a_viewer_previews_a_rule_with_hidden_overrides_and_nobody_can_save_them() {
+    let shop = Shop::start().await;
+    let url = path(&shop.add(overriding("stored")).await, "/edit");
+    let viewer = add_user(&shop, "vic", "viewer", &Value::Null).await;
+    let (fields, field) = (viewer.get(&url).await.fields(), "limits[0].per.overrides");
+    assert!(fields.get(field).unwrap().contains("sha256:hidden-1"));
+
+    let checked = viewer.press(&url, &fields, "check").await;
+    assert_eq!((checked.status, checked.fields().get(field)), (200, fields.get(field)));
+    viewer.press("/apps/shop/preview", &fields, "").await.assert_says("No data for this target");
+    assert_eq!(viewer.press(&url, &fields, "submit").await.status, 403);
+    let operator = add_user(&shop, "olga", "operator", &Value::Null).await;
+    operator.press(&url, &fields, "submit").await.assert_says("what a viewer sees");
 }

@@ -1,11 +1,12 @@
 //! Forms lose nothing that was typed, and carry nothing unseen.
 
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::accounts::add_user;
 use crate::support::agent::Agent;
 use crate::support::shop::{Shop, blocking};
-use crate::support::visitor::{Fields, Visitor};
+use crate::support::visitor::{Fields, Page, Visitor};
 
 const NEW_RULE: &str = "/apps/shop/rules/new";
 
@@ -54,10 +55,18 @@ async fn a_form_sent_after_its_session_ended_is_there_after_the_login_and_is_not
         ("/apps/shop/behaviors/edit", behavior, "save"),
         ("/apps/shop/explain", call, ""),
     ] {
-        let login = before.press(path, &fields, button).await.location;
-        let query = login.strip_prefix("/login?").unwrap();
+        let form = Vec::from_iter(fields.with("do", button).iter().cloned());
+        let sent = before.request(Method::POST, path).form(&form).send().await.unwrap();
+        let header = |name: &str| sent.headers()[name].to_str().unwrap();
+        let query = header("location").strip_prefix("/login?").unwrap();
         let (_, next) = form_urlencoded::parse(query.as_bytes()).next().unwrap();
-        let page = after.get(&next).await;
+        // Anyone can send such a form, and then a link to it.
+        let elsewhere = after.get(&next).await;
+        elsewhere.assert_says("no longer holds what was typed");
+        assert!(!elsewhere.html.contains("kq7zxwlp"), "{path}");
+
+        let cookie = header("set-cookie").split(';').next().unwrap();
+        let page = Page::from(after.request(Method::GET, &next).header("cookie", cookie)).await;
         assert!(page.fields().iter().any(|(_, text)| text.ends_with("kq7zxwlp")), "{path}");
     }
     assert_eq!(shop.files_holding("kq7zxwlp"), [""; 0]);

@@ -13,9 +13,11 @@ use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get, post};
+use axum_extra::extract::CookieJar;
+use axum_extra::extract::cookie::{Cookie, SameSite};
 
 pub use self::store::Drafts;
-use self::store::{Draft, NOBODY};
+use self::store::{Draft, NOBODY, unowned};
 use super::layout::{Flash, Flashes, Tone, with_parameter};
 use super::rule_form::only_redraws;
 use super::session::{self, BACKGROUND};
@@ -24,6 +26,8 @@ use crate::accounts::sessions::User;
 use crate::model::secret::random_secret;
 
 const PARAMETER: &str = "draft";
+/// Tells the browser that sent a form with no session, so that nobody can plant one by a link.
+const BROWSER: &str = "tidegate_drafts";
 /// Anyone may send a form with no session.
 const MAX_UNOWNED_BYTES: usize = 64 << 10;
 
@@ -48,13 +52,20 @@ pub fn form<O: 'static, R: 'static, S: 'static>(
     reopening(open, show, |_, form| form).merge(keeping(send))
 }
 
-/// Keeps a form that came with no session. Returns the address that shows it after a login.
-pub async fn keep_until_login(head: &Parts, body: Body) -> String {
+/// Keeps a form that came with no session. Returns the cookie and the address that show it after
+/// a login.
+pub async fn keep_until_login(head: &Parts, body: Body) -> (CookieJar, String) {
+    let browser = browser(head).unwrap_or_else(random_secret);
     let address = with_parameter(session::address(&head.uri), PARAMETER, &random_secret());
     if let Ok(form) = to_bytes(body, MAX_UNOWNED_BYTES).await {
-        keep(head, NOBODY, &address, &form);
+        keep(head, NOBODY, &unowned(&browser, &address), &form);
     }
-    address
+    let cookie = Cookie::build((BROWSER, browser)).same_site(SameSite::Lax).path("/");
+    (CookieJar::new().add(cookie.http_only(true)), address)
+}
+
+fn browser(head: &Parts) -> Option<String> {
+    Some(CookieJar::from_headers(&head.headers).get(BROWSER)?.value().to_owned())
 }
 
 fn keeping<S: 'static>(send: impl Handler<S, Console>) -> MethodRouter<Console> {
@@ -81,8 +92,9 @@ fn reopening<O: 'static, R: 'static>(
         if let Some((owner, address)) = take_draft_address(&mut head)
             && !head.headers.contains_key(BACKGROUND)
         {
-            let drafts = head.extensions.get::<Drafts>();
-            if let Some(draft) = drafts.and_then(|drafts| drafts.find(&owner, &address)) {
+            let (drafts, browser) = (head.extensions.get::<Drafts>(), browser(&head));
+            if let Some(draft) = drafts.and_then(|it| it.find(&owner, browser.as_deref(), &address))
+            {
                 head.headers.extend(draft.content_type.map(|value| (CONTENT_TYPE, value)));
                 // `axum::Form` reads the query of a GET, and not its body.
                 head.method = axum::http::Method::POST;

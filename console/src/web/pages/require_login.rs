@@ -5,6 +5,7 @@ use axum::extract::{FromRequest, Request, State};
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
+use axum_extra::extract::CookieJar;
 use futures_util::future::OptionFuture;
 
 use super::drafts;
@@ -16,6 +17,7 @@ use crate::Console;
 use crate::accounts::sessions::User;
 use crate::blocking::BlockingPool;
 use crate::web::body::{MAX_VALUES, allow_body, count_values};
+use crate::web::digests;
 use crate::web::policy::{Operation, Route};
 use crate::web::turn::Turn;
 
@@ -58,11 +60,12 @@ pub async fn admit(
             if parts.headers.contains_key(BACKGROUND) {
                 return Ok(StatusCode::UNAUTHORIZED.into_response());
             }
-            let next = match route.keeps_drafts() && !body.is_end_stream() {
+            let (cookie, next) = match route.keeps_drafts() && !body.is_end_stream() {
                 true => drafts::keep_until_login(&parts, body).await,
-                false => session::address(&parts.uri).to_owned(),
+                false => (CookieJar::new(), session::address(&parts.uri).to_owned()),
             };
-            return Ok(Redirect::to(&format!("/login?next={}", query_value(&next))).into_response());
+            let login = Redirect::to(&format!("/login?next={}", query_value(&next)));
+            return Ok((cookie, login).into_response());
         };
         if let Err(refusal) = route.allows(&user.access, Operation::of(&parts)) {
             let may_preview =
@@ -74,6 +77,9 @@ pub async fn admit(
         if !route.takes_a_file() && has_too_many_values(&form) {
             let why = "The form holds more than 200,000 values of JSON. Go back, and shorten it.";
             return Err(Failure::new(StatusCode::PAYLOAD_TOO_LARGE, why));
+        }
+        if route.takes_an_editors_form() && !user.access.reads_digests() && !form.is_empty() {
+            body = digests::with_stand_ins(&form).into();
         }
         parts.extensions.insert(route);
         parts.extensions.insert(user);

@@ -13,7 +13,7 @@ const LIFE: Duration = Duration::from_secs(12 * 3600);
 const MAX_BYTES: usize = 24 << 20;
 const MAX_PER_OWNER: usize = 64;
 
-/// Owns a draft until someone logs in and opens it. No user has this name.
+/// Owns a draft until its browser logs in and opens it. No user has this name.
 pub const NOBODY: &str = "";
 
 /// A form as it was posted.
@@ -45,14 +45,22 @@ impl Drafts {
         }
     }
 
-    pub(super) fn find(&self, user: &str, address: &str) -> Option<Draft> {
+    pub(super) fn find(&self, user: &str, browser: Option<&str>, address: &str) -> Option<Draft> {
         let mut all = self.0.lock();
         all.retain(|it| it.since.elapsed() < LIFE);
-        let is_theirs = |it: &Kept| it.owner == user || it.owner == NOBODY;
-        let kept = all.iter_mut().find(|it| it.address == address && is_theirs(it))?;
-        user.clone_into(&mut kept.owner);
+        let unowned = browser.map(|browser| unowned(browser, address));
+        let kept = all.iter_mut().find(|it| match &*it.owner {
+            NOBODY => unowned.as_ref() == Some(&it.address),
+            owner => owner == user && it.address == address,
+        })?;
+        (kept.owner, kept.address) = (user.to_owned(), address.to_owned());
         Some(kept.draft.clone())
     }
+}
+
+/// Where a draft is kept while it is [`NOBODY`]'s.
+pub(super) fn unowned(browser: &str, address: &str) -> String {
+    format!("{browser} {address}")
 }
 
 /// The oldest draft of an owner who has too many or, if memory is short, of the one who uses most.
@@ -83,7 +91,8 @@ mod tests {
                 let draft = Draft { content_type: None, form: form.clone() };
                 drafts.keep("bob", &format!("/{number}"), draft);
             }
-            assert!(drafts.find("ann", "/a").is_some() && drafts.find("bob", "/99").is_some());
+            assert!(drafts.find("ann", None, "/a").is_some());
+            assert!(drafts.find("bob", None, "/99").is_some());
             assert_eq!(drafts.0.lock().len(), 1 + MAX_PER_OWNER.min(MAX_BYTES / bytes));
         }
     }

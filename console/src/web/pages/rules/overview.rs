@@ -16,6 +16,7 @@ use crate::apps::queries::{
 };
 use crate::model::error::Result;
 use crate::model::{Revision, StoredRule};
+use crate::web::digests;
 use crate::web::pages::layout::{
     Ago, Badge, Frame, Offline, OutcomeRate, Page, Pager, Tab, count, is_past, names, render,
     rule_url, share, short, with_parameter,
@@ -182,8 +183,9 @@ impl RulePage<'_> {
 async fn revisions(request: &PageRequest, address: &str) -> Result<(Vec<Revised>, Pager)> {
     let mut pager = Pager::within(address, "revision", "revisions").sized(10);
     let search = pager.search();
-    let PageRequest { console, app, id, .. } = request;
-    let found = console.database.find_revisions(app, id, |text| search.matches(text)).await?;
+    let PageRequest { console, app, id, user, .. } = request;
+    let matches = |text: &str| search.matches(&digests::searchable(text, &user.access));
+    let found = console.database.find_revisions(app, id, matches).await?;
     let mut listed = Vec::new();
     for &position in &found[pager.settle(found.len())] {
         listed.extend(console.database.revision_at(app, id, position).await?);
