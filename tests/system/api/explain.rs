@@ -168,6 +168,12 @@ async fn a_canary_matches_with_no_machine_chosen_and_only_the_version_that_refus
     let mut generous = blocking("place");
     generous["limits"][0]["threshold"] = 1_000_000.into();
     let stored = shop.add(generous).await;
+    let unheard = ask(&shop, "place", None).await.ok()["matches"][0].take();
+    assert_eq!(unheard.get("refused_per_second"), Some(&Value::Null));
+    let call = [("type", "method"), ("interface", "Orders"), ("method", "place")];
+    let page = Visitor::log_in(&shop).await.post("/apps/shop/explain", &call).await;
+    page.assert_says("refusals unknown");
+
     let (web_1, web_2) = (Agent::join(&shop, "web-1").await, Agent::join(&shop, "web-2").await);
     shop.canary(&stored, blocking("place"), json!(["web-2"])).await.ok();
     let unsubmitted = json!({"rule": named("new", blocking("cancel")), "machines": ["web-1"]});
@@ -177,6 +183,7 @@ async fn a_canary_matches_with_no_machine_chosen_and_only_the_version_that_refus
     let matches = wait_for("the refusals to be reported", async || {
         assert!(!web_1.refuses("place") && web_2.refuses("place"));
         let matches = ask(&shop, "place", None).await.ok()["matches"].take();
+        matches[0]["refused_per_second"].as_f64()?;
         (matches[1]["refused_per_second"].as_f64()? > 0.0).then_some(matches)
     })
     .await;

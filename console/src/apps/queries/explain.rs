@@ -42,7 +42,9 @@ pub(crate) struct Match {
     /// The machines that run this version as a canary. Empty for a stored version.
     pub canary_on: BTreeSet<String>,
     /// How many calls this version has refused a second, over the last few. They may be anyone's.
-    pub refused_per_second: f64,
+    /// Null if none of its machines has reported them.
+    #[schema(required)]
+    pub refused_per_second: Option<f64>,
     /// What else bears on it, such as that it only counts.
     pub notes: Vec<String>,
 }
@@ -182,14 +184,19 @@ impl Explanation {
     }
 }
 
-/// How many calls a rule refuses a second on these machines.
-fn refusals(live: &Live, id: &str, machines: &Machines) -> f64 {
+/// How many calls a rule refuses a second on these machines, if any of them was heard.
+fn refusals(live: &Live, id: &str, machines: &Machines) -> Option<f64> {
+    let is_heard = |name: &String| live.counts.on_machine(id, name).is_heard;
     let on = |name: &String| live.counts.on_machine(id, name).per_second.refused;
     let sum = |names: &BTreeSet<String>| names.iter().map(on).sum::<f64>();
     let rate = match machines {
-        Machines::Only(some) => sum(some),
-        Machines::AllBut(some) => live.counts.of_rule(id).per_second.refused - sum(some),
+        Machines::Only(some) => some.iter().any(is_heard).then(|| sum(some))?,
+        Machines::AllBut(some) => {
+            let all = Some(live.counts.of_rule(id)).filter(|all| all.is_heard)?;
+            let mut others = live.machines.keys().filter(|name| !some.contains(*name));
+            others.any(is_heard).then(|| all.per_second.refused - sum(some))?
+        }
     };
     // What is left of a subtraction may be only its rounding.
-    if rate < 0.01 { 0.0 } else { rate }
+    Some(if rate < 0.01 { 0.0 } else { rate })
 }

@@ -68,7 +68,7 @@ fn show(request: &PageRequest, typed: TesterForm, outcome: Option<Result<Explana
         Err(error) => return Err(error.into()),
     };
     if let Some(Explanation { matches, misses, .. }) = &mut explanation {
-        matches.sort_by_key(|it| it.refused_per_second == 0.0);
+        matches.sort_by_key(|it| it.refused_per_second.is_none_or(|rate| rate == 0.0));
         misses.sort_by_key(|miss| !miss.would_match);
     }
     let machines = queries::machines(&request.hub()?).into_iter();
