@@ -153,6 +153,13 @@ async fn the_switch_is_shown_and_set_while_searches_and_diffs_are_held() {
     let applied = shop.app().version.to_string();
     soon(commands::undo(&shop, &console.database, "ana", &applied)).await.unwrap();
     assert!(shop.app().behaviors.is_empty());
+    let rule = json!({"name": "front", "type": "web", "targets": [{"path": "/"}],
+        "limits": [{"kind": "dependencies", "resources": ["gone"]}]});
+    let rule = Rule::from_json(&rule).unwrap();
+    let front = soon(commands::submit(&shop, "ana", RuleRef::New, rule, false)).await.unwrap();
+    let (id, revision) = (&front.stored.id, &front.stored.revision);
+    let back = commands::roll_back(&shop, &console.database, "ana", id, revision, Some(revision));
+    soon(back).await.unwrap();
     for held in searches.iter().chain(&uploads) {
         assert!(held.try_read(&mut [0]).is_err(), "it was answered before the writes");
     }

@@ -21,6 +21,8 @@ pub(crate) async fn roll_back(
 ) -> Result<WrittenRule> {
     let mut edit = hub.edit(actor).await?;
     edit.check_rule_version(id)?;
+    // The app is locked, so its switch would wait for as long as these reads do.
+    let database = &if edit.is_dry_run() { database.clone() } else { database.for_a_write() };
     let rule = queries::revision(hub, database, id, to).await?.rule;
     let rule = super::rename::with_present_names(&edit.app, database, rule).await?;
     let (action, revision) = match revision {
