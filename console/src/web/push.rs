@@ -32,13 +32,19 @@ async fn open(
     let digest = bearer(request.headers()).map(digest).unwrap_or_default();
     let member = authenticate(&console, &app, &digest);
     let claim = claim(&app, client, &request);
-    if member.is_none() && !console.database.is_of_a_removed_app(&digest).await.unwrap_or(false) {
+    let is_former =
+        member.is_none() && console.database.is_of_a_removed_app(&digest).await.unwrap_or(false);
+    // A new app of the same name would otherwise have no sign of an agent that runs none of its rules.
+    if member.is_none() && (!is_former || console.apps.hub(&app).is_ok()) {
         claim.into_iter().for_each(|claim| note_refusal(&console, claim));
+    } else {
+        claim.iter().for_each(|claim| console.refusals.remove(claim));
+    }
+    if member.is_none() && !is_former {
         let why = "The agent token is wrong, or there is no such app.\n";
         let challenge = [(header::WWW_AUTHENTICATE, "Bearer")];
         return (StatusCode::UNAUTHORIZED, challenge, why).into_response();
     }
-    claim.iter().for_each(|claim| console.refusals.remove(claim));
     match create_response_with_body(&request, Body::empty) {
         Err(error) => (StatusCode::BAD_REQUEST, format!("{error}\n")).into_response(),
         Ok(response) => {

@@ -201,6 +201,8 @@ async fn a_machine_that_was_offline_drops_a_removed_apps_rules_and_no_other_refu
         })
         .await;
         assert_eq!(shop.get("/apps/shop").await.ok()["machines"], 0);
+        let machines = Visitor::log_in(&shop).await.get("/apps/shop/machines").await;
+        machines.assert_says("<bdi>away</bdi>");
     }
 }
 
