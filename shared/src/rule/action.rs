@@ -176,6 +176,11 @@ impl Action {
         }
     }
 
+    /// Checks the text of a `value` for fractions that reading it would round.
+    pub fn check_fractions(json: &str) -> Result<(), &'static str> {
+        slips::in_fractions(json).map_or(Ok(()), Err)
+    }
+
     /// The word that JSON uses for this kind of action.
     pub fn kind(&self) -> &'static str {
         let kind = match self {
@@ -282,7 +287,7 @@ fn shallow_value(node: &Node) -> Option<Value> {
     if depth(node.value) > MAX_VALUE_DEPTH {
         return node.fail(format!("is nested more than {MAX_VALUE_DEPTH} deep; flatten it"));
     }
-    node.refuse_slip(|| slips::in_numbers(node.value)).map(|()| node.value.clone())
+    node.refuse_slip(|| slips::in_value(node.value)).map(|()| node.value.clone())
 }
 
 fn is_status<const USUAL: u16>(status: &u16) -> bool {

@@ -28,6 +28,8 @@ const JAVA_LANG: [&str; 10] = [
 const KEPT_DIGITS: usize = 15;
 /// From here on, a double skips whole numbers.
 const FIRST_GAP: f64 = (1_u64 << 53) as f64;
+const ROUNDED: &str =
+    "has a number with more digits than can be kept; put it in quotes, or shorten it";
 
 fn separates(c: char) -> bool {
     c.is_whitespace() || ",;|，、".contains(c)
@@ -166,17 +168,43 @@ pub(super) fn in_key(place: &Place, key: &Key) -> Option<String> {
 }
 
 /// JSON's reader has rounded a number that 64 bits cannot hold, so its digits are gone.
-pub(super) fn in_numbers(value: &Value) -> Option<String> {
+pub(super) fn in_value(value: &Value) -> Option<String> {
     match value {
-        Value::Array(items) => items.iter().find_map(in_numbers),
-        Value::Object(fields) => fields.values().find_map(in_numbers),
+        Value::Array(items) => items.iter().find_map(in_value),
+        Value::Object(fields) => fields.values().find_map(in_value),
         Value::Number(number) if number.is_f64() => {
-            let size = number.as_f64()?.abs();
-            let digits = format!("{size:e}").split('e').next()?.replace('.', "").len();
-            let why = "has a number with more digits than can be kept; put it in quotes, or \
-                       shorten it";
-            (size >= FIRST_GAP || digits > KEPT_DIGITS).then(|| why.to_owned())
+            (number.as_f64()?.abs() >= FIRST_GAP).then(|| ROUNDED.to_owned())
         }
         _ => None,
     }
+}
+
+/// In a value that a condition compares, where quotes cost nothing.
+pub(super) fn in_numbers(value: &Value) -> Option<String> {
+    let is_long = |size: f64| digits(&format!("{size:e}")).len() > KEPT_DIGITS;
+    let may_be_rounded = value.is_f64() && value.as_f64().is_some_and(is_long);
+    in_value(value).or_else(|| may_be_rounded.then(|| ROUNDED.to_owned()))
+}
+
+/// In the text of JSON, which alone tells 1.00000000000000000001 from 1.0.
+pub(super) fn in_fractions(json: &str) -> Option<&'static str> {
+    let (mut is_text, mut is_escaped) = (false, false);
+    let is_between = |c: char| {
+        is_text ^= c == '"' && !is_escaped;
+        is_escaped = c == '\\' && !is_escaped;
+        is_text || !(c.is_ascii_digit() || "+-.eE".contains(c))
+    };
+    let is_rounded = |typed: &str| {
+        // Programs print a double with the fewest digits that name it, or with 17.
+        let forms = |it: f64| [format!("{it:e}"), format!("{it:.16e}")].map(|it| digits(&it));
+        let number = typed.parse().ok().filter(|it: &f64| it.abs() < FIRST_GAP);
+        number.is_some_and(|number| !forms(number).contains(&digits(typed)))
+    };
+    json.split(is_between).any(is_rounded).then_some(ROUNDED)
+}
+
+/// The significant ones.
+fn digits(number: &str) -> String {
+    let mantissa = number.chars().take_while(|c| !matches!(c, 'e' | 'E'));
+    String::from_iter(mantissa.filter(char::is_ascii_digit)).trim_matches('0').to_owned()
 }

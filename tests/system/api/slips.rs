@@ -9,7 +9,7 @@ use crate::support::agent::Agent;
 use crate::support::shop::{Shop, blocking, path};
 use crate::support::visitor::Visitor;
 
-const LONG: &str = "12345678901234567890123";
+const LONG: [&str; 2] = ["12345678901234567890123", "1.00000000000000000001"];
 
 #[tokio::test]
 async fn a_method_with_named_parameters_gets_its_spelling_from_the_api_and_the_form() {
@@ -39,16 +39,24 @@ async fn a_value_too_long_to_keep_is_a_fault_in_the_api_and_the_form() {
         let body = format!(r#"{{"action": {{"kind": "value", "value": {value}}}}}"#);
         Answer::to(shop.request(Method::PUT, "/apps/shop/behaviors/id").body(body)).await
     };
-    assert_eq!(put(LONG).await.error(), (422, "invalid", "action.value"));
+    assert_eq!(put("3.141592653589793").await.ok()["action"]["value"], std::f64::consts::PI);
     assert_eq!(put("18446744073709551615").await.ok()["action"]["value"], u64::MAX);
 
     let mut rule = blocking("place");
     rule["action"] = json!({"kind": "value", "value": 1});
+    let body = json!({"rule": rule}).to_string();
     let (admin, url) = (Visitor::log_in(&shop).await, path(&shop.add(rule).await, "/edit"));
-    let fields = admin.get(&url).await.fields().with("action.value", LONG);
-    let page = admin.press(&url, &fields, "submit").await;
-    page.assert_says("put it in quotes");
-    assert_eq!((page.status, page.fields().get("action.value")), (422, Some(LONG)));
+    for long in LONG {
+        let body = body.replace(r#""value":1"#, &format!(r#""value":{long}"#));
+        let added = Answer::to(shop.request(Method::POST, "/apps/shop/rules").body(body)).await;
+        for answer in [put(long).await, added] {
+            assert_eq!(answer.error(), (422, "invalid", "action.value"));
+        }
+        let fields = admin.get(&url).await.fields().with("action.value", long);
+        let page = admin.press(&url, &fields, "submit").await;
+        page.assert_says("put it in quotes");
+        assert_eq!((page.status, page.fields().get("action.value")), (422, Some(long)));
+    }
 }
 
 #[tokio::test]

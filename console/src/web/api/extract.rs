@@ -3,6 +3,8 @@
 
 pub(super) mod version;
 
+use std::collections::BTreeMap;
+
 use axum::body::Bytes;
 use axum::extract::path::ErrorKind;
 use axum::extract::rejection::PathRejection;
@@ -13,6 +15,8 @@ use form_urlencoded::Parse;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
+use serde_json::value::RawValue;
+use tidegate_shared::rule::Action;
 
 use super::error::{ApiError, Result};
 use crate::Console;
@@ -118,8 +122,20 @@ impl<T: DeserializeOwned, S: Send + Sync> FromRequest<S> for Body<T> {
         if !json.is_object() {
             return Err(ApiError::invalid("body", "must be a JSON object"));
         }
-        parse(json, "").map(Self)
+        let body = parse(json, "")?;
+        for path in [&["action", "value"][..], &["rule", "action", "value"]] {
+            let typed = path.iter().try_fold(&*bytes, |json, name| field_of(json, name));
+            Action::check_fractions(&String::from_utf8_lossy(typed.unwrap_or_default()))
+                .map_err(|why| ApiError::invalid("action.value", why))?;
+        }
+        Ok(Self(body))
     }
+}
+
+/// As it was written.
+fn field_of<'a>(json: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    let fields: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
+    Some(fields.get(name).copied()?.get().as_bytes())
 }
 
 pub(super) async fn whole_body(request: Request) -> Result<Bytes> {

@@ -97,7 +97,15 @@ fn a_key_that_the_calls_never_have_is_flagged() {
 #[test]
 fn a_number_keeps_its_digits_or_is_a_fault() {
     let number = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    for lost in ["12345678901234567890123", "-9223372036854775809", "0.1234567890123456789"] {
+    assert_slip(&condition("eq", number("0.1234567890123456789")), "value", "put it in quotes");
+    for lost in ["0.1234567890123456789", "1.00000000000000000001", "-1E-400"] {
+        assert!(
+            Action::check_fractions(&format!(r#"{{"\\": [true, {lost}]}}"#)).is_err(),
+            "{lost}"
+        );
+        Action::check_fractions(&format!(r#"["\" {lost}", 1.50, 0.10000000000000001]"#)).unwrap();
+    }
+    for lost in ["12345678901234567890123", "-9223372036854775809"] {
         let mut returning = method("place");
         returning["action"] = json!({"kind": "value", "value": {"ids": [number(lost)]}});
         assert_slip(&returning, "action.value", "put it in quotes");
@@ -106,7 +114,8 @@ fn a_number_keeps_its_digits_or_is_a_fault() {
         assert_slip(&condition("in", json!([number(lost)])), "value[0]", "put it in quotes");
         Rule::from_input(&condition("gt", lost.into())).unwrap();
     }
-    for kept in ["18446744073709551615", "-9223372036854775808", "0.123456789012345"] {
+    for kept in ["18446744073709551615", "-9223372036854775808", "3.141592653589793"] {
+        Action::check_fractions(kept).unwrap();
         let action = Action::from_input(&json!({"kind": "value", "value": number(kept)})).unwrap();
         assert_eq!(json!(action)["value"].to_string(), kept);
     }

@@ -5,7 +5,7 @@ mod statuses;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, civil};
 use serde_json::{Map, Value, json};
-use tidegate_shared::rule::{duration_in_words, with_commas};
+use tidegate_shared::rule::{Action, duration_in_words, with_commas};
 
 /// The kind of value that a field holds.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -90,9 +90,12 @@ impl InputFormat {
             return Ok(Value::Null);
         }
         Ok(match self {
-            Self::Json => serde_json::from_str(text).map_err(|error| {
-                format!("is not well-formed JSON ({error}); text needs double quotes")
-            })?,
+            Self::Json => {
+                let value = serde_json::from_str(text).map_err(|error| {
+                    format!("is not well-formed JSON ({error}); text needs double quotes")
+                })?;
+                Action::check_fractions(text).map(|()| value)?
+            }
             Self::Whole => whole(text)?.into(),
             Self::Decimal => decimal(text.trim_end_matches('%'))?,
             Self::Duration => duration(text)?.into(),
