@@ -21,7 +21,7 @@ use note::about;
 pub(crate) use note::{Effect, Note};
 use sentinel::Sentinel;
 use serde_json::Value;
-use source::Source;
+use source::{Item, Source};
 use tidegate_shared::file::{self, MAX_FILE_BYTES, RulesFile};
 
 /// More than an app holds, since a dashboard's export repeats each rule for every machine.
@@ -49,9 +49,11 @@ pub(crate) fn convert(files: &[(&str, &[u8])]) -> Result<Conversion, Vec<String>
     let mut sentinel = Sentinel::survey(&sources);
     let mut collection = Collection::default();
     for source in &sources {
+        let object = source.object();
+        let rule = Fields::of(source, &object);
         let unchecked = match source.kind {
-            Some(Kind::Guardian) => guardian::convert(&Fields::of(source)).into_iter().collect(),
-            Some(kind) => sentinel.convert(kind, &Fields::of(source)),
+            Some(Kind::Guardian) => guardian::convert(&rule).into_iter().collect(),
+            Some(kind) => sentinel.convert(kind, &rule),
             None => Vec::new(),
         };
         collection.add(source, unchecked).map_err(|why| vec![about(source.file, why)])?;
@@ -84,20 +86,23 @@ fn read_all<'a>(files: &[(&'a str, &[u8])]) -> Result<Vec<Source<'a>>, Vec<Strin
                 let why = "takes the input past 50,000 rules; convert one app at a time";
                 troubles.push(about(name, why));
             }
-            Ok(items) => sources.extend(Source::all(name, items)),
+            Ok(items) => {
+                let before = sources.len();
+                sources.extend(Source::all(name, items, before));
+            }
             Err(reasons) => troubles.extend(reasons.iter().map(|why| about(name, why))),
         }
     }
     if troubles.is_empty() { Ok(sources) } else { Err(troubles) }
 }
 
-fn read_list(bytes: &[u8]) -> Result<Vec<Value>, Vec<String>> {
-    let why = match file::value(bytes) {
-        Ok(Value::Array(items)) => return Ok(items),
+fn read_list(bytes: &[u8]) -> Result<Vec<Item>, Vec<String>> {
+    let why = match file::list(bytes, Item::of) {
+        Ok(Ok(items)) => return Ok(items),
         // A config server holds an empty file for a kind of rule that an app does not use.
-        Ok(Value::Null) => return Ok(Vec::new()),
+        Ok(Err(Value::Null)) => return Ok(Vec::new()),
         Err(faults) => return Err(faults.all().iter().map(ToString::to_string).collect()),
-        Ok(value) if value.get("rules").is_some() && value.get("version").is_some() => {
+        Ok(Err(value)) if value.get("rules").is_some() && value.get("version").is_some() => {
             "is a Tidegate rules file already, which `tidegate rules apply` takes as it is"
         }
         Ok(_) => "must be a JSON list of Sentinel or Guardian rules, in square brackets",

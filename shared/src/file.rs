@@ -27,9 +27,11 @@ use self::piece::{MAX_IN_A_PIECE, Reader};
 pub use self::read::FileRule;
 use self::read::VERSION;
 pub use self::tree::MAX_FILE_BYTES;
-use self::tree::Tree;
+use self::tree::{Shape, Tree};
 use crate::rule::read::Origin;
 use crate::rule::{Action, Rule};
+
+const TOO_LONG: &str = "has more than 100,000 items; split it";
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct RulesFile {
@@ -171,10 +173,32 @@ impl Format {
 pub fn value(bytes: &[u8]) -> Result<Value, Faults> {
     parse(bytes, |tree, reader| {
         if tree.items().len() > MAX_IN_A_PIECE {
-            reader.notes.add("", "has more than 100,000 items; split it");
+            reader.notes.add("", TOO_LONG);
             return None;
         }
         Some(reader.whole(tree))
+    })
+}
+
+/// Reads a list one item at a time, so that no more than one is ever a `Value`. `read` gets None
+/// for an item of more than 100,000 keys and values. Any other file gives its [`outline`].
+pub fn list<T>(
+    bytes: &[u8],
+    mut read: impl FnMut(Option<Value>) -> T,
+) -> Result<Result<Vec<T>, Value>, Faults> {
+    parse(bytes, |tree, reader| match &tree.shape {
+        Shape::List(items) if items.len() > MAX_IN_A_PIECE => {
+            reader.notes.add("", TOO_LONG);
+            None
+        }
+        Shape::List(items) => {
+            let each = items.iter().enumerate().map(|(index, item)| {
+                let item = Some(item).filter(|it| it.count() <= MAX_IN_A_PIECE);
+                read(item.and_then(|it| reader.piece(it, &format!("[{index}]"))))
+            });
+            Some(Ok(each.collect()))
+        }
+        _ => reader.outline(tree).map(Err),
     })
 }
 

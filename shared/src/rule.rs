@@ -51,6 +51,9 @@ const MAX_TARGETS: usize = 100;
 const MAX_LIMITS: usize = 16;
 
 /// A valid rule. Cloning is cheap, and serialising leaves out every field at its default.
+///
+/// Its compiled paths, sets and regexes can take a hundred times its text. Only [`Rule::from_json`]
+/// keeps them. After any other reader, each is compiled again if a call is ever tested against it.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(transparent)]
 pub struct Rule(Arc<Definition>);
@@ -105,6 +108,11 @@ impl Rule {
         Self::from_origin(Origin::Stored, json)
     }
 
+    /// The same for a rule that is to be held or shown, and not run.
+    pub fn from_kept(json: &Value) -> Result<Self, Problems> {
+        Self::from_origin(Origin::Kept, json)
+    }
+
     /// The same for a rule that someone has written. A slip, such as two paths in one, is a fault too.
     pub fn from_input(json: &Value) -> Result<Self, Problems> {
         Self::from_origin(Origin::Input, json)
@@ -113,8 +121,12 @@ impl Rule {
     pub(crate) fn from_origin(origin: Origin, json: &Value) -> Result<Self, Problems> {
         check_text("rule", json)?;
         let rule = read::document_from(origin, json, "rule", |node| node.object(Definition::read))?;
-        let rule = Self(Arc::new(rule));
+        let mut rule = Self(Arc::new(rule));
         rule.accepts(&rule.action)?;
+        // The checks of limits and of the action may have compiled some again.
+        if let Some(own) = Arc::get_mut(&mut rule.0).filter(|_| origin != Origin::Stored) {
+            own.targets.iter_mut().chain(&mut own.except).for_each(Target::drop_compiled);
+        }
         check_text("rule", &rule.to_json())?;
         Ok(rule)
     }
@@ -158,7 +170,7 @@ impl Rule {
                 names.iter_mut().filter(|name| *name == old).for_each(|name| *name = new.into());
             }
         }
-        Self::from_json(&json)
+        Self::from_kept(&json)
     }
 
     /// The saved action that this rule answers with, if it uses one.
@@ -241,6 +253,6 @@ impl Deref for Rule {
 
 impl<'de> Deserialize<'de> for Rule {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::from_json(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        Self::from_kept(&Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }

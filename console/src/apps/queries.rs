@@ -40,8 +40,7 @@ pub(crate) use self::proxies::{ProxyAdvice, reads_ip};
 pub(crate) use self::range::{TimeRange, timestamp};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{
-    RuleSummary, RuleView, revision, revisions, rule, rule_with_canaries, stored_rule,
-    stored_rules, summaries,
+    RuleSummary, RuleView, revision, rule, rule_with_canaries, stored_rule, stored_rules, summaries,
 };
 pub(crate) use self::search::Search;
 pub(crate) use self::stats::{Moment, moments, steps};

@@ -6,9 +6,8 @@ use serde_json::Value;
 use tidegate_shared::file::{FileRule, MAX_FILE_BYTES, RulesFile};
 use tidegate_shared::rule::{Lookalike, MAX_APP_REGEX_BYTES, MAX_RULES, Rule};
 
-use super::fields::Fields;
 use super::source::MAX_SUBJECT_CHARS;
-use super::{Kind, Source};
+use super::{Effect, Kind, Source};
 
 /// Repeats are dropped, but each has been converted by then.
 const MAX_REPEATED_BYTES: usize = 4 * MAX_FILE_BYTES;
@@ -85,7 +84,7 @@ impl<'a> Collection<'a> {
                 let why = format!(
                     "was a rule of {some} of {all} machines, and now applies on all, beside the others' rules"
                 );
-                Fields::of(source).differs("ip", why);
+                source.note(Effect::Differs, "ip", why);
             }
         }
     }

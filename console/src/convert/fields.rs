@@ -23,8 +23,8 @@ pub(super) struct Fields<'a> {
 }
 
 impl<'a> Fields<'a> {
-    pub fn of(source: &'a Source<'a>) -> Self {
-        Self { source, object: &source.object, prefix: String::new() }
+    pub fn of(source: &'a Source<'a>, object: &'a Map<String, Value>) -> Self {
+        Self { source, object, prefix: String::new() }
     }
 
     pub fn leave_out(&self, name: &str, why: impl Into<String>) {

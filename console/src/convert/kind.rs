@@ -31,21 +31,38 @@ const MARKS: [(Kind, &[&str]); 7] = [
     (Kind::Flow, &["refResource", "warmUpPeriodSec"]),
 ];
 
+/// What one rule's fields say of its kind, and of its neighbours'.
+#[derive(Clone, Copy)]
+pub(super) struct Clues {
+    marked: Option<Kind>,
+    has_callers: bool,
+    has_a_number: bool,
+}
+
+impl Clues {
+    pub fn of(rule: &Map<String, Value>) -> Self {
+        Self {
+            marked: Kind::marked(rule),
+            has_callers: rule.contains_key("limitApp"),
+            has_a_number: rule.contains_key("count") || rule.contains_key("grade"),
+        }
+    }
+}
+
 impl Kind {
     /// The kind of each rule of one file. A rule such as `{"resource": "a", "count": 5}` could be
     /// of several kinds, and is of the same as its neighbours.
-    pub fn of_each(rules: &[Option<Map<String, Value>>]) -> Vec<Option<Self>> {
-        let objects = || rules.iter().flatten();
-        let mut marked = objects().filter_map(Self::marked);
-        let any_has = |name: &str| objects().any(|rule| rule.contains_key(name));
+    pub fn of_each(rules: &[Option<Clues>]) -> Vec<Option<Self>> {
+        let clues = || rules.iter().flatten();
+        let mut marked = clues().filter_map(|it| it.marked);
         let usual = match marked.next() {
             Some(first) if marked.all(|kind| kind == first) => first,
-            None if any_has("limitApp") && !any_has("count") && !any_has("grade") => {
+            None if clues().any(|it| it.has_callers) && !clues().any(|it| it.has_a_number) => {
                 Self::Authority
             }
             _ => Self::Flow,
         };
-        rules.iter().map(|rule| Some(Self::marked(rule.as_ref()?).unwrap_or(usual))).collect()
+        rules.iter().map(|rule| Some((*rule)?.marked.unwrap_or(usual))).collect()
     }
 
     fn marked(rule: &Map<String, Value>) -> Option<Self> {

@@ -29,9 +29,10 @@ impl<'a> Sentinel<'a> {
     pub fn survey(sources: &'a [Source<'a>]) -> Self {
         let mut sentinel = Self::default();
         for source in sources {
-            let rule = Fields::of(source);
+            let object = source.object();
+            let rule = Fields::of(source, &object);
             match source.kind {
-                Some(Kind::ApiGroup) => sentinel.groups.define(rule),
+                Some(Kind::ApiGroup) => sentinel.groups.define(source, &rule),
                 Some(Kind::Flow) => {
                     if let (Some(resource), Some(caller)) = (rule.text("resource"), named(&rule)) {
                         sentinel.callers.entry(resource).or_default().insert(caller);

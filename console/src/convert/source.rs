@@ -4,40 +4,80 @@ use std::cell::{Cell, RefCell};
 
 use serde_json::{Map, Value};
 
+use super::kind::Clues;
 use super::{Effect, Kind, Note};
 
 const MAX_NOTES: usize = 20;
+/// After so many rules, one that is left out gets only its first reason.
+const TOLD_IN_FULL: usize = 2_000;
 pub(super) const MAX_SUBJECT_CHARS: usize = 80;
 
+/// An item of a file's list.
 #[derive(Default)]
+pub(super) struct Item {
+    /// Its fields, which take a tenth of the memory as text.
+    json: Box<str>,
+    /// None if it cannot be a rule.
+    clues: Option<Clues>,
+    is_too_large: bool,
+    subject: Option<String>,
+    machine: Option<String>,
+}
+
 pub(super) struct Source<'a> {
     pub file: &'a str,
     /// `None` for an item that is no object.
     pub kind: Option<Kind>,
     position: usize,
-    pub object: Map<String, Value>,
+    item: Item,
     pub notes: RefCell<Vec<Note>>,
     is_left_out: Cell<bool>,
+    is_told_in_full: bool,
+}
+
+impl Item {
+    pub fn of(value: Option<Value>) -> Self {
+        let is_too_large = value.is_none();
+        let Some(object) = value.and_then(flatten) else {
+            return Self { is_too_large, ..Self::default() };
+        };
+        let text = |name| object.get(name)?.as_str();
+        let subject = ["resource", "apiName", "desc"].into_iter().find_map(text);
+        let port = object.get("port").unwrap_or(&Value::Null);
+        Self {
+            clues: Some(Clues::of(&object)),
+            is_too_large,
+            subject: subject.map(|it| it.chars().take(MAX_SUBJECT_CHARS).collect()),
+            machine: object.get("ip").map(|ip| format!("{ip}:{port}")),
+            json: Value::Object(object).to_string().into(),
+        }
+    }
 }
 
 impl<'a> Source<'a> {
-    pub fn all(file: &'a str, items: Vec<Value>) -> impl Iterator<Item = Self> {
-        let objects: Vec<_> = items.into_iter().map(flatten).collect();
-        let kinds = Kind::of_each(&objects);
-        objects.into_iter().zip(kinds).zip(1..).map(move |((object, kind), position)| {
-            let object = object.unwrap_or_default();
-            let source = Self { file, kind, position, object, ..Self::default() };
-            if kind.is_none() {
+    /// `before` is how many rules the earlier files have.
+    pub fn all(file: &'a str, items: Vec<Item>, before: usize) -> impl Iterator<Item = Self> {
+        let kinds = Kind::of_each(&Vec::from_iter(items.iter().map(|item| item.clues)));
+        items.into_iter().zip(kinds).zip(1..).map(move |((item, kind), position)| {
+            let (notes, is_left_out) = Default::default();
+            let is_told_in_full = before + position <= TOLD_IN_FULL;
+            let source = Self { file, kind, position, item, notes, is_left_out, is_told_in_full };
+            if source.item.is_too_large {
+                source.leave_out("", "has more than 100,000 keys and values; shorten it");
+            } else if kind.is_none() {
                 source.leave_out("", "must be an object, in curly brackets");
             }
             source
         })
     }
 
+    pub fn object(&self) -> Map<String, Value> {
+        serde_json::from_str(&self.item.json).unwrap_or_default()
+    }
+
     /// Whose rule it was, in a dashboard's export.
     pub fn machine(&self) -> Option<String> {
-        let port = self.object.get("port").unwrap_or(&Value::Null);
-        Some(format!("{}:{port}", self.object.get("ip")?))
+        self.item.machine.clone()
     }
 
     pub fn is_left_out(&self) -> bool {
@@ -48,6 +88,8 @@ impl<'a> Source<'a> {
     pub fn leave_out(&self, field: &str, why: impl Into<String>) {
         if !self.is_left_out.replace(true) {
             self.notes.borrow_mut().retain(|note| note.effect == Effect::LeftOut);
+        } else if !self.is_told_in_full {
+            return;
         }
         self.note(Effect::LeftOut, field, why);
     }
@@ -65,9 +107,7 @@ impl<'a> Source<'a> {
     }
 
     pub fn subject(&self) -> Option<String> {
-        let text = |name| self.object.get(name)?.as_str();
-        let subject = ["resource", "apiName", "desc"].into_iter().find_map(text)?;
-        Some(subject.chars().take(MAX_SUBJECT_CHARS).collect())
+        self.item.subject.clone()
     }
 }
 

@@ -3,6 +3,7 @@
 use std::borrow::Borrow;
 use std::num::NonZeroU32;
 
+use futures_util::TryStreamExt;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use sqlx::sqlite::SqliteRow;
@@ -96,16 +97,24 @@ pub(super) async fn trim(
 }
 
 impl Database {
-    /// Events with their ids, newest first.
-    pub async fn events(
+    /// What `keep` makes of each event and its id, newest first, until it gives None. A parsed event
+    /// can take megabytes, so there is only one at a time.
+    pub async fn events<T>(
         &self,
         filter: &EventFilter<'_>,
         skip: u32,
         limit: u32,
-    ) -> Result<Vec<(i64, Event)>> {
+        mut keep: impl FnMut(i64, Event) -> Option<T>,
+    ) -> Result<Vec<T>> {
         let mut select = filter.select("*");
         select.push(" ORDER BY id DESC LIMIT ").push_bind(limit).push(" OFFSET ").push_bind(skip);
-        select.build().fetch_all(self.readers_for(filter)).await?.iter().map(event).collect()
+        let (mut rows, mut kept) = (select.build().fetch(self.readers_for(filter)), Vec::new());
+        while let Some(row) = rows.try_next().await? {
+            let (id, event) = event(&row)?;
+            let Some(item) = keep(id, event) else { break };
+            kept.push(item);
+        }
+        Ok(kept)
     }
 
     pub async fn count_events(&self, filter: &EventFilter<'_>) -> Result<u32> {

@@ -55,11 +55,20 @@ impl Database {
         }
     }
 
-    /// A rule's latest revisions, newest first.
-    pub async fn revisions(&self, app: &str, id: &str) -> Result<Vec<Revision>> {
+    /// What `keep` makes of each of a rule's latest revisions, newest first.
+    pub async fn revisions<T>(
+        &self,
+        app: &str,
+        id: &str,
+        keep: impl Fn(Revision) -> T,
+    ) -> Result<Vec<T>> {
         let sql = "SELECT * FROM revisions WHERE app = $1 AND rule_id = $2 \
                    ORDER BY position DESC LIMIT 100";
-        query(sql).bind(app).bind(id).fetch_all(&self.pool).await?.iter().map(revision).collect()
+        let (mut rows, mut kept) = (query(sql).bind(app).bind(id).fetch(&self.pool), Vec::new());
+        while let Some(row) = rows.try_next().await? {
+            kept.push(keep(revision(&row)?));
+        }
+        Ok(kept)
     }
 
     /// The same revisions by name, for a reader that takes one at a time.

@@ -49,7 +49,7 @@ impl CanaryContent {
 
     /// None if this console cannot read it.
     pub fn rule(&self, json: &Value) -> Option<Rule> {
-        self.rule.get_or_init(|| Rule::from_json(json).ok()).clone()
+        self.rule.get_or_init(|| Rule::from_kept(json).ok()).clone()
     }
 }
 

@@ -1,9 +1,12 @@
 //! An app's state as agents get it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
-use tidegate_shared::protocol::{self, Body, Entry, ToAgent};
+use serde::{Serialize, Serializer};
+use tidegate_shared::protocol::{self, Entry, Switch, ToAgent};
+use tidegate_shared::rule::Action;
 use tokio::sync::OnceCell;
 use tokio::task::{JoinError, spawn_blocking};
 
@@ -35,6 +38,19 @@ struct Encoded {
     usual_part: Bytes,
     /// The rules that are not the same for all machines.
     particular: Vec<Arc<StoredRule>>,
+}
+
+/// Is written as [`ToAgent::Body`] is. That would hold every rule as a `Value` at once, in over ten
+/// times the memory of the frame.
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "body")]
+struct Body<'a> {
+    id: &'a str,
+    #[serde(serialize_with = "entries")]
+    rules: &'a App,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    behaviors: &'a BTreeMap<String, Arc<Action>>,
+    switch: Switch,
 }
 
 impl Publication {
@@ -81,18 +97,43 @@ impl Snapshot {
         frame(&ToAgent::Snapshot(protocol::Snapshot { id: self.id.clone(), ..part }))
     }
 
-    fn body(&self) -> ToAgent {
-        let rules = self.app.rules.values().map(|stored| Entry {
-            id: stored.id.clone(),
-            revision: stored.revision.clone(),
-            base: stored.base.clone(),
-            enabled: stored.settings.enabled,
-            disabled_at: stored.disables.everywhere,
-            rule: serde_json::json!(stored.rule),
-        });
-        let behaviors = self.app.behaviors.iter();
-        let behaviors = behaviors.map(|(name, action)| (name.clone(), serde_json::json!(**action)));
-        let (rules, behaviors) = (rules.collect(), behaviors.collect());
-        ToAgent::Body(Body { id: self.id.clone(), rules, behaviors, switch: self.app.switch })
+    fn body(&self) -> Body<'_> {
+        let app = &*self.app;
+        Body { id: &self.id, rules: app, behaviors: &app.behaviors, switch: app.switch }
+    }
+}
+
+fn entries<S: Serializer>(app: &&App, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(app.rules.values().map(|stored| Entry {
+        id: stored.id.clone(),
+        revision: stored.revision.clone(),
+        base: stored.base.clone(),
+        enabled: stored.settings.enabled,
+        disabled_at: stored.disables.everywhere,
+        rule: serde_json::json!(stored.rule),
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{from_str, from_value, json, to_string};
+
+    use super::*;
+
+    #[test]
+    fn a_body_has_the_bytes_of_the_protocols_own() {
+        let rule = json!({"name": "a", "type": "web", "limits": [{"kind": "hint"}], "targets":
+            [{"path": "/", "conditions": [{"key": "caller", "op": "in", "value": ["é\"", 1.5]}]}]});
+        let (mut app, mut stored) = (App::default(), StoredRule::named("a"));
+        stored.reword(from_value(rule).unwrap());
+        app.rules.insert(stored.id.clone(), Arc::new(stored));
+        let mut with_behavior = app.clone();
+        let action = Action::from_json(&json!({"kind": "text", "body": "Later."})).unwrap();
+        with_behavior.behaviors.insert("later".to_owned(), Arc::new(action));
+        for app in [app, with_behavior] {
+            let text = to_string(&Publication::new(Arc::new(app), 1).snapshot.body()).unwrap();
+            let read: ToAgent = from_str(&text).unwrap();
+            assert_eq!(to_string(&read).unwrap(), text);
+        }
     }
 }

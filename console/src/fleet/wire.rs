@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes};
 use futures_util::FutureExt;
 use hyper::upgrade::Upgraded;
 use hyper_util::rt::TokioIo;
-use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToAgent, ToConsole};
+use tidegate_shared::protocol::{MAX_MESSAGE_BYTES, READ_BUFFER_BYTES, ToConsole};
 use tokio::io::{AsyncWriteExt, Join, ReadHalf, Sink, WriteHalf, sink};
 use tokio::sync::Semaphore;
 use tokio_tungstenite::WebSocketStream;
@@ -67,7 +67,7 @@ pub(super) async fn split(
     (reader, Writer { half, liveness, is_mid_frame: false })
 }
 
-pub(super) fn frame(message: &ToAgent) -> Bytes {
+pub(super) fn frame(message: &impl serde::Serialize) -> Bytes {
     let json = serde_json::to_vec(message).expect("messages hold only JSON types and string keys");
     encode(Frame::message(json, OpCode::Data(Data::Text), true))
 }

@@ -19,11 +19,14 @@ use crate::blocking::BlockingPool;
 use crate::model::Access;
 
 /// A body of this size needs no room, so the switch and most other writes never queue.
+const TINY_BYTES: usize = 1 << 10;
+/// These have room of their own, so an ordinary rule never queues behind a stalled upload.
 const SMALL_BYTES: usize = 16 << 10;
 /// Some clients drop a connection that takes none of their bytes for 30 s, and never learn why.
 const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 /// Each has room for so many bytes of bodies. A body takes many times its size once it is parsed.
+static SMALL_BODIES: Lanes = Lanes::new(1 << 20);
 static BODIES: Lanes = Lanes::new(2 * MAX_BODY_BYTES);
 static FILES: Lanes = Lanes::new(MAX_FILE_BYTES);
 
@@ -69,7 +72,8 @@ impl Turn {
             (true, 0) => is_draft.then_some((&FILES, usize::MAX)),
             // A small file is still compared with a whole app, and may compile to much.
             (true, _) => Some((&FILES, length.max(FILES.bytes / 4))),
-            (false, ..=SMALL_BYTES) => None,
+            (false, ..=TINY_BYTES) => None,
+            (false, _) if length <= SMALL_BYTES => Some((&SMALL_BODIES, length)),
             (false, _) => Some((&BODIES, length.min(MAX_BODY_BYTES))),
         };
         let reads_digests = access.reads_digests();

@@ -1,6 +1,7 @@
 //! Path patterns, and the one spelling of a request's path that they are matched against.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
@@ -10,12 +11,12 @@ use super::glob::Glob;
 const MAX_SEGMENTS: usize = 64;
 
 /// A path such as `/users/{id}/**`.
-#[derive(Debug, Clone, PartialEq, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 #[serde(transparent)]
 pub struct Pattern {
     text: String,
     #[serde(skip)]
-    pub(crate) segments: Vec<Segment>,
+    segments: OnceLock<Vec<Segment>>,
     /// Whether a final `**` takes any further segments.
     #[serde(skip)]
     pub(crate) open_ended: bool,
@@ -59,7 +60,19 @@ impl Pattern {
         {
             return Err("uses one {name} twice; rename one of them");
         }
-        Ok(Self { text: text.to_owned(), segments, open_ended })
+        Ok(Self { text: text.to_owned(), segments: segments.into(), open_ended })
+    }
+
+    #[inline]
+    pub(crate) fn segments(&self) -> &[Segment] {
+        self.segments.get_or_init(|| {
+            let again = Self::parse(&self.text).ok().and_then(|it| it.segments.into_inner());
+            again.expect("the same text was parsed before")
+        })
+    }
+
+    pub(crate) fn drop_compiled(&mut self) {
+        self.segments.take();
     }
 
     pub fn as_str(&self) -> &str {
@@ -68,7 +81,7 @@ impl Pattern {
 
     pub(crate) fn matches(&self, resolved: &str, case_sensitive: bool) -> bool {
         let mut given = segments(resolved);
-        let all_fit = self.segments.iter().all(|segment| match (segment, given.next()) {
+        let all_fit = self.segments().iter().all(|segment| match (segment, given.next()) {
             (_, None) => false,
             (Segment::Wild(glob), Some(part)) => glob.matches(part, case_sensitive),
             (Segment::Literal(literal), Some(part)) if case_sensitive => literal == part,
@@ -78,7 +91,11 @@ impl Pattern {
     }
 
     pub(crate) fn has_name(&self, name: &str) -> bool {
-        self.segments.iter().filter_map(Segment::glob).flat_map(Glob::names).any(|own| own == name)
+        self.segments()
+            .iter()
+            .filter_map(Segment::glob)
+            .flat_map(Glob::names)
+            .any(|own| own == name)
     }
 
     /// What `{name}` stands for in a path, if the path matches.
@@ -88,9 +105,15 @@ impl Pattern {
         resolved: &'p str,
         case_sensitive: bool,
     ) -> Option<&'p str> {
-        let mut pairs = self.segments.iter().zip(segments(resolved));
+        let mut pairs = self.segments().iter().zip(segments(resolved));
         let found = pairs.find_map(|(own, part)| own.glob()?.capture(name, part, case_sensitive));
         found.filter(|_| self.matches(resolved, case_sensitive))
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
     }
 }
 

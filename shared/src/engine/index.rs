@@ -121,7 +121,7 @@ impl Index {
         match place {
             Place::Web { path, .. } => {
                 let node =
-                    path.segments.iter().fold(&mut self.paths, |node, segment| match segment {
+                    path.segments().iter().fold(&mut self.paths, |node, segment| match segment {
                         Segment::Literal(text) => node
                             .literal
                             .entry(text.as_bytes().to_ascii_lowercase()[..].into())
@@ -188,7 +188,7 @@ impl Candidate {
             rule.traffic == Traffic::All && rule.except.is_empty() && target.conditions.is_empty();
         let sure_methods = match &target.place {
             Place::Web { case_sensitive: false, path, .. }
-                if path.segments.iter().filter_map(Segment::glob).all(|it| it.is_bare()) =>
+                if path.segments().iter().filter_map(Segment::glob).all(|it| it.is_bare()) =>
             {
                 let taken = COMMON_METHODS.into_iter().filter(|it| target.place.takes_method(it));
                 taken.map(method_bit).sum()

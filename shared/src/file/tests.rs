@@ -221,7 +221,7 @@ fn any_number_in_a_condition_survives_an_export() {
 
     let rule = &file.rules[0].rule;
     let compared = json!(["1", "-0", "1000000000000000000000", "0.0000001", 0.00001, 1.5, 7]);
-    assert_eq!(rule.targets[0].conditions[0].value, compared);
+    assert_eq!(rule.targets[0].conditions[0].value(), compared);
     assert_eq!(json!(rule.action), action);
 }
 

@@ -1,39 +1,35 @@
 //! Conditions on a call's parameters.
 
+mod operand;
 mod operation;
 
-use std::cmp::Ordering;
-use std::net::IpAddr;
+use std::sync::OnceLock;
 
-use ipnet::IpNet;
-use operation::{Number, Test, is_within};
-use regex_automata::meta::Regex;
-use regex_automata::util::syntax;
+use operand::{Operand, as_compared};
+pub use operation::Operator;
+use operation::{Test, is_within};
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 
-use super::read::{MAX_ITEMS, Node, words};
+use super::read::{Node, document, words};
 use super::slips;
 use super::wording::{shortened, some_of};
 use super::{CallType, Key, Place};
 use crate::call::{Call, Field, fold, number, text_of, trimmed};
-use crate::forwarded::parse_network;
-
-/// What all of one rule's regular expressions may take once they are compiled.
-const MAX_REGEX_BYTES: usize = 4 << 20;
-/// What one of them may take on each thread, to speed up its searches.
-const REGEX_CACHE_BYTES: usize = 256 << 10;
 
 /// A test of one key.
 #[derive(Debug, Clone, Serialize)]
 pub struct Condition {
     pub key: Key,
     pub op: Operator,
-    /// What to compare it with. Null for `present` and `absent`.
-    #[serde(skip_serializing_if = "Value::is_null")]
-    pub value: Value,
+    /// As text, a list takes a tenth of the memory of a `Value`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value: Option<Box<RawValue>>,
     #[serde(skip)]
-    test: Test,
+    test: OnceLock<Box<Test>>,
+    #[serde(skip)]
+    regex_bytes: usize,
 }
 
 words! {
@@ -42,31 +38,6 @@ words! {
         And = "and",
         /// One must hold.
         Or = "or",
-    }
-}
-
-words! {
-    pub enum Operator {
-        Eq = "eq",
-        /// Differs, or is missing.
-        Ne = "ne",
-        Prefix = "prefix",
-        Contains = "contains",
-        /// Matches a regular expression somewhere.
-        Regex = "regex",
-        Gt = "gt",
-        Ge = "ge",
-        Lt = "lt",
-        Le = "le",
-        In = "in",
-        /// Is not in a list, or is missing.
-        NotIn = "not_in",
-        /// Is an address in one of some networks.
-        Cidr = "cidr",
-        /// Is not an address in one of some networks, or is missing.
-        NotCidr = "not_cidr",
-        Present = "present",
-        Absent = "absent",
     }
 }
 
@@ -97,7 +68,7 @@ impl Condition {
             if matches!(op, Operator::Present | Operator::Absent) {
                 let why = "has no use with present or absent; remove it";
                 object.optional("value", |node| node.fail::<()>(why));
-                return Some(Self { key, op, value: Value::Null, test: Test::Exists });
+                return Some(Self::new(key, op, None, Test::Exists));
             }
             let operand = Operand { key: &key, place };
             let (value, test) =
@@ -105,14 +76,43 @@ impl Condition {
                     test @ Test::Compare(..) => Some((node.value.clone(), test)),
                     test => Some((as_compared(node.value), test)),
                 })?;
-            Some(Self { key, op, value, test })
+            Some(Self::new(key, op, Some(to_raw_value(&value).ok()?), test))
         })
     }
 
+    fn new(key: Key, op: Operator, value: Option<Box<RawValue>>, test: Test) -> Self {
+        let regex_bytes = if let Test::Regex(regex) = &test { regex.memory_usage() } else { 0 };
+        Self { key, op, value, test: Box::new(test).into(), regex_bytes }
+    }
+
+    /// What the key is compared with. Null for `present` and `absent`.
+    pub fn value(&self) -> Value {
+        self.value_text().and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    fn value_text(&self) -> Option<&str> {
+        self.value.as_deref().map(RawValue::get)
+    }
+
+    /// `place` is that of the condition's own target.
+    #[inline]
+    fn test(&self, place: &Place) -> &Test {
+        self.test.get_or_init(|| {
+            let operand = Operand { key: &self.key, place };
+            let again = document(&self.value(), "value", |node| operand.test(self.op, node));
+            Box::new(again.expect("the same value was read before"))
+        })
+    }
+
+    pub(super) fn drop_compiled(&mut self) {
+        self.test.take();
+    }
+
     pub(super) fn in_words(&self) -> String {
+        let value = self.value();
         let verb = match self.op {
             Operator::Eq | Operator::In => "is",
-            Operator::NotIn if self.value.get(2).is_some() => "is none of",
+            Operator::NotIn if value.get(2).is_some() => "is none of",
             Operator::Ne | Operator::NotIn => "is not",
             Operator::Prefix => "starts with",
             Operator::Contains => "contains",
@@ -130,7 +130,7 @@ impl Condition {
             text if text.is_empty() => "empty".to_owned(),
             text => shortened(&text),
         };
-        match &self.value {
+        match &value {
             Value::Null => format!("{} {verb}", self.key),
             Value::Array(items) => {
                 format!("{} {verb} {}", self.key, some_of(items.iter().map(shown), "or"))
@@ -140,7 +140,7 @@ impl Condition {
     }
 
     pub(super) fn regex_bytes(&self) -> usize {
-        if let Test::Regex(regex) = &self.test { regex.memory_usage() } else { 0 }
+        self.regex_bytes
     }
 
     /// A condition that depends on the service's reading holds, or that reading would dodge the rule.
@@ -150,20 +150,21 @@ impl Condition {
 
     pub(super) fn judge(&self, call: &Call, place: &Place) -> Verdict {
         use Operator::*;
-        let values = call.values(&self.key, place);
+        let (values, test) = (call.values(&self.key, place), self.test(place));
         let verdict = |passes| match passes == matches!(self.op, Ne | NotIn | NotCidr | Absent) {
             true => Verdict::Fails,
             false => Verdict::Holds,
         };
-        let each =
-            values.iter().map(|value| self.passes(value, place).map_or(Verdict::Depends, verdict));
+        let each = values
+            .iter()
+            .map(|value| self.passes(test, value, place).map_or(Verdict::Depends, verdict));
         let agreed = each.reduce(|a, b| if a == b { a } else { Verdict::Depends });
         // The start of a list is only its first item.
-        let is_about_items = matches!(&self.test, Test::Prefix(it) if values.len() > 1 && !it.contains(','))
+        let is_about_items = matches!(test, Test::Prefix(it) if values.len() > 1 && !it.contains(','))
             && !call.is_one_value(&self.key);
         let passes_whole = || {
             let wholes = call.wholes(&self.key, values.len());
-            wholes.iter().any(|it| self.test.passes(&fold(it, place.ignores_case(&self.key))))
+            wholes.iter().any(|it| test.passes(&fold(it, place.ignores_case(&self.key))))
         };
         match agreed {
             None => verdict(false),
@@ -179,8 +180,8 @@ impl Condition {
     }
 
     /// `None` if it cannot be told.
-    fn passes(&self, value: &Field, place: &Place) -> Option<bool> {
-        let text = match (value, &self.test) {
+    fn passes(&self, test: &Test, value: &Field, place: &Place) -> Option<bool> {
+        let text = match (value, test) {
             (Field::Unknown(_), _) => return None,
             (_, Test::Within(networks)) => return Some(is_within(networks, value.address())),
             (Field::Number(number), Test::OneOf { texts, numbers }) => {
@@ -195,124 +196,16 @@ impl Condition {
         let is_path = matches!(self.key, Key::Path | Key::Segment(_));
         let text = fold(&text, is_path && place.folds_path());
         let is_head = self.key == Key::Method && place.ignores_case(&self.key) && text == "HEAD";
-        if self.test.passes(&text) || (is_head && self.test.passes("GET")) {
+        if test.passes(&text) || (is_head && test.passes("GET")) {
             return Some(true);
         }
         // Some services trim a value, and some do not.
-        (trimmed(&text) == text || !self.test.passes(trimmed(&text))).then_some(false)
+        (trimmed(&text) == text || !test.passes(trimmed(&text))).then_some(false)
     }
 }
 
 impl PartialEq for Condition {
     fn eq(&self, other: &Self) -> bool {
-        (&self.key, self.op, &self.value) == (&other.key, other.op, &other.value)
+        (&self.key, self.op, self.value_text()) == (&other.key, other.op, other.value_text())
     }
-}
-
-/// Reads a condition's value, in the spelling that a call's value will have.
-struct Operand<'a> {
-    key: &'a Key,
-    place: &'a Place,
-}
-
-impl Operand<'_> {
-    fn test(&self, op: Operator, node: &Node) -> Option<Test> {
-        use Operator::*;
-        let compare = |accepts| match Number::parse(&scalar(node)?) {
-            Some(bound) => Some(Test::Compare(bound, accepts)),
-            None => node.fail("must be a number"),
-        };
-        match op {
-            Eq | Ne => self.exact(node).map(|text| Test::one_of(vec![text])),
-            In | NotIn => node.list(1..=MAX_ITEMS, |node| self.exact(node)).map(Test::one_of),
-            Prefix => self.text(node).map(Test::Prefix),
-            Contains => self.text(node).map(Test::Contains),
-            Regex => self.regex(node).map(Test::Regex),
-            Gt => compare(Ordering::is_gt),
-            Ge => compare(Ordering::is_ge),
-            Lt => compare(Ordering::is_lt),
-            Le => compare(Ordering::is_le),
-            Cidr | NotCidr => node.list(1..=MAX_ITEMS, network).map(Test::Within),
-            Present | Absent => Some(Test::Exists),
-        }
-    }
-
-    fn exact(&self, node: &Node) -> Option<String> {
-        node.refuse_slip(|| slips::in_prose(node.value.as_str()?))?;
-        match self.key {
-            Key::Host => {
-                let host = self.text(node)?;
-                let has_port = host.rsplit_once(':').is_some_and(|(_, rest)| !rest.contains(']'));
-                if has_port || host.contains('/') {
-                    return node.fail("must be a bare host, with no scheme, port or path");
-                }
-                Some(self.place.spell_whole(self.key, &host))
-            }
-            Key::Ip => node.parsed(|text| match text.parse::<IpAddr>() {
-                Ok(ip) => Ok(ip.to_canonical().to_string()),
-                Err(_) => Err("must be an IP address; for a network, use the cidr operator"),
-            }),
-            _ => Some(self.place.spell_whole(self.key, &scalar(node)?)),
-        }
-    }
-
-    fn text(&self, node: &Node) -> Option<String> {
-        Some(self.place.spell(self.key, &scalar(node)?))
-    }
-
-    fn regex(&self, node: &Node) -> Option<Regex> {
-        const TOO_LARGE: &str = "takes the rule's regular expressions past 4 MiB when compiled; \
-                                 use [a-z0-9] in place of \\w, or repeat less";
-        if node.count_regex_bytes(0) > MAX_REGEX_BYTES {
-            return None;
-        }
-        let built = Regex::builder()
-            .syntax(syntax::Config::new().case_insensitive(self.place.ignores_case(self.key)))
-            .configure(
-                Regex::config()
-                    .nfa_size_limit(Some(MAX_REGEX_BYTES / 2))
-                    .hybrid_cache_capacity(REGEX_CACHE_BYTES),
-            )
-            .build(&node.text(1..=2_048)?);
-        match built.as_ref().map_err(|error| error.syntax_error()) {
-            Ok(regex) if node.count_regex_bytes(regex.memory_usage()) <= MAX_REGEX_BYTES => {
-                built.ok()
-            }
-            Ok(_) => node.fail(TOO_LARGE),
-            Err(None) => {
-                node.count_regex_bytes(MAX_REGEX_BYTES + 1);
-                node.fail(TOO_LARGE)
-            }
-            Err(Some(error)) => {
-                // The last line is the reason; those above it draw the expression.
-                let error = error.to_string();
-                let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-                node.fail(format!("is not a usable regular expression: {reason}"))
-            }
-        }
-    }
-}
-
-/// A number that is compared as other text than its own, as `1.0` is, becomes that text. A rules
-/// file would refuse it as a slip.
-fn as_compared(value: &Value) -> Value {
-    match value {
-        Value::Array(items) => items.iter().map(as_compared).collect(),
-        Value::Number(number) if number.to_string() != text_of(value) => text_of(value).into(),
-        value => value.clone(),
-    }
-}
-
-fn scalar(node: &Node) -> Option<String> {
-    match node.value {
-        Value::Array(_) => node.fail("must be one value; for a list, use in or not_in"),
-        Value::Object(_) | Value::Null => node.fail("must be text, a number, true or false"),
-        value => {
-            node.refuse_slip(|| slips::in_numbers(value)).map(|()| text_of(value).into_owned())
-        }
-    }
-}
-
-fn network(node: &Node) -> Option<IpNet> {
-    node.parsed(|text| parse_network(text).ok_or("must be a network, as in 10.0.0.0/8"))
 }

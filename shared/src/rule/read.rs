@@ -32,6 +32,8 @@ pub(crate) enum Origin {
     /// It was accepted once, and may be in force.
     #[default]
     Stored,
+    /// It was accepted once, and its reader will decide no calls by it.
+    Kept,
     /// Someone can mend it now, so a slip is a fault.
     Input,
 }
@@ -109,6 +111,11 @@ impl<'a> Node<'a> {
             Some(text) if is_bare(text) => self.fail(format!("{message}, with no quotes")),
             _ => self.fail(message),
         }
+    }
+
+    /// Whether calls are about to be decided by the document.
+    pub fn is_to_run(&self) -> bool {
+        self.notes.origin == Origin::Stored
     }
 
     /// Fails if this is new input, and `find` gives one of the [`slips`].

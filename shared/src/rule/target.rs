@@ -39,8 +39,19 @@ impl Target {
                     Condition::read(node, call_type, place.as_ref())
                 })
             });
-            Some(Self { place: place?, relation, conditions })
+            let mut target = Self { place: place?, relation, conditions };
+            if !node.is_to_run() {
+                target.drop_compiled();
+            }
+            Some(target)
         })
+    }
+
+    pub(super) fn drop_compiled(&mut self) {
+        if let Place::Web { path, .. } = &mut self.place {
+            path.drop_compiled();
+        }
+        self.conditions.iter_mut().for_each(Condition::drop_compiled);
     }
 
     /// Such as "POST /checkout where query.plan is free".

@@ -365,3 +365,30 @@ fn a_rule_reads_as_a_sentence() {
         assert_eq!(Rule::from_json(&json).unwrap().sentence(), sentence);
     }
 }
+
+#[test]
+fn a_rule_that_was_only_kept_is_the_same_and_matches_the_same_calls() {
+    let conditions = json!([
+        {"key": "caller", "op": "in", "value": ["a\"é", 7, 1.5, true]},
+        {"key": "path.id", "op": "regex", "value": "^x[0-9]+$"},
+        {"key": "ip", "op": "not_cidr", "value": ["10.0.0.0/8"]},
+        {"key": "query.n", "op": "absent"},
+    ]);
+    let json = target(json!({"path": "/a/{id}/*.json", "conditions": conditions}));
+    let run = Rule::from_json(&json).unwrap();
+    for kept in [Rule::from_kept(&json).unwrap(), Rule::from_input(&json).unwrap()] {
+        assert_eq!(serde_json::to_string(&kept).unwrap(), json.to_string());
+        assert_eq!((&kept, kept.regex_bytes()), (&run, run.regex_bytes()));
+        for (path, caller, matches) in [
+            ("/a/X1/b.json", "7", true),
+            ("/a/x1/b.json", "a\"é", true),
+            ("/a/x1/b.json", "8", false),
+            ("/a/y1/b.json", "7", false),
+            ("/a/x1/b.xml", "7", false),
+        ] {
+            let call = json!({"type": "web", "uri": path, "caller": caller});
+            let call = crate::description::Description::from_json(&call).unwrap();
+            assert_eq!(kept.why_not(&call.call()).is_none(), matches, "{path}");
+        }
+    }
+}

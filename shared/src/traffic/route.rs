@@ -105,7 +105,7 @@ impl Place {
 }
 
 fn pattern_covers(own: &Pattern, route: &Pattern) -> Coverage {
-    let each = own.segments.iter().zip(&route.segments).map(|pair| match pair {
+    let each = own.segments().iter().zip(route.segments()).map(|pair| match pair {
         (Segment::Wild(own), _) if own.is_bare() => Coverage::Whole,
         (Segment::Wild(own), Segment::Literal(seen)) if own.matches(seen, false) => Coverage::Whole,
         (Segment::Wild(_), Segment::Wild(_)) => Coverage::Part,
@@ -115,7 +115,7 @@ fn pattern_covers(own: &Pattern, route: &Pattern) -> Coverage {
         (Segment::Literal(own), Segment::Wild(_)) if !is_word(own) => Coverage::Part,
         _ => Coverage::Nothing,
     });
-    let length = match own.segments.len().cmp(&route.segments.len()) {
+    let length = match own.segments().len().cmp(&route.segments().len()) {
         Ordering::Greater if route.open_ended => Coverage::Part,
         order if order.is_le() && own.open_ended => Coverage::Whole,
         order if order.is_eq() && !route.open_ended => Coverage::Whole,

@@ -20,6 +20,8 @@ use crate::model::{Actor, App, Ending, StoredRule};
 const MAX_NAMED: usize = 20;
 /// An apply that can touch more rules than this is large.
 const LARGE_FROM: usize = 500;
+/// So is one to an app with more bytes of rules than this, since the trail gets those that it replaces.
+const LARGE_FROM_BYTES: usize = 1 << 20;
 
 /// Large applies go one at a time, which bounds their memory and what a small write queues behind.
 static LARGE_APPLY: Mutex<()> = Mutex::const_new(());
@@ -50,7 +52,9 @@ pub(crate) async fn apply(
     file: RulesFile,
     options: ApplyOptions,
 ) -> Result<Applied> {
-    let is_large = file.rules.len().max(hub.app().rules.len()) > LARGE_FROM;
+    let bytes: usize = hub.app().rules.values().map(|stored| stored.bytes).sum();
+    let is_large =
+        file.rules.len().max(hub.app().rules.len()) > LARGE_FROM || bytes > LARGE_FROM_BYTES;
     let large = if is_large { Some(LARGE_APPLY.lock().await) } else { None };
     let (mut edit, hub) = (hub.edit(actor).await?, hub.clone());
     let work = move || {

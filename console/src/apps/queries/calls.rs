@@ -49,9 +49,10 @@ impl Source {
     pub fn of_rule(rule: &Rule) -> Option<Self> {
         let [target] = &rule.targets[..] else { return None };
         let [only] = &target.conditions[..] else { return None };
-        let name = match only.value.as_array().map(Vec::as_slice) {
+        let value = only.value();
+        let name = match value.as_array().map(Vec::as_slice) {
             Some([one]) => one.as_str()?,
-            _ => only.value.as_str()?,
+            _ => value.as_str()?,
         };
         let kind = SourceKind::of_key(&only.key)?;
         let is_listed = match only.op {

@@ -95,15 +95,6 @@ pub(crate) fn rule_with_canaries(
     })
 }
 
-/// A rule's latest 100 revisions, newest first. They outlive it.
-pub(crate) async fn revisions(hub: &Hub, database: &Database, id: &str) -> Result<Vec<Revision>> {
-    let revisions = database.revisions(hub.name(), id).await?;
-    if revisions.is_empty() {
-        hub.app().rule(id)?;
-    }
-    Ok(revisions)
-}
-
 /// Any revision, however old.
 pub(crate) async fn revision(
     hub: &Hub,

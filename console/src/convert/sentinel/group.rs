@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 
 use super::common::{BOOKKEEPING, note_final_slash, path_test, whole_match};
 use crate::convert::fields::Fields;
+use crate::convert::note::Effect;
+use crate::convert::source::Source;
 
 #[derive(Default)]
 pub(super) struct Groups<'a>(HashMap<String, Group<'a>>);
 
 struct Group<'a> {
-    definition: Fields<'a>,
-    targets: Vec<Value>,
+    source: &'a Source<'a>,
+    /// A list, as JSON.
+    targets: String,
     is_used: Cell<bool>,
 }
 
@@ -25,7 +28,7 @@ enum Strategy {
 }
 
 impl<'a> Groups<'a> {
-    pub fn define(&mut self, definition: Fields<'a>) {
+    pub fn define(&mut self, source: &'a Source<'a>, definition: &Fields) {
         definition.allow_only(&[&["apiName", "predicateItems"], BOOKKEEPING]);
         definition.require(&["apiName"]);
         let targets: Vec<Value> =
@@ -38,10 +41,11 @@ impl<'a> Groups<'a> {
             definition.leave_out("predicateItems", "is more than the 64 KiB that a rule holds");
         }
         let Some(name) = definition.text("apiName") else { return };
+        let targets = Value::from(targets).to_string();
         match self.0.get(&name) {
             Some(first) if first.targets == targets => {}
             Some(_) => definition.leave_out("apiName", "is taken by an earlier group; rename one"),
-            None => drop(self.0.insert(name, Group { definition, targets, is_used: false.into() })),
+            None => drop(self.0.insert(name, Group { source, targets, is_used: false.into() })),
         }
     }
 
@@ -55,16 +59,16 @@ impl<'a> Groups<'a> {
             return rule.fail(field, "is not an API group in these files; add the groups' file");
         };
         group.is_used.set(true);
-        if group.definition.is_left_out() {
+        if group.source.is_left_out() {
             return rule.fail(field, "is an API group that was left out");
         }
-        Some(group.targets.clone())
+        serde_json::from_str(&group.targets).ok()
     }
 
     pub fn note_unused(&self) {
         for group in self.0.values().filter(|group| !group.is_used.get()) {
             let why = "is used by no rule in these files, and a group limits nothing by itself";
-            group.definition.differs("apiName", why);
+            group.source.note(Effect::Differs, "apiName", why);
         }
     }
 }

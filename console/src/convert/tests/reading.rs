@@ -113,3 +113,14 @@ fn a_character_that_cannot_be_told_from_another_is_named() {
         assert!(notes.iter().any(|note| note.contains(cause)), "{notes:?}");
     }
 }
+
+#[test]
+fn a_huge_item_is_left_out_and_late_ones_get_only_their_first_reason() {
+    let huge = format!(r#"{{"resource": "/b", "count": [{}0]}}"#, "0,".repeat(100_000));
+    let wrong = r#"{"resource": "/c", "count": 1, "x": 1, "y": 1},"#.repeat(2_000);
+    let conversion = read(&format!("[{huge},{wrong}{}", &CLEAN[1..])).unwrap();
+    let notes_on = |position| conversion.notes.iter().filter(|it| it.position == position).count();
+    assert!(conversion.notes[0].why.contains("100,000 keys and values"));
+    assert_eq!([1, 2_000, 2_001, 2_002].map(notes_on), [1, 2, 1, 0]);
+    assert_eq!((conversion.left_out(), conversion.file.rules.len()), (2_001, 1));
+}

@@ -3,6 +3,7 @@
 use axum::response::Response;
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
 use super::error::{ApiError, Result};
@@ -11,6 +12,7 @@ use super::list::{self, List};
 use crate::database::{Database, EventFilter};
 use crate::model::Event;
 use crate::model::error::Error;
+use crate::web::answer::PIECE_BYTES;
 
 /// One event can hold two versions of the largest rule.
 const EVENTS_AT_ONCE: u32 = 5;
@@ -99,14 +101,15 @@ struct Events {
     query: AuditQuery,
     /// How many may still be read.
     left: u32,
-    read: std::vec::IntoIter<(i64, Event)>,
+    /// With their ids. They wait as text, and only up to one piece of it, for a client may stall.
+    read: std::vec::IntoIter<(i64, Box<RawValue>)>,
     has_more: bool,
 }
 
 impl List for Events {
-    type Item = NumberedEvent;
+    type Item = Box<RawValue>;
 
-    async fn next(&mut self) -> Result<Option<NumberedEvent>, Error> {
+    async fn next(&mut self) -> Result<Option<Self::Item>, Error> {
         if self.read.len() == 0 && self.left > 0 && self.has_more {
             let AuditQuery { q, rule_id, before, .. } = &self.query;
             let (app, rule_id) = (self.app.as_deref(), rule_id.as_deref());
@@ -119,13 +122,21 @@ impl List for Events {
                 reads_digests: self.reads_digests,
                 before: *before,
             };
-            let mut events = self.database.events(&filter, 0, wanted + 1).await?;
-            self.has_more = events.len() > wanted as usize;
-            events.truncate(wanted as usize);
-            (self.read, self.left) = (events.into_iter(), self.left - wanted);
+            let (mut count, mut bytes, mut has_more) = (0, 0, false);
+            let keep = |id, event| {
+                has_more = count == wanted || bytes > PIECE_BYTES;
+                if has_more {
+                    return None;
+                }
+                let text = to_raw_value(&NumberedEvent { id, event }).unwrap_or_default();
+                (count, bytes) = (count + 1, bytes + text.get().len());
+                Some((id, text))
+            };
+            self.read = self.database.events(&filter, 0, wanted + 1, keep).await?.into_iter();
+            (self.has_more, self.left) = (has_more, self.left - count);
         }
         let next = self.read.next().inspect(|(id, _)| self.query.before = Some(*id));
-        Ok(next.map(|(id, event)| NumberedEvent { id, event }))
+        Ok(next.map(|(_, text)| text))
     }
 
     fn last_field(&self) -> Option<(&'static str, Value)> {

@@ -38,7 +38,9 @@ struct AuditPage {
 
 struct Row {
     id: i64,
+    /// Without its two sides.
     event: Event,
+    tail: String,
     /// Where its subject is, if that still exists.
     url: Option<String>,
     detail: Option<String>,
@@ -62,9 +64,9 @@ async fn show(request: &PageRequest, frame: Frame, app: Option<&str>) -> Page {
     let reads_digests = request.user.access.reads_digests();
     let filter = EventFilter { app, search: &search, reads_digests, ..EventFilter::default() };
     let range = pager.settle(request.console.database.count_events(&filter).await? as usize);
-    let events =
-        request.console.database.events(&filter, range.start as u32, range.len() as u32).await?;
-    let rows = events.into_iter().map(|(id, event)| Row::new(request, app, id, event)).collect();
+    let (skip, limit) = (range.start as u32, range.len() as u32);
+    let row = |id, event| Some(Row::new(request, app, id, event));
+    let rows = request.console.database.events(&filter, skip, limit, row).await?;
     render(&AuditPage { frame, rows, pager })
 }
 
@@ -83,7 +85,15 @@ impl Row {
             .filter(|_| can_undo)
             .map(|app| (words, format!("{}/{id}/undo", Tab::History.url(app))));
         let url = rule.filter(|_| stored.is_some()).map(|(app, id)| rule_url(app, id));
-        Self { id, event, url, detail, difference, way_back }
+        Self {
+            id,
+            tail: event.tail(),
+            event: event.between(None, None),
+            url,
+            detail,
+            difference,
+            way_back,
+        }
     }
 }
 
@@ -94,7 +104,7 @@ fn describe(sides: [&Value; 2]) -> (Option<String>, Option<Difference>) {
         let machines = names(machines.iter().flat_map(Value::as_str));
         return (Some(format!("On {machines}{why}.")), None);
     }
-    let [old, new] = sides.map(|side| Rule::from_json(&side["rule"]).ok());
+    let [old, new] = sides.map(|side| Rule::from_kept(&side["rule"]).ok());
     let mut difference = match (&old, &new) {
         (Some(old), Some(new)) => Difference::between(old, new, HEADINGS),
         (Some(rule), None) | (None, Some(rule)) if sides.iter().any(|side| side.is_null()) => {

@@ -8,6 +8,32 @@ use ipnet::IpNet;
 use regex_automata::meta::Regex;
 
 use crate::call::{Field, number};
+use crate::rule::read::words;
+
+words! {
+    pub enum Operator {
+        Eq = "eq",
+        /// Differs, or is missing.
+        Ne = "ne",
+        Prefix = "prefix",
+        Contains = "contains",
+        /// Matches a regular expression somewhere.
+        Regex = "regex",
+        Gt = "gt",
+        Ge = "ge",
+        Lt = "lt",
+        Le = "le",
+        In = "in",
+        /// Is not in a list, or is missing.
+        NotIn = "not_in",
+        /// Is an address in one of some networks.
+        Cidr = "cidr",
+        /// Is not an address in one of some networks, or is missing.
+        NotCidr = "not_cidr",
+        Present = "present",
+        Absent = "absent",
+    }
+}
 
 /// The positive form of an operator, with its value ready for use.
 #[derive(Debug, Clone)]

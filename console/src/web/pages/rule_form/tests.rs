@@ -170,7 +170,7 @@ fn editing_a_field_drops_the_exact_value_that_it_could_not_show() {
         let mut input = FormInput::of_rule(&rule);
         input.set(format!("targets[0].conditions[0].{field}"), text);
         let rule = Form::for_rule(input, "", Catalog::default()).rule().unwrap();
-        rule.targets[0].conditions[0].value.clone()
+        rule.targets[0].conditions[0].value()
     };
     assert_eq!(value_after("op", "ne"), json!(42));
     assert_eq!(value_after("op", "in"), json!(["42"]));

@@ -9,20 +9,41 @@ use super::{Line, Shape};
 use crate::apps::queries::{self, LiveCanary, Moment};
 use crate::database::Database;
 use crate::fleet::Hub;
+use crate::model::Revision;
 use crate::model::error::Result;
 use crate::traffic::TrafficScope;
 use crate::web::pages::layout::is_past;
 
 #[derive(Default)]
 pub struct Limits {
-    /// The stored versions, newest first, each with the time from which it held.
-    stored: Vec<(f64, Rule)>,
-    /// The newest canary, in the same way.
-    canary: Option<(f64, Rule)>,
+    /// The stored versions, newest first.
+    stored: Vec<Version>,
+    /// The newest canary.
+    canary: Option<Version>,
     /// When the chart's one machine ran a canary in place of the stored rule.
     displaced: Vec<Range<f64>>,
     /// For a chart of all calls: the rules that are enabled now.
     enabled: Vec<Rule>,
+}
+
+/// All that charts need of one version of a rule, which may itself take megabytes.
+struct Version {
+    since: f64,
+    expires: Option<f64>,
+    /// By the id of its chart.
+    thresholds: [(&'static str, Option<f64>); 4],
+    note: String,
+}
+
+impl Version {
+    fn of(since: f64, rule: &Rule) -> Self {
+        let thresholds = ["calls", "rate", "heap", "cpu"].map(|it| (it, lowest(it, [rule])));
+        Self { since, expires: rule.expires_at.map(seconds), thresholds, note: note(rule) }
+    }
+
+    fn threshold(&self, chart: &str) -> Option<f64> {
+        self.thresholds.iter().find(|(id, _)| *id == chart)?.1
+    }
 }
 
 impl Limits {
@@ -51,24 +72,24 @@ impl Limits {
             stored.canaries.iter().filter(|(key, _)| Some(&*key.machine) == scope.machine);
         let spans = records
             .map(|(_, it)| seconds(it.started_at)..it.ended.map_or(f64::MAX, |end| seconds(end.1)));
-        let canary = (canaries.iter().find(is_here))
-            .and_then(|it| Some((it.started_at.map_or(0.0, seconds), it.rule.clone()?)));
+        let canary = (canaries.iter().find(is_here)).and_then(|it| {
+            Some(Version::of(it.started_at.map_or(0.0, seconds), it.rule.as_ref()?))
+        });
         let displaced = spans.collect();
         let stored = if is_unchanged {
-            Vec::from_iter(stored.rule.clone().map(|rule| (0.0, rule)))
+            Vec::from_iter(stored.rule.as_ref().map(|rule| Version::of(0.0, rule)))
         } else {
-            let revisions = queries::revisions(hub, database, id).await?;
-            revisions.into_iter().map(|it| (seconds(it.at), it.rule)).collect()
+            let version = |it: Revision| Version::of(seconds(it.at), &it.rule);
+            database.revisions(hub.name(), id, version).await?
         };
         Ok(Self { stored, canary, displaced, enabled: Vec::new() })
     }
 
     /// The lines that belong on the chart with this id.
     pub fn lines(&self, chart: &str, moments: &[Moment]) -> Vec<Line> {
-        let held = |versions: &[(f64, Rule)], at: f64| {
-            let (_, rule) = versions.iter().find(|(since, _)| *since <= at)?;
-            let has_expired = rule.expires_at.is_some_and(|end| seconds(end) <= at);
-            lowest(chart, [rule]).filter(|_| !has_expired)
+        let held = |versions: &[Version], at: f64| {
+            let version = versions.iter().find(|version| version.since <= at)?;
+            version.threshold(chart).filter(|_| version.expires.is_none_or(|end| at < end))
         };
         let stored = moments.iter().map(|moment| {
             let is_displaced = self.displaced.iter().any(|span| span.contains(&moment.at));
@@ -87,25 +108,28 @@ impl Limits {
     }
 
     pub fn has_rate(&self) -> bool {
-        self.versions().any(|rule| lowest("rate", [rule]).is_some())
+        self.versions().any(|version| version.threshold("rate").is_some())
     }
 
     /// What the reader must know of the newest version's rate limit, drawn or not.
     pub fn note(&self) -> String {
-        let limits = self.versions().take(1).flat_map(|rule| &rule.limits);
-        let keyed = "The limit is for each key, so it has no line among these totals.";
-        let indirect = "The limit does not simply count these calls, so it has no line.";
-        let notes = limits.filter_map(Limit::rate).filter_map(|rate| match rate.per {
-            Some(_) => Some(keyed.to_owned()),
-            None if calls_a_second(rate).is_none() => Some(indirect.to_owned()),
-            None => average_note(rate),
-        });
-        notes.take(1).collect()
+        self.versions().next().map(|version| version.note.clone()).unwrap_or_default()
     }
 
-    fn versions(&self) -> impl Iterator<Item = &Rule> {
-        self.canary.iter().chain(&self.stored).map(|(_, rule)| rule)
+    fn versions(&self) -> impl Iterator<Item = &Version> {
+        self.canary.iter().chain(&self.stored)
     }
+}
+
+fn note(rule: &Rule) -> String {
+    let keyed = "The limit is for each key, so it has no line among these totals.";
+    let indirect = "The limit does not simply count these calls, so it has no line.";
+    let notes = rule.limits.iter().filter_map(Limit::rate).filter_map(|rate| match rate.per {
+        Some(_) => Some(keyed.to_owned()),
+        None if calls_a_second(rate).is_none() => Some(indirect.to_owned()),
+        None => average_note(rate),
+    });
+    notes.take(1).collect()
 }
 
 /// The calls that a rate limit allows one budget in a second, on average.
