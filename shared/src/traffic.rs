@@ -86,7 +86,9 @@ pub fn split_flow(name: &str) -> Option<(&str, &str)> {
     Some((&name[..at], &name[at + 1..]))
 }
 
-pub(crate) fn name_client(client: IpAddr) -> String {
+/// An address as the lists name it.
+pub fn name_client(address: IpAddr) -> String {
+    let client = client_of(address);
     if client.is_ipv6() { format!("{client}/64") } else { client.to_string() }
 }
 

@@ -77,17 +77,25 @@ async fn steady_traffic_stays_level_and_is_counted_once_through_a_stall_and_a_cr
         })
         .await
     };
-    heard(&shop, 2).await;
+    // The agent's first seconds may have passed before the calls began, and the next is partial.
+    let whole = |stats: &Value| {
+        Vec::from_iter(steps(stats).into_iter().map(|it| it.0).skip_while(|it| *it == 0).skip(1))
+    };
+    let begun = wait_for("a whole second of calls", async || {
+        let stats = shop.get(&last(120)).await.ok();
+        stats["heard_seconds"].as_u64().filter(|_| !whole(&stats).is_empty())
+    })
+    .await;
     shop.signal("STOP");
     tokio::time::sleep(Duration::from_secs(6)).await;
     shop.signal("CONT");
-    let stats = heard(&shop, 10).await;
-    assert!(steps(&stats)[1..].iter().all(|it| (48..150).contains(&it.0)), "{stats}");
+    let stats = heard(&shop, begun + 8).await;
+    assert!(whole(&stats).iter().all(|calls| (48..150).contains(calls)), "{stats}");
 
     shop.kill();
     tokio::time::sleep(Duration::from_secs(4)).await;
     shop.restart().await;
-    heard(&shop, 16).await;
+    heard(&shop, begun + 14).await;
     stop.store(true, Relaxed);
     let stats = until(&shop, "/apps/shop/stats", "/admitted", load.join().unwrap()).await;
     let steps = steps(&stats);
@@ -176,14 +184,17 @@ async fn a_canary_that_refuses_only_cheap_calls_looks_no_worse_than_the_rest() {
     };
     let visitor = Visitor::log_in(&shop).await;
     let mut pace = tokio::time::interval(Duration::from_secs(1));
-    for number in 0..6 {
+    let mut number = 0;
+    let table = wait_for("figures of both sides", async || {
         pace.tick().await;
         play(&mut tried, number..number + 1, &second(100)).await;
         play(&mut other, number..number + 1, &second(300)).await;
-    }
-    let html = visitor.get(&path(&stored, "")).await.html;
-    let table = html.split_once("All calls on the machines").unwrap().1;
-    let table = table.split_once("</table>").unwrap().0;
+        number += 1;
+        let html = visitor.get(&path(&stored, "")).await.html;
+        let table = html.split_once("All calls on the machines")?.1.split_once("</table>")?.0;
+        (table.matches(" ms<").count() == 2).then(|| table.to_owned())
+    })
+    .await;
     assert_eq!(["<td>2.0%", "<td>10 ms"].map(|it| table.matches(it).count()), [2, 2], "{table}");
 }
 

@@ -6,13 +6,14 @@ mod remedy;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use tidegate_shared::rule::{CallType, Place, Rule};
+use tidegate_shared::traffic::name_client;
 
 use self::detect::largest_rise;
-use self::levels::{Levels, Step};
+use self::levels::{Levels, Step, bursts};
 pub(crate) use self::remedy::Reach;
 use super::calls::{Calls, Source, SourceKind};
 use super::filter::machines_called;
@@ -24,6 +25,12 @@ use crate::traffic::{Heard, Lists, Series};
 const STALE_SECONDS: i64 = 10;
 /// More machines that each report about the same traffic are no jump.
 const LEAST_RISE_ON_A_MACHINE: f64 = 1.5;
+/// An app that has had no call for this long has no jump.
+const ENDED_SECONDS: i64 = 2;
+/// A longer pause is no level of traffic, and counts only this long.
+const LONGEST_PAUSE_SECONDS: i64 = 9;
+/// A jump comes through a balancer that carries this much of the rise, since there may be many.
+const THROUGH_A_BALANCER: f64 = 0.05;
 
 /// Rates are calls a second on all machines, admitted or refused.
 pub(crate) struct Jump {
@@ -45,6 +52,8 @@ pub(crate) struct Jump {
     pub balancers: BTreeSet<String>,
     pub earlier: Levels,
     pub present: Levels,
+    /// The most calls that each earlier source made at once.
+    bursts: BTreeMap<String, f64>,
     /// How many machines get such calls, and how many get those of the first flooder.
     machines: f64,
     flooder_machines: f64,
@@ -55,7 +64,11 @@ pub(crate) fn jump(hub: &Hub) -> Option<Jump> {
     let traffic = hub.traffic();
     let heard = traffic.heard(None);
     let end = heard.end().filter(|end| crate::clock::now().as_second() - end < STALE_SECONDS)?;
-    let find = |series: &Series<Lists>| Jump::find(&heard_steps(series, &heard, 0..end));
+    let find = |series: &Series<Lists>| {
+        let steps = heard_steps(series, &heard, 0..end);
+        steps.last().filter(|last| end - last.at - (last.seconds as i64) < ENDED_SECONDS)?;
+        Jump::find(&steps)
+    };
     let (mut jump, calm) = traffic.with_lists(None, find)??;
     let (mut then, mut now) = (0.0, 0.0);
     traffic.each_machine(|_, machine| {
@@ -93,16 +106,20 @@ fn forwarders(hub: &Hub) -> BTreeSet<String> {
     let peers = hub.read(|live| {
         BTreeSet::from_iter(live.machines.values().flat_map(|it| it.untrusted_proxies()))
     });
-    peers.into_iter().filter(|peer| is_internal(*peer)).map(|peer| peer.to_string()).collect()
+    peers.into_iter().filter(|peer| is_internal(*peer)).map(name_client).collect()
 }
 
 fn heard_steps<'a>(series: &'a Series<Lists>, heard: &Heard, within: Range<i64>) -> Vec<Step<'a>> {
-    let steps = series.spans().filter_map(|(span, lists)| {
-        let seconds = span.end - span.start;
-        let step = Step { at: span.start, seconds: seconds as f64, lists };
-        (within.contains(&span.start) && heard.count(span) == seconds).then_some(step)
+    let mut spans = series.spans().filter(|(span, _)| within.contains(&span.start)).peekable();
+    let steps = std::iter::from_fn(|| {
+        let (span, lists) = spans.next()?;
+        // A series has no step for an idle second.
+        let idle = spans.peek().map_or(0, |(next, _)| heard.count(span.end..next.start));
+        let (at, own) = (span.start, span.end - span.start);
+        let step = Step { at, seconds: (own + idle.min(LONGEST_PAUSE_SECONDS)) as f64, lists };
+        Some((heard.count(span) == own).then_some(step))
     });
-    steps.collect()
+    steps.flatten().collect()
 }
 
 impl Jump {
@@ -124,12 +141,14 @@ impl Jump {
             Some(name) => earlier.beside(&place, name),
             None => 0.0,
         };
+        let kind = if is_by_caller { SourceKind::Caller } else { SourceKind::Client };
         let jump = Self {
             since: rise.since,
             before: rise.before + beside,
             now: rise.now + beside,
             refused: present.refused(&place),
-            kind: if is_by_caller { SourceKind::Caller } else { SourceKind::Client },
+            kind,
+            bursts: bursts(&rise.calm, &place, kind),
             flooders: Vec::new(),
             balancers: earlier.main_client().map(str::to_owned).into_iter().collect(),
             machines: 1.0,
@@ -159,7 +178,7 @@ impl Jump {
 
     /// Whether rules already refuse enough of it.
     pub fn is_held(&self) -> bool {
-        self.restores(self.refused)
+        self.restores(self.refused - self.earlier.refused(&self.place))
     }
 
     pub fn is_balancer(&self, name: &str) -> bool {
@@ -168,6 +187,11 @@ impl Jump {
 
     /// The balancer that the jump's calls come through.
     pub fn comes_through(&self) -> Option<&str> {
-        self.present.by_source(&self.place, self.kind).into_keys().find(|it| self.is_balancer(it))
+        let [before, now] =
+            [&self.earlier, &self.present].map(|it| it.by_source(&self.place, self.kind));
+        let has_risen = |name: &str, now: f64| {
+            now - before.get(name).unwrap_or(&0.0) >= self.rise() * THROUGH_A_BALANCER
+        };
+        now.into_iter().find(|it| self.is_balancer(it.0) && has_risen(it.0, it.1)).map(|it| it.0)
     }
 }

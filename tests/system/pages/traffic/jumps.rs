@@ -27,6 +27,7 @@ fn second(calls: &[(&str, &str, u64)]) -> Stats {
     }
 }
 
+const SEARCHER: (&str, &str, u64) = ("203.0.113.9", "GET /search", 194);
 const USUAL: [(&str, &str, u64); 4] = [
     ("198.51.100.1", "GET /search", 2),
     ("198.51.100.2", "GET /search", 2),
@@ -34,15 +35,26 @@ const USUAL: [(&str, &str, u64); 4] = [
     ("198.51.100.4", "GET /cart", 5),
 ];
 
-/// Only web-2 gets calls. Its flood lasts up to the present.
-async fn flooded(calm: &[(&str, &str, u64)], flood: &[(&str, &str, u64)]) -> (Shop, [Scripted; 2]) {
+type Running = (Shop, [Scripted; 2]);
+
+/// Only web-2 gets calls: in stretches of so many seconds, which last up to the present.
+async fn played(stretches: &[(u32, Stats)]) -> (Visitor, Running) {
     let shop = Shop::start().await;
-    let mut idle = join_after(&shop, "web-1", (CALM + FLOOD).into()).await;
-    let mut busy = join_after(&shop, "web-2", (CALM + FLOOD).into()).await;
-    play(&mut idle, 0..CALM + FLOOD, &Stats::default()).await;
-    play(&mut busy, 0..CALM, &second(calm)).await;
-    play(&mut busy, CALM..CALM + FLOOD, &second(&[calm, flood].concat())).await;
-    (shop, [idle, busy])
+    // First, since it is slow and a jump is shown only while its figures are fresh.
+    let visitor = Visitor::log_in(&shop).await;
+    let all: u32 = stretches.iter().map(|(seconds, _)| seconds).sum();
+    let mut idle = join_after(&shop, "web-1", all.into()).await;
+    play(&mut idle, 0..all, &Stats::default()).await;
+    let (mut busy, mut next) = (join_after(&shop, "web-2", all.into()).await, 0);
+    for (seconds, stats) in stretches {
+        play(&mut busy, next..next + seconds, stats).await;
+        next += seconds;
+    }
+    (visitor, (shop, [idle, busy]))
+}
+
+async fn flooded(calm: &[(&str, &str, u64)], flood: &[(&str, &str, u64)]) -> (Visitor, Running) {
+    played(&[(CALM, second(calm)), (FLOOD, second(&[calm, flood].concat()))]).await
 }
 
 async fn offered(visitor: &Visitor, page: &str) -> Fields {
@@ -57,8 +69,7 @@ fn said(preview: &Value) -> String {
 
 #[tokio::test]
 async fn one_client_s_flood_is_named_and_the_preview_tells_its_rule_from_the_route_s() {
-    let (shop, _agents) = flooded(&USUAL, &[("203.0.113.9", "GET /search", 194)]).await;
-    let visitor = Visitor::log_in(&shop).await;
+    let (visitor, _running) = flooded(&USUAL, &[SEARCHER]).await;
     for page in ["/apps/shop", "/apps/shop/traffic"] {
         let page = visitor.get(page).await;
         page.assert_says("GET /search jumped from 6.0 to 200 calls a second");
@@ -90,8 +101,7 @@ async fn one_client_s_flood_is_named_and_the_preview_tells_its_rule_from_the_rou
 #[tokio::test]
 async fn a_load_balancer_is_never_offered_for_a_limit_and_the_flag_is_named() {
     let calm = [("192.0.2.1", "GET /search", 6), ("198.51.100.4", "GET /cart", 2)];
-    let (shop, _agents) = flooded(&calm, &[("192.0.2.1", "GET /search", 194)]).await;
-    let visitor = Visitor::log_in(&shop).await;
+    let (visitor, _running) = flooded(&calm, &[("192.0.2.1", "GET /search", 194)]).await;
     let page = visitor.get("/apps/shop/traffic").await;
     page.assert_says("--trusted-proxy 192.0.2.1");
     page.assert_says("Limit this route…");
@@ -106,8 +116,7 @@ async fn a_load_balancer_is_never_offered_for_a_limit_and_the_flag_is_named() {
 
 #[tokio::test]
 async fn the_preview_gives_no_count_that_is_not_the_target_s() {
-    let (shop, _agents) = flooded(&USUAL, &[]).await;
-    let visitor = Visitor::log_in(&shop).await;
+    let (visitor, _running) = flooded(&USUAL, &[]).await;
     assert!(!visitor.get("/apps/shop/traffic").await.html.contains("jumped"));
     let form = visitor.get("/apps/shop/rules/new?busy=clients&name=198.51.100.4").await.fields();
     let detail = async |form: &Fields| text(&preview(&visitor, form).await["detail"]).to_owned();
@@ -119,4 +128,81 @@ async fn the_preview_gives_no_count_that_is_not_the_target_s() {
     assert_eq!(preview(&visitor, &form).await["verdict"], "No data for this target");
     let unknown = detail(&form.with("targets[0].conditions[0].key", "header.x-user")).await;
     assert!(unknown.starts_with("Agents do not count the target's calls apart"), "{unknown}");
+}
+
+#[tokio::test]
+async fn a_load_balancer_is_known_beside_many_calls_that_have_no_address() {
+    let through = |calls| Stats {
+        methods: vec![busy("Orders place", 50)],
+        ..second(&[("192.0.2.1", "GET /search", calls)])
+    };
+    let (visitor, _running) = played(&[(CALM, through(6)), (FLOOD, through(200))]).await;
+    let page = visitor.get("/apps/shop/traffic").await;
+    page.assert_says("--trusted-proxy 192.0.2.1");
+    page.assert_says("Limit this route…");
+}
+
+#[tokio::test]
+async fn a_load_balancer_that_forwards_over_ipv6_is_known_by_its_network() {
+    let through = |calls| Stats {
+        addressed: calls + 11,
+        forwarded: calls,
+        forwarders: [("fd00::7".to_owned(), calls)].into(),
+        ..second(&[&USUAL[..], &[("fd00::/64", "GET /search", calls)]].concat())
+    };
+    let (visitor, _running) = played(&[(CALM, through(2)), (FLOOD, through(200))]).await;
+    let page = visitor.get("/apps/shop/traffic").await;
+    page.assert_says("They come through fd00::/64");
+    page.assert_says("Limit this route…");
+}
+
+#[tokio::test]
+async fn a_flood_that_leaves_the_app_idle_has_ended() {
+    let (visitor, _running) =
+        played(&[(CALM, second(&USUAL)), (FLOOD, second(&[SEARCHER])), (8, Stats::default())])
+            .await;
+    assert!(!visitor.get("/apps/shop/traffic").await.html.contains("jumped"));
+}
+
+#[tokio::test]
+async fn the_earlier_level_counts_the_seconds_in_which_the_app_was_idle() {
+    let sparse = (0..10).flat_map(|_| [(1, second(&USUAL)), (3, Stats::default())]);
+    let (visitor, _running) =
+        played(&Vec::from_iter(sparse.chain([(FLOOD, second(&[SEARCHER]))]))).await;
+    visitor.get("/apps/shop/traffic").await.assert_says("GET /search jumped from 1.5 to 194");
+}
+
+#[tokio::test]
+async fn calls_that_were_refused_before_the_jump_do_not_make_it_look_held() {
+    let with = |flood: &[_]| {
+        let mut stats = second(&[&USUAL[..], &[("192.0.2.7", "GET /search", 150)], flood].concat());
+        stats.routes[USUAL.len()].refused = 150;
+        stats
+    };
+    let (visitor, _running) = played(&[(CALM, with(&[])), (FLOOD, with(&[SEARCHER]))]).await;
+    let page = visitor.get("/apps/shop/traffic").await;
+    page.assert_says("Limit this client…");
+    assert!(!page.html.contains("back at about its earlier level"));
+}
+
+#[tokio::test]
+async fn the_preview_counts_other_clients_that_came_only_with_the_flood() {
+    let flood = [("203.0.113.9", "GET /new", 196), ("198.51.100.1", "GET /new", 2)];
+    let (visitor, _running) = flooded(&USUAL, &flood).await;
+    let route = visitor.get("/apps/shop/rules/new?busy=routes&name=GET+/new").await.fields();
+    let said = said(&preview(&visitor, &route).await);
+    assert!(said.ends_with("of the other calls: 2.0 a second, from at least 1 client."), "{said}");
+}
+
+#[tokio::test]
+async fn the_preview_does_not_vouch_for_clients_that_a_flood_has_pushed_off_the_lists() {
+    let names = Vec::from_iter((0..20).map(|n| format!("203.0.113.{n}")));
+    let listed = second(&Vec::from_iter(names.iter().map(|it| (&**it, "GET /search", 40))));
+    let flood = Stats { routes: vec![busy("GET /search", 806)], ..listed };
+    let (visitor, _running) = played(&[(CALM, second(&USUAL)), (FLOOD, flood)]).await;
+    let form = offered(&visitor, "/apps/shop").await;
+    assert_eq!(form.get("limits[0].per.key"), Some("ip"));
+    let said = said(&preview(&visitor, &form.with("limits[0].threshold", "1")).await);
+    assert!(said.starts_with("Would have refused at least"), "{said}");
+    assert!(said.ends_with("of the flood, and no other client among the busiest."), "{said}");
 }

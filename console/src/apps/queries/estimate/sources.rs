@@ -27,6 +27,8 @@ pub(super) struct SourceReplay<'a> {
     rate: &'a Rate,
     kind: SourceKind,
     keys: Keys,
+    /// The most calls in a second that a source may have made without being listed.
+    unlisted: u64,
     seconds: Range<i64>,
     heard: &'a Heard,
     /// The calls that share their budgets and are yet to be replayed, by source and second.
@@ -67,7 +69,7 @@ impl<'a> SourceReplay<'a> {
             Some(_) => Keys::Unknown,
         };
         let (pending, replayed) = Default::default();
-        Self { rate, kind, keys, seconds, heard, pending, replayed }
+        Self { rate, kind, keys, unlisted: 0, seconds, heard, pending, replayed }
     }
 
     /// Takes in one machine.
@@ -82,16 +84,15 @@ impl<'a> SourceReplay<'a> {
                 }
             }
             let list = &lists.flows[self.kind as usize];
-            if matches!(self.keys, Keys::All | Keys::Busiest)
+            if self.keys == Keys::All
                 && filter.source.is_none()
                 && listed < filter.of_all_sources(lists)
             {
                 let quietest = list.all().iter().map(|busy| busy.calls).min().unwrap_or_default();
+                self.unlisted = self.unlisted.max(quietest);
                 if !is_full(list) {
                     // They have no such key, or their agent is too old to say.
                     self.keys = Keys::Unknown;
-                } else if refusals(self.rate, &[quietest]) > 0 {
-                    self.keys = Keys::Busiest;
                 }
             }
         }
@@ -122,6 +123,10 @@ impl<'a> SourceReplay<'a> {
     /// `shared` is how many of the `calls` one budget for all sources would have refused.
     pub fn finish(mut self, calls: u64, shared: u64) -> Outcome {
         self.replay();
+        let unlisted = vec![self.unlisted; (self.seconds.end - self.seconds.start) as usize];
+        if self.keys == Keys::All && refusals(self.rate, &unlisted) > 0 {
+            self.keys = Keys::Busiest;
+        }
         let has_own = matches!(self.keys, Keys::All | Keys::Busiest);
         let own = self.replayed.values().map(|(_, own)| *own).fold(0, u64::saturating_add);
         let share = shared as f64 / calls.max(1) as f64;

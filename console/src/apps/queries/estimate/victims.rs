@@ -1,5 +1,7 @@
 //! Whose calls a limit would have refused.
 
+use std::collections::BTreeMap;
+
 use super::super::calls::SourceKind;
 use super::super::filter::TargetFilter;
 use super::super::jump::Jump;
@@ -17,6 +19,8 @@ pub(crate) enum Victims {
         of_others: f64,
         others_per_second: f64,
         other_sources: usize,
+        /// Whether calls that the lists lack may be refused too.
+        has_unlisted: bool,
     },
     /// At any other time.
     Sources {
@@ -53,9 +57,10 @@ impl Victims {
         let source = filter.source.as_ref();
         let [before, now] = [&jump.earlier, &jump.present]
             .map(|levels| places().map(|place| levels.of_calls(place, source)).sum::<f64>());
-        let mut regulars = std::collections::BTreeMap::new();
-        places().for_each(|place| regulars.append(&mut jump.earlier.by_source(place, kind)));
-        let is_flooder = |name: &str| jump.flooders.iter().any(|(flooder, _)| flooder == name);
+        let [regulars, present] = [&jump.earlier, &jump.present].map(|levels| {
+            BTreeMap::from_iter(places().flat_map(|place| levels.by_source(place, kind)))
+        });
+        let is_flooder = |name: &str| jump.is_flooder(name);
         // A flood from very many is told from the others only by being new.
         let is_other = |name: &str| {
             !is_flooder(name) && (!jump.flooders.is_empty() || regulars.contains_key(name))
@@ -65,14 +70,18 @@ impl Victims {
             None => keys == Keys::One || jump.comes_through().is_some(),
         };
         let of_flooders = regulars.iter().filter(|it| is_flooder(it.0)).map(|it| it.1).sum::<f64>();
+        // Where the flood's sources are known, anyone else is another, even if new.
+        let is_named = jump.flooders.iter().map(|it| it.1).sum::<f64>() > jump.rise() / 2.0;
+        let bystanders = present.iter().filter(|it| is_named && !is_flooder(it.0));
+        let of_others = (before - of_flooders).max(bystanders.clone().map(|it| it.1).sum());
         let other_calls = match source {
             Some(source) if !is_mixed => f64::from(is_other(&source.name)) * calls,
-            _ => ((before - of_flooders).max(0.0) * seconds).min(calls),
+            _ => (of_others * seconds).min(calls),
         };
         let (others_refused, other_sources) = if is_mixed {
             // One budget cannot tell the flood from the rest, so both lose the same share.
             let others = regulars.keys().filter(|name| is_other(name) && !jump.is_balancer(name));
-            (other_calls * refused / calls.max(1.0), others.count())
+            (other_calls * refused / calls.max(1.0), others.count().max(bystanders.count()))
         } else {
             let others = by_source.iter().filter(|(name, _)| is_other(name));
             (others.clone().map(|(_, own)| own).sum(), others.count())
@@ -89,6 +98,7 @@ impl Victims {
             of_others: share(others_refused, other_calls),
             others_per_second: others_refused / seconds,
             other_sources,
+            has_unlisted: source.is_none() && (keys == Keys::Busiest || filter.is_cut_short),
         }
     }
 }

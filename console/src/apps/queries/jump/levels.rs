@@ -13,6 +13,7 @@ use crate::traffic::{Lists, Ranking};
 #[derive(Clone, Copy)]
 pub(super) struct Step<'a> {
     pub at: i64,
+    /// With the idle seconds that follow it.
     pub seconds: f64,
     pub lists: &'a Lists,
 }
@@ -20,7 +21,7 @@ pub(super) struct Step<'a> {
 /// Each figure is a mean, for each second.
 pub(crate) struct Levels {
     seconds: f64,
-    calls: u64,
+    addressed: u64,
     endpoints: Ranking,
     clients: Ranking,
     flows: [Ranking; 2],
@@ -32,7 +33,7 @@ impl Levels {
         let clients = steps.iter().map(|step| &step.lists.sources[SourceKind::Client as usize]);
         Self {
             seconds,
-            calls: steps.iter().map(|step| step.lists.calls).fold(0, u64::saturating_add),
+            addressed: steps.iter().map(|step| step.lists.addressed).fold(0, u64::saturating_add),
             endpoints: Ranking::sum(steps.iter().flat_map(|step| &step.lists.endpoints)),
             clients: Ranking::sum(clients),
             flows: [0, 1]
@@ -64,22 +65,46 @@ impl Levels {
 
     /// The calls to a place from each source that the lists name.
     pub fn by_source(&self, place: &Place, kind: SourceKind) -> BTreeMap<&str, f64> {
-        let (mut rates, mut judged) = (BTreeMap::new(), BTreeMap::new());
-        for busy in self.flows[kind as usize].all() {
-            if let Some((source, endpoint)) = split_flow(&busy.name)
-                && *judged.entry(endpoint).or_insert_with(|| reaches(place, endpoint))
-            {
-                *rates.entry(source).or_default() += busy.calls as f64 / self.seconds;
-            }
-        }
+        let mut rates = calls_by_source(&self.flows[kind as usize], place, &mut BTreeMap::new());
+        rates.values_mut().for_each(|calls| *calls /= self.seconds);
         rates
     }
 
-    /// The client that sent most of the app's calls.
+    /// The client that sent most of the app's calls that have an address.
     pub(super) fn main_client(&self) -> Option<&str> {
-        let most = self.clients.all().iter().find(|busy| busy.calls > self.calls / 2);
+        let most = self.clients.all().iter().find(|busy| busy.calls > self.addressed / 2);
         most.map(|busy| &*busy.name)
     }
+}
+
+/// The most calls to a place that each source made in any one of the steps.
+pub(super) fn bursts(steps: &[Step], place: &Place, kind: SourceKind) -> BTreeMap<String, f64> {
+    let (mut most, mut judged) = (BTreeMap::<_, f64>::new(), BTreeMap::new());
+    for step in steps {
+        let flows = &step.lists.flows[kind as usize];
+        for (source, calls) in calls_by_source(flows, place, &mut judged) {
+            let most = most.entry(source).or_default();
+            *most = most.max(calls);
+        }
+    }
+    most.into_iter().map(|(source, calls)| (source.to_owned(), calls)).collect()
+}
+
+/// `judged` remembers which routes or methods reach the place.
+fn calls_by_source<'a>(
+    flows: &'a Ranking,
+    place: &Place,
+    judged: &mut BTreeMap<&'a str, bool>,
+) -> BTreeMap<&'a str, f64> {
+    let mut calls = BTreeMap::new();
+    for busy in flows.all() {
+        if let Some((source, endpoint)) = split_flow(&busy.name)
+            && *judged.entry(endpoint).or_insert_with(|| reaches(place, endpoint))
+        {
+            *calls.entry(source).or_default() += busy.calls as f64;
+        }
+    }
+    calls
 }
 
 fn reaches(place: &Place, endpoint: &str) -> bool {

@@ -47,8 +47,17 @@ impl Jump {
                 })
                 .map(|(name, now)| (name.to_owned(), now)),
         );
+        // Of very many, a few are busier by chance.
+        let named: f64 = flooders.iter().map(|(_, now)| now).sum();
+        if flooders.len() < MANY_HEAVY && named < self.rise() * LEFT_OF_RISE {
+            return Vec::new();
+        }
         flooders.sort_by(|a, b| b.1.total_cmp(&a.1));
         flooders
+    }
+
+    pub fn is_flooder(&self, name: &str) -> bool {
+        self.flooders.iter().any(|(flooder, _)| flooder == name)
     }
 
     fn busiest_earlier_source(&self) -> f64 {
@@ -95,7 +104,8 @@ impl Jump {
 
     fn for_each_source(&self) -> Option<Remedy> {
         // A limit for each address would be one for the balancer too.
-        if self.flooders.is_empty() || self.comes_through().is_some() {
+        let sources = [&self.earlier, &self.present].map(|it| it.by_source(&self.place, self.kind));
+        if self.flooders.is_empty() || sources.iter().flatten().any(|it| self.is_balancer(it.0)) {
             return None;
         }
         let named: f64 = self.flooders.iter().map(|(_, now)| now).sum();
@@ -104,8 +114,10 @@ impl Jump {
             _ => 1.0,
         };
         let usual = self.busiest_earlier_source();
+        let others = self.bursts.iter().filter(|(name, _)| !self.is_flooder(name));
+        let least = others.fold(LEAST_FOR_EACH, |most, (_, calls)| most.max(*calls));
         PERIODS.into_iter().find_map(|period| {
-            let threshold = allowance(usual * period).max(LEAST_FOR_EACH);
+            let threshold = allowance(usual * period).max(least);
             let admitted = threshold * self.machines / period;
             let cut: f64 = self.flooders.iter().map(|(_, now)| (now - admitted).max(0.0)).sum();
             self.restores(cut * with_unlisted).then_some(Remedy {

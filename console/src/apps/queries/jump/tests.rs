@@ -34,8 +34,10 @@ fn lists(second: &Second) -> Lists {
         all.truncate(20);
         Ranking::of(all)
     };
+    let calls = second.iter().map(|(.., calls)| calls).sum();
     Lists {
-        calls: second.iter().map(|(.., calls)| calls).sum(),
+        calls,
+        addressed: calls,
         endpoints: [rank(&|_, to| to.into()), Ranking::default()],
         sources: [Ranking::default(), rank(&|who, _| who.into())],
         flows: [Ranking::default(), rank(&|who, to| format!("{who} {to}"))],
@@ -112,9 +114,31 @@ fn a_flood_from_very_many_gets_a_limit_on_the_route_near_its_earlier_level() {
 }
 
 #[test]
+fn a_few_of_very_many_that_are_a_little_busier_are_not_named_as_the_flood() {
+    let jump = flooded(1, [from(300, SEARCH, 1), from(2, SEARCH, 3)].concat());
+    assert!(jump.flooders.is_empty(), "{:?}", jump.flooders);
+}
+
+#[test]
 fn an_address_that_carried_the_earlier_traffic_is_never_the_one_to_limit() {
     let jump = play(1, &[(60, vec![]), (8, from(1, SEARCH, 200))], Some("192.0.2.1")).unwrap();
     assert_eq!((jump.comes_through(), jump.remedy().reach), (Some("192.0.2.1"), Reach::Everyone));
+}
+
+#[test]
+fn a_limit_for_each_client_has_room_for_the_bursts_that_they_made_before() {
+    let page = vec![("198.51.100.99".to_owned(), SEARCH, 12)];
+    let stretches = [(30, vec![]), (1, page), (30, vec![]), (8, from(5, SEARCH, 400))];
+    let remedy = play(1, &stretches, None).unwrap().remedy();
+    assert_eq!((remedy.reach, remedy.threshold), (Reach::EachSource, 12));
+}
+
+#[test]
+fn a_flood_that_passes_by_the_main_client_is_not_said_to_come_through_it() {
+    let partner = || vec![("192.0.2.1".to_owned(), SEARCH, 60)];
+    let flood = [partner(), from(300, SEARCH, 1)].concat();
+    let jump = play(1, &[(60, partner()), (8, flood)], None).unwrap();
+    assert!(jump.is_balancer("192.0.2.1") && jump.comes_through().is_none());
 }
 
 #[test]
