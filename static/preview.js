@@ -2,7 +2,7 @@
 
 import { ask, element, painter, setText } from "./board.js";
 
-/** @typedef {{verdict: string, who: string, detail: string, caveats: string[], board: import("./board.js").Board | null}} Preview */
+/** @typedef {{verdict: string, who: string, harms: boolean, detail: string, caveats: string[], board: import("./board.js").Board | null}} Preview */
 
 const TYPING_PAUSE_MS = 150;
 const LIVE_MS = 1000;
@@ -26,6 +26,7 @@ function follow(section, verdict, form) {
     section.classList.toggle("behind", !preview);
     setText(verdict.querySelector("[data-verdict]"), preview?.verdict ?? "The preview could not be updated");
     setText(verdict.querySelector("[data-who]"), preview?.who ?? "");
+    verdict.classList.toggle("harms", preview?.harms ?? false);
     if (!preview) return;
     section.hidden = verdict.hidden = preview.verdict === "";
     setText(section.querySelector("[data-detail]"), preview.detail);

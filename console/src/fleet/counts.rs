@@ -164,6 +164,30 @@ impl MachineCounts {
             *held = held.saturating_add(u32::try_from(new).unwrap_or(u32::MAX));
         }
     }
+
+    /// Over the machine's latest `seconds`, less those before the rule's first call.
+    fn rates(&self, seconds: &Range<i64>) -> [f64; 3] {
+        let Counts { admitted, refused, would_refuse } = self.totals;
+        let sums = self.sums(seconds.clone());
+        let per_second =
+            |sums: [u64; 3], from| sums.map(|it| it as f64 / (seconds.end - from) as f64);
+        let oldest = self.recent.iter().rposition(|counts| *counts != [0; 3]);
+        let Some(ago) = oldest.filter(|_| sums == [admitted, refused, would_refuse]) else {
+            return per_second(sums, seconds.start);
+        };
+        let first = self.latest - ago as i64;
+        let (all, later) = (per_second(sums, first), self.sums(first + 1..seconds.end));
+        // The rule took hold partway through its first second, which can only make a rate too low.
+        let later = (ago > 0).then(|| per_second(later, first + 1));
+        later.filter(|later| later.iter().sum::<f64>() > all.iter().sum()).unwrap_or(all)
+    }
+
+    fn sums(&self, seconds: Range<i64>) -> [u64; 3] {
+        let within =
+            (0..).zip(&self.recent).filter(|(ago, _)| seconds.contains(&(self.latest - ago)));
+        within
+            .fold([0; 3], |sums, (_, counts)| [0, 1, 2].map(|at| sums[at] + u64::from(counts[at])))
+    }
 }
 
 /// Each machine's window ends at its own latest second, so a rate is steady whenever it is read.
@@ -173,11 +197,8 @@ fn rates<'a>(
 ) -> Rates {
     let mut sums = [0.0; 3];
     for (machine, Window(seconds)) in machines.into_iter().filter(|it| it.1.is_fresh(now)) {
-        let length = (seconds.end - seconds.start) as f64;
-        for (ago, counts) in (0..).zip(&machine.recent) {
-            if seconds.contains(&(machine.latest - ago)) {
-                sums.iter_mut().zip(counts).for_each(|(sum, it)| *sum += f64::from(*it) / length);
-            }
+        if machine.latest >= seconds.start {
+            sums.iter_mut().zip(machine.rates(seconds)).for_each(|(sum, rate)| *sum += rate);
         }
     }
     let [admitted, refused, would_refuse] = sums;
@@ -214,6 +235,18 @@ mod tests {
         assert_eq!((heard, rate("silent")), ([10.0, 10.0, 5.0, 0.0, 10.0].map(Some), None));
         assert_eq!(app.of_rule("rule").per_second.admitted, 35.0);
         assert!(!AppCounts::default().of_rule("rule").is_heard);
+    }
+
+    #[test]
+    fn a_young_rule_s_rate_is_over_the_whole_seconds_since_it_took_hold() {
+        let (mut app, now) = (AppCounts::default(), clock::now().as_second());
+        (now - 9..now - 1).for_each(|second| app.add("web", BTreeMap::new(), second));
+        let rates = [(-1, 12), (0, 40), (1, 40)].map(|(second, refused)| {
+            let counts = Counts { refused, ..Counts::default() };
+            app.add("web", BTreeMap::from([("rule".to_owned(), counts)]), now + second);
+            app.of_rule("rule").per_second.refused
+        });
+        assert_eq!(rates, [12.0, 40.0, 40.0]);
     }
 
     #[test]

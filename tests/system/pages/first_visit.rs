@@ -80,7 +80,7 @@ async fn a_rule_that_is_only_a_canary_has_one_sentence_and_one_way_to_stop() {
     let sentence = page.html.split("id=\"sentence\">").nth(1).unwrap().split('<').next().unwrap();
     let times = |text: &str| page.html.matches(text).count();
     assert_eq!([sentence, "Withdraw", "Disable", "Delete", "/edit"].map(times), [1, 1, 0, 0, 1]);
-    page.assert_says("Rates over 4 seconds; totals since the console started.");
+    page.assert_says("Rates over up to 4 seconds; totals since the console started.");
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ mod victims;
 
 use tidegate_shared::rule::{Rate, Rule, Scope};
 
-use self::budget::refusals;
+use self::budget::{Budget, refusals};
 pub(crate) use self::caveats::{Bias, Caveat};
 use self::sources::SourceReplay;
 pub(crate) use self::victims::Victims;
@@ -70,12 +70,15 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
     let all = total[(judged.start - from) as usize..].iter().map(|it| it.unwrap_or_default());
     let all = Vec::from_iter(all);
     let calls = all.iter().copied().fold(0, u64::saturating_add);
-    let shared = match rate.scope {
-        Scope::Cluster => refusals(rate, &all),
-        Scope::Machine => {
-            machines.iter().map(|calls| refusals(rate, &judge(calls))).fold(0, u64::saturating_add)
-        }
+    let budget = |calls: &[u64]| Budget {
+        calls: calls.iter().copied().fold(0, u64::saturating_add),
+        refused: refusals(rate, calls),
     };
+    let budgets = match rate.scope {
+        Scope::Cluster => vec![budget(&all)],
+        Scope::Machine => Vec::from_iter(machines.iter().map(|calls| budget(&judge(calls)))),
+    };
+    let shared = budgets.iter().map(|it| it.refused).fold(0, u64::saturating_add);
     let mut replay = SourceReplay::new(&filter, rate, flood.as_ref(), judged.clone(), &heard);
     hub.traffic().each_machine(|_, machine| replay.add(&mut filter, &machine.lists));
     let outcome = replay.finish(calls, shared);
@@ -89,7 +92,7 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
         seconds,
         calls,
         refused: outcome.refused,
-        victims: Victims::of(&filter, &outcome, flood.as_ref(), calls, seconds),
+        victims: Victims::of(&filter, &outcome, flood.as_ref(), &budgets, seconds),
         caveats: caveats::about(&filter, rate, outcome.keys, seconds),
     })
 }

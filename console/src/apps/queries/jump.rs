@@ -8,17 +8,19 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
-use tidegate_shared::rule::{CallType, Place, Rule};
+use tidegate_shared::rule::{CallType, Key, Limit, Place, Rule};
 use tidegate_shared::traffic::name_client;
 
 use self::detect::largest_rise;
 use self::levels::{Levels, Step, bursts};
 pub(crate) use self::remedy::Reach;
 use super::calls::{Calls, Source, SourceKind};
-use super::filter::machines_called;
+use super::filter::{TargetFilter, machines_called};
 use super::proxies::is_internal;
 use crate::fleet::Hub;
+use crate::model::StoredRule;
 use crate::traffic::{Heard, Lists, Series};
 
 /// Figures older than this do not say what is happening now.
@@ -31,6 +33,8 @@ const ENDED_SECONDS: i64 = 2;
 const LONGEST_PAUSE_SECONDS: i64 = 9;
 /// A jump comes through a balancer that carries this much of the rise, since there may be many.
 const THROUGH_A_BALANCER: f64 = 0.05;
+/// A machine that gets more of the calls than this is named.
+const ON_ONE_MACHINE: f64 = 0.75;
 
 /// Rates are calls a second on all machines, admitted or refused.
 pub(crate) struct Jump {
@@ -54,9 +58,13 @@ pub(crate) struct Jump {
     pub present: Levels,
     /// The most calls that each earlier source made at once.
     bursts: BTreeMap<String, f64>,
-    /// How many machines get such calls, and how many get those of the first flooder.
+    /// The one of several machines that gets most of the calls.
+    pub main_machine: Option<String>,
+    /// How many machines get such calls: from anyone, from the first flooder, and from the busiest
+    /// earlier source.
     machines: f64,
     flooder_machines: f64,
+    usual_machines: f64,
 }
 
 /// The largest jump of the last hour that has not ended.
@@ -80,8 +88,9 @@ pub(crate) fn jump(hub: &Hub) -> Option<Jump> {
     }
     jump.settle(forwarders(hub), |calls| {
         let rule = Rule::from_json(&calls.rule(1, 1_000, None));
-        rule.map_or(0, |rule| machines_called(hub, &rule).len())
+        rule.map(|rule| machines_called(hub, &rule)).unwrap_or_default()
     });
+    jump.main_machine.take_if(|_| now <= 1.0);
     Some(jump)
 }
 
@@ -153,6 +162,8 @@ impl Jump {
             balancers: earlier.main_client().map(str::to_owned).into_iter().collect(),
             machines: 1.0,
             flooder_machines: 1.0,
+            usual_machines: 1.0,
+            main_machine: None,
             calls,
             place,
             earlier,
@@ -162,14 +173,40 @@ impl Jump {
     }
 
     /// Adds what only each machine knows.
-    fn settle(&mut self, proxies: BTreeSet<String>, machines: impl Fn(&Calls) -> usize) {
+    fn settle(&mut self, proxies: BTreeSet<String>, called: impl Fn(&Calls) -> Vec<(String, u64)>) {
         self.balancers.extend(proxies);
         self.flooders = self.find_flooders();
-        self.machines = machines(&self.calls).max(1) as f64;
-        if let Some((name, _)) = self.flooders.first() {
-            let source = Some(Source { kind: self.kind, name: name.clone() });
-            self.flooder_machines = machines(&Calls { source, ..self.calls.clone() }).max(1) as f64;
+        let all = called(&self.calls);
+        self.machines = all.len().max(1) as f64;
+        let most = all.iter().map(|it| it.1 as f64).sum::<f64>() * ON_ONE_MACHINE;
+        self.main_machine = all.into_iter().find(|it| it.1 as f64 > most).map(|it| it.0);
+        let machines = |(name, _): (&str, f64)| {
+            let source = Some(Source { kind: self.kind, name: name.to_owned() });
+            called(&Calls { source, ..self.calls.clone() }).len().max(1) as f64
+        };
+        let flooder = self.flooders.first().map(|(name, now)| (&**name, *now));
+        // Only a limit for each of several needs it.
+        let usual = self.busiest_earlier_source().filter(|_| self.flooders.len() > 1);
+        [self.flooder_machines, self.usual_machines] =
+            [flooder, usual].map(|source| source.map_or(1.0, machines));
+    }
+
+    /// A rule that refuses these calls now, and has one budget for the flood and everyone else.
+    pub fn blunt_rule(&self, hub: &Hub) -> Option<Arc<StoredRule>> {
+        if self.refused <= self.earlier.refused(&self.place) {
+            return None;
         }
+        let is_through_a_balancer = self.comes_through().is_some();
+        let is_blunt = |rule: &Rule| {
+            let mut keys = rule.limits.iter().filter_map(Limit::per).flat_map(|per| &per.key);
+            rule.targets.iter().all(|target| target.conditions.is_empty())
+                && keys.all(|key| is_through_a_balancer && *key == Key::Ip)
+                && TargetFilter::new(rule).meets(&self.calls)
+        };
+        let refuses = |id| hub.read(|live| live.counts.of_rule(id).per_second.refused > 0.0);
+        let app = hub.app();
+        let mut rules = app.rules.values();
+        rules.find(|it| it.rule.as_ref().is_some_and(is_blunt) && refuses(&it.id)).cloned()
     }
 
     pub fn rise(&self) -> f64 {

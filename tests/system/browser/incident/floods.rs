@@ -73,6 +73,8 @@ async fn promote_the_offer(browser: &Browser, offer: &str, pictures: bool) -> St
     browser.press("shop").await;
     browser.sees("#jump h2", &format!("{FLOODED} jumped from")).await;
     browser.sees("#jump-offer", offer).await;
+    // Shown if the test fails, since the offer depends on the traffic of the moment.
+    println!("{}", browser.sees("#jump", "jumped from").await);
     click_in_view(browser, "#jump-offer").await;
 
     let verdict = browser.sees("#verdict", "of the flood").await;
@@ -146,9 +148,13 @@ async fn a_flood_from_many_clients_is_cut_in_four_clicks_and_the_form_says_who_e
     browser.open("/").await;
 
     let verdict = promote_the_offer(&browser, "Limit this route", takes_pictures()).await;
-    assert!(verdict.contains("of the other calls") && verdict.ends_with("clients."), "{verdict}");
+    assert!(
+        verdict.contains("of everyone else's calls") && verdict.ends_with("clients)."),
+        "{verdict}"
+    );
     is_cut(&demo, "routes", FLOODED).await;
     browser.open("/apps/shop/traffic").await;
     browser.sees("#jump", "back at about its earlier level").await;
+    browser.sees("#jump .warn", "refuses other clients along with the flood").await;
     number(&browser, ".chart-latency b", |ms| ms < 100.0).await;
 }

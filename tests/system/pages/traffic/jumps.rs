@@ -1,15 +1,17 @@
 //! What the pages say of a flood, and of who a limit would refuse.
 
-use serde_json::Value;
+use std::time::Duration;
+
+use serde_json::{Value, json};
 use tidegate_shared::protocol::Stats;
 
 use super::preview;
-use crate::api::traffic::busy;
+use crate::api::traffic::{busy, second_of};
 use crate::push::statistics::{join_after, play};
 use crate::support::scripted::Scripted;
 use crate::support::shop::Shop;
-use crate::support::text;
 use crate::support::visitor::{Fields, Visitor};
+use crate::support::{text, wait_for};
 
 const CALM: u32 = 50;
 const FLOOD: u32 = 20;
@@ -87,14 +89,16 @@ async fn one_client_s_flood_is_named_and_the_preview_tells_its_rule_from_the_rou
         Some("14"),
         "the earlier level, not half the flood"
     );
-    let wide = "Would have refused about 93%. That is 93% of the flood, and 93% of the other \
-                calls: 5.6 a second, from at least 3 clients.";
+    let wide = "Would have refused about 93%. That is 93% of the flood, but also 93% of \
+                everyone else's calls (5.6 a second, from at least 3 clients).";
     assert_eq!(said(&preview(&visitor, &route).await), wide);
+    assert_eq!(preview(&visitor, &route).await["harms"], true);
+    assert_eq!(preview(&visitor, &form).await["harms"], false);
     let each = route.with("limits[0].per.key", "ip");
     let fair = "Would have refused about 90%. That is 93% of the flood, and no other client.";
     assert_eq!(said(&preview(&visitor, &each).await), fair);
-    let tight = "Would have refused about 98%. That is 99% of the flood, and 50% of the other \
-                 calls: 3.0 a second, from at least 3 clients.";
+    let tight = "Would have refused about 98%. That is 99% of the flood, but also 50% of \
+                 everyone else's calls (3.0 a second, from at least 3 clients).";
     assert_eq!(said(&preview(&visitor, &each.with("limits[0].threshold", "1")).await), tight);
 }
 
@@ -110,7 +114,8 @@ async fn a_load_balancer_is_never_offered_for_a_limit_and_the_flag_is_named() {
     }
     let form = offered(&visitor, "/apps/shop/traffic").await;
     assert!(
-        said(&preview(&visitor, &form).await).ends_with("93% of the other calls: 5.6 a second.")
+        said(&preview(&visitor, &form).await)
+            .ends_with("93% of everyone else's calls (5.6 a second).")
     );
 }
 
@@ -191,7 +196,7 @@ async fn the_preview_counts_other_clients_that_came_only_with_the_flood() {
     let (visitor, _running) = flooded(&USUAL, &flood).await;
     let route = visitor.get("/apps/shop/rules/new?busy=routes&name=GET+/new").await.fields();
     let said = said(&preview(&visitor, &route).await);
-    assert!(said.ends_with("of the other calls: 2.0 a second, from at least 1 client."), "{said}");
+    assert!(said.ends_with("else's calls (2.0 a second, from at least 1 client)."), "{said}");
 }
 
 #[tokio::test]
@@ -205,4 +210,50 @@ async fn the_preview_does_not_vouch_for_clients_that_a_flood_has_pushed_off_the_
     let said = said(&preview(&visitor, &form.with("limits[0].threshold", "1")).await);
     assert!(said.starts_with("Would have refused at least"), "{said}");
     assert!(said.ends_with("of the flood, and no other client among the busiest."), "{said}");
+}
+
+#[tokio::test]
+async fn a_flood_on_one_machine_names_it_and_costs_other_clients_only_there() {
+    let shop = Shop::start().await;
+    let visitor = Visitor::log_in(&shop).await;
+    let mut calm = join_after(&shop, "web-1", (CALM + FLOOD).into()).await;
+    play(&mut calm, 0..CALM + FLOOD, &second(&USUAL)).await;
+    let mut hit = join_after(&shop, "web-2", (CALM + FLOOD).into()).await;
+    play(&mut hit, 0..CALM, &second(&USUAL)).await;
+    play(&mut hit, CALM..CALM + FLOOD, &second(&[&USUAL[..], &[SEARCHER]].concat())).await;
+    visitor.get("/apps/shop/traffic").await.assert_says("Most go to web-2.");
+    let route = visitor.get("/apps/shop/rules/new?busy=routes&name=GET+/search").await.fields();
+    let route = route.with("limits[0].threshold", "20").with("limits[0].period_ms", "1 s");
+    let said = said(&preview(&visitor, &route).await);
+    assert!(said.ends_with("45% of everyone else's calls (5.4 a second)."), "{said}");
+}
+
+#[tokio::test]
+async fn the_banner_says_before_and_after_that_a_limit_on_the_route_refuses_other_clients() {
+    let through = |calls| second(&[("192.0.2.1", "GET /search", calls)]);
+    let (visitor, _running) = played(&[(CALM, through(6)), (FLOOD, through(200))]).await;
+    let page = visitor.get("/apps/shop/traffic").await;
+    page.assert_says("It would refuse other clients along with the flood.");
+
+    let shop = Shop::start().await;
+    let limits = json!([{"kind": "rate", "threshold": 10}]);
+    let rule =
+        json!({"name": "s", "type": "web", "targets": [{"path": "/search"}], "limits": limits});
+    let (stored, visitor) = (shop.add(rule).await, Visitor::log_in(&shop).await);
+    let mut held = Stats { rules: second_of(&stored, 10, 190).rules, ..through(200) };
+    held.routes[0].refused = 190;
+    let mut agent = join_after(&shop, "web-1", (CALM + FLOOD).into()).await;
+    play(&mut agent, 0..CALM, &through(6)).await;
+    play(&mut agent, CALM..CALM + FLOOD, &held).await;
+    // A rule's rate is known for only a moment after its last second.
+    let (mut pace, mut next) = (tokio::time::interval(Duration::from_secs(1)), CALM + FLOOD);
+    let page = wait_for("the rule to be named", async || {
+        pace.tick().await;
+        play(&mut agent, next..next + 1, &held).await;
+        next += 1;
+        Some(visitor.get("/apps/shop/traffic").await).filter(|page| page.html.contains("“s”"))
+    })
+    .await;
+    page.assert_says("earlier level. <b>“s” refuses other clients along with the flood.");
+    assert!(page.html.contains("jump warn") && page.html.contains("Open “s”"));
 }

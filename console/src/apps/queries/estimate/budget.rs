@@ -4,6 +4,12 @@ use std::collections::VecDeque;
 
 use tidegate_shared::rule::{Algorithm, Cost, Rate};
 
+/// What one budget for all sources met: a machine's, or the cluster's.
+pub(super) struct Budget {
+    pub calls: u64,
+    pub refused: u64,
+}
+
 /// How many calls, given for each second, a single budget would have refused.
 pub(super) fn refusals(rate: &Rate, calls: &[u64]) -> u64 {
     let cost = if let Cost::Fixed(cost) = rate.cost { cost.max(1) } else { 1 };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::super::calls::SourceKind;
 use super::super::filter::TargetFilter;
 use super::super::jump::Jump;
+use super::budget::Budget;
 use super::sources::{Keys, Outcome};
 
 /// Counts of sources are those that the lists name, so there may be more.
@@ -32,16 +33,17 @@ pub(crate) enum Victims {
 }
 
 impl Victims {
-    /// `calls` are the target's, in so many `seconds`.
+    /// The `budgets` hold the target's calls of so many `seconds`.
     pub(super) fn of(
         filter: &TargetFilter,
         outcome: &Outcome,
         flood: Option<&Jump>,
-        calls: u64,
+        budgets: &[Budget],
         seconds: usize,
     ) -> Self {
         let Outcome { kind, keys, refused, ref by_source } = *outcome;
-        let (calls, refused, seconds) = (calls as f64, refused as f64, seconds.max(1) as f64);
+        let calls: f64 = budgets.iter().map(|it| it.calls as f64).sum();
+        let (refused, seconds) = (refused as f64, seconds.max(1) as f64);
         if keys == Keys::Unknown || filter.has_unknown_conditions() || filter.is_partial {
             return Self::Unknown;
         }
@@ -81,7 +83,11 @@ impl Victims {
         let (others_refused, other_sources) = if is_mixed {
             // One budget cannot tell the flood from the rest, so both lose the same share.
             let others = regulars.keys().filter(|name| is_other(name) && !jump.is_balancer(name));
-            (other_calls * refused / calls.max(1.0), others.count().max(bystanders.count()))
+            let others = others.count().max(bystanders.count());
+            match keys {
+                Keys::One => spread_over(budgets, other_calls, others),
+                _ => (other_calls * refused / calls.max(1.0), others),
+            }
         } else {
             let others = by_source.iter().filter(|(name, _)| is_other(name));
             (others.clone().map(|(_, own)| own).sum(), others.count())
@@ -101,4 +107,13 @@ impl Victims {
             has_unlisted: source.is_none() && (keys == Keys::Busiest || filter.is_cut_short),
         }
     }
+}
+
+/// How many of some `calls` from some `sources` are refused if they reach all budgets evenly, and
+/// how many sources are sure to lose any. A flood may reach only one machine.
+fn spread_over(budgets: &[Budget], calls: f64, sources: usize) -> (f64, usize) {
+    let met = Vec::from_iter(budgets.iter().filter(|it| it.calls > 0));
+    let each = calls / met.len() as f64;
+    let refused = met.iter().map(|it| (each / it.calls as f64).min(1.0) * it.refused as f64);
+    (refused.sum(), if met.iter().all(|it| it.refused > 0) { sources } else { 0 })
 }

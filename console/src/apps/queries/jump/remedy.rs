@@ -10,6 +10,8 @@ use super::Jump;
 const PERIODS: [f64; 3] = [1.0, 10.0, 60.0];
 /// What a limit may leave of a rise, and still count as restoring the level.
 const LEFT_OF_RISE: f64 = 0.1;
+/// What a limit for each source may leave, and still be better than one that refuses everyone.
+const LEFT_TO_SPARE_OTHERS: f64 = 0.25;
 /// A page's few requests at once are no flood, however quiet every client was before.
 const LEAST_FOR_EACH: f64 = 5.0;
 /// A source is part of the flood from this many times the busiest earlier one.
@@ -31,12 +33,14 @@ pub(crate) struct Remedy {
     /// For each machine.
     pub threshold: u64,
     pub period_ms: u64,
+    /// If not, it only cuts most of the rise.
+    pub restores: bool,
 }
 
 impl Jump {
     pub(super) fn find_flooders(&self) -> Vec<(String, f64)> {
         let earlier = self.earlier.by_source(&self.place, self.kind);
-        let usual = self.busiest_earlier_source();
+        let usual = self.busiest_earlier_source().map_or(0.0, |(_, rate)| rate);
         let mut flooders = Vec::from_iter(
             (self.present.by_source(&self.place, self.kind).into_iter())
                 .filter(|(name, now)| {
@@ -60,15 +64,18 @@ impl Jump {
         self.flooders.iter().any(|(flooder, _)| flooder == name)
     }
 
-    fn busiest_earlier_source(&self) -> f64 {
+    pub(super) fn busiest_earlier_source(&self) -> Option<(&str, f64)> {
         let earlier = self.earlier.by_source(&self.place, self.kind);
-        earlier.into_iter().filter(|(it, _)| !self.is_balancer(it)).fold(0.0, |a, b| b.1.max(a))
+        earlier
+            .into_iter()
+            .filter(|(it, _)| !self.is_balancer(it))
+            .max_by(|a, b| a.1.total_cmp(&b.1))
     }
 
     pub fn remedy(&self) -> Remedy {
         self.for_one_source().or_else(|| self.for_each_source()).unwrap_or_else(|| {
             let (threshold, period_ms) = holding(self.before, self.now, self.machines);
-            Remedy { reach: Reach::Everyone, threshold, period_ms }
+            Remedy { reach: Reach::Everyone, threshold, period_ms, restores: true }
         })
     }
 
@@ -79,7 +86,13 @@ impl Jump {
             Reach::EachSource => (None, Some(self.kind)),
             Reach::Everyone => (None, None),
         };
-        Calls { source, ..self.calls.clone() }.rule(remedy.threshold, remedy.period_ms, each)
+        let calls = Calls { source, ..self.calls.clone() };
+        let mut rule = calls.rule(remedy.threshold, remedy.period_ms, each);
+        if remedy.period_ms > 1_000 {
+            // A flood would spend a window's whole budget at its start, and so come in waves.
+            rule["limits"][0]["algorithm"] = "token_bucket".into();
+        }
+        rule
     }
 
     /// The threshold and period for a rule with one target, if its calls have jumped too.
@@ -98,8 +111,9 @@ impl Jump {
         let admitted = threshold as f64 * self.flooder_machines * 1e3 / period_ms as f64;
         // Beside a second flooder, even a small one, the level is better restored for each.
         let rest = self.flooders[1..].iter().map(|(_, now)| now).sum::<f64>();
-        (rest <= self.rise() * LEFT_OF_RISE && self.restores(now - admitted.min(*now)))
-            .then_some(Remedy { reach: Reach::OneSource(source), threshold, period_ms })
+        (rest <= self.rise() * LEFT_OF_RISE && self.restores(now - admitted.min(*now))).then_some(
+            Remedy { reach: Reach::OneSource(source), threshold, period_ms, restores: true },
+        )
     }
 
     fn for_each_source(&self) -> Option<Remedy> {
@@ -113,19 +127,20 @@ impl Jump {
             MANY_HEAVY.. => (self.rise() / named).max(1.0),
             _ => 1.0,
         };
-        let usual = self.busiest_earlier_source();
+        let usual = self.busiest_earlier_source().map_or(0.0, |it| it.1 / self.usual_machines);
         let others = self.bursts.iter().filter(|(name, _)| !self.is_flooder(name));
         let least = others.fold(LEAST_FOR_EACH, |most, (_, calls)| most.max(*calls));
-        PERIODS.into_iter().find_map(|period| {
+        let limits = PERIODS.map(|period| {
             let threshold = allowance(usual * period).max(least);
-            let admitted = threshold * self.machines / period;
+            let admitted = threshold * self.flooder_machines / period;
             let cut: f64 = self.flooders.iter().map(|(_, now)| (now - admitted).max(0.0)).sum();
-            self.restores(cut * with_unlisted).then_some(Remedy {
-                reach: Reach::EachSource,
-                threshold: threshold as u64,
-                period_ms: period as u64 * 1_000,
-            })
-        })
+            (threshold as u64, period as u64 * 1_000, cut * with_unlisted)
+        });
+        let most = self.rise() * (1.0 - LEFT_TO_SPARE_OTHERS);
+        let (threshold, period_ms, cut) = *(limits.iter().find(|it| self.restores(it.2)))
+            .or_else(|| limits.iter().find(|it| it.2 >= most))?;
+        let restores = self.restores(cut);
+        Some(Remedy { reach: Reach::EachSource, threshold, period_ms, restores })
     }
 
     /// Whether refusing so many calls a second leaves about the earlier level.

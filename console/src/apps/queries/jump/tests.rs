@@ -55,7 +55,7 @@ fn play(seed: u64, stretches: &[(usize, Second)], seen_as: Option<&str>) -> Opti
     }));
     let steps = (0..).zip(&all).map(|(at, lists)| Step { at, seconds: 1.0, lists });
     let (mut jump, _) = Jump::find(&Vec::from_iter(steps))?;
-    jump.settle(BTreeSet::new(), |_| MACHINES);
+    jump.settle(BTreeSet::new(), |_| vec![(String::new(), 1); MACHINES]);
     Some(jump)
 }
 
@@ -123,6 +123,17 @@ fn a_few_of_very_many_that_are_a_little_busier_are_not_named_as_the_flood() {
 fn an_address_that_carried_the_earlier_traffic_is_never_the_one_to_limit() {
     let jump = play(1, &[(60, vec![]), (8, from(1, SEARCH, 200))], Some("192.0.2.1")).unwrap();
     assert_eq!((jump.comes_through(), jump.remedy().reach), (Some("192.0.2.1"), Reach::Everyone));
+}
+
+#[test]
+fn five_flooders_beside_a_few_steady_clients_get_a_limit_for_each_that_spares_those() {
+    let steady = Vec::from_iter((0..8).map(|n| (format!("192.0.2.{n}"), "GET /cart", 2)));
+    let flood = [steady.clone(), from(5, "GET /cart", 30)].concat();
+    let jump = play(1, &[(60, steady), (8, flood)], None).unwrap();
+    let remedy = jump.remedy();
+    assert_eq!(jump.rule(&remedy)["limits"][0]["algorithm"], "token_bucket");
+    assert_eq!(remedy.reach, Reach::EachSource);
+    assert!((2.4..7.5).contains(&admitted(&remedy)), "{remedy:?}");
 }
 
 #[test]

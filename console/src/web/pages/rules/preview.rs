@@ -21,6 +21,8 @@ pub struct Preview {
     verdict: String,
     /// Whose calls those would have been.
     who: String,
+    /// Whether some of them are not a flood's.
+    harms: bool,
     detail: String,
     caveats: Vec<&'static str>,
     board: Option<Board>,
@@ -82,6 +84,8 @@ impl Preview {
         Self {
             verdict,
             who: if is_judged { who(&estimate.victims) } else { String::new() },
+            harms: is_judged
+                && matches!(estimate.victims, Victims::Flood { others_per_second, .. } if others_per_second > 0.0),
             detail: if estimate.is_only_the_target {
                 let calls = with_commas(estimate.calls);
                 format!("The target had {calls} calls on {machines} in the last {seconds}.")
@@ -100,17 +104,25 @@ impl Preview {
 fn who(victims: &Victims) -> String {
     match *victims {
         Victims::Unknown => String::new(),
-        Victims::Flood { kind, of_flood, of_others, others_per_second, other_sources } => {
+        Victims::Flood {
+            kind,
+            of_flood,
+            of_others,
+            others_per_second,
+            other_sources,
+            has_unlisted,
+        } => {
             let flood = format!("That is {} of the flood", percent(of_flood * 100.0));
             let from = match other_sources {
                 _ if others_per_second == 0.0 => {
-                    return format!("{flood}, and no other {}.", kind.noun());
+                    let among = if has_unlisted { " among the busiest" } else { "" };
+                    return format!("{flood}, and no other {}{among}.", kind.noun());
                 }
                 0 => String::new(),
                 sources => format!(", from at least {}", count(sources, kind.noun())),
             };
             let (share, rate) = (percent(of_others * 100.0), figure(others_per_second));
-            format!("{flood}, and {share} of the other calls: {rate} a second{from}.")
+            format!("{flood}, but also {share} of everyone else's calls ({rate} a second{from}).")
         }
         Victims::Sources { kind, ref main, others } => match (main, others) {
             (Some(main), 0) => format!("They come from {main}."),

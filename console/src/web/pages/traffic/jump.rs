@@ -7,6 +7,7 @@ use tidegate_shared::rule::{CallType, Rule};
 
 use crate::apps::queries::{self, Jump, Reach};
 use crate::fleet::Hub;
+use crate::model::StoredRule;
 use crate::web::pages::layout::{Ago, Frame, count, figure, percent, query_value, rule_url};
 
 const NAMED: usize = 3;
@@ -16,6 +17,8 @@ const NAMED: usize = 3;
 #[template(path = "traffic/jump.html")]
 pub struct JumpBanner {
     pub jump: Option<Jump>,
+    /// The name of a rule that refuses other clients with the flood.
+    blunt_rule: Option<String>,
     offer: Option<Offer>,
 }
 
@@ -23,16 +26,35 @@ impl HtmlSafe for JumpBanner {}
 
 struct Offer {
     /// None for a rule that exists already.
-    sentence: Option<String>,
+    new_rule: Option<NewRule>,
     button: String,
     url: String,
+}
+
+struct NewRule {
+    sentence: String,
+    restores: bool,
+    refuses_others: bool,
 }
 
 impl JumpBanner {
     pub fn new(hub: &Hub, frame: &Frame) -> Self {
         let jump = queries::jump(hub);
-        let open = jump.as_ref().filter(|jump| frame.operates() && !jump.is_held());
-        Self { offer: open.and_then(|jump| Offer::new(hub, &frame.app, jump)), jump }
+        let blunt = jump.as_ref().and_then(|jump| jump.blunt_rule(hub));
+        let offer = jump.as_ref().filter(|_| frame.operates()).and_then(|jump| {
+            let offer = Offer::new(hub, &frame.app, jump);
+            let needed = offer.filter(|offer| offer.new_rule.is_none() || !jump.is_held());
+            needed.or_else(|| Some(Offer::to_open(&frame.app, blunt.as_ref()?)))
+        });
+        Self { jump, blunt_rule: blunt.map(|it| it.name.clone()), offer }
+    }
+
+    fn tone(&self) -> &'static str {
+        match (self.jump.as_ref().is_some_and(Jump::is_held), &self.blunt_rule) {
+            (false, _) => "bad",
+            (true, Some(_)) => "warn",
+            (true, None) => "good",
+        }
     }
 }
 
@@ -42,10 +64,9 @@ impl Offer {
         let json = jump.rule(&remedy);
         let rule = Rule::from_json(&json).ok()?;
         if let Some(stored) = queries::stored_rules(hub).iter().find(|it| it.name == rule.name) {
-            let button = format!("Open “{}”", stored.name);
-            return Some(Self { sentence: None, button, url: rule_url(app, &stored.id) });
+            return Some(Self::to_open(app, stored));
         }
-        let button = match (remedy.reach, jump.calls.call_type, &jump.calls.endpoint) {
+        let button = match (&remedy.reach, jump.calls.call_type, &jump.calls.endpoint) {
             (Reach::OneSource(_), ..) => format!("Limit this {noun}…"),
             (Reach::EachSource, ..) => format!("Limit each {noun}…"),
             (Reach::Everyone, _, None) => "Limit all routes…".to_owned(),
@@ -53,7 +74,14 @@ impl Offer {
             (Reach::Everyone, CallType::Method, _) => "Limit this method…".to_owned(),
         };
         let url = format!("{}?rule={}", rule_url(app, "new"), query_value(&json.to_string()));
-        Some(Self { sentence: Some(rule.sentence()), button, url })
+        let refuses_others = remedy.reach == Reach::Everyone;
+        let new = NewRule { sentence: rule.sentence(), restores: remedy.restores, refuses_others };
+        Some(Self { new_rule: Some(new), button, url })
+    }
+
+    fn to_open(app: &str, stored: &StoredRule) -> Self {
+        let button = format!("Open “{}”", stored.name);
+        Self { new_rule: None, button, url: rule_url(app, &stored.id) }
     }
 }
 
