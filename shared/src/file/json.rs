@@ -8,6 +8,7 @@ use serde::de::IgnoredAny;
 
 use super::fault::Faults;
 use super::tree::{MAX_DEPTH, MAX_VALUES, Shape, TOO_DEEP, TOO_MANY, Tree};
+use crate::rule::Action;
 
 /// The parser only checks the text, since its own tree takes five times the memory of ours.
 pub(super) fn parse(text: &str) -> Result<Tree, Faults> {
@@ -71,7 +72,11 @@ impl<'a> Tokens<'a> {
                 let why = || {
                     format!("{digits} is not a JSON number; write digits, or put text in quotes")
                 };
-                Shape::Number(digits.parse().map_err(|_| Faults::fatal(Some(line), &why()))?, 0..0)
+                let number = digits.parse().map_err(|_| Faults::fatal(Some(line), &why()))?;
+                match Action::check_fractions(digits) {
+                    Ok(()) => Shape::Number(number, 0..0),
+                    Err(_) => Shape::Rounded(number),
+                }
             }
             Some(Token::String(text)) => Shape::Text(text.into()),
             Some(Token::Boolean(flag)) => Shape::Flag(flag, 0..0),

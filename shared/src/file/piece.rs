@@ -5,6 +5,7 @@ use serde_json::{Map, Value};
 
 use super::fault::FaultList;
 use super::tree::{Shape, Tree};
+use crate::rule::Action;
 
 /// More than the largest rule has, and than the longest list that is converted.
 pub(super) const MAX_IN_A_PIECE: usize = 100_000;
@@ -26,6 +27,7 @@ impl Reader<'_> {
         if let Some(first) = top.items().first() {
             return Some(Value::from_iter(self.piece(first, "[0]")));
         }
+        self.note_rounding(top.field("action"), "action");
         let left_out = top.fields().iter().filter(|(name, field)| emptied(name, field).is_some());
         let count = top.count() - left_out.map(|(_, field)| field.count()).sum::<usize>();
         self.fits(count, "").then(|| match &top.shape {
@@ -51,7 +53,7 @@ impl Reader<'_> {
         match &tree.shape {
             Shape::Null => Value::Null,
             Shape::Flag(flag, _) => (*flag).into(),
-            Shape::Number(number, _) => number.clone().into(),
+            Shape::Number(number, _) | Shape::Rounded(number) => number.clone().into(),
             Shape::Text(text) => (**text).into(),
             Shape::List(items) => {
                 let length = path.len();
@@ -98,6 +100,27 @@ impl Reader<'_> {
             }
         }
         object.into()
+    }
+
+    /// Notes an action whose `value` has lost digits, which only the text can tell.
+    pub fn note_rounding(&mut self, action: Option<&Tree>, path: &str) {
+        if action.and_then(|action| action.field("value")).is_some_and(|it| self.is_rounded(it)) {
+            self.notes.add(&format!("{path}.value"), Action::ROUNDED);
+        }
+    }
+
+    fn is_rounded(&self, tree: &Tree) -> bool {
+        match &tree.shape {
+            Shape::Rounded(_) => true,
+            Shape::Number(number, span) if number.is_f64() => {
+                (self.text.get(span.start as usize..span.end as usize))
+                    .is_some_and(|typed| Action::check_fractions(typed).is_err())
+            }
+            _ => {
+                let fields = tree.fields().iter().map(|(_, field)| field);
+                tree.items().iter().chain(fields).any(|it| self.is_rounded(it))
+            }
+        }
     }
 
     pub fn note_repeat(&mut self, field: &Tree, path: &str) {

@@ -127,6 +127,9 @@ fn behaviors(
             reader.note_repeat(action, &path);
             continue;
         }
+        if origin == Origin::Input {
+            reader.note_rounding(Some(action), &path);
+        }
         let Some(action) = &reader.piece(action, &path) else { continue };
         let notes = &mut reader.notes;
         if let Err(why) = check_behavior_name(name) {
@@ -156,6 +159,10 @@ fn rules(
     }
     for (index, entry) in entries.iter().enumerate() {
         let (path, mut label_settings) = (format!("rules[{index}]"), None);
+        if origin == Origin::Input {
+            let action = entry.field("rule").and_then(|rule| rule.field("action"));
+            reader.note_rounding(action, &format!("{path}.rule.action"));
+        }
         let Some(entry) = &reader.piece(entry, &path) else { continue };
         let notes = &mut reader.notes;
         envelope(entry, &path, notes, |object| {

@@ -24,6 +24,8 @@ pub(super) enum Shape {
     /// These two have their bytes in the file if they are YAML, which may read back as other text.
     Flag(bool, Range<u32>),
     Number(Number, Range<u32>),
+    /// A fraction in JSON that had more digits.
+    Rounded(Number),
     Text(Box<str>),
     List(Box<[Tree]>),
     /// In the file's order, and with any repeated names.

@@ -176,6 +176,9 @@ impl Action {
         }
     }
 
+    /// The fault of a `value` that has lost digits.
+    pub(crate) const ROUNDED: &str = slips::ROUNDED;
+
     /// Checks the text of a `value` for fractions that reading it would round.
     pub fn check_fractions(json: &str) -> Result<(), &'static str> {
         slips::in_fractions(json).map_or(Ok(()), Err)

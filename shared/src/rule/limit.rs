@@ -24,7 +24,7 @@ pub use load::{Concurrency, Cpu, Heap, Shed};
 pub use options::Scope;
 pub(crate) use per::Spelling;
 pub use per::{HIDDEN_OVERRIDE, Missing, Per};
-pub use rate::{Algorithm, Cost, Rate};
+pub use rate::{Algorithm, Cost, Rate, status_ranges};
 
 use super::fields::declare::HasFields;
 use super::fields::value::{LimitContext, Mentions, RuleContext};

@@ -28,7 +28,7 @@ const JAVA_LANG: [&str; 10] = [
 const KEPT_DIGITS: usize = 15;
 /// From here on, a double skips whole numbers.
 const FIRST_GAP: f64 = (1_u64 << 53) as f64;
-const ROUNDED: &str =
+pub(super) const ROUNDED: &str =
     "has a number with more digits than can be kept; put it in quotes, or shorten it";
 
 fn separates(c: char) -> bool {

@@ -3,6 +3,8 @@
 use reqwest::Method;
 use serde_json::{Value, json};
 use sqlx::{Connection, SqliteConnection};
+use tidegate_shared::file::{Content, RulesFile};
+use tidegate_shared::rule::Rule;
 
 use crate::support::Answer;
 use crate::support::agent::Agent;
@@ -77,4 +79,34 @@ async fn a_rule_that_was_stored_with_a_slip_opens_and_runs() {
     assert_eq!(now["rule"], rule);
     assert!(Agent::join(&shop, "web-1").await.refuses("place"));
     shop.post(&path(&stored, "/disable"), json!({})).await.ok();
+}
+
+#[test]
+fn a_fraction_that_would_be_rounded_is_a_fault_in_any_file_but_one_that_is_in_force() {
+    let action = json!({"kind": "value", "value": {"at": ["N"]}});
+    let mut rule = blocking("place");
+    rule["action"] = action.clone();
+    let files = [
+        json!({"version": 1, "rules": [], "behaviors": {"b": action}}),
+        json!({"version": 1, "rules": [{"rule": rule}]}),
+        rule,
+    ];
+    // A comment before it makes JSON into YAML.
+    for (file, start) in files.iter().flat_map(|file| [(file, ""), (file, "# YAML\n")]) {
+        let with = |number| format!("{start}{file}").replace("\"N\"", number).into_bytes();
+        Content::read(&with("3.141592653589793")).unwrap();
+        let rounded = with("1.00000000000000000001");
+        let faults = Content::read(&rounded).unwrap_err().to_string();
+        assert!(faults.contains(".value: has a number with more digits"), "{faults}");
+        assert_eq!(RulesFile::read_to_run(&rounded).is_ok(), file["version"] == 1);
+    }
+}
+
+#[test]
+fn a_range_of_statuses_is_said_as_it_was_typed() {
+    let mut rule = json!({"name": "a", "type": "web", "targets": [{"path": "/cart"}],
+        "limits": [{"kind": "rate", "threshold": 5}]});
+    rule["limits"][0]["count_statuses"] = Value::from_iter([401].into_iter().chain(500..=599));
+    let sentence = Rule::from_input(&rule).unwrap().sentence();
+    assert!(sentence.contains("answered 401 or 500 to 599 a second"), "{sentence}");
 }

@@ -195,7 +195,7 @@ impl Describe for Rate {
         }
         let answered = match &count_statuses[..] {
             [] => String::new(),
-            statuses => format!(" answered {}", some_of(statuses.iter().map(u64::to_string), "or")),
+            statuses => format!(" answered {}", some_of(status_ranges(statuses).into_iter(), "or")),
         };
         let pace =
             format!("{answered} {}{}", every(period_ms), budget_in_words(per.as_ref(), scope));
@@ -266,4 +266,14 @@ impl Rate {
             None => threshold,
         }
     }
+}
+
+/// Each status, but four or more in a row as one item, such as "500 to 599".
+pub fn status_ranges(statuses: &[u64]) -> Vec<String> {
+    let runs = statuses.chunk_by(|a, b| b.checked_sub(*a) == Some(1));
+    let items = runs.flat_map(|run| match run {
+        [first, _, _, .., last] => vec![format!("{first} to {last}")],
+        few => few.iter().map(u64::to_string).collect(),
+    });
+    items.collect()
 }

@@ -1,20 +1,14 @@
 //! A list of statuses, as people say it.
 
 use serde_json::Value;
+use tidegate_shared::rule::status_ranges;
 
 const ADVICE: &str = "must be statuses, such as 401, 403 or 500 to 599 or 5xx but 501";
 /// More than there are, so the rule's own reader gives the fault for one that is out of range.
 const MAX_STATUS: u64 = 999;
 
 pub fn show(statuses: &[Value]) -> String {
-    let follows = |a: &Value, b: &Value| {
-        a.as_u64().zip(b.as_u64()).is_some_and(|(a, b)| b.checked_sub(a) == Some(1))
-    };
-    let runs = statuses.chunk_by(follows).flat_map(|run| match run {
-        [first, _, _, .., last] => vec![format!("{first} to {last}")],
-        few => few.iter().map(Value::to_string).collect(),
-    });
-    Vec::from_iter(runs).join(", ")
+    status_ranges(&Vec::from_iter(statuses.iter().filter_map(Value::as_u64))).join(", ")
 }
 
 pub fn read(text: &str) -> Result<Vec<u64>, &'static str> {
