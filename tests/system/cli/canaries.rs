@@ -138,6 +138,7 @@ async fn a_command_that_did_nothing_says_so() {
     ] {
         let said = run(&shop, line).await.ok();
         assert!(said.starts_with(says), "{line}: {said}");
+        assert!(!says.contains("no canary") || said == says, "{line}: {said}");
     }
     drop(agents.pop());
     shop.offline("web-3").await;

@@ -143,3 +143,21 @@ async fn a_canary_is_not_promoted_if_its_guard_has_fired_since_the_question() {
     told.assert_says("A guard ended its canary on:</b> hit.");
     assert_eq!(shop.get(&path(&stored, "")).await.ok()["revision"], stored["revision"]);
 }
+
+#[tokio::test]
+async fn a_stale_question_says_who_replaced_the_canary_or_the_rule() {
+    let shop = Shop::start().await;
+    let _agent = Agent::join(&shop, "web-1").await;
+    let (stored, visitor) = (shop.add(blocking("stored")).await, Visitor::log_in(&shop).await);
+    let pushed = shop.canary(&stored, blocking("tried"), json!(["web-1"])).await.ok();
+    let url = path(&stored, &format!("/change?do=promote&canary={}", text(&pushed["canary"])));
+    let asked = visitor.get(&url).await;
+    shop.canary(&stored, blocking("edited"), json!(["web-1"])).await.ok();
+    let told = visitor.follow(visitor.press(&url, &asked.fields(), "").await).await;
+    told.assert_says("already ended. What runs now is another, by admin-token.");
+
+    let url = path(&stored, "/change?do=disable-all");
+    let asked = visitor.get(&url).await;
+    shop.submit(&stored, blocking("other")).await.ok();
+    visitor.press(&url, &asked.fields(), "").await.assert_says("Stored now, by admin-token:");
+}

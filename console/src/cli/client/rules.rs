@@ -103,7 +103,8 @@ impl Withdraw {
         let path = format!("{}?{query}", app.path(&["rules", &stored.id, "canary"]));
         let answer = client.send(Method::DELETE, &path, &json!({})).await?;
         // An older console does not say where there was one.
-        let done = match read::<Option<Vec<String>>>(&answer["canary_ended_on"])?.as_deref() {
+        let ended_on: Option<Vec<String>> = read(&answer["canary_ended_on"])?;
+        let done = match ended_on.as_deref() {
             Some([]) if self.machine.is_empty() => format!("{} has no canary.", stored.name),
             Some([]) => {
                 format!("{} has no canary on {}.", stored.name, listing::all(&self.machine))
@@ -113,6 +114,9 @@ impl Withdraw {
             }
             None => format!("Withdrew any canary of {}.", stored.name),
         };
+        if ended_on.is_some_and(|machines| machines.is_empty()) {
+            return output.show(&answer, || Ok(plain(&done) + "\n")).map(|()| Exit::Done);
+        }
         answers::show(output, &plain(&done), &answer)
     }
 }

@@ -182,7 +182,8 @@ fn obstacles(app: &str, all: &[Obstacle]) -> Dependents {
         url: rule_id.as_ref().map(|id| format!("{}?q={id}", Tab::History.url(app))),
         ..Dependent::new(name, why)
     });
-    let note = "Undo the later changes first, newest first. Or roll a rule back on its own page.";
+    let note = "A rule's name opens its history: undo the later changes there, newest first. Or \
+                roll the rule back on its own page.";
     Dependents::new("In the way", note, cut(items, all.len()))
 }
 

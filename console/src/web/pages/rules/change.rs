@@ -171,7 +171,7 @@ impl RuleChange {
         let selected = || selected.ok_or_else(|| refuse(unseen));
         let canary = || {
             let found = view.canaries.iter().find(|canary| canary.token == query.get("canary"));
-            found.cloned().ok_or_else(|| refuse("That canary has already ended."))
+            found.cloned().ok_or_else(|| clash::canary_has_ended(view))
         };
         let labels = labels_of_setting(query);
         let (verb, machines, canary) = match query.get("do") {

@@ -1,8 +1,11 @@
 //! What someone else did to a rule while a page about it was open.
 
+use std::collections::BTreeSet;
+
 use tidegate_shared::rule::Rule;
 
 use crate::apps::queries::{self, LiveCanary, RuleView};
+use crate::model::error::Error;
 use crate::model::{Ending, Settings};
 use crate::web::pages::confirm::Clash;
 use crate::web::pages::layout::names;
@@ -19,7 +22,9 @@ pub async fn in_question(request: &PageRequest, view: Option<&RuleView>, seen: &
         let database = &request.console.database;
         let then = queries::revision(&hub, database, &view.stored.id, revision).await.ok();
         clash.difference = then.map(|it| Difference::between(&it.rule, now, ["You saw", "Now"]));
-        clash = clash.with("Stored now", now.sentence());
+        let latest = queries::revision(&hub, database, &view.stored.id, &view.stored.revision);
+        let by = latest.await.map(|it| format!(", by {}", it.author)).unwrap_or_default();
+        clash = clash.with(format!("Stored now{by}"), now.sentence());
     }
     with_rollout(clash, view, seen)
 }
@@ -37,6 +42,18 @@ pub fn in_editor(view: &RuleView, seen: &str, yours: &Rule, afresh: String) -> C
     let theirs = canary.and_then(|it| it.rule.as_ref()).or(stored);
     let difference = theirs.map(|theirs| Difference::between(theirs, yours, ["Theirs", "Yours"]));
     Clash { difference, ..with_rollout(clash, view, seen).with("Yours", yours.sentence()) }
+}
+
+/// For an address that names a canary which is gone. The rule's page may show another.
+pub fn canary_has_ended(view: &RuleView) -> Error {
+    let mut why = "Nothing was done: that canary has already ended.".to_owned();
+    if !view.canaries.is_empty() {
+        let authors = BTreeSet::from_iter(view.canaries.iter().flat_map(|it| &it.author));
+        let by =
+            if authors.is_empty() { String::new() } else { format!(", by {}", names(authors)) };
+        why += &format!(" What runs now is another{by}.");
+    }
+    Error::Conflict(why)
 }
 
 /// Adds where the rule is enabled, and its canaries, if those have changed.

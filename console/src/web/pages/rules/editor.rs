@@ -73,7 +73,7 @@ pub async fn open(request: PageRequest, at: Path<Address>, Query(start): Query<S
         Some(view) => {
             let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
             if canary.is_none() && !start.canary.is_empty() {
-                let ended = Error::Conflict("That canary has already ended.".to_owned());
+                let ended = clash::canary_has_ended(view);
                 return request.conclude(&rule_url(&request.app, &view.stored.id), Err(ended));
             }
             let canary = canary.or(view.canaries.first().filter(|_| view.stored.rule.is_none()));
