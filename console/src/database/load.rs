@@ -41,9 +41,10 @@ impl Database {
     }
 
     /// Whether an agent token with this digest belonged to an app that has been removed.
-    pub async fn is_of_a_removed_app(&self, digest: &str) -> Result<bool> {
-        let select = query("SELECT 1 FROM former_agent_tokens WHERE digest = $1 AND app IS NULL");
-        Ok(select.bind(digest).fetch_optional(&self.lookups).await?.is_some())
+    pub async fn is_of_a_removed_app(&self, app: &str, digest: &str) -> Result<bool> {
+        let sql = "SELECT 1 FROM former_agent_tokens \
+                   WHERE app_name = $1 AND digest = $2 AND app IS NULL";
+        Ok(query(sql).bind(app).bind(digest).fetch_optional(&self.lookups).await?.is_some())
     }
 
     /// One app, as of one moment.

@@ -32,8 +32,8 @@ async fn open(
     let digest = bearer(request.headers()).map(digest).unwrap_or_default();
     let member = authenticate(&console, &app, &digest);
     let claim = claim(&app, client, &request);
-    let is_former =
-        member.is_none() && console.database.is_of_a_removed_app(&digest).await.unwrap_or(false);
+    let is_former = member.is_none()
+        && console.database.is_of_a_removed_app(&app, &digest).await.unwrap_or(false);
     // A new app of the same name would otherwise have no sign of an agent that runs none of its rules.
     if member.is_none() && (!is_former || console.apps.hub(&app).is_ok()) {
         claim.into_iter().for_each(|claim| note_refusal(&console, claim));

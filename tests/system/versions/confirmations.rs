@@ -189,6 +189,9 @@ async fn a_machine_that_was_offline_drops_a_removed_apps_rules_and_no_other_refu
         shop.post(&path(&stored, "/disable"), json!({})).await.ok();
         shop.delete("/apps/shop").await.ok();
         shop.restart().await;
+        // Another app's agent that is given this token by mistake must keep its rules.
+        shop.add_app("blog").await;
+        assert_eq!(Scripted::open(&shop, "blog", &shop.agent_token).await.err(), Some(401));
         shop.add_app("shop").await;
         shop.add(blocking("place")).await;
         assert!(agent.refuses("place"));
