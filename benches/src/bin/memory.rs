@@ -20,7 +20,8 @@ async fn main() {
     let get = |path: &str| (Method::GET, api(path), String::new());
     let objects = file(&vec![r#"{"a":1}"#; 600_000].join(","));
     let yaml = format!("version: 1\nrules:\n{}", "- a: 1\n".repeat(660_000));
-    let largest = largest_file();
+    let [largest, other] = [100, 200].map(largest_file);
+    let stored = || vec![post("apply", &largest)];
     let login = (Method::POST, "/login".to_owned(), format!("password={}", "x".repeat(2_000_000)));
     let mix = [
         vec![post("diff", &objects); 4],
@@ -34,23 +35,43 @@ async fn main() {
     ];
 
     println!("| Requests, all at once | MiB before | Peak MiB | Statuses |\n|---|---|---|---|");
-    for (title, fleet, calls) in [
-        ("A diff of 4.6 MiB of `{\"a\":1}`", 0, vec![post("diff", &objects)]),
-        ("The same as YAML", 0, vec![post("diff", &yaml)]),
-        ("A diff of 10,000 valid rules in 15 MiB", 0, vec![post("diff", &largest)]),
-        ("An apply of those", 0, vec![post("apply", &largest)]),
-        ("200 logins of 2 MB", 0, vec![login; 200]),
-        ("`GET /machines` of the fleet", size, vec![get("machines")]),
-        ("248 diffs, applies, logins, lists and exports", size, mix.concat()),
+    for (title, fleet, first, calls) in [
+        ("A diff of 4.6 MiB of `{\"a\":1}`", 0, vec![], vec![post("diff", &objects)]),
+        ("The same as YAML", 0, vec![], vec![post("diff", &yaml)]),
+        ("A diff of 10,000 valid rules in 15 MiB", 0, vec![], vec![post("diff", &largest)]),
+        ("An apply of those", 0, vec![], vec![post("apply", &largest)]),
+        (
+            "A diff, and an apply that replaces each of those",
+            0,
+            stored(),
+            vec![post("diff", &other), post("apply", &other), get("export")],
+        ),
+        (
+            "An undo of that apply, its preview and a diff",
+            0,
+            [stored(), vec![post("apply", &other)]].concat(),
+            vec![post("audit/LATEST/undo", ""), get("audit/LATEST/undo"), post("diff", &largest)],
+        ),
+        ("200 logins of 2 MB", 0, vec![], vec![login; 200]),
+        ("`GET /machines` of the fleet", size, vec![], vec![get("machines")]),
+        ("248 diffs, applies, logins, lists and exports", size, vec![], mix.concat()),
     ] {
         let console = Console::start().await;
         console.enable_all((0..fleet).map(|number| rule(number, 0))).await;
         let mut agents = machine::fleet(&console.url, &console.agent_token, fleet, None).await;
+        for call in first {
+            assert_eq!(send(&console, call).await, 200);
+        }
+        let trail = format!("/apps/{APP}/audit?limit=1");
+        let latest = console.send(Method::GET, &trail, json!({})).await["events"][0]["id"].take();
+        let calls = calls.into_iter().map(|(method, path, body): Call| {
+            (method, path.replace("LATEST", &latest.to_string()), body)
+        });
         let proc = format!("/proc/{}", console.process.child.id());
         // From here on, the kernel counts the peak anew.
         std::fs::write(format!("{proc}/clear_refs"), "5").unwrap();
         let before = console.process.resident_kib() / 1024.0;
-        let mut statuses = join_all(calls.into_iter().map(|call| send(&console, call))).await;
+        let mut statuses = join_all(calls.map(|call| send(&console, call))).await;
         let status = std::fs::read_to_string(format!("{proc}/status")).unwrap();
         let peak = number_after("VmHWM:", &status).unwrap() / 1024.0;
         statuses.sort_unstable();
@@ -107,9 +128,9 @@ fn file(rules: &str) -> String {
 }
 
 /// Near the limits of a file's rules, bytes and values, all three.
-fn largest_file() -> String {
+fn largest_file(threshold: u64) -> String {
     let entry = |number| {
-        let mut rule = rule(number, 100);
+        let mut rule = rule(number, threshold);
         let values = Vec::from_iter((0..120).map(|value| format!("{number:04}-{value:03}")));
         rule["targets"][0]["conditions"] = json!([{"key": "caller", "op": "in", "value": values}]);
         json!({"rule": rule}).to_string()

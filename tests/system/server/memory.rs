@@ -9,8 +9,8 @@ use tokio::net::TcpSocket;
 
 use crate::support::accounts::add_token;
 use crate::support::scripted::{Scripted, hello};
-use crate::support::shop::{Shop, blocking, named};
-use crate::support::visitor::Visitor;
+use crate::support::shop::{Shop, blocking, named, path};
+use crate::support::visitor::{Page, Visitor};
 use crate::support::{Answer, PATIENCE, TOKEN, TestApp, client, text, wait_for};
 
 /// A test's build is slow, and these requests queue.
@@ -99,6 +99,58 @@ async fn stall(shop: &Shop, path: &str) -> (String, tokio::net::TcpStream) {
     (String::from_utf8_lossy(&line[9..]).into_owned(), stream)
 }
 
+/// Compiled, its paths take 100 MiB.
+fn wild_file(threshold: u64) -> String {
+    let targets = vec![json!({"path": "/*".repeat(64)}); 100];
+    let entry = |number| {
+        json!({"rule": {"name": format!("rule-{number}"), "type": "web", "targets": targets,
+                        "limits": [{"kind": "rate", "threshold": threshold}]}})
+    };
+    json!({"version": 1, "rules": Vec::from_iter((0..64).map(entry))}).to_string()
+}
+
+#[tokio::test]
+async fn diffs_applies_and_undos_hold_no_rule_in_its_compiled_form() {
+    let (shop, [old, new]) = (Shop::start().await, [1, 2].map(wild_file));
+    post(&shop, TOKEN, "apply", &old).await.ok();
+    let (diff, apply) =
+        tokio::join!(post(&shop, TOKEN, "diff", &new), post(&shop, TOKEN, "apply", &new));
+    assert_eq!((diff.status, apply.ok()["rules"][63]["verb"].as_str()), (200, Some("change")));
+    let event = &shop.get("/apps/shop/audit?limit=1").await.ok()["events"][0]["id"];
+    let undone = post(&shop, TOKEN, &format!("audit/{event}/undo"), "").await.ok();
+    assert_eq!(undone["rules"].as_array().unwrap().len(), 64);
+    assert_peak_under(&shop, 150);
+}
+
+#[tokio::test]
+async fn pages_of_history_hold_one_parsed_event_at_a_time_and_show_excerpts() {
+    let shop = Shop::start().await;
+    let rule = |number: usize| {
+        // Parsed, it takes over 2 MiB.
+        let mut value = vec![json!(0); 30_000];
+        value[15_000] = format!("Version {number}.").into();
+        let mut rule = blocking("place");
+        rule["action"] = json!({"kind": "value", "value": value});
+        rule
+    };
+    let mut stored = shop.add(rule(0)).await;
+    for number in 1..=25 {
+        stored = shop.submit(&stored, rule(number)).await.ok();
+    }
+    let visitor = Visitor::log_in(&shop).await;
+    for path in ["/apps/shop/history", &path(&stored, "")] {
+        let page = Page::from(visitor.request(Method::GET, path).timeout(LONG)).await;
+        page.assert_says("Version 20.");
+        assert!(page.html.len() < 300_000, "{}", page.html.len());
+    }
+    // Each of these fills a piece of the answer by itself.
+    let list = shop.request(Method::GET, "/apps/shop/audit?limit=3").timeout(LONG);
+    let list = Answer::to(list).await.ok();
+    assert_eq!(list["events"][2]["after"]["rule"]["action"]["value"][15_000], "Version 23.");
+    assert_eq!((&list["next"], &list["events"][3]), (&list["events"][2]["id"], &Value::Null));
+    assert_peak_under(&shop, 150);
+}
+
 #[tokio::test]
 async fn a_viewers_diff_of_many_small_objects_takes_under_150_mib() {
     let shop = capped_shop().await;
@@ -140,13 +192,15 @@ async fn listing_machines_never_holds_all_of_their_rules() {
     }
     // From here on, the kernel counts the peak anew.
     std::fs::write(format!("/proc/{}/clear_refs", shop.pid()), "5").unwrap();
-    let before = status_mib(&shop, "RssAnon:");
+    let [before, code] = ["RssAnon:", "RssFile:"].map(|field| status_mib(&shop, field));
     let request = shop.request(Method::GET, "/apps/shop/machines?q=web").timeout(LONG);
     let list = Answer::to(request).await.ok();
     assert_eq!((&list["total"], &list["machines"][99]["name"]), (&json!(100), &json!("web-099")));
     assert_eq!(list["machines"][99]["rules"].as_array().unwrap().len(), 1_000);
-    // The answer alone is 20 MiB.
-    assert_peak_under(&shop, before + 15);
+    // The answer alone is 20 MiB. The kernel may have dropped pages of code since the peak.
+    let peak = status_mib(&shop, "VmHWM:") - code.max(status_mib(&shop, "RssFile:"));
+    eprintln!("The console went from {before} to {peak} MiB.");
+    assert!(peak < before + 15, "it went from {before} to {peak} MiB");
 }
 
 #[tokio::test]
@@ -192,7 +246,8 @@ async fn a_diff_that_finds_no_room_is_told_to_come_again_while_an_apply_goes_ahe
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn a_mix_of_the_heaviest_requests_takes_under_512_mib() {
-    let shop = capped_shop().await;
+    // A cap would also count the stack of each thread that the moment happens to need.
+    let shop = Shop::start().await;
     add_large_rules(&shop).await;
     let (viewer, files) = (viewer(&shop).await, files());
     let yaml = format!("version: 1\nrules:\n{}", "- a: 1\n".repeat(100_000));

@@ -116,7 +116,8 @@ fn describe(sides: [&Value; 2]) -> (Option<String>, Option<Difference>) {
     for (field, label) in FIELDS {
         difference = difference.with(label, sides.map(|side| in_words(field, side.get(field))));
     }
-    (new.or(old).map(|rule| rule.sentence()), Some(difference).filter(|it| !it.is_empty()))
+    let difference = Some(difference.in_excerpts()).filter(|it| !it.is_empty());
+    (new.or(old).map(|rule| rule.sentence()), difference)
 }
 
 fn in_words(field: &str, value: Option<&Value>) -> String {

@@ -10,6 +10,10 @@ use tidegate_shared::rule::Rule;
 use super::format::InputFormat;
 use super::{Catalog, Form, FormInput, json};
 
+/// The most that a list of changes shows of one text, and how much of that precedes the change.
+const EXCERPT_CHARS: usize = 2_000;
+const LEAD_CHARS: usize = 200;
+
 /// A table of the fields that differ.
 #[derive(Template)]
 #[template(path = "difference.html")]
@@ -39,6 +43,18 @@ impl Difference {
         self
     }
 
+    /// For a page of many: of a long text, only the part in which it first differs.
+    pub fn in_excerpts(mut self) -> Self {
+        for ChangedField { texts, .. } in &mut self.changes {
+            if texts.iter().any(|text| text.chars().nth(EXCERPT_CHARS).is_some()) {
+                let same = texts[0].chars().zip(texts[1].chars()).take_while(|(a, b)| a == b);
+                let start = same.count().saturating_sub(LEAD_CHARS);
+                *texts = texts.each_ref().map(|text| excerpt(text, start));
+            }
+        }
+        self
+    }
+
     pub fn is_empty(&self) -> bool {
         self.changes.is_empty()
     }
@@ -63,6 +79,14 @@ impl Difference {
         });
         Self { headings, changes: changes.collect() }
     }
+}
+
+fn excerpt(text: &str, start: usize) -> String {
+    let mut rest = text.chars().skip(start);
+    let mut shown = String::from_iter((start > 0).then_some('…'));
+    shown.extend(rest.by_ref().take(EXCERPT_CHARS));
+    shown.extend(rest.next().map(|_| '…'));
+    shown
 }
 
 /// Empty if this version has no such field.

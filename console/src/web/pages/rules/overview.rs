@@ -58,8 +58,14 @@ struct RulePage<'a> {
     revisions: Option<(Vec<Revised>, Pager)>,
 }
 
-/// A revision, with what it changed.
-type Revised = (Revision, Option<Difference>);
+/// A revision in words, since its rule may take megabytes.
+struct Revised {
+    revision: String,
+    sentence: String,
+    author: String,
+    at: jiff::Timestamp,
+    difference: Option<Difference>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -188,13 +194,13 @@ async fn revisions(request: &PageRequest, address: &str) -> Result<(Vec<Revised>
     let found = console.database.find_revisions(app, id, matches).await?;
     let mut listed = Vec::new();
     for &position in &found[pager.settle(found.len())] {
-        listed.extend(console.database.revision_at(app, id, position).await?);
+        let found = console.database.revision_at(app, id, position).await?;
+        listed.extend(found.map(|(Revision { revision, rule, author, at }, old)| {
+            let change = |old| Difference::between(&old, &rule, ["Before", "After"]).in_excerpts();
+            Revised { revision, sentence: rule.sentence(), author, at, difference: old.map(change) }
+        }));
     }
-    let with_change = |(revision, old): (Revision, Option<Rule>)| {
-        let change = old.map(|old| Difference::between(&old, &revision.rule, ["Before", "After"]));
-        (revision, change)
-    };
-    Ok((listed.into_iter().map(with_change).collect(), pager))
+    Ok((listed, pager))
 }
 
 /// The time that a cluster budget's figures cover.
