@@ -103,12 +103,12 @@ async fn promote_the_offer(browser: &Browser, offer: &str, pictures: bool) -> St
     verdict
 }
 
-/// Waits until a busiest list shows that at least 90% of a name's calls are refused.
-async fn is_cut(demo: &TestApp, list: &str, name: &str) -> Value {
-    wait_for(&format!("{name} to be cut by 90%"), async || {
+/// Waits until a name's row in a busiest list has at least this share of its calls refused.
+async fn is_cut(demo: &TestApp, list: &str, name: &str, share: f64) -> Value {
+    wait_for(&format!("{name} to be cut by {share}"), async || {
         let busiest = demo.get("/apps/shop/busiest").await.ok();
         let own = busiest[list].as_array()?.iter().find(|it| it["name"] == name)?.clone();
-        (own["refused"].as_f64()? >= own["calls"].as_f64()? * 0.9).then_some(own)
+        (own["refused"].as_f64()? >= own["calls"].as_f64()? * share).then_some(own)
     })
     .await
 }
@@ -120,7 +120,7 @@ async fn one_client_s_flood_is_cut_in_four_clicks_on_a_phone_and_no_other_client
     let verdict = promote_the_offer(&browser, "Limit this client", false).await;
     assert!(verdict.ends_with("of the flood, and no other client."), "{verdict}");
 
-    let flooder = is_cut(&demo, "clients", FLOODER).await;
+    let flooder = is_cut(&demo, "clients", FLOODER, 0.9).await;
     assert!(flooder["calls_per_second"].as_f64().unwrap() > 100.0, "{flooder}");
     let log = demo.log();
     let proxy = log.split_once("/coupon?").unwrap().0.rsplit('\'').next().unwrap();
@@ -152,7 +152,8 @@ async fn a_flood_from_many_clients_is_cut_in_four_clicks_and_the_form_says_who_e
         verdict.contains("of everyone else's calls") && verdict.ends_with("clients)."),
         "{verdict}"
     );
-    is_cut(&demo, "routes", FLOODED).await;
+    // The route keeps its earlier 6 calls of 200, and a limit may leave a tenth of the rise.
+    is_cut(&demo, "routes", FLOODED, 0.87).await;
     browser.open("/apps/shop/traffic").await;
     browser.sees("#jump", "back at about its earlier level").await;
     browser.sees("#jump .warn", "refuses other clients along with the flood").await;

@@ -89,6 +89,9 @@ impl<'a> Rise<'a> {
             |at: &usize| rate(*at) >= half && (at - FEWEST_STEPS..*at).all(|it| rate(it) < half);
         (FEWEST_STEPS..=last[0]).rev().filter(begins).take(MOST_LULLS).find_map(|start| {
             let before = latest(steps, 0..start, MEDIAN_SECONDS);
+            if is_routine(steps, &before, start, |at| rate(at) >= half) {
+                return None;
+            }
             let mut rates = Vec::from_iter(before.iter().map(|at| rate(*at)));
             let middle = rates.len() / 2;
             let median = *rates.select_nth_unstable_by(middle, f64::total_cmp).1;
@@ -110,6 +113,22 @@ impl<'a> Rise<'a> {
             })
         })
     }
+}
+
+/// Whether the steps from `start` on are only more of the bursts that an app has again and again,
+/// such as those of a scheduled job.
+fn is_routine(
+    steps: &[Step],
+    before: &[usize],
+    start: usize,
+    is_high: impl Fn(usize) -> bool,
+) -> bool {
+    let seconds = |chosen: &[usize]| chosen.iter().map(|at| steps[*at].seconds).sum::<f64>();
+    let runs = before.chunk_by(|a, b| is_high(*a) == is_high(*b));
+    let bursts = Vec::from_iter(runs.filter(|run| is_high(run[0])).map(seconds));
+    let (high, low): (Vec<_>, Vec<_>) = (start..steps.len()).partition(|at| is_high(*at));
+    let (high, low) = (seconds(&high), seconds(&low));
+    high < low * 2.0 || bursts.iter().filter(|burst| high <= **burst * 2.0).count() >= 2
 }
 
 /// The last of some steps that together last `seconds`, latest first.

@@ -83,6 +83,24 @@ fn steady_traffic_a_blip_and_a_flood_that_has_ended_are_no_jump() {
 }
 
 #[test]
+fn a_burst_that_comes_again_and_again_is_no_jump_until_it_outlasts_the_others() {
+    let cycle = || [(11, vec![]), (4, from(1, SEARCH, 60))];
+    for cycles in 3..8 {
+        let mut stretches = Vec::from_iter((0..cycles).flat_map(|_| cycle()));
+        assert!(play(1, &stretches, None).is_none(), "burst {cycles}");
+        stretches.push((5, from(1, SEARCH, 60)));
+        assert_eq!(play(1, &stretches, None).unwrap().since, cycles * 15 - 4);
+    }
+}
+
+#[test]
+fn two_clients_that_flood_a_route_each_get_a_limit_for_each_client() {
+    let second = vec![("203.0.113.9".to_owned(), "GET /cart", 100)];
+    let jump = flooded(1, [from(1, SEARCH, 100), second].concat());
+    assert_eq!((&jump.calls.endpoint, jump.remedy().reach), (&None, Reach::EachSource));
+}
+
+#[test]
 fn one_client_s_flood_gets_a_rule_for_that_client_alone() {
     for seed in 0..20 {
         let jump = flooded(seed, from(1, SEARCH, 200));
