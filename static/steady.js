@@ -129,7 +129,9 @@ export function followAim() {
   });
   for (const type of ["scroll", "resize"]) {
     addEventListener(type, () => {
-      if (anchor) anchor.top = anchor.element.getBoundingClientRect().top;
+      const top = anchor?.element.getBoundingClientRect().top ?? 0;
+      // A page scrolls by whole pixels, and what that leaves over must not add up.
+      if (anchor && Math.abs(top - anchor.top) >= 1) anchor.top = top;
       if (scrollY === 0) note("above", false);
     });
   }

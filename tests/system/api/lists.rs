@@ -102,6 +102,8 @@ async fn a_page_a_search_and_a_choice_of_machines_survive_the_live_refresh() {
     browser.sees("#touched", "web-30").await;
 
     browser.open(&path(&stored, "/edit")).await;
+    browser.sees("#meaning", "1 machine ticked web-00").await;
+    browser.press("web-00").await;
     for machine in ["web-58", "web-03"] {
         browser.fill("Find machines", machine).await;
         browser.press(machine).await;

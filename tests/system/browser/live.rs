@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fantoccini::Locator;
 use fantoccini::actions::{InputSource, MouseActions, PointerAction, TouchActions};
-use serde_json::{Value, json};
+use serde_json::json;
 use tidegate_shared::protocol::{Busy, Stats, ToConsole};
 use tokio::sync::watch;
 
@@ -31,10 +31,19 @@ async fn point_at(browser: &Browser, css: &str, by_touch: bool) {
     done.unwrap();
 }
 
-/// Where an element is in the window, to the pixel.
-async fn place(browser: &Browser, css: &str) -> Value {
+/// Where an element is in the window. A page scrolls by whole pixels, so less than one is no move.
+#[derive(Debug, Clone, Copy)]
+struct Place([f64; 2]);
+
+impl PartialEq for Place {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().zip(other.0).all(|(own, other)| (own - other).abs() < 1.0)
+    }
+}
+
+async fn place(browser: &Browser, css: &str) -> Place {
     let edges = format!("document.querySelector({css:?}).getBoundingClientRect()");
-    browser.read(&format!("[{edges}.x, {edges}.y].map(Math.round)")).await
+    Place(serde_json::from_value(browser.read(&format!("[{edges}.x, {edges}.y]")).await).unwrap())
 }
 
 /// A machine that reports, each second, the routes and calls that it was last given.

@@ -216,7 +216,8 @@ async fn a_user_withdraws_a_canary_and_clears_away_its_rule_token_and_machine() 
     browser.press("Add a token").await;
     browser.sees("#command", "TIDEGATE_AGENT_TOKEN=").await;
     browser.press("Delete…").await;
-    browser.sees("main", "This disconnects 1 agent").await;
+    browser.sees("main", "Its agents are disconnected at once").await;
+    browser.sees(".touched", "web-1").await;
     browser.press("Delete the token").await;
     browser.sees("#machine-web-1", "offline").await;
     browser.press("Forget…").await;
