@@ -177,6 +177,7 @@ impl Action {
     }
 
     /// The fault of a `value` that has lost digits.
+    #[cfg(feature = "file")]
     pub(crate) const ROUNDED: &str = slips::ROUNDED;
 
     /// Checks the text of a `value` for fractions that reading it would round.
