@@ -23,8 +23,9 @@ const LARGE_FROM: usize = 500;
 /// So is one to an app with more bytes of rules than this, since the trail gets those that it replaces.
 const LARGE_FROM_BYTES: usize = 1 << 20;
 
-/// Large applies go one at a time, which bounds their memory and what a small write queues behind.
-static LARGE_APPLY: Mutex<()> = Mutex::const_new(());
+/// Large applies and undos of files go one at a time, which bounds their memory and what a small
+/// write queues behind.
+pub(super) static LARGE_WRITE: Mutex<()> = Mutex::const_new(());
 
 /// The result of an apply.
 pub(crate) struct Applied {
@@ -55,7 +56,7 @@ pub(crate) async fn apply(
     let bytes: usize = hub.app().rules.values().map(|stored| stored.bytes).sum();
     let is_large =
         file.rules.len().max(hub.app().rules.len()) > LARGE_FROM || bytes > LARGE_FROM_BYTES;
-    let large = if is_large { Some(LARGE_APPLY.lock().await) } else { None };
+    let large = if is_large { Some(LARGE_WRITE.lock().await) } else { None };
     let (mut edit, hub) = (hub.edit(actor).await?, hub.clone());
     let work = move || {
         let plan = rehearse(&mut edit.app, &hub, &file, &options, edit.now)?;

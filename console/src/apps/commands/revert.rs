@@ -19,6 +19,7 @@ use tokio::sync::Mutex;
 
 use self::sides::{UNREADABLE, changed_since, must_go_back};
 pub(crate) use self::undoing::{Obstacle, RuleStep, Sides, Undoing, verb_of};
+use super::files::LARGE_WRITE;
 use super::plan::count_as_imported;
 use super::rename::with_present_names;
 use crate::database::Database;
@@ -29,9 +30,7 @@ use crate::model::{Actor, AuditAction, Event, Intent, differences};
 /// How many restored rules are searched for names that have changed since.
 const MAX_LOOKED_UP: usize = 100;
 
-/// Whole files are undone one at a time, which bounds their memory.
-static WHOLE_FILE: Mutex<()> = Mutex::const_new(());
-/// The same for dry runs, which must not hold up a write.
+/// Dry runs of whole files go one at a time too, but must not hold up a write.
 static WHOLE_FILE_DRY_RUN: Mutex<()> = Mutex::const_new(());
 
 /// Undoes the event `id` in one transaction and one push. That of a rules file stands for all of
@@ -47,7 +46,7 @@ pub(crate) async fn undo(
         &if actor.intent == Intent::DryRun { database.clone() } else { database.for_a_write() };
     let event = find(hub, database, id).await?;
     let (mut edit, mut obstacles, whole_file) = if event.is_summary() {
-        let queue = if actor.intent == Intent::DryRun { &WHOLE_FILE_DRY_RUN } else { &WHOLE_FILE };
+        let queue = if actor.intent == Intent::DryRun { &WHOLE_FILE_DRY_RUN } else { &LARGE_WRITE };
         let whole_file = queue.lock().await;
         let parts = database.events_of_write(hub.name(), event.at).await?;
         let (mut edit, expected) = (hub.edit(actor).await?, event.counts().iter().sum());
