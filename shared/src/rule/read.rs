@@ -279,8 +279,10 @@ impl Object<'_> {
         name: &'static str,
         read: impl FnOnce(&Node) -> Option<T>,
     ) -> Option<T> {
-        let is_disguised =
-            |given: &String| !given.is_ascii() && Lookalike::retyped(given).trim() == name;
+        // Such a name gets a fault of its own, which names the character.
+        let is_disguised = |given: &String| {
+            Lookalike::in_ascii(given).is_some() && Lookalike::retyped(given).trim() == name
+        };
         if !self.has(name) && !self.fields.keys().any(is_disguised) {
             self.refuse(name, "is required");
         }

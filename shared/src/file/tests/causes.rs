@@ -59,3 +59,12 @@ fn one_rule_by_itself_is_told_from_a_rules_file() {
     assert!(faults.in_file("f").starts_with("f:3: targets[0].path: must start with /"), "{faults}");
     assert_refused(lone, "is one rule");
 }
+
+#[test]
+fn a_tag_with_any_kind_of_space_after_its_name_gets_a_reason() {
+    for space in ['\u{85}', '\u{a0}', '\u{1680}', '\u{2028}', '\u{2029}', '\u{3000}'] {
+        let call = serde_json::json!({format!("type{space}"): "web", "uri": "/"});
+        let Err(problems) = crate::description::Description::from_json(&call) else { panic!() };
+        assert!(problems.first().field.starts_with("type"), "{problems:?}");
+    }
+}
