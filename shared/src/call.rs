@@ -50,6 +50,8 @@ pub struct Call<'a> {
     pub weight: u32,
     /// How many calls a rate limit counts it as. A gateway can ask for more than one.
     pub hits: u64,
+    /// Whether its end will be reported. A gateway's never is, so an `adaptive` limit leaves it be.
+    pub has_end: bool,
     /// The rules that are to judge it now.
     pub filter: RuleFilter,
 }
@@ -104,6 +106,7 @@ impl<'a> Call<'a> {
             stress: false,
             weight: 0,
             hits: 1,
+            has_end: true,
             filter: RuleFilter::All,
         }
     }

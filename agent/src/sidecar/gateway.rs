@@ -31,6 +31,7 @@ pub(super) async fn decide(
     context.guard.note(BlindSpot::Ends);
     context.guard.note(BlindSpot::Bodies);
     let mut call = call.max_wait(if open.can_wait() { timeout / 10 * 9 } else { Duration::ZERO });
+    call.facts.has_end = false;
     let decided = decision::decide(&mut call, open, pending()).await;
     let refusal = decided.or(Err(io::ErrorKind::ConnectionAborted))?.map(Permit::release).err();
     Ok((refusal, ratelimit_headers::quota(context, &call)))

@@ -76,7 +76,7 @@ impl BlindSpot {
                 "This agent cannot read which method some of Dubbo's generic calls ($invoke) are for, so each counts against every rule for its interface. The Java library tells them apart.",
             ),
             Self::Ends if rule.limits.iter().any(Limit::needs_end) => Some(
-                "A gateway does not report how a call ends. For its calls, concurrency, breakers, hints and count_statuses do not hold.",
+                "A gateway does not report how a call ends. For its calls, concurrency, adaptive limits, breakers, hints and count_statuses do not hold.",
             ),
             _ => None,
         }
