@@ -74,6 +74,17 @@ impl Call<'_> {
         waiting: Waiting,
         interrupt: impl Future<Output = ()>,
     ) -> Result<Permit, Refusal> {
+        let waited = self.wait_while(waiting, interrupt, |_| true).await;
+        waited.unwrap_or_else(|waiting| self.hurry(waiting.inner))
+    }
+
+    /// The same, but it gives the turn back as soon as the wait is not of the `wanted` kind.
+    pub(crate) async fn wait_while(
+        &mut self,
+        waiting: Waiting,
+        interrupt: impl Future<Output = ()>,
+        wanted: fn(&engine::Waiting) -> bool,
+    ) -> Result<Result<Permit, Refusal>, Waiting> {
         let mut interrupt = pin!(interrupt);
         let (core, Waiting { inner: mut waiting, weight }) = (&*self.agent.core, waiting);
         self.facts.weight = weight;
@@ -83,8 +94,8 @@ impl Call<'_> {
         while core.stops_at.get().is_none_or(|at| clock::now() < *at) {
             // The first pass catches a change that came before the subscription.
             waiting = match self.resume(waiting) {
-                Ok(decided) => return decided,
-                Err(waiting) => waiting.inner,
+                Err(waiting) if wanted(&waiting.inner) => waiting.inner,
+                other => return other,
             };
             let until = [deadline, core.stops_at.get().copied()].into_iter().flatten().min();
             let left = until.map_or(waiting.wait, |until| until - clock::now());
@@ -99,7 +110,7 @@ impl Call<'_> {
                 () = &mut interrupt => break,
             }
         }
-        self.hurry(waiting)
+        Ok(self.hurry(waiting))
     }
 
     fn resume(&self, waiting: engine::Waiting) -> Result<Result<Permit, Refusal>, Waiting> {

@@ -1,10 +1,13 @@
 //! Decides a call that came over a connection, which may wait only while its client and the memory
 //! budget allow.
 
+use std::future::pending;
+
+use tidegate_shared::engine;
 use tidegate_shared::time::Nanos;
 
 use crate::server::OpenCall;
-use crate::{Call, Permit, Refusal};
+use crate::{Call, Permit, Refusal, clock};
 
 /// Why a queued call got no decision.
 pub(super) enum Unserved {
@@ -18,13 +21,19 @@ pub(super) async fn decide(
     open: &OpenCall,
     outgrown: impl Future<Output = ()>,
 ) -> Result<Result<Permit, Refusal>, Unserved> {
-    let waiting = match call.decide().or_waiting() {
+    let mut waiting = match call.decide().or_waiting() {
         Ok(decided) => return Ok(decided),
         Err(waiting) => waiting,
     };
-    // A keeper answers at once, or is done without. That is no queue.
+    // A keeper answers at once, or is done without. That is no queue, but one may follow it.
     if waiting.awaits_keeper() {
-        return Ok(Box::pin(call.wait(waiting)).await);
+        let asked = clock::now();
+        let asking = call.wait_while(waiting, pending(), engine::Waiting::awaits_keeper);
+        waiting = match Box::pin(asking).await {
+            Ok(decided) => return Ok(decided),
+            Err(waiting) => waiting,
+        };
+        call.max_wait = call.max_wait.map(|time| time - (clock::now() - asked));
     }
     Box::pin(async {
         let _wait = open.wait();
