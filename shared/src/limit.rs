@@ -5,6 +5,7 @@
 //!
 //! Each limiter names every field of its limit in a pattern, so that a new one is not ignored.
 
+mod adaptive;
 mod breaker;
 mod cluster;
 mod concurrency;
@@ -17,10 +18,13 @@ mod offer;
 mod per;
 mod rate;
 mod saved;
+mod signal;
 mod table;
 
 use std::sync::Arc;
 
+use adaptive::AdaptiveLimiter;
+pub(crate) use adaptive::Turn as RankedTurn;
 use breaker::BreakerLimiter;
 use cluster::PoolName;
 pub(crate) use cluster::{Claim, ClusterLimiter};
@@ -47,6 +51,7 @@ pub(crate) enum Limiter {
     Rate(Arc<RateLimiter>),
     Cluster(Arc<ClusterLimiter>),
     Concurrency(ConcurrencyLimiter),
+    Adaptive(Box<AdaptiveLimiter>),
     Load(LoadLimiter),
     Breaker(Arc<BreakerLimiter>),
     Hint(Arc<HintLimiter>),
@@ -56,6 +61,7 @@ pub(crate) enum Limiter {
 /// What an admitted call keeps until it ends. Dropping it gives back whatever it holds.
 pub(crate) enum Hold {
     InFlight(#[expect(dead_code, reason = "held for its drop")] concurrency::InFlight),
+    Place(adaptive::Place),
     DeferredCharge(rate::DeferredCharge),
     ObservedCall(breaker::ObservedCall),
     PauseHook(hint::PauseHook),
@@ -103,6 +109,10 @@ impl Limiter {
             Limit::Concurrency(limit) => {
                 Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
             }
+            Limit::Adaptive(limit) => {
+                let earlier = inherit!(Adaptive).map(Box::as_ref);
+                Self::Adaptive(Box::new(AdaptiveLimiter::new(limit, earlier, context)))
+            }
             Limit::Heap(heap) => load(Gate::heap(heap)),
             Limit::Cpu(cpu) => load(Gate::cpu(cpu)),
             Limit::Storage(storage) => load(Gate::storage(storage)),
@@ -122,7 +132,9 @@ impl Limiter {
             Self::Cluster(limiter) => &limiter.resolver,
             Self::Concurrency(limiter) => &limiter.resolver,
             Self::Hint(limiter) => &limiter.resolver,
-            Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => return None,
+            Self::Adaptive(_) | Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => {
+                return None;
+            }
         };
         resolver.is_keyed().then_some(resolver)
     }
@@ -136,6 +148,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.offer(matched, intent).map(|()| None)?,
             Self::Cluster(limiter) => limiter.offer(matched, intent).map(|()| None)?,
             Self::Concurrency(limiter) => limiter.offer(matched, intent)?.map(Hold::InFlight),
+            Self::Adaptive(limiter) => limiter.offer(matched, intent)?.map(Hold::Place),
             Self::Load(limiter) => limiter.offer(matched.now, intent).map(|()| None)?,
             Self::Breaker(limiter) => limiter.offer(matched.now, intent)?.map(Hold::ObservedCall),
             Self::Hint(limiter) => limiter.offer(matched, intent)?.map(Hold::PauseHook),
@@ -148,7 +161,7 @@ impl Limiter {
         match self {
             Self::Rate(limiter) => limiter.give_back(matched),
             Self::Cluster(_) | Self::Concurrency(_) | Self::Load(_) => {}
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => {}
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => {}
         }
     }
 
@@ -158,7 +171,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.count_watched(matched).map(Hold::DeferredCharge),
             Self::Concurrency(limiter) => limiter.count_watched(matched).map(Hold::InFlight),
             Self::Cluster(_) | Self::Load(_) | Self::Breaker(_) => None,
-            Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -166,7 +179,7 @@ impl Limiter {
         match self {
             Self::Rate(limiter) => limiter.is_queue().then_some(limiter),
             Self::Cluster(_) | Self::Concurrency(_) | Self::Load(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -175,7 +188,7 @@ impl Limiter {
         match self {
             Self::Rate(limiter) => limiter.holds_places().then_some(limiter),
             Self::Cluster(_) | Self::Concurrency(_) | Self::Load(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -183,7 +196,7 @@ impl Limiter {
         match self {
             Self::Cluster(limiter) => Some(limiter),
             Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -192,7 +205,7 @@ impl Limiter {
         match self {
             Self::Cluster(limiter) => Some(Self::Cluster(limiter.clone())),
             Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -201,7 +214,7 @@ impl Limiter {
             Self::Cluster(limiter) => Some(limiter.member()),
             Self::Hint(limiter) => limiter.member(),
             Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
-            Self::Breaker(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -210,7 +223,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.remaining(matched),
             Self::Cluster(limiter) => limiter.remaining(matched),
             Self::Concurrency(_) | Self::Load(_) | Self::Breaker(_) => None,
-            Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -220,7 +233,7 @@ impl Limiter {
             Self::Breaker(limiter) => Some(limiter.state(now) == BreakerState::Open),
             Self::Hint(limiter) => Some(limiter.pauses_all(now)),
             Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => None,
-            Self::Load(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Load(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -228,8 +241,12 @@ impl Limiter {
         match self {
             Self::Breaker(limiter) => Some(limiter.state(now)),
             Self::Rate(_) | Self::Cluster(_) | Self::Concurrency(_) => None,
-            Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Load(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
+    }
+
+    pub fn adaptive(&self) -> Option<&AdaptiveLimiter> {
+        if let Self::Adaptive(limiter) = self { Some(limiter) } else { None }
     }
 
     pub fn heap_threshold_mb(&self) -> Option<u64> {
@@ -244,8 +261,9 @@ impl Limiter {
             Self::Cluster(limiter) => limiter.sweep(now),
             Self::Concurrency(limiter) => limiter.sweep(),
             Self::Hint(limiter) => limiter.sweep(now),
+            Self::Adaptive(limiter) if is_in_force => limiter.maintain(now),
             Self::Load(limiter) if is_in_force => limiter.follow(host, now),
-            Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => {}
+            Self::Adaptive(_) | Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => {}
         }
     }
 
@@ -253,7 +271,9 @@ impl Limiter {
     pub fn is_saved(&self) -> bool {
         match self {
             Self::Rate(_) | Self::Cluster(_) | Self::Breaker(_) | Self::Hint(_) => true,
-            Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => false,
+            Self::Adaptive(_) | Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {
+                false
+            }
         }
     }
 
@@ -263,7 +283,7 @@ impl Limiter {
             Self::Cluster(limiter) => limiter.save(out),
             Self::Breaker(limiter) => limiter.save(out),
             Self::Hint(limiter) => limiter.save(out),
-            Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {}
+            Self::Adaptive(_) | Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {}
         }
     }
 
@@ -273,7 +293,9 @@ impl Limiter {
             Self::Cluster(limiter) => limiter.restore(from),
             Self::Breaker(limiter) => limiter.restore(from),
             Self::Hint(limiter) => limiter.restore(from),
-            Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => Some(()),
+            Self::Adaptive(_) | Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {
+                Some(())
+            }
         }
     }
 
@@ -284,7 +306,7 @@ impl Limiter {
             Self::Hint(limiter) => return limiter.trouble(now),
             Self::Rate(limiter) => limiter.overflowed(now),
             Self::Concurrency(limiter) => limiter.overflowed(now),
-            Self::Breaker(_) | Self::Dependencies(_) => false,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Dependencies(_) => false,
         };
         overflowed.then_some(Trouble::TableFull)
     }
@@ -313,7 +335,7 @@ pub(crate) fn measure(limit: &Limit) -> impl PartialEq + Serialize {
         Limit::Concurrency(_) | Limit::Heap(_) | Limit::Cpu(_) | Limit::Storage(_) => {
             (None, None, None)
         }
-        Limit::Hint(_) | Limit::Dependencies(_) => (None, None, None),
+        Limit::Adaptive(_) | Limit::Hint(_) | Limit::Dependencies(_) => (None, None, None),
     };
     (limit.kind(), limit.is_shared(), algorithm, period_ms, cost, limit.per().map(|per| &per.key))
 }

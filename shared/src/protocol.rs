@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-pub use stats::{Answers, BACKLOG_SECONDS, Busy, Counts, Stats, Tick};
+pub use stats::{Adaptation, Answers, BACKLOG_SECONDS, Busy, ByPriority, Counts, Stats, Tick};
 
 pub const VERSION: u32 = 1;
 /// The console's route for agents, before the app's name.

@@ -215,7 +215,11 @@ impl Definition {
         let except = object.or_default("except", |node| node.list(0..=MAX_TARGETS, target));
         let context = RuleContext { call_type, name: name.as_deref(), targets: targets.as_deref() };
         let limits = object.required("limits", |node| {
-            node.list(1..=MAX_LIMITS, |node| Limit::read(node, context))
+            let limits = node.list(1..=MAX_LIMITS, |node| Limit::read(node, context))?;
+            match limits.iter().filter_map(Limit::adaptive).count() {
+                0 | 1 => Some(limits),
+                _ => node.fail("may have only one adaptive limit; join their priorities in one"),
+            }
         });
         let (name, targets, limits) = (name?, targets?, limits?);
         Some(Self {

@@ -18,6 +18,10 @@ impl Nanos {
         Self(seconds.saturating_mul(1_000_000_000))
     }
 
+    pub(crate) fn of_seconds(seconds: f64) -> Self {
+        Self((seconds * 1e9) as u64)
+    }
+
     pub(crate) fn as_millis(self) -> u64 {
         self.0 / 1_000_000
     }

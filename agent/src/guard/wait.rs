@@ -121,7 +121,7 @@ impl Call<'_> {
     /// Decides a call that cannot wait.
     #[cold]
     fn hurry(&self, mut waiting: engine::Waiting) -> Result<Permit, Refusal> {
-        if waiting.awaits_keeper() {
+        if waiting.may_end_early() {
             waiting = match self.resume(waiting.hurry()) {
                 Ok(decided) => return decided,
                 Err(waiting) => waiting.inner,

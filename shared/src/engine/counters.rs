@@ -65,7 +65,7 @@ impl Counters {
     pub(super) fn count_answer(&self, outcome: Outcome, took: Nanos, weight: u64) {
         self.answered.fetch_add(weight, Relaxed);
         self.micros.fetch_add((took.0 / 1_000).saturating_mul(weight), Relaxed);
-        if outcome.failed || outcome.status.is_some_and(Outcome::is_error_status) {
+        if outcome.is_error() {
             self.errors.fetch_add(weight, Relaxed);
         }
     }

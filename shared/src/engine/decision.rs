@@ -1,5 +1,6 @@
 //! How limits combine: check every one, wait out any queue, keeper and held place, then take.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
@@ -8,7 +9,9 @@ use smallvec::SmallVec;
 use super::index::{Candidates, TargetRef};
 use super::{Engine, Host, Permit, Remaining, Running};
 use crate::call::{Call, Fault};
-use crate::limit::{BudgetKey, Claim, Denied, Intent, Limiter, MatchedCall, Reservation, Turn};
+use crate::limit::{
+    BudgetKey, Claim, Denied, Hold, Intent, Limiter, MatchedCall, RankedTurn, Reservation, Turn,
+};
 use crate::rule::{Place, Target};
 use crate::time::Nanos;
 
@@ -49,6 +52,7 @@ struct WaitState {
     /// Once it has begun to wait for a place: when.
     lined_up_at: Option<Nanos>,
     turn: Option<Turn>,
+    ranked_turns: Vec<RankedTurn>,
     slot: Option<WaitingSlot>,
 }
 
@@ -60,17 +64,25 @@ impl Waiting {
 
     /// Whether `wait` is only the longest that it may take.
     pub fn may_end_early(&self) -> bool {
-        self.awaits_keeper() || self.state.turn.is_some()
+        self.awaits_keeper() || self.state.turn.is_some() || self.ranked_turns().next().is_some()
     }
 
     /// Ready when it should resume, because a place that it waits for may have come free.
     pub fn poll_place(&self, cx: &mut Context) -> Poll<()> {
+        if self.ranked_turns().any(|turn| turn.poll(cx).is_ready()) {
+            return Poll::Ready(());
+        }
         self.state.turn.as_ref().map_or(Poll::Pending, |turn| turn.poll(cx))
     }
 
-    /// Has the call decided without a keeper when it resumes.
+    fn ranked_turns(&self) -> impl Iterator<Item = &RankedTurn> {
+        self.state.ranked_turns.iter().filter(|turn| turn.is_waiting())
+    }
+
+    /// Has the call decided without a keeper, or any more of an adaptive limit's line, when it resumes.
     pub fn hurry(mut self) -> Self {
         self.state.asks_until = Some(Nanos::ZERO);
+        self.state.ranked_turns.iter_mut().for_each(RankedTurn::hurry);
         self
     }
 
@@ -99,6 +111,7 @@ struct Evaluation<'e, 'c> {
     matches: SmallVec<[Match<'e>; 4]>,
     /// Limits whose `watch` target the call matched.
     watchers: SmallVec<[(Match<'e>, &'e Limiter); 1]>,
+    ranked_turns: RefCell<Vec<RankedTurn>>,
 }
 
 /// A call is admitted, must wait, or is refused.
@@ -146,11 +159,14 @@ impl Engine {
         evaluation.find_matches();
         let progress = match waited {
             None => evaluation.arrive(&mut permit),
-            Some(state) => evaluation.queue(*state, &mut permit),
+            Some(state) => evaluation.resume(*state, &mut permit),
         };
         match progress {
             Ok(None) => Decision::Admit(permit),
-            Ok(Some(waiting)) => Decision::Wait(waiting),
+            Ok(Some(mut waiting)) => {
+                waiting.state.ranked_turns = evaluation.ranked_turns.take();
+                Decision::Wait(waiting)
+            }
             Err(refusal) => Decision::Refuse(evaluation.refuse(refusal)),
         }
     }
@@ -159,7 +175,8 @@ impl Engine {
 impl<'e, 'c> Evaluation<'e, 'c> {
     #[inline]
     fn new(engine: &'e Engine, call: &'c Call, now: Nanos) -> Self {
-        Self { engine, call, now, matches: SmallVec::new(), watchers: SmallVec::new() }
+        let (matches, watchers) = (SmallVec::new(), SmallVec::new());
+        Self { engine, call, now, matches, watchers, ranked_turns: RefCell::default() }
     }
 
     fn find_matches(&mut self) {
@@ -213,6 +230,16 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             self.admit(intent, permit)
                 .map_or_else(|stop| self.line_up(stop, WaitState::default()), |()| Ok(None))
         }
+    }
+
+    fn resume(&self, mut state: WaitState, permit: &mut Permit) -> Progress<'e> {
+        self.ranked_turns.replace(std::mem::take(&mut state.ranked_turns));
+        let waiting = self.queue(state, permit)?;
+        if waiting.is_none() {
+            let places = self.ranked_turns.take().into_iter().filter_map(RankedTurn::into_place);
+            permit.holds.extend(places.map(Hold::Place));
+        }
+        Ok(waiting)
     }
 
     /// Finds or takes a place in each queue, and goes on once every turn has come. A place in a
@@ -292,6 +319,12 @@ impl<'e, 'c> Evaluation<'e, 'c> {
 
     /// Refuses a call that a limit has stopped, unless it lacks only a place and may wait for that.
     fn line_up(&self, (found, denied): (&Match<'e>, Denied), mut state: WaitState) -> Progress<'e> {
+        if let Some(wait) = denied.retry_after.filter(|_| denied.is_in_line)
+            && state.take_slot(&self.engine.host)
+        {
+            state.claims.clear();
+            return Ok(found.wait(wait, WaitState { asks_until: None, turn: None, ..state }));
+        }
         if denied.lacks_place && state.take_slot(&self.engine.host) {
             let (mut earlier, since) =
                 (state.turn.take(), *state.lined_up_at.get_or_insert(self.now));
@@ -428,7 +461,8 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let is_broken = &|name: &str| self.engine.is_broken(found.rule, name, self.now);
         let (call, now, each_reading) = (self.call, self.now, found.each_reading(self.call));
         let places = each_reading.as_deref().unwrap_or(std::slice::from_ref(&found.place));
-        let mut offer = |budget| work(&MatchedCall { call, places, now, budget, is_broken });
+        let turns = &self.ranked_turns;
+        let mut offer = |budget| work(&MatchedCall { call, places, now, budget, is_broken, turns });
         let Some(resolver) = limiter.resolver() else { return offer(BudgetKey::default()) };
         let budgets = resolver.budgets(call, places)?;
         budgets.iter().try_for_each(|budget| offer(*budget).map_err(|denied| denied.of(*budget)))

@@ -41,9 +41,9 @@ impl Permit {
         !self.holds.is_empty()
     }
 
-    /// Whether a `concurrency` limit counts the call.
+    /// Whether a `concurrency` or `adaptive` limit counts the call.
     pub fn holds_place(&self) -> bool {
-        self.holds.iter().any(|hold| matches!(hold, Hold::InFlight(_)))
+        self.holds.iter().any(|hold| matches!(hold, Hold::InFlight(_) | Hold::Place(_)))
     }
 
     /// Takes over what a second decision gave the same call.
@@ -65,6 +65,16 @@ impl Permit {
     /// Tells breakers and `count_statuses` how the call was answered. Only the first word counts.
     pub fn answer(&mut self, outcome: Outcome, now: Nanos) {
         self.settle(Some(outcome), now);
+    }
+
+    /// Says that an answer has begun, whose outcome is not final yet. It needs no place of an
+    /// `adaptive` limit any more.
+    pub fn begin_answer(&mut self, outcome: Outcome, now: Nanos) {
+        self.holds.retain(|hold| {
+            let Hold::Place(place) = hold else { return true };
+            place.settle(Some(outcome), now - self.started, now);
+            false
+        });
     }
 
     /// Says that the caller left before any answer. Under `count_statuses` the call spends.
@@ -108,6 +118,10 @@ impl Permit {
             }
             Hold::DeferredCharge(charge) => {
                 charge.settle(outcome, now);
+                false
+            }
+            Hold::Place(place) => {
+                place.settle(outcome, now - self.started, now);
                 false
             }
             Hold::InFlight(_) | Hold::PauseHook(_) => true,

@@ -8,7 +8,7 @@ use super::{Counters, Host, Permit};
 use crate::call::{Call, RuleFilter};
 use crate::limit::{BuildContext, Earlier, Limiter, measure};
 use crate::protocol::cluster::Usage;
-use crate::protocol::{BreakerState, Counts};
+use crate::protocol::{Adaptation, BreakerState, Counts};
 use crate::rule::{Action, Key, Limit, Mode, Place, Rule};
 use crate::time::Nanos;
 
@@ -161,6 +161,16 @@ impl Running {
     pub fn breakers(&self, now: Nanos) -> impl Iterator<Item = (usize, BreakerState)> {
         let limiters = self.limiters.iter().enumerate();
         limiters.filter_map(move |(index, limiter)| Some((index, limiter.breaker_state(now)?)))
+    }
+
+    /// How its adaptive limit stands, and what it has done since this was last called.
+    pub fn take_adaptation(&self, now: Nanos) -> Option<Adaptation> {
+        self.limiters.iter().find_map(Limiter::adaptive).map(|it| it.take_adaptation(now))
+    }
+
+    /// The same with the calls in flight now, and with totals since the limit began.
+    pub fn adaptation(&self) -> Option<Adaptation> {
+        self.limiters.iter().find_map(Limiter::adaptive).map(|it| it.adaptation())
     }
 
     /// Whether one of its cluster limits has lost its keeper.

@@ -1,8 +1,10 @@
 //! What the engine gives a limiter, and what a limiter answers.
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Host;
+use super::adaptive::Turn;
 use crate::call::{Call, Fault};
 use crate::rule::Place;
 use crate::time::Nanos;
@@ -19,6 +21,8 @@ pub(crate) struct MatchedCall<'a> {
     pub budget: BudgetKey,
     /// Whether the rule with this name is broken.
     pub is_broken: &'a dyn Fn(&str) -> bool,
+    /// The call's turns in the lines of adaptive limits.
+    pub turns: &'a RefCell<Vec<Turn>>,
 }
 
 /// One budget of a limit.
@@ -52,6 +56,8 @@ pub(crate) struct Denied {
     pub fault: Option<Fault>,
     /// Whether it lacks only a place that a call in flight holds, and so may wait for it.
     pub lacks_place: bool,
+    /// Whether it has a turn in an adaptive limit's line, where it may wait until `retry_after`.
+    pub is_in_line: bool,
 }
 
 /// A refusal, or what an admitted call must hold until it ends, if anything.
@@ -120,6 +126,12 @@ impl<T> Earlier<T> {
     pub const NONE: Self = Self { stored: None, canary: None };
 }
 
+impl Outcome {
+    pub(crate) fn is_error(self) -> bool {
+        self.failed || self.status.is_some_and(Self::is_error_status)
+    }
+}
+
 impl Intent {
     pub(super) fn takes(self) -> bool {
         matches!(self, Self::Take | Self::CheckAndTake)
@@ -129,6 +141,10 @@ impl Intent {
 impl Denied {
     pub(crate) fn after(wait: Nanos) -> Self {
         Self { retry_after: Some(wait), ..Self::default() }
+    }
+
+    pub(crate) fn in_line(patience: Nanos) -> Self {
+        Self { is_in_line: true, ..Self::after(patience) }
     }
 
     pub(crate) fn of(self, budget: BudgetKey) -> Self {

@@ -65,6 +65,16 @@ impl KeyResolver {
         context: &BuildContext,
     ) -> Self {
         let (Some(per), Some(table)) = (per, table) else { return Self(None) };
+        table.set_max_keys(per.max_keys.unwrap_or(MAX_TRACKED_KEYS));
+        Self::of_per(per, scope, context)
+    }
+
+    /// Tells calls apart by one key, for a limit that keeps no table of them.
+    pub(super) fn of_key(key: Option<&Key>, context: &BuildContext) -> Self {
+        key.map_or(Self(None), |key| Self::of_per(&Per::of(key), Scope::Machine, context))
+    }
+
+    fn of_per(per: &Per, scope: Scope, context: &BuildContext) -> Self {
         let naming = match scope {
             Scope::Machine => {
                 let [first, second] = context.host.secret();
@@ -72,7 +82,6 @@ impl KeyResolver {
             }
             Scope::Cluster => Naming::Shared(Sha256::new_with_prefix(context.id)),
         };
-        table.set_max_keys(per.max_keys.unwrap_or(MAX_TRACKED_KEYS));
         let (threshold, own) = (context.threshold, || per.overrides.values().copied());
         // A threshold of 0 lets in only the overridden keys, which need their preflights too.
         let usual = if threshold == 0 { own().max().unwrap_or(0) } else { threshold };

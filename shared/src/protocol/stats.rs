@@ -36,6 +36,9 @@ pub struct Stats {
     /// By rule id: how its cluster rate limits stand, unless nothing is spent of them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rule_usage: BTreeMap<String, Vec<Usage>>,
+    /// By rule id: how its adaptive limit stands.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rule_adaptation: BTreeMap<String, Adaptation>,
     /// Every call on the machine, once, whether or not a rule matched it. A call that a monitor
     /// would have refused counts as admitted, and `would_refuse` is always 0.
     pub calls: Counts,
@@ -109,6 +112,30 @@ pub struct Answers {
     pub micros: u64,
 }
 
+/// How an adaptive limit stands.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Adaptation {
+    /// How many calls it allows at once. None while the service keeps up, and for a monitor.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub limit: Option<u64>,
+    /// The mean of the calls in flight that count towards the limit.
+    pub in_flight: f64,
+    /// The calls that went ahead, counted as their answers begin.
+    pub admitted: ByPriority,
+    /// The calls that it refused, or that left while they waited.
+    pub lost: ByPriority,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ByPriority {
+    pub critical: u64,
+    pub high: u64,
+    pub normal: u64,
+    pub low: u64,
+}
+
 /// One of the busiest routes, methods, callers, clients or values.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -141,4 +168,5 @@ macro_rules! arithmetic {
 }
 
 arithmetic!(Counts { admitted, refused, would_refuse });
+arithmetic!(ByPriority { critical, high, normal, low });
 arithmetic!(Answers { calls, errors, micros });

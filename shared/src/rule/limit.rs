@@ -3,6 +3,7 @@
 //! Only these two files match on a limit, and never with a wildcard, so the compiler asks a new
 //! kind every question. Other code calls the methods here.
 
+mod adaptive;
 mod breaker;
 mod downstream;
 mod kind;
@@ -16,6 +17,7 @@ use std::sync::LazyLock;
 
 use serde::Serialize;
 
+pub use adaptive::{Adaptive, Priorities, Priority};
 pub use breaker::Breaker;
 pub use downstream::{CheckType, Dependencies, Hint, Storage};
 use kind::Describe;
@@ -81,6 +83,7 @@ macro_rules! kinds {
 kinds! {
     Rate = "rate",
     Concurrency = "concurrency",
+    Adaptive = "adaptive",
     Heap = "heap",
     Cpu = "cpu",
     Breaker = "breaker",
@@ -124,7 +127,7 @@ impl Limit {
             Self::Heap(heap) => Some(heap.period_ms),
             Self::Cpu(cpu) => Some(cpu.period_ms),
             Self::Breaker(breaker) => Some(breaker.period_ms),
-            Self::Hint(_) | Self::Dependencies(_) | Self::Storage(_) => None,
+            Self::Adaptive(_) | Self::Hint(_) | Self::Dependencies(_) | Self::Storage(_) => None,
         }
     }
 
@@ -132,7 +135,7 @@ impl Limit {
     pub fn needs_end(&self) -> bool {
         match self {
             Self::Rate(rate) => !rate.count_statuses.is_empty(),
-            Self::Concurrency(_) | Self::Breaker(_) | Self::Hint(_) => true,
+            Self::Concurrency(_) | Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) => true,
             Self::Heap(_) | Self::Cpu(_) | Self::Dependencies(_) | Self::Storage(_) => false,
         }
     }
@@ -142,7 +145,7 @@ impl Limit {
         match self {
             Self::Rate(rate) => rate.scope == Scope::Cluster,
             Self::Hint(hint) => hint.scope == Scope::Cluster,
-            Self::Concurrency(_) | Self::Breaker(_) => false,
+            Self::Concurrency(_) | Self::Adaptive(_) | Self::Breaker(_) => false,
             Self::Heap(_) | Self::Cpu(_) | Self::Dependencies(_) | Self::Storage(_) => false,
         }
     }
@@ -154,7 +157,7 @@ impl Limit {
             Self::Concurrency(concurrency) => concurrency.per.as_ref(),
             Self::Hint(hint) => hint.per.as_ref(),
             Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
-            Self::Breaker(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -164,7 +167,7 @@ impl Limit {
             Self::Rate(rate) => Some(rate.threshold),
             Self::Concurrency(concurrency) => Some(concurrency.threshold),
             Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -174,7 +177,7 @@ impl Limit {
             Self::Rate(rate) => rate.watch.as_ref(),
             Self::Concurrency(concurrency) => concurrency.watch.as_ref(),
             Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -183,8 +186,13 @@ impl Limit {
         match self {
             Self::Rate(rate) => Some(rate),
             Self::Concurrency(_) | Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
+    }
+
+    /// The limit, if it finds its own number.
+    pub fn adaptive(&self) -> Option<&Adaptive> {
+        if let Self::Adaptive(adaptive) = self { Some(adaptive) } else { None }
     }
 
     /// The line to draw on the chart of readings that has this limit's `kind` as its id.
@@ -193,7 +201,7 @@ impl Limit {
             Self::Heap(heap) => Some(heap.threshold_mb as f64),
             Self::Cpu(cpu) => Some(cpu.threshold_percent.0),
             Self::Rate(_) | Self::Concurrency(_) | Self::Storage(_) => None,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => None,
         }
     }
 
@@ -203,7 +211,7 @@ impl Limit {
             Self::Rate(rate) => rate.threshold > 0 && rate.watch.is_none(),
             Self::Concurrency(limit) => limit.threshold > 0 && limit.watch.is_none(),
             Self::Heap(_) | Self::Cpu(_) | Self::Storage(_) => false,
-            Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => false,
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Hint(_) | Self::Dependencies(_) => false,
         }
     }
 }

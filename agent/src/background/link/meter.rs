@@ -99,6 +99,7 @@ fn share(mut stats: Stats, index: u64, shares: u64) -> Stats {
         rule_keys,
         rule_unreadable,
         rule_usage: _,
+        rule_adaptation: _,
         calls,
         answers,
         routes,

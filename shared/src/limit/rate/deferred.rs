@@ -4,8 +4,9 @@
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use super::places::{Places, Signal};
+use super::places::Places;
 use super::{RateLimiter, cost_of};
+use crate::limit::signal::Signal;
 use crate::limit::table::KeyHash;
 use crate::limit::{BudgetKey, Denied, MatchedCall, Outcome};
 use crate::time::Nanos;

@@ -99,6 +99,10 @@ impl Spelling {
 }
 
 impl Per {
+    pub(crate) fn of(key: &Key) -> Self {
+        Self { key: vec![key.clone()], ..Self::defaults() }
+    }
+
     pub(crate) fn spelling(&self) -> Spelling {
         let names_head =
             |value: &String| value.split('|').any(|it| it.eq_ignore_ascii_case("HEAD"));

@@ -1,0 +1,299 @@
+//! One machine's state of an adaptive limit: who gets a place, who waits and who is refused.
+
+use std::sync::Arc;
+
+use super::controller::Controller;
+use super::flights::{Flight, Flights};
+use super::line::{Line, Ticket};
+use super::rank::Rank;
+use super::reading::Reading;
+use super::report::Report;
+use super::search::Bounds;
+use super::shedding::Shedding;
+use super::users::Users;
+use crate::limit::offer::KeyHash;
+use crate::limit::signal::Signal;
+use crate::protocol::Adaptation;
+use crate::rule::Priority;
+use crate::time::Nanos;
+
+/// The controller steps once a slice has this many ends and this length, or the longest.
+const SLICE_ENDS: f64 = 8.0;
+const SHORTEST_SLICE: Nanos = Nanos::millis(10);
+const LONGEST_SLICE: Nanos = Nanos::seconds(1);
+/// By default a burst may wait for the longest of these, so that chance alone refuses nobody.
+const PATIENCE_SECONDS: f64 = 1.0;
+const PATIENCE_LATENCIES: f64 = 2.0;
+const PATIENCE_CALLS: f64 = 40.0;
+/// Calls that are being shed may stand in a line of this share of the limit: enough to fill a place
+/// as soon as it is free.
+const SHED_LINE: u64 = 10;
+
+/// What the rule in force says. The gate outlives edits, so each limiter brings its own.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Settings {
+    pub blocks: bool,
+    pub bounds: Bounds,
+    pub max_wait: Option<Nanos>,
+}
+
+pub(super) enum Arrival {
+    Admitted(Flight),
+    Waits { ticket: Ticket, signal: Arc<Signal>, patience: Nanos },
+    Refused,
+}
+
+pub(super) struct Gate {
+    settings: Settings,
+    flights: Flights,
+    /// The controller's, while it searches.
+    level: Option<u64>,
+    now: Nanos,
+    slice: Reading,
+    slice_began: Nanos,
+    last_end: Nanos,
+    /// When a call last found no place.
+    last_full: Nanos,
+    report: Report,
+    line: Line,
+    /// Calls that have got a place, to be woken once the lock is released.
+    called: Vec<Arc<Signal>>,
+    /// While calls contend for places.
+    contention: Option<Box<Contention>>,
+    controller: Controller,
+}
+
+struct Contention {
+    shedding: Shedding,
+    users: Users,
+}
+
+impl Gate {
+    pub fn new(settings: Settings, now: Nanos) -> Self {
+        Self {
+            settings,
+            flights: Flights::default(),
+            level: None,
+            now,
+            slice: Reading::default(),
+            slice_began: now,
+            last_end: now,
+            last_full: now,
+            report: Report::default(),
+            line: Line::default(),
+            called: Vec::new(),
+            contention: None,
+            controller: Controller::default(),
+        }
+    }
+
+    /// Admits a call if nobody contends for places, which spares it the reading of its key.
+    #[inline]
+    pub fn walk_in(
+        &mut self,
+        settings: Settings,
+        priority: Priority,
+        now: Nanos,
+    ) -> Option<Flight> {
+        self.advance(settings, now);
+        (self.contention.is_none() && self.has_room())
+            .then(|| self.flights.start(Rank::of(priority)))
+    }
+
+    pub fn arrive(
+        &mut self,
+        rank: Rank,
+        users: impl Iterator<Item = KeyHash>,
+        is_crowded: bool,
+        now: Nanos,
+    ) -> Arrival {
+        let contention = self.contention.get_or_insert_with(|| Contention::new(now));
+        let rank = rank.weighing(users.map(|user| contention.users.count(user)).max().unwrap_or(0));
+        contention.shedding.count(rank);
+        let is_shed = is_crowded || contention.shedding.sheds(rank);
+        if !self.has_room() {
+            self.last_full = now;
+            let (patience, room) = (self.patience(rank), self.room());
+            let is_hopeless = is_shed && self.line.ahead_of(rank) as u64 > room as u64 / SHED_LINE;
+            if patience > Nanos::ZERO && !is_hopeless {
+                let (ticket, signal) = self.line.join(rank);
+                return Arrival::Waits { ticket, signal, patience };
+            }
+            self.spare_from_routine();
+        }
+        if self.has_room() {
+            return Arrival::Admitted(self.flights.start(rank));
+        }
+        self.report.count_lost(rank.priority());
+        Arrival::Refused
+    }
+
+    /// The place of a call that has `waited`, or how much longer it may.
+    pub fn resume(
+        &mut self,
+        settings: Settings,
+        ticket: Ticket,
+        waited: Nanos,
+        now: Nanos,
+    ) -> Result<Flight, Nanos> {
+        self.advance(settings, now);
+        let left = self.patience(ticket.rank) - waited;
+        if left == Nanos::ZERO && self.line.holds(ticket) {
+            self.spare_from_routine();
+        }
+        self.line.claim(ticket).ok_or(left)
+    }
+
+    pub fn leave(&mut self, ticket: Ticket) {
+        self.report.count_lost(ticket.rank.priority());
+        match self.line.claim(ticket) {
+            Some(flight) => self.release(flight),
+            None => drop(self.line.leave(ticket)),
+        }
+    }
+
+    #[inline]
+    pub fn end(&mut self, flight: Flight, succeeded: bool, took: Nanos, now: Nanos) {
+        self.pass_time(now);
+        let (counted, took) = (self.flights.end(flight), took.as_seconds());
+        if succeeded {
+            self.flights.note_latency(took);
+            let group = &mut self.slice.successes[flight.rank.group()];
+            group.calls += 1.0;
+            group.seconds += if counted { took } else { self.flights.median.unwrap_or(took) };
+        }
+        self.report.count_admitted(flight.rank.priority());
+        self.slice.ends += 1.0;
+        self.last_end = self.now;
+        self.call_waiting();
+        if self.slice.ends >= SLICE_ENDS && self.now >= self.slice_began + SHORTEST_SLICE {
+            self.close_slice();
+        }
+    }
+
+    pub fn release(&mut self, flight: Flight) {
+        self.flights.end(flight);
+        self.call_waiting();
+    }
+
+    #[inline]
+    pub fn advance(&mut self, settings: Settings, now: Nanos) {
+        self.pass_time(now);
+        if settings != self.settings {
+            self.settings = settings;
+            self.follow_controller();
+        }
+        if self.now >= self.slice_began + LONGEST_SLICE {
+            self.close_slice();
+        }
+    }
+
+    pub fn take_adaptation(&mut self, settings: Settings, now: Nanos) -> Adaptation {
+        self.advance(settings, now);
+        let totals = self.adaptation();
+        self.report.take(totals)
+    }
+
+    pub fn adaptation(&self) -> Adaptation {
+        let at_max = (self.contention.is_some()).then_some(self.settings.bounds.max);
+        self.report.totals(self.level.or(at_max), self.flights.counted())
+    }
+
+    #[inline]
+    pub fn take_called(&mut self) -> Option<Vec<Arc<Signal>>> {
+        (!self.called.is_empty()).then(|| std::mem::take(&mut self.called))
+    }
+
+    #[inline]
+    fn has_room(&self) -> bool {
+        let is_under_level = self.level.is_none_or(|level| self.flights.counted() < level);
+        is_under_level && (self.flights.all < self.settings.bounds.max || !self.settings.blocks)
+    }
+
+    /// How many calls the service is thought to run at once.
+    fn room(&self) -> f64 {
+        self.controller.search.map_or(self.settings.bounds.max as f64, |search| search.knee)
+    }
+
+    #[inline]
+    fn call_waiting(&mut self) {
+        while !self.line.is_empty() && self.has_room() {
+            self.called.extend(self.line.call(|rank| self.flights.start(rank)));
+        }
+    }
+
+    fn patience(&self, rank: Rank) -> Nanos {
+        let is_shed = self.contention.as_ref().is_some_and(|it| it.shedding.sheds(rank));
+        let burst = self.settings.max_wait.unwrap_or_else(|| self.burst());
+        let shed = self.flights.median.filter(|_| is_shed).map(Nanos::of_seconds);
+        shed.map_or(burst, |shed| shed.min(burst))
+    }
+
+    /// How long a line may stand by chance.
+    fn burst(&self) -> Nanos {
+        let latencies = PATIENCE_LATENCIES.max(PATIENCE_CALLS / self.room());
+        let latency = self.controller.search.map_or(self.flights.median, |it| Some(it.latency()));
+        Nanos::of_seconds((latency.unwrap_or(0.0) * latencies).max(PATIENCE_SECONDS))
+    }
+
+    /// Gives up a search that nothing prompted, sooner than refuse a call.
+    fn spare_from_routine(&mut self) {
+        if self.controller.search.is_some_and(|search| !search.may_refuse()) {
+            self.controller = self.controller.lifted();
+            self.follow_controller();
+        }
+    }
+
+    #[inline]
+    fn pass_time(&mut self, now: Nanos) {
+        let (before, in_flight) = (self.now, self.flights.counted() as f64);
+        self.now = before.max(now);
+        let seconds = (self.now - before).as_seconds();
+        self.report.pass_time(seconds, in_flight);
+        // A silence far longer than chance explains is a pause, and says nothing of the capacity.
+        let longest = self.flights.median.map_or(0.0, |it| it * (2.0 + 24.0 / in_flight.max(1.0)));
+        let has_ended = self.flights.median.is_none() && self.slice.ends > 0.0;
+        let left =
+            if has_ended { seconds } else { longest - (before - self.last_end).as_seconds() };
+        let seconds = seconds.min(left).max(0.0);
+        self.slice.seconds += seconds;
+        self.slice.call_seconds += seconds * in_flight;
+    }
+
+    #[cold]
+    fn close_slice(&mut self) {
+        let (slice, now) = (std::mem::take(&mut self.slice), self.now);
+        let began = std::mem::replace(&mut self.slice_began, now);
+        self.flights.age(now);
+        let (room, burst) = (self.room(), self.burst());
+        let is_sure = self.controller.search.is_none_or(|search| search.is_saturated);
+        if let Some(Contention { shedding, .. }) = self.contention.as_deref_mut() {
+            shedding.look(self.line.first(), now);
+            shedding.step(&slice, room, is_sure.then_some(now - burst));
+            let calm_since = if shedding.is_on() { now - burst } else { began };
+            if self.line.is_empty() && self.last_full < calm_since {
+                (self.controller, self.contention) = (self.controller.lifted(), None);
+            }
+        }
+        self.controller =
+            self.controller.step(&slice, self.flights.counted(), self.settings.bounds);
+        self.follow_controller();
+    }
+
+    fn follow_controller(&mut self) {
+        if !self.settings.blocks {
+            (self.controller.search, self.contention) = (None, None);
+        }
+        self.level = self.controller.search.map(|search| search.level(self.settings.bounds));
+        if self.level.is_some() && self.contention.is_none() {
+            self.contention = Some(Contention::new(self.now));
+        }
+        self.call_waiting();
+    }
+}
+
+impl Contention {
+    fn new(now: Nanos) -> Box<Self> {
+        Box::new(Self { shedding: Shedding::new(now), users: Users::default() })
+    }
+}
