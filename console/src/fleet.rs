@@ -1,5 +1,6 @@
 //! Each app's hub: its state, the one way to change it, and the agents that are connected to it.
 
+mod adaptive;
 mod contents;
 mod counts;
 mod delivery;
@@ -19,6 +20,7 @@ mod socket;
 mod stores;
 mod wire;
 
+pub(crate) use self::adaptive::AdaptiveModes;
 pub(crate) use self::counts::Activity;
 pub(crate) use self::delivery::{Deliveries, Delivery};
 pub(crate) use self::edit::Edit;

@@ -2,6 +2,7 @@
 
 mod account;
 mod actor;
+mod adaptation;
 mod app;
 mod canary;
 mod canary_budget;
@@ -19,6 +20,7 @@ mod version;
 
 pub(crate) use self::account::{Access, Account, AppScope, Kind, Role, Topic, Webhook};
 pub(crate) use self::actor::{Actor, Intent};
+pub(crate) use self::adaptation::AdaptationSums;
 pub(crate) use self::app::{AgentToken, App, Marks, SavedBudget};
 pub(crate) use self::canary::{CanaryKey, CanaryRecord, Ending, Judged, Weight};
 pub(crate) use self::canary_budget::canary_budget_in_words;

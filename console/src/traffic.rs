@@ -83,7 +83,7 @@ impl AppTraffic {
         };
         sums.hear(second);
         if !is_idle {
-            sums.add_totals(second, rules.iter().chain(&[("", whole)]));
+            sums.add_totals(second, rules.iter().chain(&[("", whole.clone())]));
             sums.add_values(second, app, values);
             sums.lists.add(second, &lists);
         }

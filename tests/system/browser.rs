@@ -1,5 +1,6 @@
 //! The pages in real Chromium. These need `chromedriver`, and some `nginx` or `mvn`, on the `PATH`.
 
+mod adaptive_charts;
 mod charts;
 mod forms;
 mod import;

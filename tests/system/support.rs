@@ -1,6 +1,7 @@
 //! A real `tidegate serve` process, and a client for it.
 
 pub mod accounts;
+pub mod adaptive;
 pub mod agent;
 pub mod browser;
 mod demo;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tidegate_shared::protocol::BreakerState;
+use tidegate_shared::protocol::{Adaptation, BreakerState};
 use tidegate_shared::rule::Limit;
 
 use super::Guard;
@@ -16,12 +16,15 @@ pub struct RuleStatus {
     pub admitted: u64,
     /// The calls that it refused.
     pub refused: u64,
-    /// The calls that it would have refused, were it not a monitor.
+    /// The calls that it would have refused, were it not a monitor. An adaptive limit adds none,
+    /// since a monitor cannot try one.
     pub would_refuse: u64,
     /// Whether one of its breakers is open, if it has any.
     pub is_breaker_open: Option<bool>,
     /// Whether one of its cluster limits has lost its keeper, if it has any.
     pub is_on_fallback: Option<bool>,
+    /// Its adaptive limit and the calls in flight now, with totals since that limit began.
+    pub adaptation: Option<Adaptation>,
 }
 
 impl Guard {
@@ -36,6 +39,7 @@ impl Guard {
             status.admitted += counts.admitted;
             status.refused += counts.refused;
             status.would_refuse += counts.would_refuse;
+            status.adaptation = status.adaptation.or_else(|| running.adaptation());
             for (_, state) in running.breakers(now) {
                 *status.is_breaker_open.get_or_insert(false) |= state == BreakerState::Open;
             }

@@ -163,7 +163,7 @@ impl Notices {
     }
 
     #[inline]
-    fn has(&self, spot: BlindSpot) -> bool {
+    pub fn has(&self, spot: BlindSpot) -> bool {
         self.blind_spots.load(Relaxed) & (1 << spot as u8) != 0
     }
 }

@@ -1,5 +1,6 @@
 //! What pages and the API show. Whatever is said of a machine's state comes from its reports.
 
+mod adaptive;
 mod apps;
 mod budgets;
 mod busiest;
@@ -20,6 +21,7 @@ mod search;
 mod stats;
 mod switch;
 
+pub(crate) use self::adaptive::{AdaptiveState, AdaptiveStatus, adaptive_modes, adaptive_status};
 pub(crate) use self::apps::{
     AppSummary, BehaviorView, TokenView, agent_tokens, app, behavior, behaviors,
 };

@@ -1,5 +1,6 @@
 //! The history file. It is apart from the main database, so no rule write waits behind it.
 
+mod adaptation;
 #[cfg(test)]
 mod tests;
 
@@ -97,9 +98,12 @@ impl HistoryFile {
             let rows = steps.iter().flat_map(|(id, points)| points.iter().map(|it| row(id, it)));
             let (rows, heard) =
                 (serde_json::Value::from_iter(rows).to_string(), json!(heard).to_string());
+            let adapted = adaptation::rows(steps, MAX_COUNT);
             for (step, _) in TIERS {
-                let add = query(ADD).bind(step).bind(app).bind(&rows).bind(MAX_COUNT as i64);
-                add.execute(&mut *transaction).await?;
+                for (sql, rows) in [(ADD, &rows), (adaptation::ADD.as_str(), &adapted)] {
+                    let add = query(sql).bind(step).bind(app).bind(rows).bind(MAX_COUNT as i64);
+                    add.execute(&mut *transaction).await?;
+                }
                 query(ADD_HEARD)
                     .bind(step)
                     .bind(app)
@@ -145,7 +149,8 @@ impl HistoryFile {
                 ends.extend(end);
             }
             let Some(cut) = ends.into_iter().min() else {
-                return query("DELETE FROM steps").execute(&mut self.0).await.map(drop);
+                let empty = query("DELETE FROM steps; DELETE FROM adaptation");
+                return empty.execute(&mut self.0).await.map(drop);
             };
             for (step, _) in TIERS {
                 drop_before(&mut self.0, step, cut).await?;
@@ -164,16 +169,20 @@ impl HistoryFile {
     ) -> sqlx::Result<Recorded> {
         let starts = (floor(seconds.start, step)..seconds.end).step_by(step as usize);
         let starts = serde_json::Value::from_iter(starts).to_string();
-        let read = query(READ).bind(step).bind(&starts).bind(app).bind(id);
-        let points =
-            read.fetch_all(&mut self.0).await?.iter().map(point).collect::<Result<_, _>>()?;
+        let read = |sql: &'static str| query(sql).bind(step).bind(&starts).bind(app).bind(id);
+        let mut points: Points =
+            read(READ).fetch_all(&mut self.0).await?.iter().map(point).collect::<Result<_, _>>()?;
+        for row in read(adaptation::READ).fetch_all(&mut self.0).await? {
+            let (at, sums) = adaptation::point(&row)?;
+            points.entry(at).or_default().adaptation = Some(Box::new(sums));
+        }
         let heard = sqlx::query_as(READ_HEARD).bind(step).bind(&starts).bind(app);
         Ok(Recorded { points, heard: heard.fetch_all(&mut self.0).await?.into_iter().collect() })
     }
 
     pub async fn remove_app(&mut self, app: &str) -> sqlx::Result<()> {
         let sql = "DELETE FROM steps WHERE app = $1; DELETE FROM heard WHERE app = $1; \
-                   DELETE FROM progress WHERE app = $1";
+                   DELETE FROM adaptation WHERE app = $1; DELETE FROM progress WHERE app = $1";
         query(sql).bind(app).execute(&mut self.0).await.map(drop)
     }
 
@@ -202,13 +211,15 @@ impl FileError {
 async fn drop_before(file: &mut SqliteConnection, step: i64, time: i64) -> sqlx::Result<()> {
     let delete = query(
         "DELETE FROM steps WHERE seconds = $1 AND at <= $2; \
+         DELETE FROM adaptation WHERE seconds = $1 AND at <= $2; \
          DELETE FROM heard WHERE seconds = $1 AND at <= $2",
     );
     delete.bind(step).bind(time - step).execute(file).await.map(drop)
 }
 
 fn row(id: &str, (at, sample): (&i64, &Sample)) -> serde_json::Value {
-    let Sample { counts, answers, peak_calls, peak_admitted, heap_mb, cpu_percent } = sample;
+    let Sample { counts, answers, peak_calls, peak_admitted, heap_mb, cpu_percent, adaptation: _ } =
+        sample;
     let [a, b, c] =
         [counts.admitted, counts.refused, counts.would_refuse].map(|n| n.min(MAX_COUNT));
     let [d, e, f] = [answers.calls, answers.errors, answers.micros].map(|n| n.min(MAX_COUNT));
@@ -231,6 +242,7 @@ fn point(row: &SqliteRow) -> sqlx::Result<(i64, Sample)> {
         peak_admitted: row.try_get("peak_admitted")?,
         heap_mb: row.try_get("heap_mb")?,
         cpu_percent: row.try_get("cpu_percent")?,
+        adaptation: None,
     };
     Ok((row.try_get("at")?, sample))
 }

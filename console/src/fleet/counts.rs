@@ -23,6 +23,8 @@ pub(crate) struct Activity {
     pub is_heard: bool,
     /// The calls whose bodies it could not read, on all machines together.
     pub unreadable: u64,
+    /// Whether it monitors with an adaptive limit, whose refusals `would_refuse` cannot count.
+    pub may_refuse_more: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -118,7 +120,8 @@ impl AppCounts {
         let rule = self.rules.get(id).unwrap_or(&none);
         let is_heard = self.windows.iter().chain(self.idle.values()).any(|it| it.is_fresh(now));
         let per_second = rates(rule.machines.iter().zip(&self.windows), now);
-        Activity { totals: rule.totals, per_second, is_heard, unreadable: rule.unreadable }
+        let RuleCounts { totals, unreadable, .. } = *rule;
+        Activity { totals, per_second, is_heard, unreadable, ..Activity::default() }
     }
 
     pub fn on_machine(&self, id: &str, machine: &str) -> Activity {
@@ -130,7 +133,7 @@ impl AppCounts {
             totals: counts.map(|counts| counts.totals).unwrap_or_default(),
             per_second: rates(counts.zip(window), now),
             is_heard: window.is_some(),
-            unreadable: 0,
+            ..Activity::default()
         }
     }
 }

@@ -11,6 +11,7 @@ use tidegate_shared::protocol::{Canary, HeaderSettings, Rejection, Switch};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
+use super::adaptive::LatestAdaptation;
 use super::proxies::Forwarding;
 use super::refusals::REFUSAL_LASTS;
 use super::report::{HeldCanary, MAX_FOR_ONE_RULE, Report};
@@ -56,6 +57,7 @@ pub(crate) struct Process {
     pub applied: Option<Arc<Snapshot>>,
     /// By rule id: the latest canary pushed to it, until it answers.
     pub awaited: BTreeMap<String, HeldCanary>,
+    pub adaptation: LatestAdaptation,
     pub(super) is_stopping: bool,
     pub(super) forwarding: Forwarding,
     pub(super) connection: Arc<Connection>,

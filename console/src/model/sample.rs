@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use tidegate_shared::protocol::{Answers, Counts, Stats};
 
+use super::AdaptationSums;
+
 pub(crate) const COARSE_STEP: i64 = 10;
 
 /// Samples by the second at which their step begins.
 pub(crate) type Points = BTreeMap<i64, Sample>;
 
 /// Counts add up, and of the other fields the highest wins, so samples merge in any order.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Sample {
     pub counts: Counts,
     pub answers: Answers,
@@ -20,6 +22,8 @@ pub(crate) struct Sample {
     pub peak_admitted: u32,
     pub heap_mb: Option<f32>,
     pub cpu_percent: Option<f32>,
+    /// Boxed, since few rules have an adaptive limit.
+    pub adaptation: Option<Box<AdaptationSums>>,
 }
 
 impl Sample {
@@ -31,7 +35,7 @@ impl Sample {
         Self { counts, answers, peak_calls, peak_admitted, ..Self::default() }
     }
 
-    /// One for each known rule that decided a call or saw one answered, with its id.
+    /// One for each known rule that decided a call, saw one answered or adapts, with its id.
     pub fn of_rules(stats: &Stats, known: impl Fn(&str) -> bool) -> Vec<(&str, Self)> {
         let mut samples = Vec::new();
         let mut keep = |id, counts, answers| {
@@ -50,6 +54,13 @@ impl Sample {
             keep(id, *counts, answers);
         }
         answered.for_each(|(id, answers)| keep(id, Counts::default(), answers));
+        for id in stats.rule_adaptation.keys().filter(|id| known(id)) {
+            let index = samples.partition_point(|(other, _)| *other < id.as_str());
+            if samples.get(index).is_none_or(|(other, _)| other != id) {
+                samples.insert(index, (id, Self::default()));
+            }
+            samples[index].1.adaptation = AdaptationSums::of_rule(stats, id).map(Box::new);
+        }
         samples
     }
 
@@ -81,6 +92,9 @@ impl Sample {
         self.peak_admitted = self.peak_admitted.max(other.peak_admitted);
         self.heap_mb = highest(self.heap_mb, other.heap_mb);
         self.cpu_percent = highest(self.cpu_percent, other.cpu_percent);
+        if let Some(other) = &other.adaptation {
+            **self.adaptation.get_or_insert_default() += **other;
+        }
     }
 }
 

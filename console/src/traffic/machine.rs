@@ -7,7 +7,7 @@ use tidegate_shared::protocol::{Answers, Counts};
 
 use super::series::{FINE_SECONDS, HOUR, MACHINE_LISTS, MACHINE_RULES, MACHINES, Series, Step};
 use super::{Heard, Lists};
-use crate::model::Sample;
+use crate::model::{AdaptationSums, Sample};
 
 /// How late an agent's once-a-second message may be.
 const JITTER_MS: i64 = 500;
@@ -23,7 +23,10 @@ pub(crate) struct MachineTraffic {
 
 /// In the order of a hash of each rule's id, which takes less room than the id.
 #[derive(Default)]
-struct ByRule(Vec<(u64, Counts, Answers)>);
+struct ByRule {
+    calls: Vec<(u64, (Counts, Answers))>,
+    adaptation: Vec<(u64, AdaptationSums)>,
+}
 
 impl Default for MachineTraffic {
     fn default() -> Self {
@@ -55,8 +58,10 @@ impl MachineTraffic {
         rules: &[(&str, Sample)],
         lists: &Lists,
     ) {
-        let rules = rules.iter().map(|(id, sample)| (key(id), sample.counts, sample.answers));
-        self.rules.add(second, &ByRule(rules.collect()));
+        let calls = rules.iter().map(|(id, it)| (key(id), (it.counts, it.answers))).collect();
+        let adaptation =
+            rules.iter().filter_map(|(id, it)| it.adaptation.as_ref().map(|it| (key(id), **it)));
+        self.rules.add(second, &ByRule { calls, adaptation: adaptation.collect() });
         self.whole.add(second, whole);
         self.lists.add(second, lists);
     }
@@ -110,28 +115,40 @@ impl MachineTraffic {
 
 impl ByRule {
     fn get(&self, key: u64) -> Option<Sample> {
-        let index = self.0.binary_search_by_key(&key, |(key, ..)| *key).ok()?;
-        self.0.get(index).map(|(_, counts, answers)| Sample::new(*counts, *answers))
+        let (counts, answers) = find(&self.calls, key)?;
+        let adaptation = find(&self.adaptation, key).map(Box::new);
+        Some(Sample { adaptation, ..Sample::new(counts, answers) })
     }
 }
 
 impl Step for ByRule {
     fn merge(&mut self, other: &Self) {
-        self.0.extend(&other.0);
-        self.0.sort_by_key(|(key, ..)| *key);
-        self.0.dedup_by(|(key, counts, answers), kept| {
-            if *key == kept.0 {
-                kept.1 += *counts;
-                kept.2 += *answers;
-            }
-            *key == kept.0
+        merge(&mut self.calls, &other.calls, |kept, (counts, answers)| {
+            kept.0 += counts;
+            kept.1 += answers;
         });
-        self.0.shrink_to_fit();
+        merge(&mut self.adaptation, &other.adaptation, |kept, sums| *kept += sums);
     }
 
     fn heap_bytes(&self) -> usize {
-        size_of_val(self.0.as_slice())
+        size_of_val(self.calls.as_slice()) + size_of_val(self.adaptation.as_slice())
     }
+}
+
+fn find<T: Copy>(list: &[(u64, T)], key: u64) -> Option<T> {
+    Some(list[list.binary_search_by_key(&key, |(key, _)| *key).ok()?].1)
+}
+
+fn merge<T: Copy>(list: &mut Vec<(u64, T)>, other: &[(u64, T)], add: impl Fn(&mut T, T)) {
+    list.extend(other);
+    list.sort_by_key(|(key, _)| *key);
+    list.dedup_by(|(key, value), kept| {
+        if *key == kept.0 {
+            add(&mut kept.1, *value);
+        }
+        *key == kept.0
+    });
+    list.shrink_to_fit();
 }
 
 fn key(id: &str) -> u64 {

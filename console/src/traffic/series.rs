@@ -25,6 +25,10 @@ impl Step for Sample {
     fn merge(&mut self, other: &Self) {
         Sample::merge(self, other);
     }
+
+    fn heap_bytes(&self) -> usize {
+        self.adaptation.as_deref().map_or(0, size_of_val)
+    }
 }
 
 // Every series in the process belongs to one of these, so together they bound it: 320 MiB.

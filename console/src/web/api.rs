@@ -1,6 +1,7 @@
 //! The JSON API. Handlers only translate: the decisions are in `apps` and `accounts`.
 
 mod accounts;
+mod adaptive;
 mod apps;
 mod audit;
 mod behaviors;
@@ -69,6 +70,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .routes(routes!(canaries::list_app_canaries))
         .routes(routes!(traffic::get_app_stats))
         .routes(routes!(traffic::get_rule_stats))
+        .routes(routes!(adaptive::get_adaptive))
         .routes(routes!(traffic::get_busiest))
         .routes(routes!(traffic::get_values))
         .routes(routes!(traffic::explain))

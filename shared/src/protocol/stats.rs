@@ -39,6 +39,10 @@ pub struct Stats {
     /// By rule id: how its adaptive limit stands.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub rule_adaptation: BTreeMap<String, Adaptation>,
+    /// Whether it has decided for a gateway, whose calls those limits cannot count. It is only sent
+    /// with them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub serves_gateway: bool,
     /// Every call on the machine, once, whether or not a rule matched it. A call that a monitor
     /// would have refused counts as admitted, and `would_refuse` is always 0.
     pub calls: Counts,
@@ -134,6 +138,14 @@ pub struct ByPriority {
     pub high: u64,
     pub normal: u64,
     pub low: u64,
+}
+
+impl ByPriority {
+    /// Highest first, each with the name that a rule gives it.
+    pub fn named(self) -> [(&'static str, u64); 4] {
+        let Self { critical, high, normal, low } = self;
+        [("critical", critical), ("high", high), ("normal", normal), ("low", low)]
+    }
 }
 
 /// One of the busiest routes, methods, callers, clients or values.

@@ -49,7 +49,7 @@ const ROUTES: &str = "
 
     viewer    GET API  GET API/audit  GET API/machines  GET API/behaviors  GET API/behaviors/{name}
     viewer    GET API/rules  GET API/rules/{id}  GET API/rules/{id}/canary
-    viewer    GET API/rules/{id}/revisions  GET API/rules/{id}/stats
+    viewer    GET API/rules/{id}/revisions  GET API/rules/{id}/stats  GET API/rules/{id}/adaptive
     viewer    GET API/stats  GET API/busiest  GET API/rules/{id}/values  POST API/explain
     viewer    GET API/export  POST API/diff  GET API/canaries
     operator  POST API/apply  PUT API/switch  DELETE API/machines/{name}

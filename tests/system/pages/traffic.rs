@@ -1,5 +1,6 @@
 //! Charts, busiest lists and the preview, over plain HTTP.
 
+mod adaptive;
 mod jumps;
 
 use serde_json::{Value, json};

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidegate_shared::protocol::{Answers, Counts, Stats, Tick, ToConsole};
+use tidegate_shared::protocol::{Adaptation, Answers, ByPriority, Counts, Stats, Tick, ToConsole};
 use tokio::time::sleep_until;
 
 use super::backlog::Backlog;
 use super::replica::encode;
 use crate::clock;
 use crate::state::core::Core;
+use crate::state::notices::BlindSpot;
 use crate::task::Offloaded;
 
 /// The counts of a longer pause are shared among this many seconds, and the rest stay unknown.
@@ -84,7 +85,11 @@ impl Meter {
             let mut usage = engine.usage(running, now);
             usage.retain(|it| it.own > 0 || it.all > 0);
             stats.rule_usage.extend((!usage.is_empty()).then(|| (running.id().to_owned(), usage)));
+            let adaptation = running.take_adaptation(now);
+            stats.rule_adaptation.extend(adaptation.map(|it| (running.id().to_owned(), it)));
         }
+        stats.serves_gateway =
+            !stats.rule_adaptation.is_empty() && self.core.notices.has(BlindSpot::Ends);
         (stats.heap_mb, stats.cpu_percent) = engine.host().latest(now);
         stats
     }
@@ -99,7 +104,8 @@ fn share(mut stats: Stats, index: u64, shares: u64) -> Stats {
         rule_keys,
         rule_unreadable,
         rule_usage: _,
-        rule_adaptation: _,
+        rule_adaptation,
+        serves_gateway: _,
         calls,
         answers,
         routes,
@@ -120,6 +126,11 @@ fn share(mut stats: Stats, index: u64, shares: u64) -> Stats {
     }
     for Answers { calls, errors, micros } in rule_answers.values_mut().chain([answers]) {
         [calls, errors, micros].into_iter().for_each(cut);
+    }
+    for Adaptation { limit: _, in_flight: _, admitted, lost } in rule_adaptation.values_mut() {
+        for ByPriority { critical, high, normal, low } in [admitted, lost] {
+            [critical, high, normal, low].into_iter().for_each(cut);
+        }
     }
     let lists = [routes, methods, callers, clients, caller_flows, client_flows];
     for busy in rule_keys.values_mut().chain(lists).flatten() {
@@ -144,5 +155,16 @@ mod tests {
         let shares = [0, 1, 2].map(|index| share(stats.clone(), index, 3));
         let figures = shares.map(|it| (it.calls.admitted, it.routes[0].refused, it.heap_mb));
         assert_eq!(figures, [(97, 1, Some(9.0)), (96, 0, Some(9.0)), (96, 0, Some(9.0))]);
+    }
+
+    #[test]
+    fn the_seconds_of_a_pause_share_each_priority_s_calls_and_all_have_the_limit() {
+        let second = |calls| {
+            let admitted = ByPriority { critical: calls, high: calls, normal: calls, low: calls };
+            let adaptation =
+                Adaptation { limit: Some(18), in_flight: 17.5, admitted, lost: admitted };
+            Stats { rule_adaptation: [("rule".to_owned(), adaptation)].into(), ..Stats::default() }
+        };
+        assert_eq!([0, 1].map(|index| share(second(7), index, 2)), [second(4), second(3)]);
     }
 }

@@ -1,10 +1,12 @@
 //! `/metrics`. The only label that users choose is a rule's name, so labels are bounded.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 
 use http::StatusCode;
 use tidegate_shared::exposition::Exposition;
 
+use crate::RuleStatus;
 use crate::http::response::own_answer;
 use crate::sidecar::api::ApiAnswer;
 use crate::sidecar::context::SidecarContext;
@@ -16,8 +18,12 @@ pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
     for (rule, status) in &rules {
         page.sample(&[("rule", rule), ("outcome", "admitted")], status.admitted);
         page.sample(&[("rule", rule), ("outcome", "refused")], status.refused);
-        page.sample(&[("rule", rule), ("outcome", "would_refuse")], status.would_refuse);
+        // What an adaptive limit would refuse is unknown, which a 0 would hide.
+        if status.would_refuse > 0 || status.adaptation.is_none() {
+            page.sample(&[("rule", rule), ("outcome", "would_refuse")], status.would_refuse);
+        }
     }
+    add_adaptive_limits(&mut page, &rules);
     page.gauge("tidegate_breaker_open", "Whether one of a rule's breakers is open.");
     for (rule, status) in &rules {
         if let Some(is_open) = status.is_breaker_open {
@@ -68,4 +74,25 @@ pub(super) fn page(context: &SidecarContext) -> ApiAnswer {
         .sample(&[("budget", "memory_bytes")], memory.1)
         .sample(&[("budget", "files")], files.1);
     own_answer(StatusCode::OK, Some(Exposition::CONTENT_TYPE), page.finish())
+}
+
+fn add_adaptive_limits(page: &mut Exposition, rules: &BTreeMap<String, RuleStatus>) {
+    let adaptive = || rules.iter().filter_map(|(rule, it)| Some((rule.as_str(), it.adaptation?)));
+    let help = "The calls at once that an adaptive limit allows. Absent while none is in force.";
+    page.gauge("tidegate_adaptive_limit", help);
+    for (rule, limit) in adaptive().filter_map(|(rule, it)| Some((rule, it.limit?))) {
+        page.sample(&[("rule", rule)], limit);
+    }
+    page.gauge("tidegate_adaptive_in_flight", "The calls in flight that count towards it.");
+    for (rule, adaptation) in adaptive() {
+        page.sample(&[("rule", rule)], adaptation.in_flight);
+    }
+    page.counter("tidegate_adaptive_calls_total", "The calls of each priority that met it.");
+    for (rule, adaptation) in adaptive() {
+        for (outcome, calls) in [("admitted", adaptation.admitted), ("lost", adaptation.lost)] {
+            for (priority, count) in calls.named() {
+                page.sample(&[("rule", rule), ("priority", priority), ("outcome", outcome)], count);
+            }
+        }
+    }
 }

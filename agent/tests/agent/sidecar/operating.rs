@@ -134,3 +134,31 @@ async fn a_stopping_agent_sends_its_last_counts_and_can_log_json() {
         lines()
     );
 }
+
+#[tokio::test]
+async fn metrics_give_the_calls_in_flight_and_each_priority_s_calls_however_often_they_are_read() {
+    let limit = json!({"kind": "adaptive", "max": 2, "max_wait_ms": 0, "priorities": {"low": [{"path": "/low"}]}});
+    let watch =
+        with(web_rule("watch", "/**", json!({"kind": "adaptive"})), json!({"mode": "monitor"}));
+    let (_console, service, sidecar) =
+        Sidecar::running(&[web_rule("r", "/**", limit), watch], &[]).await;
+    assert_eq!(sidecar.status("/low").await, 200);
+    let _held = [sidecar.open(&wire::get("/hold")).await, sidecar.open(&wire::get("/hold")).await];
+    until("both run", async || service.held() == 2).await;
+    assert_ne!(sidecar.status("/low").await, 200);
+    for _ in 0..2 {
+        let page = http().get(format!("{}/metrics", sidecar.admin)).send().await.unwrap();
+        let page = page.text().await.unwrap();
+        for line in [
+            r#"tidegate_adaptive_in_flight{rule="r"} 2"#,
+            r#"tidegate_adaptive_in_flight{rule="watch"} 2"#,
+            r#"tidegate_adaptive_calls_total{rule="r",priority="low",outcome="admitted"} 1"#,
+            r#"tidegate_adaptive_calls_total{rule="r",priority="low",outcome="lost"} 1"#,
+            r#"tidegate_adaptive_calls_total{rule="r",priority="critical",outcome="lost"} 0"#,
+        ] {
+            assert!(page.lines().any(|it| it == line), "{line}\n{page}");
+        }
+        assert!(!page.contains(r#"tidegate_adaptive_limit{rule="watch"}"#), "{page}");
+        assert!(!page.contains(r#"rule="watch",outcome="would_refuse""#), "{page}");
+    }
+}

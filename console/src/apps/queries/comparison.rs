@@ -24,6 +24,8 @@ pub(crate) struct Group {
     pub running: usize,
     /// Whether any of them has reported one of the seconds.
     pub is_heard: bool,
+    /// Whether some monitor with an adaptive limit, whose refusals `would_refuse` cannot count.
+    pub may_refuse_more: bool,
     /// The calls that the rule matched.
     pub matched: Sample,
     /// All calls on these machines.
@@ -57,6 +59,8 @@ pub(crate) fn compare(hub: &Hub, stored: &StoredRule, canary: &LiveCanary) -> Co
         for (name, runs) in machines {
             group.machines += 1;
             group.running += usize::from(runs);
+            group.may_refuse_more |=
+                runs && hub.read(|live| live.adaptive_modes(stored, Some(&name)).monitors);
             group.is_heard =
                 group.is_heard || hub.traffic().reported(Some(&name)).end() > Some(from);
             hub.traffic().with_machine(&name, |machine| {

@@ -2,7 +2,7 @@
 
 use tidegate_shared::protocol::{Counts, Switch};
 
-use crate::fleet::Live;
+use crate::fleet::{Activity, Live};
 use crate::model::StoredRule;
 
 pub(crate) struct AppFigures {
@@ -20,6 +20,8 @@ pub(crate) struct RuleFigures {
     pub enabled: bool,
     /// Since the console started.
     pub totals: Counts,
+    /// See [`Activity::may_refuse_more`].
+    pub may_refuse_more: bool,
 }
 
 impl AppFigures {
@@ -27,10 +29,12 @@ impl AppFigures {
         let online = || live.machines.values().filter(|machine| machine.is_online());
         let in_sync = online().filter(|machine| machine.is_in_sync(live.sequence())).count();
         let rule = |stored: &StoredRule| {
+            let Activity { totals, may_refuse_more, .. } = live.activity(stored, None);
             Some(RuleFigures {
                 name: stored.rule.as_ref()?.name.clone(),
                 enabled: stored.is_in_force(),
-                totals: live.counts.of_rule(&stored.id).totals,
+                totals,
+                may_refuse_more,
             })
         };
         Self {

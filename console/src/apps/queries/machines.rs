@@ -11,7 +11,7 @@ use tidegate_shared::protocol::{BreakerReport, Switch};
 
 use super::proxies::{ProxyAdvice, reads_ip};
 use crate::fleet::{Activity, Hub, Live, Machine, Process};
-use crate::model::StoredRule;
+use crate::model::{AdaptationSums, StoredRule};
 
 /// More offline machines than this are counted, and not named: a deploy leaves every old pod behind.
 pub(crate) const FEW_OFFLINE: usize = 3;
@@ -80,6 +80,9 @@ pub(crate) struct RuleOnMachine {
     /// Whether one of its cluster limits has lost its keeper.
     pub is_on_fallback: bool,
     pub usage: Vec<Usage>,
+    /// What its adaptive limit did in the latest second, if that was reported.
+    pub adaptation: Option<AdaptationSums>,
+    pub serves_gateway: bool,
     pub activity: Activity,
 }
 
@@ -209,8 +212,15 @@ impl RuleOnMachine {
             breakers: report.and_then(|it| it.breakers.get(id)).cloned().unwrap_or_default(),
             is_on_fallback: report.is_some_and(|it| it.fallbacks.contains(id)),
             usage: process.map_or(Vec::new(), |process| process.usage(id).to_vec()),
-            activity: live.counts.on_machine(id, name),
+            adaptation: process.and_then(|process| process.adaptation.of_rule(id)),
+            serves_gateway: process.is_some_and(|process| process.adaptation.serves_gateway),
+            activity: live.activity(stored, Some(name)),
         }
+    }
+
+    /// The calls at once that its adaptive limit allows, while one is in force.
+    pub fn adaptive_limit(&self) -> Option<u64> {
+        Some(self.adaptation?.limit()? as u64)
     }
 
     /// Whether it at least counts calls.

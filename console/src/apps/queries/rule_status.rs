@@ -21,6 +21,8 @@ pub(crate) struct RuleStatus {
     pub on_fallback: usize,
     /// Those where it reads `ip`, and gets the address of a proxy that is not trusted.
     pub behind_proxy: usize,
+    /// Those where its adaptive limit is in force.
+    pub limited: usize,
     pub breakers_open: usize,
     /// Those with a recovering breaker, and no open one.
     pub breakers_recovering: usize,
@@ -52,6 +54,8 @@ impl RuleStatus {
                 status.hampered += 1;
             }
             status.behind_proxy += usize::from(!proxies_that_mislead(machine, stored).is_empty());
+            let mut latest = machine.processes.iter().filter_map(|it| it.adaptation.of_rule(id));
+            status.limited += usize::from(latest.any(|it| it.limit().is_some()));
             let breakers =
                 || machine.reports().filter_map(|report| report.breakers.get(id)).flatten();
             status.has_breakers |= breakers().next().is_some();

@@ -55,7 +55,7 @@ pub(crate) fn summaries(hub: &Hub, rules: &[Arc<StoredRule>]) -> Vec<RuleSummary
         Some(RuleSummary {
             canaries: live_canaries(live, &stored),
             status: RuleStatus::of(live, &stored),
-            activity: live.counts.of_rule(&stored.id),
+            activity: live.activity(&stored, None),
             stored,
         })
     };
@@ -78,7 +78,7 @@ pub(crate) fn rule(hub: &Hub, id: &str) -> Result<RuleView> {
             ended: ended_canaries(live, &stored),
             kept,
             status: RuleStatus::of(live, &stored),
-            activity: live.counts.of_rule(id),
+            activity: live.activity(&stored, None),
             stored,
         })
     })

@@ -84,7 +84,7 @@ pub(crate) async fn moments(
             }
             let heard = own.heard.get(&at).filter(|_| is_complete && at >= own.seconds.start);
             let sample =
-                |of: &Steps| heard.map(|_| of.points.get(&at).copied().unwrap_or_default());
+                |of: &Steps| heard.map(|_| of.points.get(&at).cloned().unwrap_or_default());
             let end = (at + step).min(now).min(if part.to == fine_from { part.to } else { now });
             moments.push(Moment {
                 at: (at + end - 1) as f64 / 2.0,

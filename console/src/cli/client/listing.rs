@@ -36,6 +36,12 @@ struct Ended {
 }
 
 #[derive(Deserialize)]
+struct AdaptiveStatus {
+    canary: Option<String>,
+    summary: String,
+}
+
+#[derive(Deserialize)]
 struct Proxied {
     #[serde(default)]
     untrusted_proxies: Vec<IpAddr>,
@@ -70,7 +76,10 @@ pub(super) async fn show(one: OneRule) -> Result<Exit> {
     let (client, stored) = one.find().await?;
     let OnApp { app, output, .. } = &one.on;
     let rule = client.get(&app.path(&["rules", &stored.id])).await?;
-    let answer = joined(rule, client.get(&app.path(&["rules", &stored.id, "canary"])).await?);
+    let mut answer = joined(rule, client.get(&app.path(&["rules", &stored.id, "canary"])).await?);
+    if has_adaptive_limit(&answer) {
+        answer = joined(answer, client.get(&app.path(&["rules", &stored.id, "adaptive"])).await?);
+    }
     let action = match stored.parsed().as_ref().and_then(Rule::behavior) {
         Some(name) => client.get(&app.path(&["behaviors", name])).await?["action"].take(),
         None => answer["rule"]["action"].clone(),
@@ -87,6 +96,13 @@ pub(super) async fn show(one: OneRule) -> Result<Exit> {
     Ok(Exit::Done)
 }
 
+/// Whether the stored rule or one of its canaries has one.
+fn has_adaptive_limit(answer: &Value) -> bool {
+    let versions = answer["canaries"].as_array().into_iter().flatten().chain([answer]);
+    let mut limits = versions.filter_map(|it| it["rule"]["limits"].as_array()).flatten();
+    limits.any(|limit| limit["kind"] == "adaptive")
+}
+
 /// `action` is the rule's own, or its behaviour's.
 fn details(answer: &Value, action: &Value) -> Result<String> {
     let stored: Stored = read(answer)?;
@@ -98,6 +114,11 @@ fn details(answer: &Value, action: &Value) -> Result<String> {
         format!("A refusal has the header {name}: {}", value.as_str().unwrap_or_default())
     }));
     lines.extend(description.unwrap_or_default().lines().map(|line| format!("  {line}")));
+    let adaptive: Option<Vec<AdaptiveStatus>> = read(&answer["adaptive"])?;
+    lines.extend(adaptive.into_iter().flatten().map(|status| match status.canary {
+        Some(token) => format!("Now, as canary {token}: {}", status.summary),
+        None => format!("Now: {}", status.summary),
+    }));
     let mut live = Table::new(&["CANARY", "ON", "BY", "WHAT IT SAYS"]);
     for canary in read::<Vec<CanarySummary>>(&answer["canaries"])? {
         let (on, says) = (all(&canary.hosts()), canary.rule.as_ref().map(sentence));

@@ -39,6 +39,7 @@ struct Held {
     notices: Vec<String>,
     #[serde(default)]
     breakers: Vec<Breaker>,
+    adaptive_limit: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -103,10 +104,11 @@ impl Machine {
         }
         notes.extend(self.switch.iter().filter(|it| *it != "on").map(|it| format!("switch: {it}")));
         let mut noticed = BTreeMap::<&str, Vec<&str>>::new();
-        for Held { name, source, error, notices, breakers, .. } in &self.rules {
+        for Held { name, source, error, notices, breakers, adaptive_limit, .. } in &self.rules {
             notes.extend((source == "canary").then(|| format!("canary of {name}")));
             notes.extend(error.iter().map(|why| format!("rejects {name}: {why}")));
             notices.iter().for_each(|notice| noticed.entry(notice).or_default().push(name));
+            notes.extend(adaptive_limit.map(|limit| format!("{name}: held to {limit} at once")));
             let tripped = breakers.iter().filter(|breaker| breaker.state != "closed");
             notes.extend(tripped.map(|breaker| format!("{name}: breaker {}", breaker.state)));
         }

@@ -1,12 +1,14 @@
 use super::*;
+use crate::model::AdaptationSums;
 
 const DAY: i64 = 86_400;
 const START: i64 = 20_000 * DAY;
 
 fn batch(rules: usize, times: &[i64], heap_mb: Option<f32>) -> [(String, Batch); 1] {
     let counts = Counts { admitted: 2, refused: u64::MAX, would_refuse: 0 };
-    let sample = Sample { counts, heap_mb, ..Sample::default() };
-    let points = Points::from_iter(times.iter().map(|at| (*at, sample)));
+    let adaptation = Some(Box::new(AdaptationSums { limit_sum: 2, ..AdaptationSums::default() }));
+    let sample = Sample { counts, heap_mb, adaptation, ..Sample::default() };
+    let points = Points::from_iter(times.iter().map(|at| (*at, sample.clone())));
     let steps = (0..rules).map(|id| (id.to_string(), points.clone())).collect();
     let heard = times.iter().map(|at| (*at, 7)).collect();
     [("shop".to_owned(), Batch { steps, heard, progress: Some(String::new()) })]
@@ -25,6 +27,9 @@ async fn first_hour(file: &mut HistoryFile) -> Vec<Vec<u64>> {
     let mut tiers = Vec::new();
     for (step, _) in TIERS {
         let read = file.read("shop", "1", START..START + 3_600, step).await.unwrap();
+        for point in read.points.values() {
+            assert_eq!(point.adaptation.as_ref().unwrap().limit_sum, point.counts.admitted);
+        }
         tiers.push(read.points.values().map(|it| it.counts.admitted).collect());
     }
     tiers
@@ -35,7 +40,7 @@ async fn steps_roll_up_and_each_length_leaves_at_its_own_age() {
     let dir = tempfile::tempdir().unwrap();
     let mut file = with_three_steps(dir.path()).await;
     let Recorded { points, heard } = file.read("shop", "1", START..START + 1, 3_600).await.unwrap();
-    let hour = points[&START];
+    let hour = &points[&START];
     assert_eq!((hour.counts.refused, hour.heap_mb, heard[&START]), (MAX_COUNT, Some(7.5), 21));
     let mut from = START + 140;
     for (age, step, expected) in [

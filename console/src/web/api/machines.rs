@@ -63,6 +63,9 @@ struct HeldRule {
     /// Present if one of its cluster limits has lost its keeper.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     fallback: bool,
+    /// The calls at once that its adaptive limit allows, while one is in force.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    adaptive_limit: Option<u64>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -77,7 +80,7 @@ struct Breaker {
 
 impl From<RuleOnMachine> for HeldRule {
     fn from(rule: RuleOnMachine) -> Self {
-        let enabled = rule.is_enforced();
+        let (enabled, adaptive_limit) = (rule.is_enforced(), rule.adaptive_limit());
         let (source, canary, kept) = match rule.runs {
             Runs::Canary { token } => ("canary", Some(token), None),
             Runs::Older { revision } => ("stored", None, Some(revision)),
@@ -96,6 +99,7 @@ impl From<RuleOnMachine> for HeldRule {
             notices: rule.notices,
             breakers: breakers.collect(),
             fallback: rule.is_on_fallback,
+            adaptive_limit,
         }
     }
 }

@@ -6,6 +6,7 @@ use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
 use tidegate_shared::exposition::Exposition;
+use tidegate_shared::protocol::Counts;
 
 use crate::Console;
 use crate::accounts::sessions::User;
@@ -50,11 +51,12 @@ fn write(apps: &[AppFigures]) -> String {
     page.counter("tidegate_console_decisions_total", "Decisions that agents have reported.");
     for app in apps {
         for rule in &app.rules {
-            for (outcome, calls) in [
-                ("admitted", rule.totals.admitted),
-                ("refused", rule.totals.refused),
-                ("would_refuse", rule.totals.would_refuse),
-            ] {
+            let Counts { admitted, refused, would_refuse } = rule.totals;
+            let is_known = would_refuse > 0 || !rule.may_refuse_more;
+            let outcomes = [("admitted", admitted), ("refused", refused)].into_iter();
+            for (outcome, calls) in
+                outcomes.chain(is_known.then_some(("would_refuse", would_refuse)))
+            {
                 let labels = [("app", &*app.name), ("rule", &rule.name), ("outcome", outcome)];
                 page.sample(&labels, calls);
             }

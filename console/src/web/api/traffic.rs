@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use tidegate_shared::description::Description;
 use utoipa::{IntoParams, ToSchema};
 
+use super::adaptive::AdaptiveMeasures;
 use super::error::Result;
 use super::extract::{ApiRequest, Body, WithQuery, parse};
 use crate::apps::queries::{self, Busiest, Explanation, TimeRange, Values, timestamp};
@@ -67,6 +68,7 @@ struct Measures {
     heard_seconds: i64,
     admitted: u64,
     refused: u64,
+    /// What monitors would have refused. They cannot tell that of an adaptive limit.
     would_refuse: u64,
     /// The calls whose end an agent saw.
     answered: u64,
@@ -81,6 +83,9 @@ struct Measures {
     /// The highest reading on any machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     cpu_percent: Option<f32>,
+    /// Of a rule, while a machine ran it with an adaptive limit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    adaptive: Option<AdaptiveMeasures>,
 }
 
 impl Measures {
@@ -95,6 +100,7 @@ impl Measures {
             latency_ms: sample.latency_ms(),
             heap_mb: sample.heap_mb,
             cpu_percent: sample.cpu_percent,
+            adaptive: sample.adaptation.as_deref().map(AdaptiveMeasures::from),
         }
     }
 }

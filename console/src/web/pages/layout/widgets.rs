@@ -10,7 +10,8 @@ use tidegate_shared::protocol::{BreakerState, Switch};
 use tidegate_shared::rule::{Mode, Rule, with_commas};
 
 use crate::apps::queries::{
-    LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs, take_many_offline,
+    AdaptiveState, AdaptiveStatus, LiveCanary, MachineView, RuleOnMachine, RuleStatus, Runs,
+    take_many_offline,
 };
 use crate::clock;
 use crate::fleet::Activity;
@@ -125,6 +126,8 @@ impl Badge {
             .extend((machine.online && !rule.in_sync).then(|| Self::new("out of sync", Tone::Bad)));
         badges.extend(machine.name_clash.then(|| Self::new("name clash", Tone::Bad)));
         badges.extend(rule.is_on_fallback.then(|| Self::new("on fallback", Tone::Warn)));
+        let held = |limit| Self::new(format!("held to {} at once", with_commas(limit)), Tone::Warn);
+        badges.extend(rule.adaptive_limit().map(held));
         for breaker in &rule.breakers {
             let mut badge = Self::of_breaker(breaker.state);
             if rule.breakers.len() > 1 {
@@ -153,7 +156,20 @@ impl Badge {
         let notices = on("not fully in force", status.hampered, Tone::Warn);
         let fallbacks = on("fallback", status.on_fallback, Tone::Warn);
         let proxies = on("untrusted proxy", status.behind_proxy, Tone::Warn);
-        [sync, fallbacks, notices, proxies, clocks, breakers].into_iter().flatten().collect()
+        let limited = on("limiting", status.limited, Tone::Warn);
+        [sync, fallbacks, notices, proxies, clocks, breakers, limited]
+            .into_iter()
+            .flatten()
+            .collect()
+    }
+
+    pub fn of_adaptive(status: &AdaptiveStatus) -> Self {
+        match status.state {
+            AdaptiveState::KeepingUp => Self::new("keeping up", Tone::Good),
+            AdaptiveState::Limiting => Self::new("limiting", Tone::Warn),
+            AdaptiveState::Monitor => Self::new("only watching", Tone::Monitor),
+            AdaptiveState::Unknown => Self::new("unknown", Tone::Idle),
+        }
     }
 
     pub fn of_switch(switch: &Switch) -> Self {
@@ -204,11 +220,13 @@ pub struct OutcomeRate {
     pub label: &'static str,
     pub class: &'static str,
     pub rate: String,
+    /// Such as "12 in all".
     pub total: String,
 }
 
 impl OutcomeRate {
-    pub fn all(Activity { totals, per_second, is_heard, .. }: &Activity) -> [Self; 3] {
+    pub fn all(activity: &Activity) -> [Self; 3] {
+        let Activity { totals, per_second, is_heard, may_refuse_more, .. } = activity;
         let whole = |rate: f64| with_commas(rate.round() as u64);
         let rate = |label, tone, rate: f64, total| Self {
             label,
@@ -218,12 +236,22 @@ impl OutcomeRate {
                 _ if rate > 0.0 && rate < 0.95 => format!("{rate:.1}"),
                 _ => whole(rate),
             },
-            total: with_commas(total),
+            total: format!("{} in all", with_commas(total)),
         };
+        let mut would =
+            rate("Would refuse", "would-refuse", per_second.would_refuse, totals.would_refuse);
+        if *may_refuse_more {
+            let is_counting = per_second.would_refuse > 0.0;
+            would.rate = if is_counting { format!("≥ {}", would.rate) } else { "–".to_owned() };
+            would.total = match totals.would_refuse {
+                0 => "unknown".to_owned(),
+                total => format!("at least {}", with_commas(total)),
+            };
+        }
         [
             rate("Admitted", "admitted", per_second.admitted, totals.admitted),
             rate("Refused", "refused", per_second.refused, totals.refused),
-            rate("Would refuse", "would-refuse", per_second.would_refuse, totals.would_refuse),
+            would,
         ]
     }
 }

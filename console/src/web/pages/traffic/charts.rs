@@ -1,5 +1,6 @@
 //! What `static/charts.js` draws. The console decides every line and word, and the script only draws.
 
+mod adaptive;
 mod board;
 pub mod limits;
 
@@ -15,6 +16,7 @@ use self::board::Mark;
 pub use self::board::{Board, Chart, Line, Shape};
 use self::limits::{Limits, seconds};
 use crate::apps::queries::{self, Moment, TimeRange, timestamp};
+use crate::fleet::AdaptiveModes;
 use crate::model::Sample;
 use crate::traffic::{FINE_SECONDS, TrafficScope};
 use crate::web::pages::layout::{Failure, count, query_value};
@@ -53,7 +55,7 @@ pub async fn data(request: PageRequest, query: Query<ChartsQuery>) -> Result<Jso
         from: start(range, &moments),
         to: seconds(range.now).min(range.to as f64),
         times: moments.iter().map(|moment| moment.at).collect(),
-        charts: charts(&moments, scope, &limits),
+        charts: charts(&moments, scope, &limits, queries::adaptive_modes(&hub, scope)),
         marks: (marks.into_iter())
             .map(|mark| Mark { at: seconds(mark.at), text: mark.sentence })
             .collect(),
@@ -62,16 +64,22 @@ pub async fn data(request: PageRequest, query: Query<ChartsQuery>) -> Result<Jso
     }))
 }
 
-fn charts(moments: &[Moment], scope: TrafficScope, limits: &Limits) -> Vec<Chart> {
+fn charts(
+    moments: &[Moment],
+    scope: TrafficScope,
+    limits: &Limits,
+    modes: AdaptiveModes,
+) -> Vec<Chart> {
     let calls = |label, tone, shape, read: fn(&Sample) -> Option<f64>| {
         Line::new(label, tone, shape, moments.iter().map(|it| read(it.calls.as_ref()?)))
     };
     let rate = |label, tone, shape, read: fn(Counts) -> u64| {
-        let values = moments.iter().map(|it| Some(read(it.calls?.counts) as f64 / it.seconds));
+        let values =
+            moments.iter().map(|it| Some(read(it.calls.as_ref()?.counts) as f64 / it.seconds));
         Line::new(label, tone, shape, values)
     };
-    let reading = |read: fn(Sample) -> Option<f32>| {
-        let values = moments.iter().map(|it| read(it.whole?).map(f64::from));
+    let reading = |read: fn(&Sample) -> Option<f32>| {
+        let values = moments.iter().map(|it| read(it.whole.as_ref()?).map(f64::from));
         Line::new("Highest", "accent", Shape::Area, values)
     };
     let chart = |id, title, unit, empty, mut lines: Vec<Line>| {
@@ -84,11 +92,19 @@ fn charts(moments: &[Moment], scope: TrafficScope, limits: &Limits) -> Vec<Chart
     let (silent, unanswered) = ("Nothing was reported", "No call was answered");
     let unmeasured = "Not measured. A sidecar needs a --watch flag.";
 
-    let decisions = vec![
+    let adaptive = match scope.rule {
+        Some(_) => adaptive::charts(moments, modes, scope.machine.is_none()),
+        None => Vec::new(),
+    };
+    let mut decisions = vec![
         rate("Admitted", "accent", Shape::Area, |it| it.admitted),
         rate("Refused", "bad", Shape::Area, |it| it.refused),
-        rate("Would refuse", "monitor", Shape::Line, |it| it.would_refuse),
     ];
+    let would_refuse = rate("Would refuse", "monitor", Shape::Line, |it| it.would_refuse);
+    match modes.monitors || !adaptive.is_empty() {
+        true => decisions.extend(adaptive::at_least(would_refuse)),
+        false => decisions.push(would_refuse),
+    }
     let title =
         if scope.machine.is_some() { "Calls a second" } else { "Calls a second, on all machines" };
     let mut charts = vec![chart("calls", title, "/s", silent, decisions)];
@@ -107,6 +123,7 @@ fn charts(moments: &[Moment], scope: TrafficScope, limits: &Limits) -> Vec<Chart
     if let Some(last) = charts.last_mut() {
         last.note = limits.note();
     }
+    charts.extend(adaptive);
     let latency = calls("Mean", "accent", Shape::Area, Sample::latency_ms);
     let errors = calls("Of answers", "warn", Shape::Area, Sample::error_percent);
     charts.extend([

@@ -9,7 +9,9 @@ use serde::Deserialize;
 
 use super::charts;
 use super::jump::JumpBanner;
-use crate::apps::queries::{self, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine};
+use crate::apps::queries::{
+    self, AdaptiveStatus, AppSummary, Busiest, MachineView, Ranked, RuleOnMachine,
+};
 use crate::model::error::Error;
 use crate::traffic::TrafficScope;
 use crate::web::pages::layout::{
@@ -38,6 +40,8 @@ struct MachinePage {
     machine: MachineView,
     /// The name of the one rule that the charts are about.
     charted: Option<String>,
+    /// How that rule's adaptive limit stands here.
+    adaptive: Vec<AdaptiveStatus>,
     charts_url: String,
     lists: Vec<List>,
     heard_seconds: i64,
@@ -95,14 +99,15 @@ pub async fn of_machine(
     named.retain(|machine| machine.name == name);
     let found = queries::machines_with_rules(&hub, named).pop();
     let (machine, rules) = found.ok_or_else(|| Error::not_found("machine", &name))?;
-    let charted = rule.as_ref().map(|id| queries::stored_rule(&hub, id)).transpose()?;
+    let charted = rule.as_ref().map(|id| queries::rule(&hub, id)).transpose()?;
     let frame = request.frame(Tab::Machines);
     let mut pager = Pager::within(&frame.live_url, "rule", "rules");
     let scope = TrafficScope { rule: rule.as_deref(), machine: Some(&name) };
     let busiest = queries::busiest(&hub, Some(&name))?;
     render(&MachinePage {
         rules: pager.cut(rules, |rule| rule.name.clone()),
-        charted: charted.map(|stored| stored.name.clone()),
+        adaptive: charted.iter().flat_map(|it| queries::adaptive_status(it, Some(&name))).collect(),
+        charted: charted.map(|view| view.stored.name.clone()),
         charts_url: charts::url(&request.app, scope),
         heard_seconds: busiest.heard_seconds,
         lists: lists(&frame, busiest, queries::balancers(&hub, queries::jump(&hub).as_ref())),
