@@ -77,6 +77,31 @@ impl Permit {
         });
     }
 
+    /// Says that the service waits for the client's upload, until [`resume`](Self::resume). After a
+    /// moment, the call holds no place of an `adaptive` limit meanwhile.
+    pub fn await_client(&mut self, now: Nanos) {
+        for hold in &mut self.holds {
+            if let Hold::Place(place) = hold {
+                place.await_client(now);
+            }
+        }
+    }
+
+    /// Says that the service is at work on the call again.
+    pub fn resume(&mut self, now: Nanos) {
+        for hold in &mut self.holds {
+            if let Hold::Place(place) = hold {
+                place.resume(now);
+            }
+        }
+    }
+
+    /// Says that the call's end will never be known, so that an `adaptive` limit learns nothing of it.
+    pub fn lapse(&mut self, now: Nanos) {
+        self.holds.retain(|hold| !matches!(hold, Hold::Place(_)));
+        self.abandon(now);
+    }
+
     /// Says that the caller left before any answer. Under `count_statuses` the call spends.
     pub fn abandon(&mut self, now: Nanos) {
         self.settle(None, now);

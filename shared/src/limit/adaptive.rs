@@ -11,6 +11,7 @@ mod reading;
 mod report;
 mod search;
 mod shedding;
+mod uploads;
 mod users;
 
 use std::sync::Arc;
@@ -47,7 +48,16 @@ struct SharedGate(Arc<Mutex<Gate>>);
 /// A call's place. Dropped unsettled, it is given back and teaches the limit nothing.
 pub(crate) struct Place {
     gate: SharedGate,
+    /// None while it is stalled, and once it is settled.
     flight: Option<flights::Flight>,
+    /// From its first wait for its client.
+    upload: Option<Box<Upload>>,
+}
+
+#[derive(Default)]
+struct Upload {
+    stall: Option<uploads::Stall>,
+    waited: Nanos,
 }
 
 /// A call's turn in the line. Dropping it leaves the line, or gives back the place that it got.
@@ -165,7 +175,7 @@ impl SharedGate {
 
     #[inline]
     fn place(&self, flight: flights::Flight) -> Place {
-        Place { gate: self.clone(), flight: Some(flight) }
+        Place { gate: self.clone(), flight: Some(flight), upload: None }
     }
 }
 
@@ -173,9 +183,27 @@ impl Place {
     /// `None` means that the caller left before any answer.
     #[inline]
     pub(crate) fn settle(&mut self, outcome: Option<Outcome>, took: Nanos, now: Nanos) {
+        self.resume(now);
         if let Some(flight) = self.flight.take() {
             let succeeded = outcome.is_some_and(|outcome| !outcome.is_error());
             self.gate.with(|gate| gate.end(flight, succeeded, took, now));
+        }
+    }
+
+    pub(crate) fn await_client(&mut self, now: Nanos) {
+        if let Some(flight) = self.flight.take() {
+            let Upload { stall, waited } = &mut **self.upload.get_or_insert_default();
+            *stall = Some(self.gate.with(|gate| gate.stall(flight, *waited, now)));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn resume(&mut self, now: Nanos) {
+        if let Some(upload) = &mut self.upload
+            && let Some(stall) = upload.stall.take()
+        {
+            upload.waited = upload.waited + (now - stall.since);
+            self.flight = Some(self.gate.with(|gate| gate.end_stall(stall, now)));
         }
     }
 }
@@ -183,6 +211,8 @@ impl Place {
 impl Drop for Place {
     #[inline]
     fn drop(&mut self) {
+        // A drop is not told the time, and the gate's own never runs backwards.
+        self.resume(Nanos::ZERO);
         if let Some(flight) = self.flight.take() {
             self.gate.with(|gate| gate.release(flight));
         }

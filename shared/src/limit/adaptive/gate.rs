@@ -10,6 +10,7 @@ use super::reading::Reading;
 use super::report::Report;
 use super::search::Bounds;
 use super::shedding::Shedding;
+use super::uploads::{Stall, Uploads};
 use super::users::Users;
 use crate::limit::offer::KeyHash;
 use crate::limit::signal::Signal;
@@ -46,6 +47,7 @@ pub(super) enum Arrival {
 pub(super) struct Gate {
     settings: Settings,
     flights: Flights,
+    uploads: Uploads,
     /// The controller's, while it searches.
     level: Option<u64>,
     now: Nanos,
@@ -73,6 +75,7 @@ impl Gate {
         Self {
             settings,
             flights: Flights::default(),
+            uploads: Uploads::default(),
             level: None,
             now,
             slice: Reading::default(),
@@ -176,6 +179,18 @@ impl Gate {
         self.call_waiting();
     }
 
+    pub fn stall(&mut self, flight: Flight, waited: Nanos, now: Nanos) -> Stall {
+        let stall = self.uploads.keep(flight, waited, now);
+        self.pass_time(now);
+        stall
+    }
+
+    /// A call that has lost its place gets one even over the limit, since it cannot be refused now.
+    pub fn end_stall(&mut self, stall: Stall, now: Nanos) -> Flight {
+        self.pass_time(now);
+        self.uploads.claim(stall).unwrap_or_else(|| self.flights.start(stall.rank))
+    }
+
     #[inline]
     pub fn advance(&mut self, settings: Settings, now: Nanos) {
         self.pass_time(now);
@@ -246,6 +261,15 @@ impl Gate {
 
     #[inline]
     fn pass_time(&mut self, now: Nanos) {
+        while let Some((due, flight)) = self.uploads.take_overdue(now) {
+            self.count_time(due);
+            self.release(flight);
+        }
+        self.count_time(now);
+    }
+
+    #[inline]
+    fn count_time(&mut self, now: Nanos) {
         let (before, in_flight) = (self.now, self.flights.counted() as f64);
         self.now = before.max(now);
         let seconds = (self.now - before).as_seconds();
