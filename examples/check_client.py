@@ -28,7 +28,7 @@ class RefusedError(Exception):
 
 
 class Tidegate:
-    """Keep `timeout` above the `max_wait_ms` of any queue, or queued calls go ahead early."""
+    """Keep `timeout` above every limit's `max_wait_ms`, or waiting calls go ahead early."""
 
     def __init__(self, address: str = "127.0.0.1:8701", timeout: float = 2.0) -> None:
         self._address = address

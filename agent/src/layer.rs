@@ -1,9 +1,14 @@
 //! The tower middleware.
 
+mod handling;
+#[cfg(feature = "axum")]
+mod upload;
+
 use std::net::{IpAddr, SocketAddr};
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use handling::Handling;
 use http::{Extensions, Request, Response};
 use pin_project_lite::pin_project;
 use tower_layer::Layer;
@@ -39,7 +44,7 @@ pin_project! {
 pin_project! {
     #[project = StageRef]
     enum Stage<F, B, E> {
-        Admitted { #[pin] response: F, permit: HttpPermit, kind: RequestKind },
+        Admitted { #[pin] response: F, handling: Handling, kind: RequestKind },
         Refused { response: Response<GuardBody<B>> },
         Queued { response: Pin<Box<dyn Future<Output = GuardResult<B, E>> + Send>> },
     }
@@ -77,7 +82,7 @@ where
     }
 
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let peer = peer(&head.extensions);
         let mut call = self.guard.request(&head, peer);
         let kind = call.kind;
@@ -86,7 +91,7 @@ where
         drop(call);
         let stage = match decision {
             Decision::Admit(permit) => Stage::Admitted {
-                permit: permit.into_http(),
+                handling: Handling::start(permit.into_http(), &mut body),
                 kind,
                 response: self.inner.call(Request::from_parts(head, body)),
             },
@@ -96,11 +101,12 @@ where
                 let clone = self.clone();
                 let Self { guard, mut inner } = std::mem::replace(self, clone);
                 let response = async move {
-                    let permit = match guard.request(&head, peer).wait(waiting).await {
-                        Ok(permit) => permit.into_http(),
+                    let mut handling = match guard.request(&head, peer).wait(waiting).await {
+                        Ok(permit) => Handling::start(permit.into_http(), &mut body),
                         Err(refusal) => return Ok(guard.response(&refusal)),
                     };
-                    finish(permit, kind, inner.call(Request::from_parts(head, body)).await)
+                    let result = inner.call(Request::from_parts(head, body)).await;
+                    finish(handling.take(), kind, result)
                 };
                 Stage::Queued { response: Box::pin(response) }
             }
@@ -114,9 +120,9 @@ impl<F: Future<Output = Result<Response<B>, E>>, B, E> Future for GuardFuture<F,
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context) -> Poll<Self::Output> {
         match self.project().stage.project() {
-            StageRef::Admitted { response, permit, kind } => {
+            StageRef::Admitted { response, handling, kind } => {
                 let result = ready!(response.poll(cx));
-                Poll::Ready(finish(std::mem::take(permit), *kind, result))
+                Poll::Ready(finish(handling.take(), *kind, result))
             }
             StageRef::Refused { response } => Poll::Ready(Ok(std::mem::take(response))),
             StageRef::Queued { response } => response.as_mut().poll(cx),

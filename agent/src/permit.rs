@@ -61,10 +61,33 @@ impl Permit {
         self.0.excuse(time.into());
     }
 
+    /// Says that the answer has begun, as a stream's does long before it ends. An `adaptive` limit
+    /// goes by this outcome, and has its place back. Other limits wait for the end.
+    pub fn begin_answer(&mut self, outcome: Outcome) {
+        self.0.begin_answer(outcome, clock::now());
+    }
+
+    /// Says that the call waits for its client's upload until [`resume`](Self::resume). If that
+    /// takes long, it holds no place in an `adaptive` limit meanwhile.
+    pub fn await_client(&mut self) {
+        self.0.await_client(clock::now());
+    }
+
+    /// Says that the service is at work on the call again.
+    pub fn resume(&mut self) {
+        self.0.resume(clock::now());
+    }
+
     /// Ends a call of which no limit is to think anything.
     #[cfg(feature = "sidecar")]
     pub(crate) fn release(mut self) {
         drop(std::mem::take(&mut self.0));
+    }
+
+    /// Ends a call whose real end will never be known.
+    #[cfg(feature = "sidecar")]
+    pub(crate) fn lapse(mut self) {
+        std::mem::take(&mut self.0).lapse(clock::now());
     }
 
     /// Whether a limit counts the call until it ends, or goes by its outcome. If not, only the

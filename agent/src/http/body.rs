@@ -59,6 +59,9 @@ impl HttpPermit {
             // Any other error may only echo what its client sent. A 429 needs `on_429`.
             let may_hint = Outcome::is_error_status(status) || status == 429;
             tracker.error = (may_hint && permit.wants_hint()).then(|| (status, Vec::new()));
+        } else if !permit.is_empty() {
+            // Breakers wait for gRPC's trailers, but a stream must hold no `adaptive` place.
+            permit.begin_answer(Outcome { status: Some(status), failed: false }, clock::now());
         }
         response.map(|body| GuardBody { service: Some(body), own: Bytes::new(), tracker })
     }

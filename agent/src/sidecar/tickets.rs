@@ -29,7 +29,7 @@ impl Tickets {
                 return Some(format!("{:016x}{number:016x}", deadline.0));
             }
         }
-        permit.abandon();
+        permit.lapse();
         None
     }
 
@@ -48,7 +48,7 @@ impl Tickets {
             for shard in &self.0 {
                 let mut open = shard.lock();
                 while let Some(lapsed) = open.first_entry().filter(|first| first.key().0 <= now) {
-                    lapsed.remove().abandon();
+                    lapsed.remove().lapse();
                 }
             }
         }

@@ -1,4 +1,5 @@
 //! The library, inside the test process.
 
+mod adaptive;
 mod embedding;
 mod methods;

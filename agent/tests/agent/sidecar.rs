@@ -1,5 +1,6 @@
 //! The real sidecar process.
 
+mod adaptive;
 mod check;
 mod dubbo;
 mod first_rules;

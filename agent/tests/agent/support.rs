@@ -34,6 +34,14 @@ pub fn breaker() -> Value {
     json!({"kind": "breaker", "error_count": 0, "min_calls": 1, "open_ms": 99_000})
 }
 
+/// A wait that outlasts every test's patience.
+pub const PATIENT_MS: u64 = 60_000;
+
+/// An `adaptive` limit that runs one call at a time, so that its order is exact.
+pub fn one_place() -> Value {
+    json!({"kind": "adaptive", "max": 1, "max_wait_ms": PATIENT_MS})
+}
+
 pub fn with(mut json: Value, more: Value) -> Value {
     json.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     json

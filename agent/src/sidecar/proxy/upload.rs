@@ -52,6 +52,8 @@ struct UploadState {
     is_taken: bool,
     senders: usize,
     sender: Option<Waker>,
+    /// Woken when the service begins or ceases to wait for the client.
+    watcher: Option<Waker>,
     last_moved: Option<Nanos>,
     waiting_since: Option<Nanos>,
     waited: Nanos,
@@ -105,6 +107,15 @@ impl Upload {
 
     pub fn waited_for_client(&self) -> Nanos {
         self.read(UploadState::waited_for_client).unwrap_or_default()
+    }
+
+    /// Whether the service is waiting for the client. `cx` is woken when that changes.
+    pub fn awaits_client(&self, cx: &Context) -> bool {
+        self.0.as_ref().is_some_and(|source| {
+            let mut state = source.state.borrow_mut();
+            state.watcher = Some(cx.waker().clone());
+            state.waiting_since.is_some()
+        })
     }
 
     /// How much longer it counts as moving, if it has moved within `time_limit`.
@@ -304,6 +315,14 @@ impl UploadState {
         self.waited + self.waiting_since.map_or(Nanos::ZERO, |since| clock::now() - since)
     }
 
+    fn set_waiting(&mut self, is_waiting: bool) {
+        if is_waiting != self.waiting_since.is_some() {
+            self.waited = self.waited_for_client();
+            self.waiting_since = is_waiting.then(clock::now);
+            self.watcher.take().into_iter().for_each(Waker::wake);
+        }
+    }
+
     /// Whether what is kept can be read. It is `None` while more is needed to tell.
     fn outcome(&self, most: usize, is_enough: fn(&[u8]) -> bool) -> Option<Result<(), Fault>> {
         if is_enough(&self.more[..self.more.len().min(most)]) {
@@ -352,14 +371,14 @@ impl Body for Sending {
                 }
             }
             let Poll::Ready(data) = polled else {
-                state.waiting_since.get_or_insert_with(clock::now);
+                state.set_waiting(true);
                 state.last_moved.get_or_insert_with(clock::now);
                 state.sender = Some(cx.waker().clone());
                 return Poll::Pending;
             };
             data
         };
-        (state.waited, state.waiting_since) = (state.waited_for_client(), None);
+        state.set_waiting(false);
         state.last_moved = Some(clock::now());
         source.moved.notify_waiters();
         Poll::Ready(match data {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use http::request::Parts;
 use http::{HeaderMap, Response};
-use tidegate_shared::engine::Outcome;
+use tidegate_shared::engine::{Outcome, Permit};
 use tidegate_shared::time::Nanos;
 use tokio::task::spawn_local;
 use tokio::time::{Sleep, sleep};
@@ -106,7 +106,13 @@ impl UpstreamCall {
         timer: Pin<&mut Sleep>,
     ) -> Result<T, ForwardError> {
         let Self { permit, blame, monitors } = self;
-        let monitors = poll_fn(|cx| {
+        let mut awaits_client = false;
+        let keep_permit_told = poll_fn(|cx| {
+            if permit.0.needs_end() && blame.upload.awaits_client(cx) != awaits_client {
+                awaits_client = !awaits_client;
+                let tell = if awaits_client { Permit::await_client } else { Permit::resume };
+                tell(&mut permit.0, clock::now());
+            }
             if let Some(judging) = monitors {
                 permit.join(ready!(judging.as_mut().poll(cx)));
                 *monitors = None;
@@ -125,7 +131,7 @@ impl UpstreamCall {
         };
         tokio::select! {
             biased;
-            never = monitors => never,
+            never = keep_permit_told => never,
             answer = answer => answer,
             never = absorb => never,
             () = deadline => Err(ForwardError::Silent),
