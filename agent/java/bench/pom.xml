@@ -9,7 +9,7 @@
   </parent>
 
   <artifactId>tidegate-bench</artifactId>
-  <description>Measures a call beside Sentinel and Guava</description>
+  <description>Measures a call beside Sentinel and Guava, and holds the overload benchmark's Tomcat</description>
 
   <properties>
     <maven.install.skip>true</maven.install.skip>
@@ -47,6 +47,21 @@
       <groupId>com.google.guava</groupId>
       <artifactId>guava</artifactId>
       <version>33.5.0-jre</version>
+    </dependency>
+    <dependency>
+      <groupId>io.tidegate</groupId>
+      <artifactId>tidegate-servlet</artifactId>
+      <version>${project.version}</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.tomcat.embed</groupId>
+      <artifactId>tomcat-embed-core</artifactId>
+      <version>11.0.29</version>
+    </dependency>
+    <dependency>
+      <groupId>com.netflix.concurrency-limits</groupId>
+      <artifactId>concurrency-limits-core</artifactId>
+      <version>0.5.4</version>
     </dependency>
   </dependencies>
 
