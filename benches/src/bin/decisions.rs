@@ -1,6 +1,6 @@
 //! The time of one decision through the library, beside the `governor` and `sentinel-core` crates.
 //!
-//! An argument picks one table: `usual`, `algorithms`, `keys`, `name` or `window`.
+//! An argument picks one table: `usual`, `algorithms`, `keys`, `adaptive`, `name` or `window`.
 
 use std::hint::black_box;
 use std::num::NonZeroU32;
@@ -41,6 +41,9 @@ async fn main() {
     }
     if wants("keys") {
         bench.for_each_key().await;
+    }
+    if wants("adaptive") {
+        bench.adaptive().await;
     }
     if wants("name") {
         bench.by_name().await;
@@ -128,6 +131,39 @@ impl Bench {
                     _ => time_calls(1, CALLS, admits, |n| peer.check_key(key(n)).is_ok()),
                 });
                 compare(&format!("`{algorithm}`, {which}, {}", outcome(admits)), &ours, &peer);
+            }
+        }
+    }
+
+    /// A permit is dropped at once, so each call is entered and finished.
+    async fn adaptive(&self) {
+        table(&["Entered and finished", "`adaptive`, ns", "`concurrency`, ns", "Ratio"]);
+        let target = |method| json!([{"interface": INTERFACE, "method": method}]);
+        // The calls are normal ones, which are compared with every priority's targets.
+        let priorities = json!({"critical": target("pay"), "low": target("search")});
+        let users = Vec::from_iter((0..1_024).map(|n| format!("client-{n}")));
+        for (case, adaptive, concurrency) in [
+            (
+                "Plain",
+                json!({"kind": "adaptive"}),
+                json!({"kind": "concurrency", "threshold": 100}),
+            ),
+            (
+                "With priorities and `fair_by`",
+                json!({"kind": "adaptive", "priorities": priorities, "fair_by": "caller"}),
+                json!({"kind": "concurrency", "threshold": 100, "per": {"key": "caller"}}),
+            ),
+        ] {
+            let by_user = adaptive.get("fair_by").is_some();
+            let methods = [self.limit(adaptive).await.1, self.limit(concurrency).await.1];
+            for (threads, on) in [(1, "1 thread"), (2, "2 threads")] {
+                let [ours, peer] = rounds(|who| {
+                    time_calls(threads, CALLS / 4, true, |n| match by_user {
+                        true => methods[who].call().caller(&users[n % 1_024]).try_enter().is_ok(),
+                        false => methods[who].try_enter().is_ok(),
+                    })
+                });
+                compare(&format!("{case}, {on}"), &ours, &peer);
             }
         }
     }
