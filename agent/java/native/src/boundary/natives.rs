@@ -27,6 +27,9 @@ const FAILED: jlong = 15;
 const ENDED_BADLY: jint = 1;
 const ABANDONED: jint = 2;
 
+const AWAITS_CLIENT: jint = 0;
+const RESUMES: jint = 1;
+
 /// Agents that have stopped, and the objects through which calls can still reach them. Freeing each
 /// only after its object spares every call a lock or a count against `close()`.
 static STOPPED: Mutex<Vec<(Weak, jlong)>> = Mutex::new(Vec::new());
@@ -45,6 +48,7 @@ pub(super) fn register(env: Env, class: Object) -> bool {
         (c"cancel", c"(J)V", cancel as _),
         (c"nextWake", c"(J)J", next_wake as _),
         (c"explain", c"(JJZ)[B", explain as _),
+        (c"progress", c"(JIIJ)V", progress as _),
         (c"finish", c"(JIIJJ)V", finish as _),
         (c"notice", c"(J[B)V", notice as _),
         (c"health", c"(J)[B", health as _),
@@ -64,6 +68,18 @@ struct Borrowed<T>(jlong, PhantomData<T>);
 /// The address of a box that Java gives back.
 #[repr(transparent)]
 struct Owned<T>(jlong, PhantomData<T>);
+
+/// The address of a box that Java keeps, and lets no other thread use meanwhile.
+#[repr(transparent)]
+struct Exclusive<T>(jlong, PhantomData<T>);
+
+impl<T> Exclusive<T> {
+    #[inline]
+    fn get(&mut self) -> &mut T {
+        // SAFETY: Java's second promise. The address came from `lend`.
+        unsafe { &mut *(self.0 as *mut T) }
+    }
+}
 
 impl<T> Borrowed<T> {
     #[inline]
@@ -98,6 +114,16 @@ fn encode(verdict: Option<Verdict>) -> jlong {
         Some(Verdict::NeedsBody) => NEEDS_BODY,
         Some(Verdict::Failed) | None => FAILED,
     }
+}
+
+#[inline]
+fn duration(nanos: jlong) -> Duration {
+    Duration::from_nanos(nanos.try_into().unwrap_or(0))
+}
+
+#[inline]
+fn outcome(status: jint, failed: bool) -> Outcome {
+    Outcome { status: u16::try_from(status).ok().filter(|it| *it > 0), failed }
 }
 
 fn answer(env: Env, work: impl FnOnce() -> Option<Writer>) -> ByteArray {
@@ -200,7 +226,7 @@ extern "system" fn wait_for_rules(
     agent: Borrowed<Agent>,
     nanos: jlong,
 ) -> jlong {
-    let timeout = Duration::from_nanos(nanos.try_into().unwrap_or(0));
+    let timeout = duration(nanos);
     shielded(FAILED, || encode(Some(agent.get().wait_for_rules(timeout))))
 }
 
@@ -244,6 +270,26 @@ extern "system" fn explain(
     answer(env, || Some(agent.get().explain(&refusal.take(), is_request)))
 }
 
+/// Any other `step` is that the answer has begun. A status of 0 stands for none.
+extern "system" fn progress(
+    _: Env,
+    _: Object,
+    mut permit: Exclusive<Permit>,
+    step: jint,
+    status: jint,
+    excused_nanos: jlong,
+) {
+    shielded((), || {
+        let permit = permit.get();
+        permit.excuse(duration(excused_nanos));
+        match step {
+            AWAITS_CLIENT => permit.await_client(),
+            RESUMES => permit.resume(),
+            _ => permit.begin_answer(outcome(status, false)),
+        }
+    });
+}
+
 /// A status of 0 and a negative pause stand for none.
 extern "system" fn finish(
     _: Env,
@@ -255,9 +301,8 @@ extern "system" fn finish(
     excused_nanos: jlong,
 ) {
     shielded((), || {
-        let (mut permit, status) = (permit.take(), u16::try_from(status).ok().filter(|it| *it > 0));
-        permit.excuse(Duration::from_nanos(excused_nanos.try_into().unwrap_or(0)));
-        let outcome = Outcome { status, failed: how == ENDED_BADLY };
+        let (mut permit, outcome) = (permit.take(), outcome(status, how == ENDED_BADLY));
+        permit.excuse(duration(excused_nanos));
         match pause_nanos.try_into() {
             _ if how == ABANDONED => permit.abandon(),
             Ok(pause) => permit.finish_and_pause(outcome, Duration::from_nanos(pause)),

@@ -1,8 +1,11 @@
 package io.tidegate;
 
 import static io.tidegate.internal.jni.NativeAgent.ABANDONED;
+import static io.tidegate.internal.jni.NativeAgent.AWAITS_CLIENT;
+import static io.tidegate.internal.jni.NativeAgent.BEGINS_ANSWER;
 import static io.tidegate.internal.jni.NativeAgent.ENDED_BADLY;
 import static io.tidegate.internal.jni.NativeAgent.ENDED_WELL;
+import static io.tidegate.internal.jni.NativeAgent.RESUMES;
 
 import io.tidegate.internal.jni.NativeAgent;
 
@@ -20,12 +23,18 @@ public final class Permit implements AutoCloseable {
     private static final int NO_STATUS = 0;
     private static final long NO_PAUSE = -1;
 
+    /** In place of the address, while one thread is using that. */
+    private static final long IN_USE = -1;
+
     /** For every call whose end nothing waits for. */
     static final Permit FREE = new Permit(0, null);
 
     private final Mistakes mistakes;
     private volatile long address;
     private volatile long excusedNanos;
+
+    /** How much of that the agent has been told. Only the thread that has the address uses it. */
+    private long toldNanos;
 
     Permit(long address, Mistakes mistakes) {
         this.mistakes = mistakes;
@@ -43,6 +52,32 @@ public final class Permit implements AutoCloseable {
         if (isOpen()) {
             excusedNanos = Durations.nanos(time);
         }
+    }
+
+    /**
+     * Says that the call waits for its client's upload until {@link #resume}. If that takes long,
+     * it holds no place in an {@code adaptive} limit meanwhile.
+     */
+    public void awaitClient() {
+        progress(AWAITS_CLIENT, NO_STATUS);
+    }
+
+    /** Says that the service is at work on the call again. */
+    public void resume() {
+        progress(RESUMES, NO_STATUS);
+    }
+
+    /**
+     * Says that the answer has begun, as a stream's does long before it ends. An {@code adaptive}
+     * limit takes that for a success, and has its place back. The permit must still be ended.
+     */
+    public void beginAnswer() {
+        progress(BEGINS_ANSWER, NO_STATUS);
+    }
+
+    /** The same for a request, whose status says whether it is a success. */
+    public void beginAnswer(int status) {
+        progress(BEGINS_ANSWER, status);
     }
 
     /** Ends the call as a success. */
@@ -103,9 +138,33 @@ public final class Permit implements AutoCloseable {
     }
 
     private void end(int how, int status, long pauseNanos) {
-        long permit = isOpen() ? ADDRESS.getAndSet(this, 0) : 0;
+        long permit = takeAddress(0);
         if (permit != 0) {
-            NativeAgent.finish(permit, how, status, pauseNanos, excusedNanos);
+            NativeAgent.finish(permit, how, status, pauseNanos, excusedNanos - toldNanos);
         }
+    }
+
+    private void progress(int step, int status) {
+        long permit = takeAddress(IN_USE);
+        if (permit != 0) {
+            try {
+                long untold = Math.max(0, excusedNanos - toldNanos);
+                toldNanos += untold;
+                NativeAgent.progress(permit, step, status, untold);
+            } finally {
+                address = permit;
+            }
+        }
+    }
+
+    /** Gives the address to this thread alone, or 0 if the call has ended. */
+    private long takeAddress(long replacement) {
+        for (long permit = address; permit != 0; permit = address) {
+            if (permit != IN_USE && ADDRESS.compareAndSet(this, permit, replacement)) {
+                return permit;
+            }
+            Thread.yield();
+        }
+        return 0;
     }
 }

@@ -74,6 +74,7 @@ public final class ConsumerFilter implements ClusterFilter {
                                 if (!isStream || thrown != null || result.hasException()) {
                                     Endings.end(permit, result, thrown);
                                 } else {
+                                    permit.beginAnswer();
                                     watchRequests(result, permit);
                                 }
                             });

@@ -85,6 +85,8 @@ public final class ProviderFilter implements Filter {
                                         || thrown != null
                                         || result.hasException()) {
                                     Endings.end(permit, result, thrown);
+                                } else {
+                                    permit.beginAnswer();
                                 }
                             });
         } catch (RuntimeException | Error thrown) {

@@ -23,6 +23,8 @@ public abstract class BaseRig {
     protected static final String NONE = "{'kind': 'rate', 'threshold': 0}";
     protected static final String ONE = "{'kind': 'rate', 'threshold': 1, 'period_ms': 3600000}";
     protected static final String ONE_AT_A_TIME = "{'kind': 'concurrency', 'threshold': 1}";
+    protected static final String ONE_ADAPTIVE_PLACE =
+            "{'kind': 'adaptive', 'max': 1, 'max_wait_ms': 0}";
     protected static final String BREAKER =
             "{'kind': 'breaker', 'error_count': 1, 'min_calls': 1, 'period_ms': 600000, 'open_ms': 600000}";
 

@@ -29,6 +29,7 @@ final class ConsumerCall {
     private final ConsumerConfig<?> config;
     private final Permit permit;
     private final boolean outlivesMethod;
+    private final boolean isStream;
     private volatile boolean endsOnClose;
     private volatile Throwable failure;
     private volatile Timeout expiry;
@@ -37,6 +38,7 @@ final class ConsumerCall {
         this.config = config;
         this.permit = permit;
         outlivesMethod = target.hasObserver() || target.returnsLater();
+        isStream = target.isStream();
     }
 
     static ConsumerCall begin(ConsumerConfig<?> config, Target target, Permit permit) {
@@ -67,6 +69,9 @@ final class ConsumerCall {
         if (timeout == null || !(request.isAsync() || endsOnClose)) {
             end(response, null);
         } else if (permit.isOpen()) {
+            if (isStream) {
+                permit.beginAnswer();
+            }
             // SOFARPC drops a response if its pool is full, and an iterator may never be read.
             expiry = Endings.failAfter(permit, timeout + GRACE_MILLIS);
         }

@@ -57,9 +57,15 @@ public final class ProviderFilter extends Filter {
                 return invoker.invoke(request);
             }
             try {
-                return triple == null
-                        ? BoltReply.serve(invoker, request, permit)
-                        : triple.serve(invoker, request, permit, target.hasObserver());
+                if (triple == null) {
+                    return BoltReply.serve(invoker, request, permit);
+                }
+                SofaResponse response =
+                        triple.serve(invoker, request, permit, target.hasObserver());
+                if (target.isStream()) {
+                    permit.beginAnswer();
+                }
+                return response;
             } catch (RuntimeException | Error thrown) {
                 permit.finish(thrown);
                 throw thrown;

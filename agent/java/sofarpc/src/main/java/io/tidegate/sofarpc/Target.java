@@ -26,6 +26,7 @@ final class Target {
     private final Results results;
     private final int observerPosition;
     private final boolean answersOnce;
+    private final boolean isStream;
 
     private interface Results {
         Object of(RefusedException refusal) throws Throwable;
@@ -51,6 +52,10 @@ final class Target {
         entry = interfaceName + "." + name;
         observerPosition = observer;
         returnClass = method.getReturnType();
+        isStream =
+                proto == null
+                        ? observer >= 0
+                        : proto.getType() != MethodDescriptor.MethodType.UNARY;
         Class<?> service =
                 config instanceof ProviderConfig
                         ? ((ProviderConfig<?>) config).getProxyClass()
@@ -81,6 +86,7 @@ final class Target {
         entry = interfaceName + "." + name;
         observerPosition = -1;
         answersOnce = true;
+        isStream = false;
         returnClass = Object.class;
         ClassLoader loader = Thread.currentThread().getContextClassLoader();
         results = it -> it.resultFor(resultClass, new Class<?>[0], loader);
@@ -110,6 +116,11 @@ final class Target {
     /** Whether its observer must get one result, and so is no stream. */
     boolean answersOnce() {
         return answersOnce;
+    }
+
+    /** Whether either side may send several messages. */
+    boolean isStream() {
+        return isStream;
     }
 
     /** Whether this is a stub's method that returns before the results have come. */

@@ -36,6 +36,15 @@ public final class NativeAgent {
     /** For {@link #finish}: neither. */
     public static final int ABANDONED = 2;
 
+    /** For {@link #progress}: the call waits for its client's upload. */
+    public static final int AWAITS_CLIENT = 0;
+
+    /** For {@link #progress}: that wait is over. */
+    public static final int RESUMES = 1;
+
+    /** For {@link #progress}: its answer has begun. */
+    public static final int BEGINS_ANSWER = 2;
+
     private static final long PENDING = 11;
     private static final long KIND = 3;
     private static final long PERMIT = 0;
@@ -222,6 +231,9 @@ public final class NativeAgent {
     private static byte[] name(String interfaceName, String method) {
         return new Items(128).text(interfaceName).text(method).toArray();
     }
+
+    /** Tells a permit of a step short of its end. No other thread may use it meanwhile. */
+    public static native void progress(long permit, int step, int status, long excusedNanos);
 
     /** Ends a permit. A status of 0 and a negative pause stand for none. */
     public static native void finish(

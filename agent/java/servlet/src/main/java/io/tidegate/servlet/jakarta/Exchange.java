@@ -70,6 +70,9 @@ final class Exchange implements AsyncListener {
         try {
             permit = head.call.body(body).deferMonitors().enter();
             isWatched = copy.start() || permit.isOpen();
+            if (permit.isOpen()) {
+                client.follow(permit, !Body.isAbsent(request));
+            }
         } catch (RefusedException refused) {
             Refusals.send(refused, response, cors, head.page);
             return;

@@ -159,18 +159,19 @@ final class WatchedRequest extends LastingRequest {
     private static final class Listener implements ReadListener {
         private final ReadListener real;
         private final Client client;
-        private volatile long idleSince = System.nanoTime();
+        private volatile long idleSince;
 
         Listener(ReadListener real, Client client) {
             this.real = real;
             this.client = client;
+            idleSince = client.awaitUpload();
         }
 
         @Override
         public void onDataAvailable() throws IOException {
             client.uploadedSince(idleSince);
             real.onDataAvailable();
-            idleSince = System.nanoTime();
+            idleSince = client.awaitUpload();
         }
 
         @Override

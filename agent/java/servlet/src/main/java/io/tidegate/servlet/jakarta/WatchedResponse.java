@@ -67,8 +67,17 @@ final class WatchedResponse extends HttpServletResponseWrapper {
         hint.forget();
     }
 
+    /** Sends whatever the buffer holds. */
     private void send(Io.Action action) throws IOException {
+        send(Integer.MAX_VALUE, action);
+    }
+
+    private void send(int length, Io.Action action) throws IOException {
         boolean isUnanswered = client.answer() == 0;
+        // What overflows the buffer can block for as long as the client does not read.
+        if (isUnanswered && length > getBufferSize()) {
+            client.beginAnswer(getStatus());
+        }
         long start = isUnanswered ? System.nanoTime() : 0;
         try {
             action.run();
@@ -93,7 +102,7 @@ final class WatchedResponse extends HttpServletResponseWrapper {
             if (hint.wants(getStatus())) {
                 hint.see(new String(text, offset, length));
             }
-            send(() -> real.write(text, offset, length));
+            send(length, () -> real.write(text, offset, length));
         }
 
         @Override
@@ -119,7 +128,7 @@ final class WatchedResponse extends HttpServletResponseWrapper {
             if (hint.wants(getStatus())) {
                 hint.see(new byte[] {(byte) one}, 0, 1);
             }
-            send(() -> real.write(one));
+            send(1, () -> real.write(one));
         }
 
         @Override
@@ -127,7 +136,7 @@ final class WatchedResponse extends HttpServletResponseWrapper {
             if (hint.wants(getStatus())) {
                 hint.see(bytes, offset, length);
             }
-            send(() -> real.write(bytes, offset, length));
+            send(length, () -> real.write(bytes, offset, length));
         }
 
         /**
@@ -138,7 +147,7 @@ final class WatchedResponse extends HttpServletResponseWrapper {
             if (hint.wants(getStatus())) {
                 hint.see(String.valueOf(text));
             }
-            send(() -> real.print(text));
+            send(String.valueOf(text).length(), () -> real.print(text));
         }
 
         @Override
