@@ -189,6 +189,11 @@ impl Definition {
         self.conditions().map(|condition| &condition.key).chain(of_limits)
     }
 
+    /// Its adaptive limit. It has at most one.
+    pub fn adaptive(&self) -> Option<&Adaptive> {
+        self.limits.iter().find_map(Limit::adaptive)
+    }
+
     fn conditions(&self) -> impl Iterator<Item = &Condition> {
         let own = self.limits.iter().flat_map(|limit| limit.mentions().targets);
         self.targets.iter().chain(&self.except).chain(own).flat_map(|target| &target.conditions)
@@ -211,15 +216,20 @@ impl Definition {
             return None;
         };
         let target = |node: &read::Node| Target::read(node, call_type);
-        let targets = object.required("targets", |node| node.list(1..=MAX_TARGETS, target));
-        let except = object.or_default("except", |node| node.list(0..=MAX_TARGETS, target));
+        let list = |node: &read::Node, least| {
+            Target::read_list(node, least..=MAX_TARGETS, call_type, target)
+        };
+        let targets = object.required("targets", |node| list(node, 1));
+        let except = object.or_default("except", |node| list(node, 0));
         let context = RuleContext { call_type, name: name.as_deref(), targets: targets.as_deref() };
         let limits = object.required("limits", |node| {
             let limits = node.list(1..=MAX_LIMITS, |node| Limit::read(node, context))?;
-            match limits.iter().filter_map(Limit::adaptive).count() {
-                0 | 1 => Some(limits),
-                _ => node.fail("may have only one adaptive limit; join their priorities in one"),
+            for (index, _) in (0..).zip(&limits).filter(|(_, it)| it.adaptive().is_some()).skip(1) {
+                let why = "is adaptive again, and a rule can have only one adaptive limit; move \
+                           its settings to the first";
+                object.refuse(&format!("limits[{index}].kind"), why);
             }
+            Some(limits)
         });
         let (name, targets, limits) = (name?, targets?, limits?);
         Some(Self {

@@ -17,7 +17,8 @@ use crate::support::{TestApp, text};
 const SEEDS: std::ops::Range<u64> = 0..2_000;
 
 /// Errors from a kind's `check` that samples can meet. JSON Schema cannot compare two fields.
-const BEYOND_THE_SCHEMA: [&str; 2] = ["is more than the limit ever holds", "is too small to lease"];
+const BEYOND_THE_SCHEMA: [&str; 3] =
+    ["is more than the limit ever holds", "is too small to lease", "is over the highest limit"];
 
 #[test]
 fn the_schema_and_the_reader_give_every_limit_the_same_verdict() {

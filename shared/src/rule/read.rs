@@ -228,7 +228,8 @@ impl<'a> Node<'a> {
     /// An object with fixed fields. One that `read` never asks for is a fault.
     pub fn object<T>(&self, read: impl FnOnce(&Object) -> Option<T>) -> Option<T> {
         let before = self.notes.problems.borrow().len();
-        let object = Object { node: self, fields: self.fields()?, known: RefCell::default() };
+        let (known, mistaken) = Default::default();
+        let object = Object { node: self, fields: self.fields()?, known, mistaken };
         let value = read(&object);
         let after = self.notes.problems.borrow().len();
         object.refuse_unknown_fields();
@@ -257,7 +258,11 @@ pub(crate) struct Object<'a> {
     node: &'a Node<'a>,
     fields: &'a Map<String, Value>,
     known: RefCell<Vec<&'a str>>,
+    mistaken: Cell<Mistaken>,
 }
+
+/// Names that people take for fields, each with what to write instead.
+pub(crate) type Mistaken = &'static [(&'static [&'static str], &'static str)];
 
 impl Object<'_> {
     pub fn has(&self, name: &str) -> bool {
@@ -301,6 +306,15 @@ impl Object<'_> {
         self.node.notes.add(self.path_of(name), message.into());
     }
 
+    /// As [`Node::refuse_slip`], for a field or something inside one.
+    pub fn refuse_slip(&self, name: &str, find: impl FnOnce() -> Option<String>) {
+        self.node.child(self.node.value, self.path_of(name)).refuse_slip(find);
+    }
+
+    pub fn advise_on(&self, mistaken: Mistaken) {
+        self.mistaken.set(mistaken);
+    }
+
     /// Accepts fields without reading them, when another fault leaves their meaning open.
     pub fn skip(&self, names: &[&'static str]) {
         self.known.borrow_mut().extend(names);
@@ -326,7 +340,10 @@ impl Object<'_> {
         for name in self.fields.keys().filter(|name| !known.contains(&name.as_str())) {
             let cause = Lookalike::in_ascii(name);
             let name: String = name.chars().take(64).flat_map(char::escape_debug).collect();
+            let mut mistaken = self.mistaken.get().iter();
+            let mistaken = mistaken.find(|(names, _)| names.contains(&name.as_str()));
             let advice = match nearest_name(&name, known.iter().copied(), str::to_lowercase) {
+                _ if let Some((_, advice)) = mistaken => (*advice).to_owned(),
                 _ if name.contains(':') => "put a space after the colon".to_owned(),
                 _ if name.parse::<u64>().is_ok() => "write a number without commas".to_owned(),
                 Some(nearest) => format!("did you mean {nearest}?"),

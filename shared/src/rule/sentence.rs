@@ -20,7 +20,15 @@ impl Definition {
             Mode::Block => {
                 format!("answer {refused} with {}", self.action.in_words(self.call_type))
             }
-            Mode::Monitor => "only count what this would refuse".to_owned(),
+            // An adaptive limit learns by holding calls back, which a monitor never does.
+            Mode::Monitor => match (self.adaptive(), self.limits.len()) {
+                (None, _) => "only count what this would refuse",
+                (Some(_), 1) => "but as a monitor, only measure the calls",
+                (Some(_), _) => {
+                    "only count what the limits other than the adaptive one would refuse"
+                }
+            }
+            .to_owned(),
         });
         let mut text = clauses.join("; ") + ".";
         text[..1].make_ascii_uppercase();

@@ -1,11 +1,16 @@
 //! Targets: which calls a rule is about.
 
+mod overlap;
+
+use std::ops::RangeInclusive;
+
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::condition::Verdict;
 use super::read::{Node, Object, is_default};
 use super::slips;
-use super::wording::some_of;
+use super::wording::{shortened, some_of};
 use super::{CallType, Condition, Key, Relation};
 use crate::call::path::Pattern;
 use crate::call::{
@@ -30,6 +35,9 @@ pub struct Target {
 
 impl Target {
     pub(super) fn read(node: &Node, call_type: CallType) -> Option<Self> {
+        if let Some(text) = node.value.as_str() {
+            return node.fail(format!("must be an object; write {}", spelt_out(text, call_type)));
+        }
         node.object(|object| {
             let place = match call_type {
                 CallType::Web => Place::read_web(object),
@@ -47,6 +55,19 @@ impl Target {
             }
             Some(target)
         })
+    }
+
+    /// `read` reads each item.
+    pub(super) fn read_list(
+        node: &Node,
+        length: RangeInclusive<usize>,
+        call_type: CallType,
+        read: impl Fn(&Node) -> Option<Self>,
+    ) -> Option<Vec<Self>> {
+        match node.value.as_str().map(|text| spelt_out(text, call_type)) {
+            Some(target) => node.fail(format!("must be a list of targets; write [{target}]")),
+            None => node.list(length, read),
+        }
     }
 
     pub(super) fn drop_compiled(&mut self) {
@@ -80,6 +101,13 @@ impl Target {
         let conditions =
             some_of(self.conditions.iter().map(Condition::in_words), self.relation.as_str());
         format!("{place} (where {conditions})")
+    }
+
+    /// The same where the noun is understood, such as "/checkout" for "requests to /checkout".
+    pub(super) fn in_brief(&self) -> String {
+        let words = self.in_words();
+        let brief = words.strip_prefix("requests to ").or(words.strip_prefix("calls to "));
+        brief.unwrap_or(&words).to_owned()
     }
 
     pub(crate) fn matches(&self, call: &Call) -> bool {
@@ -183,6 +211,22 @@ impl Place {
             }
             _ => None,
         }
+    }
+}
+
+/// The target that a bare `/checkout`, `POST /checkout` or `com.acme.Orders.place` stands for.
+fn spelt_out(text: &str, call_type: CallType) -> Value {
+    let text = shortened(text.trim());
+    let name = split_signature(&text).0;
+    match (call_type, text.split_once(' '), name.rfind(['.', '#', ':', '/'])) {
+        (CallType::Web, Some((method, path)), _) if COMMON_METHODS.contains(&method) => {
+            json!({"path": path, "methods": [method]})
+        }
+        (CallType::Web, ..) => json!({"path": text}),
+        (CallType::Method, _, Some(at)) if !name[at + 1..].starts_with(char::is_uppercase) => {
+            json!({"interface": text[..at], "method": text[at + 1..]})
+        }
+        (CallType::Method, ..) => json!({"interface": text, "method": "*"}),
     }
 }
 

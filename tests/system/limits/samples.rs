@@ -12,20 +12,22 @@ pub struct Sampler {
     call_type: CallType,
     /// The chance that an optional field is given.
     density: f64,
+    /// How many targets it has made. No two are alike, since one could hide another.
+    targets: u32,
 }
 
 impl Sampler {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let call_type = if rng.bool() { CallType::Web } else { CallType::Method };
-        Self { density: rng.f64() * 0.7, call_type, rng }
+        Self { density: rng.f64() * 0.7, call_type, rng, targets: 0 }
     }
 
     /// A rule with one limit, whose values are mostly at their bounds and now and then past them.
     pub fn rule(mut self, kind: &LimitKind) -> Value {
         let mut limit = self.object(kind.table);
         limit["kind"] = kind.word.into();
-        let target = target(self.call_type);
+        let target = target(self.call_type, "*");
         json!({"name": "own", "type": self.call_type, "targets": [target], "limits": [limit]})
     }
 
@@ -65,8 +67,11 @@ impl Sampler {
             ValueType::Overrides => {
                 json!({format!("sha256:{}", "0".repeat(64)): if slips { -1 } else { 7 }})
             }
-            ValueType::Target(_) if slips => target(self.pick([CallType::Web, CallType::Method])),
-            ValueType::Target(_) => target(self.call_type),
+            ValueType::Target(_) => {
+                self.targets += 1;
+                let any_type = self.pick([CallType::Web, CallType::Method]);
+                target(if slips { any_type } else { self.call_type }, &format!("a{}", self.targets))
+            }
             ValueType::OneOrList(_, item) if self.rng.bool() => self.value(item),
             ValueType::List(length, item) | ValueType::OneOrList(length, item) => {
                 let length = match slips {
@@ -97,9 +102,9 @@ impl Sampler {
     }
 }
 
-fn target(call_type: CallType) -> Value {
+fn target(call_type: CallType, name: &str) -> Value {
     match call_type {
-        CallType::Web => json!({"path": "/a"}),
-        CallType::Method => json!({"interface": "I", "method": "m"}),
+        CallType::Web => json!({"path": format!("/{name}")}),
+        CallType::Method => json!({"interface": "I", "method": name}),
     }
 }

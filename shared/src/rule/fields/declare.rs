@@ -6,12 +6,13 @@ use serde_json::{Map, Value, json};
 pub use super::table::{Alternative, ValueType};
 use super::table::{Constraint, FieldSpec, FieldState, FieldTable, FormGroup, Premise};
 pub use super::value::*;
-use crate::rule::read::{Node, Object, Word};
+use crate::rule::read::{Mistaken, Node, Object, Word};
 
 /// Declares a struct and its table. Under `form` and `constraints`, each field's name stands for
 /// the field, and `form` must use every one exactly once.
 ///
-/// Errors name the fields in their order, but for any under `read_first`.
+/// Errors name the fields in their order, but for any under `read_first`. Under `mistaken` are
+/// names that people take for fields, with what to write instead.
 macro_rules! fields {
     (
         $(#[doc = $about:literal])+
@@ -22,6 +23,7 @@ macro_rules! fields {
         form: $form:expr,
         $(constraints: $constraints:expr,)?
         $(read_first: [$($first:ident),+],)?
+        $(mistaken: [$($($wrong:ident)|+ => $advice:expr,)+],)?
     ) => {
         $(#[doc = $about])+
         #[derive(Debug, Clone, PartialEq)]
@@ -62,6 +64,8 @@ macro_rules! fields {
 
             impl HasFields for $name {
                 const READ_FIRST: &[&str] = &[$($(stringify!($first)),+)?];
+                const MISTAKEN: $crate::rule::read::Mistaken =
+                    &[$($((&[$(stringify!($wrong)),+], $advice)),+)?];
 
                 fn table() -> &'static FieldTable {
                     &TABLE
@@ -97,6 +101,7 @@ pub(in crate::rule) use fields;
 /// A struct that `fields!` has declared.
 pub trait HasFields: Sized + 'static {
     const READ_FIRST: &[&str];
+    const MISTAKEN: Mistaken;
 
     fn table() -> &'static FieldTable;
 
@@ -112,6 +117,7 @@ pub trait HasFields: Sized + 'static {
 
     /// Notes every fault in `object`. The result is of use only if there was none.
     fn read(object: &Object, context: &LimitContext) -> Self {
+        object.advise_on(Self::MISTAKEN);
         let (table, mut read) = (Self::table(), Self::defaults());
         let others =
             table.fields.iter().map(|it| it.name).filter(|it| !Self::READ_FIRST.contains(it));

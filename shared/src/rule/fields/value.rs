@@ -155,6 +155,24 @@ pub fn target(noun: &'static str) -> ValueReader<Target> {
     reader.mentioning(|target, found| found.targets.push(target))
 }
 
+/// Some of the rule's own calls.
+pub fn subsets(most: usize, noun: &'static str) -> ValueReader<Vec<Target>> {
+    let read = move |node: &Node, LimitContext { rule, .. }: &LimitContext| {
+        Target::read_list(node, 0..=most, rule.call_type, |node| {
+            let target = Target::read(node, rule.call_type)?;
+            node.refuse_slip(|| {
+                // Comparing compiles a path, which the copy takes with it.
+                let copy = target.clone();
+                let why = "is outside the rule's targets, so the limit never sees its calls; add \
+                           it to them, or remove it here";
+                rule.targets?.iter().all(|own| own.excludes(&copy)).then(|| why.to_owned())
+            })?;
+            Some(target)
+        })
+    };
+    ValueReader { read: Box::new(read), ..list(0..=most, target(noun)) }
+}
+
 pub fn list<T: 'static>(
     length: RangeInclusive<usize>,
     item: ValueReader<T>,
