@@ -39,12 +39,17 @@ pub(super) fn convert(rule: &Fields) -> Vec<UncheckedRule> {
         let limit = json!({"kind": "cpu", "threshold_percent": percent(usage), "period_ms": 1_000});
         unchecked.push(on_everything(rule, "system cpu", limit));
     }
+    // Above this load, Sentinel caps the calls in flight at its own estimate of the capacity.
     for name in ["highestSystemLoad", "avgLoad"].into_iter().filter(|name| is_on(name)) {
-        let why = "has no equivalent; the nearest is a cpu limit with gradual shed";
-        rule.leave_out_part(name, why);
+        let why = "becomes an adaptive limit, which tells overload by latency and not by the \
+                   host's load, so the number is dropped";
+        rule.differs(name, format!("{why}; it {INBOUND}"));
+        unchecked.push(on_everything(rule, "system load", json!({"kind": "adaptive"})));
     }
     if is_on("avgRt") {
-        rule.leave_out_part("avgRt", "has no equivalent; the nearest is a breaker on slow calls");
+        let why = "has no equivalent; use an adaptive limit against overload, or a breaker on slow \
+                   calls to hold a latency";
+        rule.leave_out_part("avgRt", why);
     }
     if !FIELDS.iter().any(|name| is_on(name)) {
         rule.differs("", "sets no threshold, so it makes no rule");

@@ -201,8 +201,18 @@ fn a_system_rule_follows_the_last_second_of_cpu() {
 #[test]
 fn a_system_threshold_with_no_equivalent_takes_no_other_with_it() {
     let conversion = converted(&[json!([{"qps": 3, "highestSystemLoad": 4.5, "avgRt": 200}])]);
-    assert_eq!(noted(&conversion, Effect::LeftOut), ["highestSystemLoad", "avgRt"]);
-    assert_eq!((conversion.left_out(), conversion.file.rules.len()), (1, 1));
+    assert_eq!(noted(&conversion, Effect::LeftOut), ["avgRt"]);
+    assert_eq!((conversion.left_out(), conversion.file.rules.len()), (1, 2));
+}
+
+#[test]
+fn all_thresholds_on_the_system_s_load_become_one_adaptive_limit() {
+    let conversion = converted(&[json!([{"highestSystemLoad": 4.5}, {"avgLoad": 8}])]);
+    assert_eq!(noted(&conversion, Effect::Differs), ["highestSystemLoad", "avgLoad"]);
+    let rules = Vec::from_iter(conversion.file.rules.iter().map(|it| it.rule.to_json()));
+    let expected = json!({"name": "system load", "type": "web", "targets": [{"path": "/**"}],
+                          "limits": [{"kind": "adaptive"}]});
+    assert_eq!((rules, conversion.left_out()), (vec![expected], 0));
 }
 
 #[test]
