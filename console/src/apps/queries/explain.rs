@@ -10,7 +10,7 @@ use tidegate_agent::sidecar::Reading;
 use tidegate_shared::call::Call;
 use tidegate_shared::description::Description;
 use tidegate_shared::protocol::{HeaderSettings, Switch};
-use tidegate_shared::rule::Mode;
+use tidegate_shared::rule::{Mode, Priority};
 use utoipa::ToSchema;
 
 use self::candidates::{Candidate, Machines};
@@ -45,6 +45,10 @@ pub(crate) struct Match {
     /// Null if none of its machines has reported them.
     #[schema(required)]
     pub refused_per_second: Option<f64>,
+    /// What the version's adaptive limit makes of the call: critical, high, normal or low. Null if
+    /// it has no such limit.
+    #[schema(required)]
+    pub priority: Option<&'static str>,
     /// What else bears on it, such as that it only counts.
     pub notes: Vec<String>,
 }
@@ -146,10 +150,11 @@ impl Explanation {
             Machines::Only(some) => !some.is_disjoint(readers),
             Machines::AllBut(_) => true,
         });
-        let verdicts =
-            Vec::from_iter(verdicts.map(|(call, readers)| (rule.why_not(call), readers)));
+        let verdicts = Vec::from_iter(verdicts.map(|(call, readers)| {
+            (rule.why_not(call), readers, rule.adaptive().map(|limit| limit.priority_of(call)))
+        }));
         // A match sorts first.
-        let Some((why_not, readers)) = verdicts.iter().min() else { return };
+        let Some((why_not, readers, priority)) = verdicts.iter().min() else { return };
         let (why, would_match) = match (why_not, idle) {
             (Some(why), Some(idle)) => (format!("{why} {idle}"), false),
             (Some(why), None) => (why.clone(), false),
@@ -165,18 +170,22 @@ impl Explanation {
                     rule.limits.iter().any(|limit| limit.per().is_some()).then_some(why)
                 };
                 let mut notes = Vec::from_iter(note.into_iter().chain(bearing).map(str::to_owned));
-                if let Some(reader) = readers.first()
-                    && verdicts.iter().any(|(why_not, _)| why_not.is_some())
-                {
-                    notes.push(format!("It matches only where headers are read as on {reader}."));
+                if let Some(reader) = readers.first() {
+                    let place = format!("only where headers are read as on {reader}");
+                    if verdicts.iter().any(|(why_not, ..)| why_not.is_some()) {
+                        notes.push(format!("It matches {place}."));
+                    } else if verdicts.iter().any(|(.., other)| other != priority) {
+                        notes.push(format!("The call has this priority {place}."));
+                    }
                 }
                 let refused_per_second = hub.read(|live| refusals(live, &id, &machines));
                 let canary_on = match machines {
                     Machines::Only(some) if is_canary => some,
                     _ => BTreeSet::new(),
                 };
-                let sentence = rule.sentence();
-                let found = Match { id, name, sentence, canary_on, refused_per_second, notes };
+                let (sentence, priority) = (rule.sentence(), priority.map(Priority::as_str));
+                let found =
+                    Match { id, name, sentence, canary_on, refused_per_second, priority, notes };
                 return self.matches.push(found);
             }
         };

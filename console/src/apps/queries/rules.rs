@@ -113,12 +113,18 @@ pub(crate) async fn revision(
 }
 
 impl StoredRule {
-    /// What a search looks through: its name, description, sentence and state.
+    /// What a search looks through: its name, description, sentence, kinds of limit, targets and state.
     pub fn words(&self) -> String {
         let mut words = vec![self.name.clone(), self.id.clone()];
         let mut state = if self.enabled_anywhere() { "enabled" } else { "disabled" };
         if let Some(rule) = &self.rule {
             words.extend([rule.description.clone(), rule.sentence()]);
+            words.extend(rule.limits.iter().map(|limit| limit.kind().to_owned()));
+            // A sentence only counts the end of a long list.
+            let listed = rule.limits.iter().flat_map(|limit| limit.mentions().targets);
+            words.extend(
+                rule.targets.iter().chain(&rule.except).chain(listed).map(|it| it.in_words()),
+            );
             words.extend((rule.mode == Mode::Monitor).then(|| "monitor".to_owned()));
             if rule.has_expired(std::time::SystemTime::now()) {
                 state = "expired";

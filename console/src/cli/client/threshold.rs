@@ -27,6 +27,11 @@ pub(super) fn set(rule: &mut Value, limit: Option<&str>, threshold: &Number) -> 
             rule["limits"][index][field] = threshold.clone().into();
             Ok(())
         }
+        [] if (0..limits.len()).filter(is_chosen).any(|index| kind(index) == "adaptive") => Err(
+            "an adaptive limit finds its own threshold; to bound it, set its min or max and give \
+             the whole rule with --file"
+                .to_owned(),
+        ),
         [] => Err(format!("there is no such threshold to change; the rule's limits are {listed}")),
         [(first, _), .., (last, _)] if first == last => Err(format!(
             "the {} has several thresholds; give the whole rule with --file",
@@ -60,6 +65,15 @@ mod tests {
         }
         let storage = changed(json!([{"kind": "storage"}]), None);
         assert_eq!(storage, Ok(json!([{"kind": "storage", "threshold_percent": 7}])));
+    }
+
+    #[test]
+    fn an_adaptive_limit_has_no_threshold_and_its_bounds_are_not_taken_for_one() {
+        let adaptive = json!({"kind": "adaptive", "max": 100});
+        assert!(changed(json!([adaptive]), None).unwrap_err().contains("set its min or max"));
+        let both = |threshold| json!([adaptive, {"kind": "rate", "threshold": threshold}]);
+        assert_eq!(changed(both(1), None), Ok(both(7)));
+        assert!(changed(both(1), Some("adaptive")).unwrap_err().contains("finds its own"));
     }
 
     #[test]
