@@ -8,5 +8,6 @@ mod fleet;
 mod forms;
 pub mod import;
 mod labels;
+mod priorities;
 mod proxies;
 mod traffic;

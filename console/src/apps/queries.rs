@@ -19,6 +19,7 @@ mod rule_status;
 mod rules;
 mod search;
 mod stats;
+mod stay_up;
 mod switch;
 
 pub(crate) use self::adaptive::{AdaptiveState, AdaptiveStatus, adaptive_modes, adaptive_status};
@@ -46,4 +47,5 @@ pub(crate) use self::rules::{
 };
 pub(crate) use self::search::Search;
 pub(crate) use self::stats::{Moment, moments, steps};
+pub(crate) use self::stay_up::{Endpoints, endpoints, stay_up_rule};
 pub(crate) use self::switch::switch;

@@ -23,6 +23,7 @@ use axum::http::StatusCode;
 use serde_json::Value;
 use tidegate_shared::rule::{Action, Problem, Problems, Rule, check_name};
 
+use crate::apps::queries::Endpoints;
 use crate::model::error::Error;
 pub use busy::rule_for_busy;
 pub use difference::Difference;
@@ -30,13 +31,15 @@ use fault::FormFault;
 pub use format::InputFormat;
 pub use input::{FormInput, only_redraws};
 use offer::{FormField, Offer};
-pub use starters::{STARTERS, blank_rule};
+pub use starters::{STARTERS, Starter, blank_rule};
 
 /// The names in an app that a form can offer.
 #[derive(Default)]
 pub struct Catalog {
     pub rules: Vec<String>,
     pub behaviors: Vec<String>,
+    /// Only a starter needs them.
+    pub endpoints: Endpoints,
 }
 
 /// A form, ready to be judged and shown.
@@ -61,7 +64,7 @@ impl Form {
             Some(("remove", row)) => {
                 focus.extend(input.remove_row(row).map(|list| format!("add-{list}")))
             }
-            Some(("start", slug)) => match starters::apply(slug, &mut input) {
+            Some(("start", slug)) => match starters::apply(slug, &mut input, &catalog.endpoints) {
                 Ok(row) => added = row,
                 Err(why) => refusal = Some(why),
             },
@@ -111,6 +114,10 @@ impl Form {
         name.ok().zip(action)
     }
 
+    pub fn has_limit(&self, kind: &str) -> bool {
+        self.input.rows("limits").iter().any(|row| self.input.get(&format!("{row}kind")) == kind)
+    }
+
     /// Whether it has a limit of this kind for all machines together.
     pub fn shares(&self, kind: &str) -> bool {
         let is = |row: &str, name, value| self.input.get(&format!("{row}{name}")) == value;
@@ -120,7 +127,7 @@ impl Form {
 
     /// Whether a limit or a condition goes by `ip`, even while the rule is incomplete.
     pub fn reads_ip(&self) -> bool {
-        let keys = self.offer.fields.iter().filter(|field| field.path.ends_with(".key"));
+        let keys = self.offer.fields.iter().filter(|field| field.suggests_keys);
         let mut keys = keys.flat_map(|field| self.input.get(&field.path).split([',', ' ']));
         keys.any(|key| key.eq_ignore_ascii_case("ip"))
     }

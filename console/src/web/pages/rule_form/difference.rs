@@ -91,7 +91,9 @@ fn excerpt(text: &str, start: usize) -> String {
 
 /// Empty if this version has no such field.
 fn in_words(form: &Form, path: &str) -> String {
-    let Some(field) = form.field(path) else { return String::new() };
+    let Some(field) = form.field(path).filter(|field| !field.is_spare) else {
+        return String::new();
+    };
     match (field.format, form.input.get(path)) {
         (InputFormat::Choice, text) => {
             field.choices.iter().find(|(value, _)| *value == text).map_or(text, |(_, label)| label)

@@ -46,7 +46,7 @@ fn to_input(json: &Value, offer: fn(&FormInput) -> Offer) -> FormInput {
 pub fn from_input(input: &FormInput, fields: &[FormField]) -> (Value, Vec<Problem>) {
     let mut json = json!({});
     let mut problems = Vec::new();
-    for field in fields {
+    for field in fields.iter().filter(|field| !field.is_spare) {
         let text = input.get(&field.path).trim();
         let exact = serde_json::from_str(input.get(&exact_name(field))).ok();
         let untouched = exact.filter(|exact| field.format.show(exact) == text);

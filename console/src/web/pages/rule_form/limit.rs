@@ -7,7 +7,7 @@ use tidegate_shared::rule::fields::{
 use tidegate_shared::rule::{CallType, LIMIT_KINDS, LimitKind};
 
 use super::format::InputFormat;
-use super::offer::{OfferBuilder, Section, SectionRow, TargetSlot};
+use super::offer::{OfferBuilder, Section, SectionRow, TargetList, TargetSlot};
 
 /// A limit or an object inside it, and the prefix of its fields.
 #[derive(Clone, Copy)]
@@ -106,11 +106,10 @@ impl OfferBuilder<'_> {
                 return;
             }
             &ValueType::Target(noun) => {
-                match is_list {
-                    true => self.each(&path, noun, Self::target),
-                    false => self.within(noun.to_owned(), &format!("{path}."), Self::target),
+                let list = is_list.then(|| self.target_list(&path, field, noun));
+                if !is_list {
+                    self.within(noun.to_owned(), &format!("{path}."), Self::target);
                 }
-                let list = is_list.then_some((field.label, noun));
                 return row.targets.push(TargetSlot { path, hint, list });
             }
             ValueType::RuleName if is_list => InputFormat::Rules,
@@ -149,5 +148,28 @@ impl OfferBuilder<'_> {
         (added.choices, added.example) = (choices, example);
         (added.hint, added.suggests_keys) = (hint, suggests_keys);
         row.controls.push(path);
+    }
+
+    /// An empty list has a row to type in. Blank rows at a list's end are no part of it.
+    fn target_list(&mut self, path: &str, field: &FieldSpec, noun: &'static str) -> TargetList {
+        let mut prefixes = self.input.rows(path);
+        if prefixes.is_empty() {
+            prefixes.push(format!("{path}[0]."));
+        }
+        let (mut starts, mut used) = (vec![self.built.fields.len()], 0);
+        for (at, number) in prefixes.iter().zip(1..) {
+            self.within(format!("{noun} {number}"), at, Self::target);
+            let own = &mut self.built.fields[starts[number - 1]..];
+            if own.iter().any(|it| !self.input.get(&it.path).trim().is_empty()) {
+                used = number;
+            }
+            if self.web {
+                own[0].example = field.example.to_owned();
+            }
+            starts.push(self.built.fields.len());
+        }
+        self.built.fields[starts[used]..].iter_mut().for_each(|it| it.is_spare = true);
+        let rows = prefixes.into_iter().zip(0..).map(|(at, index)| (at, index >= used)).collect();
+        TargetList { label: field.label, noun, rows }
     }
 }

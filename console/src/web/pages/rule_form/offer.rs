@@ -23,6 +23,8 @@ pub struct FormField {
     pub example: String,
     pub hint: &'static str,
     pub suggests_keys: bool,
+    /// Whether it is in a blank row that only invites typing, and so is not saved.
+    pub is_spare: bool,
 }
 
 /// The fields of a limit that are in one fold, or in none.
@@ -48,8 +50,15 @@ pub struct SectionRow {
 pub struct TargetSlot {
     pub path: String,
     pub hint: &'static str,
-    /// A list's label, and what it calls each target.
-    pub list: Option<(&'static str, &'static str)>,
+    pub list: Option<TargetList>,
+}
+
+pub struct TargetList {
+    pub label: &'static str,
+    /// What it calls each target.
+    pub noun: &'static str,
+    /// The prefix of each row, and whether it is spare. There is at least one.
+    pub rows: Vec<(String, bool)>,
 }
 
 /// All that one form offers.

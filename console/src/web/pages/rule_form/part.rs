@@ -31,6 +31,11 @@ impl<'a> FormPart<'a> {
         Self { form: self.form, prefix: self.path(name) + "." }
     }
 
+    /// One of the rows that the offer lists.
+    pub fn row(&self, prefix: &str) -> Self {
+        Self { form: self.form, prefix: prefix.to_owned() }
+    }
+
     pub fn rows(&self, list: &str) -> Vec<Self> {
         let rows = self.form.input.rows(&self.path(list));
         rows.into_iter().map(|prefix| Self { form: self.form, prefix }).collect()
@@ -68,10 +73,10 @@ impl<'a> FormPart<'a> {
             .any(|name| self.form.fields_under(&self.path(name)).any(|it| self.is_used(it)))
     }
 
-    /// The same for a limit's fold, which even a blank row of a list keeps open.
+    /// The same for a limit's fold, which even a blank row that was added keeps open.
     pub fn uses_section(&self, section: &Section) -> bool {
         let mut lists = section.rows.iter().flat_map(|row| &row.targets);
-        lists.any(|list| !self.form.input.rows(&list.path).is_empty())
+        lists.any(|slot| slot.list.as_ref().is_some_and(|list| list.rows.len() > 1))
             || self.form.offer.fields[section.fields.clone()].iter().any(|it| self.is_used(it))
     }
 
@@ -102,9 +107,9 @@ pub struct Control<'a> {
 impl HtmlSafe for Control<'_> {}
 
 impl<'a> Control<'a> {
-    /// Shown while the field is empty: its default, or an example.
+    /// Shown while the field is empty: its default, or an example. One from a table comes first.
     pub fn example(self, example: &'static str) -> Self {
-        Self { example, ..self }
+        if self.example.is_empty() { Self { example, ..self } } else { self }
     }
 
     pub fn hint(self, hint: &'static str) -> Self {

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine};
+use tidegate_shared::rule::CallType;
 use tidegate_shared::time::Nanos;
 
 use super::*;
@@ -89,8 +90,9 @@ fn text_that_could_mean_two_things_is_refused() {
 #[test]
 fn every_starter_is_a_valid_rule() {
     for starter in STARTERS {
-        let mut form = Form::for_rule(FormInput::of_rule(&starter.rule()), "", Catalog::default());
-        assert_eq!(form.rule(), Some(Rule::from_json(&starter.rule()).unwrap()));
+        let rule = starter.rule(&Endpoints::default(), CallType::Web);
+        let mut form = Form::for_rule(FormInput::of_rule(&rule), "", Catalog::default());
+        assert_eq!(form.rule(), Some(Rule::from_json(&rule).unwrap()));
     }
 }
 
@@ -187,8 +189,8 @@ fn rows_and_fields_are_bounded() {
 
 #[test]
 fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
-    let login = STARTERS.iter().find(|starter| starter.slug == "protect-login").unwrap();
-    let (rule, now) = (Rule::from_json(&login.rule()).unwrap(), Nanos::seconds(1));
+    let login = Starter::named("protect-login").unwrap().rule(&Endpoints::default(), CallType::Web);
+    let (rule, now) = (Rule::from_json(&login).unwrap(), Nanos::seconds(1));
     assert!(rule.limits[0].per().unwrap().ignore_case);
     let active = Active::new("id", rule);
     let engine = Engine::default().with_rules([active], now);
@@ -202,4 +204,24 @@ fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
     let unanswered: Vec<_> = (0..100).filter_map(|_| guess("10.0.0.1")).collect();
     assert_eq!(unanswered.len(), 5);
     assert!(guess("10.0.0.2").is_some());
+}
+
+#[test]
+fn a_difference_names_the_priority_that_changed_and_no_blank_row() {
+    let rule = |priorities: Value| {
+        let limits = json!([{"kind": "adaptive", "priorities": priorities}]);
+        let json =
+            json!({"name": "a", "type": "web", "targets": [{"path": "/**"}], "limits": limits});
+        Rule::from_json(&json).unwrap()
+    };
+    let (old, new) = (rule(json!({})), rule(json!({"low": [{"path": "/search"}]})));
+    let html = Difference::between(&old, &new, ["Old", "New"]).to_string();
+    assert!(html.contains("Limit 1, low-priority target 1") && html.contains("/search"), "{html}");
+    assert!(!html.contains("critical") && !html.contains("(default)"), "{html}");
+}
+
+#[test]
+fn a_limit_that_is_fair_by_address_gets_the_advice_on_proxies() {
+    let fair_by = |key| form(&[("limits[0].kind", "adaptive"), ("limits[0].fair_by", key)], "");
+    assert!(fair_by("ip").reads_ip() && !fair_by("caller").reads_ip());
 }

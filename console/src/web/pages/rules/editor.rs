@@ -19,7 +19,9 @@ use crate::web::pages::layout::{
     Failure, Flash, Frame, Page, Tab, count, is_past, machine_names, names, render, render_as,
     rule_url,
 };
-use crate::web::pages::rule_form::{Catalog, Form, FormInput, STARTERS, blank_rule, rule_for_busy};
+use crate::web::pages::rule_form::{
+    Catalog, Form, FormInput, STARTERS, Starter, blank_rule, rule_for_busy,
+};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Template)]
@@ -69,12 +71,16 @@ pub async fn open(
     let (mut edited, mut is_tuning) = (None, true);
     let json = match &existing {
         None => {
-            let starter = STARTERS.iter().find(|starter| starter.slug == start.template);
+            let hub = request.hub()?;
+            let started = Starter::named(&start.template).map(|starter| {
+                let endpoints = queries::endpoints(&hub);
+                starter.rule(&endpoints, endpoints.main_type())
+            });
             let offered = serde_json::from_str(&start.rule).ok();
             let offered = offered.and_then(|json| Some(Rule::from_json(&json).ok()?.to_json()));
-            let offered = offered.or(rule_for_busy(&request.hub()?, &start.busy, &start.name)?);
+            let offered = offered.or(rule_for_busy(&hub, &start.busy, &start.name)?);
             is_tuning = offered.is_some();
-            offered.unwrap_or_else(|| starter.map_or_else(blank_rule, |starter| starter.rule()))
+            offered.or(started).unwrap_or_else(blank_rule)
         }
         Some(view) => {
             let canary = view.canaries.iter().find(|canary| canary.token == start.canary);
@@ -164,6 +170,10 @@ impl EditorPage {
         let catalog = Catalog {
             rules: others.iter().map(|other| other.name.clone()).collect(),
             behaviors: queries::behaviors(&hub).into_iter().map(|it| it.name).collect(),
+            endpoints: match command.starts_with("start ") {
+                true => queries::endpoints(&hub),
+                false => queries::Endpoints::default(),
+            },
         };
         let live_url = match stored {
             Some(stored) => rule_url(app, &stored.id) + "/edit",

@@ -15,7 +15,7 @@ use crate::web::pages::traffic::charts::{Board, Chart, Line, Shape};
 /// The narrowest chart, in seconds.
 const SHORTEST: f64 = 30.0;
 
-/// With no verdict, the form has no rate limit and the preview hides.
+/// With no verdict, the form has no rate or adaptive limit, and the preview hides.
 #[derive(Default, Serialize)]
 pub struct Preview {
     verdict: String,
@@ -33,11 +33,19 @@ pub async fn estimate(request: PageRequest, body: Bytes) -> Result<Json<Preview>
     let hub = request.hub()?;
     let mut input = FormInput::parse(&body).ok_or_else(Failure::unreadable_form)?;
     let (wanted, rows) = (input.take("previewed"), input.rows("limits"));
-    let rates =
-        rows.iter().enumerate().filter(|(_, row)| input.get(&format!("{row}kind")) == "rate");
-    let Some((index, row)) = rates.min_by_key(|(_, row)| **row != wanted) else {
+    let is = |row: &str, kind| input.get(&format!("{row}kind")) == kind;
+    let limits = rows.iter().enumerate().filter(|(_, row)| is(row, "rate") || is(row, "adaptive"));
+    let Some((index, row)) = limits.min_by_key(|(_, row)| (**row != wanted, !is(row, "rate")))
+    else {
         return Ok(Json(Preview::default()));
     };
+    if is(row, "adaptive") {
+        return Ok(Json(Preview::says(
+            "No estimate for an adaptive limit",
+            "It learns its limit by holding calls back and watching their latency, so neither past \
+             traffic nor a monitor can show what it would refuse. Try it as a canary.",
+        )));
+    }
     // The traffic helps to choose a number, so it is drawn before there is one.
     let field = format!("{row}threshold");
     let has_threshold = !input.get(&field).trim().is_empty();
