@@ -6,6 +6,7 @@ mod controller;
 mod flights;
 mod gate;
 mod line;
+mod meter;
 mod rank;
 mod reading;
 mod report;

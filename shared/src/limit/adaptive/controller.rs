@@ -2,7 +2,7 @@
 //!
 //! While the service keeps up there is no limit, and it only watches for a reason to search for one.
 
-use super::reading::Reading;
+use super::reading::{Crowd, Reading};
 use super::search::{Bounds, Search};
 
 /// Fewer calls than this at once are never taken for an overload.
@@ -16,59 +16,113 @@ const CLEARED_SECONDS: f64 = 900.0;
 /// A window has this many calls, or a quarter of them if the calls in flight pile up meanwhile.
 const WINDOW_CALLS: f64 = 64.0;
 const WINDOW_SECONDS: f64 = 0.05;
+/// Latencies that vary less than this are those of one queue, not of different work.
+const UNIFORM: f64 = 0.1;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Controller {
     window: Reading,
-    /// The calls in flight in the window before.
+    /// The calls in flight when the window began.
     in_flight: f64,
-    /// The recent latency, and the lowest that it has been since the last search.
-    latency: Option<(f64, f64)>,
-    /// How many calls at once the last search found the service to take. None before the first.
-    cleared: Option<f64>,
+    usual: Usual,
+    /// How many calls at once the last search found the service to take.
+    cleared: f64,
     pub search: Option<Search>,
 }
 
+/// What the service is like when it keeps up. It only prompts a search, and never sets the limit.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Usual {
+    /// `steady` covers the time since there were `all` calls in flight, or about as many.
+    Unknown { steady: Reading, all: f64, least_latency: f64 },
+    /// The latency of late, and the lowest that it has been since the last search.
+    Known { latency: f64, least_latency: f64, variability: f64 },
+}
+
+impl Default for Controller {
+    fn default() -> Self {
+        let window = Reading::default();
+        let usual = Usual::Unknown { steady: window, all: 0.0, least_latency: f64::INFINITY };
+        Self { window, in_flight: 0.0, usual, cleared: 0.0, search: None }
+    }
+}
+
 impl Controller {
-    /// Takes in a slice of time, at whose end `in_flight` calls count.
+    /// Takes in a slice of time, and the calls that there are at its end.
     #[must_use]
-    pub fn step(mut self, slice: &Reading, in_flight: u64, bounds: Bounds) -> Self {
+    pub fn step(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Self {
         if let Some(search) = self.search {
-            return Self { search: Some(search.step(slice, in_flight, bounds)), ..self };
+            return match search.step(slice, crowd, bounds) {
+                None => self.lifted(),
+                search => Self { search, ..self },
+            };
         }
         self.window += slice;
-        let Reading { ends, seconds, .. } = self.window;
-        let piles_up = in_flight as f64 > self.in_flight + WINDOW_CALLS / 2.0 + ends;
-        if ends < WINDOW_CALLS / if piles_up { 4.0 } else { 1.0 } || seconds < WINDOW_SECONDS {
+        let piles_up = crowd.counted > self.in_flight + WINDOW_CALLS / 2.0 + self.window.ends / 2.0;
+        let calls = if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS };
+        if self.window.ends < calls || self.window.seconds < WINDOW_SECONDS {
             return self;
         }
         let window = std::mem::take(&mut self.window);
-        let before = std::mem::replace(&mut self.in_flight, window.in_flight());
-        self.cleared = self.cleared.map(|it| it * (-seconds / CLEARED_SECONDS).exp());
-        let (recent, usual) = self.latency.unwrap_or((window.latency(), window.latency()));
-        let full =
-            (self.cleared.unwrap_or(0.0) * FULLER).max(FEWEST_IN_FLIGHT).max(bounds.min as f64);
-        if self.in_flight.min(in_flight as f64) > full {
-            if window.latency() > usual * SLOWER {
-                self.search = Some(Search::prompted(window, window.goodput() * usual, bounds));
-            } else if self.cleared.is_none() && (self.in_flight / before).ln().abs() < 0.1 {
-                // It may have been overloaded from the start, with no calm to compare against.
-                self.search = Some(Search::routine(window, bounds));
-            }
-        }
-        let recent = recent + (window.latency() - recent) / 4.0;
-        Self { latency: Some((recent, usual.min(recent))), ..self }
+        self.in_flight = crowd.counted;
+        self.cleared *= (-window.seconds / CLEARED_SECONDS).exp();
+        let full = (self.cleared * FULLER).max(FEWEST_IN_FLIGHT).max(bounds.min as f64);
+        let is_full = window.in_flight().min(crowd.counted) > full;
+        let (usual, search) = self.usual.step(&window, crowd, piles_up);
+        Self { usual, search: search.filter(|_| is_full), ..self }
     }
 
     /// Ends the search, and remembers what it found.
     #[must_use]
-    pub fn lifted(mut self) -> Self {
-        let Some(search) = self.search.take() else { return self };
-        match search.finding() {
-            Some((calls, latency)) => {
-                Self { cleared: Some(calls), latency: Some((latency, latency)), ..self }
+    pub fn lifted(self) -> Self {
+        let Some((cleared, lower)) = self.search.and_then(|search| search.finding()) else {
+            return Self { search: None, ..self };
+        };
+        Self { usual: Usual::of(&lower), cleared, search: None, ..self }
+    }
+}
+
+impl Usual {
+    fn of(reading: &Reading) -> Self {
+        let (latency, variability) = (reading.latency(), reading.variability().unwrap_or(1.0));
+        Self::Known { latency, least_latency: latency, variability }
+    }
+
+    /// Takes in a window, and says what search it calls for, if enough calls are in flight.
+    fn step(self, window: &Reading, crowd: Crowd, piles_up: bool) -> (Self, Option<Search>) {
+        match self {
+            Self::Known { latency, least_latency, variability } => {
+                let is_slow = window.latency() > least_latency * SLOWER;
+                let search = is_slow.then(|| Search::prompted(crowd, variability));
+                let latency = latency + (window.latency() - latency) / 8.0;
+                // A queue makes latencies alike.
+                let seen = window.variability().filter(|seen| !is_slow || *seen > variability);
+                let variability = variability + seen.map_or(0.0, |seen| (seen - variability) / 8.0);
+                (
+                    Self::Known { latency, least_latency: least_latency.min(latency), variability },
+                    search,
+                )
             }
-            None => Self { cleared: self.cleared.or(Some(0.0)), ..self },
+            // Calls pile up on a healthy service too, until the first of its slow ones end. But then
+            // latencies differ, or the time in flight for each success falls.
+            Self::Unknown { mut steady, all, least_latency } => {
+                let is_queue = window.variability().is_none_or(|it| it < UNIFORM)
+                    && window.latency() > least_latency * if piles_up { 1.3 } else { SLOWER };
+                let search = is_queue.then(|| Search::prompted(crowd, 1.0));
+                let least_latency = least_latency.min(window.latency());
+                steady += window;
+                if (crowd.all - all).abs() > FEWEST_IN_FLIGHT + all / 4.0 {
+                    (
+                        Self::Unknown { steady: Reading::default(), all: crowd.all, least_latency },
+                        search,
+                    )
+                } else if steady.ends < (crowd.all * 3.0).max(WINDOW_CALLS * 2.0) {
+                    (Self::Unknown { steady, all, least_latency }, search)
+                } else {
+                    // Steady is not always well: a full pool of threads is steady too.
+                    (Self::of(&steady), Some(Search::routine(steady)))
+                }
+            }
         }
     }
 }

@@ -1,16 +1,17 @@
 //! The calls in flight, and which of them still count.
 //!
-//! A stream or a long poll may hold no worker, and would blunt every trial. So a call stops counting
-//! once it has far outlasted the median call.
+//! A stream or a long poll may hold no worker, and would blunt every reading. So a call stops counting
+//! once it has far outlasted nearly all others.
 
 use super::rank::Rank;
 use crate::time::Nanos;
 
 /// A call counts for one to two generations, and each is this long.
-const MEDIANS_PER_GENERATION: f64 = 16.0;
-const SHORTEST_GENERATION: f64 = 1.0;
-/// Each call moves the median towards its own latency by this factor.
-const MEDIAN_STEP: f64 = 1.04;
+const TAILS_PER_GENERATION: f64 = 3.0;
+const SHORTEST_GENERATION: Nanos = Nanos::millis(250);
+/// A slower call raises the tail by as much as 19 quicker ones lower it.
+const TAIL_UP: f64 = 1.25;
+const TAIL_DOWN: f64 = 0.988_3;
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Flight {
@@ -25,8 +26,8 @@ pub(super) struct Flights {
     young: [u64; 2],
     generation: u32,
     generation_began: Nanos,
-    /// In seconds, once a call has succeeded.
-    pub median: Option<f64>,
+    /// About the 95th percentile of latency in seconds, once a call has succeeded.
+    pub tail: Option<f64>,
 }
 
 impl Flights {
@@ -51,18 +52,21 @@ impl Flights {
     }
 
     #[inline]
-    pub fn note_latency(&mut self, seconds: f64) {
-        let median = self.median.get_or_insert(seconds.max(1e-6));
-        *median =
-            (*median * if seconds > *median { MEDIAN_STEP } else { 1.0 / MEDIAN_STEP }).max(1e-6);
+    pub fn note_success(&mut self, seconds: f64) {
+        let tail = self.tail.unwrap_or(seconds);
+        self.tail = Some((tail * if seconds > tail { TAIL_UP } else { TAIL_DOWN }).max(1e-4));
     }
 
-    pub fn age(&mut self, now: Nanos) {
-        let Some(median) = self.median else { return };
-        let length = (median * MEDIANS_PER_GENERATION).max(SHORTEST_GENERATION);
-        if (now - self.generation_began).as_seconds() >= length {
+    /// Says whether a generation has passed.
+    #[inline]
+    pub fn age(&mut self, now: Nanos) -> bool {
+        let age = now - self.generation_began;
+        let is_over = age >= SHORTEST_GENERATION
+            && self.tail.is_some_and(|tail| age.as_seconds() >= tail * TAILS_PER_GENERATION);
+        if is_over {
             self.young = [0, self.young[0]];
             (self.generation, self.generation_began) = (self.generation.wrapping_add(1), now);
         }
+        is_over
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use super::controller::Controller;
 use super::flights::{Flight, Flights};
 use super::line::{Line, Ticket};
+use super::meter::Meter;
 use super::rank::Rank;
-use super::reading::Reading;
+use super::reading::{Crowd, Reading};
 use super::report::Report;
 use super::search::Bounds;
 use super::shedding::Shedding;
@@ -18,13 +19,8 @@ use crate::protocol::Adaptation;
 use crate::rule::Priority;
 use crate::time::Nanos;
 
-/// The controller steps once a slice has this many ends and this length, or the longest.
-const SLICE_ENDS: f64 = 8.0;
-const SHORTEST_SLICE: Nanos = Nanos::millis(10);
-const LONGEST_SLICE: Nanos = Nanos::seconds(1);
-/// By default a burst may wait for the longest of these, so that chance alone refuses nobody.
+/// By default a burst may wait for the longer of these, so that chance alone refuses nobody.
 const PATIENCE_SECONDS: f64 = 1.0;
-const PATIENCE_LATENCIES: f64 = 2.0;
 const PATIENCE_CALLS: f64 = 40.0;
 /// Calls that are being shed may stand in a line of this share of the limit: enough to fill a place
 /// as soon as it is free.
@@ -51,9 +47,7 @@ pub(super) struct Gate {
     /// The controller's, while it searches.
     level: Option<u64>,
     now: Nanos,
-    slice: Reading,
-    slice_began: Nanos,
-    last_end: Nanos,
+    meter: Meter,
     /// When a call last found no place.
     last_full: Nanos,
     report: Report,
@@ -78,9 +72,7 @@ impl Gate {
             uploads: Uploads::default(),
             level: None,
             now,
-            slice: Reading::default(),
-            slice_began: now,
-            last_end: now,
+            meter: Meter::new(now),
             last_full: now,
             report: Report::default(),
             line: Line::default(),
@@ -159,19 +151,17 @@ impl Gate {
     pub fn end(&mut self, flight: Flight, succeeded: bool, took: Nanos, now: Nanos) {
         self.pass_time(now);
         let (counted, took) = (self.flights.end(flight), took.as_seconds());
+        // A stream's length is no measure of its work.
+        let latency = if counted { took } else { took.min(self.flights.tail.unwrap_or(took)) };
+        self.meter.count_end(flight.rank, succeeded.then_some(latency));
         if succeeded {
-            self.flights.note_latency(took);
-            let group = &mut self.slice.successes[flight.rank.group()];
-            group.calls += 1.0;
-            group.seconds += if counted { took } else { self.flights.median.unwrap_or(took) };
+            self.flights.note_success(took);
         }
         self.report.count_admitted(flight.rank.priority());
-        self.slice.ends += 1.0;
-        self.last_end = self.now;
-        self.call_waiting();
-        if self.slice.ends >= SLICE_ENDS && self.now >= self.slice_began + SHORTEST_SLICE {
+        if self.meter.is_due(self.now) {
             self.close_slice();
         }
+        self.call_waiting();
     }
 
     pub fn release(&mut self, flight: Flight) {
@@ -198,7 +188,7 @@ impl Gate {
             self.settings = settings;
             self.follow_controller();
         }
-        if self.now >= self.slice_began + LONGEST_SLICE {
+        if self.meter.is_due(self.now) {
             self.close_slice();
         }
     }
@@ -210,8 +200,10 @@ impl Gate {
     }
 
     pub fn adaptation(&self) -> Adaptation {
-        let at_max = (self.contention.is_some()).then_some(self.settings.bounds.max);
-        self.report.totals(self.level.or(at_max), self.flights.counted())
+        let binds = self.contention.is_some() && self.now < self.last_full + self.burst();
+        let is_trial = self.controller.search.is_some_and(|search| !search.may_refuse());
+        let limit = self.level.unwrap_or(self.settings.bounds.max);
+        self.report.totals((binds && !is_trial).then_some(limit), self.flights.counted())
     }
 
     #[inline]
@@ -240,15 +232,15 @@ impl Gate {
     fn patience(&self, rank: Rank) -> Nanos {
         let is_shed = self.contention.as_ref().is_some_and(|it| it.shedding.sheds(rank));
         let burst = self.settings.max_wait.unwrap_or_else(|| self.burst());
-        let shed = self.flights.median.filter(|_| is_shed).map(Nanos::of_seconds);
+        let shed = self.flights.tail.filter(|_| is_shed).map(Nanos::of_seconds);
         shed.map_or(burst, |shed| shed.min(burst))
     }
 
     /// How long a line may stand by chance.
     fn burst(&self) -> Nanos {
-        let latencies = PATIENCE_LATENCIES.max(PATIENCE_CALLS / self.room());
-        let latency = self.controller.search.map_or(self.flights.median, |it| Some(it.latency()));
-        Nanos::of_seconds((latency.unwrap_or(0.0) * latencies).max(PATIENCE_SECONDS))
+        let at_max = || self.flights.tail.unwrap_or(0.0) * (PATIENCE_CALLS / self.room()).max(1.0);
+        let seconds = self.controller.search.map_or_else(at_max, |it| it.time_of(PATIENCE_CALLS));
+        Nanos::of_seconds(seconds.max(PATIENCE_SECONDS))
     }
 
     /// Gives up a search that nothing prompted, sooner than refuse a call.
@@ -266,6 +258,9 @@ impl Gate {
             self.release(flight);
         }
         self.count_time(now);
+        if self.flights.age(self.now) {
+            self.call_waiting();
+        }
     }
 
     #[inline]
@@ -274,33 +269,31 @@ impl Gate {
         self.now = before.max(now);
         let seconds = (self.now - before).as_seconds();
         self.report.pass_time(seconds, in_flight);
-        // A silence far longer than chance explains is a pause, and says nothing of the capacity.
-        let longest = self.flights.median.map_or(0.0, |it| it * (2.0 + 24.0 / in_flight.max(1.0)));
-        let has_ended = self.flights.median.is_none() && self.slice.ends > 0.0;
-        let left =
-            if has_ended { seconds } else { longest - (before - self.last_end).as_seconds() };
-        let seconds = seconds.min(left).max(0.0);
-        self.slice.seconds += seconds;
-        self.slice.call_seconds += seconds * in_flight;
+        self.meter.pass_time(seconds, &self.flights);
     }
 
     #[cold]
     fn close_slice(&mut self) {
-        let (slice, now) = (std::mem::take(&mut self.slice), self.now);
-        let began = std::mem::replace(&mut self.slice_began, now);
-        self.flights.age(now);
-        let (room, burst) = (self.room(), self.burst());
-        let is_sure = self.controller.search.is_none_or(|search| search.is_saturated);
+        let (now, began, burst) = (self.now, self.meter.began, self.burst());
+        let (slice, search, max) = (self.meter.take(now), self.controller.search, self.room());
         if let Some(Contention { shedding, .. }) = self.contention.as_deref_mut() {
+            let capacity = |served: &Reading| match search {
+                Some(search) => search.capacity().max(served.ends_per_second()),
+                None => served.ends_per_second() * (max / served.in_flight()).max(1.0),
+            };
+            let is_sure = search.is_none_or(|search| search.is_saturated);
             shedding.look(self.line.first(), now);
-            shedding.step(&slice, room, is_sure.then_some(now - burst));
+            shedding.step(&slice, capacity, is_sure.then_some(now - burst));
             let calm_since = if shedding.is_on() { now - burst } else { began };
-            if self.line.is_empty() && self.last_full < calm_since {
+            let is_calm = self.line.is_empty() && self.last_full < calm_since;
+            if is_calm && search.is_none_or(|search| search.has_compared()) {
                 (self.controller, self.contention) = (self.controller.lifted(), None);
             }
         }
+        let [counted, all, waiting] =
+            [self.flights.counted(), self.flights.all, self.line.len() as u64].map(|it| it as f64);
         self.controller =
-            self.controller.step(&slice, self.flights.counted(), self.settings.bounds);
+            self.controller.step(&slice, Crowd { counted, all, waiting }, self.settings.bounds);
         self.follow_controller();
     }
 

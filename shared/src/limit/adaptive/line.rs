@@ -28,6 +28,10 @@ impl Line {
         self.waiting.keys().next().map(|ticket| ticket.rank)
     }
 
+    pub fn len(&self) -> usize {
+        self.waiting.len()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty()
     }

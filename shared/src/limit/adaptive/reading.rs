@@ -17,7 +17,18 @@ pub(super) struct Reading {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Successes {
     pub calls: f64,
+    /// The sums of their latencies, and of the squares of those.
     pub seconds: f64,
+    pub squares: f64,
+}
+
+/// The calls that there are at one moment.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Crowd {
+    /// Those in flight that count towards the limit, and all of them.
+    pub counted: f64,
+    pub all: f64,
+    pub waiting: f64,
 }
 
 /// How much more work one reading did each second than another.
@@ -25,7 +36,7 @@ pub(super) struct Successes {
 pub(super) struct Gain {
     /// The natural logarithm of the ratio.
     pub log: f64,
-    /// Its standard error, were calls to end at random.
+    /// Its standard error.
     pub error: f64,
 }
 
@@ -34,42 +45,58 @@ impl Reading {
         self.call_seconds / self.seconds.max(f64::EPSILON)
     }
 
-    /// Successes each second. Never 0, so that ratios of it are finite.
-    pub fn goodput(&self) -> f64 {
-        self.successes.iter().map(|group| group.calls).sum::<f64>().max(0.5)
-            / self.seconds.max(f64::EPSILON)
+    pub fn ends_per_second(&self) -> f64 {
+        self.ends / self.seconds.max(f64::EPSILON)
     }
 
     /// The time in flight for each success. By Little's law it is the mean latency, and it shows a
     /// backlog before the calls in it have ended.
     pub fn latency(&self) -> f64 {
-        self.in_flight() / self.goodput()
+        self.call_seconds / self.successes.iter().map(|group| group.calls).sum::<f64>().max(0.5)
+    }
+
+    /// The variance of latency over the square of its mean, within groups: 1 if calls end at random.
+    pub fn variability(&self) -> Option<f64> {
+        let groups = self.successes.iter().filter(|group| group.calls >= 1.0);
+        let (squares, even) = groups.fold((0.0, 0.0), |(squares, even), group| {
+            (squares + group.squares, even + group.seconds * group.seconds / group.calls)
+        });
+        (even > 0.0).then(|| squares / even - 1.0)
     }
 
     /// Each group of calls is weighed by its latency. Otherwise, cheap calls that are never shed
     /// would hide what the limit does to the dear ones.
-    pub fn gain_over(&self, other: &Self) -> Gain {
-        let both = || self.successes.iter().zip(&other.successes);
+    pub fn gain_over(&self, other: &Self, variability: f64) -> Gain {
         let cost = |(a, b): (&Successes, &Successes)| {
-            (a.seconds + b.seconds) / (a.calls + b.calls).max(1.0)
+            (a.seconds + b.seconds) / (a.calls + b.calls).max(f64::EPSILON)
         };
-        let work = |reading: &Self| {
-            let groups = reading.successes.iter().zip(both().map(cost));
-            let (mut sum, mut squares) = (0.0, 0.0);
-            for (group, cost) in groups {
-                sum += group.calls * cost;
-                squares += group.calls * cost * cost;
-            }
-            (sum > 0.0).then(|| (sum / reading.seconds.max(f64::EPSILON), squares / (sum * sum)))
-        };
-        match work(self).zip(work(other)) {
-            Some(((own, variance), (others, more))) => {
-                Gain { log: (own / others).ln(), error: (variance + more).sqrt() }
+        let costs = || self.successes.iter().zip(&other.successes).map(cost);
+        // Half a call more, so that a reading with no success has a finite gain.
+        let half = costs().fold(f64::EPSILON, f64::max) / 2.0;
+        let [(own, variance), (others, more)] = [self, other].map(|reading| {
+            let groups = reading.successes.iter().zip(costs());
+            let (sum, squares) =
+                groups.fold((half, half * half), |(sum, squares), (group, cost)| {
+                    (sum + group.calls * cost, squares + group.calls * cost * cost)
+                });
+            (sum / reading.seconds.max(f64::EPSILON), squares / (sum * sum))
+        });
+        match half > f64::EPSILON {
+            true => {
+                Gain { log: (own / others).ln(), error: (variability * (variance + more)).sqrt() }
             }
             // Where nothing succeeds, more calls at once gain nothing.
-            None if work(self).is_none() => Gain { log: 0.0, error: 0.0 },
-            None => Gain { log: (self.goodput() / other.goodput()).ln(), error: 1.0 },
+            false => Gain { log: 0.0, error: 0.0 },
         }
+    }
+
+    /// With all of its sums multiplied by `kept`.
+    pub fn faded(mut self, kept: f64) -> Self {
+        let groups = self.successes.iter_mut();
+        let sums = groups.flat_map(|it| [&mut it.calls, &mut it.seconds, &mut it.squares]);
+        sums.chain([&mut self.seconds, &mut self.call_seconds, &mut self.ends])
+            .for_each(|sum| *sum *= kept);
+        self
     }
 }
 
@@ -81,6 +108,7 @@ impl AddAssign<&Self> for Reading {
         for (own, other) in self.successes.iter_mut().zip(&other.successes) {
             own.calls += other.calls;
             own.seconds += other.seconds;
+            own.squares += other.squares;
         }
     }
 }

@@ -4,18 +4,21 @@
 //! capacity. Below, latency is free of queueing. Their product is the knee, by Little's law. If both
 //! levels lie on one side, the product comes out at the nearer level, and the next pair reaches further.
 
-use super::reading::Reading;
+use super::reading::{Crowd, Reading};
 
 /// How far the levels lie from the knee once it is found, and at most, as natural logarithms.
 const BELOW: f64 = 0.1;
-const ABOVE: f64 = 0.22;
+const ABOVE: f64 = 0.24;
 const FURTHEST: f64 = 1.4;
-/// A level is read for this many calls over the square of the distance between the levels.
+/// A level is read for this many calls over the square of the distance between the levels. All
+/// numbers of calls grow with the variability of latency.
 const CALLS: f64 = 25.0;
-const FEWEST_CALLS: f64 = 24.0;
-/// And until its calls in flight have been replaced this often, and for this long.
-const TURNOVERS: f64 = 3.0;
-const SECONDS: f64 = 0.08;
+const FEWEST_CALLS: f64 = 48.0;
+const FEWEST_SECONDS: f64 = 0.08;
+/// How long a backlog must stand before the limit is lowered.
+const HOLD_CALLS: f64 = 150.0;
+const HOLD_SECONDS: f64 = 0.5;
+const RECENT_CALLS: f64 = 120.0;
 /// The lower level may cost this share of a settled cycle's goodput.
 const COST: f64 = 0.025;
 /// A difference of this many standard errors is no chance.
@@ -32,11 +35,14 @@ pub(super) struct Search {
     pub knee: f64,
     below: f64,
     above: f64,
-    /// The upper level's reading, while the lower one is in force.
-    upper: Option<Reading>,
+    stage: Stage,
+    /// Of this stage, and of the last calls whatever their stage.
     reading: Reading,
-    /// The last pair's readings.
-    last: Option<(Reading, Reading)>,
+    recent: Reading,
+    /// The latest whole reading of each level.
+    upper: Reading,
+    lower: Option<Reading>,
+    variability: f64,
     /// How many pairs in a row were both above the knee or, if negative, below it.
     streak: i8,
     /// Whether the service has been seen to queue calls.
@@ -45,50 +51,186 @@ pub(super) struct Search {
     is_routine: bool,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Stage {
+    /// Keeps a backlog of so many calls from growing inside the service, and sees if it passes.
+    Hold(f64),
+    Lower,
+    Upper,
+}
+
 impl Search {
-    /// Begins at the lower level, since the window that prompted it serves as the upper one.
-    pub fn prompted(window: Reading, guess: f64, bounds: Bounds) -> Self {
-        let depth = (window.in_flight() / guess).ln().clamp(0.7, FURTHEST);
-        Self::new(window, depth, false, bounds)
-    }
-
-    /// The more calls there are in flight, the fewer need holding back to see a difference.
-    pub fn routine(window: Reading, bounds: Bounds) -> Self {
-        Self::new(window, (7.0 / window.in_flight().sqrt()).clamp(0.3, 0.7), true, bounds)
-    }
-
-    fn new(window: Reading, below: f64, is_routine: bool, bounds: Bounds) -> Self {
+    pub fn prompted(crowd: Crowd, variability: f64) -> Self {
         Self {
-            knee: window.in_flight().min(bounds.max as f64),
-            below,
-            above: 0.0,
-            upper: Some(window),
+            knee: crowd.counted,
+            below: 0.7,
+            above: ABOVE,
+            stage: Stage::Hold(crowd.counted),
             reading: Reading::default(),
-            last: None,
+            recent: Reading::default(),
+            upper: Reading::default(),
+            lower: None,
+            variability,
             streak: 0,
             is_saturated: false,
-            is_routine,
+            is_routine: false,
         }
+    }
+
+    /// Checks a service that is `steady`.
+    pub fn routine(steady: Reading) -> Self {
+        let (counted, variability) = (steady.in_flight(), steady.variability().unwrap_or(1.0));
+        let search = Self::prompted(Crowd { counted, all: counted, waiting: 0.0 }, variability);
+        Self { is_routine: true, recent: steady.faded(0.5), ..search }.lowered_from(steady, false)
     }
 
     pub fn may_refuse(&self) -> bool {
         self.is_saturated || !self.is_routine
     }
 
+    /// Whether it knows yet if the limit is needed, when no call has to wait.
+    pub fn has_compared(&self) -> bool {
+        !matches!(self.stage, Stage::Hold(_))
+    }
+
     /// The limit now.
     pub fn level(&self, bounds: Bounds) -> u64 {
-        let [lower, upper] = self.levels(bounds);
-        if self.upper.is_some() { lower } else { upper }
+        self.levels(bounds)[usize::from(self.stage != Stage::Lower)]
     }
 
-    /// The knee, and the latency there.
-    pub fn finding(&self) -> Option<(f64, f64)> {
-        self.last.map(|(_, lower)| (self.knee, lower.latency()))
+    /// The knee, and the reading below it.
+    pub fn finding(&self) -> Option<(f64, Reading)> {
+        self.lower.map(|lower| (self.knee, lower))
     }
 
-    /// The latest latency under the limit.
-    pub fn latency(&self) -> f64 {
-        self.last.map(|(_, lower)| lower).or(self.upper).map_or(0.0, |it| it.latency())
+    /// The most calls that the service is known to end each second.
+    pub fn capacity(&self) -> f64 {
+        self.upper.ends_per_second()
+    }
+
+    /// How long `calls` take the service, and at least one latency.
+    pub fn time_of(&self, calls: f64) -> f64 {
+        let reading = if self.has_compared() { &self.upper } else { &self.recent };
+        (calls * self.variability.max(1.0)).max(self.knee) / reading.ends_per_second().max(1.0)
+    }
+
+    /// None once the backlog has passed.
+    #[must_use]
+    pub fn step(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Option<Self> {
+        self.recent = self.recent.faded((-slice.ends / self.calls(RECENT_CALLS)).exp());
+        self.recent += slice;
+        // A level is read only once the calls in flight are down to it.
+        let level = self.level(bounds) as f64;
+        if crowd.counted <= level && slice.in_flight() <= level * 1.1 || !self.has_compared() {
+            self.reading += slice;
+        }
+        match self.stage {
+            Stage::Hold(backlog) => self.hold(backlog, crowd),
+            Stage::Lower => Some(self.read_lower(level, bounds)),
+            Stage::Upper => Some(self.read_upper(level, bounds)),
+        }
+    }
+
+    fn hold(self, backlog: f64, crowd: Crowd) -> Option<Self> {
+        let (now, reading) = (crowd.counted + crowd.waiting, self.reading);
+        let grows = now - backlog > reading.ends && reading.ends >= self.calls(FEWEST_CALLS / 2.0);
+        if now < self.knee * 0.6 {
+            None
+        } else if reading.seconds < HOLD_SECONDS || !grows && reading.ends < self.calls(HOLD_CALLS)
+        {
+            Some(self)
+        } else if now < backlog * 0.9 {
+            Some(Self { stage: Stage::Hold(now), reading: Reading::default(), ..self })
+        } else {
+            Some(self.lowered_from(reading, grows))
+        }
+    }
+
+    /// Unless the backlog `grows`, all may be well, and as few calls are held back as will tell.
+    fn lowered_from(self, upper: Reading, grows: bool) -> Self {
+        let knee = upper.in_flight();
+        let below = if grows { FURTHEST * 0.75 } else { (7.0 / knee.sqrt()).clamp(0.3, 0.7) };
+        Self { knee, below, above: 0.0, upper, ..self.at(Stage::Lower) }
+    }
+
+    fn read_lower(self, level: f64, bounds: Bounds) -> Self {
+        // Ending early bounds the harm of a level that is far too low.
+        let has_lost = |lower: &&Reading| {
+            let gain = self.upper.gain_over(lower, self.variability.max(0.5));
+            gain.log > gain.error * SURE
+        };
+        let is_draining = self.reading.ends < FEWEST_CALLS / 3.0;
+        let lost = Some(if is_draining { &self.recent } else { &self.reading }).filter(has_lost);
+        let lower = lost.or(self.has_read(level, 1.0).then_some(&self.reading));
+        lower.map_or(self, |lower| self.compare(*lower, bounds))
+    }
+
+    fn read_upper(self, level: f64, bounds: Bounds) -> Self {
+        let change = self.upper.gain_over(&self.recent, self.variability.max(0.2));
+        let is_changed = change.log.abs() > (change.error * 2.0).max(0.15)
+            && self.reading.ends > self.calls(RECENT_CALLS);
+        let loss = 1.0 - self.levels(bounds)[0] as f64 / self.knee;
+        let times = if self.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
+        if is_changed && self.is_settled() {
+            Self { below: 0.4, above: 0.6, ..self.at(Stage::Upper) }
+        } else if !self.has_read(level, times) {
+            self
+        } else if self.reading.in_flight() < self.knee.min(level * 0.9) {
+            // The service had room, so its capacity did not show.
+            self.at(Stage::Upper)
+        } else {
+            Self { upper: self.reading, ..self.at(Stage::Lower) }
+        }
+    }
+
+    fn compare(self, lower: Reading, bounds: Bounds) -> Self {
+        let seen = lower.variability().unwrap_or(self.variability);
+        let variability = self.variability
+            + (seen - self.variability) * lower.ends / (lower.ends + self.calls(200.0));
+        let gain = self.upper.gain_over(&lower, variability.max(0.5));
+        let low = lower.in_flight().max(1.0);
+        let spread = (self.upper.in_flight() / low).ln().max(BELOW);
+        // From 0, if both levels are above the knee, to 1, if both are below.
+        let position = gain.log / spread;
+        let side = i8::from(position < 0.12) - i8::from(position > 0.7);
+        let streak =
+            if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
+        let (knee, reaches) = if self.is_settled() {
+            let found = low * gain.log.clamp(-spread / 2.0, spread * 1.5).exp();
+            (self.knee * (found / self.knee).powf(0.4), streak.abs() > 1)
+        } else {
+            (low * gain.log.clamp(0.0, spread).exp(), true)
+        };
+        let knee = knee.clamp(bounds.min as f64, bounds.max as f64);
+        let room_below = (knee / bounds.min as f64).ln();
+        let further = |reach: f64| (reach * 2.0).min(FURTHEST);
+        let (below, above) = match side {
+            1 if reaches => (further(self.below), ABOVE),
+            -1 if reaches => (BELOW, further(self.above.max(self.below).max(ABOVE))),
+            _ => ((self.below / 3.0).max(BELOW), (self.above / 2.0).max(ABOVE)),
+        };
+        let queues = position < 0.6 && spread - gain.log > gain.error * 2.5;
+        let is_saturated = queues || self.is_saturated && side >= 0;
+        let below = below.min(room_below).max(BELOW);
+        let next = Self {
+            knee,
+            below,
+            above,
+            lower: Some(lower),
+            variability,
+            streak,
+            is_saturated,
+            ..self
+        };
+        // On the way down, each level serves as the upper one of the next.
+        match side == 1 && below > 0.6 {
+            true => Self { upper: lower, ..next.at(Stage::Lower) },
+            false => next.at(Stage::Upper),
+        }
+    }
+
+    fn at(self, stage: Stage) -> Self {
+        Self { stage, reading: Reading::default(), ..self }
     }
 
     fn levels(&self, Bounds { min, max }: Bounds) -> [u64; 2] {
@@ -97,90 +239,21 @@ impl Search {
         [lower, upper]
     }
 
-    #[must_use]
-    pub fn step(mut self, slice: &Reading, in_flight: u64, bounds: Bounds) -> Self {
-        let level = self.level(bounds);
-        // A level is read only once the calls in flight are down to it.
-        if in_flight > level || slice.in_flight() > level as f64 * 1.1 {
-            return self;
-        }
-        self.reading += slice;
-        let calls = (CALLS / (self.below + self.above).powi(2)).max(FEWEST_CALLS);
-        let calls = calls.max(level as f64 * TURNOVERS);
-        let is_read = |times: f64| {
-            self.reading.ends >= calls * times && self.reading.seconds >= SECONDS * times
-        };
-        match self.upper {
-            Some(upper) => {
-                // Ending early bounds the harm of a level that is far too low.
-                let gain = upper.gain_over(&self.reading);
-                let is_clear = self.reading.ends >= 8.0 && gain.log > gain.error * SURE;
-                if is_clear || is_read(1.0) { self.conclude(upper, bounds) } else { self }
-            }
-            None if self.is_surprised() => {
-                Self { below: 0.5, above: 0.7, upper: None, reading: Reading::default(), ..self }
-            }
-            None if is_read(self.upper_length(bounds)) => {
-                Self { upper: Some(self.reading), reading: Reading::default(), ..self }
-            }
-            None => self,
-        }
+    fn calls(&self, calls: f64) -> f64 {
+        calls * self.variability.max(1.0)
+    }
+
+    /// Whether the stage has lasted so many `times` the length of a reading.
+    fn has_read(&self, level: f64, times: f64) -> bool {
+        let spread = self.below + self.above;
+        // Calls that began under the last level say little of this one.
+        let turnovers = (1.2 / spread).clamp(1.25, 3.0);
+        let calls =
+            self.calls((CALLS / (spread * spread)).max(FEWEST_CALLS)).max(level * turnovers);
+        self.reading.ends >= calls * times && self.reading.seconds >= FEWEST_SECONDS * times
     }
 
     fn is_settled(&self) -> bool {
         self.below <= BELOW && self.above <= ABOVE
-    }
-
-    /// Whether the capacity has changed since the last pair.
-    fn is_surprised(&self) -> bool {
-        self.last.filter(|_| self.is_settled() && self.reading.ends >= FEWEST_CALLS).is_some_and(
-            |(upper, _)| {
-                let gain = upper.gain_over(&self.reading);
-                gain.log.abs() > (gain.error * SURE).max(0.2)
-            },
-        )
-    }
-
-    /// How many times as long as the lower level the upper one lasts.
-    fn upper_length(&self, bounds: Bounds) -> f64 {
-        let loss = 1.0 - self.levels(bounds)[0] as f64 / self.knee;
-        if self.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 }
-    }
-
-    fn conclude(self, upper: Reading, bounds: Bounds) -> Self {
-        let lower = self.reading;
-        let gain = upper.gain_over(&lower);
-        let low = lower.in_flight().max(1.0);
-        let spread = (upper.in_flight() / low).ln().max(BELOW);
-        // From 0, if both levels are above the knee, to 1, if both are below.
-        let position = gain.log / spread;
-        let side = i8::from(position < 0.12) - i8::from(position > 0.8);
-        let streak =
-            if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
-        let (knee, goes_on) = if self.is_settled() {
-            let found = low * gain.log.clamp(-spread / 2.0, spread * 1.5).exp();
-            (self.knee * (found / self.knee).powf(0.4), streak.abs() > 1)
-        } else {
-            (low * gain.log.clamp(0.0, spread).exp(), true)
-        };
-        let further = |reach: f64| (reach * 2.0).clamp(0.0, FURTHEST);
-        let (below, above) = match side {
-            1 if goes_on => (further(self.below), ABOVE),
-            -1 if goes_on => (BELOW, further(self.above.max(self.below))),
-            _ => ((self.below / 3.0).max(BELOW), (self.above / 2.0).max(ABOVE)),
-        };
-        let knee = knee.clamp(bounds.min as f64, bounds.max as f64);
-        let queues = spread - gain.log > gain.error * 2.5 && position < 0.6;
-        Self {
-            knee,
-            below: below.min((knee / bounds.min as f64).ln()).max(BELOW),
-            above,
-            upper: None,
-            reading: Reading::default(),
-            last: Some((upper, lower)),
-            streak,
-            is_saturated: queues || (self.is_saturated && side >= 0),
-            ..self
-        }
     }
 }

@@ -11,11 +11,9 @@ const MEMORY_CALLS: f64 = 100.0;
 const MEMORY_SECONDS: f64 = 0.4;
 
 pub(super) struct Shedding {
-    /// Recent arrivals of each rank. These four fade together.
+    /// Recent arrivals of each rank. They fade with what was served meanwhile.
     demand: [f64; Rank::COUNT],
-    ends: f64,
-    seconds: f64,
-    call_seconds: f64,
+    served: Reading,
     /// For each priority, when no call of it or above was last waiting.
     clear_at: [Nanos; Rank::PRIORITIES.len()],
     /// The index of the best rank that is shed.
@@ -25,7 +23,7 @@ pub(super) struct Shedding {
 impl Shedding {
     pub fn new(now: Nanos) -> Self {
         let (demand, clear_at) = ([0.0; Rank::COUNT], [now; Rank::PRIORITIES.len()]);
-        Self { demand, ends: 0.0, seconds: 0.0, call_seconds: 0.0, clear_at, from: None }
+        Self { demand, served: Reading::default(), clear_at, from: None }
     }
 
     pub fn is_on(&self) -> bool {
@@ -46,14 +44,17 @@ impl Shedding {
         self.clear_at[..waiting].fill(now);
     }
 
-    /// `room` is how many calls the service can run at once. A priority that is not shed yet is
-    /// spared unless its line has stood since `stood_since`.
-    pub fn step(&mut self, slice: &Reading, room: f64, stood_since: Option<Nanos>) {
-        self.ends += slice.ends;
-        self.seconds += slice.seconds;
-        self.call_seconds += slice.call_seconds;
-        let idle = (room * self.seconds / self.call_seconds.max(f64::EPSILON)).max(1.0);
-        let mut left = self.ends * idle * FULL;
+    /// `capacity` gives the calls that the service can end each second, from those that it has ended
+    /// lately and the calls in flight meanwhile. A priority that is not shed yet is spared unless its
+    /// line has stood since `stood_since`.
+    pub fn step(
+        &mut self,
+        slice: &Reading,
+        capacity: impl Fn(&Reading) -> f64,
+        stood_since: Option<Nanos>,
+    ) {
+        self.served += slice;
+        let mut left = capacity(&self.served) * self.served.seconds * FULL;
         let over = self.demand.iter().position(|calls| {
             left -= calls;
             left < 0.0
@@ -65,7 +66,7 @@ impl Shedding {
         let best = (0..self.clear_at.len()).find(may_shed);
         self.from = over.zip(best).map(|(over, best)| over.max(best * Rank::WEIGHTS));
         let kept = (-(slice.ends / MEMORY_CALLS).min(slice.seconds / MEMORY_SECONDS)).exp();
-        let sums = [&mut self.ends, &mut self.seconds, &mut self.call_seconds];
-        self.demand.iter_mut().chain(sums).for_each(|sum| *sum *= kept);
+        self.demand.iter_mut().for_each(|calls| *calls *= kept);
+        self.served = self.served.faded(kept);
     }
 }
