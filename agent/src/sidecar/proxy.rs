@@ -6,6 +6,7 @@ mod failure;
 mod headers;
 pub(super) mod inspect;
 mod pool;
+mod stall;
 mod tunnel;
 mod upload;
 mod upstream_call;
@@ -29,6 +30,7 @@ use http_body::Body;
 use hyper::upgrade::OnUpgrade;
 use inspect::ReadPlan;
 use pool::ConnectionPool;
+use stall::StallDoubt;
 use tidegate_shared::rule::Mode;
 use tokio::time::{Sleep, sleep};
 use upload::Upload;
@@ -54,6 +56,7 @@ pub(super) struct Proxy {
     context: Arc<SidecarContext>,
     pool: Rc<ConnectionPool>,
     failures: LogThrottle,
+    stall_doubt: StallDoubt,
 }
 
 /// One client's connection to the proxy.
@@ -69,7 +72,8 @@ pub(super) struct ClientConnection {
 impl Proxy {
     pub fn start(context: &Arc<SidecarContext>) -> Option<Rc<Self>> {
         let pool = ConnectionPool::for_worker(context)?;
-        Some(Rc::new(Self { context: context.clone(), pool, failures: LogThrottle::default() }))
+        let (failures, stall_doubt) = Default::default();
+        Some(Rc::new(Self { context: context.clone(), pool, failures, stall_doubt }))
     }
 
     fn fail(&self, failure: &ForwardError, kind: RequestKind) -> Answer {
@@ -246,7 +250,8 @@ impl ClientConnection {
         let time_limit = if is_grpc { options.stream_timeout } else { options.upstream_timeout };
         let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(time_limit)));
         let sending = pool.send(head, &upload, has_left);
-        let sent = call.wait_for(sending, time_limit, timer.as_mut()).await;
+        let sent =
+            call.wait_for(sending, time_limit, timer.as_mut(), &self.proxy.stall_doubt).await;
         self.timer.set(Some(timer));
         let checked = sent.and_then(|(response, checkout)| match response.status() {
             StatusCode::SWITCHING_PROTOCOLS if upgrade.is_none() => Err(ForwardError::Unasked),
@@ -262,6 +267,7 @@ impl ClientConnection {
             }
         };
         let (mut head, body) = response.into_parts();
+        self.proxy.stall_doubt.learn(&upload, head.status);
         headers::prepare_response(&mut head);
         let (response, blame) = call.answer(Response::from_parts(head, body), kind);
         let response =

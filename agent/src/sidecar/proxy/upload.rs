@@ -109,6 +109,10 @@ impl Upload {
         self.read(UploadState::waited_for_client).unwrap_or_default()
     }
 
+    pub fn stalled_since(&self) -> Option<Nanos> {
+        self.read(|state| state.waiting_since)?
+    }
+
     /// Whether the service is waiting for the client. `cx` is woken when that changes.
     pub fn awaits_client(&self, cx: &Context) -> bool {
         self.0.as_ref().is_some_and(|source| {

@@ -10,12 +10,13 @@ use std::time::Duration;
 use futures_util::future::LocalBoxFuture;
 use http::request::Parts;
 use http::{HeaderMap, Response};
-use tidegate_shared::engine::{Outcome, Permit};
+use tidegate_shared::engine::Outcome;
 use tidegate_shared::time::Nanos;
 use tokio::task::spawn_local;
 use tokio::time::{Sleep, sleep};
 
 use super::failure::ForwardError;
+use super::stall::{StallDoubt, StallWatch};
 use super::upload::Upload;
 use crate::http::{HttpPermit, RequestKind};
 use crate::permit::FAILURE;
@@ -104,14 +105,13 @@ impl UpstreamCall {
         answer: impl Future<Output = Result<T, ForwardError>>,
         time_limit: Duration,
         timer: Pin<&mut Sleep>,
+        doubt: &StallDoubt,
     ) -> Result<T, ForwardError> {
         let Self { permit, blame, monitors } = self;
-        let mut awaits_client = false;
+        let mut stalls = StallWatch::default();
         let keep_permit_told = poll_fn(|cx| {
-            if permit.0.needs_end() && blame.upload.awaits_client(cx) != awaits_client {
-                awaits_client = !awaits_client;
-                let tell = if awaits_client { Permit::await_client } else { Permit::resume };
-                tell(&mut permit.0, clock::now());
+            if permit.0.holds_place() {
+                stalls.poll(cx, &blame.upload, doubt, &mut permit.0);
             }
             if let Some(judging) = monitors {
                 permit.join(ready!(judging.as_mut().poll(cx)));

@@ -59,11 +59,11 @@ async fn a_limit_is_found_and_outlives_an_edit_and_ends_with_the_overload() {
         assert!(inside.load(SeqCst) <= CLIENTS / 2, "the edit let the flood in");
     }
 
-    flood.shutdown().await;
-    let has_no_limit = async || {
+    let has_limit = async || {
         let page = http().get(format!("{}/metrics", sidecar.admin)).send().await.unwrap();
-        sidecar.status("/").await == 200
-            && !page.text().await.unwrap().contains("tidegate_adaptive_limit{")
+        page.text().await.unwrap().contains("tidegate_adaptive_limit{")
     };
-    until("the limit is lifted", has_no_limit).await;
+    assert!(has_limit().await);
+    flood.shutdown().await;
+    until("it is lifted", async || sidecar.status("/").await == 200 && !has_limit().await).await;
 }

@@ -1,6 +1,7 @@
 //! When a proxied call holds its place: while the service works on it, and at no other time.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use futures_util::{SinkExt, StreamExt};
 use http::Request;
@@ -93,4 +94,21 @@ async fn a_stalled_upload_holds_no_place_until_it_goes_on() {
     waiting(&sidecar, 1).await;
     release.add_permits(1);
     assert_eq!(Message::read(&mut next).await.unwrap().subject(), "200");
+}
+
+#[tokio::test]
+async fn withholding_a_body_that_the_service_ignores_does_not_hide_its_work() {
+    let rules = one_place_for_all(json!({"max_wait_ms": 0}));
+    let (_console, service, sidecar) = Sidecar::running(&rules, &["--workers", "1"]).await;
+    let withheld = post("/hold", "b");
+    let mut first = sidecar.open(withheld.trim_end_matches('b')).await;
+    until("it seems idle", async || service.held() == 1 && sidecar.status("/").await == 200).await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    service.release();
+    assert_eq!(Message::read(&mut first).await.unwrap().subject(), "200");
+
+    let sent = Instant::now();
+    let _second = sidecar.open(withheld.trim_end_matches('b')).await;
+    until("it seems idle", async || service.held() == 1 && sidecar.status("/").await == 200).await;
+    assert!(sent.elapsed() >= Duration::from_secs(2));
 }
