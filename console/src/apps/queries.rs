@@ -18,6 +18,7 @@ mod range;
 mod rule_status;
 mod rules;
 mod search;
+mod slowdown;
 mod stats;
 mod stay_up;
 mod switch;
@@ -46,6 +47,7 @@ pub(crate) use self::rules::{
     RuleSummary, RuleView, revision, rule, rule_with_canaries, stored_rule, stored_rules, summaries,
 };
 pub(crate) use self::search::Search;
+pub(crate) use self::slowdown::{Cover, Slowdown, adaptive_cover, slowdown};
 pub(crate) use self::stats::{Moment, moments, steps};
 pub(crate) use self::stay_up::{Endpoints, endpoints, stay_up_rule};
 pub(crate) use self::switch::switch;

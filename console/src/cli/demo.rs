@@ -1,9 +1,13 @@
 //! `tidegate demo`: a console, three agents, a shop and its traffic, all in one process.
 
+mod outcomes;
+mod panel;
+mod scenario;
 mod shop;
 mod traffic;
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::{Args, Parser};
@@ -12,6 +16,8 @@ use tidegate_agent::sidecar::{Options, Sidecar};
 use tidegate_agent::signals::stop_signal;
 use tidegate_shared::rule::Rule;
 
+use self::panel::Panel;
+use self::scenario::Scenario;
 use super::output::Result;
 use super::serve::{listen, secret};
 use crate::accounts::sessions::ADMIN;
@@ -58,14 +64,19 @@ impl Demo {
             let (hub, rule) = (server.console.apps.hub(APP)?, Rule::from_json(&rule)?);
             commands::submit(&hub, ADMIN, RuleRef::New, rule, true).await?;
         }
+        let scenario = Arc::new(Scenario::new(Duration::from_secs(self.flood_after.into())));
+        let any_port = async || listen(([127, 0, 0, 1], 0).into()).await;
         let mut sidecars = Vec::new();
         for (machine, zone) in MACHINES {
-            let shop = shop::open(listen(([127, 0, 0, 1], 0).into()).await?)?;
+            let shop = shop::open(any_port().await?, scenario.clone())?;
             sidecars.push(start_sidecar(console, &agent_token, machine, zone, shop).await?);
         }
         let proxies = Vec::from_iter(sidecars.iter().filter_map(|sidecar| sidecar.proxy));
-        let flood_after = Duration::from_secs(self.flood_after.into());
-        let traffic = traffic::start(&proxies, flood_after, self.flood_clients)?;
+        let customers = Arc::default();
+        let traffic = traffic::start(&proxies, &scenario, &customers, self.flood_clients)?;
+        let traffic_url = format!("http://{console}/apps/{APP}/traffic");
+        let panel = Panel { scenario, customers, traffic_url: traffic_url.clone() };
+        let panel = panel.open(any_port().await?)?;
 
         let password = server.generated_password.as_deref().unwrap_or("in TIDEGATE_ADMIN_PASSWORD");
         println!(
@@ -74,14 +85,16 @@ impl Demo {
   Console   http://{console}
   User      {ADMIN}
   Password  {password}
+  Shop      http://{panel}
 
-A shop runs behind three agents. In {flood_after} seconds, bots flood a route that has no rule, and
-the shop slows down. The console then says what changed, and offers a rule:
+A shop runs behind three agents. Its page shows how many checkouts succeed, and lets you flood it
+or take half of its workers away. In {flood_after} seconds a flood starts by itself, and checkouts fail.
+The console then says what changed, and offers a rule that keeps them working:
 
-  http://{console}/apps/{APP}/traffic
+  {traffic_url}
 
-Meanwhile the client {greedy} searches far too much, and payments fail for {outage} seconds in
-every {cycle}. Meet the rule that allows 3 coupons in 10 seconds:
+Meanwhile the client {greedy} searches far too much, and the payment provider fails for {outage}
+seconds in every {cycle}. Meet the rule that allows 3 coupons in 10 seconds:
 
   curl -s -w '%{{http_code}}\\n' 'http://{proxy}/coupon?try=[1-5]'
 ",

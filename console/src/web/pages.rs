@@ -27,10 +27,10 @@ use tower_http::csrf::CsrfLayer;
 
 use self::accounts::{password, users, webhooks};
 use self::drafts::Drafts;
-pub(crate) use self::layout::count;
-use self::layout::{Failure, Flashes, assets};
+use self::layout::{Failure, Flashes};
+pub(crate) use self::layout::{assets, count, share};
 use self::rules::{behaviors, change, editor, export, import, preview, rollback, tester};
-use self::traffic::charts;
+use self::traffic::{charts, slowdown};
 use super::body::MAX_BODY_BYTES;
 use crate::Console;
 
@@ -49,7 +49,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/logout", post(session::log_out))
         .route("/static/{*path}", get(assets::serve))
         .route("/apps/{app}", get(rules::overview::list))
-        .route("/apps/{app}/traffic", get(traffic::overview::of_app))
+        .route("/apps/{app}/traffic", get(traffic::overview::of_app).post(slowdown::turn_on))
         .route("/apps/{app}/machine", get(traffic::overview::of_machine))
         .route("/apps/{app}/charts", get(charts::data))
         .route("/apps/{app}/preview", post(preview::estimate))

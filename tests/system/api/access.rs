@@ -39,7 +39,7 @@ const ROUTES: &str = "
     viewer    GET APP/import  POST APP/import  GET APP/import/apply
     operator  POST APP/import/apply
     operator  POST APP/switch  POST APP/machines/forget
-    operator  POST APP/rules/new  POST APP/rules/{id}/edit
+    operator  POST APP/rules/new  POST APP/rules/{id}/edit  POST APP/traffic
     operator  POST APP/rules/{id}/change  POST APP/rules/{id}/rollback
     operator  POST APP/behaviors/edit  POST APP/behaviors/delete
     viewer    GET APP/history/{id}/undo  GET API/audit/{id}/undo

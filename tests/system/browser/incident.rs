@@ -1,6 +1,7 @@
 //! Incidents in `tidegate demo`, handled from Chromium.
 
 mod floods;
+mod overload;
 
 use serde_json::{Value, json};
 

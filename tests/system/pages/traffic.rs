@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod jumps;
+mod slowdowns;
 
 use serde_json::{Value, json};
 use tidegate_shared::protocol::Stats;

@@ -15,10 +15,16 @@ impl TestApp {
         // A demo that is killed cannot remove its own directory.
         command.env("TMPDIR", dir.path()).stdout(log.try_clone().unwrap()).stderr(log);
         let mut app = Self { url: String::new(), process: command.spawn().unwrap(), dir };
-        app.url = wait_for("the demo's address", async || {
-            Some(app.log().split_once("Console   ")?.1.split_once('\n')?.0.to_owned())
-        })
-        .await;
+        app.url = wait_for("the demo's address", async || app.printed("Console   ")).await;
         app
+    }
+
+    /// The address of the demo's page about its shop.
+    pub async fn shop_page(&self) -> String {
+        wait_for("the shop's address", async || self.printed("Shop      ")).await
+    }
+
+    fn printed(&self, label: &str) -> Option<String> {
+        Some(self.log().split_once(label)?.1.split_once('\n')?.0.to_owned())
     }
 }

@@ -29,7 +29,7 @@ pub const WITHOUT_A_VERSION: [(&str, &str); 4] = [
         "they add a thing, and replace none",
         "POST /, POST /users, POST /tokens, POST /webhooks, POST APP/machines, POST APP/rules/new, \
          POST /api/v1/apps, POST /api/v1/users, POST /api/v1/tokens, POST /api/v1/webhooks, \
-         POST API/agent-tokens, POST API/rules",
+         POST API/agent-tokens, POST API/rules, POST APP/traffic",
     ),
     ("the current password is the version", "POST /password"),
     (

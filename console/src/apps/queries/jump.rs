@@ -71,7 +71,7 @@ pub(crate) struct Jump {
 pub(crate) fn jump(hub: &Hub) -> Option<Jump> {
     let traffic = hub.traffic();
     let heard = traffic.heard(None);
-    let end = heard.end().filter(|end| crate::clock::now().as_second() - end < STALE_SECONDS)?;
+    let end = present(&heard)?;
     let find = |series: &Series<Lists>| {
         let steps = heard_steps(series, &heard, 0..end);
         steps.last().filter(|last| end - last.at - (last.seconds as i64) < ENDED_SECONDS)?;
@@ -92,6 +92,11 @@ pub(crate) fn jump(hub: &Hub) -> Option<Jump> {
     });
     jump.main_machine.take_if(|_| now <= 1.0);
     Some(jump)
+}
+
+/// The second after the last that was heard, unless that is too long ago.
+pub(super) fn present(heard: &Heard) -> Option<i64> {
+    heard.end().filter(|end| crate::clock::now().as_second() - end < STALE_SECONDS)
 }
 
 /// The addresses that stand for many clients, in a `jump` or without one.

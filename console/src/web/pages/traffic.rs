@@ -3,3 +3,4 @@
 pub(crate) mod charts;
 pub(crate) mod jump;
 pub(crate) mod overview;
+pub(crate) mod slowdown;

@@ -17,7 +17,7 @@ const CALM: u32 = 50;
 const FLOOD: u32 = 20;
 
 /// A second with these calls, each a client, a route and how many.
-fn second(calls: &[(&str, &str, u64)]) -> Stats {
+pub(super) fn second(calls: &[(&str, &str, u64)]) -> Stats {
     let list = |name: fn(&str, &str) -> String| {
         Vec::from_iter(calls.iter().map(|(who, to, calls)| busy(&name(who, to), *calls)))
     };

@@ -1,10 +1,12 @@
-//! The banner that says what changed when traffic jumped, and offers the rule to undo that.
+//! The banner that says what changed when traffic jumped or the service slowed, and offers rules.
 
 use askama::Template;
 use askama::filters::HtmlSafe;
 use jiff::Timestamp;
+use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{CallType, Rule};
 
+use super::slowdown::SlowdownNotice;
 use crate::apps::queries::{self, Jump, Reach};
 use crate::fleet::Hub;
 use crate::model::StoredRule;
@@ -20,6 +22,8 @@ pub struct JumpBanner {
     /// The name of a rule that refuses other clients with the flood.
     blunt_rule: Option<String>,
     offer: Option<Offer>,
+    slowdown: Option<SlowdownNotice>,
+    is_switched_on: bool,
 }
 
 impl HtmlSafe for JumpBanner {}
@@ -46,11 +50,23 @@ impl JumpBanner {
             let needed = offer.filter(|offer| offer.new_rule.is_none() || !jump.is_held());
             needed.or_else(|| Some(Offer::to_open(&frame.app, blunt.as_ref()?)))
         });
-        Self { jump, blunt_rule: blunt.map(|it| it.name.clone()), offer }
+        Self {
+            jump,
+            blunt_rule: blunt.map(|it| it.name.clone()),
+            offer,
+            slowdown: SlowdownNotice::new(hub, frame),
+            is_switched_on: frame.switch == Switch::On,
+        }
+    }
+
+    /// Whether the main button is the jump's. It comes first, and a slowdown must not move it.
+    fn leads_with_a_limit(&self) -> bool {
+        self.offer.is_some() && self.jump.as_ref().is_some_and(|jump| !jump.is_held())
     }
 
     fn tone(&self) -> &'static str {
-        match (self.jump.as_ref().is_some_and(Jump::is_held), &self.blunt_rule) {
+        let is_held = self.slowdown.is_none() && self.jump.as_ref().is_some_and(Jump::is_held);
+        match (is_held, &self.blunt_rule) {
             (false, _) => "bad",
             (true, Some(_)) => "warn",
             (true, None) => "good",
@@ -85,8 +101,8 @@ impl Offer {
     }
 }
 
-fn began(jump: &Jump) -> Ago {
-    Ago::of(&Timestamp::from_second(jump.since).unwrap_or_default())
+fn began(second: i64) -> Ago {
+    Ago::of(&Timestamp::from_second(second).unwrap_or_default())
 }
 
 /// Who sends the rise.

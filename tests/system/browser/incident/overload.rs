@@ -1,0 +1,65 @@
+//! One click on the adaptive starter keeps the demo's checkout working.
+
+use std::time::{Duration, Instant};
+
+use crate::support::browser::Browser;
+use crate::support::{TestApp, text, wait_for};
+
+/// Waits until checkouts have worked for longer than the page looks back.
+async fn checkouts_keep_working(browser: &Browser) {
+    let script = "document.querySelector('#checkouts')?.innerText ?? ''";
+    let (began, mut good_since) = (Instant::now(), Instant::now());
+    while good_since.elapsed() < Duration::from_secs(5) {
+        let card = text(&browser.read(script).await);
+        assert!(began.elapsed() < Duration::from_secs(90), "checkouts still fail: {card}");
+        if !card.contains("working") {
+            good_since = Instant::now();
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn one_click_keeps_checkout_working_through_a_loss_of_capacity_and_a_flood() {
+    let demo = TestApp::demo(3_600, 250).await;
+    let (browser, shop) = (Browser::log_in(&demo).await, demo.shop_page().await);
+    // The banner needs a calm level to compare with.
+    wait_for("some calm seconds", async || {
+        let stats = demo.get("/apps/shop/stats").await.ok();
+        let steps =
+            stats["series"].as_array()?.iter().filter(|it| it["admitted"].as_u64() > Some(20));
+        (steps.filter_map(|it| it["heard_seconds"].as_u64()).sum::<u64>() >= 6).then_some(())
+    })
+    .await;
+    browser.client.goto(&shop).await.unwrap();
+    browser.sees("#checkouts", "working").await;
+
+    // With no rule, either trouble breaks checkout.
+    browser.press("Start the flood").await;
+    browser.sees("#checkouts", "failing").await;
+    browser.press("Stop the flood").await;
+    browser.sees("#flood", "stopped").await;
+    browser.sees("#checkouts", "working").await;
+    browser.press("Take half away").await;
+    browser.sees("#checkouts", "failing").await;
+
+    browser.open("/apps/shop/traffic").await;
+    browser.sees("#jump", "may have lost capacity").await;
+    browser.sees("#slowdown-rule", "/checkout").await;
+    browser.press("Turn on for all machines").await;
+    browser.sees("#flash", "web-1 applied web-2 applied web-3 applied").await;
+
+    browser.client.goto(&shop).await.unwrap();
+    browser.sees("#workers", "6 of 12").await;
+    checkouts_keep_working(&browser).await;
+    browser.press("Bring them back").await;
+    browser.sees("#workers", "12 of 12").await;
+    browser.press("Start the flood").await;
+    browser.sees("#flood", "running").await;
+    checkouts_keep_working(&browser).await;
+
+    browser.open("/apps/shop/traffic").await;
+    browser.sees("#jump h2", "jumped from").await;
+    assert_eq!(browser.read("document.querySelector('#slowdown') === null").await, true);
+}
