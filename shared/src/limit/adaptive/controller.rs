@@ -59,7 +59,8 @@ impl Controller {
         }
         self.window += slice;
         let piles_up = crowd.counted > self.in_flight + WINDOW_CALLS / 2.0 + self.window.ends / 2.0;
-        let calls = if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS };
+        let calls =
+            if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS }.max(crowd.counted / 16.0);
         if self.window.ends < calls || self.window.seconds < WINDOW_SECONDS {
             return self;
         }
@@ -68,7 +69,7 @@ impl Controller {
         self.cleared *= (-window.seconds / CLEARED_SECONDS).exp();
         let full = (self.cleared * FULLER).max(FEWEST_IN_FLIGHT).max(bounds.min as f64);
         let is_full = window.in_flight().min(crowd.counted) > full;
-        let (usual, search) = self.usual.step(&window, crowd, piles_up);
+        let (usual, search) = self.usual.step(&window, crowd);
         Self { usual, search: search.filter(|_| is_full), ..self }
     }
 
@@ -89,7 +90,7 @@ impl Usual {
     }
 
     /// Takes in a window, and says what search it calls for, if enough calls are in flight.
-    fn step(self, window: &Reading, crowd: Crowd, piles_up: bool) -> (Self, Option<Search>) {
+    fn step(self, window: &Reading, crowd: Crowd) -> (Self, Option<Search>) {
         match self {
             Self::Known { latency, least_latency, variability } => {
                 let is_slow = window.latency() > least_latency * SLOWER;
@@ -107,7 +108,8 @@ impl Usual {
             // latencies differ, or the time in flight for each success falls.
             Self::Unknown { mut steady, all, least_latency } => {
                 let is_queue = window.variability().is_none_or(|it| it < UNIFORM)
-                    && window.latency() > least_latency * if piles_up { 1.3 } else { SLOWER };
+                    && window.latency()
+                        > least_latency * (5.0 / window.ends.sqrt()).exp().clamp(1.3, SLOWER);
                 let search = is_queue.then(|| Search::prompted(crowd, 1.0));
                 let least_latency = least_latency.min(window.latency());
                 steady += window;

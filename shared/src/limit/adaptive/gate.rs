@@ -22,9 +22,6 @@ use crate::time::Nanos;
 /// By default a burst may wait for the longer of these, so that chance alone refuses nobody.
 const PATIENCE_SECONDS: f64 = 1.0;
 const PATIENCE_CALLS: f64 = 40.0;
-/// Calls that are being shed may stand in a line of this share of the limit: enough to fill a place
-/// as soon as it is free.
-const SHED_LINE: u64 = 10;
 
 /// What the rule in force says. The gate outlives edits, so each limiter brings its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -46,10 +43,14 @@ pub(super) struct Gate {
     uploads: Uploads,
     /// The controller's, while it searches.
     level: Option<u64>,
+    /// While the calls in flight come down to a new level: how many there were, and the group at
+    /// whose cost. Better groups go on as before.
+    descent: Option<(u64, usize)>,
     now: Nanos,
     meter: Meter,
     /// When a call last found no place.
     last_full: Nanos,
+    last_lost: Nanos,
     report: Report,
     line: Line,
     /// Calls that have got a place, to be woken once the lock is released.
@@ -71,9 +72,11 @@ impl Gate {
             flights: Flights::default(),
             uploads: Uploads::default(),
             level: None,
+            descent: None,
             now,
             meter: Meter::new(now),
             last_full: now,
+            last_lost: now,
             report: Report::default(),
             line: Line::default(),
             called: Vec::new(),
@@ -91,8 +94,8 @@ impl Gate {
         now: Nanos,
     ) -> Option<Flight> {
         self.advance(settings, now);
-        (self.contention.is_none() && self.has_room())
-            .then(|| self.flights.start(Rank::of(priority)))
+        let rank = Rank::of(priority);
+        (self.contention.is_none() && self.has_room(rank)).then(|| self.flights.start(rank))
     }
 
     pub fn arrive(
@@ -102,24 +105,26 @@ impl Gate {
         is_crowded: bool,
         now: Nanos,
     ) -> Arrival {
+        let places = self.room();
         let contention = self.contention.get_or_insert_with(|| Contention::new(now));
         let rank = rank.weighing(users.map(|user| contention.users.count(user)).max().unwrap_or(0));
         contention.shedding.count(rank);
         let is_shed = is_crowded || contention.shedding.sheds(rank);
-        if !self.has_room() {
+        let longest_line = contention.shedding.longest_line(places);
+        if !self.has_room(rank) {
             self.last_full = now;
-            let (patience, room) = (self.patience(rank), self.room());
-            let is_hopeless = is_shed && self.line.ahead_of(rank) as u64 > room as u64 / SHED_LINE;
+            let patience = self.patience(rank);
+            let is_hopeless = is_shed && self.line.ahead_of(rank) > longest_line;
             if patience > Nanos::ZERO && !is_hopeless {
                 let (ticket, signal) = self.line.join(rank);
                 return Arrival::Waits { ticket, signal, patience };
             }
             self.spare_from_routine();
         }
-        if self.has_room() {
+        if self.has_room(rank) {
             return Arrival::Admitted(self.flights.start(rank));
         }
-        self.report.count_lost(rank.priority());
+        self.lose(rank);
         Arrival::Refused
     }
 
@@ -140,7 +145,7 @@ impl Gate {
     }
 
     pub fn leave(&mut self, ticket: Ticket) {
-        self.report.count_lost(ticket.rank.priority());
+        self.lose(ticket.rank);
         match self.line.claim(ticket) {
             Some(flight) => self.release(flight),
             None => drop(self.line.leave(ticket)),
@@ -212,9 +217,18 @@ impl Gate {
     }
 
     #[inline]
-    fn has_room(&self) -> bool {
-        let is_under_level = self.level.is_none_or(|level| self.flights.counted() < level);
+    fn has_room(&self, rank: Rank) -> bool {
+        let counted = self.flights.counted();
+        let is_spared = |(ceiling, group)| counted < ceiling && rank.group() < group;
+        let is_under_level = self.level.is_none_or(|level| {
+            counted < level || counted > level && self.descent.is_some_and(is_spared)
+        });
         is_under_level && (self.flights.all < self.settings.bounds.max || !self.settings.blocks)
+    }
+
+    fn lose(&mut self, rank: Rank) {
+        self.report.count_lost(rank.priority());
+        self.last_lost = self.now;
     }
 
     /// How many calls the service is thought to run at once.
@@ -224,7 +238,7 @@ impl Gate {
 
     #[inline]
     fn call_waiting(&mut self) {
-        while !self.line.is_empty() && self.has_room() {
+        while !self.line.is_empty() && self.line.first().is_some_and(|rank| self.has_room(rank)) {
             self.called.extend(self.line.call(|rank| self.flights.start(rank)));
         }
     }
@@ -276,24 +290,24 @@ impl Gate {
     fn close_slice(&mut self) {
         let (now, began, burst) = (self.now, self.meter.began, self.burst());
         let (slice, search, max) = (self.meter.take(now), self.controller.search, self.room());
+        let [counted, all] = [self.flights.counted(), self.flights.all].map(|it| it as f64);
+        let crowd = Crowd { counted, all, waiting: self.line.len() as f64 };
         if let Some(Contention { shedding, .. }) = self.contention.as_deref_mut() {
             let capacity = |served: &Reading| match search {
                 Some(search) => search.capacity().max(served.ends_per_second()),
                 None => served.ends_per_second() * (max / served.in_flight()).max(1.0),
             };
             let is_sure = search.is_none_or(|search| search.is_saturated);
-            shedding.look(self.line.first(), now);
+            shedding.look(self.line.first(), crowd.counted + crowd.waiting, now);
             shedding.step(&slice, capacity, is_sure.then_some(now - burst));
-            let calm_since = if shedding.is_on() { now - burst } else { began };
-            let is_calm = self.line.is_empty() && self.last_full < calm_since;
+            let is_calm = self.line.is_empty()
+                && self.last_full < began
+                && (!shedding.is_on() || self.last_lost + burst < now);
             if is_calm && search.is_none_or(|search| search.has_compared()) {
                 (self.controller, self.contention) = (self.controller.lifted(), None);
             }
         }
-        let [counted, all, waiting] =
-            [self.flights.counted(), self.flights.all, self.line.len() as u64].map(|it| it as f64);
-        self.controller =
-            self.controller.step(&slice, Crowd { counted, all, waiting }, self.settings.bounds);
+        self.controller = self.controller.step(&slice, crowd, self.settings.bounds);
         self.follow_controller();
     }
 
@@ -302,8 +316,11 @@ impl Gate {
             (self.controller.search, self.contention) = (None, None);
         }
         self.level = self.controller.search.map(|search| search.level(self.settings.bounds));
-        if self.level.is_some() && self.contention.is_none() {
-            self.contention = Some(Contention::new(self.now));
+        let counted = self.flights.counted();
+        let ceiling = self.descent.take().map_or(counted, |(ceiling, _)| ceiling);
+        if let Some(level) = self.level {
+            let contention = self.contention.get_or_insert_with(|| Contention::new(self.now));
+            self.descent = (counted > level).then(|| (ceiling, contention.shedding.last_group()));
         }
         self.call_waiting();
     }

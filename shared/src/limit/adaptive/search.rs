@@ -6,10 +6,9 @@
 
 use super::reading::{Crowd, Reading};
 
-/// How far the levels lie from the knee once it is found, and at most, as natural logarithms.
+/// How far the levels lie from the knee once it is found, as natural logarithms.
 const BELOW: f64 = 0.1;
 const ABOVE: f64 = 0.24;
-const FURTHEST: f64 = 1.4;
 /// A level is read for this many calls over the square of the distance between the levels. All
 /// numbers of calls grow with the variability of latency.
 const CALLS: f64 = 25.0;
@@ -20,7 +19,7 @@ const HOLD_CALLS: f64 = 150.0;
 const HOLD_SECONDS: f64 = 0.5;
 const RECENT_CALLS: f64 = 120.0;
 /// The lower level may cost this share of a settled cycle's goodput.
-const COST: f64 = 0.025;
+const COST: f64 = 0.022;
 /// A difference of this many standard errors is no chance.
 const SURE: f64 = 3.5;
 
@@ -39,6 +38,8 @@ pub(super) struct Search {
     /// Of this stage, and of the last calls whatever their stage.
     reading: Reading,
     recent: Reading,
+    /// The calls that have ended since those in flight came down to this stage's level.
+    ends_at_level: f64,
     /// The latest whole reading of each level.
     upper: Reading,
     lower: Option<Reading>,
@@ -68,6 +69,7 @@ impl Search {
             stage: Stage::Hold(crowd.counted),
             reading: Reading::default(),
             recent: Reading::default(),
+            ends_at_level: 0.0,
             upper: Reading::default(),
             lower: None,
             variability,
@@ -119,10 +121,12 @@ impl Search {
     pub fn step(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Option<Self> {
         self.recent = self.recent.faded((-slice.ends / self.calls(RECENT_CALLS)).exp());
         self.recent += slice;
-        // A level is read only once the calls in flight are down to it.
         let level = self.level(bounds) as f64;
-        if crowd.counted <= level && slice.in_flight() <= level * 1.1 || !self.has_compared() {
+        // Calls that began under another level say little of this one.
+        if self.ends_at_level >= level || !self.has_compared() {
             self.reading += slice;
+        } else if crowd.counted <= level {
+            self.ends_at_level += slice.ends;
         }
         match self.stage {
             Stage::Hold(backlog) => self.hold(backlog, crowd),
@@ -136,7 +140,8 @@ impl Search {
         let grows = now - backlog > reading.ends && reading.ends >= self.calls(FEWEST_CALLS / 2.0);
         if now < self.knee * 0.6 {
             None
-        } else if reading.seconds < HOLD_SECONDS || !grows && reading.ends < self.calls(HOLD_CALLS)
+        } else if reading.seconds < HOLD_SECONDS
+            || !grows && reading.ends < self.calls(HOLD_CALLS).max(self.knee * 2.0)
         {
             Some(self)
         } else if now < backlog * 0.9 {
@@ -149,7 +154,7 @@ impl Search {
     /// Unless the backlog `grows`, all may be well, and as few calls are held back as will tell.
     fn lowered_from(self, upper: Reading, grows: bool) -> Self {
         let knee = upper.in_flight();
-        let below = if grows { FURTHEST * 0.75 } else { (7.0 / knee.sqrt()).clamp(0.3, 0.7) };
+        let below = if grows { furthest(knee) } else { (7.0 / knee.sqrt()).clamp(0.3, 0.7) };
         Self { knee, below, above: 0.0, upper, ..self.at(Stage::Lower) }
     }
 
@@ -159,8 +164,8 @@ impl Search {
             let gain = self.upper.gain_over(lower, self.variability.max(0.5));
             gain.log > gain.error * SURE
         };
-        let is_draining = self.reading.ends < FEWEST_CALLS / 3.0;
-        let lost = Some(if is_draining { &self.recent } else { &self.reading }).filter(has_lost);
+        let is_unread = self.reading.ends < FEWEST_CALLS / 3.0;
+        let lost = Some(if is_unread { &self.recent } else { &self.reading }).filter(has_lost);
         let lower = lost.or(self.has_read(level, 1.0).then_some(&self.reading));
         lower.map_or(self, |lower| self.compare(*lower, bounds))
     }
@@ -172,10 +177,11 @@ impl Search {
         let loss = 1.0 - self.levels(bounds)[0] as f64 / self.knee;
         let times = if self.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
         if is_changed && self.is_settled() {
-            Self { below: 0.4, above: 0.6, ..self.at(Stage::Upper) }
+            let below = if change.log > 0.0 { 0.4 } else { BELOW };
+            Self { below, above: 0.7, ..self.at(Stage::Upper) }
         } else if !self.has_read(level, times) {
             self
-        } else if self.reading.in_flight() < self.knee.min(level * 0.9) {
+        } else if self.reading.in_flight() < level * 0.85 {
             // The service had room, so its capacity did not show.
             self.at(Stage::Upper)
         } else {
@@ -195,15 +201,16 @@ impl Search {
         let side = i8::from(position < 0.12) - i8::from(position > 0.7);
         let streak =
             if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
-        let (knee, reaches) = if self.is_settled() {
-            let found = low * gain.log.clamp(-spread / 2.0, spread * 1.5).exp();
+        let found = low * gain.log.clamp(-gain.error, spread + gain.error).exp();
+        let is_near = (found / self.knee).ln().abs() < gain.error * 1.5;
+        let (knee, reaches) = if self.is_settled() || self.is_saturated && is_near {
             (self.knee * (found / self.knee).powf(0.4), streak.abs() > 1)
         } else {
-            (low * gain.log.clamp(0.0, spread).exp(), true)
+            (found.clamp(low, low * spread.exp()), true)
         };
         let knee = knee.clamp(bounds.min as f64, bounds.max as f64);
         let room_below = (knee / bounds.min as f64).ln();
-        let further = |reach: f64| (reach * 2.0).min(FURTHEST);
+        let further = |reach: f64| (reach * 2.0).min(furthest(knee));
         let (below, above) = match side {
             1 if reaches => (further(self.below), ABOVE),
             -1 if reaches => (BELOW, further(self.above.max(self.below).max(ABOVE))),
@@ -230,7 +237,7 @@ impl Search {
     }
 
     fn at(self, stage: Stage) -> Self {
-        Self { stage, reading: Reading::default(), ..self }
+        Self { stage, reading: Reading::default(), ends_at_level: 0.0, ..self }
     }
 
     fn levels(&self, Bounds { min, max }: Bounds) -> [u64; 2] {
@@ -246,8 +253,7 @@ impl Search {
     /// Whether the stage has lasted so many `times` the length of a reading.
     fn has_read(&self, level: f64, times: f64) -> bool {
         let spread = self.below + self.above;
-        // Calls that began under the last level say little of this one.
-        let turnovers = (1.2 / spread).clamp(1.25, 3.0);
+        let turnovers = (0.5 / spread).min(1.5);
         let calls =
             self.calls((CALLS / (spread * spread)).max(FEWEST_CALLS)).max(level * turnovers);
         self.reading.ends >= calls * times && self.reading.seconds >= FEWEST_SECONDS * times
@@ -256,4 +262,9 @@ impl Search {
     fn is_settled(&self) -> bool {
         self.below <= BELOW && self.above <= ABOVE
     }
+}
+
+/// How far a level may lie from `knee`. A long backlog has far to fall.
+fn furthest(knee: f64) -> f64 {
+    (knee.ln() / 4.0).max(1.0)
 }

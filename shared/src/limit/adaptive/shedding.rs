@@ -9,21 +9,26 @@ const FULL: f64 = 0.9;
 /// Demand is averaged over this many calls, and at least this long.
 const MEMORY_CALLS: f64 = 100.0;
 const MEMORY_SECONDS: f64 = 0.4;
+/// A backlog that falls to this share of its peak is passing by itself.
+const PASSING: f64 = 0.8;
 
 pub(super) struct Shedding {
     /// Recent arrivals of each rank. They fade with what was served meanwhile.
     demand: [f64; Rank::COUNT],
     served: Reading,
-    /// For each priority, when no call of it or above was last waiting.
-    clear_at: [Nanos; Rank::PRIORITIES.len()],
+    /// For each priority, since when calls of it or above have waited, in a backlog that is not passing.
+    stands_since: [Nanos; Rank::PRIORITIES.len()],
+    peak: f64,
     /// The index of the best rank that is shed.
     from: Option<usize>,
+    /// The demand of that rank and the better ones, over the capacity.
+    load: f64,
 }
 
 impl Shedding {
     pub fn new(now: Nanos) -> Self {
-        let (demand, clear_at) = ([0.0; Rank::COUNT], [now; Rank::PRIORITIES.len()]);
-        Self { demand, served: Reading::default(), clear_at, from: None }
+        let (demand, stands_since) = ([0.0; Rank::COUNT], [now; Rank::PRIORITIES.len()]);
+        Self { demand, served: Reading::default(), stands_since, peak: 0.0, from: None, load: 0.0 }
     }
 
     pub fn is_on(&self) -> bool {
@@ -34,19 +39,32 @@ impl Shedding {
         self.from.is_some_and(|from| from <= rank.index())
     }
 
+    /// How many calls may wait ahead of one that is shed: enough that a free place is seldom left
+    /// empty. The heavier the load, the fewer that takes.
+    pub fn longest_line(&self, places: f64) -> usize {
+        (2.0 / self.load.max(1.01).ln()).min(places / 2.0).max(places / 16.0).max(1.0) as usize
+    }
+
+    /// The least important group of which the service is still ending calls.
+    pub fn last_group(&self) -> usize {
+        let is_served = |calls: f64| calls > self.served.ends / 50.0;
+        self.served.successes.iter().rposition(|group| is_served(group.calls)).unwrap_or(0)
+    }
+
     pub fn count(&mut self, rank: Rank) {
         self.demand[rank.index()] += 1.0;
     }
 
-    /// Notes which rank heads the line.
-    pub fn look(&mut self, first: Option<Rank>, now: Nanos) {
-        let waiting = first.map_or(self.clear_at.len(), |rank| rank.priority() as usize);
-        self.clear_at[..waiting].fill(now);
+    /// Notes which rank heads the line, and how many calls wait or are in flight.
+    pub fn look(&mut self, first: Option<Rank>, backlog: f64, now: Nanos) {
+        let is_passing = backlog < self.peak * PASSING;
+        self.peak = if is_passing { backlog } else { self.peak.max(backlog) };
+        let standing = first.filter(|_| !is_passing).map(|rank| rank.priority() as usize);
+        self.stands_since[..standing.unwrap_or(Rank::PRIORITIES.len())].fill(now);
     }
 
-    /// `capacity` gives the calls that the service can end each second, from those that it has ended
-    /// lately and the calls in flight meanwhile. A priority that is not shed yet is spared unless its
-    /// line has stood since `stood_since`.
+    /// `capacity` gives the calls that the service can end each second, from what it has served
+    /// lately. A priority that is not shed yet is spared unless it has stood since `stood_since`.
     pub fn step(
         &mut self,
         slice: &Reading,
@@ -54,17 +72,17 @@ impl Shedding {
         stood_since: Option<Nanos>,
     ) {
         self.served += slice;
-        let mut left = capacity(&self.served) * self.served.seconds * FULL;
-        let over = self.demand.iter().position(|calls| {
-            left -= calls;
-            left < 0.0
-        });
-        let may_shed = |priority: &usize| {
-            self.from.is_some_and(|from| from / Rank::WEIGHTS <= *priority)
-                || stood_since.is_some_and(|since| self.clear_at[*priority] < since)
+        let capacity = (capacity(&self.served) * self.served.seconds).max(1.0);
+        let may_shed = |priority: usize| {
+            self.from.is_some_and(|from| from / Rank::WEIGHTS <= priority)
+                || stood_since.is_some_and(|since| self.stands_since[priority] < since)
         };
-        let best = (0..self.clear_at.len()).find(may_shed);
-        self.from = over.zip(best).map(|(over, best)| over.max(best * Rank::WEIGHTS));
+        let mut load = 0.0;
+        self.from = self.demand.iter().enumerate().position(|(rank, calls)| {
+            load += calls / capacity;
+            load > FULL && may_shed(rank / Rank::WEIGHTS)
+        });
+        self.load = load;
         let kept = (-(slice.ends / MEMORY_CALLS).min(slice.seconds / MEMORY_SECONDS)).exp();
         self.demand.iter_mut().for_each(|calls| *calls *= kept);
         self.served = self.served.faded(kept);
