@@ -1,5 +1,6 @@
 //! The channel between the console and its agents.
 
+mod adaptive;
 mod cluster;
 mod outages;
 mod protocol;

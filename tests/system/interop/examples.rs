@@ -85,6 +85,33 @@ async fn the_python_example_raises_refusals_reports_failures_and_fails_open() {
 
 #[tokio::test]
 #[ignore = "needs Python"]
+async fn the_python_example_holds_an_adaptive_place_for_exactly_its_block() {
+    const SCRIPT: &str = r#"
+import runpy, sys
+example = runpy.run_path(sys.argv[1])
+guard = example["Tidegate"](sys.argv[2], 30).guard
+for _ in range(2):
+    try:
+        with guard("shop.Orders", "place"):
+            print("ran")
+            with guard("shop.Orders", "list"):
+                print("ran twice at once")
+    except example["RefusedError"] as error:
+        print(error.rule, error.retry_after_ms)
+"#;
+    let shop = Shop::start().await;
+    let (_sidecar, agent) = Sidecar::admin(&shop, "python-1").await;
+    let mut rule = hourly("up", json!({"interface": "shop.Orders", "method": "*"}), 0, None);
+    rule["limits"] = json!([{"kind": "adaptive", "max": 1, "max_wait_ms": 20}]);
+    shop.add(rule).await;
+
+    let example = in_repository("examples/check_client.py");
+    let said = run("python3", &["-Bc", SCRIPT, &example, &agent]).await;
+    assert_eq!(said, "ran\nup 1000\n".repeat(2));
+}
+
+#[tokio::test]
+#[ignore = "needs Python"]
 async fn no_argument_makes_the_python_example_skip_a_rule_or_refuse_without_one() {
     const SCRIPT: &str = r#"
 import functools, runpy, sys

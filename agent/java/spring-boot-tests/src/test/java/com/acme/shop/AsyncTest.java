@@ -110,6 +110,15 @@ class AsyncTest {
     }
 
     @Test
+    void anAdaptiveLimitCountsTheWorkAndNotItsHandingOver() {
+        SHOP.limit(Beans.Mailer.class, "*", "{'kind': 'adaptive', 'max': 1, 'max_wait_ms': 0}");
+        mailer.send(gate);
+        assertRefused(mailer::ping);
+        gate.completeExceptionally(new IllegalStateException("the relay is down"));
+        awaitAFreePlace();
+    }
+
+    @Test
     void everyKindOfFutureHoldsItsPlaceUntilItEnds() throws Exception {
         SHOP.limit(Beans.Mailer.class, "*", ONE_PLACE);
         List<Function<CompletableFuture<String>, Future<String>>> calls =
