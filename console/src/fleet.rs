@@ -1,5 +1,6 @@
 //! Each app's hub: its state, the one way to change it, and the agents that are connected to it.
 
+mod activity;
 mod adaptive;
 mod contents;
 mod counts;

@@ -31,7 +31,7 @@ impl AdaptiveModes {
     pub fn of<'a>(versions: impl IntoIterator<Item = &'a Rule>, switch: Switch) -> Self {
         let mut modes = Self::default();
         for rule in versions {
-            if rule.limits.iter().any(|limit| limit.adaptive().is_some()) {
+            if rule.adaptive().is_some() {
                 let monitors = rule.mode == Mode::Monitor || switch == Switch::Monitor;
                 *if monitors { &mut modes.monitors } else { &mut modes.blocks } = true;
             }

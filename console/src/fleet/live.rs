@@ -9,14 +9,14 @@ use tidegate_shared::protocol::cluster::Census;
 use tidegate_shared::protocol::{Canary, Stats};
 use tidegate_shared::rule::Rule;
 
-use super::adaptive::{AdaptiveModes, LatestAdaptation};
+use super::adaptive::LatestAdaptation;
 use super::contents::Contents;
-use super::counts::{Activity, AppCounts};
+use super::counts::AppCounts;
 use super::machine::{Connection, MAX_MACHINES, Machine, Process};
 use super::report::{HeldCanary, Report};
 use super::snapshot::Publication;
 use crate::clock;
-use crate::model::{App, CanaryLimits, MachineRecord, StoredRule};
+use crate::model::{App, CanaryLimits, MachineRecord};
 
 const MAX_PROCESSES_OF_ONE_NAME: usize = 64;
 /// So that no write waits for a whole fleet's records.
@@ -68,29 +68,6 @@ impl Live {
         machines
             .flat_map(|(name, it)| it.processes.iter().map(|it| (name.clone(), it.id.clone())))
             .collect()
-    }
-
-    /// What a rule has decided on one machine, or on all.
-    pub fn activity(&self, stored: &StoredRule, machine: Option<&str>) -> Activity {
-        let counted = match machine {
-            Some(name) => self.counts.on_machine(&stored.id, name),
-            None => self.counts.of_rule(&stored.id),
-        };
-        Activity { may_refuse_more: self.adaptive_modes(stored, machine).monitors, ..counted }
-    }
-
-    /// Of the versions of a rule that one machine has, or that any has.
-    pub fn adaptive_modes(&self, stored: &StoredRule, machine: Option<&str>) -> AdaptiveModes {
-        let canaries: Vec<_> = match machine {
-            Some(name) => {
-                self.machines.get(name).iter().flat_map(|it| it.canaries(&stored.id)).collect()
-            }
-            None if stored.open_canaries().next().is_none() => Vec::new(),
-            None => self.machines.values().flat_map(|it| it.canaries(&stored.id)).collect(),
-        };
-        let own = stored.rule.as_ref().filter(|_| machine.is_none() || canaries.is_empty());
-        let tried = canaries.iter().filter_map(|canary| canary.rule.as_ref());
-        AdaptiveModes::of(tried.chain(own), self.app.switch)
     }
 
     /// The content of every canary that may be running, as far as the console has seen it.

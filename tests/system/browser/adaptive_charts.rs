@@ -16,8 +16,8 @@ async fn an_open_page_follows_a_limit_as_it_is_found_and_fits_a_phone() {
     browser.sees(".chart-flight", "No machine reported this limit").await;
     let mut agent = Scripted::join(&shop, hello("web-1", "1")).await;
     for (limit, in_flight, status, legend) in [
-        (None, 4.0, "no limit is in force", "Limit – With a limit – With none 4"),
-        (Some(18), 17.0, "Holding web-1 to about 18", "Limit 18 With a limit 17 With none –"),
+        (None, 4.0, "no limit is in force", "unlimited 4 While limited – Limit –"),
+        (Some(18), 17.0, "Holding web-1 to about 18", "unlimited – While limited 17 Limit 18"),
     ] {
         let report = async {
             loop {

@@ -3,8 +3,8 @@
 mod summary;
 
 use serde::Serialize;
-use tidegate_shared::protocol::Switch;
-use tidegate_shared::rule::{Limit, Mode, Rule};
+use tidegate_shared::protocol::{ByPriority, Switch};
+use tidegate_shared::rule::{Mode, Rule};
 use utoipa::ToSchema;
 
 use super::{MachineView, RuleOnMachine, RuleView, Runs};
@@ -64,7 +64,13 @@ pub(crate) fn adaptive_status(view: &RuleView, only: Option<&str>) -> Vec<Adapti
             let is_asked = only.is_none_or(|name| name == machine.name);
             is_asked && machine.online && has_version && !it.expired && it.switch != Switch::Off
         };
-        AdaptiveStatus::of(rule, canary, Vec::from_iter(view.machines.iter().filter(should_run)))
+        let running = Vec::from_iter(view.machines.iter().filter(should_run));
+        let mut status = AdaptiveStatus::of(rule, canary, running)?;
+        let is_tried = view.canaries.iter().any(|it| !it.machines.is_empty());
+        if is_tried && canary.is_none() && only.is_none() {
+            status.summary += " This leaves out the machines that run a canary.";
+        }
+        Some(status)
     };
     stored.chain(canaries).filter_map(status).collect()
 }
@@ -91,8 +97,7 @@ impl AdaptiveStatus {
         canary: Option<&String>,
         running: Vec<&(MachineView, RuleOnMachine)>,
     ) -> Option<Self> {
-        let adaptive =
-            rule.limits.iter().find_map(Limit::adaptive).filter(|_| !running.is_empty())?;
+        let adaptive = rule.adaptive().filter(|_| !running.is_empty())?;
         let mut machines = Machines::default();
         for (machine, it) in &running {
             machines.names.push(&machine.name);
@@ -104,7 +109,7 @@ impl AdaptiveStatus {
         let is_switched = running.iter().all(|(_, it)| it.switch == Switch::Monitor);
         let state = if rule.mode == Mode::Monitor || is_switched {
             AdaptiveState::Monitor
-        } else if !machines.limits.is_empty() {
+        } else if !machines.limits.is_empty() || machines.sums.lost != ByPriority::default() {
             AdaptiveState::Limiting
         } else if machines.sums.unlimited.seconds > 0 {
             AdaptiveState::KeepingUp

@@ -36,11 +36,11 @@ async fn a_limit_is_charted_with_its_own_machines_calls_in_every_range_and_after
     }
     let board = charts(&visitor, &format!("rule={id}&last=3600&machine=web-1")).await;
     assert_eq!(levels(&board, "flight", "Limit"), [16.0]);
-    assert_eq!(levels(&board, "flight", "With a limit"), [15.0]);
+    assert_eq!(levels(&board, "flight", "While limited"), [15.0]);
     assert_eq!(levels(&board, "lost", "Low"), [30.0]);
     let board = charts(&visitor, &format!("rule={id}&last=3600&machine=web-3")).await;
     assert!(levels(&board, "flight", "Limit").is_empty());
-    assert_eq!(levels(&board, "flight", "With none"), [300.0]);
+    assert_eq!(levels(&board, "flight", "While unlimited"), [300.0]);
 
     let expected = json!({
         "limited_seconds": 100, "limit": 18.0, "limited_in_flight": 17.0,
@@ -61,8 +61,8 @@ async fn a_limit_is_charted_with_its_own_machines_calls_in_every_range_and_after
         let board = charts(&visitor, &format!("rule={id}&last=3600")).await;
         for (chart, label, level) in [
             ("flight", "Limit", 18.0),
-            ("flight", "With a limit", 17.0),
-            ("flight", "With none", 300.0),
+            ("flight", "While limited", 17.0),
+            ("flight", "While unlimited", 300.0),
             ("limited", "Of machines", 66.6667),
             ("admitted", "Critical", 30.0),
             ("lost", "Critical", 0.0),
@@ -88,9 +88,8 @@ async fn a_real_agent_s_calls_by_priority_are_counted_once_through_an_outage_and
     let mut tried = stay_up("block");
     tried["limits"][0]["max"] = 500.into();
     assert_eq!(shop.canary(&stored, tried, json!(["web-1"])).await.status, 200);
+    until(&shop, &path(&stored, "/canary"), "/canaries/0/machines/0", "web-1").await;
     call();
-    let pushed = shop.get(&path(&stored, "/canary")).await.ok();
-    assert_eq!(pushed["canaries"][0]["machines"], json!(["web-1"]));
     shop.delete(&path(&stored, "/canary")).await.ok();
     call();
     let admitted = json!({"critical": 4, "high": 0, "normal": 4, "low": 8});

@@ -32,13 +32,16 @@ pub(super) fn write(state: AdaptiveState, machines: &Machines, max: Option<u64>)
         )
     });
     let silent = (machines.silent > 0)
-        .then(|| format!("No figures are coming from {}.", some(machines.silent, machines)));
+        .then(|| format!("Figures are missing from {}.", some(machines.silent, machines)));
     let losses = losses(machines).filter(|_| state != AdaptiveState::Monitor);
     let sentences = [Some(state_in_words), losses, gateways, silent];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
 
 fn holding(machines: &Machines) -> String {
+    if machines.limits.is_empty() {
+        return "No limit is in force, but one was within the last second.".to_owned();
+    }
     let limits = || machines.limits.iter().copied();
     let (least, most) = (limits().min().unwrap_or(0), limits().max().unwrap_or(0));
     let level = if most as f64 > least as f64 * ALIKE {

@@ -14,7 +14,6 @@ use crate::apps::queries::{
     take_many_offline,
 };
 use crate::clock;
-use crate::fleet::Activity;
 use crate::model::{Settings, StoredRule};
 
 /// A colour with a meaning, gravest first. It displays as its CSS class.
@@ -213,47 +212,6 @@ impl Badge {
 /// Whether a rule has expired by the console's clock. Each agent goes by its own.
 pub fn is_past(rule: &Rule) -> bool {
     rule.has_expired(std::time::SystemTime::now())
-}
-
-/// One of a rule's three outcomes: how often it happens now, and its total.
-pub struct OutcomeRate {
-    pub label: &'static str,
-    pub class: &'static str,
-    pub rate: String,
-    /// Such as "12 in all".
-    pub total: String,
-}
-
-impl OutcomeRate {
-    pub fn all(activity: &Activity) -> [Self; 3] {
-        let Activity { totals, per_second, is_heard, may_refuse_more, .. } = activity;
-        let whole = |rate: f64| with_commas(rate.round() as u64);
-        let rate = |label, tone, rate: f64, total| Self {
-            label,
-            class: if rate > 0.0 { tone } else { "zero" },
-            rate: match rate {
-                _ if !is_heard => "–".to_owned(),
-                _ if rate > 0.0 && rate < 0.95 => format!("{rate:.1}"),
-                _ => whole(rate),
-            },
-            total: format!("{} in all", with_commas(total)),
-        };
-        let mut would =
-            rate("Would refuse", "would-refuse", per_second.would_refuse, totals.would_refuse);
-        if *may_refuse_more {
-            let is_counting = per_second.would_refuse > 0.0;
-            would.rate = if is_counting { format!("≥ {}", would.rate) } else { "–".to_owned() };
-            would.total = match totals.would_refuse {
-                0 => "unknown".to_owned(),
-                total => format!("at least {}", with_commas(total)),
-            };
-        }
-        [
-            rate("Admitted", "admitted", per_second.admitted, totals.admitted),
-            rate("Refused", "refused", per_second.refused, totals.refused),
-            would,
-        ]
-    }
 }
 
 /// A moment as "5 minutes ago", with the exact time on hover.

@@ -52,7 +52,11 @@ impl RuleTraffic {
         let RuleView { stored, canaries, .. } = view;
         let values = label_values(queries::values(hub, &stored.id)?, &stored.id, reader);
         let is_monitor = stored.rule.as_ref().is_some_and(|it| it.mode == Mode::Monitor);
-        let refused = if is_monitor { "Would refuse" } else { "Refused" };
+        let refused = match is_monitor {
+            true if view.activity.may_refuse_more => "Would refuse at least",
+            true => "Would refuse",
+            false => "Refused",
+        };
         let lists = [
             List::of("busiest-values", "Busiest values", values.busiest),
             List::of("refused-values", "Most refused values", values.most_refused),

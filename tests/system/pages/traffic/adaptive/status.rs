@@ -55,10 +55,16 @@ async fn the_page_the_api_and_the_cli_say_in_one_line_which_machines_are_held() 
     let show = async || cli(&shop, &["rules", "show", "stay-up"]);
     let held = |limit| second_with(&stored, Some(limit), 15.0);
     let (free, of_an_old_agent) = (second_with(&stored, None, 3.0), second_of(&stored, 5, 0));
+    let mut lifted = held(18);
+    lifted.rule_adaptation.values_mut().for_each(|it| it.limit = None);
     for (seconds, words) in [
         (
+            [(); 3].map(|()| lifted.clone()),
+            "No limit is in force, but one was within the last second. Shedding",
+        ),
+        (
             [(); 3].map(|()| of_an_old_agent.clone()),
-            "Whether the service is keeping up is unknown. No figures are coming from all 3 machines.",
+            "Whether the service is keeping up is unknown. Figures are missing from all 3 machines.",
         ),
         ([(); 3].map(|()| free.clone()), "The service is keeping up, so no limit is in force."),
         (
@@ -68,7 +74,7 @@ async fn the_page_the_api_and_the_cli_say_in_one_line_which_machines_are_held() 
         (
             [held(18), free.clone(), of_an_old_agent.clone()],
             "Holding 1 of 3 machines to about 18 calls at once. Shedding 38% of low priority calls. \
-             No figures are coming from 1 of 3 machines.",
+             Figures are missing from 1 of 3 machines.",
         ),
         (
             [held(16), held(20), free.clone()],
@@ -135,7 +141,7 @@ async fn a_canary_has_its_own_line_and_is_compared_with_a_monitor_that_knows_no_
     };
     let words = [
         "Holding web-1 to about 16 calls at once. Shedding 75% of low priority calls.",
-        "A monitor holds no call back",
+        "what one would refuse. This leaves out the machines that run a canary.",
         "Would refuse|0%|unknown|",
         "Limit|16|none|In flight|15|90|Lost, critical|0%|0%|Lost, low|75%|0%|",
     ];
@@ -178,6 +184,20 @@ async fn a_monitor_shows_what_it_knows_and_no_zero_for_what_it_would_refuse() {
 }
 
 #[tokio::test]
+async fn what_a_monitor_s_other_limits_would_refuse_is_shown_as_a_floor() {
+    let shop = Shop::start().await;
+    let mut rule = stay_up("monitor");
+    rule["limits"] = json!([rule["limits"][0], {"kind": "rate", "threshold": 50}]);
+    let (stored, visitor) = (shop.add(rule).await, Visitor::log_in(&shop).await);
+    let mut second = second_with(&stored, None, 9.0);
+    second.rules.values_mut().for_each(|counts| counts.would_refuse = 7);
+    play(&mut join_after(&shop, "web-1", 60).await, 0..60, &second).await;
+    visitor.get(&path(&stored, "")).await.assert_says("<span>at least 420</span>");
+    let board = charts(&visitor, &format!("rule={}&last=3600", text(&stored["id"]))).await;
+    assert_eq!(levels(&board, "calls", "Would refuse, at least"), [7.0]);
+}
+
+#[tokio::test]
 async fn behind_a_gateway_the_page_says_that_ends_are_unseen_and_claims_no_health() {
     let shop = Shop::start().await;
     let limits = json!([{"kind": "adaptive"}]);
@@ -187,8 +207,10 @@ async fn behind_a_gateway_the_page_says_that_ends_are_unseen_and_claims_no_healt
     command.args(["--admin-listen", "127.0.0.1:0"]);
     let sidecar = Sidecar::start(&mut command, &shop.dir().join("agent.log")).await;
     shop.in_sync("web-1").await;
-    let log = sidecar.log();
-    let admin = log.split("admin listening on ").nth(1).unwrap().lines().next().unwrap();
+    let admin = wait_for("the admin listener", async || {
+        Some(sidecar.log().split_once("admin listening on ")?.1.split_once('\n')?.0.to_owned())
+    })
+    .await;
     let ask = client().get(format!("{admin}/v1/auth")).header("x-forwarded-method", "GET");
     assert_eq!(ask.header("x-forwarded-uri", "/").send().await.unwrap().status(), 200);
 
@@ -199,7 +221,7 @@ async fn behind_a_gateway_the_page_says_that_ends_are_unseen_and_claims_no_healt
     shows(&mut [], &[], async || visitor.get(&path(&stored, "")).await.html, &words).await;
     let board = charts(&visitor, &format!("rule={}&last=60", text(&stored["id"]))).await;
     assert_eq!(
-        board["charts"][1]["lines"][2]["values"].as_array().unwrap().last(),
+        board["charts"][1]["lines"][0]["values"].as_array().unwrap().last(),
         Some(&Value::Null)
     );
 }

@@ -43,9 +43,9 @@ pub(super) fn charts(moments: &[Moment], modes: AdaptiveModes, is_fleet: bool) -
         ];
     }
     let lines = vec![
+        line("While unlimited", "muted", Shape::Area, |it| it.unlimited.mean()),
+        line("While limited", "accent", Shape::Area, |it| it.limited.mean()),
         line("Limit", "text", Shape::Limit, AdaptationSums::limit),
-        line("With a limit", "accent", Shape::Area, |it| it.limited.mean()),
-        line("With none", "muted", Shape::Area, |it| it.unlimited.mean()),
     ];
     let (note, whole) = match is_fleet {
         true => ("Machines with a limit are averaged apart from those with none.", "Of machines"),
@@ -80,7 +80,9 @@ fn priorities(
     let line = |index: usize| {
         let rate = |it: &Moment| Some(read(sums(it)?).named()[index].1 as f64 / it.seconds);
         let (label, tone) = PRIORITIES[index];
-        Line::new(label, tone, Shape::Line, moments.iter().map(rate))
+        // Its grey is hard to tell from the colour of normal calls, so its shape differs too.
+        let shape = if label == "Low" { Shape::Area } else { Shape::Line };
+        Line::new(label, tone, shape, moments.iter().map(rate))
     };
     used.map(line).collect()
 }
