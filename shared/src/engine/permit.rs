@@ -96,6 +96,15 @@ impl Permit {
         }
     }
 
+    /// Says that the caller has left, and that the service goes on with the call all the same.
+    pub fn desert(&self, now: Nanos) {
+        for hold in &self.holds {
+            if let Hold::Place(place) = hold {
+                place.desert(now);
+            }
+        }
+    }
+
     /// Says that the call's end will never be known, so that an `adaptive` limit learns nothing of it.
     pub fn lapse(&mut self, now: Nanos) {
         self.holds.retain(|hold| !matches!(hold, Hold::Place(_)));

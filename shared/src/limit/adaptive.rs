@@ -2,6 +2,7 @@
 //!
 //! `docs/adaptive.md` explains the method.
 
+mod contention;
 mod controller;
 mod flights;
 mod gate;
@@ -66,7 +67,6 @@ pub(crate) struct Turn {
     gate: SharedGate,
     ticket: Option<Ticket>,
     signal: Arc<Signal>,
-    since: Nanos,
     place: Option<Place>,
     is_hurried: bool,
 }
@@ -121,14 +121,7 @@ impl AdaptiveLimiter {
             Arrival::Refused => Err(Denied::after(RETRY_AFTER)),
             Arrival::Waits { ticket, signal, patience } => {
                 let (gate, ticket) = (self.gate.clone(), Some(ticket));
-                turns.push(Turn {
-                    gate,
-                    ticket,
-                    signal,
-                    since: now,
-                    place: None,
-                    is_hurried: false,
-                });
+                turns.push(Turn { gate, ticket, signal, place: None, is_hurried: false });
                 Err(Denied::in_line(patience))
             }
         }
@@ -137,8 +130,8 @@ impl AdaptiveLimiter {
     /// The turn keeps its place until the call goes ahead, which may need another rule's line first.
     fn resume(&self, turn: &mut Turn, now: Nanos) -> Verdict<Place> {
         if let Some(ticket) = turn.ticket {
-            let waited = if turn.is_hurried { Nanos(u64::MAX) } else { now - turn.since };
-            let flight = self.gate.with(|gate| gate.resume(self.settings, ticket, waited, now));
+            let flight =
+                self.gate.with(|gate| gate.resume(self.settings, ticket, turn.is_hurried, now));
             let flight = flight.map_err(|left| match left {
                 Nanos::ZERO => Denied::after(RETRY_AFTER),
                 left => Denied::in_line(left),
@@ -185,10 +178,17 @@ impl Place {
     #[inline]
     pub(crate) fn settle(&mut self, outcome: Option<Outcome>, took: Nanos, now: Nanos) {
         self.resume(now);
+        if outcome.is_none() {
+            self.desert(now);
+        }
         if let Some(flight) = self.flight.take() {
             let succeeded = outcome.is_some_and(|outcome| !outcome.is_error());
             self.gate.with(|gate| gate.end(flight, succeeded, took, now));
         }
+    }
+
+    pub(crate) fn desert(&self, now: Nanos) {
+        self.gate.with(|gate| gate.desert(now));
     }
 
     pub(crate) fn await_client(&mut self, now: Nanos) {
@@ -221,7 +221,7 @@ impl Drop for Place {
 }
 
 impl Turn {
-    /// Ready once the call has a place.
+    /// Ready once the call has a place, or has been sent away.
     pub fn poll(&self, cx: &mut Context) -> Poll<()> {
         self.signal.poll(cx)
     }

@@ -33,8 +33,8 @@ pub(super) struct Controller {
 /// What the service is like when it keeps up. It only prompts a search, and never sets the limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Usual {
-    /// `steady` covers the time since there were `all` calls in flight, or about as many.
-    Unknown { steady: Reading, all: f64, least_latency: f64 },
+    /// `steady` covers the time since there were `all` calls in flight, or about as many, and at most `peak`.
+    Unknown { steady: Reading, all: f64, peak: f64, least_latency: f64 },
     /// The latency of late, and the lowest that it has been since the last search.
     Known { latency: f64, least_latency: f64, variability: f64 },
 }
@@ -42,7 +42,8 @@ enum Usual {
 impl Default for Controller {
     fn default() -> Self {
         let window = Reading::default();
-        let usual = Usual::Unknown { steady: window, all: 0.0, least_latency: f64::INFINITY };
+        let usual =
+            Usual::Unknown { steady: window, all: 0.0, peak: 0.0, least_latency: f64::INFINITY };
         Self { window, in_flight: 0.0, usual, cleared: 0.0, search: None }
     }
 }
@@ -58,6 +59,20 @@ impl Controller {
             };
         }
         self.window += slice;
+        if let Usual::Unknown { peak, .. } = &mut self.usual {
+            *peak = peak.max(crowd.counted);
+            // Behind a backlog no call may end for long, but its callers give up.
+            let Reading { desertions, .. } = self.window;
+            if desertions > self.window.succeeded().max(WINDOW_CALLS / 4.0)
+                && crowd.counted > FEWEST_IN_FLIGHT
+            {
+                return Self {
+                    window: Reading::default(),
+                    search: Some(Search::prompted(crowd, 1.0)),
+                    ..self
+                };
+            }
+        }
         let piles_up = crowd.counted > self.in_flight + WINDOW_CALLS / 2.0 + self.window.ends / 2.0;
         let calls =
             if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS }.max(crowd.counted / 16.0);
@@ -106,7 +121,7 @@ impl Usual {
             }
             // Calls pile up on a healthy service too, until the first of its slow ones end. But then
             // latencies differ, or the time in flight for each success falls.
-            Self::Unknown { mut steady, all, least_latency } => {
+            Self::Unknown { mut steady, all, peak, least_latency } => {
                 let is_queue = window.variability().is_none_or(|it| it < UNIFORM)
                     && window.latency()
                         > least_latency * (5.0 / window.ends.sqrt()).exp().clamp(1.3, SLOWER);
@@ -115,14 +130,23 @@ impl Usual {
                 steady += window;
                 if (crowd.all - all).abs() > FEWEST_IN_FLIGHT + all / 4.0 {
                     (
-                        Self::Unknown { steady: Reading::default(), all: crowd.all, least_latency },
+                        Self::Unknown {
+                            steady: Reading::default(),
+                            all: crowd.all,
+                            peak: 0.0,
+                            least_latency,
+                        },
                         search,
                     )
                 } else if steady.ends < (crowd.all * 3.0).max(WINDOW_CALLS * 2.0) {
-                    (Self::Unknown { steady, all, least_latency }, search)
+                    (Self::Unknown { steady, all, peak, least_latency }, search)
                 } else {
-                    // Steady is not always well: a full pool of threads is steady too.
-                    (Self::of(&steady), Some(Search::routine(steady)))
+                    // Steady is not always well. Free arrivals make the calls in flight swing by their
+                    // square root, and a full pool of threads or connections pins them.
+                    let is_pinned = peak - steady.in_flight() < 0.6 * peak.sqrt();
+                    let fails =
+                        steady.failing_share() > 0.5 || steady.desertions > steady.ends / 10.0;
+                    (Self::of(&steady), (is_pinned || fails).then(|| Search::routine(steady)))
                 }
             }
         }

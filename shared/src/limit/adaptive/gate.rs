@@ -2,26 +2,21 @@
 
 use std::sync::Arc;
 
+use super::contention::Contention;
 use super::controller::Controller;
 use super::flights::{Flight, Flights};
 use super::line::{Line, Ticket};
 use super::meter::Meter;
 use super::rank::Rank;
-use super::reading::{Crowd, Reading};
+use super::reading::Crowd;
 use super::report::Report;
 use super::search::Bounds;
-use super::shedding::Shedding;
 use super::uploads::{Stall, Uploads};
-use super::users::Users;
 use crate::limit::offer::KeyHash;
 use crate::limit::signal::Signal;
 use crate::protocol::Adaptation;
 use crate::rule::Priority;
 use crate::time::Nanos;
-
-/// By default a burst may wait for the longer of these, so that chance alone refuses nobody.
-const PATIENCE_SECONDS: f64 = 1.0;
-const PATIENCE_CALLS: f64 = 40.0;
 
 /// What the rule in force says. The gate outlives edits, so each limiter brings its own.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -48,9 +43,6 @@ pub(super) struct Gate {
     descent: Option<(u64, usize)>,
     now: Nanos,
     meter: Meter,
-    /// When a call last found no place.
-    last_full: Nanos,
-    last_lost: Nanos,
     report: Report,
     line: Line,
     /// Calls that have got a place, to be woken once the lock is released.
@@ -58,11 +50,6 @@ pub(super) struct Gate {
     /// While calls contend for places.
     contention: Option<Box<Contention>>,
     controller: Controller,
-}
-
-struct Contention {
-    shedding: Shedding,
-    users: Users,
 }
 
 impl Gate {
@@ -75,8 +62,6 @@ impl Gate {
             descent: None,
             now,
             meter: Meter::new(now),
-            last_full: now,
-            last_lost: now,
             report: Report::default(),
             line: Line::default(),
             called: Vec::new(),
@@ -105,41 +90,43 @@ impl Gate {
         is_crowded: bool,
         now: Nanos,
     ) -> Arrival {
-        let places = self.room();
-        let contention = self.contention.get_or_insert_with(|| Contention::new(now));
-        let rank = rank.weighing(users.map(|user| contention.users.count(user)).max().unwrap_or(0));
-        contention.shedding.count(rank);
-        let is_shed = is_crowded || contention.shedding.sheds(rank);
-        let longest_line = contention.shedding.longest_line(places);
-        if !self.has_room(rank) {
-            self.last_full = now;
-            let patience = self.patience(rank);
-            let is_hopeless = is_shed && self.line.ahead_of(rank) > longest_line;
-            if patience > Nanos::ZERO && !is_hopeless {
-                let (ticket, signal) = self.line.join(rank);
-                return Arrival::Waits { ticket, signal, patience };
-            }
-            self.spare_from_routine();
+        let mut contention = self.contention.take().unwrap_or_else(|| self.new_contention());
+        let rank = contention.rank(rank, users);
+        let (is_outranked, patience) =
+            (contention.is_outranked(rank), contention.patience(rank, self.settings.max_wait));
+        let is_full = is_outranked || !self.has_room(rank);
+        let may_wait = is_full
+            && !is_outranked
+            && patience > Nanos::ZERO
+            && !contention.is_hopeless(rank, &self.line, is_crowded);
+        if is_full {
+            contention.last_full = now;
         }
-        if self.has_room(rank) {
-            return Arrival::Admitted(self.flights.start(rank));
+        self.contention = Some(contention);
+        if may_wait {
+            let (ticket, signal) = self.line.join(rank, now);
+            Arrival::Waits { ticket, signal, patience }
+        } else if !is_full || self.gives_up_routine() && self.has_room(rank) {
+            Arrival::Admitted(self.flights.start(rank))
+        } else {
+            self.lose(rank);
+            Arrival::Refused
         }
-        self.lose(rank);
-        Arrival::Refused
     }
 
-    /// The place of a call that has `waited`, or how much longer it may.
+    /// The place of a call that has waited, or how much longer it may.
     pub fn resume(
         &mut self,
         settings: Settings,
         ticket: Ticket,
-        waited: Nanos,
+        is_hurried: bool,
         now: Nanos,
     ) -> Result<Flight, Nanos> {
         self.advance(settings, now);
-        let left = self.patience(ticket.rank) - waited;
-        if left == Nanos::ZERO && self.line.holds(ticket) {
-            self.spare_from_routine();
+        let waits = self.line.holds(ticket);
+        let left = if waits && !is_hurried { self.wait_left(ticket) } else { Nanos::ZERO };
+        if waits && left == Nanos::ZERO {
+            self.gives_up_routine();
         }
         self.line.claim(ticket).ok_or(left)
     }
@@ -167,6 +154,11 @@ impl Gate {
             self.close_slice();
         }
         self.call_waiting();
+    }
+
+    pub fn desert(&mut self, now: Nanos) {
+        self.pass_time(now);
+        self.meter.count_desertion();
     }
 
     pub fn release(&mut self, flight: Flight) {
@@ -205,7 +197,7 @@ impl Gate {
     }
 
     pub fn adaptation(&self) -> Adaptation {
-        let binds = self.contention.is_some() && self.now < self.last_full + self.burst();
+        let binds = self.contention.as_ref().is_some_and(|it| it.binds(self.now));
         let is_trial = self.controller.search.is_some_and(|search| !search.may_refuse());
         let limit = self.level.unwrap_or(self.settings.bounds.max);
         self.report.totals((binds && !is_trial).then_some(limit), self.flights.counted())
@@ -228,41 +220,39 @@ impl Gate {
 
     fn lose(&mut self, rank: Rank) {
         self.report.count_lost(rank.priority());
-        self.last_lost = self.now;
+        self.contention.iter_mut().for_each(|it| it.last_lost = self.now);
     }
 
-    /// How many calls the service is thought to run at once.
-    fn room(&self) -> f64 {
-        self.controller.search.map_or(self.settings.bounds.max as f64, |search| search.knee)
+    fn new_contention(&self) -> Box<Contention> {
+        Contention::new(self.controller.search.as_ref(), &self.flights, self.now)
     }
 
+    /// Gives free places to the head of the line. A call whose patience has shrunk to nothing since
+    /// it joined is sent away instead.
     #[inline]
     fn call_waiting(&mut self) {
-        while !self.line.is_empty() && self.line.first().is_some_and(|rank| self.has_room(rank)) {
-            self.called.extend(self.line.call(|rank| self.flights.start(rank)));
+        while let Some(ticket) = self.line.head().filter(|it| self.has_room(it.rank)) {
+            let may_refuse = self.controller.search.is_some_and(|search| search.is_saturated);
+            self.called.extend(match may_refuse && self.wait_left(ticket) == Nanos::ZERO {
+                true => self.line.leave(ticket),
+                false => self.line.call(ticket, self.flights.start(ticket.rank)),
+            });
         }
     }
 
-    fn patience(&self, rank: Rank) -> Nanos {
-        let is_shed = self.contention.as_ref().is_some_and(|it| it.shedding.sheds(rank));
-        let burst = self.settings.max_wait.unwrap_or_else(|| self.burst());
-        let shed = self.flights.tail.filter(|_| is_shed).map(Nanos::of_seconds);
-        shed.map_or(burst, |shed| shed.min(burst))
+    fn wait_left(&self, Ticket { rank, since, .. }: Ticket) -> Nanos {
+        let patience = self.contention.as_ref().map(|it| it.patience(rank, self.settings.max_wait));
+        since + patience.unwrap_or_default() - self.now
     }
 
-    /// How long a line may stand by chance.
-    fn burst(&self) -> Nanos {
-        let at_max = || self.flights.tail.unwrap_or(0.0) * (PATIENCE_CALLS / self.room()).max(1.0);
-        let seconds = self.controller.search.map_or_else(at_max, |it| it.time_of(PATIENCE_CALLS));
-        Nanos::of_seconds(seconds.max(PATIENCE_SECONDS))
-    }
-
-    /// Gives up a search that nothing prompted, sooner than refuse a call.
-    fn spare_from_routine(&mut self) {
-        if self.controller.search.is_some_and(|search| !search.may_refuse()) {
+    /// Ends a search that nothing prompted, sooner than refuse a call.
+    fn gives_up_routine(&mut self) -> bool {
+        let is_routine = self.controller.search.is_some_and(|search| !search.may_refuse());
+        if is_routine {
             self.controller = self.controller.lifted();
             self.follow_controller();
         }
+        is_routine
     }
 
     #[inline]
@@ -288,25 +278,15 @@ impl Gate {
 
     #[cold]
     fn close_slice(&mut self) {
-        let (now, began, burst) = (self.now, self.meter.began, self.burst());
-        let (slice, search, max) = (self.meter.take(now), self.controller.search, self.room());
+        let span = [self.meter.began, self.now];
+        let (slice, search) = (self.meter.take(self.now), self.controller.search.as_ref());
+        let step = |it: &mut Contention| it.step(&slice, span, search, (&self.flights, &self.line));
+        if self.contention.as_deref_mut().is_some_and(step) && search.is_none_or(|it| it.may_lift())
+        {
+            (self.controller, self.contention) = (self.controller.lifted(), None);
+        }
         let [counted, all] = [self.flights.counted(), self.flights.all].map(|it| it as f64);
         let crowd = Crowd { counted, all, waiting: self.line.len() as f64 };
-        if let Some(Contention { shedding, .. }) = self.contention.as_deref_mut() {
-            let capacity = |served: &Reading| match search {
-                Some(search) => search.capacity().max(served.ends_per_second()),
-                None => served.ends_per_second() * (max / served.in_flight()).max(1.0),
-            };
-            let is_sure = search.is_none_or(|search| search.is_saturated);
-            shedding.look(self.line.first(), crowd.counted + crowd.waiting, now);
-            shedding.step(&slice, capacity, is_sure.then_some(now - burst));
-            let is_calm = self.line.is_empty()
-                && self.last_full < began
-                && (!shedding.is_on() || self.last_lost + burst < now);
-            if is_calm && search.is_none_or(|search| search.has_compared()) {
-                (self.controller, self.contention) = (self.controller.lifted(), None);
-            }
-        }
         self.controller = self.controller.step(&slice, crowd, self.settings.bounds);
         self.follow_controller();
     }
@@ -319,15 +299,10 @@ impl Gate {
         let counted = self.flights.counted();
         let ceiling = self.descent.take().map_or(counted, |(ceiling, _)| ceiling);
         if let Some(level) = self.level {
-            let contention = self.contention.get_or_insert_with(|| Contention::new(self.now));
-            self.descent = (counted > level).then(|| (ceiling, contention.shedding.last_group()));
+            let contention = self.contention.take().unwrap_or_else(|| self.new_contention());
+            self.descent = (counted > level).then(|| (ceiling, contention.last_group()));
+            self.contention = Some(contention);
         }
         self.call_waiting();
-    }
-}
-
-impl Contention {
-    fn new(now: Nanos) -> Box<Self> {
-        Box::new(Self { shedding: Shedding::new(now), users: Users::default() })
     }
 }

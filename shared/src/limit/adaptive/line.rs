@@ -6,10 +6,12 @@ use std::sync::Arc;
 use super::flights::Flight;
 use super::rank::Rank;
 use crate::limit::signal::Signal;
+use crate::time::Nanos;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Ticket {
     pub rank: Rank,
+    pub since: Nanos,
     number: u64,
 }
 
@@ -24,8 +26,12 @@ pub(super) struct Line {
 }
 
 impl Line {
+    pub fn head(&self) -> Option<Ticket> {
+        self.waiting.keys().next().copied()
+    }
+
     pub fn first(&self) -> Option<Rank> {
-        self.waiting.keys().next().map(|ticket| ticket.rank)
+        self.head().map(|ticket| ticket.rank)
     }
 
     pub fn len(&self) -> usize {
@@ -41,18 +47,18 @@ impl Line {
         self.lengths.range(..=rank).map(|(_, length)| length).sum()
     }
 
-    pub fn join(&mut self, rank: Rank) -> (Ticket, Arc<Signal>) {
+    pub fn join(&mut self, rank: Rank, since: Nanos) -> (Ticket, Arc<Signal>) {
         self.issued += 1;
-        let (ticket, signal) = (Ticket { rank, number: self.issued }, Arc::<Signal>::default());
+        let (ticket, signal) =
+            (Ticket { rank, since, number: self.issued }, Arc::<Signal>::default());
         self.waiting.insert(ticket, signal.clone());
         *self.lengths.entry(rank).or_default() += 1;
         (ticket, signal)
     }
 
-    /// Gives the first call a place, and returns what wakes it.
-    pub fn call(&mut self, place: impl FnOnce(Rank) -> Flight) -> Option<Arc<Signal>> {
-        let ticket = *self.waiting.keys().next()?;
-        self.kept.insert(ticket, place(ticket.rank));
+    /// Gives a call a place, and returns what wakes it.
+    pub fn call(&mut self, ticket: Ticket, place: Flight) -> Option<Arc<Signal>> {
+        self.kept.insert(ticket, place);
         self.leave(ticket)
     }
 

@@ -48,10 +48,18 @@ impl Meter {
         }
     }
 
+    pub fn count_desertion(&mut self) {
+        self.slice.desertions += 1.0;
+    }
+
     #[inline]
     pub fn is_due(&self, now: Nanos) -> bool {
         now - self.began
-            >= if self.slice.ends >= SLICE_ENDS { SHORTEST_SLICE } else { LONGEST_SLICE }
+            >= if self.slice.ends + self.slice.desertions >= SLICE_ENDS {
+                SHORTEST_SLICE
+            } else {
+                LONGEST_SLICE
+            }
     }
 
     pub fn take(&mut self, now: Nanos) -> Reading {

@@ -11,6 +11,8 @@ pub(super) struct Reading {
     pub call_seconds: f64,
     /// The calls that ended, in any way.
     pub ends: f64,
+    /// The calls whose callers left before any answer.
+    pub desertions: f64,
     pub successes: [Successes; Rank::GROUPS],
 }
 
@@ -52,7 +54,15 @@ impl Reading {
     /// The time in flight for each success. By Little's law it is the mean latency, and it shows a
     /// backlog before the calls in it have ended.
     pub fn latency(&self) -> f64 {
-        self.call_seconds / self.successes.iter().map(|group| group.calls).sum::<f64>().max(0.5)
+        self.call_seconds / self.succeeded().max(0.5)
+    }
+
+    pub fn succeeded(&self) -> f64 {
+        self.successes.iter().map(|group| group.calls).sum()
+    }
+
+    pub fn failing_share(&self) -> f64 {
+        (self.ends - self.succeeded()) / self.ends.max(1.0)
     }
 
     /// The variance of latency over the square of its mean, within groups: 1 if calls end at random.
@@ -64,38 +74,50 @@ impl Reading {
         (even > 0.0).then(|| squares / even - 1.0)
     }
 
-    /// Each group of calls is weighed by its latency. Otherwise, cheap calls that are never shed
-    /// would hide what the limit does to the dear ones.
+    /// A queue can send the groups through in waves, and counts then rise and fall while the work does
+    /// not. So a gain is believed only as far as the last group, which bears the limit, shows it too.
     pub fn gain_over(&self, other: &Self, variability: f64) -> Gain {
+        let is_sizeable = |group: &Successes| group.calls > self.ends / 20.0;
+        let last = self.successes.iter().rposition(is_sizeable).unwrap_or(0);
+        let [all, last] = [0, last].map(|first| self.gain_from(first, other, variability));
+        if last.log.abs() < all.log.abs() { Gain { log: last.log, ..all } } else { all }
+    }
+
+    /// Each group is weighed by its latency. Otherwise, cheap calls that are never shed would hide
+    /// what the limit does to the dear ones.
+    fn gain_from(&self, first: usize, other: &Self, variability: f64) -> Gain {
         let cost = |(a, b): (&Successes, &Successes)| {
             (a.seconds + b.seconds) / (a.calls + b.calls).max(f64::EPSILON)
         };
-        let costs = || self.successes.iter().zip(&other.successes).map(cost);
+        let costs = || self.successes[first..].iter().zip(&other.successes[first..]).map(cost);
         // Half a call more, so that a reading with no success has a finite gain.
-        let half = costs().fold(f64::EPSILON, f64::max) / 2.0;
+        let half = costs().fold(0.0, f64::max) / 2.0;
+        if half == 0.0 {
+            // Where nothing succeeds, more calls at once gain nothing.
+            return Gain { log: 0.0, error: 0.0 };
+        }
         let [(own, variance), (others, more)] = [self, other].map(|reading| {
-            let groups = reading.successes.iter().zip(costs());
-            let (sum, squares) =
-                groups.fold((half, half * half), |(sum, squares), (group, cost)| {
-                    (sum + group.calls * cost, squares + group.calls * cost * cost)
-                });
+            let (mut sum, mut squares) = (half, half * half);
+            for (group, cost) in reading.successes[first..].iter().zip(costs()) {
+                sum += group.calls * cost;
+                squares += group.calls * cost * cost;
+            }
             (sum / reading.seconds.max(f64::EPSILON), squares / (sum * sum))
         });
-        match half > f64::EPSILON {
-            true => {
-                Gain { log: (own / others).ln(), error: (variability * (variance + more)).sqrt() }
-            }
-            // Where nothing succeeds, more calls at once gain nothing.
-            false => Gain { log: 0.0, error: 0.0 },
-        }
+        Gain { log: (own / others).ln(), error: (variability * (variance + more)).sqrt() }
     }
 
     /// With all of its sums multiplied by `kept`.
     pub fn faded(mut self, kept: f64) -> Self {
         let groups = self.successes.iter_mut();
         let sums = groups.flat_map(|it| [&mut it.calls, &mut it.seconds, &mut it.squares]);
-        sums.chain([&mut self.seconds, &mut self.call_seconds, &mut self.ends])
-            .for_each(|sum| *sum *= kept);
+        sums.chain([
+            &mut self.seconds,
+            &mut self.call_seconds,
+            &mut self.ends,
+            &mut self.desertions,
+        ])
+        .for_each(|sum| *sum *= kept);
         self
     }
 }
@@ -105,10 +127,17 @@ impl AddAssign<&Self> for Reading {
         self.seconds += other.seconds;
         self.call_seconds += other.call_seconds;
         self.ends += other.ends;
+        self.desertions += other.desertions;
         for (own, other) in self.successes.iter_mut().zip(&other.successes) {
             own.calls += other.calls;
             own.seconds += other.seconds;
             own.squares += other.squares;
         }
+    }
+}
+
+impl Crowd {
+    pub fn backlog(&self) -> f64 {
+        self.counted + self.waiting
     }
 }

@@ -57,7 +57,8 @@ enum Stage {
     /// Keeps a backlog of so many calls from growing inside the service, and sees if it passes.
     Hold(f64),
     Lower,
-    Upper,
+    /// With the backlog that it began with.
+    Upper(f64),
 }
 
 impl Search {
@@ -90,9 +91,18 @@ impl Search {
         self.is_saturated || !self.is_routine
     }
 
-    /// Whether it knows yet if the limit is needed, when no call has to wait.
-    pub fn has_compared(&self) -> bool {
+    /// Whether the limit is needless if no call has to wait.
+    pub fn may_lift(&self) -> bool {
+        self.has_compared() && !self.is_failing()
+    }
+
+    fn has_compared(&self) -> bool {
         !matches!(self.stage, Stage::Hold(_))
+    }
+
+    /// Whether the service fails calls that it took at the lower level, as one does whose queue is full.
+    fn is_failing(&self) -> bool {
+        self.lower.is_some_and(|lower| self.recent.failing_share() > lower.failing_share() + 0.25)
     }
 
     /// The limit now.
@@ -130,13 +140,13 @@ impl Search {
         }
         match self.stage {
             Stage::Hold(backlog) => self.hold(backlog, crowd),
-            Stage::Lower => Some(self.read_lower(level, bounds)),
-            Stage::Upper => Some(self.read_upper(level, bounds)),
+            Stage::Lower => Some(self.read_lower(level, crowd, bounds)),
+            Stage::Upper(backlog) => Some(self.read_upper(level, backlog, crowd, bounds)),
         }
     }
 
     fn hold(self, backlog: f64, crowd: Crowd) -> Option<Self> {
-        let (now, reading) = (crowd.counted + crowd.waiting, self.reading);
+        let (now, reading) = (crowd.backlog(), self.reading);
         let grows = now - backlog > reading.ends && reading.ends >= self.calls(FEWEST_CALLS / 2.0);
         if now < self.knee * 0.6 {
             None
@@ -158,7 +168,7 @@ impl Search {
         Self { knee, below, above: 0.0, upper, ..self.at(Stage::Lower) }
     }
 
-    fn read_lower(self, level: f64, bounds: Bounds) -> Self {
+    fn read_lower(self, level: f64, crowd: Crowd, bounds: Bounds) -> Self {
         // Ending early bounds the harm of a level that is far too low.
         let has_lost = |lower: &&Reading| {
             let gain = self.upper.gain_over(lower, self.variability.max(0.5));
@@ -167,29 +177,32 @@ impl Search {
         let is_unread = self.reading.ends < FEWEST_CALLS / 3.0;
         let lost = Some(if is_unread { &self.recent } else { &self.reading }).filter(has_lost);
         let lower = lost.or(self.has_read(level, 1.0).then_some(&self.reading));
-        lower.map_or(self, |lower| self.compare(*lower, bounds))
+        lower.map_or(self, |lower| self.compare(*lower, crowd, bounds))
     }
 
-    fn read_upper(self, level: f64, bounds: Bounds) -> Self {
+    fn read_upper(self, level: f64, backlog: f64, crowd: Crowd, bounds: Bounds) -> Self {
         let change = self.upper.gain_over(&self.recent, self.variability.max(0.2));
         let is_changed = change.log.abs() > (change.error * 2.0).max(0.15)
             && self.reading.ends > self.calls(RECENT_CALLS);
         let loss = 1.0 - self.levels(bounds)[0] as f64 / self.knee;
         let times = if self.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
-        if is_changed && self.is_settled() {
+        let again = self.at(Stage::Upper(crowd.backlog()));
+        if self.is_failing() && self.reading.ends >= FEWEST_CALLS {
+            Self { upper: self.reading, ..self.at(Stage::Lower) }
+        } else if is_changed && self.is_settled() {
             let below = if change.log > 0.0 { 0.4 } else { BELOW };
-            Self { below, above: 0.7, ..self.at(Stage::Upper) }
+            Self { below, above: 0.7, ..again }
         } else if !self.has_read(level, times) {
             self
-        } else if self.reading.in_flight() < level * 0.85 {
-            // The service had room, so its capacity did not show.
-            self.at(Stage::Upper)
+        } else if self.reading.in_flight() < level * 0.85 || crowd.backlog() < backlog * 0.9 {
+            // The service had room, so its capacity did not show, or it is catching up.
+            again
         } else {
             Self { upper: self.reading, ..self.at(Stage::Lower) }
         }
     }
 
-    fn compare(self, lower: Reading, bounds: Bounds) -> Self {
+    fn compare(self, lower: Reading, crowd: Crowd, bounds: Bounds) -> Self {
         let seen = lower.variability().unwrap_or(self.variability);
         let variability = self.variability
             + (seen - self.variability) * lower.ends / (lower.ends + self.calls(200.0));
@@ -218,6 +231,7 @@ impl Search {
         };
         let queues = position < 0.6 && spread - gain.log > gain.error * 2.5;
         let is_saturated = queues || self.is_saturated && side >= 0;
+        let above = if is_saturated { above } else { above.max(0.7) };
         let below = below.min(room_below).max(BELOW);
         let next = Self {
             knee,
@@ -232,7 +246,7 @@ impl Search {
         // On the way down, each level serves as the upper one of the next.
         match side == 1 && below > 0.6 {
             true => Self { upper: lower, ..next.at(Stage::Lower) },
-            false => next.at(Stage::Upper),
+            false => next.at(Stage::Upper(crowd.backlog())),
         }
     }
 

@@ -9,6 +9,8 @@ const FULL: f64 = 0.9;
 /// Demand is averaged over this many calls, and at least this long.
 const MEMORY_CALLS: f64 = 100.0;
 const MEMORY_SECONDS: f64 = 0.4;
+/// Past this load there is no doubt, and no line has to stand first.
+const SWAMPED: f64 = 1.5;
 /// A backlog that falls to this share of its peak is passing by itself.
 const PASSING: f64 = 0.8;
 
@@ -37,6 +39,11 @@ impl Shedding {
 
     pub fn sheds(&self, rank: Rank) -> bool {
         self.from.is_some_and(|from| from <= rank.index())
+    }
+
+    /// Whether clearly better ranks want more than the whole capacity.
+    pub fn has_nothing_for(&self, rank: Rank) -> bool {
+        self.load > 1.1 && self.from.is_some_and(|from| from + 1 < rank.index())
     }
 
     /// How many calls may wait ahead of one that is shed: enough that a free place is seldom left
@@ -70,17 +77,20 @@ impl Shedding {
         slice: &Reading,
         capacity: impl Fn(&Reading) -> f64,
         stood_since: Option<Nanos>,
+        first: Option<Rank>,
     ) {
         self.served += slice;
         let capacity = (capacity(&self.served) * self.served.seconds).max(1.0);
-        let may_shed = |priority: usize| {
+        let may_shed = |priority: usize, load: f64| {
+            let waits = first.is_some_and(|first| first.priority() as usize <= priority);
+            let has_stood = |since| self.stands_since[priority] < since || waits && load > SWAMPED;
             self.from.is_some_and(|from| from / Rank::WEIGHTS <= priority)
-                || stood_since.is_some_and(|since| self.stands_since[priority] < since)
+                || stood_since.is_some_and(has_stood)
         };
         let mut load = 0.0;
         self.from = self.demand.iter().enumerate().position(|(rank, calls)| {
             load += calls / capacity;
-            load > FULL && may_shed(rank / Rank::WEIGHTS)
+            load > FULL && may_shed(rank / Rank::WEIGHTS, load)
         });
         self.load = load;
         let kept = (-(slice.ends / MEMORY_CALLS).min(slice.seconds / MEMORY_SECONDS)).exp();

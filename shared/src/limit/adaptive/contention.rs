@@ -1,0 +1,110 @@
+//! What is kept while calls contend for places: who may wait, and for how long.
+
+use super::flights::Flights;
+use super::line::Line;
+use super::rank::Rank;
+use super::reading::Reading;
+use super::search::Search;
+use super::shedding::Shedding;
+use super::users::Users;
+use crate::limit::offer::KeyHash;
+use crate::time::Nanos;
+
+/// By default a burst may wait for as long as the service takes over this many calls, within these
+/// bounds, so that chance alone refuses nobody.
+const PATIENCE_CALLS: f64 = 40.0;
+const PATIENCE: [Nanos; 2] = [Nanos::seconds(1), Nanos::seconds(10)];
+
+pub(super) struct Contention {
+    shedding: Shedding,
+    users: Users,
+    /// How many calls the service is thought to run at once.
+    places: f64,
+    /// How long a line may stand by chance, and how long a call that is being shed may wait.
+    burst: Nanos,
+    shed_wait: Nanos,
+    /// When a call last found no place, and when one was last lost.
+    pub last_full: Nanos,
+    pub last_lost: Nanos,
+}
+
+impl Contention {
+    pub fn new(search: Option<&Search>, flights: &Flights, now: Nanos) -> Box<Self> {
+        let mut contention = Box::new(Self {
+            shedding: Shedding::new(now),
+            users: Users::default(),
+            places: 0.0,
+            burst: Nanos::ZERO,
+            shed_wait: Nanos::ZERO,
+            last_full: Nanos::ZERO,
+            last_lost: Nanos::ZERO,
+        });
+        contention.measure(search, flights);
+        contention
+    }
+
+    /// Counts an arrival, and gives it the weight of the heaviest user that it names.
+    pub fn rank(&mut self, rank: Rank, users: impl Iterator<Item = KeyHash>) -> Rank {
+        let rank = rank.weighing(users.map(|user| self.users.count(user)).max().unwrap_or(0));
+        self.shedding.count(rank);
+        rank
+    }
+
+    pub fn patience(&self, rank: Rank, max_wait: Option<Nanos>) -> Nanos {
+        let patience = max_wait.unwrap_or(self.burst);
+        if self.shedding.sheds(rank) { patience.min(self.shed_wait) } else { patience }
+    }
+
+    /// Whether the call would only take a place that a better one is about to need.
+    pub fn is_outranked(&self, rank: Rank) -> bool {
+        self.shedding.has_nothing_for(rank)
+    }
+
+    /// Whether it would be too far back in the line. `is_crowded` says that the machine is running
+    /// out of slots for waiting calls.
+    pub fn is_hopeless(&self, rank: Rank, line: &Line, is_crowded: bool) -> bool {
+        (is_crowded || self.shedding.sheds(rank))
+            && line.ahead_of(rank) > self.shedding.longest_line(self.places)
+    }
+
+    pub fn last_group(&self) -> usize {
+        self.shedding.last_group()
+    }
+
+    pub fn binds(&self, now: Nanos) -> bool {
+        self.last_full > Nanos::ZERO && now < self.last_full + self.burst
+    }
+
+    /// Takes in the slice that lasted from `began` until `now`, and says whether the calls have
+    /// stopped contending. With no search, it is `max` that holds them.
+    pub fn step(
+        &mut self,
+        slice: &Reading,
+        [began, now]: [Nanos; 2],
+        search: Option<&Search>,
+        (flights, line): (&Flights, &Line),
+    ) -> bool {
+        self.measure(search, flights);
+        let places = self.places;
+        let capacity = |served: &Reading| match search {
+            Some(search) => search.capacity().max(served.ends_per_second()),
+            None => served.ends_per_second() * (places / served.in_flight()).max(1.0),
+        };
+        // Calls go on arriving through a pause, which the slice leaves out.
+        let slice = Reading { seconds: (now - began).as_seconds(), ..*slice };
+        let is_sure = search.is_none_or(|search| search.is_saturated);
+        self.shedding.look(line.first(), flights.counted() as f64 + line.len() as f64, now);
+        self.shedding.step(&slice, capacity, is_sure.then_some(now - self.burst), line.first());
+        line.is_empty()
+            && self.last_full < began
+            && (!self.shedding.is_on() || self.last_lost + self.burst < now)
+    }
+
+    fn measure(&mut self, search: Option<&Search>, flights: &Flights) {
+        self.places = search.map_or(self.places.max(flights.all as f64), |search| search.knee);
+        let at_max = || flights.tail.unwrap_or(0.0) * (PATIENCE_CALLS / self.places).max(1.0);
+        let seconds = search.map_or_else(at_max, |search| search.time_of(PATIENCE_CALLS));
+        self.burst = Nanos::of_seconds(seconds).clamp(PATIENCE[0], PATIENCE[1]);
+        self.shed_wait = flights.tail.map_or(self.burst, Nanos::of_seconds);
+    }
+}
