@@ -135,7 +135,7 @@ async fn only_a_blocking_adaptive_rule_on_most_calls_takes_the_offer_away() {
     shop.add(adaptive("narrow", "/checkout")).await;
     shop.add(changed("drill", "traffic", "stress")).await;
     lose_capacity(&shop).await;
-    visitor.get(TRAFFIC).await.assert_says("To stay up whatever the cause");
+    visitor.get(TRAFFIC).await.assert_says("To keep the service up");
 
     shop.add(changed("watch", "mode", "monitor")).await;
     visitor.get(TRAFFIC).await.assert_says("“watch” is made for this, but only monitors");

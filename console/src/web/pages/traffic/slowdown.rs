@@ -92,7 +92,7 @@ impl AdaptiveOffer {
         }
         let form = format!("{}?rule={}", rule_url(app, "new"), query_value(&json.to_string()));
         Some(Self {
-            lead: "To stay up whatever the cause:".to_owned(),
+            lead: "To keep the service up:".to_owned(),
             sentence: Some(rule.sentence()),
             button: Some(Button {
                 action: Tab::Traffic.url(app),
