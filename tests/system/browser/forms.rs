@@ -135,3 +135,24 @@ async fn ticks_last_through_paging_and_searching_and_stay_in_view() {
     let names = Vec::from_iter(touched.split(' ').filter(|word| word.starts_with("web-")));
     assert_eq!(names, ["web-11", "web-20", "web-38"]);
 }
+
+#[tokio::test]
+#[ignore = "needs Chromium"]
+async fn a_path_typed_under_critical_is_all_that_a_priority_needs() {
+    let shop = Shop::start().await;
+    let browser = Browser::log_in(&shop).await;
+    browser.open("/apps/shop/rules/new").await;
+    browser.press("Stay up under overload").await;
+    browser.sees("#verdict", "No estimate for an adaptive limit").await;
+    for (path, sentence) in [("/checkout", "serve /checkout first"), ("/pay", "and /pay first")] {
+        browser.press("Add a critical target").await;
+        browser.sees("[aria-label=Critical]:has(input:focus:placeholder-shown)", "Path").await;
+        browser.client.active_element().await.unwrap().send_keys(path).await.unwrap();
+        browser.sees("#sentence", sentence).await;
+    }
+    browser.press("Submit and enable").await;
+    browser.sees("h1", "stay-up").await;
+    let priorities = json!({"critical": [{"path": "/checkout"}, {"path": "/pay"}]});
+    let limits = json!([{"kind": "adaptive", "priorities": priorities, "fair_by": "ip"}]);
+    assert_eq!(shop.get("/apps/shop/rules").await.ok()["rules"][0]["rule"]["limits"], limits);
+}

@@ -67,7 +67,8 @@ async fn a_path_typed_under_a_priority_is_saved_and_the_blank_rows_are_not() {
     assert_eq!(blank.get(&format!("{CRITICAL}[0].path")), Some(""));
     assert_eq!(saved(&shop, &visitor, &blank).await["limits"], json!([{"kind": "adaptive"}]));
 
-    let mut fields = blank;
+    let mut fields = visitor.press(NEW_RULE, &blank, &format!("add {CRITICAL}")).await.fields();
+    assert_eq!(fields.get(&format!("{CRITICAL}[1].path")), None, "the first row is still blank");
     for (row, path) in ["/checkout", "/old", "/pay"].into_iter().enumerate() {
         fields = fields.with(&format!("{CRITICAL}[{row}].path"), path);
         fields = visitor.press(NEW_RULE, &fields, &format!("add {CRITICAL}")).await.fields();

@@ -60,7 +60,9 @@ impl Form {
         let changed = kinds::follow_choices(&mut input);
         let (mut added, mut focus, mut refusal) = (None, String::new(), None);
         match command.split_once(' ') {
-            Some(("add", list)) => added = input.add_row(list),
+            Some(("add", list)) => {
+                added = Offer::for_rule(&input).spare_row(list).or_else(|| input.add_row(list));
+            }
             Some(("remove", row)) => {
                 focus.extend(input.remove_row(row).map(|list| format!("add-{list}")))
             }

@@ -111,8 +111,8 @@ impl Adaptive {
 }
 
 impl Describe for Adaptive {
-    const LABEL: &str = "Overload (adaptive)";
-    const HINT: &str = "Finds how many calls the service can run at once. It needs no number.";
+    const LABEL: &str = "Overload";
+    const HINT: &str = "Adaptive: it finds how many calls can run at once, and needs no number.";
     const WHY_NOT_SHARED: Option<&str> = Some("each machine finds what its own service can take");
 
     fn in_words(&self, counted: &str, _: &str) -> String {

@@ -88,6 +88,14 @@ impl Offer {
         offer.built
     }
 
+    /// The prefix of a row of this list that is still there to type in.
+    pub fn spare_row(&self, list: &str) -> Option<String> {
+        let rows = self.sections.values().flatten().flat_map(|section| &section.rows);
+        let slot = rows.flat_map(|row| &row.targets).find(|slot| slot.path == list)?;
+        let (prefix, _) = slot.list.as_ref()?.rows.iter().find(|(_, is_spare)| *is_spare)?;
+        Some(prefix.clone())
+    }
+
     pub fn for_behavior(input: &FormInput) -> Self {
         let mut offer = OfferBuilder::new(input, true);
         offer.one("", "name", "Name", Line);

@@ -42,8 +42,8 @@ pub async fn estimate(request: PageRequest, body: Bytes) -> Result<Json<Preview>
     if is(row, "adaptive") {
         return Ok(Json(Preview::says(
             "No estimate for an adaptive limit",
-            "It learns its limit by holding calls back and watching their latency, so neither past \
-             traffic nor a monitor can show what it would refuse. Try it as a canary.",
+            "An adaptive limit learns by holding calls back and watching their latency, so neither \
+             past traffic nor a monitor can show what it would refuse. Try it as a canary.",
         )));
     }
     // The traffic helps to choose a number, so it is drawn before there is one.
