@@ -100,7 +100,7 @@ impl Permit {
     pub fn desert(&self, now: Nanos) {
         for hold in &self.holds {
             if let Hold::Place(place) = hold {
-                place.desert(now);
+                place.desert(now - self.started, now);
             }
         }
     }

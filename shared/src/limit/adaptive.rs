@@ -178,17 +178,14 @@ impl Place {
     #[inline]
     pub(crate) fn settle(&mut self, outcome: Option<Outcome>, took: Nanos, now: Nanos) {
         self.resume(now);
-        if outcome.is_none() {
-            self.desert(now);
-        }
         if let Some(flight) = self.flight.take() {
             let succeeded = outcome.is_some_and(|outcome| !outcome.is_error());
             self.gate.with(|gate| gate.end(flight, succeeded, took, now));
         }
     }
 
-    pub(crate) fn desert(&self, now: Nanos) {
-        self.gate.with(|gate| gate.desert(now));
+    pub(crate) fn desert(&self, took: Nanos, now: Nanos) {
+        self.gate.with(|gate| gate.desert(took, now));
     }
 
     pub(crate) fn await_client(&mut self, now: Nanos) {

@@ -16,6 +16,8 @@ const CLEARED_SECONDS: f64 = 900.0;
 /// A window has this many calls, or a quarter of them if the calls in flight pile up meanwhile.
 const WINDOW_CALLS: f64 = 64.0;
 const WINDOW_SECONDS: f64 = 0.05;
+/// The usual latency is a mean of about this many calls.
+const USUAL_CALLS: f64 = 500.0;
 /// Latencies that vary less than this are those of one queue, not of different work.
 const UNIFORM: f64 = 0.1;
 
@@ -33,8 +35,8 @@ pub(super) struct Controller {
 /// What the service is like when it keeps up. It only prompts a search, and never sets the limit.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Usual {
-    /// `steady` covers the time since there were `all` calls in flight, or about as many, and at most `peak`.
-    Unknown { steady: Reading, all: f64, peak: f64, least_latency: f64 },
+    /// `steady` covers the time since there were `all` calls in flight, or about as many.
+    Unknown { steady: Reading, all: f64, least_latency: f64 },
     /// The latency of late, and the lowest that it has been since the last search.
     Known { latency: f64, least_latency: f64, variability: f64 },
 }
@@ -42,8 +44,7 @@ enum Usual {
 impl Default for Controller {
     fn default() -> Self {
         let window = Reading::default();
-        let usual =
-            Usual::Unknown { steady: window, all: 0.0, peak: 0.0, least_latency: f64::INFINITY };
+        let usual = Usual::Unknown { steady: window, all: 0.0, least_latency: f64::INFINITY };
         Self { window, in_flight: 0.0, usual, cleared: 0.0, search: None }
     }
 }
@@ -59,31 +60,27 @@ impl Controller {
             };
         }
         self.window += slice;
-        if let Usual::Unknown { peak, .. } = &mut self.usual {
-            *peak = peak.max(crowd.counted);
+        let full = (self.cleared * FULLER).max(FEWEST_IN_FLIGHT).max(bounds.min as f64);
+        let mut variability = 1.0;
+        match self.usual {
             // Behind a backlog no call may end for long, but its callers give up.
-            let Reading { desertions, .. } = self.window;
-            if desertions > self.window.succeeded().max(WINDOW_CALLS / 4.0)
-                && crowd.counted > FEWEST_IN_FLIGHT
-            {
-                return Self {
-                    window: Reading::default(),
-                    search: Some(Search::prompted(crowd, 1.0)),
-                    ..self
-                };
+            Usual::Unknown { .. } if self.window.is_timing_out() && crowd.counted > full => {
+                let search = Some(Search::prompted(crowd, 0.0, variability));
+                return Self { window: Reading::default(), search, ..self };
             }
+            Usual::Unknown { .. } => {}
+            Usual::Known { variability: known, .. } => variability = known.clamp(1.0, 4.0),
         }
-        let piles_up = crowd.counted > self.in_flight + WINDOW_CALLS / 2.0 + self.window.ends / 2.0;
+        let piles_up = crowd.counted > self.in_flight + FEWEST_IN_FLIGHT + self.window.ends / 4.0;
         let calls =
             if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS }.max(crowd.counted / 16.0);
-        if self.window.ends < calls || self.window.seconds < WINDOW_SECONDS {
+        if self.window.ends < calls * variability || self.window.seconds < WINDOW_SECONDS {
             return self;
         }
         let window = std::mem::take(&mut self.window);
         self.in_flight = crowd.counted;
         self.cleared *= (-window.seconds / CLEARED_SECONDS).exp();
-        let full = (self.cleared * FULLER).max(FEWEST_IN_FLIGHT).max(bounds.min as f64);
-        let is_full = window.in_flight().min(crowd.counted) > full;
+        let is_full = crowd.counted > full;
         let (usual, search) = self.usual.step(&window, crowd);
         Self { usual, search: search.filter(|_| is_full), ..self }
     }
@@ -91,10 +88,10 @@ impl Controller {
     /// Ends the search, and remembers what it found.
     #[must_use]
     pub fn lifted(self) -> Self {
-        let Some((cleared, lower)) = self.search.and_then(|search| search.finding()) else {
+        let Some((cleared, reading)) = self.search.and_then(|search| search.finding()) else {
             return Self { search: None, ..self };
         };
-        Self { usual: Usual::of(&lower), cleared, search: None, ..self }
+        Self { usual: Usual::of(&reading), cleared, search: None, ..self }
     }
 }
 
@@ -109,8 +106,9 @@ impl Usual {
         match self {
             Self::Known { latency, least_latency, variability } => {
                 let is_slow = window.latency() > least_latency * SLOWER;
-                let search = is_slow.then(|| Search::prompted(crowd, variability));
-                let latency = latency + (window.latency() - latency) / 8.0;
+                let search = is_slow.then(|| Search::prompted(crowd, least_latency, variability));
+                let weight = window.ends / (window.ends + USUAL_CALLS * variability.max(1.0));
+                let latency = latency + (window.latency() - latency) * weight;
                 // A queue makes latencies alike.
                 let seen = window.variability().filter(|seen| !is_slow || *seen > variability);
                 let variability = variability + seen.map_or(0.0, |seen| (seen - variability) / 8.0);
@@ -121,32 +119,28 @@ impl Usual {
             }
             // Calls pile up on a healthy service too, until the first of its slow ones end. But then
             // latencies differ, or the time in flight for each success falls.
-            Self::Unknown { mut steady, all, peak, least_latency } => {
-                let is_queue = window.variability().is_none_or(|it| it < UNIFORM)
+            Self::Unknown { mut steady, all, least_latency } => {
+                let is_queue = crowd.counted > WINDOW_CALLS / 4.0
+                    && window.variability().is_none_or(|it| it < UNIFORM)
                     && window.latency()
                         > least_latency * (5.0 / window.ends.sqrt()).exp().clamp(1.3, SLOWER);
-                let search = is_queue.then(|| Search::prompted(crowd, 1.0));
+                let search = is_queue.then(|| Search::prompted(crowd, least_latency, 1.0));
                 let least_latency = least_latency.min(window.latency());
                 steady += window;
                 if (crowd.all - all).abs() > FEWEST_IN_FLIGHT + all / 4.0 {
                     (
-                        Self::Unknown {
-                            steady: Reading::default(),
-                            all: crowd.all,
-                            peak: 0.0,
-                            least_latency,
-                        },
+                        Self::Unknown { steady: Reading::default(), all: crowd.all, least_latency },
                         search,
                     )
                 } else if steady.ends < (crowd.all * 3.0).max(WINDOW_CALLS * 2.0) {
-                    (Self::Unknown { steady, all, peak, least_latency }, search)
+                    (Self::Unknown { steady, all, least_latency }, search)
                 } else {
-                    // Steady is not always well. Free arrivals make the calls in flight swing by their
-                    // square root, and a full pool of threads or connections pins them.
-                    let is_pinned = peak - steady.in_flight() < 0.6 * peak.sqrt();
-                    let fails =
-                        steady.failing_share() > 0.5 || steady.desertions > steady.ends / 10.0;
-                    (Self::of(&steady), (is_pinned || fails).then(|| Search::routine(steady)))
+                    // Steady is not always well.
+                    let fails = steady.failing_share() > 0.5 || steady.is_timing_out();
+                    (
+                        Self::of(&steady),
+                        (steady.is_pinned() || fails).then(|| Search::routine(steady)),
+                    )
                 }
             }
         }

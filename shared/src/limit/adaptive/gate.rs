@@ -142,6 +142,9 @@ impl Gate {
     #[inline]
     pub fn end(&mut self, flight: Flight, succeeded: bool, took: Nanos, now: Nanos) {
         self.pass_time(now);
+        if !succeeded {
+            self.meter.count_loss(took);
+        }
         let (counted, took) = (self.flights.end(flight), took.as_seconds());
         // A stream's length is no measure of its work.
         let latency = if counted { took } else { took.min(self.flights.tail.unwrap_or(took)) };
@@ -156,9 +159,9 @@ impl Gate {
         self.call_waiting();
     }
 
-    pub fn desert(&mut self, now: Nanos) {
+    pub fn desert(&mut self, took: Nanos, now: Nanos) {
         self.pass_time(now);
-        self.meter.count_desertion();
+        self.meter.count_loss(took);
     }
 
     pub fn release(&mut self, flight: Flight) {
@@ -278,15 +281,17 @@ impl Gate {
 
     #[cold]
     fn close_slice(&mut self) {
+        let [counted, all] = [self.flights.counted(), self.flights.all].map(|it| it as f64);
+        let crowd = Crowd { counted, all, waiting: self.line.len() as f64 };
         let span = [self.meter.began, self.now];
-        let (slice, search) = (self.meter.take(self.now), self.controller.search.as_ref());
+        let (slice, search) =
+            (self.meter.take(&self.flights, self.now), self.controller.search.as_ref());
         let step = |it: &mut Contention| it.step(&slice, span, search, (&self.flights, &self.line));
-        if self.contention.as_deref_mut().is_some_and(step) && search.is_none_or(|it| it.may_lift())
+        if self.contention.as_deref_mut().is_some_and(step)
+            && search.is_none_or(|it| it.may_lift(crowd))
         {
             (self.controller, self.contention) = (self.controller.lifted(), None);
         }
-        let [counted, all] = [self.flights.counted(), self.flights.all].map(|it| it as f64);
-        let crowd = Crowd { counted, all, waiting: self.line.len() as f64 };
         self.controller = self.controller.step(&slice, crowd, self.settings.bounds);
         self.follow_controller();
     }
@@ -296,6 +301,7 @@ impl Gate {
             (self.controller.search, self.contention) = (None, None);
         }
         self.level = self.controller.search.map(|search| search.level(self.settings.bounds));
+        self.meter.skips_pauses = !self.controller.search.is_some_and(|it| it.is_low());
         let counted = self.flights.counted();
         let ceiling = self.descent.take().map_or(counted, |(ceiling, _)| ceiling);
         if let Some(level) = self.level {

@@ -11,6 +11,8 @@ const SHORTEST_SLICE: Nanos = Nanos::millis(10);
 const LONGEST_SLICE: Nanos = Nanos::seconds(1);
 /// A silence of more than this many of the slowest calls is a pause, and says nothing of capacity.
 const PAUSE_TAILS: f64 = 1.5;
+/// What ends sooner is a plain failure, or a change of mind.
+const SHORTEST_TIMEOUT: Nanos = Nanos::millis(500);
 
 pub(super) struct Meter {
     slice: Reading,
@@ -18,17 +20,22 @@ pub(super) struct Meter {
     /// The seconds since a call last ended. None before the first, since any wait for that is no
     /// measure of capacity either.
     silence: Option<f64>,
+    /// Not under a low limit, where a silence may be the limit's own doing.
+    pub skips_pauses: bool,
 }
 
 impl Meter {
     pub fn new(now: Nanos) -> Self {
-        Self { slice: Reading::default(), began: now, silence: None }
+        Self { slice: Reading::default(), began: now, silence: None, skips_pauses: true }
     }
 
     #[inline]
     pub fn pass_time(&mut self, seconds: f64, flights: &Flights) {
         let Some(silence) = &mut self.silence else { return };
-        let left = flights.tail.map_or(seconds, |tail| tail * PAUSE_TAILS - *silence);
+        let left = flights
+            .tail
+            .filter(|_| self.skips_pauses)
+            .map_or(seconds, |tail| tail * PAUSE_TAILS - *silence);
         *silence += seconds;
         let seconds = seconds.min(left).max(0.0);
         self.slice.seconds += seconds;
@@ -48,22 +55,23 @@ impl Meter {
         }
     }
 
-    pub fn count_desertion(&mut self) {
-        self.slice.desertions += 1.0;
+    /// Counts a call that has failed, or whose caller has left, after `took`.
+    pub fn count_loss(&mut self, took: Nanos) {
+        self.slice.timeouts += f64::from(took >= SHORTEST_TIMEOUT);
     }
 
     #[inline]
     pub fn is_due(&self, now: Nanos) -> bool {
         now - self.began
-            >= if self.slice.ends + self.slice.desertions >= SLICE_ENDS {
+            >= if self.slice.ends + self.slice.timeouts >= SLICE_ENDS {
                 SHORTEST_SLICE
             } else {
                 LONGEST_SLICE
             }
     }
 
-    pub fn take(&mut self, now: Nanos) -> Reading {
+    pub fn take(&mut self, flights: &Flights, now: Nanos) -> Reading {
         self.began = now;
-        std::mem::take(&mut self.slice)
+        Reading { peak: flights.counted() as f64, ..std::mem::take(&mut self.slice) }
     }
 }

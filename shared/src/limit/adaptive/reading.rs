@@ -9,10 +9,12 @@ pub(super) struct Reading {
     pub seconds: f64,
     /// The calls in flight, summed over time.
     pub call_seconds: f64,
+    /// The most calls in flight at the end of any slice.
+    pub peak: f64,
     /// The calls that ended, in any way.
     pub ends: f64,
-    /// The calls whose callers left before any answer.
-    pub desertions: f64,
+    /// The calls that failed, or whose callers left, after a long time.
+    pub timeouts: f64,
     pub successes: [Successes; Rank::GROUPS],
 }
 
@@ -61,6 +63,16 @@ impl Reading {
         self.successes.iter().map(|group| group.calls).sum()
     }
 
+    /// Free arrivals make the calls in flight swing by their square root. A limit pins them to their
+    /// peak, and so does a full pool of threads or connections.
+    pub fn is_pinned(&self) -> bool {
+        self.peak - self.in_flight() < 0.6 * self.peak.sqrt()
+    }
+
+    pub fn is_timing_out(&self) -> bool {
+        self.timeouts > (self.ends / 4.0).max(8.0)
+    }
+
     pub fn failing_share(&self) -> f64 {
         (self.ends - self.succeeded()) / self.ends.max(1.0)
     }
@@ -80,7 +92,7 @@ impl Reading {
         let is_sizeable = |group: &Successes| group.calls > self.ends / 20.0;
         let last = self.successes.iter().rposition(is_sizeable).unwrap_or(0);
         let [all, last] = [0, last].map(|first| self.gain_from(first, other, variability));
-        if last.log.abs() < all.log.abs() { Gain { log: last.log, ..all } } else { all }
+        Gain { log: last.log.clamp(all.log.min(0.0), all.log.max(0.0)), ..all }
     }
 
     /// Each group is weighed by its latency. Otherwise, cheap calls that are never shed would hide
@@ -107,17 +119,12 @@ impl Reading {
         Gain { log: (own / others).ln(), error: (variability * (variance + more)).sqrt() }
     }
 
-    /// With all of its sums multiplied by `kept`.
+    /// With its sums multiplied by `kept`.
     pub fn faded(mut self, kept: f64) -> Self {
         let groups = self.successes.iter_mut();
         let sums = groups.flat_map(|it| [&mut it.calls, &mut it.seconds, &mut it.squares]);
-        sums.chain([
-            &mut self.seconds,
-            &mut self.call_seconds,
-            &mut self.ends,
-            &mut self.desertions,
-        ])
-        .for_each(|sum| *sum *= kept);
+        sums.chain([&mut self.seconds, &mut self.call_seconds, &mut self.ends, &mut self.timeouts])
+            .for_each(|sum| *sum *= kept);
         self
     }
 }
@@ -126,8 +133,9 @@ impl AddAssign<&Self> for Reading {
     fn add_assign(&mut self, other: &Self) {
         self.seconds += other.seconds;
         self.call_seconds += other.call_seconds;
+        self.peak = self.peak.max(other.peak);
         self.ends += other.ends;
-        self.desertions += other.desertions;
+        self.timeouts += other.timeouts;
         for (own, other) in self.successes.iter_mut().zip(&other.successes) {
             own.calls += other.calls;
             own.seconds += other.seconds;

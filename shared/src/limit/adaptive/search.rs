@@ -17,9 +17,13 @@ const FEWEST_SECONDS: f64 = 0.08;
 /// How long a backlog must stand before the limit is lowered.
 const HOLD_CALLS: f64 = 150.0;
 const HOLD_SECONDS: f64 = 0.5;
+/// After this many holds that held nothing back, a higher latency is taken for the usual one.
+const HOLDS: i8 = 16;
 const RECENT_CALLS: f64 = 120.0;
+/// While calls time out, the limit may fall to this many times less than it began at.
+const DEEPEST: f64 = 16.0;
 /// The lower level may cost this share of a settled cycle's goodput.
-const COST: f64 = 0.022;
+const COST: f64 = 0.019;
 /// A difference of this many standard errors is no chance.
 const SURE: f64 = 3.5;
 
@@ -44,6 +48,10 @@ pub(super) struct Search {
     upper: Reading,
     lower: Option<Reading>,
     variability: f64,
+    /// The latency with no queue, as far as it is known.
+    usual: f64,
+    /// The reading from which the first descent began.
+    origin: Reading,
     /// How many pairs in a row were both above the knee or, if negative, below it.
     streak: i8,
     /// Whether the service has been seen to queue calls.
@@ -62,11 +70,12 @@ enum Stage {
 }
 
 impl Search {
-    pub fn prompted(crowd: Crowd, variability: f64) -> Self {
+    pub fn prompted(crowd: Crowd, usual: f64, variability: f64) -> Self {
         Self {
             knee: crowd.counted,
             below: 0.7,
-            above: ABOVE,
+            // Uneven calls swing far by chance, and must not be held back for that.
+            above: ABOVE + (3.0 * (variability - 1.0).max(0.0) / crowd.counted).ln_1p(),
             stage: Stage::Hold(crowd.counted),
             reading: Reading::default(),
             recent: Reading::default(),
@@ -74,6 +83,8 @@ impl Search {
             upper: Reading::default(),
             lower: None,
             variability,
+            usual,
+            origin: Reading::default(),
             streak: 0,
             is_saturated: false,
             is_routine: false,
@@ -83,7 +94,8 @@ impl Search {
     /// Checks a service that is `steady`.
     pub fn routine(steady: Reading) -> Self {
         let (counted, variability) = (steady.in_flight(), steady.variability().unwrap_or(1.0));
-        let search = Self::prompted(Crowd { counted, all: counted, waiting: 0.0 }, variability);
+        let search =
+            Self::prompted(Crowd { counted, all: counted, waiting: 0.0 }, 0.0, variability);
         Self { is_routine: true, recent: steady.faded(0.5), ..search }.lowered_from(steady, false)
     }
 
@@ -92,8 +104,18 @@ impl Search {
     }
 
     /// Whether the limit is needless if no call has to wait.
-    pub fn may_lift(&self) -> bool {
-        self.has_compared() && !self.is_failing()
+    pub fn may_lift(&self, crowd: Crowd) -> bool {
+        let is_sure = match self.stage {
+            Stage::Hold(_) => false,
+            Stage::Lower => !self.drowns(&self.recent),
+            Stage::Upper(_) => self.is_saturated || self.is_unqueued(),
+        };
+        (is_sure || crowd.counted < self.knee / 2.0) && !self.is_failing()
+    }
+
+    /// Whether this stage's calls have been about as quick as they are with no queue.
+    fn is_unqueued(&self) -> bool {
+        self.reading.ends >= self.calls(FEWEST_CALLS) && self.reading.latency() < self.usual * 1.5
     }
 
     fn has_compared(&self) -> bool {
@@ -105,14 +127,32 @@ impl Search {
         self.lower.is_some_and(|lower| self.recent.failing_share() > lower.failing_share() + 0.25)
     }
 
-    /// The limit now.
-    pub fn level(&self, bounds: Bounds) -> u64 {
-        self.levels(bounds)[usize::from(self.stage != Stage::Lower)]
+    /// Whether calls time out, and not just those of one dependency while the rest are quick.
+    fn drowns(&self, reading: &Reading) -> bool {
+        let seconds = reading.successes.iter().map(|group| group.seconds).sum::<f64>();
+        reading.is_timing_out() && seconds >= reading.succeeded() * self.usual * 1.5
     }
 
-    /// The knee, and the reading below it.
+    /// The limit now.
+    pub fn level(&self, bounds: Bounds) -> u64 {
+        self.levels(bounds)[usize::from(!self.is_low())]
+    }
+
+    pub fn is_low(&self) -> bool {
+        self.stage == Stage::Lower
+    }
+
+    /// How many calls at once the service was found to take, and a reading of it then.
     pub fn finding(&self) -> Option<(f64, Reading)> {
-        self.lower.map(|lower| (self.knee, lower))
+        match self.stage {
+            Stage::Lower if self.drowns(&self.reading) => {
+                Some((self.origin.in_flight(), self.origin))
+            }
+            Stage::Hold(_) if self.streak == 1 - HOLDS => {
+                Some((self.upper.in_flight(), self.upper))
+            }
+            _ => self.lower.map(|lower| (self.knee, lower)),
+        }
     }
 
     /// The most calls that the service is known to end each second.
@@ -140,6 +180,7 @@ impl Search {
         }
         match self.stage {
             Stage::Hold(backlog) => self.hold(backlog, crowd),
+            Stage::Lower if self.drowns(&self.reading) => self.dive(level, bounds),
             Stage::Lower => Some(self.read_lower(level, crowd, bounds)),
             Stage::Upper(backlog) => Some(self.read_upper(level, backlog, crowd, bounds)),
         }
@@ -147,15 +188,20 @@ impl Search {
 
     fn hold(self, backlog: f64, crowd: Crowd) -> Option<Self> {
         let (now, reading) = (crowd.backlog(), self.reading);
-        let grows = now - backlog > reading.ends && reading.ends >= self.calls(FEWEST_CALLS / 2.0);
-        if now < self.knee * 0.6 {
+        let grows = (now - backlog > reading.ends || self.drowns(&reading))
+            && reading.ends >= self.calls(FEWEST_CALLS / 2.0);
+        if now < self.knee * 0.6 || self.is_unqueued() {
             None
         } else if reading.seconds < HOLD_SECONDS
             || !grows && reading.ends < self.calls(HOLD_CALLS).max(self.knee * 2.0)
         {
             Some(self)
         } else if now < backlog * 0.9 {
-            Some(Self { stage: Stage::Hold(now), reading: Reading::default(), ..self })
+            Some(self.at(Stage::Hold(now)))
+        } else if !grows && !reading.is_pinned() {
+            // The service is slower, and keeps up so far.
+            let streak = self.streak - 1;
+            (streak > -HOLDS).then(|| Self { streak, upper: reading, ..self.at(Stage::Hold(now)) })
         } else {
             Some(self.lowered_from(reading, grows))
         }
@@ -165,7 +211,26 @@ impl Search {
     fn lowered_from(self, upper: Reading, grows: bool) -> Self {
         let knee = upper.in_flight();
         let below = if grows { furthest(knee) } else { (7.0 / knee.sqrt()).clamp(0.3, 0.7) };
-        Self { knee, below, above: 0.0, upper, ..self.at(Stage::Lower) }
+        Self { knee, below, above: 0.0, upper, origin: upper, streak: 0, ..self.at(Stage::Lower) }
+    }
+
+    /// Timeouts cap latency and hide the backlog, so goodput says nothing until they stop. If they go
+    /// on however low the level, load is not their cause.
+    fn dive(self, level: f64, bounds: Bounds) -> Option<Self> {
+        if self.reading.ends < FEWEST_CALLS / 2.0 {
+            Some(self)
+        } else if level > (self.origin.in_flight() / DEEPEST).max(bounds.min as f64) {
+            let (knee, upper) = (level, self.reading);
+            Some(Self {
+                knee,
+                below: furthest(knee),
+                upper,
+                is_saturated: true,
+                ..self.at(Stage::Lower)
+            })
+        } else {
+            None
+        }
     }
 
     fn read_lower(self, level: f64, crowd: Crowd, bounds: Bounds) -> Self {
@@ -175,26 +240,35 @@ impl Search {
             gain.log > gain.error * SURE
         };
         let is_unread = self.reading.ends < FEWEST_CALLS / 3.0;
-        let lost = Some(if is_unread { &self.recent } else { &self.reading }).filter(has_lost);
+        let lost = Some(if is_unread { &self.recent } else { &self.reading })
+            .filter(has_lost)
+            .filter(|it| !self.drowns(it));
         let lower = lost.or(self.has_read(level, 1.0).then_some(&self.reading));
         lower.map_or(self, |lower| self.compare(*lower, crowd, bounds))
     }
 
     fn read_upper(self, level: f64, backlog: f64, crowd: Crowd, bounds: Bounds) -> Self {
         let change = self.upper.gain_over(&self.recent, self.variability.max(0.2));
-        let is_changed = change.log.abs() > (change.error * 2.0).max(0.15)
+        let is_changed = change.log.abs()
+            > (change.error * if change.log > 0.0 { 2.6 } else { 2.0 }).max(0.15)
             && self.reading.ends > self.calls(RECENT_CALLS);
         let loss = 1.0 - self.levels(bounds)[0] as f64 / self.knee;
         let times = if self.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
+        let has_room = self.reading.in_flight() < level * 0.85;
         let again = self.at(Stage::Upper(crowd.backlog()));
-        if self.is_failing() && self.reading.ends >= FEWEST_CALLS {
+        if self.drowns(&self.reading) {
+            self.lowered_from(self.reading, true)
+        } else if self.is_failing() && self.reading.ends >= FEWEST_CALLS {
             Self { upper: self.reading, ..self.at(Stage::Lower) }
         } else if is_changed && self.is_settled() {
             let below = if change.log > 0.0 { 0.4 } else { BELOW };
             Self { below, above: 0.7, ..again }
         } else if !self.has_read(level, times) {
             self
-        } else if self.reading.in_flight() < level * 0.85 || crowd.backlog() < backlog * 0.9 {
+        } else if has_room && !self.is_saturated && !self.is_unqueued() {
+            let stage = Stage::Hold(crowd.backlog());
+            Self { knee: self.reading.in_flight(), above: ABOVE, stage, ..self }
+        } else if has_room || crowd.backlog() < backlog * 0.9 {
             // The service had room, so its capacity did not show, or it is catching up.
             again
         } else {
@@ -211,7 +285,8 @@ impl Search {
         let spread = (self.upper.in_flight() / low).ln().max(BELOW);
         // From 0, if both levels are above the knee, to 1, if both are below.
         let position = gain.log / spread;
-        let side = i8::from(position < 0.12) - i8::from(position > 0.7);
+        let side = i8::from(position < if self.is_settled() { 0.06 } else { 0.15 })
+            - i8::from(position > 0.7);
         let streak =
             if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
         let found = low * gain.log.clamp(-gain.error, spread + gain.error).exp();
@@ -230,7 +305,7 @@ impl Search {
             _ => ((self.below / 3.0).max(BELOW), (self.above / 2.0).max(ABOVE)),
         };
         let queues = position < 0.6 && spread - gain.log > gain.error * 2.5;
-        let is_saturated = queues || self.is_saturated && side >= 0;
+        let is_saturated = queues || self.is_saturated;
         let above = if is_saturated { above } else { above.max(0.7) };
         let below = below.min(room_below).max(BELOW);
         let next = Self {
@@ -239,6 +314,7 @@ impl Search {
             above,
             lower: Some(lower),
             variability,
+            usual: lower.latency(),
             streak,
             is_saturated,
             ..self
