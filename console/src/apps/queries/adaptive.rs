@@ -7,9 +7,11 @@ use tidegate_shared::protocol::{ByPriority, Switch};
 use tidegate_shared::rule::{Mode, Rule};
 use utoipa::ToSchema;
 
+pub(crate) use self::summary::AdaptiveState;
+use self::summary::Machines;
 use super::{MachineView, RuleOnMachine, RuleView, Runs};
 use crate::fleet::{AdaptiveModes, Hub};
-use crate::model::{AdaptationSums, StoredRule};
+use crate::model::StoredRule;
 use crate::traffic::TrafficScope;
 
 /// One version of a rule, on the online machines that should run it.
@@ -27,27 +29,6 @@ pub(crate) struct AdaptiveStatus {
     /// Their mean limit, in calls at once. Null if there are none.
     #[schema(required)]
     pub limit: Option<f64>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum AdaptiveState {
-    KeepingUp,
-    Limiting,
-    Monitor,
-    Unknown,
-}
-
-/// The machines of one version, by what they report.
-#[derive(Default)]
-struct Machines<'a> {
-    names: Vec<&'a str>,
-    /// One for each machine that has a limit.
-    limits: Vec<u64>,
-    sums: AdaptationSums,
-    /// They decide for a gateway, whatever else they do.
-    gateways: usize,
-    silent: usize,
 }
 
 /// For the stored rule and then each canary, if it has an adaptive limit and a machine should run

@@ -1,11 +1,34 @@
 //! An adaptive limit's state in plain words, which pages, the API and the CLI all show.
 
+use serde::Serialize;
 use tidegate_shared::rule::with_commas;
+use utoipa::ToSchema;
 
-use super::{AdaptiveState, Machines};
+use crate::model::AdaptationSums;
 
 /// Limits that are further apart than this have no mean worth giving.
 const ALIKE: f64 = 1.5;
+
+#[derive(Clone, Copy, PartialEq, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum AdaptiveState {
+    KeepingUp,
+    Limiting,
+    Monitor,
+    Unknown,
+}
+
+/// The machines of one version, by what they report.
+#[derive(Default)]
+pub(super) struct Machines<'a> {
+    pub names: Vec<&'a str>,
+    /// One for each machine that has a limit.
+    pub limits: Vec<u64>,
+    pub sums: AdaptationSums,
+    /// They decide for a gateway, whatever else they do.
+    pub gateways: usize,
+    pub silent: usize,
+}
 
 pub(super) fn write(state: AdaptiveState, machines: &Machines, max: Option<u64>) -> String {
     let state_in_words = match (state, max) {
