@@ -21,6 +21,7 @@ use crate::http::lists::has_token;
 const SMALL_BYTES: usize = 8 << 10;
 /// What a header takes in a map, besides its text.
 const HEADER_BYTES: usize = 128;
+const HANG_UP_CHECK: Duration = Duration::from_millis(50);
 
 /// A request from its head to the last byte of its answer. While one is open, its connection is
 /// not evicted, and a drain waits.
@@ -163,8 +164,21 @@ impl OpenCall {
             return std::future::pending().await;
         }
         while !self.has_hung_up() {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+            tokio::time::sleep(HANG_UP_CHECK).await;
         }
+    }
+
+    /// Ends once the client has given up on its last request, of which hyper is not told. One that
+    /// shuts its side at once has only half-closed, and still waits.
+    pub(crate) async fn late_hang_up(&self) {
+        let is_last = self.connection.state.lock().is_last;
+        if is_last {
+            Box::pin(tokio::time::sleep(HANG_UP_CHECK)).await;
+            if !self.has_hung_up() {
+                return Box::pin(self.hang_up()).await;
+            }
+        }
+        std::future::pending().await
     }
 
     pub(crate) fn has_hung_up(&self) -> bool {

@@ -12,16 +12,19 @@ mod upload;
 mod upstream_call;
 
 use std::cell::{Cell, RefCell};
+use std::future::poll_fn;
 use std::io;
 use std::net::IpAddr;
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::task::Poll;
 use std::time::Duration;
 
 use download::Download;
 use failure::ForwardError;
+use futures_util::future::select;
 use headers::Peer;
 use http::header::{ALLOW, RETRY_AFTER};
 use http::request::Parts;
@@ -250,8 +253,8 @@ impl ClientConnection {
         let time_limit = if is_grpc { options.stream_timeout } else { options.upstream_timeout };
         let mut timer = self.timer.take().unwrap_or_else(|| Box::pin(sleep(time_limit)));
         let sending = pool.send(head, &upload, has_left);
-        let sent =
-            call.wait_for(sending, time_limit, timer.as_mut(), &self.proxy.stall_doubt).await;
+        let (doubt, leaving) = (&self.proxy.stall_doubt, client_leaves(has_left, &open));
+        let sent = call.wait_for(sending, time_limit, timer.as_mut(), doubt, leaving).await;
         self.timer.set(Some(timer));
         let checked = sent.and_then(|(response, checkout)| match response.status() {
             StatusCode::SWITCHING_PROTOCOLS if upgrade.is_none() => Err(ForwardError::Unasked),
@@ -296,6 +299,13 @@ impl ClientConnection {
         }
         self.proxy.pool.clone()
     }
+}
+
+/// `has_left` needs no waker, since a call is polled anew as it goes on without its client.
+async fn client_leaves(has_left: Option<&Cell<bool>>, open: &OpenCall) {
+    let is_dropped =
+        poll_fn(|_| if has_left.is_some_and(Cell::get) { Poll::Ready(()) } else { Poll::Pending });
+    select(pin!(is_dropped), pin!(open.late_hang_up())).await;
 }
 
 fn flaw(head: &Parts) -> Option<Answer> {

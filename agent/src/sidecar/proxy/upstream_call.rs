@@ -2,11 +2,12 @@
 
 use std::cell::Cell;
 use std::future::{pending, poll_fn};
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::rc::Rc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use http::request::Parts;
 use http::{HeaderMap, Response};
@@ -99,19 +100,26 @@ impl UpstreamCall {
         Self { permit, blame: Blame { upload, deadline, sent }, monitors }
     }
 
-    /// Waits for the head of the answer, until nothing has moved for `time_limit`.
+    /// Waits for the head of the answer, until nothing has moved for `time_limit`. The call goes on
+    /// after `client_leaves` has ended.
     pub async fn wait_for<T>(
         &mut self,
         answer: impl Future<Output = Result<T, ForwardError>>,
         time_limit: Duration,
         timer: Pin<&mut Sleep>,
         doubt: &StallDoubt,
+        client_leaves: impl Future<Output = ()>,
     ) -> Result<T, ForwardError> {
         let Self { permit, blame, monitors } = self;
         let mut stalls = StallWatch::default();
+        let mut client_leaves = pin!(client_leaves.fuse());
         let keep_permit_told = poll_fn(|cx| {
             if permit.0.holds_place() {
                 stalls.poll(cx, &blame.upload, doubt, &mut permit.0);
+                // An upload that breaks off has its call abandoned, which says the same.
+                if client_leaves.as_mut().poll(cx).is_ready() && blame.upload.is_complete() {
+                    permit.0.desert(clock::now());
+                }
             }
             if let Some(judging) = monitors {
                 permit.join(ready!(judging.as_mut().poll(cx)));

@@ -17,6 +17,11 @@ const WORKERS: usize = 8;
 const WORK: Duration = Duration::from_millis(40);
 const CLIENTS: usize = 200;
 
+async fn has_limit(sidecar: &Sidecar) -> bool {
+    let page = http().get(format!("{}/metrics", sidecar.admin)).send().await.unwrap();
+    page.text().await.unwrap().contains("tidegate_adaptive_limit{")
+}
+
 #[tokio::test]
 async fn a_limit_is_found_and_outlives_an_edit_and_ends_with_the_overload() {
     let (workers, inside) = (Arc::new(Semaphore::new(WORKERS)), Arc::new(AtomicUsize::new(0)));
@@ -59,11 +64,28 @@ async fn a_limit_is_found_and_outlives_an_edit_and_ends_with_the_overload() {
         assert!(inside.load(SeqCst) <= CLIENTS / 2, "the edit let the flood in");
     }
 
-    let has_limit = async || {
-        let page = http().get(format!("{}/metrics", sidecar.admin)).send().await.unwrap();
-        page.text().await.unwrap().contains("tidegate_adaptive_limit{")
-    };
-    assert!(has_limit().await);
+    assert!(has_limit(&sidecar).await);
     flood.shutdown().await;
-    until("it is lifted", async || sidecar.status("/").await == 200 && !has_limit().await).await;
+    until("it is lifted", async || sidecar.status("/").await == 200 && !has_limit(&sidecar).await)
+        .await;
+}
+
+#[tokio::test]
+async fn clients_that_give_up_behind_a_backlog_bring_a_limit_before_any_answer() {
+    const CLIENT_TIMEOUT: Duration = Duration::from_millis(200);
+    // The second is how nginx asks by default.
+    for request in [get("/"), "GET / HTTP/1.0\r\nHost: a\r\n\r\n".to_owned()] {
+        let (url, _) = scripted(async |_unanswered| std::future::pending().await).await;
+        let rules = [web_rule("up", "/**", json!({"kind": "adaptive"}))];
+        let (_console, sidecar) = Sidecar::before(&url, &rules, &[]).await;
+        until("there is a limit", async || {
+            let mut clients = Vec::new();
+            for _ in 0..10 {
+                clients.push(sidecar.open(&request).await);
+            }
+            sleep(CLIENT_TIMEOUT).await;
+            has_limit(&sidecar).await
+        })
+        .await;
+    }
 }
