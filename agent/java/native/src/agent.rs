@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::future::select;
 use parking_lot::Mutex;
-use tidegate_agent::{Decision, Guard, Key, Method, Permit, Refusal, Waiting};
+use tidegate_agent::{Adaptation, Decision, Guard, Key, Method, Permit, Refusal, Waiting};
 use tracing::{Dispatch, dispatcher};
 
 use crate::description::{MethodDescription, RequestDescription};
@@ -175,6 +175,13 @@ impl Agent {
         for (name, it) in self.guard.rules() {
             answer.bytes(name).text(it.admitted).text(it.refused).text(it.would_refuse);
             answer.optional(it.is_breaker_open).optional(it.is_on_fallback);
+            answer.optional(it.adaptation.map(|it| it.in_flight as u64));
+            if let Some(Adaptation { limit, admitted, lost, .. }) = it.adaptation {
+                answer.optional(limit);
+                for (_, calls) in admitted.named().into_iter().chain(lost.named()) {
+                    answer.text(calls);
+                }
+            }
         }
         answer
     }

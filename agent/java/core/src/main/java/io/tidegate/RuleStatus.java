@@ -2,6 +2,9 @@ package io.tidegate;
 
 import io.tidegate.internal.jni.Answer;
 
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.Map;
 import java.util.Optional;
 
 /** What one rule has done in this JVM, from {@link Guard#rules}. */
@@ -12,6 +15,10 @@ public final class RuleStatus {
     private final long wouldRefuse;
     private final String isBreakerOpen;
     private final String isOnFallback;
+    private final String inFlight;
+    private final String adaptiveLimit;
+    private final Map<String, Long> admittedByPriority = new LinkedHashMap<>();
+    private final Map<String, Long> lostByPriority = new LinkedHashMap<>();
 
     RuleStatus(Answer answer) {
         name = answer.text();
@@ -20,6 +27,18 @@ public final class RuleStatus {
         wouldRefuse = answer.number();
         isBreakerOpen = answer.optional();
         isOnFallback = answer.optional();
+        inFlight = answer.optional();
+        adaptiveLimit = inFlight == null ? null : answer.optional();
+        if (inFlight != null) {
+            read(answer, admittedByPriority);
+            read(answer, lostByPriority);
+        }
+    }
+
+    private static void read(Answer answer, Map<String, Long> calls) {
+        for (String priority : new String[] {"critical", "high", "normal", "low"}) {
+            calls.put(priority, answer.number());
+        }
     }
 
     /** The rule's name. */
@@ -37,7 +56,7 @@ public final class RuleStatus {
         return refused;
     }
 
-    /** The calls that it would have refused, were it not a monitor. */
+    /** The calls that it would have refused, were it not a monitor. An adaptive limit adds none. */
     public long wouldRefuse() {
         return wouldRefuse;
     }
@@ -50,6 +69,26 @@ public final class RuleStatus {
     /** Whether one of its cluster limits has lost its keeper, if it has any. */
     public Optional<Boolean> isOnFallback() {
         return Optional.ofNullable(isOnFallback).map(Boolean::valueOf);
+    }
+
+    /** The calls at once that its adaptive limit allows, while a limit is in force. */
+    public Optional<Long> adaptiveLimit() {
+        return Optional.ofNullable(adaptiveLimit).map(Long::valueOf);
+    }
+
+    /** The calls that count towards its adaptive limit, if it has one. */
+    public Optional<Long> inFlight() {
+        return Optional.ofNullable(inFlight).map(Long::valueOf);
+    }
+
+    /** The calls of each priority that its adaptive limit has admitted. Empty if it has none. */
+    public Map<String, Long> admittedByPriority() {
+        return Collections.unmodifiableMap(admittedByPriority);
+    }
+
+    /** The same for the calls that it refused, or that left its line. */
+    public Map<String, Long> lostByPriority() {
+        return Collections.unmodifiableMap(lostByPriority);
     }
 
     @Override

@@ -197,6 +197,21 @@ class WebTest {
     }
 
     @Test
+    void anAdaptiveLimitsMetricsShowOnlyWhatItKnows() {
+        SHOP.limitPath(
+                "/price", "{'kind': 'adaptive', 'priorities': {'high': [{'path': '/price'}]}}");
+        SHOP.get("/price");
+        await().untilAsserted(
+                        () ->
+                                assertThat(SHOP.get("/actuator/prometheus").body)
+                                        .containsPattern(
+                                                "tidegate_adaptive_calls_total.*admitted.*high.* 1")
+                                        .containsPattern("tidegate_adaptive_in_flight.* 0")
+                                        .doesNotContain(
+                                                "tidegate_adaptive_limit{", "would_refuse"));
+    }
+
+    @Test
     void metricsHaveTheSidecarsNamesAndFollowTheRules() {
         SHOP.rule(
                 "prices",

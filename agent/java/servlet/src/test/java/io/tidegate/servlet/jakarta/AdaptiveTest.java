@@ -123,9 +123,10 @@ class AdaptiveTest extends ShopTest {
     @Test
     void aLimitIsFoundInAnOverloadAndCriticalRequestsPass() throws Exception {
         int clients = 120;
-        shop.limit(
-                "/busy/*",
-                "{'kind': 'adaptive', 'priorities': {'critical': [{'path': '/busy/pay'}]}}");
+        String name =
+                shop.limit(
+                        "/busy/*",
+                        "{'kind': 'adaptive', 'priorities': {'critical': [{'path': '/busy/pay'}]}}");
         Semaphore database = new Semaphore(4, true);
         Shop.Page query =
                 (request, response) -> {
@@ -155,6 +156,10 @@ class AdaptiveTest extends ShopTest {
             }
             await().atMost(PATIENCE)
                     .until(() -> refused.get() > 50 && database.getQueueLength() <= clients / 4);
+            assertThat(shop.guard.rules())
+                    .filteredOn(rule -> rule.name().equals(name))
+                    .singleElement()
+                    .satisfies(rule -> assertThat(rule.adaptiveLimit()).isPresent());
             for (int i = 0; i < 10; i++) {
                 assertThat(status("/busy/pay")).isEqualTo(200);
             }
