@@ -17,7 +17,7 @@ use tidegate_agent::signals::stop_signal;
 use tidegate_shared::rule::Rule;
 
 use self::panel::Panel;
-use self::scenario::Scenario;
+use self::scenario::{MACHINES, Scenario};
 use super::output::Result;
 use super::serve::{listen, secret};
 use crate::accounts::sessions::ADMIN;
@@ -25,7 +25,6 @@ use crate::apps::commands::{self, RuleRef};
 use crate::server::{Server, Settings};
 
 const APP: &str = "shop";
-const MACHINES: [(&str, &str); 3] = [("web-1", "east"), ("web-2", "east"), ("web-3", "west")];
 
 #[derive(Args)]
 pub(crate) struct Demo {

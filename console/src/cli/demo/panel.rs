@@ -15,9 +15,8 @@ use serde::Deserialize;
 use tokio::net::TcpListener;
 use tower_http::csrf::CsrfLayer;
 
-use super::MACHINES;
 use super::outcomes::{Customers, Outcomes, WINDOW};
-use super::scenario::{Scenario, WORKERS};
+use super::scenario::{MACHINES, Scenario, WORKERS};
 use super::traffic::PATIENCE;
 use crate::web::pages::{assets, share};
 

@@ -1,10 +1,13 @@
-//! What the demo's user can do to the shop.
+//! The shop's machines, and what the demo's user can do to them.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+/// Each with its zone.
+pub(super) const MACHINES: [(&str, &str); 3] =
+    [("web-1", "east"), ("web-2", "east"), ("web-3", "west")];
 /// On each machine.
 pub(super) const WORKERS: usize = 4;
 
