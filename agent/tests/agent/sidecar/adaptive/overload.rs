@@ -72,7 +72,7 @@ async fn a_limit_is_found_and_outlives_an_edit_and_ends_with_the_overload() {
 
 #[tokio::test]
 async fn clients_that_give_up_behind_a_backlog_bring_a_limit_before_any_answer() {
-    const CLIENT_TIMEOUT: Duration = Duration::from_millis(200);
+    const CLIENT_TIMEOUT: Duration = Duration::from_millis(700);
     // The second is how nginx asks by default.
     for request in [get("/"), "GET / HTTP/1.0\r\nHost: a\r\n\r\n".to_owned()] {
         let (url, _) = scripted(async |_unanswered| std::future::pending().await).await;
@@ -80,7 +80,7 @@ async fn clients_that_give_up_behind_a_backlog_bring_a_limit_before_any_answer()
         let (_console, sidecar) = Sidecar::before(&url, &rules, &[]).await;
         until("there is a limit", async || {
             let mut clients = Vec::new();
-            for _ in 0..10 {
+            for _ in 0..40 {
                 clients.push(sidecar.open(&request).await);
             }
             sleep(CLIENT_TIMEOUT).await;

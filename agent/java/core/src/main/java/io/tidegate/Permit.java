@@ -34,7 +34,7 @@ public final class Permit implements AutoCloseable {
     private volatile long excusedNanos;
 
     /** How much of that the agent has been told. Only the thread that has the address uses it. */
-    private long toldNanos;
+    private volatile long toldNanos;
 
     Permit(long address, Mistakes mistakes) {
         this.mistakes = mistakes;
@@ -148,8 +148,9 @@ public final class Permit implements AutoCloseable {
         long permit = takeAddress(IN_USE);
         if (permit != 0) {
             try {
-                long untold = Math.max(0, excusedNanos - toldNanos);
-                toldNanos += untold;
+                long excused = excusedNanos;
+                long untold = excused - toldNanos;
+                toldNanos = excused;
                 NativeAgent.progress(permit, step, status, untold);
             } finally {
                 address = permit;

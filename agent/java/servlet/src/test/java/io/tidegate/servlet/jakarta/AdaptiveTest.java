@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ExecutorService;
 import java.util.concurrent.Executors;
+import java.util.concurrent.Future;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.atomic.AtomicInteger;
@@ -141,18 +142,20 @@ class AdaptiveTest extends ShopTest {
         shop.on("/busy/pay", query);
         AtomicInteger refused = new AtomicInteger();
         ExecutorService flood = Executors.newFixedThreadPool(clients);
+        List<Future<?>> floods = new ArrayList<>();
         try {
             for (int i = 0; i < clients; i++) {
-                flood.submit(
-                        () -> {
-                            while (!flood.isShutdown()) {
-                                if (status("/busy/search") == 429) {
-                                    refused.incrementAndGet();
-                                    Thread.sleep(200);
-                                }
-                            }
-                            return null;
-                        });
+                floods.add(
+                        flood.submit(
+                                () -> {
+                                    while (!flood.isShutdown()) {
+                                        if (status("/busy/search") == 429) {
+                                            refused.incrementAndGet();
+                                            Thread.sleep(200);
+                                        }
+                                    }
+                                    return null;
+                                }));
             }
             await().atMost(PATIENCE)
                     .until(() -> refused.get() > 50 && database.getQueueLength() <= clients / 4);
@@ -165,7 +168,9 @@ class AdaptiveTest extends ShopTest {
             }
         } finally {
             flood.shutdown();
-            assertThat(flood.awaitTermination(60, SECONDS)).isTrue();
+        }
+        for (Future<?> client : floods) {
+            client.get(60, SECONDS);
         }
     }
 
