@@ -19,19 +19,28 @@ async fn checkouts_keep_working(browser: &Browser) {
     }
 }
 
+/// Waits until the banner has a level to compare with, in which a slow start weighs little.
+async fn calm_level(demo: &TestApp) {
+    wait_for("a calm level", async || {
+        let stats = demo.get("/apps/shop/stats").await.ok();
+        let (mut calls, mut milliseconds) = (0.0, 0.0);
+        for step in stats["series"].as_array()? {
+            let [admitted, latency] =
+                ["admitted", "latency_ms"].map(|name| step[name].as_f64().unwrap_or_default());
+            calls += admitted;
+            milliseconds += admitted * latency;
+        }
+        (calls >= 900.0 && (1.0..400.0).contains(&(milliseconds / calls))).then_some(())
+    })
+    .await;
+}
+
 #[tokio::test]
 #[ignore = "needs Chromium"]
 async fn one_click_keeps_checkout_working_through_a_loss_of_capacity_and_a_flood() {
     let demo = TestApp::demo(3_600, 250).await;
     let (browser, shop) = (Browser::log_in(&demo).await, demo.shop_page().await);
-    // The banner needs a calm level to compare with.
-    wait_for("some calm seconds", async || {
-        let stats = demo.get("/apps/shop/stats").await.ok();
-        let steps =
-            stats["series"].as_array()?.iter().filter(|it| it["admitted"].as_u64() > Some(20));
-        (steps.filter_map(|it| it["heard_seconds"].as_u64()).sum::<u64>() >= 6).then_some(())
-    })
-    .await;
+    calm_level(&demo).await;
     browser.client.goto(&shop).await.unwrap();
     browser.sees("#checkouts", "working").await;
 
@@ -57,9 +66,10 @@ async fn one_click_keeps_checkout_working_through_a_loss_of_capacity_and_a_flood
     browser.sees("#workers", "12 of 12").await;
     browser.press("Start the flood").await;
     browser.sees("#flood", "running").await;
-    checkouts_keep_working(&browser).await;
-
+    // By the time that the console sees the flood, it would have filled the queues.
     browser.open("/apps/shop/traffic").await;
     browser.sees("#jump h2", "jumped from").await;
     assert_eq!(browser.read("document.querySelector('#slowdown') === null").await, true);
+    browser.client.goto(&shop).await.unwrap();
+    checkouts_keep_working(&browser).await;
 }
