@@ -21,6 +21,7 @@ mod saved;
 mod signal;
 mod table;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use adaptive::AdaptiveLimiter;
@@ -140,7 +141,12 @@ impl Limiter {
     }
 
     #[inline]
-    pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Verdict<Hold> {
+    pub fn offer(
+        &self,
+        matched: &MatchedCall,
+        intent: Intent,
+        turns: &RefCell<Vec<RankedTurn>>,
+    ) -> Verdict<Hold> {
         Ok(match self {
             Self::Rate(limiter) if intent.takes() && limiter.holds_places() => {
                 Some(Hold::DeferredCharge(limiter.hold_place(matched)?))
@@ -148,7 +154,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.offer(matched, intent).map(|()| None)?,
             Self::Cluster(limiter) => limiter.offer(matched, intent).map(|()| None)?,
             Self::Concurrency(limiter) => limiter.offer(matched, intent)?.map(Hold::InFlight),
-            Self::Adaptive(limiter) => limiter.offer(matched, intent)?.map(Hold::Place),
+            Self::Adaptive(limiter) => limiter.offer(matched, intent, turns)?.map(Hold::Place),
             Self::Load(limiter) => limiter.offer(matched.now, intent).map(|()| None)?,
             Self::Breaker(limiter) => limiter.offer(matched.now, intent)?.map(Hold::ObservedCall),
             Self::Hint(limiter) => limiter.offer(matched, intent)?.map(Hold::PauseHook),

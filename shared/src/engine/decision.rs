@@ -343,7 +343,10 @@ impl<'e, 'c> Evaluation<'e, 'c> {
                 return Ok(found.wait(wait, WaitState { asks_until: None, ..state }));
             }
         }
-        Err(found.refusal(self.call, denied))
+        let retry_after = denied
+            .retry_after
+            .map(|it| if denied.is_in_line { it.min(Nanos::seconds(1)) } else { it });
+        Err(found.refusal(self.call, Denied { retry_after, ..denied }))
     }
 
     /// Every rule that would refuse counts the call, and the first gives the action.
@@ -373,7 +376,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let mut note = |denied| refused = Some(refused.map_or(denied, |first| first.and(denied)));
         for limiter in found.rule.limiters.iter().filter(|limiter| include(limiter)) {
             let resolved = self.each_budget(found, limiter, |matched| {
-                if let Err(denied) = limiter.offer(matched, intent) {
+                if let Err(denied) = limiter.offer(matched, intent, &self.ranked_turns) {
                     note(denied.of(matched.budget));
                 }
                 Ok(())
@@ -410,7 +413,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let (holds, mut taken) = (permit.holds.len(), 0);
         for limiter in found.limiters_to_take() {
             let offered = self.each_budget(found, limiter, |matched| {
-                if let Some(hold) = limiter.offer(matched, intent)? {
+                if let Some(hold) = limiter.offer(matched, intent, &self.ranked_turns)? {
                     permit.holds.push(hold);
                 }
                 taken += 1;
@@ -461,8 +464,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let is_broken = &|name: &str| self.engine.is_broken(found.rule, name, self.now);
         let (call, now, each_reading) = (self.call, self.now, found.each_reading(self.call));
         let places = each_reading.as_deref().unwrap_or(std::slice::from_ref(&found.place));
-        let turns = &self.ranked_turns;
-        let mut offer = |budget| work(&MatchedCall { call, places, now, budget, is_broken, turns });
+        let mut offer = |budget| work(&MatchedCall { call, places, now, budget, is_broken });
         let Some(resolver) = limiter.resolver() else { return offer(BudgetKey::default()) };
         let budgets = resolver.budgets(call, places)?;
         budgets.iter().try_for_each(|budget| offer(*budget).map_err(|denied| denied.of(*budget)))

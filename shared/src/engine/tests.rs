@@ -1,5 +1,6 @@
 //! The engine on a fake clock.
 
+mod adaptive;
 mod breakers;
 mod closing;
 mod counting;

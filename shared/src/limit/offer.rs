@@ -1,10 +1,8 @@
 //! What the engine gives a limiter, and what a limiter answers.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 
 use super::Host;
-use super::adaptive::Turn;
 use crate::call::{Call, Fault};
 use crate::rule::Place;
 use crate::time::Nanos;
@@ -21,8 +19,6 @@ pub(crate) struct MatchedCall<'a> {
     pub budget: BudgetKey,
     /// Whether the rule with this name is broken.
     pub is_broken: &'a dyn Fn(&str) -> bool,
-    /// The call's turns in the lines of adaptive limits.
-    pub turns: &'a RefCell<Vec<Turn>>,
 }
 
 /// One budget of a limit.

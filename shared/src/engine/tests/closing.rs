@@ -84,15 +84,9 @@ fn a_refund_opens_a_limit_that_has_closed_even_after_an_edit() {
             let (facts, resolver) = (call.call(), running.limiters[0].resolver());
             let budget = resolver
                 .map_or_else(Default::default, |it| it.budgets(&facts, &[place]).unwrap()[0]);
-            let matched = MatchedCall {
-                call: &facts,
-                places: &[place],
-                now,
-                budget,
-                is_broken: &|_| false,
-                turns: &Default::default(),
-            };
-            assert!(running.limiters[0].offer(&matched, Intent::Take).is_ok());
+            let matched =
+                MatchedCall { call: &facts, places: &[place], now, budget, is_broken: &|_| false };
+            assert!(running.limiters[0].offer(&matched, Intent::Take, &Default::default()).is_ok());
             bench.edit_limit(rate(1, options.clone()));
             assert_eq!(bench.admits_calls(&call, 2), 0);
             running.limiters[0].give_back(&matched);

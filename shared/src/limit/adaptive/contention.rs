@@ -25,7 +25,11 @@ pub(super) struct Contention {
     shed_wait: Nanos,
     /// When a call last found no place, and when one was last lost.
     pub last_full: Nanos,
-    pub last_lost: Nanos,
+    last_lost: Nanos,
+    /// The best rank that lost a call in this slice. With no waiting, it stands for the head of the line.
+    best_lost: Option<Rank>,
+    /// How many calls could wait no longer.
+    pub impatient: f64,
 }
 
 impl Contention {
@@ -38,6 +42,8 @@ impl Contention {
             shed_wait: Nanos::ZERO,
             last_full: Nanos::ZERO,
             last_lost: Nanos::ZERO,
+            best_lost: None,
+            impatient: 0.0,
         });
         contention.measure(search, flights);
         contention
@@ -67,6 +73,15 @@ impl Contention {
             && line.ahead_of(rank) > self.shedding.longest_line(self.places)
     }
 
+    /// Whether a worse rank is being shed, and so can make up for one more of this.
+    pub fn is_favoured(&self, rank: Rank) -> bool {
+        self.shedding.is_on() && !self.shedding.sheds(rank)
+    }
+
+    pub fn lose(&mut self, rank: Rank, now: Nanos) {
+        (self.last_lost, self.best_lost) = (now, Some(self.best_lost.unwrap_or(rank).min(rank)));
+    }
+
     pub fn last_group(&self) -> usize {
         self.shedding.last_group()
     }
@@ -92,16 +107,16 @@ impl Contention {
         };
         // Calls go on arriving through a pause, which the slice leaves out.
         let slice = Reading { seconds: (now - began).as_seconds(), ..*slice };
-        let is_sure = search.is_none_or(|search| search.is_saturated);
-        self.shedding.look(line.first(), flights.counted() as f64 + line.len() as f64, now);
-        self.shedding.step(&slice, capacity, is_sure.then_some(now - self.burst), line.first());
-        line.is_empty()
-            && self.last_full < began
-            && (!self.shedding.is_on() || self.last_lost + self.burst < now)
+        let is_sure = search.is_none_or(|search| search.knee.is_seen);
+        let first = line.first().into_iter().chain(self.best_lost.take()).min();
+        self.shedding.look(first, flights.counted() as f64 + line.len() as f64, now);
+        self.shedding.step(&slice, capacity, is_sure.then_some(now - self.burst), first);
+        line.is_empty() && self.last_full < began && self.last_lost + self.burst < now
     }
 
     fn measure(&mut self, search: Option<&Search>, flights: &Flights) {
-        self.places = search.map_or(self.places.max(flights.all as f64), |search| search.knee);
+        self.places =
+            search.map_or(self.places.max(flights.all as f64), |search| search.knee.calls);
         let at_max = || flights.tail.unwrap_or(0.0) * (PATIENCE_CALLS / self.places).max(1.0);
         let seconds = search.map_or_else(at_max, |search| search.time_of(PATIENCE_CALLS));
         self.burst = Nanos::of_seconds(seconds).clamp(PATIENCE[0], PATIENCE[1]);

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use super::contention::Contention;
 use super::controller::Controller;
 use super::flights::{Flight, Flights};
+use super::knee::Bounds;
 use super::line::{Line, Ticket};
 use super::meter::Meter;
 use super::rank::Rank;
 use super::reading::Crowd;
 use super::report::Report;
-use super::search::Bounds;
 use super::uploads::{Stall, Uploads};
 use crate::limit::offer::KeyHash;
 use crate::limit::signal::Signal;
@@ -106,7 +106,7 @@ impl Gate {
         if may_wait {
             let (ticket, signal) = self.line.join(rank, now);
             Arrival::Waits { ticket, signal, patience }
-        } else if !is_full || self.gives_up_routine() && self.has_room(rank) {
+        } else if !is_full || self.spares(rank) {
             Arrival::Admitted(self.flights.start(rank))
         } else {
             self.lose(rank);
@@ -125,8 +125,12 @@ impl Gate {
         self.advance(settings, now);
         let waits = self.line.holds(ticket);
         let left = if waits && !is_hurried { self.wait_left(ticket) } else { Nanos::ZERO };
-        if waits && left == Nanos::ZERO {
-            self.gives_up_routine();
+        if waits
+            && left == Nanos::ZERO
+            && self.spares(ticket.rank)
+            && self.line.leave(ticket).is_some()
+        {
+            return Ok(self.flights.start(ticket.rank));
         }
         self.line.claim(ticket).ok_or(left)
     }
@@ -223,7 +227,7 @@ impl Gate {
 
     fn lose(&mut self, rank: Rank) {
         self.report.count_lost(rank.priority());
-        self.contention.iter_mut().for_each(|it| it.last_lost = self.now);
+        self.contention.iter_mut().for_each(|it| it.lose(rank, self.now));
     }
 
     fn new_contention(&self) -> Box<Contention> {
@@ -235,7 +239,7 @@ impl Gate {
     #[inline]
     fn call_waiting(&mut self) {
         while let Some(ticket) = self.line.head().filter(|it| self.has_room(it.rank)) {
-            let may_refuse = self.controller.search.is_some_and(|search| search.is_saturated);
+            let may_refuse = self.controller.search.is_some_and(|search| search.knee.is_seen);
             self.called.extend(match may_refuse && self.wait_left(ticket) == Nanos::ZERO {
                 true => self.line.leave(ticket),
                 false => self.line.call(ticket, self.flights.start(ticket.rank)),
@@ -248,14 +252,21 @@ impl Gate {
         since + patience.unwrap_or_default() - self.now
     }
 
-    /// Ends a search that nothing prompted, sooner than refuse a call.
-    fn gives_up_routine(&mut self) -> bool {
-        let is_routine = self.controller.search.is_some_and(|search| !search.may_refuse());
-        if is_routine {
+    /// Whether a call that can wait no longer goes ahead all the same, over the level.
+    fn spares(&mut self, rank: Rank) -> bool {
+        let (Some(search), Some(contention)) = (self.controller.search, &mut self.contention)
+        else {
+            return false;
+        };
+        let is_near = self.level.is_some_and(|level| self.flights.counted() < level * 2);
+        let is_spared = !search.may_refuse() || is_near && contention.is_favoured(rank);
+        // A routine check refuses nobody, and is given up if that makes it no check.
+        contention.impatient += 1.0;
+        if !search.may_refuse() && contention.impatient > search.knee.calls {
             self.controller = self.controller.lifted();
             self.follow_controller();
         }
-        is_routine
+        is_spared && self.flights.all < self.settings.bounds.max
     }
 
     #[inline]
@@ -298,10 +309,9 @@ impl Gate {
 
     fn follow_controller(&mut self) {
         if !self.settings.blocks {
-            (self.controller.search, self.contention) = (None, None);
+            (self.controller, self.contention) = (self.controller.without_search(), None);
         }
         self.level = self.controller.search.map(|search| search.level(self.settings.bounds));
-        self.meter.skips_pauses = !self.controller.search.is_some_and(|it| it.is_low());
         let counted = self.flights.counted();
         let ceiling = self.descent.take().map_or(counted, |(ceiling, _)| ceiling);
         if let Some(level) = self.level {

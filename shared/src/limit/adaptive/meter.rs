@@ -20,22 +20,19 @@ pub(super) struct Meter {
     /// The seconds since a call last ended. None before the first, since any wait for that is no
     /// measure of capacity either.
     silence: Option<f64>,
-    /// Not under a low limit, where a silence may be the limit's own doing.
-    pub skips_pauses: bool,
 }
 
 impl Meter {
     pub fn new(now: Nanos) -> Self {
-        Self { slice: Reading::default(), began: now, silence: None, skips_pauses: true }
+        Self { slice: Reading::default(), began: now, silence: None }
     }
 
     #[inline]
     pub fn pass_time(&mut self, seconds: f64, flights: &Flights) {
         let Some(silence) = &mut self.silence else { return };
-        let left = flights
-            .tail
-            .filter(|_| self.skips_pauses)
-            .map_or(seconds, |tail| tail * PAUSE_TAILS - *silence);
+        // Calls that hang can fill the limit, and the silence is then the limit's own doing.
+        let tail = flights.tail.filter(|_| flights.all <= flights.counted() * 2);
+        let left = tail.map_or(seconds, |tail| tail * PAUSE_TAILS - *silence);
         *silence += seconds;
         let seconds = seconds.min(left).max(0.0);
         self.slice.seconds += seconds;

@@ -1,43 +1,32 @@
-//! The search for the knee: the most calls at once that the service runs without queueing them.
+//! The search for the knee: which level is in force, and for how long.
 //!
-//! The limit alternates between a level above the knee and one below. Above, goodput is the service's
-//! capacity. Below, latency is free of queueing. Their product is the knee, by Little's law. If both
-//! levels lie on one side, the product comes out at the nearer level, and the next pair reaches further.
+//! It holds the calls in flight where they are, to see if the backlog passes. If not, it alternates
+//! between the knee's two levels until it is lifted.
 
+use super::knee::{Bounds, Knee};
 use super::reading::{Crowd, Reading};
 
-/// How far the levels lie from the knee once it is found, as natural logarithms.
-const BELOW: f64 = 0.1;
-const ABOVE: f64 = 0.24;
-/// A level is read for this many calls over the square of the distance between the levels. All
-/// numbers of calls grow with the variability of latency.
+/// A level is read for this many calls over the square of the spread. Every number of calls here
+/// grows with the variability of latency.
 const CALLS: f64 = 25.0;
 const FEWEST_CALLS: f64 = 48.0;
 const FEWEST_SECONDS: f64 = 0.08;
+const RECENT_CALLS: f64 = 120.0;
 /// How long a backlog must stand before the limit is lowered.
 const HOLD_CALLS: f64 = 150.0;
 const HOLD_SECONDS: f64 = 0.5;
 /// After this many holds that held nothing back, a higher latency is taken for the usual one.
-const HOLDS: i8 = 16;
-const RECENT_CALLS: f64 = 120.0;
+const IDLE_HOLDS: u8 = 16;
 /// While calls time out, the limit may fall to this many times less than it began at.
 const DEEPEST: f64 = 16.0;
 /// The lower level may cost this share of a settled cycle's goodput.
 const COST: f64 = 0.019;
-/// A difference of this many standard errors is no chance.
-const SURE: f64 = 3.5;
-
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) struct Bounds {
-    pub min: u64,
-    pub max: u64,
-}
+/// Latency over this many times the usual is that of a queue.
+const QUEUED: f64 = 1.5;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) struct Search {
-    pub knee: f64,
-    below: f64,
-    above: f64,
+    pub knee: Knee,
     stage: Stage,
     /// Of this stage, and of the last calls whatever their stage.
     reading: Reading,
@@ -47,112 +36,78 @@ pub(super) struct Search {
     /// The latest whole reading of each level.
     upper: Reading,
     lower: Option<Reading>,
-    variability: f64,
-    /// The latency with no queue, as far as it is known.
+    /// The calls in flight, and their latency, when the descent began.
+    origin: Finding,
+    /// The latency with no queue, or 0 if that is unknown.
     usual: f64,
-    /// The reading from which the first descent began.
-    origin: Reading,
-    /// How many pairs in a row were both above the knee or, if negative, below it.
-    streak: i8,
-    /// Whether the service has been seen to queue calls.
-    pub is_saturated: bool,
+    variability: f64,
     /// Whether nothing prompted it, so that no call may be refused for its sake.
     is_routine: bool,
 }
 
+/// A `backlog` is the one with which the stage began.
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Stage {
-    /// Keeps a backlog of so many calls from growing inside the service, and sees if it passes.
-    Hold(f64),
+    Hold { backlog: f64, idle_holds: u8 },
     Lower,
-    /// With the backlog that it began with.
-    Upper(f64),
+    Upper { backlog: f64 },
 }
 
+/// How many calls at once the service takes, and what they are like then.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub(super) struct Finding {
+    pub calls: f64,
+    pub latency: f64,
+    pub variability: f64,
+}
+
+/// A search that goes on, or one that has ended with what it found, if anything.
+type Step = Result<Search, Option<Finding>>;
+
 impl Search {
-    pub fn prompted(crowd: Crowd, usual: f64, variability: f64) -> Self {
+    pub fn prompted(in_flight: f64, usual: f64, variability: f64) -> Self {
         Self {
-            knee: crowd.counted,
-            below: 0.7,
-            // Uneven calls swing far by chance, and must not be held back for that.
-            above: ABOVE + (3.0 * (variability - 1.0).max(0.0) / crowd.counted).ln_1p(),
-            stage: Stage::Hold(crowd.counted),
+            knee: Knee::near(in_flight, variability),
+            stage: Stage::Hold { backlog: in_flight, idle_holds: 0 },
             reading: Reading::default(),
             recent: Reading::default(),
             ends_at_level: 0.0,
             upper: Reading::default(),
             lower: None,
-            variability,
+            origin: Finding::default(),
             usual,
-            origin: Reading::default(),
-            streak: 0,
-            is_saturated: false,
+            variability,
             is_routine: false,
         }
     }
 
-    /// Checks a service that is `steady`.
+    /// Checks a service that has been `steady` since it was first seen.
     pub fn routine(steady: Reading) -> Self {
-        let (counted, variability) = (steady.in_flight(), steady.variability().unwrap_or(1.0));
-        let search =
-            Self::prompted(Crowd { counted, all: counted, waiting: 0.0 }, 0.0, variability);
-        Self { is_routine: true, recent: steady.faded(0.5), ..search }.lowered_from(steady, false)
+        let search = Self::prompted(steady.in_flight(), 0.0, steady.variability().unwrap_or(1.0));
+        Self { is_routine: true, recent: steady.faded(0.5), ..search }.descend(steady, false)
+    }
+
+    /// The limit now.
+    pub fn level(&self, bounds: Bounds) -> u64 {
+        self.knee.levels(bounds)[usize::from(self.stage != Stage::Lower)]
     }
 
     pub fn may_refuse(&self) -> bool {
-        self.is_saturated || !self.is_routine
+        self.knee.is_seen || !self.is_routine
     }
 
     /// Whether the limit is needless if no call has to wait.
     pub fn may_lift(&self, crowd: Crowd) -> bool {
         let is_sure = match self.stage {
-            Stage::Hold(_) => false,
+            Stage::Hold { .. } => false,
             Stage::Lower => !self.drowns(&self.recent),
-            Stage::Upper(_) => self.is_saturated || self.is_unqueued(),
+            Stage::Upper { .. } => self.knee.is_seen || self.is_unqueued(),
         };
-        (is_sure || crowd.counted < self.knee / 2.0) && !self.is_failing()
+        (is_sure || crowd.counted < self.knee.calls / 2.0) && !self.overflows()
     }
 
-    /// Whether this stage's calls have been about as quick as they are with no queue.
-    fn is_unqueued(&self) -> bool {
-        self.reading.ends >= self.calls(FEWEST_CALLS) && self.reading.latency() < self.usual * 1.5
-    }
-
-    fn has_compared(&self) -> bool {
-        !matches!(self.stage, Stage::Hold(_))
-    }
-
-    /// Whether the service fails calls that it took at the lower level, as one does whose queue is full.
-    fn is_failing(&self) -> bool {
-        self.lower.is_some_and(|lower| self.recent.failing_share() > lower.failing_share() + 0.25)
-    }
-
-    /// Whether calls time out, and not just those of one dependency while the rest are quick.
-    fn drowns(&self, reading: &Reading) -> bool {
-        let seconds = reading.successes.iter().map(|group| group.seconds).sum::<f64>();
-        reading.is_timing_out() && seconds >= reading.succeeded() * self.usual * 1.5
-    }
-
-    /// The limit now.
-    pub fn level(&self, bounds: Bounds) -> u64 {
-        self.levels(bounds)[usize::from(!self.is_low())]
-    }
-
-    pub fn is_low(&self) -> bool {
-        self.stage == Stage::Lower
-    }
-
-    /// How many calls at once the service was found to take, and a reading of it then.
-    pub fn finding(&self) -> Option<(f64, Reading)> {
-        match self.stage {
-            Stage::Lower if self.drowns(&self.reading) => {
-                Some((self.origin.in_flight(), self.origin))
-            }
-            Stage::Hold(_) if self.streak == 1 - HOLDS => {
-                Some((self.upper.in_flight(), self.upper))
-            }
-            _ => self.lower.map(|lower| (self.knee, lower)),
-        }
+    pub fn finding(&self) -> Option<Finding> {
+        self.lower.map(|lower| Finding { calls: self.knee.calls, ..self.finding_at(&lower) })
     }
 
     /// The most calls that the service is known to end each second.
@@ -162,167 +117,127 @@ impl Search {
 
     /// How long `calls` take the service, and at least one latency.
     pub fn time_of(&self, calls: f64) -> f64 {
-        let reading = if self.has_compared() { &self.upper } else { &self.recent };
-        (calls * self.variability.max(1.0)).max(self.knee) / reading.ends_per_second().max(1.0)
+        let reading = if self.is_holding() { &self.recent } else { &self.upper };
+        self.calls(calls).max(self.knee.calls) / reading.ends_per_second().max(1.0)
     }
 
-    /// None once the backlog has passed.
-    #[must_use]
-    pub fn step(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Option<Self> {
+    pub fn step(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Step {
         self.recent = self.recent.faded((-slice.ends / self.calls(RECENT_CALLS)).exp());
         self.recent += slice;
         let level = self.level(bounds) as f64;
         // Calls that began under another level say little of this one.
-        if self.ends_at_level >= level || !self.has_compared() {
+        if self.ends_at_level >= level || self.is_holding() {
             self.reading += slice;
         } else if crowd.counted <= level {
             self.ends_at_level += slice.ends;
         }
         match self.stage {
-            Stage::Hold(backlog) => self.hold(backlog, crowd),
+            Stage::Hold { backlog, idle_holds } => self.hold(backlog, idle_holds, crowd),
             Stage::Lower if self.drowns(&self.reading) => self.dive(level, bounds),
-            Stage::Lower => Some(self.read_lower(level, crowd, bounds)),
-            Stage::Upper(backlog) => Some(self.read_upper(level, backlog, crowd, bounds)),
+            Stage::Lower => Ok(self.read_lower(level, crowd, bounds)),
+            Stage::Upper { backlog } => Ok(self.read_upper(level, backlog, crowd, bounds)),
         }
     }
 
-    fn hold(self, backlog: f64, crowd: Crowd) -> Option<Self> {
-        let (now, reading) = (crowd.backlog(), self.reading);
-        let grows = (now - backlog > reading.ends || self.drowns(&reading))
+    fn hold(mut self, before: f64, idle_holds: u8, crowd: Crowd) -> Step {
+        let (backlog, reading) = (crowd.backlog(), self.reading);
+        // A run of slow calls looks like an overload until they end.
+        let uneven = reading.variability().filter(|seen| *seen > self.variability * 2.0);
+        self.variability = uneven.unwrap_or(self.variability);
+        let worsens = (backlog - before > reading.ends || self.drowns(&reading))
             && reading.ends >= self.calls(FEWEST_CALLS / 2.0);
-        if now < self.knee * 0.6 || self.is_unqueued() {
-            None
-        } else if reading.seconds < HOLD_SECONDS
-            || !grows && reading.ends < self.calls(HOLD_CALLS).max(self.knee * 2.0)
-        {
-            Some(self)
-        } else if now < backlog * 0.9 {
-            Some(self.at(Stage::Hold(now)))
-        } else if !grows && !reading.is_pinned() {
-            // The service is slower, and keeps up so far.
-            let streak = self.streak - 1;
-            (streak > -HOLDS).then(|| Self { streak, upper: reading, ..self.at(Stage::Hold(now)) })
+        let is_read = worsens || reading.ends >= self.calls(HOLD_CALLS).max(self.knee.calls * 2.0);
+        let is_held = crowd.waiting > crowd.counted / 4.0 || reading.is_pinned();
+        if backlog < self.knee.calls * 0.6 || self.is_unqueued() {
+            Err(self.finding())
+        } else if !is_read || reading.seconds < HOLD_SECONDS {
+            Ok(self)
+        } else if backlog < before * 0.9 {
+            Ok(self.at(Stage::Hold { backlog, idle_holds }))
+        } else if worsens || is_held {
+            Ok(self.descend(reading, worsens))
+        } else if idle_holds < IDLE_HOLDS {
+            Ok(self.at(Stage::Hold { backlog, idle_holds: idle_holds + 1 }))
         } else {
-            Some(self.lowered_from(reading, grows))
+            Err(Some(self.finding_at(&reading)))
         }
     }
 
-    /// Unless the backlog `grows`, all may be well, and as few calls are held back as will tell.
-    fn lowered_from(self, upper: Reading, grows: bool) -> Self {
-        let knee = upper.in_flight();
-        let below = if grows { furthest(knee) } else { (7.0 / knee.sqrt()).clamp(0.3, 0.7) };
-        Self { knee, below, above: 0.0, upper, origin: upper, streak: 0, ..self.at(Stage::Lower) }
+    fn descend(self, upper: Reading, is_far: bool) -> Self {
+        let knee = self.knee.under(upper.in_flight(), is_far);
+        Self { knee, upper, origin: self.finding_at(&upper), ..self.at(Stage::Lower) }
     }
 
     /// Timeouts cap latency and hide the backlog, so goodput says nothing until they stop. If they go
     /// on however low the level, load is not their cause.
-    fn dive(self, level: f64, bounds: Bounds) -> Option<Self> {
+    fn dive(mut self, level: f64, bounds: Bounds) -> Step {
         if self.reading.ends < FEWEST_CALLS / 2.0 {
-            Some(self)
-        } else if level > (self.origin.in_flight() / DEEPEST).max(bounds.min as f64) {
-            let (knee, upper) = (level, self.reading);
-            Some(Self {
-                knee,
-                below: furthest(knee),
-                upper,
-                is_saturated: true,
-                ..self.at(Stage::Lower)
-            })
-        } else {
-            None
+            return Ok(self);
         }
+        if level <= (self.origin.calls / DEEPEST).max(bounds.min as f64) {
+            return Err(Some(self.origin));
+        }
+        self.knee.is_seen = true;
+        Ok(Self {
+            knee: self.knee.under(level, true),
+            upper: self.reading,
+            ..self.at(Stage::Lower)
+        })
     }
 
     fn read_lower(self, level: f64, crowd: Crowd, bounds: Bounds) -> Self {
         // Ending early bounds the harm of a level that is far too low.
-        let has_lost = |lower: &&Reading| {
-            let gain = self.upper.gain_over(lower, self.variability.max(0.5));
-            gain.log > gain.error * SURE
-        };
-        let is_unread = self.reading.ends < FEWEST_CALLS / 3.0;
-        let lost = Some(if is_unread { &self.recent } else { &self.reading })
-            .filter(has_lost)
-            .filter(|it| !self.drowns(it));
-        let lower = lost.or(self.has_read(level, 1.0).then_some(&self.reading));
-        lower.map_or(self, |lower| self.compare(*lower, crowd, bounds))
-    }
-
-    fn read_upper(self, level: f64, backlog: f64, crowd: Crowd, bounds: Bounds) -> Self {
-        let change = self.upper.gain_over(&self.recent, self.variability.max(0.2));
-        let is_changed = change.log.abs()
-            > (change.error * if change.log > 0.0 { 2.6 } else { 2.0 }).max(0.15)
-            && self.reading.ends > self.calls(RECENT_CALLS);
-        let loss = 1.0 - self.levels(bounds)[0] as f64 / self.knee;
-        let times = if self.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
-        let has_room = self.reading.in_flight() < level * 0.85;
-        let again = self.at(Stage::Upper(crowd.backlog()));
-        if self.drowns(&self.reading) {
-            self.lowered_from(self.reading, true)
-        } else if self.is_failing() && self.reading.ends >= FEWEST_CALLS {
-            Self { upper: self.reading, ..self.at(Stage::Lower) }
-        } else if is_changed && self.is_settled() {
-            let below = if change.log > 0.0 { 0.4 } else { BELOW };
-            Self { below, above: 0.7, ..again }
-        } else if !self.has_read(level, times) {
-            self
-        } else if has_room && !self.is_saturated && !self.is_unqueued() {
-            let stage = Stage::Hold(crowd.backlog());
-            Self { knee: self.reading.in_flight(), above: ABOVE, stage, ..self }
-        } else if has_room || crowd.backlog() < backlog * 0.9 {
-            // The service had room, so its capacity did not show, or it is catching up.
-            again
-        } else {
-            Self { upper: self.reading, ..self.at(Stage::Lower) }
+        let latest =
+            if self.reading.ends < FEWEST_CALLS / 3.0 { self.recent } else { self.reading };
+        let gain = self.upper.gain_over(&latest, self.variability.max(0.5));
+        let has_lost = gain.log > gain.error * 3.5 && !self.drowns(&latest);
+        if !has_lost && !self.has_read(level, crowd, 1.0) {
+            return self;
+        }
+        let weight = latest.ends / (latest.ends + self.calls(200.0));
+        let change = latest.variability().map_or(0.0, |seen| seen - self.variability);
+        let variability = self.variability + change * weight;
+        let knee = self.knee.after(&self.upper, &latest, variability.max(0.5), bounds);
+        let next = Self { knee, lower: Some(latest), usual: latest.latency(), variability, ..self };
+        match knee.is_far_below() {
+            true => Self { upper: latest, ..next.at(Stage::Lower) },
+            false => next.at(Stage::Upper { backlog: crowd.backlog() }),
         }
     }
 
-    fn compare(self, lower: Reading, crowd: Crowd, bounds: Bounds) -> Self {
-        let seen = lower.variability().unwrap_or(self.variability);
-        let variability = self.variability
-            + (seen - self.variability) * lower.ends / (lower.ends + self.calls(200.0));
-        let gain = self.upper.gain_over(&lower, variability.max(0.5));
-        let low = lower.in_flight().max(1.0);
-        let spread = (self.upper.in_flight() / low).ln().max(BELOW);
-        // From 0, if both levels are above the knee, to 1, if both are below.
-        let position = gain.log / spread;
-        let side = i8::from(position < if self.is_settled() { 0.06 } else { 0.15 })
-            - i8::from(position > 0.7);
-        let streak =
-            if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
-        let found = low * gain.log.clamp(-gain.error, spread + gain.error).exp();
-        let is_near = (found / self.knee).ln().abs() < gain.error * 1.5;
-        let (knee, reaches) = if self.is_settled() || self.is_saturated && is_near {
-            (self.knee * (found / self.knee).powf(0.4), streak.abs() > 1)
+    fn read_upper(self, level: f64, before: f64, crowd: Crowd, bounds: Bounds) -> Self {
+        let (backlog, reading, mut knee) = (crowd.backlog(), self.reading, self.knee);
+        // A fall must last, since a pause looks like one and a false one costs goodput. A false rise
+        // costs only a moment's latency.
+        let [has_fallen, has_risen] = [(reading, 3.0), (self.recent, -2.0)].map(|(now, errors)| {
+            let fall = self.upper.gain_over(&now, self.variability.max(0.2));
+            fall.log / (fall.error * errors) > 1.0 && fall.log.abs() > 0.15
+        });
+        let has_changed = (has_fallen || has_risen) && reading.ends > self.calls(RECENT_CALLS);
+        let loss = 1.0 - knee.levels(bounds)[0] as f64 / knee.calls;
+        let times = if knee.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
+        let has_room = reading.in_flight() < level * 0.85;
+        if self.drowns(&reading) {
+            self.descend(reading, true)
+        } else if self.overflows() && reading.ends >= FEWEST_CALLS {
+            Self { upper: reading, ..self.at(Stage::Lower) }
+        } else if has_changed && knee.is_settled() {
+            Self { knee: knee.in_doubt(has_fallen), ..self.at(Stage::Upper { backlog }) }
+        } else if !self.has_read(level, crowd, times) {
+            self
+        } else if has_room && !knee.is_seen && !self.is_unqueued() {
+            let knee = Knee::near(reading.in_flight(), self.variability);
+            Self { knee, stage: Stage::Hold { backlog, idle_holds: 0 }, ..self }
+        } else if has_room || backlog < before * 0.9 {
+            // Its capacity did not show, or it is catching up.
+            self.at(Stage::Upper { backlog })
         } else {
-            (found.clamp(low, low * spread.exp()), true)
-        };
-        let knee = knee.clamp(bounds.min as f64, bounds.max as f64);
-        let room_below = (knee / bounds.min as f64).ln();
-        let further = |reach: f64| (reach * 2.0).min(furthest(knee));
-        let (below, above) = match side {
-            1 if reaches => (further(self.below), ABOVE),
-            -1 if reaches => (BELOW, further(self.above.max(self.below).max(ABOVE))),
-            _ => ((self.below / 3.0).max(BELOW), (self.above / 2.0).max(ABOVE)),
-        };
-        let queues = position < 0.6 && spread - gain.log > gain.error * 2.5;
-        let is_saturated = queues || self.is_saturated;
-        let above = if is_saturated { above } else { above.max(0.7) };
-        let below = below.min(room_below).max(BELOW);
-        let next = Self {
-            knee,
-            below,
-            above,
-            lower: Some(lower),
-            variability,
-            usual: lower.latency(),
-            streak,
-            is_saturated,
-            ..self
-        };
-        // On the way down, each level serves as the upper one of the next.
-        match side == 1 && below > 0.6 {
-            true => Self { upper: lower, ..next.at(Stage::Lower) },
-            false => next.at(Stage::Upper(crowd.backlog())),
+            // It has just run this many at once at the usual latency.
+            let unqueued = reading.in_flight() * (self.usual / reading.latency()).min(1.0);
+            if unqueued > knee.calls * 1.4 {
+                knee.calls = unqueued;
+            }
+            Self { knee, upper: reading, ..self.at(Stage::Lower) }
         }
     }
 
@@ -330,10 +245,12 @@ impl Search {
         Self { stage, reading: Reading::default(), ends_at_level: 0.0, ..self }
     }
 
-    fn levels(&self, Bounds { min, max }: Bounds) -> [u64; 2] {
-        let lower = ((self.knee * (-self.below).exp() + 0.25) as u64).clamp(min, max);
-        let upper = ((self.knee * self.above.exp()).round() as u64).max(lower + 1).min(max);
-        [lower, upper]
+    fn finding_at(&self, reading: &Reading) -> Finding {
+        Finding {
+            calls: reading.in_flight(),
+            latency: reading.latency(),
+            variability: self.variability,
+        }
     }
 
     fn calls(&self, calls: f64) -> f64 {
@@ -341,20 +258,32 @@ impl Search {
     }
 
     /// Whether the stage has lasted so many `times` the length of a reading.
-    fn has_read(&self, level: f64, times: f64) -> bool {
-        let spread = self.below + self.above;
-        let turnovers = (0.5 / spread).min(1.5);
-        let calls =
-            self.calls((CALLS / (spread * spread)).max(FEWEST_CALLS)).max(level * turnovers);
-        self.reading.ends >= calls * times && self.reading.seconds >= FEWEST_SECONDS * times
+    fn has_read(&self, level: f64, crowd: Crowd, times: f64) -> bool {
+        let spread = self.knee.spread();
+        let calls = self.calls((CALLS / (spread * spread)).max(FEWEST_CALLS));
+        let calls = calls.max(level * (0.5 / spread).min(1.5));
+        // Calls that hang give up their places in lumps, as they stop counting.
+        let seconds = if crowd.all > crowd.counted * 2.0 { 1.0 } else { FEWEST_SECONDS * times };
+        self.reading.ends >= calls * times && self.reading.seconds >= seconds
     }
 
-    fn is_settled(&self) -> bool {
-        self.below <= BELOW && self.above <= ABOVE
+    fn is_holding(&self) -> bool {
+        matches!(self.stage, Stage::Hold { .. })
     }
-}
 
-/// How far a level may lie from `knee`. A long backlog has far to fall.
-fn furthest(knee: f64) -> f64 {
-    (knee.ln() / 4.0).max(1.0)
+    fn is_unqueued(&self) -> bool {
+        self.reading.ends >= self.calls(FEWEST_CALLS)
+            && self.reading.latency() < self.usual * QUEUED
+    }
+
+    /// Whether the service fails calls that it took at the lower level, as one does whose queue is full.
+    fn overflows(&self) -> bool {
+        self.lower.is_some_and(|lower| self.recent.failing_share() > lower.failing_share() + 0.25)
+    }
+
+    /// Whether calls time out, and not just those of one dependency while the rest are quick.
+    fn drowns(&self, reading: &Reading) -> bool {
+        let seconds = reading.successes.iter().map(|group| group.seconds).sum::<f64>();
+        reading.is_timing_out() && seconds >= reading.succeeded() * self.usual * QUEUED
+    }
 }
