@@ -231,3 +231,18 @@ fn a_dependency_that_hangs_costs_the_other_calls_only_a_moment() {
         },
     );
 }
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "slow without --release")]
+fn refusals_end_soon_at_fifty_calls_a_second_too() {
+    hold("A flood of 50 calls a second ends", [("refused after 2 s", Under(1.0))], |seed| {
+        let mut world = small_shop(seed, false);
+        world.enforce(json!({"kind": "adaptive", "fair_by": "ip"}));
+        world.run(20.0);
+        world.flows[3].per_second += 65.0;
+        world.run(30.0);
+        world.flows[3].per_second -= 65.0;
+        world.run(2.0);
+        [world.run(20.0).refused as f64]
+    });
+}

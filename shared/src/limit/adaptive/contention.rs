@@ -62,8 +62,8 @@ impl Contention {
     }
 
     /// Whether the call would only take a place that a better one is about to need.
-    pub fn is_outranked(&self, rank: Rank) -> bool {
-        self.shedding.has_nothing_for(rank)
+    pub fn is_outranked(&self, rank: Rank, in_flight: u64) -> bool {
+        in_flight as f64 >= self.places * 0.75 && self.shedding.has_nothing_for(rank)
     }
 
     /// Whether it would be too far back in the line. `is_crowded` says that the machine is running

@@ -92,8 +92,10 @@ impl Gate {
     ) -> Arrival {
         let mut contention = self.contention.take().unwrap_or_else(|| self.new_contention());
         let rank = contention.rank(rank, users);
-        let (is_outranked, patience) =
-            (contention.is_outranked(rank), contention.patience(rank, self.settings.max_wait));
+        let (is_outranked, patience) = (
+            contention.is_outranked(rank, self.flights.counted()),
+            contention.patience(rank, self.settings.max_wait),
+        );
         let is_full = is_outranked || !self.has_room(rank);
         let may_wait = is_full
             && !is_outranked

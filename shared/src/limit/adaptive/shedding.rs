@@ -7,7 +7,7 @@ use crate::time::Nanos;
 /// Ranks are shed from the one at which demand passes this share of the capacity.
 const FULL: f64 = 0.9;
 /// Demand is averaged over this many calls, and at least this long.
-const MEMORY_CALLS: f64 = 100.0;
+const MEMORY_CALLS: f64 = 40.0;
 const MEMORY_SECONDS: f64 = 0.4;
 /// Past this load there is no doubt, and no line has to stand first.
 const SWAMPED: f64 = 1.5;

@@ -27,7 +27,7 @@ fields! {
         min: Option<u64> as "Lowest limit" = whole(1..=1_000_000).optional()
             .example("2")
             .hint("Calls at once, on each machine."),
-        /// The limit is never higher, and this many are never exceeded.
+        /// The limit is never higher, and this many apply even while the service keeps up.
         max: Option<u64> as "Highest limit" = whole(1..=1_000_000).optional()
             .example("No bound")
             .hint("It holds even with no overload."),
