@@ -1,6 +1,7 @@
 //! The manual's drawings. After a change to what they show, run `REDRAW=1 cargo test figures`.
 
 mod algorithms;
+mod goodput;
 mod speed;
 
 fn holds(name: &str, svg: &str) {
