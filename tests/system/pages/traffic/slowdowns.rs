@@ -180,6 +180,18 @@ async fn the_offer_says_that_it_would_do_nothing_while_the_app_s_switch_is_off()
 }
 
 #[tokio::test]
+async fn a_rule_that_the_app_s_switch_holds_back_does_not_hide_the_slowdown() {
+    let (shop, visitor) = logged_in().await;
+    shop.add(adaptive("wide", "/**")).await;
+    shop.put("/apps/shop/switch", json!({"state": "monitor"})).await.ok();
+    lose_capacity(&shop).await;
+    let page = visitor.get(TRAFFIC).await;
+    page.assert_says("Latency rose from 40 ms to 1.5 s");
+    page.assert_says("An adaptive rule is enabled. No rule refuses calls until the app's switch");
+    assert_eq!(visitor.get(&attribute(&page, "slowdown-link", "href")).await.status, 200);
+}
+
+#[tokio::test]
 async fn an_offer_that_is_no_rule_is_refused() {
     let (shop, visitor) = logged_in().await;
     assert_eq!(visitor.post(TRAFFIC, &[("rule", "{")]).await.status, 400);

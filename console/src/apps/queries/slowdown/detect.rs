@@ -19,6 +19,8 @@ const CALM_SECONDS: f64 = 300.0;
 const NEW_LEVEL_SECONDS: i64 = 60;
 /// As a factor, and in milliseconds.
 const LEAST_SLOWING: (f64, f64) = (2.0, 10.0);
+/// A few slow calls can multiply the mean latency of n calls by up to about 1 + this / √n.
+const CHANCE_SLOWING: f64 = 35.0;
 const LEAST_RISE_IN_LOAD: f64 = 1.2;
 /// As a share of the calls, and as a number of them.
 const LEAST_SHORTFALL: (f64, f64) = (0.05, 10.0);
@@ -109,7 +111,13 @@ impl Episode {
 impl Slowdown {
     /// Without either sign, the service is slower but keeps up, and refusing calls would not help.
     fn is_overload(&self) -> bool {
-        self.has_more_load() || self.falls_behind()
+        self.falls_behind() || self.has_more_load() && !self.may_be_chance()
+    }
+
+    fn may_be_chance(&self) -> bool {
+        let error = (1.0 / self.before.answered + 1.0 / self.now.answered).sqrt();
+        let by_chance = 1.0 + CHANCE_SLOWING * error;
+        self.latencies_ms().is_some_and(|(before, now)| now < before * by_chance)
     }
 
     /// By more than chance would give.

@@ -149,11 +149,17 @@ fn a_rise_in_load_that_leaves_latency_alone_is_no_slowdown() {
 
 #[test]
 fn noise_and_a_few_heavy_calls_are_no_slowdown() {
-    for per_second in [3.0, 20.0, 200.0] {
-        let uneven = Stretch { per_second, workers: 64, work_ms: 10.0, heavy: 0.1, ..USUAL };
+    for (per_second, heavy) in [(3.0, 0.03), (6.0, 0.03), (3.0, 0.1), (20.0, 0.1), (200.0, 0.1)] {
+        let uneven = Stretch { per_second, workers: 64, work_ms: 10.0, heavy, ..USUAL };
         let busier = Stretch { per_second: per_second * 2.0, ..uneven };
         assert_never_found(&[uneven, uneven, busier, busier]);
     }
+}
+
+#[test]
+fn a_flood_of_a_small_service_is_found() {
+    let small = Stretch { seconds: 120, per_second: 4.0, workers: 2, work_ms: 300.0, ..USUAL };
+    found(&[small, Stretch { seconds: 30, per_second: 9.0, ..small }]);
 }
 
 #[test]

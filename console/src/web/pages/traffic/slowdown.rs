@@ -1,6 +1,7 @@
 //! The part of the banner that says how the service has slowed, and turns on an adaptive rule.
 
 use axum::body::Bytes;
+use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::Rule;
 
 use crate::apps::commands::{self, RuleRef};
@@ -40,8 +41,9 @@ impl SlowdownNotice {
     pub fn new(hub: &Hub, frame: &Frame) -> Option<Self> {
         let (slowdown, app) = (queries::slowdown(hub)?, &frame.app);
         let offer = match queries::adaptive_cover(hub) {
-            Cover::Blocking => return None,
+            Cover::Blocking if frame.switch == Switch::On => return None,
             _ if !frame.operates() => None,
+            Cover::Blocking => Some(AdaptiveOffer::to_switch_on(app)),
             Cover::Disabled(stored) => Some(AdaptiveOffer::to_enable(app, &stored)),
             Cover::Monitor(stored) => Some(AdaptiveOffer::to_block(app, &stored)),
             Cover::Missing => AdaptiveOffer::of_starter(hub, app),
@@ -116,6 +118,11 @@ impl AdaptiveOffer {
         let lead = format!("“{name}” is made for this, but only monitors. Change its mode to act.");
         let link = (format!("Edit “{name}”…"), format!("{}/edit", rule_url(app, &stored.id)));
         Self { link, ..Self::to_open(app, stored, lead) }
+    }
+
+    fn to_switch_on(app: &str) -> Self {
+        let link = ("Change the switch…".to_owned(), format!("/apps/{app}/switch"));
+        Self { lead: "An adaptive rule is enabled.".to_owned(), sentence: None, button: None, link }
     }
 
     fn to_open(app: &str, stored: &StoredRule, lead: String) -> Self {
