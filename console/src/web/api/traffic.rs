@@ -68,8 +68,10 @@ struct Measures {
     heard_seconds: i64,
     admitted: u64,
     refused: u64,
-    /// What monitors would have refused. They cannot tell that of an adaptive limit.
-    would_refuse: u64,
+    /// What monitors would have refused. They cannot tell that of an adaptive limit, so a rule with
+    /// one has null in place of 0.
+    #[schema(required)]
+    would_refuse: Option<u64>,
     /// The calls whose end an agent saw.
     answered: u64,
     /// Those of them that failed.
@@ -94,7 +96,8 @@ impl Measures {
             heard_seconds,
             admitted: sample.counts.admitted,
             refused: sample.counts.refused,
-            would_refuse: sample.counts.would_refuse,
+            would_refuse: Some(sample.counts.would_refuse)
+                .filter(|calls| *calls > 0 || sample.adaptation.is_none()),
             answered: sample.answers.calls,
             errors: sample.answers.errors,
             latency_ms: sample.latency_ms(),

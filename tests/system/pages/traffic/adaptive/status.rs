@@ -5,7 +5,7 @@ use tidegate_shared::protocol::{Stats, ToAgent};
 
 use super::super::{charts, line};
 use super::levels;
-use crate::api::traffic::{second_of, tell};
+use crate::api::traffic::{second_of, tell, until};
 use crate::push::statistics::{join_after, play};
 use crate::support::adaptive::{second_with, stay_up};
 use crate::support::scripted::{Scripted, hello};
@@ -177,6 +177,8 @@ async fn a_monitor_shows_what_it_knows_and_no_zero_for_what_it_would_refuse() {
         page.assert_says("<span>Would refuse</span><b>–<small>/s</small></b><span>unknown</span>");
         page.assert_says("cannot tell what one would refuse");
         assert!(cli(&shop, &["rules", "show", "stay-up"]).contains("cannot tell what one would"));
+        let stats = shop.get(&path(&stored, "/stats")).await.ok();
+        assert_eq!(stats.get("would_refuse"), Some(&Value::Null));
         let metrics = client().get(format!("{}/metrics", shop.url));
         let metrics = metrics.bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
         assert!(metrics.contains("\"admitted\"") && !metrics.contains("would_refuse"));
@@ -193,6 +195,7 @@ async fn what_a_monitor_s_other_limits_would_refuse_is_shown_as_a_floor() {
     second.rules.values_mut().for_each(|counts| counts.would_refuse = 7);
     play(&mut join_after(&shop, "web-1", 60).await, 0..60, &second).await;
     visitor.get(&path(&stored, "")).await.assert_says("<span>at least 420</span>");
+    until(&shop, &path(&stored, "/stats"), "/would_refuse", 420).await;
     let board = charts(&visitor, &format!("rule={}&last=3600", text(&stored["id"]))).await;
     assert_eq!(levels(&board, "calls", "Would refuse, at least"), [7.0]);
 }
