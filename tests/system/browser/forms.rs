@@ -150,6 +150,10 @@ async fn a_path_typed_under_critical_is_all_that_a_priority_needs() {
         browser.client.active_element().await.unwrap().send_keys(path).await.unwrap();
         browser.sees("#sentence", sentence).await;
     }
+    browser.emulate_phone().await;
+    let is_whole = "[...document.querySelectorAll('#sentence, #preview [role=status]')]
+        .every(box => box.scrollHeight <= box.clientHeight)";
+    assert_eq!(browser.read(is_whole).await, true);
     browser.press("Submit and enable").await;
     browser.sees("h1", "stay-up").await;
     let priorities = json!({"critical": [{"path": "/checkout"}, {"path": "/pay"}]});
