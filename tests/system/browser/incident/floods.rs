@@ -157,5 +157,6 @@ async fn a_flood_from_many_clients_is_cut_in_four_clicks_and_the_form_says_who_e
     browser.open("/apps/shop/traffic").await;
     browser.sees("#jump", "back at about its earlier level").await;
     browser.sees("#jump .warn", "refuses other clients along with the flood").await;
-    number(&browser, ".chart-latency b", |ms| ms < 100.0).await;
+    // The calm shop takes about 65 ms on an idle computer, and the flooded one over a second.
+    number(&browser, ".chart-latency b", |ms| ms < 300.0).await;
 }

@@ -2,6 +2,8 @@
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
+
 use crate::support::browser::Browser;
 use crate::support::{TestApp, text, wait_for};
 
@@ -44,12 +46,6 @@ async fn one_click_keeps_checkout_working_through_a_loss_of_capacity_and_a_flood
     browser.client.goto(&shop).await.unwrap();
     browser.sees("#checkouts", "working").await;
 
-    // With no rule, either trouble breaks checkout.
-    browser.press("Start the flood").await;
-    browser.sees("#checkouts", "failing").await;
-    browser.press("Stop the flood").await;
-    browser.sees("#flood", "stopped").await;
-    browser.sees("#checkouts", "working").await;
     browser.press("Take half away").await;
     browser.sees("#checkouts", "failing").await;
 
@@ -72,4 +68,11 @@ async fn one_click_keeps_checkout_working_through_a_loss_of_capacity_and_a_flood
     assert_eq!(browser.read("document.querySelector('#slowdown') === null").await, true);
     browser.client.goto(&shop).await.unwrap();
     checkouts_keep_working(&browser).await;
+
+    // It was the rule that kept them working through the flood.
+    let rules = demo.get("/apps/shop/rules").await.ok();
+    let rules = rules["rules"].as_array().unwrap();
+    let id = text(&rules.iter().find(|it| it["rule"]["name"] == "stay-up").unwrap()["id"]);
+    demo.post(&format!("/apps/shop/rules/{id}/disable"), json!({})).await.ok();
+    browser.sees("#checkouts", "failing").await;
 }

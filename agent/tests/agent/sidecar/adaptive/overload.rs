@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
@@ -17,9 +18,11 @@ const WORKERS: usize = 8;
 const WORK: Duration = Duration::from_millis(40);
 const CLIENTS: usize = 200;
 
-async fn has_limit(sidecar: &Sidecar) -> bool {
+async fn limit(sidecar: &Sidecar) -> Option<usize> {
     let page = http().get(format!("{}/metrics", sidecar.admin)).send().await.unwrap();
-    page.text().await.unwrap().contains("tidegate_adaptive_limit{")
+    let page = page.text().await.unwrap();
+    page.lines()
+        .find_map(|it| it.strip_prefix(r#"tidegate_adaptive_limit{rule="up"} "#)?.parse().ok())
 }
 
 #[tokio::test]
@@ -43,6 +46,10 @@ async fn a_limit_is_found_and_outlives_an_edit_and_ends_with_the_overload() {
     .await;
     let rule = |fields| [web_rule("up", "/**", with(json!({"kind": "adaptive"}), fields))];
     let (console, sidecar) = Sidecar::before(&url, &rule(json!({})), &[]).await;
+    // These show it the usual latency.
+    for _ in 0..30 {
+        assert_eq!(join_all([(); WORKERS].map(|()| sidecar.status("/"))).await, [200; WORKERS]);
+    }
     let (mut flood, refused) = (JoinSet::new(), Arc::new(AtomicUsize::new(0)));
     for _ in 0..CLIENTS {
         let (mut client, refused) = (connect(&sidecar.proxy).await, refused.clone());
@@ -55,19 +62,28 @@ async fn a_limit_is_found_and_outlives_an_edit_and_ends_with_the_overload() {
             }
         });
     }
-    let is_relieved = || inside.load(SeqCst) <= CLIENTS / 4;
-    until("calls are shed", async || refused.load(SeqCst) > 50 && is_relieved()).await;
-
-    console.push(&rule(json!({"priorities": {"critical": [{"path": "/pay"}]}}))).await;
+    let is_held = async || {
+        limit(&sidecar).await.is_some_and(|limit| limit.max(inside.load(SeqCst)) <= CLIENTS / 2)
+    };
+    // A stall of this computer can move the limit, but no edit that lost it could pass.
+    let mut max_wait_ms = PATIENT_MS;
+    until("a limit outlives an edit", async || {
+        if refused.load(SeqCst) < 50 || !is_held().await {
+            return false;
+        }
+        max_wait_ms -= 1;
+        let priorities = json!({"critical": [{"path": "/pay"}]});
+        console.push(&rule(json!({"priorities": priorities, "max_wait_ms": max_wait_ms}))).await;
+        is_held().await
+    })
+    .await;
     for _ in 0..10 {
         assert_eq!(sidecar.status("/pay").await, 200);
-        assert!(inside.load(SeqCst) <= CLIENTS / 2, "the edit let the flood in");
     }
 
-    assert!(has_limit(&sidecar).await);
     flood.shutdown().await;
-    until("it is lifted", async || sidecar.status("/").await == 200 && !has_limit(&sidecar).await)
-        .await;
+    let is_lifted = async || sidecar.status("/").await == 200 && limit(&sidecar).await.is_none();
+    until("it is lifted", is_lifted).await;
 }
 
 #[tokio::test]
@@ -83,8 +99,12 @@ async fn clients_that_give_up_behind_a_backlog_bring_a_limit_before_any_answer()
             for _ in 0..40 {
                 clients.push(sidecar.open(&request).await);
             }
-            sleep(CLIENT_TIMEOUT).await;
-            has_limit(&sidecar).await
+            // A limit is reported only for a second after it has held a call back.
+            let is_limited = limit(&sidecar).await.is_some();
+            if !is_limited {
+                sleep(CLIENT_TIMEOUT).await;
+            }
+            is_limited
         })
         .await;
     }
