@@ -97,8 +97,8 @@ impl Permit {
     }
 
     /// Says that the caller has left, and that the service goes on with the call all the same.
-    pub fn desert(&self, now: Nanos) {
-        for hold in &self.holds {
+    pub fn desert(&mut self, now: Nanos) {
+        for hold in &mut self.holds {
             if let Hold::Place(place) = hold {
                 place.desert(now - self.started, now);
             }

@@ -125,9 +125,10 @@ pub struct Adaptation {
     pub limit: Option<u64>,
     /// The mean of the calls in flight that count towards the limit.
     pub in_flight: f64,
-    /// The calls that went ahead, counted as their answers begin.
+    /// The calls that went ahead and were not lost, counted as their answers begin.
     pub admitted: ByPriority,
-    /// The calls that it refused, or that left while they waited.
+    /// The calls that it refused or that left while they waited, and those that went ahead but
+    /// whose callers left with no answer after half a second or more.
     pub lost: ByPriority,
 }
 

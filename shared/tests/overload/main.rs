@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers fail a test by panicking, as its body does")]
 
 mod clients;
+mod histories;
 mod other_services;
 mod service;
 mod sixteen_workers;

@@ -151,6 +151,20 @@ fn cheap_critical_calls_do_not_hide_what_dear_ones_lose() {
 
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
+fn dear_low_calls_do_not_keep_normal_ones_shed() {
+    hold("A flood of low calls, 50 times as dear", [("normal succeed %", AtLeast(85.0))], |seed| {
+        let mut world = World::unlimited(SHOP, seed);
+        world.enforce(json!({"kind": "adaptive", "priorities": {"low": [{"path": "/report"}]}}));
+        world.timeout = 10.0;
+        world.load(0.5).run(10.0);
+        world.flows.push(Flow { path: "/report", cost: 50.0, ..Flow::new(40.0) });
+        world.run(15.0);
+        [world.run_flows(60.0)[0].succeeded_percent()]
+    });
+}
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "slow without --release")]
 fn a_slow_service_that_keeps_up_is_hardly_delayed_as_it_starts() {
     for spread in [Spread::LogNormal(0.05), Spread::LogNormal(0.5), Spread::Exponential] {
         for (workers, seconds) in [(100, 0.05), (100, 5.0), (3_000, 10.0)] {

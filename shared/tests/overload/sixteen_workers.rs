@@ -1,4 +1,4 @@
-//! The cases in `docs/adaptive.md`, on 16 workers and calls of 20 ms.
+//! The main cases, on 16 workers and calls of 20 ms.
 
 use serde_json::json;
 

@@ -88,7 +88,13 @@ impl World {
     }
 
     pub fn enforce(&mut self, limit: Value) {
-        let rule = json!({"name": "stay-up", "type": "web", "targets": [{"path": "/**"}], "limits": [limit]});
+        self.set_rule("block", limit);
+    }
+
+    pub fn set_rule(&mut self, mode: &str, limit: Value) {
+        let rule = json!({
+            "name": "stay-up", "type": "web", "mode": mode, "targets": [{"path": "/**"}], "limits": [limit]
+        });
         let active = Active::new("stay-up", Rule::from_json(&rule).unwrap());
         self.engine = self.engine.with_rules([active], nanos(self.now));
     }
@@ -188,7 +194,7 @@ impl World {
                 if let Some(mut permit) = sent.permit.take_if(|_| sent.flow.abandons) {
                     permit.abandon(nanos(self.now));
                 }
-                sent.permit.iter().for_each(|permit| permit.desert(nanos(self.now)));
+                sent.permit.iter_mut().for_each(|permit| permit.desert(nanos(self.now)));
                 let (index, flow, user, was_waiting) =
                     (sent.index, sent.flow, sent.user, sent.waiting.is_some());
                 if was_waiting {

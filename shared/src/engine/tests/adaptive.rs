@@ -111,6 +111,41 @@ fn a_call_waits_no_longer_than_max_wait_ms_and_is_then_lost() {
 }
 
 #[test]
+fn a_call_whose_caller_times_out_is_lost_then_and_only_once() {
+    let mut bench = Bench::with(adaptive(9, json!({})));
+    let [mut hasty, mut deserted, mut both, mut abandoned] =
+        ["/", "/checkout", "/cart", "/search"].map(|uri| bench.enter(&get(uri)).unwrap());
+    bench.pass(499);
+    hasty.abandon(bench.now);
+    bench.pass(1);
+    deserted.desert(bench.now);
+    both.desert(bench.now);
+    abandoned.abandon(bench.now);
+    let lost = ByPriority { critical: 1, high: 1, normal: 0, low: 1 };
+    assert_eq!(bench.adaptation("all").lost, lost);
+
+    deserted.answer(answer(200), bench.now);
+    both.abandon(bench.now);
+    let admitted = ByPriority { normal: 1, ..ByPriority::default() };
+    assert_eq!(bench.adaptation("all"), Adaptation { admitted, lost, ..Adaptation::default() });
+}
+
+#[test]
+fn max_sheds_nothing_before_calls_have_shown_the_capacity() {
+    let mut bench = Bench::with(adaptive(1, json!({"max_wait_ms": 60_000})));
+    let mut holder = bench.enter(&get("/")).unwrap();
+    let mut line = Vec::from_iter((0..4).map(|_| bench.lined_up(&get("/"))));
+    bench.pass(5_000);
+    line.push(bench.lined_up(&get("/")));
+    for waiting in line {
+        holder.answer(answer(200), bench.now);
+        let Decision::Admit(permit) = bench.resumed(waiting, &get("/")) else { panic!() };
+        holder = permit;
+        bench.pass(2_000);
+    }
+}
+
+#[test]
 fn an_edit_keeps_the_calls_in_flight_and_the_line() {
     let mut bench = Bench::with(adaptive(1, json!({})));
     let _holder = bench.enter(&get("/"));

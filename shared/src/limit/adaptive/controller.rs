@@ -51,10 +51,10 @@ impl Controller {
     fn watch(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Self {
         self.window += slice;
         let is_full = crowd.counted > self.usual.most_in_flight().max(bounds.min as f64);
+        let blind = || Search::prompted(crowd.counted / 2.0, 0.0, 1.0);
         // Behind a backlog no call may end for long, but its callers give up.
         if is_full && !self.usual.is_known() && self.window.is_timing_out() {
-            let search = Some(Search::prompted(crowd.counted / 2.0, 0.0, 1.0));
-            return Self { window: Reading::default(), search, ..self };
+            return Self { window: Reading::default(), search: Some(blind()), ..self };
         }
         let piles_up = crowd.counted > self.in_flight + FEWEST_IN_FLIGHT + self.window.ends / 4.0;
         let calls = if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS };
@@ -63,7 +63,10 @@ impl Controller {
             return self;
         }
         let (usual, search) = self.usual.step(&self.window, crowd);
-        let search = search.filter(|_| is_full);
+        // The baseline may itself have been learned in trouble, and hide a backlog for ever.
+        let is_late =
+            self.window.is_too_late() && crowd.counted > FEWEST_IN_FLIGHT.max(bounds.min as f64);
+        let search = search.filter(|_| is_full).or_else(|| is_late.then(blind));
         Self { window: Reading::default(), in_flight: crowd.counted, usual, search }
     }
 }

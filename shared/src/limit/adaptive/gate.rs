@@ -7,12 +7,12 @@ use super::controller::Controller;
 use super::flights::{Flight, Flights};
 use super::knee::Bounds;
 use super::line::{Line, Ticket};
-use super::meter::Meter;
+use super::meter::{Meter, SHORTEST_TIMEOUT};
 use super::rank::Rank;
 use super::reading::Crowd;
 use super::report::Report;
 use super::uploads::{Stall, Uploads};
-use crate::limit::offer::KeyHash;
+use crate::limit::offer::{KeyHash, Outcome};
 use crate::limit::signal::Signal;
 use crate::protocol::Adaptation;
 use crate::rule::Priority;
@@ -93,7 +93,7 @@ impl Gate {
         let mut contention = self.contention.take().unwrap_or_else(|| self.new_contention());
         let rank = contention.rank(rank, users);
         let (is_outranked, patience) = (
-            contention.is_outranked(rank, self.flights.counted()),
+            contention.is_outranked(rank, self.flights.counted(), now),
             contention.patience(rank, self.settings.max_wait),
         );
         let is_full = is_outranked || !self.has_room(rank);
@@ -145,11 +145,27 @@ impl Gate {
         }
     }
 
+    /// A call `is_lost` if it was [deserted](Self::desert), and so has been reported already.
     #[inline]
-    pub fn end(&mut self, flight: Flight, succeeded: bool, took: Nanos, now: Nanos) {
+    pub fn end(
+        &mut self,
+        flight: Flight,
+        outcome: Option<Outcome>,
+        is_lost: bool,
+        took: Nanos,
+        now: Nanos,
+    ) {
         self.pass_time(now);
+        let succeeded = outcome.is_some_and(|outcome| !outcome.is_error());
         if !succeeded {
             self.meter.count_loss(took);
+        } else if !is_lost {
+            self.meter.count_delivery();
+        }
+        match outcome {
+            _ if is_lost => {}
+            None if took >= SHORTEST_TIMEOUT => self.report.count_lost(flight.rank.priority()),
+            _ => self.report.count_admitted(flight.rank.priority()),
         }
         let (counted, took) = (self.flights.end(flight), took.as_seconds());
         // A stream's length is no measure of its work.
@@ -158,16 +174,16 @@ impl Gate {
         if succeeded {
             self.flights.note_success(took);
         }
-        self.report.count_admitted(flight.rank.priority());
         if self.meter.is_due(self.now) {
             self.close_slice();
         }
         self.call_waiting();
     }
 
-    pub fn desert(&mut self, took: Nanos, now: Nanos) {
+    pub fn desert(&mut self, flight: Flight, took: Nanos, now: Nanos) {
         self.pass_time(now);
         self.meter.count_loss(took);
+        self.report.count_lost(flight.rank.priority());
     }
 
     pub fn release(&mut self, flight: Flight) {
@@ -208,8 +224,8 @@ impl Gate {
     pub fn adaptation(&self) -> Adaptation {
         let binds = self.contention.as_ref().is_some_and(|it| it.binds(self.now));
         let is_trial = self.controller.search.is_some_and(|search| !search.may_refuse());
-        let limit = self.level.unwrap_or(self.settings.bounds.max);
-        self.report.totals((binds && !is_trial).then_some(limit), self.flights.counted())
+        let limit = self.level.or(Some(self.settings.bounds.max).filter(|max| *max < u64::MAX));
+        self.report.totals(limit.filter(|_| binds && !is_trial), self.flights.counted())
     }
 
     #[inline]
@@ -233,7 +249,12 @@ impl Gate {
     }
 
     fn new_contention(&self) -> Box<Contention> {
-        Contention::new(self.controller.search.as_ref(), &self.flights, self.now)
+        Contention::new(
+            self.controller.search.as_ref(),
+            &self.flights,
+            self.settings.bounds.max,
+            self.now,
+        )
     }
 
     /// Gives free places to the head of the line. A call whose patience has shrunk to nothing since
@@ -299,7 +320,9 @@ impl Gate {
         let span = [self.meter.began, self.now];
         let (slice, search) =
             (self.meter.take(&self.flights, self.now), self.controller.search.as_ref());
-        let step = |it: &mut Contention| it.step(&slice, span, search, (&self.flights, &self.line));
+        let step = |it: &mut Contention| {
+            it.step(&slice, span, search, (&self.flights, &self.line), self.settings.bounds.max)
+        };
         if self.contention.as_deref_mut().is_some_and(step)
             && search.is_none_or(|it| it.may_lift(crowd))
         {

@@ -12,7 +12,7 @@ const LONGEST_SLICE: Nanos = Nanos::seconds(1);
 /// A silence of more than this many of the slowest calls is a pause, and says nothing of capacity.
 const PAUSE_TAILS: f64 = 1.5;
 /// What ends sooner is a plain failure, or a change of mind.
-const SHORTEST_TIMEOUT: Nanos = Nanos::millis(500);
+pub(super) const SHORTEST_TIMEOUT: Nanos = Nanos::millis(500);
 
 pub(super) struct Meter {
     slice: Reading,
@@ -33,7 +33,8 @@ impl Meter {
         // Calls that hang can fill the limit, and the silence is then the limit's own doing.
         let tail = flights.tail.filter(|_| flights.all <= flights.counted() * 2);
         let left = tail.map_or(seconds, |tail| tail * PAUSE_TAILS - *silence);
-        *silence += seconds;
+        // An idle service is not pausing, and its next call is measured in full.
+        *silence = if flights.all == 0 { 0.0 } else { *silence + seconds };
         let seconds = seconds.min(left).max(0.0);
         self.slice.seconds += seconds;
         self.slice.call_seconds += seconds * flights.counted() as f64;
@@ -50,6 +51,12 @@ impl Meter {
             group.seconds += latency;
             group.squares += latency * latency;
         }
+    }
+
+    /// Counts a success whose caller was still there.
+    #[inline]
+    pub fn count_delivery(&mut self) {
+        self.slice.delivered += 1.0;
     }
 
     /// Counts a call that has failed, or whose caller has left, after `took`.

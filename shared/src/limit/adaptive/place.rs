@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::flights::Flight;
 use super::gate::{Gate, Settings};
 use super::line::Ticket;
+use super::meter::SHORTEST_TIMEOUT;
 use super::uploads::Stall;
 use crate::limit::Outcome;
 use crate::limit::signal::Signal;
@@ -23,6 +24,8 @@ pub(crate) struct Place {
     flight: Option<Flight>,
     /// From its first wait for its client.
     upload: Option<Box<Upload>>,
+    /// Whether its caller has timed out.
+    is_lost: bool,
 }
 
 #[derive(Default)]
@@ -63,7 +66,7 @@ impl SharedGate {
 
     #[inline]
     pub fn place(&self, flight: Flight) -> Place {
-        Place { gate: self.clone(), flight: Some(flight), upload: None }
+        Place { gate: self.clone(), flight: Some(flight), upload: None, is_lost: false }
     }
 }
 
@@ -73,13 +76,16 @@ impl Place {
     pub(crate) fn settle(&mut self, outcome: Option<Outcome>, took: Nanos, now: Nanos) {
         self.resume(now);
         if let Some(flight) = self.flight.take() {
-            let succeeded = outcome.is_some_and(|outcome| !outcome.is_error());
-            self.gate.with(|gate| gate.end(flight, succeeded, took, now));
+            self.gate.with(|gate| gate.end(flight, outcome, self.is_lost, took, now));
         }
     }
 
-    pub(crate) fn desert(&self, took: Nanos, now: Nanos) {
-        self.gate.with(|gate| gate.desert(took, now));
+    pub(crate) fn desert(&mut self, took: Nanos, now: Nanos) {
+        self.resume(now);
+        if let Some(flight) = self.flight.filter(|_| took >= SHORTEST_TIMEOUT && !self.is_lost) {
+            self.is_lost = true;
+            self.gate.with(|gate| gate.desert(flight, took, now));
+        }
     }
 
     pub(crate) fn await_client(&mut self, now: Nanos) {

@@ -4,6 +4,9 @@ use std::ops::AddAssign;
 
 use super::rank::Rank;
 
+/// More than this comes of a few stragglers, and would make every reading last for minutes.
+const MOST_VARIABILITY: f64 = 24.0;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub(super) struct Reading {
     pub seconds: f64,
@@ -15,6 +18,8 @@ pub(super) struct Reading {
     pub ends: f64,
     /// The calls that failed, or whose callers left, after a long time.
     pub timeouts: f64,
+    /// The successes whose callers were still there.
+    pub delivered: f64,
     pub successes: [Successes; Rank::GROUPS],
 }
 
@@ -73,6 +78,16 @@ impl Reading {
         self.timeouts > (self.ends / 4.0).max(8.0)
     }
 
+    /// Whether calls time out and next to none is of use, so that a limit has nothing to spoil.
+    pub fn is_futile(&self) -> bool {
+        self.is_timing_out() && self.delivered < self.timeouts / 50.0
+    }
+
+    /// Whether that is because the service answers only once their callers have left.
+    pub fn is_too_late(&self) -> bool {
+        self.is_futile() && self.succeeded() > (self.timeouts / 25.0).max(48.0)
+    }
+
     pub fn failing_share(&self) -> f64 {
         (self.ends - self.succeeded()) / self.ends.max(1.0)
     }
@@ -83,7 +98,7 @@ impl Reading {
         let (squares, even) = groups.fold((0.0, 0.0), |(squares, even), group| {
             (squares + group.squares, even + group.seconds * group.seconds / group.calls)
         });
-        (even > 0.0).then(|| squares / even - 1.0)
+        (even > 0.0).then(|| (squares / even - 1.0).min(MOST_VARIABILITY))
     }
 
     /// A queue can send the groups through in waves, and counts then rise and fall while the work does
@@ -123,7 +138,8 @@ impl Reading {
     pub fn faded(mut self, kept: f64) -> Self {
         let groups = self.successes.iter_mut();
         let sums = groups.flat_map(|it| [&mut it.calls, &mut it.seconds, &mut it.squares]);
-        sums.chain([&mut self.seconds, &mut self.call_seconds, &mut self.ends, &mut self.timeouts])
+        sums.chain([&mut self.seconds, &mut self.call_seconds, &mut self.ends])
+            .chain([&mut self.timeouts, &mut self.delivered])
             .for_each(|sum| *sum *= kept);
         self
     }
@@ -136,6 +152,7 @@ impl AddAssign<&Self> for Reading {
         self.peak = self.peak.max(other.peak);
         self.ends += other.ends;
         self.timeouts += other.timeouts;
+        self.delivered += other.delivered;
         for (own, other) in self.successes.iter_mut().zip(&other.successes) {
             own.calls += other.calls;
             own.seconds += other.seconds;

@@ -19,6 +19,8 @@ const HOLD_SECONDS: f64 = 0.5;
 const IDLE_HOLDS: u8 = 16;
 /// While calls time out, the limit may fall to this many times less than it began at.
 const DEEPEST: f64 = 16.0;
+/// It stays there this long, if no call at all is of use.
+const DRAIN_SECONDS: f64 = 5.0;
 /// The lower level may cost this share of a settled cycle's goodput.
 const COST: f64 = 0.019;
 /// Latency over this many times the usual is that of a queue.
@@ -38,6 +40,8 @@ pub(super) struct Search {
     lower: Option<Reading>,
     /// The calls in flight, and their latency, when the descent began.
     origin: Finding,
+    /// The seconds for which it has waited at its deepest.
+    drained: f64,
     /// The latency with no queue, or 0 if that is unknown.
     usual: f64,
     variability: f64,
@@ -75,6 +79,7 @@ impl Search {
             upper: Reading::default(),
             lower: None,
             origin: Finding::default(),
+            drained: 0.0,
             usual,
             variability,
             is_routine: false,
@@ -125,17 +130,20 @@ impl Search {
         self.recent = self.recent.faded((-slice.ends / self.calls(RECENT_CALLS)).exp());
         self.recent += slice;
         let level = self.level(bounds) as f64;
-        // Calls that began under another level say little of this one.
-        if self.ends_at_level >= level || self.is_holding() {
+        // Calls that began under another level say little of this one, but it may be far from full.
+        if self.ends_at_level >= level.min(crowd.counted * 2.0) || self.is_holding() {
             self.reading += slice;
         } else if crowd.counted <= level {
             self.ends_at_level += slice.ends;
         }
+        let is_draining = self.drained > 0.0 && self.reading.is_timing_out();
         match self.stage {
             Stage::Hold { backlog, idle_holds } => self.hold(backlog, idle_holds, crowd),
-            Stage::Lower if self.drowns(&self.reading) => self.dive(level, bounds),
+            Stage::Lower if self.drowns(&self.reading) || is_draining => self.dive(level, bounds),
             Stage::Lower => Ok(self.read_lower(level, crowd, bounds)),
-            Stage::Upper { backlog } => Ok(self.read_upper(level, backlog, crowd, bounds)),
+            Stage::Upper { backlog } => {
+                Ok(Self { drained: 0.0, ..self }.read_upper(level, backlog, crowd, bounds))
+            }
         }
     }
 
@@ -175,7 +183,13 @@ impl Search {
             return Ok(self);
         }
         if level <= (self.origin.calls / DEEPEST).max(bounds.min as f64) {
-            return Err(Some(self.origin));
+            // The service may still be working for callers who have left.
+            let drained = self.drained + self.reading.seconds;
+            let waits = (self.reading.is_futile() || self.drained > 0.0) && drained < DRAIN_SECONDS;
+            return match waits {
+                true => Ok(Self { drained, ..self.at(Stage::Lower) }),
+                false => Err(Some(self.origin)),
+            };
         }
         self.knee.is_seen = true;
         Ok(Self {
@@ -281,9 +295,11 @@ impl Search {
         self.lower.is_some_and(|lower| self.recent.failing_share() > lower.failing_share() + 0.25)
     }
 
-    /// Whether calls time out, and not just those of one dependency while the rest are quick.
+    /// Whether calls time out, and not just those of one dependency while the rest are quick. The
+    /// usual latency may be that of a slow spell, so answers that all come too late count anyway.
     fn drowns(&self, reading: &Reading) -> bool {
         let seconds = reading.successes.iter().map(|group| group.seconds).sum::<f64>();
         reading.is_timing_out() && seconds >= reading.succeeded() * self.usual * QUEUED
+            || reading.is_too_late()
     }
 }
