@@ -107,8 +107,9 @@ impl Host {
         *self.secret.get_or_init(|| [0, 1].map(|half| RandomState::new().hash_one(half)))
     }
 
-    pub(crate) fn set_secret(&self, saved: [u64; 2]) {
-        self.secret.get_or_init(|| saved);
+    /// Sets the secret, once: to a saved one, or to one that makes a simulation repeat.
+    pub fn set_secret(&self, secret: [u64; 2]) {
+        self.secret.get_or_init(|| secret);
     }
 
     /// Lowers the cap on waiting calls, once, for a process in which each takes a connection.

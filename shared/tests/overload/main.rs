@@ -6,6 +6,7 @@
 
 mod clients;
 mod histories;
+mod mixed_routes;
 mod other_services;
 mod service;
 mod sixteen_workers;

@@ -226,10 +226,10 @@ fn a_service_whose_timeouts_cap_its_latency() {
 
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
-fn a_dependency_that_hangs_costs_the_other_calls_only_a_moment() {
+fn a_dependency_that_hangs_costs_the_other_calls_nothing() {
     hold(
         "A third of the calls hang",
-        [("others succeed % in the first 10 s", AtLeast(50.0)), ("and then", AtLeast(99.9))],
+        [("others succeed % in the first 10 s", AtLeast(99.0)), ("and then", AtLeast(99.9))],
         |seed| {
             let mut world = World::new(Service::new(100, 0.02), seed);
             world.flows = vec![Flow::new(400.0)];

@@ -69,12 +69,14 @@ impl World {
 
     pub fn unlimited(service: Service, seed: u64) -> Self {
         let mean = service.workers as f64 / service.capacity();
+        let engine = Engine::default();
+        engine.host().set_secret([seed, !seed]);
         Self {
             service,
             flows: Vec::new(),
             timeout: (mean * 30.0).max(2.0),
             threads: usize::MAX,
-            engine: Engine::default(),
+            engine,
             rng: Rng::with_seed(seed),
             now: 0.0,
             events: BinaryHeap::new(),

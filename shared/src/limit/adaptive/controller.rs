@@ -57,8 +57,9 @@ impl Controller {
             return Self { window: Reading::default(), search: Some(blind()), ..self };
         }
         let piles_up = crowd.counted > self.in_flight + FEWEST_IN_FLIGHT + self.window.ends / 4.0;
-        let calls = if piles_up { WINDOW_CALLS / 4.0 } else { WINDOW_CALLS };
-        let calls = calls.max(crowd.counted / 16.0) * self.usual.swing();
+        let swing = self.usual.swing();
+        let calls = WINDOW_CALLS * if piles_up { swing.max(1.0) / 4.0 } else { swing };
+        let calls = calls.max(crowd.counted / 16.0);
         if self.window.ends < calls || self.window.seconds < WINDOW_SECONDS {
             return self;
         }

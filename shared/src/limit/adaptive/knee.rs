@@ -26,6 +26,8 @@ pub(super) struct Knee {
     pub calls: f64,
     below: f64,
     above: f64,
+    /// How far the upper level lies once it has settled.
+    least_above: f64,
     /// How many pairs in a row were both above the knee or, if negative, below it.
     streak: i8,
     /// Whether the service has been seen to queue calls.
@@ -36,7 +38,7 @@ impl Knee {
     /// Its upper level leaves room for `calls` to swing by chance.
     pub fn near(calls: f64, variability: f64) -> Self {
         let above = ABOVE + (3.0 * (variability - 1.0).max(0.0) / calls).ln_1p();
-        Self { calls, below: BELOW, above, streak: 0, is_seen: false }
+        Self { calls, below: BELOW, above, least_above: ABOVE, streak: 0, is_seen: false }
     }
 
     /// Somewhere under `calls`. Unless it `is_far`, all may be well, and the lower level holds back
@@ -49,13 +51,13 @@ impl Knee {
     /// After goodput at the upper level has changed. Less of it may mean fewer workers or slower work.
     pub fn in_doubt(self, has_fallen: bool) -> Self {
         let below = if has_fallen { BELOW_IN_DOUBT } else { BELOW };
-        Self { below, above: ABOVE_IN_DOUBT, ..self }
+        Self { below, above: self.least_above + ABOVE_IN_DOUBT - ABOVE, ..self }
     }
 
     /// The lower level and the upper.
     pub fn levels(&self, Bounds { min, max }: Bounds) -> [u64; 2] {
         let lower = ((self.calls * (-self.below).exp() + 0.25) as u64).clamp(min, max);
-        let upper = ((self.calls * self.above.exp()).round() as u64).max(lower + 1).min(max);
+        let upper = ((self.calls * self.above.exp()).round() as u64).max(lower + 2).min(max);
         [lower, upper]
     }
 
@@ -65,7 +67,7 @@ impl Knee {
     }
 
     pub fn is_settled(&self) -> bool {
-        self.below <= BELOW && self.above <= ABOVE
+        self.below <= BELOW && self.above <= self.least_above
     }
 
     /// Whether the last lower level was still far above it.
@@ -73,11 +75,44 @@ impl Knee {
         self.streak > 0 && self.below > BELOW_IN_DOUBT * 1.5
     }
 
-    /// What a pair of readings makes of it.
-    pub fn after(self, upper: &Reading, lower: &Reading, variability: f64, bounds: Bounds) -> Self {
-        let gain = upper.gain_over(lower, variability);
+    /// For readings that can be no surer than `error`. A knee that is too low loses goodput, so the
+    /// upper level keeps well clear of it.
+    pub fn read_within(self, error: f64) -> Self {
+        let least_above = (error * 2.2).clamp(ABOVE, 1.0);
+        let above =
+            if self.above <= self.least_above { least_above } else { self.above.max(least_above) };
+        Self { above, least_above, ..self }
+    }
+
+    /// What a pair of readings makes of it. `earlier` is the lower reading before them.
+    pub fn after(
+        self,
+        [upper, lower]: [&Reading; 2],
+        earlier: Option<&Reading>,
+        variability: f64,
+        bounds: Bounds,
+    ) -> Self {
+        let mut gain = upper.gain_over(lower, variability);
         let low = lower.in_flight().max(1.0);
         let spread = (upper.in_flight() / low).ln().max(BELOW);
+        if upper.is_timing_out() && (gain.log < -0.5 || low < 8.0) {
+            // The service was working for callers who had left, so this says nothing of the knee.
+            return Self {
+                calls: low,
+                below: BELOW,
+                above: furthest(low),
+                streak: -1,
+                is_seen: true,
+                ..self
+            };
+        }
+        // Workers lost between the two levels would look like room to spare. So a rise must hold
+        // against the reading before the upper level too.
+        if let Some(earlier) = earlier.filter(|_| self.is_seen) {
+            let most = earlier.in_flight() * upper.gain_over(earlier, variability).log.exp();
+            let most = most.max(self.calls);
+            gain.log = gain.log.min((most / low).ln() + gain.error);
+        }
         // From 0, if both levels are above the knee, to 1, if both are below.
         let position = gain.log / spread;
         let is_above = position < if self.is_settled() { 0.06 } else { 0.15 };
@@ -86,7 +121,8 @@ impl Knee {
             if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
         let found = low * gain.log.clamp(-gain.error, spread + gain.error).exp();
         let confirms = self.is_seen && (found / self.calls).ln().abs() < gain.error * 2.0;
-        let (calls, reaches) = if self.is_settled() || confirms {
+        // Too low a limit loses calls and too high a one only time, so a rise needs no second look.
+        let (calls, reaches) = if side >= 0 && (self.is_settled() || confirms) {
             (self.calls * (found / self.calls).powf(SMOOTHING), streak.unsigned_abs() > 1)
         } else {
             (found.clamp(low, low * spread.exp()), true)
@@ -103,6 +139,7 @@ impl Knee {
             calls,
             below: below.min((calls / bounds.min as f64).ln()).max(BELOW),
             above: above.max(if is_seen { ABOVE } else { ABOVE_IN_DOUBT }),
+            least_above: self.least_above,
             streak,
             is_seen,
         }

@@ -10,6 +10,7 @@ const SLICE_ENDS: f64 = 8.0;
 const SHORTEST_SLICE: Nanos = Nanos::millis(10);
 const LONGEST_SLICE: Nanos = Nanos::seconds(1);
 /// A silence of more than this many of the slowest calls is a pause, and says nothing of capacity.
+/// With few calls in flight, longer ones come by chance.
 const PAUSE_TAILS: f64 = 1.5;
 /// What ends sooner is a plain failure, or a change of mind.
 pub(super) const SHORTEST_TIMEOUT: Nanos = Nanos::millis(500);
@@ -32,7 +33,8 @@ impl Meter {
         let Some(silence) = &mut self.silence else { return };
         // Calls that hang can fill the limit, and the silence is then the limit's own doing.
         let tail = flights.tail.filter(|_| flights.all <= flights.counted() * 2);
-        let left = tail.map_or(seconds, |tail| tail * PAUSE_TAILS - *silence);
+        let pause_tails = PAUSE_TAILS + 8.0 / flights.counted().max(1) as f64;
+        let left = tail.map_or(seconds, |tail| tail * pause_tails - *silence);
         // An idle service is not pausing, and its next call is measured in full.
         *silence = if flights.all == 0 { 0.0 } else { *silence + seconds };
         let seconds = seconds.min(left).max(0.0);

@@ -88,6 +88,12 @@ impl Reading {
         self.is_futile() && self.succeeded() > (self.timeouts / 25.0).max(48.0)
     }
 
+    /// Whether the calls that succeed take under `seconds` on average. If they are as quick as ever,
+    /// they meet no queue, whatever becomes of the others.
+    pub fn succeeds_within(&self, seconds: f64) -> bool {
+        self.successes.iter().map(|group| group.seconds).sum::<f64>() < self.succeeded() * seconds
+    }
+
     pub fn failing_share(&self) -> f64 {
         (self.ends - self.succeeded()) / self.ends.max(1.0)
     }
@@ -104,7 +110,8 @@ impl Reading {
     /// A queue can send the groups through in waves, and counts then rise and fall while the work does
     /// not. So a gain is believed only as far as the last group, which bears the limit, shows it too.
     pub fn gain_over(&self, other: &Self, variability: f64) -> Gain {
-        let is_sizeable = |group: &Successes| group.calls > self.ends / 20.0;
+        let seconds = self.successes.iter().map(|group| group.seconds).sum::<f64>();
+        let is_sizeable = |group: &Successes| group.seconds > seconds / 20.0;
         let last = self.successes.iter().rposition(is_sizeable).unwrap_or(0);
         let [all, last] = [0, last].map(|first| self.gain_from(first, other, variability));
         Gain { log: last.log.clamp(all.log.min(0.0), all.log.max(0.0)), ..all }

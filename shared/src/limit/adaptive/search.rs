@@ -11,6 +11,8 @@ use super::reading::{Crowd, Reading};
 const CALLS: f64 = 25.0;
 const FEWEST_CALLS: f64 = 48.0;
 const FEWEST_SECONDS: f64 = 0.08;
+/// A reading that would take longer is cut short, and the levels are set further apart instead.
+const MOST_SECONDS: f64 = 5.0;
 const RECENT_CALLS: f64 = 120.0;
 /// How long a backlog must stand before the limit is lowered.
 const HOLD_CALLS: f64 = 150.0;
@@ -19,8 +21,8 @@ const HOLD_SECONDS: f64 = 0.5;
 const IDLE_HOLDS: u8 = 16;
 /// While calls time out, the limit may fall to this many times less than it began at.
 const DEEPEST: f64 = 16.0;
-/// It stays there this long, if no call at all is of use.
-const DRAIN_SECONDS: f64 = 5.0;
+/// It stays there this long before it gives up.
+const DRAIN_SECONDS: f64 = 8.0;
 /// The lower level may cost this share of a settled cycle's goodput.
 const COST: f64 = 0.019;
 /// Latency over this many times the usual is that of a queue.
@@ -89,7 +91,7 @@ impl Search {
     /// Checks a service that has been `steady` since it was first seen.
     pub fn routine(steady: Reading) -> Self {
         let search = Self::prompted(steady.in_flight(), 0.0, steady.variability().unwrap_or(1.0));
-        Self { is_routine: true, recent: steady.faded(0.5), ..search }.descend(steady, false)
+        Self { is_routine: true, ..search }.descend(steady, false)
     }
 
     /// The limit now.
@@ -122,8 +124,8 @@ impl Search {
 
     /// How long `calls` take the service, and at least one latency.
     pub fn time_of(&self, calls: f64) -> f64 {
-        let reading = if self.is_holding() { &self.recent } else { &self.upper };
-        self.calls(calls).max(self.knee.calls) / reading.ends_per_second().max(1.0)
+        let capacity = self.capacity().max(self.recent.ends_per_second());
+        self.calls(calls).max(self.knee.calls) / capacity.max(1.0)
     }
 
     pub fn step(mut self, slice: &Reading, crowd: Crowd, bounds: Bounds) -> Step {
@@ -185,10 +187,9 @@ impl Search {
         if level <= (self.origin.calls / DEEPEST).max(bounds.min as f64) {
             // The service may still be working for callers who have left.
             let drained = self.drained + self.reading.seconds;
-            let waits = (self.reading.is_futile() || self.drained > 0.0) && drained < DRAIN_SECONDS;
-            return match waits {
+            return match drained < DRAIN_SECONDS {
                 true => Ok(Self { drained, ..self.at(Stage::Lower) }),
-                false => Err(Some(self.origin)),
+                false => Err(Some(Finding { latency: self.usual, ..self.origin })),
             };
         }
         self.knee.is_seen = true;
@@ -201,20 +202,27 @@ impl Search {
 
     fn read_lower(self, level: f64, crowd: Crowd, bounds: Bounds) -> Self {
         // Ending early bounds the harm of a level that is far too low.
-        let latest =
-            if self.reading.ends < FEWEST_CALLS / 3.0 { self.recent } else { self.reading };
-        let gain = self.upper.gain_over(&latest, self.variability.max(0.5));
-        let has_lost = gain.log > gain.error * 3.5 && !self.drowns(&latest);
+        let lower = self.reading;
+        let gain = self.upper.gain_over(&lower, self.variability.max(0.5));
+        let has_lost = lower.ends >= FEWEST_CALLS / 3.0 && gain.log > gain.error * 3.5;
         if !has_lost && !self.has_read(level, crowd, 1.0) {
             return self;
         }
-        let weight = latest.ends / (latest.ends + self.calls(200.0));
-        let change = latest.variability().map_or(0.0, |seen| seen - self.variability);
+        let weight = lower.ends / (lower.ends + self.calls(200.0));
+        let change = lower.variability().map_or(0.0, |seen| seen - self.variability);
         let variability = self.variability + change * weight;
-        let knee = self.knee.after(&self.upper, &latest, variability.max(0.5), bounds);
-        let next = Self { knee, lower: Some(latest), usual: latest.latency(), variability, ..self };
+        let noise = variability.max(0.5);
+        let knee = self.knee.after([&self.upper, &lower], self.lower.as_ref(), noise, bounds);
+        let knee = knee.read_within((2.0 * noise / self.most_calls()).sqrt());
+        let next = Self {
+            knee,
+            lower: Some(lower),
+            usual: lower.latency(),
+            variability,
+            ..self
+        };
         match knee.is_far_below() {
-            true => Self { upper: latest, ..next.at(Stage::Lower) },
+            true => Self { upper: lower, ..next.at(Stage::Lower) },
             false => next.at(Stage::Upper { backlog: crowd.backlog() }),
         }
     }
@@ -229,8 +237,8 @@ impl Search {
         });
         let has_changed = (has_fallen || has_risen) && reading.ends > self.calls(RECENT_CALLS);
         let loss = 1.0 - knee.levels(bounds)[0] as f64 / knee.calls;
-        let times = if knee.is_settled() { (loss / COST - 1.0).max(2.0) } else { 1.0 };
-        let has_room = reading.in_flight() < level * 0.85;
+        let times = if knee.is_settled() { (loss / COST - 1.0).clamp(2.0, 5.0) } else { 1.0 };
+        let has_room = reading.in_flight() < (level * 0.85).min(level - 2.0);
         if self.drowns(&reading) {
             self.descend(reading, true)
         } else if self.overflows() && reading.ends >= FEWEST_CALLS {
@@ -242,7 +250,7 @@ impl Search {
         } else if has_room && !knee.is_seen && !self.is_unqueued() {
             let knee = Knee::near(reading.in_flight(), self.variability);
             Self { knee, stage: Stage::Hold { backlog, idle_holds: 0 }, ..self }
-        } else if has_room || backlog < before * 0.9 {
+        } else if has_room || crowd.waiting > level && backlog < before * 0.9 {
             // Its capacity did not show, or it is catching up.
             self.at(Stage::Upper { backlog })
         } else {
@@ -271,14 +279,19 @@ impl Search {
         calls * self.variability.max(1.0)
     }
 
+    fn most_calls(&self) -> f64 {
+        (self.capacity() * MOST_SECONDS).max(FEWEST_CALLS)
+    }
+
     /// Whether the stage has lasted so many `times` the length of a reading.
     fn has_read(&self, level: f64, crowd: Crowd, times: f64) -> bool {
         let spread = self.knee.spread();
         let calls = self.calls((CALLS / (spread * spread)).max(FEWEST_CALLS));
-        let calls = calls.max(level * (0.5 / spread).min(1.5));
+        let calls = calls.min(self.most_calls()).max(level * (0.5 / spread).min(1.5));
         // Calls that hang give up their places in lumps, as they stop counting.
         let seconds = if crowd.all > crowd.counted * 2.0 { 1.0 } else { FEWEST_SECONDS * times };
-        self.reading.ends >= calls * times && self.reading.seconds >= seconds
+        let calls = (calls * times).min(calls.max(self.most_calls()) * 2.5);
+        self.reading.ends >= calls && self.reading.seconds >= seconds
     }
 
     fn is_holding(&self) -> bool {
@@ -287,7 +300,8 @@ impl Search {
 
     fn is_unqueued(&self) -> bool {
         self.reading.ends >= self.calls(FEWEST_CALLS)
-            && self.reading.latency() < self.usual * QUEUED
+            && self.reading.succeeds_within(self.usual * QUEUED)
+            && !self.reading.is_futile()
     }
 
     /// Whether the service fails calls that it took at the lower level, as one does whose queue is full.
@@ -298,8 +312,7 @@ impl Search {
     /// Whether calls time out, and not just those of one dependency while the rest are quick. The
     /// usual latency may be that of a slow spell, so answers that all come too late count anyway.
     fn drowns(&self, reading: &Reading) -> bool {
-        let seconds = reading.successes.iter().map(|group| group.seconds).sum::<f64>();
-        reading.is_timing_out() && seconds >= reading.succeeded() * self.usual * QUEUED
+        reading.is_timing_out() && !reading.succeeds_within(self.usual * QUEUED)
             || reading.is_too_late()
     }
 }

@@ -43,14 +43,16 @@ impl Usual {
         self.known.is_some()
     }
 
-    /// How many times as far calls swing by chance as even ones do, within reason.
+    /// How many times as far calls swing by chance as ones that end at random do, within reason.
     pub fn swing(&self) -> f64 {
-        self.known.map_or(1.0, |known| known.variability.clamp(1.0, 4.0))
+        self.known.map_or(1.0, |known| known.variability.clamp(0.4, 4.0))
     }
 
     /// The most calls in flight that are never taken for an overload.
     pub fn most_in_flight(&self) -> f64 {
-        self.known.map_or(0.0, |known| known.calls * FULLER).max(FEWEST_IN_FLIGHT * self.swing())
+        self.known
+            .map_or(0.0, |known| known.calls * FULLER)
+            .max(FEWEST_IN_FLIGHT * self.swing().max(1.0))
     }
 
     /// Takes in a window, and says what search it calls for, if enough calls are in flight.
@@ -67,7 +69,8 @@ impl Usual {
             _ => known.variability,
         };
         let calls = known.calls * quicker * (-window.seconds / CLEARED_SECONDS).exp();
-        let search = is_slow.then(|| Search::prompted(crowd.counted, known.latency, variability));
+        let is_queue = is_slow && !window.succeeds_within(known.latency * 1.3);
+        let search = is_queue.then(|| Search::prompted(crowd.counted, known.latency, variability));
         let known = Some(Finding { calls, latency: known.latency * quicker, variability });
         (Self { known, latency, ..self }, search)
     }
