@@ -214,13 +214,7 @@ impl Search {
         let noise = variability.max(0.5);
         let knee = self.knee.after([&self.upper, &lower], self.lower.as_ref(), noise, bounds);
         let knee = knee.read_within((2.0 * noise / self.most_calls()).sqrt());
-        let next = Self {
-            knee,
-            lower: Some(lower),
-            usual: lower.latency(),
-            variability,
-            ..self
-        };
+        let next = Self { knee, lower: Some(lower), usual: lower.latency(), variability, ..self };
         match knee.is_far_below() {
             true => Self { upper: lower, ..next.at(Stage::Lower) },
             false => next.at(Stage::Upper { backlog: crowd.backlog() }),
