@@ -72,13 +72,14 @@ fn a_monitor_that_begins_to_block_in_a_flood_finds_the_limit() {
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
 fn a_flood_is_shed_though_a_slow_dependency_set_the_baseline() {
-    for (calm, latency, per_second) in [(5.0, 5.0, 2_400.0), (0.0, 8.0, 560.0)] {
+    for (calm, latency, per_second, seconds) in [(5.0, 5.0, 2_400.0, 40.0), (0.0, 8.0, 50.0, 80.0)]
+    {
         let case = format!("A flood after calls of {latency} s");
         hold(&case, [("goodput %", AtLeast(90.0))], |seed| {
             let mut world = World::new(DEEP_SHOP, seed);
             world.load(0.7).run(calm);
             world.flows = vec![Flow { cost: 0.0, lingers: latency, ..Flow::new(per_second) }];
-            world.run(40.0);
+            world.run(seconds);
             world.load(3.0).run(20.0);
             [goodput(&world.run(10.0), &SHOP)]
         });
@@ -87,18 +88,15 @@ fn a_flood_is_shed_though_a_slow_dependency_set_the_baseline() {
 
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
-fn stragglers_of_a_slow_spell_do_not_slow_the_next_search() {
-    hold(
-        "A flood after a slow spell",
-        [("goodput %", AtLeast(90.0)), ("p99", Under(1.5))],
-        |seed| {
-            let mut world = World::new(SHOP, seed);
-            world.load(0.7).run(5.0);
-            world.flows = vec![Flow { cost: 0.0, lingers: 20.0, ..Flow::new(0.25) }];
-            world.run(200.0);
-            world.load(3.0).run(15.0);
-            let fates = world.run(15.0);
-            [goodput(&fates, &SHOP), p99(&fates, &SHOP)]
-        },
-    );
+fn health_checks_among_rare_calls_do_not_slow_the_next_search() {
+    let targets = [("goodput %", AtLeast(95.0)), ("p99", Under(1.5))];
+    hold("A flood after health checks", targets, |seed| {
+        let mut world = World::new(SHOP, seed);
+        let checks = Flow { cost: 0.001, ..Flow::new(200.0) };
+        world.flows = vec![checks, Flow { cost: 5.0, ..Flow::new(1.0) }];
+        world.run(60.0);
+        world.load(3.0).run(15.0);
+        let fates = world.run(15.0);
+        [goodput(&fates, &SHOP), p99(&fates, &SHOP)]
+    });
 }
