@@ -3,7 +3,7 @@
 mod summary;
 
 use serde::Serialize;
-use tidegate_shared::protocol::{ByPriority, Switch};
+use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Mode, Rule};
 use utoipa::ToSchema;
 
@@ -13,6 +13,9 @@ use super::{MachineView, RuleOnMachine, RuleView, Runs};
 use crate::fleet::{AdaptiveModes, Hub};
 use crate::model::StoredRule;
 use crate::traffic::TrafficScope;
+
+/// Some clients leave a healthy service too.
+const STRAY_PERCENT: f64 = 1.0;
 
 /// One version of a rule, on the online machines that should run it.
 #[derive(Serialize, ToSchema)]
@@ -90,8 +93,10 @@ impl AdaptiveStatus {
         let is_switched = running.iter().all(|(_, it)| it.switch == Switch::Monitor);
         let state = if rule.mode == Mode::Monitor || is_switched {
             AdaptiveState::Monitor
-        } else if !machines.limits.is_empty() || machines.sums.lost != ByPriority::default() {
+        } else if !machines.limits.is_empty() {
             AdaptiveState::Limiting
+        } else if machines.sums.lost_percent().any(|(_, percent)| percent >= STRAY_PERCENT) {
+            AdaptiveState::LosingCalls
         } else if machines.sums.unlimited.seconds > 0 {
             AdaptiveState::KeepingUp
         } else {

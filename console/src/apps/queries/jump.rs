@@ -19,6 +19,7 @@ pub(crate) use self::remedy::Reach;
 use super::calls::{Calls, Source, SourceKind};
 use super::filter::{TargetFilter, machines_called};
 use super::proxies::is_internal;
+use super::rule_status::RuleStatus;
 use crate::fleet::Hub;
 use crate::model::StoredRule;
 use crate::traffic::{Heard, Lists, Series};
@@ -203,7 +204,10 @@ impl Jump {
         }
         let is_through_a_balancer = self.comes_through().is_some();
         let is_blunt = |rule: &Rule| {
-            let mut keys = rule.limits.iter().filter_map(Limit::per).flat_map(|per| &per.key);
+            // Fairness cannot tell a flood from very many sources from anyone else.
+            let fair_by = rule.adaptive().filter(|_| !self.flooders.is_empty());
+            let keys = rule.limits.iter().filter_map(Limit::per).flat_map(|per| &per.key);
+            let mut keys = keys.chain(fair_by.and_then(|it| it.fair_by.as_ref()));
             rule.targets.iter().all(|target| target.conditions.is_empty())
                 && keys.all(|key| is_through_a_balancer && *key == Key::Ip)
                 && TargetFilter::new(rule).meets(&self.calls)
@@ -212,6 +216,15 @@ impl Jump {
         let app = hub.app();
         let mut rules = app.rules.values();
         rules.find(|it| it.rule.as_ref().is_some_and(is_blunt) && refuses(&it.id)).cloned()
+    }
+
+    /// A rule for these calls whose adaptive limit is in force on some machine.
+    pub fn shedding_rule(&self, hub: &Hub) -> Option<Arc<StoredRule>> {
+        let meets =
+            |rule: &Rule| rule.adaptive().is_some() && TargetFilter::new(rule).meets(&self.calls);
+        let app = hub.app();
+        let mut rules = app.rules.values().filter(|it| it.rule.as_ref().is_some_and(meets));
+        rules.find(|it| hub.read(|live| RuleStatus::of(live, it).limited > 0)).cloned()
     }
 
     pub fn rise(&self) -> f64 {

@@ -1,14 +1,19 @@
 //! What the pages say of a service that has slowed, and the adaptive rule that they offer.
 
+use std::time::Duration;
+
 use serde_json::{Value, json};
 use tidegate_shared::protocol::{Answers, Counts, Stats};
 
+use super::charts;
 use super::jumps::second;
 use crate::push::statistics::{join_after, play};
 use crate::support::accounts::add_user;
+use crate::support::adaptive::second_with;
 use crate::support::scripted::{Scripted, hello};
 use crate::support::shop::{Shop, path};
 use crate::support::visitor::{Page, Visitor};
+use crate::support::wait_for;
 
 const TRAFFIC: &str = "/apps/shop/traffic";
 
@@ -189,6 +194,55 @@ async fn a_rule_that_the_app_s_switch_holds_back_does_not_hide_the_slowdown() {
     page.assert_says("Latency rose from 40 ms to 1.5 s");
     page.assert_says("An adaptive rule is enabled. No rule refuses calls until the app's switch");
     assert_eq!(visitor.get(&attribute(&page, "slowdown-link", "href")).await.status, 200);
+}
+
+#[tokio::test]
+async fn a_fair_adaptive_rule_at_work_on_one_client_s_flood_is_not_said_to_refuse_others() {
+    for fair_by in [Some("ip"), None] {
+        let (shop, visitor) = logged_in().await;
+        let mut rule = adaptive("up", "/**");
+        if let Some(key) = fair_by {
+            rule["limits"][0]["fair_by"] = key.into();
+        }
+        let stored = shop.add(rule).await;
+        let usual = [("198.51.100.1", "GET /search", 3), ("198.51.100.2", "GET /search", 3)];
+        let mut flood = second(&[usual[0], usual[1], ("203.0.113.9", "GET /search", 194)]);
+        let Stats { rules, rule_adaptation, .. } = second_with(&stored, Some(16), 15.0);
+        (flood.rules, flood.rule_adaptation, flood.routes[2].refused) =
+            (rules, rule_adaptation, 30);
+        let mut agent = join_after(&shop, "web-1", 70).await;
+        play(&mut agent, 0..50, &second(&usual)).await;
+        play(&mut agent, 50..70, &flood).await;
+        // A rule's figures are known for only a moment after its last second.
+        let (mut pace, mut next) = (tokio::time::interval(Duration::from_secs(1)), 70);
+        let page = wait_for("the rule to be named", async || {
+            pace.tick().await;
+            play(&mut agent, next..next + 1, &flood).await;
+            next += 1;
+            Some(visitor.get(TRAFFIC).await).filter(|page| {
+                page.html.contains("“up” is limiting the calls at once")
+                    && (fair_by.is_some() || page.html.contains("“up” refuses other clients"))
+            })
+        })
+        .await;
+        assert_eq!(page.html.contains("“up” refuses other clients"), fair_by.is_none());
+        assert!(page.html.contains("jump warn") && !page.html.contains("button primary"));
+    }
+}
+
+#[tokio::test]
+async fn charts_of_latency_and_errors_say_when_they_leave_out_many_calls() {
+    for (answered, note) in
+        [(100, ""), (20, "Leaves out 80% of the latest calls: no answer was seen.")]
+    {
+        let (shop, visitor) = logged_in().await;
+        let _agent = tell(&shop, load(80, answered, 2)).await;
+        let board = charts(&visitor, "last=60").await;
+        for id in ["latency", "errors"] {
+            let chart = board["charts"].as_array().unwrap().iter().find(|it| it["id"] == id);
+            assert_eq!(chart.unwrap()["note"].as_str().unwrap_or_default(), note);
+        }
+    }
 }
 
 #[tokio::test]

@@ -14,6 +14,7 @@ const ALIKE: f64 = 1.5;
 pub(crate) enum AdaptiveState {
     KeepingUp,
     Limiting,
+    LosingCalls,
     Monitor,
     Unknown,
 }
@@ -36,6 +37,7 @@ pub(super) fn write(state: AdaptiveState, machines: &Machines, max: Option<u64>)
             It finds none, and cannot tell what one would refuse."
             .to_owned(),
         (AdaptiveState::Limiting, _) => holding(machines),
+        (AdaptiveState::LosingCalls, _) => "No limit is in force.".to_owned(),
         (AdaptiveState::KeepingUp, None) => {
             "The service is keeping up, so no limit is in force.".to_owned()
         }
@@ -56,15 +58,15 @@ pub(super) fn write(state: AdaptiveState, machines: &Machines, max: Option<u64>)
     });
     let silent = (machines.silent > 0)
         .then(|| format!("Figures are missing from {}.", some(machines.silent, machines)));
-    let losses = losses(machines).filter(|_| state != AdaptiveState::Monitor);
+    let losses = losses(machines).map(|calls| match state {
+        AdaptiveState::Limiting => format!("Losing {calls}, refused or timed out."),
+        _ => format!("Clients are giving up on {calls}."),
+    });
     let sentences = [Some(state_in_words), losses, gateways, silent];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
 
 fn holding(machines: &Machines) -> String {
-    if machines.limits.is_empty() {
-        return "No limit is in force, but one was within the last second.".to_owned();
-    }
     let limits = || machines.limits.iter().copied();
     let (least, most) = (limits().min().unwrap_or(0), limits().max().unwrap_or(0));
     let level = if most as f64 > least as f64 * ALIKE {
@@ -85,7 +87,7 @@ fn losses(machines: &Machines) -> Option<String> {
     }));
     let last = shares.pop()?;
     let others = if shares.is_empty() { String::new() } else { shares.join(", ") + " and " };
-    Some(format!("Shedding {others}{last} priority calls."))
+    Some(format!("{others}{last} priority calls"))
 }
 
 /// "web-1", "all 5 machines" or "3 of 5 machines".

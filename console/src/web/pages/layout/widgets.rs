@@ -166,6 +166,7 @@ impl Badge {
         match status.state {
             AdaptiveState::KeepingUp => Self::new("keeping up", Tone::Good),
             AdaptiveState::Limiting => Self::new("limiting", Tone::Warn),
+            AdaptiveState::LosingCalls => Self::new("losing calls", Tone::Bad),
             AdaptiveState::Monitor => Self::new("only watching", Tone::Monitor),
             AdaptiveState::Unknown => Self::new("unknown", Tone::Idle),
         }

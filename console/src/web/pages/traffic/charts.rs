@@ -19,7 +19,7 @@ use crate::apps::queries::{self, Moment, TimeRange, timestamp};
 use crate::fleet::AdaptiveModes;
 use crate::model::Sample;
 use crate::traffic::{FINE_SECONDS, TrafficScope};
-use crate::web::pages::layout::{Failure, count, query_value};
+use crate::web::pages::layout::{Failure, count, query_value, share};
 use crate::web::pages::session::PageRequest;
 
 #[derive(Deserialize)]
@@ -126,13 +126,31 @@ fn charts(
     charts.extend(adaptive);
     let latency = calls("Mean", "accent", Shape::Area, Sample::latency_ms);
     let errors = calls("Of answers", "warn", Shape::Area, Sample::error_percent);
+    let note = note_on_missing_answers(moments).unwrap_or_default();
     charts.extend([
-        chart("latency", "Latency", " ms", unanswered, vec![latency]),
-        chart("errors", "Errors", "%", unanswered, vec![errors]),
+        Chart {
+            note: note.clone(),
+            ..chart("latency", "Latency", " ms", unanswered, vec![latency])
+        },
+        Chart { note, ..chart("errors", "Errors", "%", unanswered, vec![errors]) },
         chart("heap", "Heap", " MB", unmeasured, vec![reading(|it| it.heap_mb)]),
         chart("cpu", "CPU", "%", unmeasured, vec![reading(|it| it.cpu_percent)]),
     ]);
     charts
+}
+
+/// A call whose client gives up has no latency and is no error, so an overload can look healthy.
+fn note_on_missing_answers(moments: &[Moment]) -> Option<String> {
+    let mut latest = Sample::default();
+    moments.iter().rev().flat_map(|it| &it.calls).take(5).for_each(|step| latest.merge(step));
+    let Sample { counts, answers, .. } = latest;
+    let missing = counts.admitted.saturating_sub(answers.calls);
+    (answers.calls > 0 && missing >= (counts.admitted / 4).max(20)).then(|| {
+        format!(
+            "Leaves out {} of the latest calls: no answer was seen.",
+            share(missing, counts.admitted)
+        )
+    })
 }
 
 /// A console that has just started would otherwise squeeze all that it has into a corner.

@@ -21,6 +21,8 @@ pub struct JumpBanner {
     pub jump: Option<Jump>,
     /// The name of a rule that refuses other clients with the flood.
     blunt_rule: Option<String>,
+    /// The name of a rule whose adaptive limit is at work on the flood.
+    shedding_rule: Option<String>,
     offer: Option<Offer>,
     slowdown: Option<SlowdownNotice>,
     is_switched_on: bool,
@@ -50,9 +52,11 @@ impl JumpBanner {
             let needed = offer.filter(|offer| offer.new_rule.is_none() || !jump.is_held());
             needed.or_else(|| Some(Offer::to_open(&frame.app, blunt.as_ref()?)))
         });
+        let shedding = jump.as_ref().and_then(|jump| jump.shedding_rule(hub));
         Self {
             jump,
             blunt_rule: blunt.map(|it| it.name.clone()),
+            shedding_rule: shedding.map(|it| it.name.clone()),
             offer,
             slowdown: SlowdownNotice::new(hub, frame),
             is_switched_on: frame.switch == Switch::On,
@@ -61,12 +65,15 @@ impl JumpBanner {
 
     /// Whether the main button is the jump's. It comes first, and a slowdown must not move it.
     fn leads_with_a_limit(&self) -> bool {
-        self.offer.is_some() && self.jump.as_ref().is_some_and(|jump| !jump.is_held())
+        self.offer.is_some()
+            && self.shedding_rule.is_none()
+            && self.jump.as_ref().is_some_and(|jump| !jump.is_held())
     }
 
     fn tone(&self) -> &'static str {
         let is_held = self.slowdown.is_none() && self.jump.as_ref().is_some_and(Jump::is_held);
         match (is_held, &self.blunt_rule) {
+            (false, _) if self.shedding_rule.is_some() && self.slowdown.is_none() => "warn",
             (false, _) => "bad",
             (true, Some(_)) => "warn",
             (true, None) => "good",

@@ -55,12 +55,12 @@ async fn the_page_the_api_and_the_cli_say_in_one_line_which_machines_are_held() 
     let show = async || cli(&shop, &["rules", "show", "stay-up"]);
     let held = |limit| second_with(&stored, Some(limit), 15.0);
     let (free, of_an_old_agent) = (second_with(&stored, None, 3.0), second_of(&stored, 5, 0));
-    let mut lifted = held(18);
-    lifted.rule_adaptation.values_mut().for_each(|it| it.limit = None);
+    let mut deserted = held(18);
+    deserted.rule_adaptation.values_mut().for_each(|it| it.limit = None);
     for (seconds, words) in [
         (
-            [(); 3].map(|()| lifted.clone()),
-            "No limit is in force, but one was within the last second. Shedding",
+            [(); 3].map(|()| deserted.clone()),
+            "No limit is in force. Clients are giving up on 75% of low priority calls.",
         ),
         (
             [(); 3].map(|()| of_an_old_agent.clone()),
@@ -73,8 +73,8 @@ async fn the_page_the_api_and_the_cli_say_in_one_line_which_machines_are_held() 
         ),
         (
             [held(18), free.clone(), of_an_old_agent.clone()],
-            "Holding 1 of 3 machines to about 18 calls at once. Shedding 38% of low priority calls. \
-             Figures are missing from 1 of 3 machines.",
+            "Holding 1 of 3 machines to about 18 calls at once. Losing 38% of low priority calls, \
+             refused or timed out. Figures are missing from 1 of 3 machines.",
         ),
         (
             [held(16), held(20), free.clone()],
@@ -140,7 +140,7 @@ async fn a_canary_has_its_own_line_and_is_compared_with_a_monitor_that_knows_no_
         Vec::from_iter(texts.filter(|it| !it.is_empty())).join("|")
     };
     let words = [
-        "Holding web-1 to about 16 calls at once. Shedding 75% of low priority calls.",
+        "Holding web-1 to about 16 calls at once. Losing 75% of low priority calls,",
         "what one would refuse. This leaves out the machines that run a canary.",
         "Would refuse|0%|unknown|",
         "Limit|16|none|In flight|15|90|Lost, critical|0%|0%|Lost, low|75%|0%|",
@@ -183,6 +183,24 @@ async fn a_monitor_shows_what_it_knows_and_no_zero_for_what_it_would_refuse() {
         let metrics = metrics.bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
         assert!(metrics.contains("\"admitted\"") && !metrics.contains("would_refuse"));
     }
+}
+
+#[tokio::test]
+async fn a_monitor_shows_the_calls_that_clients_give_up_on_and_still_no_limit() {
+    let shop = Shop::start().await;
+    let (stored, visitor) = (shop.add(stay_up("monitor")).await, Visitor::log_in(&shop).await);
+    let mut second = second_with(&stored, None, 90.0);
+    second.rule_adaptation.values_mut().for_each(|it| it.lost.low = 120);
+    let page = async || visitor.get(&path(&stored, "")).await.html;
+    let words = ["would refuse. Clients are giving up on 75% of low priority calls."];
+    shows(&mut fleet(&shop, 1).await, &[second], page, &words).await;
+    let query = format!("rule={}&last=60", text(&stored["id"]));
+    let board = wait_for("the lost calls", async || {
+        let board = charts(&visitor, &query).await;
+        line(&board, "lost", "Low").map(|_| board)
+    })
+    .await;
+    assert_eq!(line(&board, "flight", "Limit"), None);
 }
 
 #[tokio::test]

@@ -20,7 +20,7 @@ pub(super) fn charts(moments: &[Moment], modes: AdaptiveModes, is_fleet: bool) -
     }
     let mut total = AdaptationSums::default();
     moments.iter().filter_map(sums).for_each(|step| total += *step);
-    let can_limit = modes.blocks || total.limit().is_some() || total.lost != ByPriority::default();
+    let can_limit = modes.blocks || total.limit().is_some();
     let line = |label, tone, shape, read: fn(&AdaptationSums) -> Option<f64>| {
         Line::new(label, tone, shape, moments.iter().map(|it| read(sums(it)?)))
     };
@@ -34,13 +34,13 @@ pub(super) fn charts(moments: &[Moment], modes: AdaptiveModes, is_fleet: bool) -
 
     let title = if is_fleet { "Calls in flight, per machine" } else { "Calls in flight" };
     let admitted = by_priority("admitted", "Admitted, by priority", |it| it.admitted);
+    let lost = by_priority("lost", "Lost, by priority", |it| it.lost);
     if !can_limit {
         let lines = vec![line("In flight", "accent", Shape::Area, |it| it.unlimited.mean())];
         let note = if modes.monitors { "A monitor finds no limit, so none is drawn." } else { "" };
-        return vec![
-            Chart { note: note.to_owned(), ..chart("flight", title, "", lines) },
-            admitted,
-        ];
+        let flight = Chart { note: note.to_owned(), ..chart("flight", title, "", lines) };
+        let lost = (total.lost != ByPriority::default()).then_some(lost);
+        return [flight, admitted].into_iter().chain(lost).collect();
     }
     let lines = vec![
         line("While unlimited", "muted", Shape::Area, |it| it.unlimited.mean()),
@@ -55,7 +55,7 @@ pub(super) fn charts(moments: &[Moment], modes: AdaptiveModes, is_fleet: bool) -
     vec![
         Chart { note: note.to_owned(), ..chart("flight", title, "", lines) },
         admitted,
-        by_priority("lost", "Lost, by priority", |it| it.lost),
+        lost,
         chart("limited", "Limit in force", "%", vec![share]),
     ]
 }

@@ -86,7 +86,7 @@ public final class RuleStatus {
         return Collections.unmodifiableMap(admittedByPriority);
     }
 
-    /** The same for the calls that it refused, or that left its line. */
+    /** The same for the calls that it refused, or whose clients gave up. */
     public Map<String, Long> lostByPriority() {
         return Collections.unmodifiableMap(lostByPriority);
     }
