@@ -70,9 +70,18 @@ impl Knee {
         self.below <= BELOW && self.above <= self.least_above
     }
 
+    /// Whether the lower level lies far enough down for its latency to have no queue in it.
+    pub fn is_deep(&self) -> bool {
+        self.below > BELOW_IN_DOUBT * 1.5
+    }
+
+    pub fn deepened(self) -> Self {
+        Self { below: furthest(self.calls), streak: self.streak.min(0), ..self }
+    }
+
     /// Whether the last lower level was still far above it.
     pub fn is_far_below(&self) -> bool {
-        self.streak > 0 && self.below > BELOW_IN_DOUBT * 1.5
+        self.streak > 0 && self.is_deep()
     }
 
     /// For readings that can be no surer than `error`. A knee that is too low loses goodput, so the

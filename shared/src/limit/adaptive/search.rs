@@ -46,6 +46,8 @@ pub(super) struct Search {
     drained: f64,
     /// The latency with no queue, or 0 if that is unknown.
     usual: f64,
+    /// The latest reading from far below the knee.
+    deep: Option<Reading>,
     variability: f64,
     /// Whether nothing prompted it, so that no call may be refused for its sake.
     is_routine: bool,
@@ -83,6 +85,7 @@ impl Search {
             origin: Finding::default(),
             drained: 0.0,
             usual,
+            deep: None,
             variability,
             is_routine: false,
         }
@@ -214,7 +217,20 @@ impl Search {
         let noise = variability.max(0.5);
         let knee = self.knee.after([&self.upper, &lower], self.lower.as_ref(), noise, bounds);
         let knee = knee.read_within((2.0 * noise / self.most_calls()).sqrt());
-        let next = Self { knee, lower: Some(lower), usual: lower.latency(), variability, ..self };
+        // Noise can walk the knee up into the queue, where near levels look alike. So a level that
+        // does far less for each call in flight than the last deep one did is checked from far below.
+        let deep = self.deep.filter(|_| !self.knee.is_deep()).unwrap_or(lower);
+        let unqueued = deep.in_flight() * lower.gain_over(&deep, noise).log.exp();
+        let is_doubtful = knee.is_seen && lower.in_flight() > unqueued * 2.2 && !knee.is_deep();
+        let knee = if is_doubtful { knee.deepened() } else { knee };
+        let next = Self {
+            knee,
+            lower: Some(lower),
+            usual: lower.latency(),
+            deep: Some(deep),
+            variability,
+            ..self
+        };
         match knee.is_far_below() {
             true => Self { upper: lower, ..next.at(Stage::Lower) },
             false => next.at(Stage::Upper { backlog: crowd.backlog() }),
