@@ -100,3 +100,23 @@ fn health_checks_among_rare_calls_do_not_slow_the_next_search() {
         [goodput(&fates, &SHOP), p99(&fates, &SHOP)]
     });
 }
+
+#[test]
+#[cfg_attr(debug_assertions, ignore = "slow without --release")]
+fn a_service_that_freezes_in_a_flood_is_limited_again() {
+    for (threads, length) in [(64, 1.0), (200, 3.0)] {
+        let case = format!("{threads} threads freeze for {length} s, 20 times");
+        hold(&case, [("worst median latency", Under(0.04))], |seed| {
+            let mut world = World::new(Service { pauses: Some((length, 13.0)), ..SHOP }, seed);
+            world.threads = threads;
+            world.load(3.0).run(13.0);
+            let medians = (0..20).map(|_| {
+                world.run(7.0);
+                let median = world.run(6.0 - length).percentile(0.5);
+                world.run(length);
+                median
+            });
+            [medians.fold(0.0, f64::max)]
+        });
+    }
+}
