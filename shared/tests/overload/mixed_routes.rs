@@ -1,6 +1,6 @@
 //! A small service whose routes differ widely in cost, so that its readings are few and noisy.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::Target::{AtLeast, Under};
 use crate::clients::Flow;
@@ -33,14 +33,14 @@ fn fares(world: &mut World, seconds: f64) -> [f64; 2] {
     [fates[0].succeeded_percent(), 100.0 * work.sum::<f64>() / world.service.capacity()]
 }
 
-fn survives(case: &str, begin: fn(&mut World, &dyn Fn(&mut World))) {
+fn survives(case: &str, begin: fn(&mut World, Value)) {
     for low in [json!([]), json!([{"path": "/search"}])] {
         let priorities = json!({"critical": [{"path": "/checkout"}], "low": low});
         let limit = json!({"kind": "adaptive", "fair_by": "ip", "priorities": priorities});
         let targets = [("checkouts %", AtLeast(99.0)), ("goodput %", AtLeast(80.0))];
         hold(&format!("Mixed routes, {case}, low {low}"), targets, |seed| {
             let mut world = shop(seed);
-            begin(&mut world, &|world| world.enforce(limit.clone()));
+            begin(&mut world, limit.clone());
             fares(&mut world, 90.0)
         });
     }
@@ -49,8 +49,8 @@ fn survives(case: &str, begin: fn(&mut World, &dyn Fn(&mut World))) {
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
 fn a_flood() {
-    survives("a flood", |world, enforce| {
-        enforce(world);
+    survives("a flood", |world, limit| {
+        world.enforce(limit);
         world.run(30.0);
         world.flows[5].per_second = 55.0;
     });
@@ -59,10 +59,10 @@ fn a_flood() {
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
 fn a_rule_that_comes_late() {
-    survives("a late rule", |world, enforce| {
+    survives("a late rule", |world, limit| {
         world.flows[5].per_second = 55.0;
         world.run(15.0);
-        enforce(world);
+        world.enforce(limit);
         world.run(30.0);
     });
 }
@@ -70,8 +70,8 @@ fn a_rule_that_comes_late() {
 #[test]
 #[cfg_attr(debug_assertions, ignore = "slow without --release")]
 fn a_loss_of_workers_in_a_flood() {
-    survives("4 workers are left", |world, enforce| {
-        enforce(world);
+    survives("4 workers are left", |world, limit| {
+        world.enforce(limit);
         world.run(30.0);
         world.flows[5].per_second = 55.0;
         world.run(40.0);
