@@ -1,6 +1,7 @@
 //! How limits combine: check every one, wait out any queue, keeper and held place, then take.
 
 mod waiting;
+mod waits;
 
 use std::cell::RefCell;
 use std::sync::Arc;
