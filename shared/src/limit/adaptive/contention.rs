@@ -99,6 +99,10 @@ impl Contention {
         self.shedding.last_group()
     }
 
+    pub fn is_losing(&self, now: Nanos) -> bool {
+        now <= self.last_lost + self.burst
+    }
+
     pub fn binds(&self, now: Nanos) -> bool {
         self.last_full > Nanos::ZERO && now < self.last_full + self.burst
     }
@@ -126,7 +130,7 @@ impl Contention {
         let first = line.first().into_iter().chain(self.best_lost.take()).min();
         self.shedding.look(first, flights.counted() as f64 + line.len() as f64, now);
         self.shedding.step(&slice, capacity, is_sure.then_some(now - self.burst), first);
-        line.is_empty() && self.last_full < began && self.last_lost + self.burst < now
+        line.is_empty() && self.last_full < began && !self.is_losing(now)
     }
 
     /// Demand is counted in calls, so a few dear ones that slip in can keep a better priority shed.

@@ -187,7 +187,8 @@ impl Gate {
     #[cold]
     fn close_slice(&mut self) {
         let [counted, all] = [self.flights.counted(), self.flights.all].map(|it| it as f64);
-        let crowd = Crowd { counted, all, waiting: self.line.len() as f64 };
+        let is_losing = self.contention.as_ref().is_some_and(|it| it.is_losing(self.now));
+        let crowd = Crowd { counted, all, waiting: self.line.len() as f64, is_losing };
         let span = [self.meter.began, self.now];
         let (slice, search) =
             (self.meter.take(&self.flights, self.now), self.controller.search.as_ref());

@@ -38,6 +38,8 @@ pub(super) struct Crowd {
     pub counted: f64,
     pub all: f64,
     pub waiting: f64,
+    /// Whether calls have lately been lost, and so are missing from the line.
+    pub is_losing: bool,
 }
 
 /// How much more work one reading did each second than another.

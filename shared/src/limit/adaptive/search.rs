@@ -231,7 +231,9 @@ impl Search {
             variability,
             ..self
         };
-        match knee.is_far_below() {
+        // A backlog that is passing by itself needs no deeper level.
+        let stands = crowd.is_losing || crowd.backlog() > self.origin.calls * 0.8;
+        match knee.is_far_below() && stands {
             true => Self { upper: lower, ..next.at(Stage::Lower) },
             false => next.at(Stage::Upper { backlog: crowd.backlog() }),
         }
