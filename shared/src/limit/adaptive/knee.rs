@@ -124,8 +124,11 @@ impl Knee {
         }
         // From 0, if both levels are above the knee, to 1, if both are below.
         let position = gain.log / spread;
-        let is_above = position < if self.is_settled() { 0.06 } else { 0.15 };
-        let side = i8::from(is_above) - i8::from(position > 0.7);
+        // It settles only once a lower level has clearly cost goodput.
+        let is_unsure =
+            !self.is_settled() && self.below > BELOW * 2.0 && gain.log < gain.error * 2.0;
+        let is_above = is_unsure || position < if self.is_settled() { 0.06 } else { 0.15 };
+        let side = if position > 0.7 { -1 } else { i8::from(is_above) };
         let streak =
             if side == self.streak.signum() { self.streak.saturating_add(side) } else { side };
         let found = low * gain.log.clamp(-gain.error, spread + gain.error).exp();
