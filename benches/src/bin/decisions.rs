@@ -211,7 +211,9 @@ impl Bench {
 
     async fn add_rule(&self, method: &str, limit: Value) {
         let name = format!("rule{}", fastrand::u32(..));
-        let targets = json!([{"interface": INTERFACE, "method": method}]);
+        let mut targets = vec![json!({"interface": INTERFACE, "method": method})];
+        let priorities = limit["priorities"].as_object().into_iter().flat_map(|it| it.values());
+        targets.extend(priorities.map(|listed| listed[0].clone()));
         let rule = json!({"name": name, "type": "method", "targets": targets, "limits": [limit]});
         self.console.enable(rule).await;
     }
