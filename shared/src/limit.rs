@@ -25,7 +25,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use adaptive::AdaptiveLimiter;
-pub(crate) use adaptive::Turn as RankedTurn;
+pub(crate) use adaptive::{Place, Turn as RankedTurn};
 use breaker::BreakerLimiter;
 use cluster::PoolName;
 pub(crate) use cluster::{Claim, ClusterLimiter};
@@ -62,7 +62,7 @@ pub(crate) enum Limiter {
 /// What an admitted call keeps until it ends. Dropping it gives back whatever it holds.
 pub(crate) enum Hold {
     InFlight(#[expect(dead_code, reason = "held for its drop")] concurrency::InFlight),
-    Place(adaptive::Place),
+    Place(Place),
     DeferredCharge(rate::DeferredCharge),
     ObservedCall(breaker::ObservedCall),
     PauseHook(hint::PauseHook),

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Counters;
 use crate::call::Call;
-use crate::limit::{Hold, Outcome};
+use crate::limit::{Hold, Outcome, Place};
 use crate::time::Nanos;
 
 /// An admitted call. Dropping it gives back the call's places.
@@ -80,29 +80,18 @@ impl Permit {
     /// Says that the service waits for the client's upload, until [`resume`](Self::resume). After a
     /// moment, the call holds no place of an `adaptive` limit meanwhile.
     pub fn await_client(&mut self, now: Nanos) {
-        for hold in &mut self.holds {
-            if let Hold::Place(place) = hold {
-                place.await_client(now);
-            }
-        }
+        self.places().for_each(|place| place.await_client(now));
     }
 
     /// Says that the service is at work on the call again.
     pub fn resume(&mut self, now: Nanos) {
-        for hold in &mut self.holds {
-            if let Hold::Place(place) = hold {
-                place.resume(now);
-            }
-        }
+        self.places().for_each(|place| place.resume(now));
     }
 
     /// Says that the caller has left, and that the service goes on with the call all the same.
     pub fn desert(&mut self, now: Nanos) {
-        for hold in &mut self.holds {
-            if let Hold::Place(place) = hold {
-                place.desert(now - self.started, now);
-            }
-        }
+        let took = now - self.started;
+        self.places().for_each(|place| place.desert(took, now));
     }
 
     /// Says that the call's end will never be known, so that an `adaptive` limit learns nothing of it.
@@ -137,6 +126,12 @@ impl Permit {
                 hook.pause(length, status, now);
             }
         }
+    }
+
+    fn places(&mut self) -> impl Iterator<Item = &mut Place> {
+        self.holds
+            .iter_mut()
+            .filter_map(|it| if let Hold::Place(it) = it { Some(it) } else { None })
     }
 
     fn settle(&mut self, outcome: Option<Outcome>, now: Nanos) {
