@@ -15,6 +15,7 @@ use utoipa::ToSchema;
 pub(crate) enum Role {
     #[default]
     Viewer,
+    Support,
     Operator,
     Admin,
 }
@@ -76,11 +77,12 @@ pub(crate) enum Topic {
 }
 
 impl Role {
-    pub const ALL: [Self; 3] = [Self::Viewer, Self::Operator, Self::Admin];
+    pub const ALL: [Self; 4] = [Self::Viewer, Self::Support, Self::Operator, Self::Admin];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::Viewer => "viewer",
+            Self::Support => "support",
             Self::Operator => "operator",
             Self::Admin => "admin",
         }

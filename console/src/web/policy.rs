@@ -75,7 +75,8 @@ impl Route {
 
     /// Whether even a post to it changes nothing.
     pub fn only_reads(&self) -> bool {
-        matches!(self.needs(Operation::Change), (Role::Viewer, Reach::ItsApp))
+        matches!(self.needs(Operation::Change), (Role::Viewer | Role::Support, Reach::ItsApp))
+            && !self.pattern.ends_with("/keys/reset")
     }
 
     pub fn allows(&self, access: &Access, operation: Operation) -> Result<()> {
@@ -107,6 +108,9 @@ impl Route {
             | (["apps", _, "remove"] | ["apps", _, "agent-tokens" | "tokens", ..], _)
             // A post to the page of machines adds an agent token.
             | (["apps", _] | ["apps", _, "machines"], Operation::Change) => (Role::Admin, Reach::ItsApp),
+            (["apps", _, "refusals", ..] | ["apps", _, "rules", _, "keys", ..], _) => {
+                (Role::Support, Reach::ItsApp)
+            }
             (_, Operation::Read) | (["apps", _, .., "explain" | "preview" | "diff" | "import"], _) => {
                 (Role::Viewer, Reach::ItsApp)
             }

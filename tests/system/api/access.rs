@@ -60,7 +60,7 @@ const ROUTES: &str = "
     operator  POST API/rules/{id}/canary/promote  POST API/rules/{id}/clear
     admin     DELETE API  GET API/agent-tokens  POST API/agent-tokens  DELETE API/agent-tokens/{id}
 ";
-const ROLES: [&str; 3] = ["viewer", "operator", "admin"];
+const ROLES: [&str; 4] = ["viewer", "support", "operator", "admin"];
 
 /// Each route's method, pattern and need.
 fn expected() -> Vec<(String, String, &'static str)> {
@@ -147,7 +147,7 @@ async fn a_viewer_can_preview_a_rule_but_not_save_it() {
 }
 
 #[tokio::test]
-async fn a_viewer_is_offered_no_button_that_it_cannot_use() {
+async fn viewers_and_support_are_offered_no_button_that_they_cannot_use() {
     let shop = Shop::start().await;
     let _agent = Agent::join(&shop, "web-1").await;
     let stored = shop.submit(&shop.add(blocking("a")).await, blocking("b")).await.ok();
@@ -155,6 +155,7 @@ async fn a_viewer_is_offered_no_button_that_it_cannot_use() {
     shop.put("/apps/shop/behaviors/quiet", json!({"action": {"kind": "empty"}})).await.ok();
     let (admin, viewer) =
         (Visitor::log_in(&shop).await, add_user(&shop, "vi", "viewer", &Value::Null).await);
+    let support = add_user(&shop, "su", "support", &Value::Null).await;
     let offers = ["/change", "/rollback", "/remove", "/delete", "New rule", "…</a>", "Add a token"];
     let offers =
         [&offers[..], &["Edit</a>", "name=\"state\"", "value=\"submit", "id=\"confirm\""]].concat();
@@ -170,5 +171,6 @@ async fn a_viewer_is_offered_no_button_that_it_cannot_use() {
         };
         assert_ne!(offered(&admin).await, [""; 0], "{url}");
         assert_eq!(offered(&viewer).await, [""; 0], "{url}");
+        assert_eq!(offered(&support).await, [""; 0], "{url}");
     }
 }

@@ -62,7 +62,7 @@ impl AccountForm {
     }
 
     pub fn access(&self) -> Result<Access> {
-        let unknown = || Error::invalid("role", "must be viewer, operator or admin");
+        let unknown = || Error::invalid("role", "must be viewer, support, operator or admin");
         Ok(Access { role: Role::named(self.get("role")).ok_or_else(unknown)?, apps: self.scope() })
     }
 

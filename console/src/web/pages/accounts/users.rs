@@ -236,6 +236,7 @@ impl Kind {
 fn powers(role: &Role) -> &'static str {
     match role {
         Role::Viewer => "Sees rules, traffic and history, and changes nothing.",
+        Role::Support => "Also searches refusals, and looks up and resets one customer's counts.",
         Role::Operator => "Also changes rules, canaries and the app's switch.",
         Role::Admin => "Also manages apps, users, tokens and webhooks.",
     }

@@ -48,6 +48,11 @@ impl Frame {
         self.access.role >= Role::Operator
     }
 
+    /// Whether to offer the search of refusals, lookups and resets.
+    pub fn supports(&self) -> bool {
+        self.access.role >= Role::Support
+    }
+
     pub fn is_admin(&self) -> bool {
         self.access.role == Role::Admin
     }
