@@ -7,11 +7,15 @@
 //! messages and unknown envelope fields are ignored, and every later field must have a default.
 
 pub mod cluster;
+mod reference;
+mod refusals;
 mod stats;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+pub use reference::{REFERENCE_HEADER, Reference};
+pub use refusals::{Cause, Evidence, FOLD_SECONDS, KEY_CHECK, MAX_RECORD_DIGESTS, RefusalRecord};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use stats::{Adaptation, Answers, BACKLOG_SECONDS, Busy, ByPriority, Counts, Stats, Tick};

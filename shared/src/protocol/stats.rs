@@ -8,6 +8,7 @@ use std::ops::{AddAssign, Sub};
 
 use serde::{Deserialize, Serialize};
 
+use super::RefusalRecord;
 use super::cluster::Usage;
 
 /// How many of its latest seconds an agent keeps for a console that lacks them.
@@ -43,6 +44,9 @@ pub struct Stats {
     /// with them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub serves_gateway: bool,
+    /// Records of refusals that have changed. They may be from earlier seconds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refusals: Vec<RefusalRecord>,
     /// Every call on the machine, once, whether or not a rule matched it. A call that a monitor
     /// would have refused counts as admitted, and `would_refuse` is always 0.
     pub calls: Counts,

@@ -106,6 +106,7 @@ fn share(mut stats: Stats, index: u64, shares: u64) -> Stats {
         rule_usage: _,
         rule_adaptation,
         serves_gateway: _,
+        refusals: _,
         calls,
         answers,
         routes,
