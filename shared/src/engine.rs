@@ -28,7 +28,7 @@ use crate::call::{Call, Key};
 use crate::limit::{Earlier, Limiter};
 pub use crate::limit::{
     Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
-    Remaining, SharedMember, Trouble, pool_name,
+    Remaining, SharedMember, Trouble, pool_name, reset_digests,
 };
 use crate::protocol::cluster::Usage;
 use crate::rule::Mode;

@@ -8,6 +8,7 @@
 
 pub mod call;
 pub mod description;
+pub mod digest;
 pub mod engine;
 pub mod exposition;
 #[cfg(feature = "file")]

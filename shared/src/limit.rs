@@ -38,6 +38,7 @@ use load::{Gate, LoadLimiter};
 pub(crate) use offer::{BudgetKey, BuildContext, Denied, Earlier, Intent, MatchedCall, Verdict};
 pub use offer::{Outcome, Remaining, Trouble};
 use per::KeyResolver;
+pub use per::reset_digests;
 pub(crate) use rate::{RateLimiter, Reservation, Turn};
 pub(crate) use saved::{Reader, Writer};
 use serde::Serialize;
@@ -78,7 +79,9 @@ impl Limiter {
         context: &BuildContext,
     ) -> Self {
         let limit = &limits[index];
-        let context = &BuildContext { threshold: limit.calls_allowed().unwrap_or(0), ..*context };
+        let (threshold, resets) =
+            (limit.calls_allowed().unwrap_or(0), limit.rate().and(context.resets));
+        let context = &BuildContext { threshold, resets, ..*context };
         let pool = limit
             .is_shared()
             .then(|| PoolName::new(pool_name(context.id, context.canary, limits, index), context));

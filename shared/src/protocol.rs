@@ -12,6 +12,7 @@ mod refusals;
 mod stats;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use reference::{REFERENCE_HEADER, Reference};
@@ -19,6 +20,8 @@ pub use refusals::{Cause, Evidence, FOLD_SECONDS, KEY_CHECK, MAX_RECORD_DIGESTS,
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use stats::{Adaptation, Answers, BACKLOG_SECONDS, Busy, ByPriority, Counts, Stats, Tick};
+
+use crate::digest::{AppKey, KeyDigest};
 
 pub const VERSION: u32 = 1;
 /// The console's route for agents, before the app's name.
@@ -96,6 +99,9 @@ pub struct Body {
     /// The switch over all of the app's rules and canaries.
     #[serde(default)]
     pub switch: Switch,
+    /// For the digests of clients' values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<AppKey>,
 }
 
 /// One switch for a whole app.
@@ -127,7 +133,13 @@ pub struct Entry {
     /// See [`Snapshot::disabled_at`]. This is for all machines.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub disabled_at: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub resets: Arc<Resets>,
 }
+
+/// The values of a rule that have been reset: each one's digest, and a salt that is mixed into the
+/// key of its budgets. So its old counts, wherever they are, belong to a key that nobody uses.
+pub type Resets = BTreeMap<KeyDigest, u64>;
 
 /// How one machine differs from the [`Body`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

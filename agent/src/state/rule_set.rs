@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use serde_json::Value;
+use tidegate_shared::digest::AppKey;
 use tidegate_shared::engine::{Active, Counters, Standing};
 use tidegate_shared::protocol::{
-    Body, Canary, Counts, EndReason, EndedCanary, Rejection, Report, Snapshot, Switch,
+    Body, Canary, Counts, EndReason, EndedCanary, Rejection, Report, Resets, Snapshot, Switch,
 };
 use tidegate_shared::rule::{Action, Rule};
 
@@ -22,6 +23,7 @@ const ENDINGS_REMEMBERED: usize = 64;
 pub(crate) struct RuleSet {
     pub snapshot: Option<String>,
     pub switch: Switch,
+    pub key: Option<AppKey>,
     /// Whether the rules are those of `--fallback-rules`, which neither the cache nor the console gets.
     pub is_fallback: bool,
     /// Whether the console keeps the cluster limits, although this machine has a store.
@@ -42,6 +44,9 @@ pub(crate) struct RuleState {
     pub enabled: bool,
     /// See [`Snapshot::disabled_at`].
     pub disabled_at: u64,
+    /// The same for all machines.
+    pub lifted_at: u64,
+    pub resets: Arc<Resets>,
     /// The last stored version that this agent could run, and its revision.
     pub stored: Option<(String, RuleVersion)>,
     /// Why the latest stored version is not that one.
@@ -68,13 +73,14 @@ impl RuleSet {
             let switch = format!("{:?}", body.switch).to_lowercase();
             log!(info, switch, "the app's switch changed");
         }
-        self.behaviors = Behaviors::read(&body.behaviors);
+        (self.behaviors, self.key) = (Behaviors::read(&body.behaviors), body.key);
         let mut earlier = std::mem::take(&mut self.rules);
         for entry in &body.rules {
             let mut state = earlier.remove(&entry.id).unwrap_or_default();
             let before = state.summary();
             state.enabled = snapshot.enables(entry);
             state.disabled_at = snapshot.disabled_at(entry);
+            (state.lifted_at, state.resets) = (entry.disabled_at, entry.resets.clone());
             state.base = snapshot.base_of(entry).to_owned();
             state.store(&entry.id, &entry.revision, &entry.rule, &self.behaviors);
             if is_logged {
@@ -187,8 +193,19 @@ impl RuleSet {
         current.flat_map(move |(id, state)| {
             let active = |version: &RuleVersion, canary, standing| {
                 let (RuleVersion { rule, action }, id) = (version.clone(), id.clone());
-                let (counters, disabled_at) = (state.counters.clone(), state.disabled_at);
-                Active { id, rule, canary, action, monitors, counters, standing, disabled_at }
+                Active {
+                    id,
+                    rule,
+                    canary,
+                    action,
+                    monitors,
+                    counters: state.counters.clone(),
+                    standing,
+                    disabled_at: state.disabled_at,
+                    lifted_at: state.lifted_at,
+                    key: self.key,
+                    resets: state.resets.clone(),
+                }
             };
             let of_stored = if state.enabled { standing } else { Standing::Disabled };
             let stored = state.stored.as_ref().map(|(_, version)| active(version, None, of_stored));
@@ -235,10 +252,6 @@ impl RuleSet {
 }
 
 impl RuleState {
-    pub fn cached(revision: String, version: RuleVersion, enabled: bool, disabled_at: u64) -> Self {
-        Self { enabled, disabled_at, stored: Some((revision, version)), ..Self::default() }
-    }
-
     fn summary(&self) -> Option<Summary> {
         let (revision, version) = self.stored.clone()?;
         Some(Summary { revision, version, enabled: self.enabled })

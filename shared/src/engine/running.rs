@@ -6,9 +6,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Counters, Host, Permit};
 use crate::call::{Call, RuleFilter};
+use crate::digest::AppKey;
 use crate::limit::{BuildContext, Earlier, Limiter, measure};
 use crate::protocol::cluster::Usage;
-use crate::protocol::{Adaptation, BreakerState, Counts};
+use crate::protocol::{Adaptation, BreakerState, Counts, Resets};
 use crate::rule::{Action, Key, Limit, Mode, Place, Rule};
 use crate::time::Nanos;
 
@@ -30,6 +31,11 @@ pub struct Active {
     pub standing: Standing,
     /// When it grows, the rule was disabled meanwhile, and its counts start again.
     pub disabled_at: u64,
+    /// The same for all machines at once, which also lifts the bans that they share.
+    pub lifted_at: u64,
+    /// Its app's secret, which a rule from a file lacks.
+    pub key: Option<AppKey>,
+    pub resets: Arc<Resets>,
 }
 
 /// Whether a version decides calls. A stored one never does while its canary is in force.
@@ -100,8 +106,19 @@ impl Running {
                     && earlier.stored.is_none_or(|it| it.rule() != ran.rule())
             }
         });
-        let context =
-            BuildContext { host, id, canary, canary_goes_on, blocks, place, threshold: 0, now };
+        let context = BuildContext {
+            host,
+            id,
+            canary,
+            canary_goes_on,
+            blocks,
+            key: active.key,
+            resets: Some(&active.resets),
+            lifted_at: active.lifted_at,
+            place,
+            threshold: 0,
+            now,
+        };
         let limits = &active.rule.limits;
         let [mut of_stored, mut of_canary] = [earlier.stored, earlier.canary].map(Unclaimed::of);
         // Unchanged limits choose first, so that an added one cannot take their counts.
@@ -273,12 +290,17 @@ impl Active {
             counters: Arc::default(),
             standing: Standing::InForce,
             disabled_at: 0,
+            lifted_at: 0,
+            key: None,
+            resets: Arc::default(),
         }
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
         self.id == other.id
             && (self.standing, self.disabled_at) == (other.standing, other.disabled_at)
+            && (self.lifted_at, self.key, &self.resets)
+                == (other.lifted_at, other.key, &other.resets)
             && self.monitors == other.monitors
             && self.rule == other.rule
             && self.canary == other.canary

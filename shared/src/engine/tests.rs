@@ -13,6 +13,7 @@ mod model;
 mod places;
 mod queues;
 mod readings;
+mod resets;
 mod restarts;
 mod spellings;
 mod succession;

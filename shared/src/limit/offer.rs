@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use super::Host;
 use crate::call::{Call, Fault};
+use crate::digest::AppKey;
+use crate::protocol::Resets;
 use crate::rule::Place;
 use crate::time::Nanos;
 
@@ -104,6 +106,11 @@ pub(crate) struct BuildContext<'a> {
     /// Whether this is the canary that ran before, or the stored rule that it has become.
     pub canary_goes_on: bool,
     pub blocks: bool,
+    pub key: Option<AppKey>,
+    /// The rule's resets, if they apply to this limit.
+    pub resets: Option<&'a Arc<Resets>>,
+    /// When the rule was last disabled on all machines.
+    pub lifted_at: u64,
     /// The rule's first target, which says how values are spelt.
     pub place: &'a Place,
     /// The limit's own, which the budgets of a `per` go by.

@@ -1,11 +1,14 @@
 //! The `per` option: finds the budgets that a call belongs to.
 
 mod naming;
+mod resets;
 
 use std::borrow::Cow;
 
 use foldhash::HashMap;
 use naming::Naming;
+use resets::Salts;
+pub use resets::reset_digests;
 use sha2::{Digest, Sha256};
 use siphasher::sip::SipHasher13;
 use smallvec::SmallVec;
@@ -40,6 +43,7 @@ struct Keyed {
     keys: Vec<Key>,
     missing: Missing,
     naming: Naming,
+    salts: Option<Salts>,
     spelling: Spelling,
     overrides: HashMap<(KeyHash, Reading), u64>,
     hidden_overrides: HashMap<Vec<u8>, u64>,
@@ -80,7 +84,7 @@ impl KeyResolver {
                 let [first, second] = context.host.secret();
                 Naming::Local(SipHasher13::new_with_keys(first, second))
             }
-            Scope::Cluster => Naming::Shared(Sha256::new_with_prefix(context.id)),
+            Scope::Cluster => Naming::shared(context.id),
         };
         let (threshold, own) = (context.threshold, || per.overrides.values().copied());
         // A threshold of 0 lets in only the overridden keys, which need their preflights too.
@@ -89,6 +93,7 @@ impl KeyResolver {
             keys: per.key.clone(),
             missing: per.missing,
             naming,
+            salts: Salts::new(scope, context),
             spelling: per.spelling(),
             overrides: HashMap::default(),
             hidden_overrides: HashMap::default(),
@@ -272,7 +277,8 @@ impl Keyed {
             .or_else(|| {
                 (has_hidden && *given != counted[..]).then(|| self.hidden_override(given))?
             });
-        BudgetKey { key, threshold, fault: None }
+        let salt = self.salts.as_ref().map_or(0, |salts| salts.of(key, &counted));
+        BudgetKey { key: key ^ salt, threshold, fault: None }
     }
 
     fn counted<'v>(&self, given: &'v [Field], place: &Place, folds_path: bool) -> Combination<'v> {

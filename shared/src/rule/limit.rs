@@ -11,6 +11,7 @@ mod load;
 mod options;
 mod per;
 mod rate;
+mod typed;
 
 use std::cell::OnceCell;
 use std::sync::LazyLock;
@@ -27,6 +28,7 @@ pub use options::Scope;
 pub(crate) use per::Spelling;
 pub use per::{HIDDEN_OVERRIDE, Missing, Per};
 pub use rate::{Algorithm, Cost, Rate, status_ranges};
+pub use typed::{MAX_TYPED_BYTES, Typed};
 
 use super::fields::declare::HasFields;
 use super::fields::value::{LimitContext, Mentions, RuleContext};

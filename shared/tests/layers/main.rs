@@ -41,7 +41,7 @@ const SHARED: &[&str] = &[
     "limit keeper traffic",
     "tally",
     "rule",
-    "call protocol",
+    "call digest protocol",
     "exposition forwarded time",
 ];
 

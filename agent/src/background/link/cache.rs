@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tidegate_shared::protocol::Switch;
+use tidegate_shared::digest::AppKey;
 use tidegate_shared::protocol::cluster::Position;
+use tidegate_shared::protocol::{Resets, Switch};
 use tidegate_shared::rule::{Action, Problems, Rule};
 use tokio::sync::watch;
 use tokio::time::timeout;
@@ -46,6 +47,8 @@ struct CacheFile {
     /// A restart must not go back to the store, which would grant a second budget.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     console_keeps: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<AppKey>,
     rules: Vec<CachedRule>,
 }
 
@@ -56,6 +59,10 @@ struct CachedRule {
     enabled: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     disabled_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lifted_at: Option<u64>,
+    #[serde(default, skip_serializing_if = "Resets::is_empty")]
+    resets: Arc<Resets>,
     rule: Value,
     /// The action of the behaviour that the rule names.
     #[serde(default, skip_serializing_if = "Value::is_null")]
@@ -147,14 +154,15 @@ impl Cache {
         }
         let mut rule_set = RuleSet::default();
         (rule_set.snapshot, rule_set.switch) = (contents.snapshot, contents.switch);
-        rule_set.console_keeps = contents.console_keeps;
+        (rule_set.console_keeps, rule_set.key) = (contents.console_keeps, contents.key);
         for cached in contents.rules {
             match cached.version().map_err(|problems| problems.to_string()) {
                 Ok(version) => {
-                    let disabled_at = cached.disabled_at.unwrap_or(0);
-                    let state =
-                        RuleState::cached(cached.revision, version, cached.enabled, disabled_at);
-                    rule_set.rules.insert(cached.id, state);
+                    let state = rule_set.rules.entry(cached.id).or_default();
+                    state.stored = Some((cached.revision, version));
+                    (state.enabled, state.resets) = (cached.enabled, cached.resets);
+                    state.disabled_at = cached.disabled_at.unwrap_or(0);
+                    state.lifted_at = cached.lifted_at.unwrap_or(0);
                 }
                 Err(error) => {
                     tracing::warn!(rule_id = ?cached.id, ?error, "cannot run this cached rule");
@@ -174,6 +182,8 @@ impl Cache {
                 revision: revision.clone(),
                 enabled: state.enabled,
                 disabled_at: Some(state.disabled_at).filter(|at| *at > 0),
+                lifted_at: Some(state.lifted_at).filter(|at| *at > 0),
+                resets: state.resets.clone(),
                 rule: rule.to_json(),
                 behavior,
             })
@@ -185,6 +195,7 @@ impl Cache {
             switch: rule_set.switch,
             place,
             console_keeps: rule_set.console_keeps,
+            key: rule_set.key,
             snapshot: rule_set.snapshot.clone().filter(|_| runs_all),
             rules: rule_set.rules.iter().filter_map(cached).collect(),
         }

@@ -1,12 +1,10 @@
 //! Turns a call's values into the key of a budget.
 
-use std::hash::Hasher;
-use std::net::IpAddr;
-
 use sha2::{Digest, Sha256};
 use siphasher::sip::SipHasher13;
 
 use crate::call::Field;
+use crate::digest::hash_fields;
 use crate::limit::table::KeyHash;
 
 /// How values become keys.
@@ -18,24 +16,15 @@ pub(super) enum Naming {
 }
 
 impl Naming {
+    pub fn shared(rule_id: &str) -> Self {
+        Self::Shared(Sha256::new_with_prefix(rule_id))
+    }
+
     pub fn hash(&self, fields: &[Field]) -> KeyHash {
-        let mut hasher = match self {
-            Self::Local(keyed) => *keyed,
-            Self::Shared(salted) => return digest(salted, fields),
-        };
-        for (position, field) in fields.iter().enumerate() {
-            // Marks where the last one ended.
-            if let (1.., Field::Text(text) | Field::Number(text)) = (position, field) {
-                hasher.write(&(text.len() as u64).to_le_bytes());
-            }
-            match field {
-                Field::Text(text) | Field::Number(text) => hasher.write(text.as_bytes()),
-                Field::Address(IpAddr::V4(ip)) => hasher.write(&ip.octets()),
-                Field::Address(IpAddr::V6(ip)) => hasher.write(&ip.octets()),
-                Field::Unknown(_) => {}
-            }
+        match self {
+            Self::Local(keyed) => hash_fields(*keyed, fields),
+            Self::Shared(salted) => digest(salted, fields),
         }
-        hasher.finish()
     }
 }
 
