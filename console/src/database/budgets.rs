@@ -1,5 +1,6 @@
 //! What is spent of cluster budgets.
 
+use futures_util::TryStreamExt;
 use serde_json::json;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Result, Row, query};
@@ -10,16 +11,27 @@ use super::Database;
 use super::batch::Batch;
 use crate::model::SavedBudget;
 
+/// A calendar's budgets all run out at once. A write removes this many more of them than it stores.
+const EXPIRED_AT_ONCE: usize = 500;
+
 impl Database {
-    /// An app's budgets that still count at `now`.
-    pub async fn budgets(&self, app: &str, now: u64) -> Result<Vec<SavedBudget>> {
+    /// Goes through an app's budgets that still count at `now`, and holds few of them at a time.
+    pub async fn for_each_budget(
+        &self,
+        app: &str,
+        now: u64,
+        mut each: impl FnMut(SavedBudget),
+    ) -> Result<()> {
         let sql = "SELECT budgets.* FROM budgets JOIN rules ON id = rule_id \
                    WHERE app = $1 AND expires_at > $2";
-        let rows = query(sql).bind(app).bind(now.cast_signed()).fetch_all(&self.pool).await?;
-        rows.iter().map(budget).collect()
+        let mut rows = query(sql).bind(app).bind(now.cast_signed()).fetch(&self.pool);
+        while let Some(row) = rows.try_next().await? {
+            each(budget(&row)?);
+        }
+        Ok(())
     }
 
-    /// Skips the budgets of rules that are gone, and removes all that have run out.
+    /// Skips the budgets of rules that are gone, and removes some that have run out.
     pub async fn save_budgets(&self, budgets: &[SavedBudget], now: u64) -> Result<()> {
         let upsert = "INSERT INTO budgets (rule_id, pool, digest, spent, expires_at) \
                       SELECT * FROM ROWS WHERE EXISTS (SELECT 1 FROM rules WHERE id = column1) \
@@ -34,8 +46,10 @@ impl Database {
         let writer = self.write_lock().await;
         let mut tx = writer.begin().await?;
         statements.run(&mut tx).await?;
-        let expired = query("DELETE FROM budgets WHERE expires_at <= $1").bind(now.cast_signed());
-        expired.execute(&mut *tx).await?;
+        let expired = "DELETE FROM budgets WHERE (rule_id, pool, digest) IN \
+                       (SELECT rule_id, pool, digest FROM budgets WHERE expires_at <= $1 LIMIT $2)";
+        let most = (budgets.len() + EXPIRED_AT_ONCE) as i64;
+        query(expired).bind(now.cast_signed()).bind(most).execute(&mut *tx).await?;
         tx.commit().await
     }
 }

@@ -27,7 +27,7 @@ use crate::traffic::AppTraffic;
 use crate::webhooks::Webhooks;
 
 /// So that a rule's change never queues long behind one write of budgets.
-const BUDGETS_AT_ONCE: usize = 2_000;
+const BUDGETS_AT_ONCE: usize = 1_000;
 
 /// A handle, cheap to clone.
 #[derive(Clone)]
@@ -129,7 +129,7 @@ impl Hub {
     pub fn spent(&self, id: &str, limits: &[Limit], index: usize) -> Option<u64> {
         let rate = limits.get(index)?.rate().filter(|rate| rate.scope == Scope::Cluster)?;
         let is_bucket = rate.algorithm == Algorithm::TokenBucket;
-        self.0.keeper.spent(id, pool_name(id, None, limits, index), is_bucket)
+        self.0.keeper.spent(id, &pool_name(id, None, limits, index), is_bucket)
     }
 
     pub fn note_refusal(&self, machine: &str) {
@@ -138,24 +138,33 @@ impl Hub {
         }
     }
 
-    pub fn sweep_budgets(&self) {
-        self.0.keeper.sweep(&self.app());
+    pub async fn sweep_budgets(&self) {
+        self.0.keeper.sweep(|| self.app()).await;
     }
 
+    /// It must end before any agent connects, or that one would be granted fresh budgets.
     pub async fn restore_budgets(&self) -> sqlx::Result<()> {
-        let budgets = self.0.database.budgets(self.name(), Keeper::now()).await?;
-        budgets.into_iter().for_each(|budget| self.0.keeper.restore(budget));
+        let app = self.app();
+        let restore = |budget| self.0.keeper.restore(&app, budget);
+        self.0.database.for_each_budget(self.name(), Keeper::now(), restore).await?;
+        // A sweep also adds up a large pool.
+        self.sweep_budgets().await;
         Ok(())
     }
 
+    /// Writes until it has caught up.
     pub async fn save_budgets(&self) -> sqlx::Result<()> {
-        let unsaved = self.0.keeper.take_unsaved();
-        for budgets in unsaved.chunks(BUDGETS_AT_ONCE) {
-            let _job = self.0.database.job_lock().await;
-            let saved = self.0.database.save_budgets(budgets, Keeper::now()).await;
-            saved.inspect_err(|_| self.0.keeper.mark_unsaved(&unsaved))?;
+        loop {
+            let (budgets, has_more) = self.0.keeper.take_unsaved(BUDGETS_AT_ONCE);
+            if !budgets.is_empty() {
+                let _job = self.0.database.job_lock().await;
+                let saved = self.0.database.save_budgets(&budgets, Keeper::now()).await;
+                saved.inspect_err(|_| self.0.keeper.mark_unsaved(&budgets))?;
+            }
+            if !has_more {
+                return Ok(());
+            }
         }
-        Ok(())
     }
 }
 

@@ -1,13 +1,14 @@
-//! The console as the keeper of one app's cluster limits.
+//! The console as the keeper of one app's cluster limits. Leases wait for its lock, so nothing holds
+//! that for longer when there are more keys.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
-use tidegate_shared::engine::MAX_TRACKED_KEYS;
-use tidegate_shared::keeper::Pool;
+use parking_lot::{Mutex, MutexGuard};
+use tidegate_shared::engine::pool_name;
+use tidegate_shared::keeper::{MAX_POOL_KEYS, Pool};
 use tidegate_shared::protocol::cluster::{Reply, Request};
 
 use super::machine::MAX_MACHINES;
@@ -15,6 +16,9 @@ use crate::model::{App, SavedBudget};
 
 /// Each limit of a rule has a pool, as has each of its canaries and, for a while, of its edits.
 const MAX_POOLS_OF_A_RULE: usize = 256;
+/// The room of all pools but the quotas, each of which has its own. A pool takes at most half of what
+/// the others leave, so a flood on one never fills it.
+const SHARED_KEYS: u64 = 2 * MAX_POOL_KEYS;
 
 #[derive(Default)]
 pub(super) struct Keeper(Mutex<Pools>);
@@ -22,10 +26,14 @@ pub(super) struct Keeper(Mutex<Pools>);
 #[derive(Default)]
 struct Pools {
     /// By rule id, and then by name.
-    rules: HashMap<String, HashMap<String, Pool>>,
-    keys: usize,
-    /// By pool name: what was spent of it, and until when that figure is used.
-    totals: HashMap<String, (u64, u64)>,
+    rules: HashMap<String, HashMap<String, Kept>>,
+    /// How much of [`SHARED_KEYS`] is taken.
+    shared_keys: u64,
+}
+
+struct Kept {
+    pool: Pool,
+    is_quota: bool,
 }
 
 impl Keeper {
@@ -41,73 +49,175 @@ impl Keeper {
         if !request.is_sound() || !app.rules.contains_key(&request.rule) {
             return None;
         }
-        let Pools { rules, keys, .. } = &mut *self.0.lock();
+        let Pools { rules, shared_keys } = &mut *self.0.lock();
         let pools = rules.entry(request.rule.clone()).or_default();
         if pools.len() >= MAX_POOLS_OF_A_RULE && !pools.contains_key(&request.pool) {
             return None;
         }
-        let pool = pools.entry(request.pool.clone()).or_default();
-        let elsewhere = *keys - pool.keys();
-        let room = MAX_TRACKED_KEYS.saturating_sub(elsewhere as u64).max(1);
-        request.terms.max_keys = request.terms.max_keys.min(room);
+        let kept = Kept::find(pools, app, &request.rule, request.pool.clone());
+        let elsewhere = *shared_keys - kept.shared_keys();
+        request.terms.max_keys = request.terms.max_keys.min(kept.room(elsewhere));
         request.machines = request.machines.min(MAX_MACHINES as u64);
-        let reply = pool.answer(process, &request, Self::now());
-        *keys = elsewhere + pool.keys();
+        let reply = kept.pool.answer(process, &request, Self::now());
+        *shared_keys = elsewhere + kept.shared_keys();
         Some(reply)
     }
 
-    /// What is spent of a pool, over all of its keys. Leases wait while they are added up, so the
-    /// more there are, the longer a sum is reused.
-    pub fn spent(&self, rule: &str, name: String, is_bucket: bool) -> Option<u64> {
-        let (Pools { rules, totals, .. }, now) = (&mut *self.0.lock(), Self::now());
-        let pool = rules.get(rule)?.get(&name)?;
-        let (spent, until) = totals.entry(name).or_default();
-        if now >= *until {
-            (*spent, *until) = (pool.spent(is_bucket, now), now + pool.keys() as u64 / 100);
-        }
-        Some(*spent)
+    /// What is spent of a pool, over all of its keys.
+    pub fn spent(&self, rule: &str, name: &str, is_bucket: bool) -> Option<u64> {
+        self.0.lock().rules.get(rule)?.get(name)?.pool.spent(is_bucket, Self::now())
     }
 
-    /// Frees what has run out, and the pools of deleted rules.
-    pub fn sweep(&self, app: &App) {
-        let (Pools { rules, keys, totals }, now) = (&mut *self.0.lock(), Self::now());
-        totals.retain(|_, (_, until)| now < *until);
-        rules.retain(|id, pools| {
-            pools.retain(|_, pool| pool.sweep(now));
-            app.rules.contains_key(id) && !pools.is_empty()
-        });
-        *keys = rules.values().flat_map(HashMap::values).map(Pool::keys).sum();
-    }
-
-    pub fn take_unsaved(&self) -> Vec<SavedBudget> {
-        let mut unsaved = Vec::new();
-        for (rule, pools) in &mut self.0.lock().rules {
-            for (name, pool) in pools {
-                let named = |budget| SavedBudget { rule: rule.clone(), pool: name.clone(), budget };
-                unsaved.extend(pool.take_unsaved().into_iter().map(named));
+    /// Frees what has run out, and the pools of deleted rules. `app` reads what is stored.
+    pub async fn sweep(&self, app: impl Fn() -> Arc<App>) {
+        for (rule, name) in self.names() {
+            while !self.sweep_some(&app(), &rule, &name) {
+                tokio::task::yield_now().await;
             }
         }
-        unsaved
+    }
+
+    /// Up to about `most` budgets, and whether that leaves any. Each pool gets an equal part, so a
+    /// flood on one does not hold back the others.
+    pub fn take_unsaved(&self, most: usize) -> (Vec<SavedBudget>, bool) {
+        let rules = &mut self.0.lock().rules;
+        let waiting = rules.values().flat_map(HashMap::values).filter(|it| it.pool.unsaved() > 0);
+        let part = most.div_ceil(waiting.count().max(1));
+        let (mut unsaved, mut has_more) = (Vec::new(), false);
+        for (rule, pools) in rules {
+            for (name, Kept { pool, .. }) in pools {
+                let named = |budget| SavedBudget { rule: rule.clone(), pool: name.clone(), budget };
+                unsaved.extend(pool.take_unsaved(part).into_iter().map(named));
+                has_more |= pool.unsaved() > 0;
+            }
+        }
+        (unsaved, has_more)
     }
 
     /// Has budgets saved again, after a write that failed.
     pub fn mark_unsaved(&self, budgets: &[SavedBudget]) {
         let rules = &mut self.0.lock().rules;
         for SavedBudget { rule, pool, budget } in budgets {
-            if let Some(pool) = rules.get_mut(rule).and_then(|pools| pools.get_mut(pool)) {
-                pool.mark_unsaved(budget.key);
+            if let Some(kept) = rules.get_mut(rule).and_then(|pools| pools.get_mut(pool)) {
+                kept.pool.mark_unsaved(budget.key);
             }
         }
     }
 
-    pub fn restore(&self, SavedBudget { rule, pool, budget }: SavedBudget) {
-        let Pools { rules, keys, .. } = &mut *self.0.lock();
-        rules.entry(rule).or_default().entry(pool).or_default().restore(budget);
-        *keys += 1;
+    pub fn restore(&self, app: &App, SavedBudget { rule, pool, budget }: SavedBudget) {
+        let Pools { rules, shared_keys } = &mut *self.0.lock();
+        let kept = Kept::find(rules.entry(rule.clone()).or_default(), app, &rule, pool);
+        *shared_keys -= kept.shared_keys();
+        kept.pool.restore(budget);
+        *shared_keys += kept.shared_keys();
     }
 
     pub(super) fn forget(&self, machine: &str) {
         let rules = &mut self.0.lock().rules;
-        rules.values_mut().flat_map(HashMap::values_mut).for_each(|pool| pool.forget(machine));
+        rules.values_mut().flat_map(HashMap::values_mut).for_each(|it| it.pool.forget(machine));
+    }
+
+    /// Each pool's rule and name.
+    fn names(&self) -> Vec<(String, String)> {
+        let mut names = Vec::new();
+        for (rule, pools) in &self.0.lock().rules {
+            names.extend(pools.keys().map(|name| (rule.clone(), name.clone())));
+        }
+        names
+    }
+
+    /// Takes one step of a pool's sweep, and says whether it was the last.
+    fn sweep_some(&self, app: &App, rule: &str, name: &str) -> bool {
+        let (mut all, now) = (self.0.lock(), Self::now());
+        let Pools { rules, shared_keys } = &mut *all;
+        let Some(pools) = rules.get_mut(rule) else { return true };
+        let Some(kept) = pools.get_mut(name) else { return true };
+        *shared_keys -= kept.shared_keys();
+        let (has_ended, mut unused) = (kept.pool.sweep_some(now), None);
+        if has_ended {
+            kept.is_quota = is_quota(app, rule, name);
+        }
+        match app.rules.contains_key(rule) && kept.pool.is_in_use(now) {
+            true => *shared_keys += kept.shared_keys(),
+            false => unused = pools.remove(name),
+        }
+        if pools.is_empty() {
+            rules.remove(rule);
+        }
+        // A lease that waits goes first, and does not wait while a large pool is freed.
+        MutexGuard::unlock_fair(all);
+        has_ended || unused.is_some()
+    }
+}
+
+impl Kept {
+    fn find<'a>(
+        pools: &'a mut HashMap<String, Self>,
+        app: &App,
+        rule: &str,
+        name: String,
+    ) -> &'a mut Self {
+        pools.entry(name).or_insert_with_key(|name| Self {
+            pool: Pool::default(),
+            is_quota: is_quota(app, rule, name),
+        })
+    }
+
+    fn shared_keys(&self) -> u64 {
+        if self.is_quota { 0 } else { self.pool.keys() as u64 }
+    }
+
+    /// How many keys it may track, while the others take so much of the shared room.
+    fn room(&self, elsewhere: u64) -> u64 {
+        if self.is_quota {
+            MAX_POOL_KEYS
+        } else {
+            (SHARED_KEYS.saturating_sub(elsewhere) / 2).max(1)
+        }
+    }
+}
+
+/// Whether a pool is that of a stored rule's quota. An agent's word would let it take any memory.
+fn is_quota(app: &App, rule: &str, name: &str) -> bool {
+    let stored = app.rules.get(rule).and_then(|stored| stored.rule.as_ref());
+    let limits = stored.map_or(&[][..], |rule| &rule.limits);
+    limits.iter().enumerate().any(|(index, limit)| {
+        limit.rate().is_some_and(|rate| rate.period_ms >= 86_400_000)
+            && pool_name(rule, None, limits, index) == name
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use tidegate_shared::protocol::cluster::{Ask, KeyDigest, PoolConfig};
+
+    use super::*;
+    use crate::model::StoredRule;
+
+    #[test]
+    fn floods_take_no_room_from_a_quota_and_leave_some_for_other_limits() {
+        let rate = |period_ms| json!({"kind": "rate", "threshold": 5, "period_ms": period_ms, "scope": "cluster"});
+        let (targets, limits) = (json!([{"path": "/"}]), [rate(60_000), rate(86_400_000)]);
+        let rule = json!({"name": "plan", "type": "web", "targets": targets, "limits": limits});
+        let rule: tidegate_shared::rule::Rule = serde_json::from_value(rule).unwrap();
+        let [burst, quota] = [0, 1].map(|index| pool_name("id", None, &rule.limits, index));
+        let stored = Arc::new(StoredRule { rule: Some(rule), ..StoredRule::default() });
+        let app = App { rules: [("id".to_owned(), stored)].into(), ..App::default() };
+        let keeper = Keeper::default();
+        let fits = |pool: &str, keys: u64| {
+            let terms = PoolConfig { period_ms: 60_000, max_keys: u64::MAX, ..Default::default() };
+            let mut request =
+                Request { rule: "id".into(), pool: pool.into(), terms, ..Request::default() };
+            request.epoch = keeper.answer(&app, "a", request.clone()).unwrap().epoch;
+            let ask = |key| Ask { key, threshold: 5, capacity: 5, want: 1, ..Ask::default() };
+            request.asks = (0..keys).map(KeyDigest).map(ask).collect();
+            !keeper.answer(&app, "a", request).unwrap().is_full
+        };
+        // As if floods had taken all but this much.
+        keeper.0.lock().shared_keys = SHARED_KEYS - 200;
+        assert!(fits("flooded", 100) && !fits("flooded", 120));
+        assert!(fits(&quota, 1_000));
+        assert!(fits(&burst, 40) && !fits(&burst, 41));
     }
 }

@@ -1,5 +1,7 @@
 //! One budget at its keeper: what is spent of it, and what is held back for silent machines.
 
+mod packed;
+
 use crate::protocol::cluster::{Ask, Grant, PoolAlgorithm, PoolConfig, RETRY_SOON_MS};
 use crate::tally::{EPSILON, Scale, Tally};
 

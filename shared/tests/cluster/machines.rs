@@ -155,7 +155,7 @@ fn a_stopping_machine_gives_back_the_leases_of_every_key() {
     }
     world.stop(0);
     world.pass(SECOND);
-    let saved = world.pools.values_mut().flat_map(|pool| pool.take_unsaved());
+    let saved = world.pools.values_mut().flat_map(|pool| pool.take_unsaved(usize::MAX));
     assert_eq!(saved.flat_map(|budget| budget.spent).map(|it| it.1).sum::<f64>(), 5_000.0);
 }
 

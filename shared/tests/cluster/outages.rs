@@ -221,7 +221,7 @@ fn calls_that_are_admitted_while_a_machine_rejoins_are_reported() {
         users += 1;
     }
     world.pass(SECOND);
-    let saved = world.pools.values_mut().flat_map(|pool| pool.take_unsaved());
+    let saved = world.pools.values_mut().flat_map(|pool| pool.take_unsaved(usize::MAX));
     assert_eq!(saved.count(), users as usize);
 }
 

@@ -188,7 +188,7 @@ impl World {
     /// The keeper comes back with nothing or, like the console, with what it had saved.
     pub fn restart_keeper(&mut self, has_disk: bool) {
         for pool in self.pools.values_mut() {
-            let saved = std::mem::take(pool).take_unsaved();
+            let saved = std::mem::take(pool).take_unsaved(usize::MAX);
             saved.into_iter().filter(|_| has_disk).for_each(|budget| pool.restore(budget));
         }
         self.keeper = Keeper::Up;
@@ -198,7 +198,7 @@ impl World {
     pub fn crash_keeper(&mut self, last_moments: impl FnOnce(&mut Self)) {
         let restored = |(name, pool): (&String, &mut Pool)| {
             let mut next = Pool::default();
-            pool.take_unsaved().into_iter().for_each(|budget| next.restore(budget));
+            pool.take_unsaved(usize::MAX).into_iter().for_each(|budget| next.restore(budget));
             (name.clone(), next)
         };
         let next = self.pools.iter_mut().map(restored).collect();

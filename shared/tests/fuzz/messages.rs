@@ -101,7 +101,7 @@ fn serve(mut request: Request) {
         }
         request.epoch = reply.epoch;
         pool.sweep(now);
-        let saved = pool.take_unsaved().into_iter().flat_map(|budget| budget.spent);
+        let saved = pool.take_unsaved(usize::MAX).into_iter().flat_map(|budget| budget.spent);
         saved.for_each(|(_, amount)| assert!(amount.is_finite() && amount >= 0.0, "{amount}"));
     }
 }
