@@ -1,6 +1,7 @@
 //! Users, their sessions, API tokens and webhooks.
 
 mod admin;
+mod pace;
 mod passwords;
 pub(crate) mod sessions;
 mod throttle;

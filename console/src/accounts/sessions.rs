@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use jiff::SignedDuration;
 
+use super::pace::Pace;
 use super::passwords;
 use super::throttle::Throttle;
 use crate::clock;
@@ -33,11 +34,14 @@ pub(crate) struct Sessions {
     database: Database,
     admin_token_digest: Option<String>,
     throttle: Throttle,
+    /// For every question about one client's value or address.
+    pub pace: Pace,
 }
 
 impl Sessions {
     pub fn new(database: Database, admin_token: Option<&str>) -> Self {
-        Self { database, admin_token_digest: admin_token.map(digest), throttle: Throttle::new() }
+        let admin_token_digest = admin_token.map(digest);
+        Self { database, admin_token_digest, throttle: Throttle::new(), pace: Pace::default() }
     }
 
     /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes

@@ -78,7 +78,7 @@ impl Apps {
         if self.hub(name).is_ok() {
             return Err(Error::NameTaken { kind: "app", name: name.to_owned() });
         }
-        let mut app = App { name: name.to_owned(), ..App::default() };
+        let mut app = self.database.new_app(name);
         let (token, apps) = (app.add_token(actor), self.clone());
         let event = Event::new(actor, AuditAction::AppCreate, name).in_app(name);
         // In a task, so that a caller who hangs up cannot leave it stored but not started.

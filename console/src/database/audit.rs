@@ -1,4 +1,4 @@
-//! The audit trail. An event is only ever written in the transaction of its change.
+//! The audit trail. A change's event is only ever written in the transaction of that change.
 
 use std::borrow::Borrow;
 use std::num::NonZeroU32;
@@ -12,12 +12,14 @@ use sqlx::{QueryBuilder, Result, Row, Sqlite, SqliteConnection, query, query_as,
 use super::Database;
 use super::batch::Batch;
 use super::connection::time;
-use crate::model::{ChangeMark, Event};
+use crate::model::{App, ChangeMark, Event};
 
 const MAX_SEARCH_WORDS: usize = 16;
 const MAX_WORD_CHARS: usize = 256;
 /// How much of a backlog one write removes, so that a new limit on a long trail stalls nothing.
 const BACKLOG_AT_ONCE: usize = 200;
+/// Of each account in each app, so that nobody's searches push out a change, or another's searches.
+const KEPT_READS: u32 = 10_000;
 
 /// Which events to read.
 #[derive(Default)]
@@ -67,13 +69,13 @@ pub(super) fn add(
     number
 }
 
-/// The id of the app's latest event, which trimming never removes. It is 0 for a removed app.
+/// The id of the app's latest change, which trimming never removes. It is 0 for a removed app.
 pub(super) async fn version(db: &mut SqliteConnection, app: &str) -> Result<i64> {
-    let sql = "SELECT COALESCE(MAX(id), 0) FROM audit WHERE present_app = $1";
+    let sql = "SELECT COALESCE(MAX(id), 0) FROM audit WHERE present_app = $1 AND is_read = FALSE";
     query_scalar(sql).bind(app).fetch_one(db).await
 }
 
-/// Removes an app's events beyond the latest `kept`, after a write that `added` some. A revision
+/// Removes an app's changes beyond the latest `kept`, after a write that `added` some. A revision
 /// leaves with the event that replaced or deleted it, which is the last one to name it.
 pub(super) async fn trim(
     db: &mut SqliteConnection,
@@ -82,13 +84,15 @@ pub(super) async fn trim(
     added: usize,
 ) -> Result<()> {
     let Some(kept) = kept else { return Ok(()) };
-    let sql = "SELECT id FROM audit WHERE present_app = $1 ORDER BY id DESC LIMIT 1 OFFSET $2";
+    let sql = "SELECT id FROM audit WHERE present_app = $1 AND is_read = FALSE \
+               ORDER BY id DESC LIMIT 1 OFFSET $2";
     let newest = query_scalar(sql).bind(app).bind(kept.get()).fetch_optional(&mut *db);
     let Some::<i64>(newest) = newest.await? else { return Ok(()) };
     let revisions = "DELETE FROM revisions WHERE revision IN (SELECT before_json ->> 'revision' \
-                     FROM audit WHERE present_app = $1 AND id <= $2 ORDER BY id LIMIT $3)";
-    let events = "DELETE FROM audit WHERE id IN \
-                  (SELECT id FROM audit WHERE present_app = $1 AND id <= $2 ORDER BY id LIMIT $3)";
+                     FROM audit WHERE present_app = $1 AND is_read = FALSE AND id <= $2 \
+                     ORDER BY id LIMIT $3)";
+    let events = "DELETE FROM audit WHERE id IN (SELECT id FROM audit \
+                  WHERE present_app = $1 AND is_read = FALSE AND id <= $2 ORDER BY id LIMIT $3)";
     for sql in [revisions, events] {
         let delete = query(sql).bind(app).bind(newest).bind((added + BACKLOG_AT_ONCE) as i64);
         delete.execute(&mut *db).await?;
@@ -97,6 +101,26 @@ pub(super) async fn trim(
 }
 
 impl Database {
+    /// Records that someone asked about one client of `app`. It changes nothing, so it moves no
+    /// version, waits for no edit and is told to no webhook.
+    pub async fn record_read(&self, app: &App, event: Event) -> Result<()> {
+        let _job = self.job_lock().await;
+        let writer = self.write_lock().await;
+        let mut tx = writer.begin().await?;
+        let exists = query("SELECT 1 FROM apps WHERE name = $1 AND id = $2");
+        if exists.bind(&app.name).bind(&app.id).fetch_optional(&mut *tx).await?.is_none() {
+            return tx.rollback().await;
+        }
+        let event = event.in_app(&app.name);
+        record(&mut tx, &event).await?;
+        let mark = "UPDATE audit SET is_read = TRUE WHERE id = (SELECT MAX(id) FROM audit)";
+        query(mark).execute(&mut *tx).await?;
+        let trim = "DELETE FROM audit WHERE id = (SELECT id FROM audit WHERE present_app = $1 \
+                    AND actor = $2 AND is_read ORDER BY id DESC LIMIT 1 OFFSET $3)";
+        query(trim).bind(&app.name).bind(&event.actor).bind(KEPT_READS).execute(&mut *tx).await?;
+        tx.commit().await
+    }
+
     /// What `keep` makes of each event and its id, newest first, until it gives None. A parsed event
     /// can take megabytes, so there is only one at a time.
     pub async fn events<T>(
@@ -135,7 +159,7 @@ impl Database {
         to: Timestamp,
     ) -> Result<Vec<ChangeMark>> {
         let sql = "SELECT at, sentence FROM audit WHERE present_app = $1 AND at BETWEEN $2 AND $3 \
-                   AND (action = 'app.switch' OR rule_id = COALESCE($4, rule_id)) \
+                   AND NOT is_read AND (action = 'app.switch' OR rule_id = COALESCE($4, rule_id)) \
                    ORDER BY at DESC LIMIT 200";
         let select = query_as(sql).bind(app).bind(from.as_microsecond()).bind(to.as_microsecond());
         let rows: Vec<(i64, String)> = select.bind(rule_id).fetch_all(&self.pool).await?;

@@ -13,6 +13,9 @@ use sqlx::{
 use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use super::file::{FileError, OwnFile, create_private, lock, set_aside_log, set_aside_stale_log};
+use super::key_file::Secret;
+use crate::model::App;
+use crate::model::secret::random_id;
 
 /// Of each pool that reads.
 const READERS: u32 = 2;
@@ -33,6 +36,7 @@ pub(crate) struct Database {
     writers: Arc<Mutex<()>>,
     jobs: Arc<Mutex<()>>,
     pub(super) keep_events: Option<NonZeroU32>,
+    pub(super) secret: Arc<Secret>,
     file: Arc<OwnFile>,
 }
 
@@ -64,6 +68,8 @@ impl Database {
         let sql = format!("PRAGMA user_version = {}; PRAGMA wal_checkpoint(PASSIVE)", starts + 1);
         // A console on a full disk must still start, and give agents their rules.
         let _best_effort = writer.execute(AssertSqlSafe(sql)).await;
+        let has_keys = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM apps)");
+        let secret = Arc::new(Secret::beside(&path, has_keys.fetch_one(&writer).await?)?);
         let reading = options.read_only(true).pragma("cache_size", "-4096");
         Ok(Self {
             lookups: connect(reading.clone(), READERS).await?,
@@ -73,8 +79,15 @@ impl Database {
             writers: Arc::default(),
             jobs: Arc::default(),
             keep_events,
+            secret,
             file: Arc::new(OwnFile::watch(given, lock)?),
         })
+    }
+
+    /// An app that is yet to be stored, with a key of its own.
+    pub fn new_app(&self, name: &str) -> App {
+        let id = random_id();
+        App { name: name.to_owned(), key: self.secret.key_of(name, &id), id, ..App::default() }
     }
 
     pub async fn write_lock(&self) -> WriteLock {

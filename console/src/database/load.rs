@@ -12,6 +12,7 @@ use tidegate_shared::rule::{Action, Rule};
 
 use super::Database;
 use super::connection::time;
+use super::key_file::Secret;
 use crate::model::{
     AgentToken, App, CanaryKey, CanaryRecord, MachineRecord, Revision, Settings, StoredRule, Weight,
 };
@@ -32,7 +33,7 @@ impl Database {
         let mut db = self.pool.begin().await?;
         let mut apps = Vec::new();
         for row in query("SELECT * FROM apps").fetch_all(&mut *db).await? {
-            let app = app(&mut db, &row).await?;
+            let app = app(&mut db, &row, &self.secret).await?;
             let machines =
                 rows(&mut db, "SELECT * FROM machines WHERE app = $1", &app.name).await?;
             apps.push((app, machines.iter().map(machine).collect::<Result<_>>()?));
@@ -51,7 +52,7 @@ impl Database {
     pub async fn app(&self, name: &str) -> Result<Option<App>> {
         let mut db = self.lookups.begin().await?;
         match rows(&mut db, "SELECT * FROM apps WHERE name = $1", name).await?.pop() {
-            Some(row) => app(&mut db, &row).await.map(Some),
+            Some(row) => app(&mut db, &row, &self.secret).await.map(Some),
             None => Ok(None),
         }
     }
@@ -121,9 +122,12 @@ impl Database {
     }
 }
 
-async fn app(db: &mut SqliteConnection, row: &SqliteRow) -> Result<App> {
+async fn app(db: &mut SqliteConnection, row: &SqliteRow, secret: &Secret) -> Result<App> {
     let (name, switch): (String, &str) = (row.try_get("name")?, row.try_get("switch")?);
+    let id: String = row.try_get("id")?;
     let mut app = App {
+        key: secret.key_of(&name, &id),
+        id,
         version: super::audit::version(db, &name).await?,
         rules: rules(db, &name).await?,
         switch: serde_json::from_value(switch.into()).map_err(sqlx::Error::decode)?,

@@ -61,7 +61,8 @@ impl WriteLock {
     /// Returns its first version.
     pub async fn add_app(&self, app: &App, event: Event) -> Result<i64> {
         let mut tx = self.begin().await?;
-        query("INSERT INTO apps (name) VALUES ($1)").bind(&app.name).execute(&mut *tx).await?;
+        let insert = query("INSERT INTO apps (name, id) VALUES ($1, $2)");
+        insert.bind(&app.name).bind(&app.id).execute(&mut *tx).await?;
         let mut batch = Batch::default();
         audit::add(&mut batch, [event]);
         add_tokens(&mut batch, &App::default(), app);

@@ -20,7 +20,7 @@ impl Database {
         app: &str,
         at: Timestamp,
     ) -> Result<impl Iterator<Item = Result<Event>> + Send + use<>> {
-        let sql = "SELECT * FROM audit WHERE present_app = $1 AND at = $2";
+        let sql = "SELECT * FROM audit WHERE present_app = $1 AND at = $2 AND NOT is_read";
         let rows = query(sql).bind(app).bind(at.as_microsecond()).fetch_all(&self.pool).await?;
         Ok(rows.into_iter().map(|row| Ok(event(&row)?.1)))
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use serde::{Serialize, Serializer};
+use tidegate_shared::digest::AppKey;
 use tidegate_shared::protocol::{self, Entry, Switch, ToAgent};
 use tidegate_shared::rule::Action;
 use tokio::sync::OnceCell;
@@ -51,6 +52,7 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     behaviors: &'a BTreeMap<String, Arc<Action>>,
     switch: Switch,
+    key: AppKey,
 }
 
 impl Publication {
@@ -99,7 +101,13 @@ impl Snapshot {
 
     fn body(&self) -> Body<'_> {
         let app = &*self.app;
-        Body { id: &self.id, rules: app, behaviors: &app.behaviors, switch: app.switch }
+        Body {
+            id: &self.id,
+            rules: app,
+            behaviors: &app.behaviors,
+            switch: app.switch,
+            key: app.key,
+        }
     }
 }
 

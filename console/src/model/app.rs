@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use tidegate_shared::digest::AppKey;
 use tidegate_shared::keeper::Saved;
 use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Action, Rule};
@@ -15,10 +16,14 @@ use super::secret::{NewToken, digest, random_id, random_secret};
 
 /// An app's stored state at one moment. A write edits a copy, stores the difference and then
 /// publishes the copy, so reads and pushes never wait for the database, nor fail with it.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub(crate) struct App {
     pub name: String,
-    /// The id of its latest audit event. A write is stored only over the version that it began from.
+    /// Tells it from earlier apps of its name. It may be empty for the first.
+    pub id: String,
+    /// For digests of clients' values. It derives from the console's secret, and is never stored.
+    pub key: AppKey,
+    /// The id of its latest change's event. A write is stored only over the version that it began from.
     pub version: i64,
     /// By id.
     pub rules: BTreeMap<String, Arc<StoredRule>>,
@@ -65,6 +70,15 @@ pub(crate) struct SavedBudget {
     pub rule: String,
     pub pool: String,
     pub budget: Saved,
+}
+
+/// Its key is random, so that none is ever one that can be guessed.
+impl Default for App {
+    fn default() -> Self {
+        let (name, id, version, rules, behaviors, tokens, switch, applied) = Default::default();
+        let key = AppKey(rand::random());
+        Self { name, id, key, version, rules, behaviors, tokens, switch, applied }
+    }
 }
 
 impl App {

@@ -37,6 +37,11 @@ pub(crate) enum Error {
     WrongLogin,
     #[error("Too many logins from this address are waiting. Try again in a moment.")]
     TooManyLogins,
+    #[error(
+        "An account may search for, or look up, 30 values at once and then one a second. \
+         Try again in a second."
+    )]
+    TooManySearches,
     /// The console cannot do it now, whoever asks.
     #[error("{0}")]
     Unavailable(String),
@@ -70,7 +75,7 @@ impl Error {
             Self::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Self::Forbidden(_) => StatusCode::FORBIDDEN,
             Self::WrongLogin => StatusCode::UNAUTHORIZED,
-            Self::TooManyLogins => StatusCode::TOO_MANY_REQUESTS,
+            Self::TooManyLogins | Self::TooManySearches => StatusCode::TOO_MANY_REQUESTS,
             Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }

@@ -8,7 +8,7 @@ use utoipa::openapi::{Object, RefOr, Schema, Type};
 
 use crate::clock;
 
-/// One change. It never holds a secret, nor a canary's content.
+/// One change, or one search for a client. It never holds a secret, nor a canary's content.
 #[derive(Serialize, utoipa::ToSchema)]
 pub(crate) struct Event {
     #[schema(value_type = String, format = DateTime)]
@@ -89,6 +89,7 @@ audit_actions! {
     AppUndo "app.undo" "undid a set of changes to",
     AppDelete "app.delete" "removed the app",
     MachineForget "machine.forget" "forgot the machine",
+    RefusalsSearch "refusals.search" "searched the refusals of",
     AgentTokenCreate "agent_token.create" "added the agent token",
     AgentTokenDelete "agent_token.delete" "deleted the agent token",
     UserCreate "user.create" "added the user",
@@ -155,6 +156,9 @@ impl Event {
         let after = self.sides()[1];
         if let Some(renamed) = after["follows"].as_str() {
             return format!(" to follow the new name of “{renamed}”");
+        }
+        if let Some(by) = after["by"].as_str() {
+            return format!(" by {by}");
         }
         if let Ok(labels) = Labels::deserialize(&after["labels"]) {
             return format!(" where {}", spell_labels(&labels));

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tidegate_shared::rule::Problems;
@@ -10,6 +11,8 @@ use utoipa::ToSchema;
 use crate::model::error::Error;
 
 pub(super) type Result<T, E = ApiError> = std::result::Result<T, E>;
+
+const TOO_MANY_SEARCHES: &str = "too_many_searches";
 
 pub(super) struct ApiError {
     status: StatusCode,
@@ -58,6 +61,7 @@ impl From<Error> for ApiError {
             Error::Conflict(_) => ("conflict", None),
             Error::Invalid(problems) => ("invalid", Some(problems.first().field.as_str())),
             Error::WrongLogin | Error::TooManyLogins => ("unauthorized", None),
+            Error::TooManySearches => (TOO_MANY_SEARCHES, None),
             Error::Forbidden(_) => ("forbidden", None),
             Error::Unavailable(_) => ("unavailable", None),
             Error::Internal => ("internal", None),
@@ -80,6 +84,7 @@ impl From<Problems> for ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        (self.status, Json(ErrorBody { error: self.detail })).into_response()
+        let again = (self.detail.code == TOO_MANY_SEARCHES).then_some([(RETRY_AFTER, "1")]);
+        (self.status, again, Json(ErrorBody { error: self.detail })).into_response()
     }
 }
