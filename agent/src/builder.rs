@@ -237,6 +237,7 @@ impl Builder {
             #[cfg(not(feature = "redis"))]
             awaits_keeper: false,
             uptime_ms: None,
+            knows_keys: true,
         })
     }
 }

@@ -6,6 +6,7 @@
 mod counters;
 mod decision;
 mod index;
+mod lookup;
 mod permit;
 mod running;
 mod saved;
@@ -27,8 +28,8 @@ pub use saved::{Clocks, SavedCounts};
 use crate::call::{Call, Key};
 use crate::limit::{Earlier, Limiter};
 pub use crate::limit::{
-    Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member, Membership, Outcome,
-    Remaining, SharedMember, Trouble, pool_name, reset_digests,
+    Host, KEEPER_TIMEOUT, KeyedBudget, KeyedLimit, MAX_TRACKED_KEYS, MAX_WAITING_CALLS, Member,
+    Membership, Outcome, Remaining, SharedMember, Trouble, count_calls, pool_name, reset_digests,
 };
 use crate::protocol::cluster::Usage;
 use crate::rule::Mode;

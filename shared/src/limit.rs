@@ -29,7 +29,7 @@ pub(crate) use adaptive::{Place, Turn as RankedTurn};
 use breaker::BreakerLimiter;
 use cluster::PoolName;
 pub(crate) use cluster::{Claim, ClusterLimiter};
-pub use cluster::{Member, Membership, SharedMember};
+pub use cluster::{KeyedBudget, KeyedLimit, Member, Membership, SharedMember, count_calls};
 use concurrency::ConcurrencyLimiter;
 pub(crate) use gauge::Gauge;
 use hint::HintLimiter;

@@ -7,6 +7,7 @@
 //! messages and unknown envelope fields are ignored, and every later field must have a default.
 
 pub mod cluster;
+pub mod lookup;
 mod reference;
 mod refusals;
 mod stats;
@@ -61,6 +62,10 @@ pub enum ToAgent {
     /// Before the first snapshot, for an agent that numbers its seconds: the first that the console
     /// lacks. The agent sends its statistics from there on.
     Resume { second: u32 },
+    /// For an agent that [knows keys](Hello::knows_keys): what one value has spent there.
+    Lookup { id: u64, question: lookup::Question },
+    /// For one such agent with a store: what the store has counted of these budgets.
+    Peek { id: u64, budgets: Vec<lookup::Peek> },
     #[serde(other)]
     Unknown,
 }
@@ -82,6 +87,16 @@ pub enum ToConsole {
     },
     /// Asks how many machines there are, for an agent whose keeper is a store.
     Census,
+    /// The answer to a [`ToAgent::Lookup`].
+    Found {
+        id: u64,
+        found: lookup::Found,
+    },
+    /// The answer to a [`ToAgent::Peek`]: one for each budget, or why the store gave none.
+    Peeked {
+        id: u64,
+        peeked: Result<Vec<lookup::Peeked>, String>,
+    },
     #[serde(other)]
     Unknown,
 }
@@ -225,6 +240,9 @@ pub struct Hello {
     /// See [`Tick::uptime_ms`]. An agent that gives it numbers its seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub uptime_ms: Option<u64>,
+    /// Whether it answers lookups and applies resets.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub knows_keys: bool,
 }
 
 /// How an agent reads a request's headers, so that the console's tester can do the same.

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod cache;
+mod lookups;
 mod meter;
 mod read_timeout;
 mod replica;

@@ -8,6 +8,7 @@ mod downstream;
 mod floods;
 mod index;
 mod keys;
+mod lookups;
 mod matching;
 mod model;
 mod places;

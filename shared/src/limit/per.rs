@@ -1,5 +1,6 @@
 //! The `per` option: finds the budgets that a call belongs to.
 
+mod lookup;
 mod naming;
 mod resets;
 

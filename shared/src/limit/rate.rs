@@ -3,6 +3,7 @@
 mod budget;
 mod deferred;
 mod fixed_window;
+mod lookup;
 mod meter;
 mod places;
 mod queue;

@@ -1,7 +1,8 @@
 -- The keeper of one pool of a cluster limit. It mirrors `shared/src/keeper.rs` and
 -- `shared/src/tally.rs`, which give the reasons, and a test holds them to the same answers.
 --
--- ARGV is a process's name and its request as JSON. The result is the reply as JSON.
+-- ARGV is a process's name and its request as JSON. The result is the reply as JSON. A peek
+-- takes the place of a request, and writes nothing.
 
 local POOL = KEYS[1] -- hash: the fields of `pool` below
 local HEARD = KEYS[2] -- sorted set: each machine, by when it counts as silent
@@ -144,6 +145,25 @@ local function wait(tally, amount, scale)
     end
   end
   return 0
+end
+
+-- A peek ----------------------------------------------------------------------------------------
+
+if request.key then
+  local packed = redis.call('HGET', BUDGETS, request.key)
+  local budget = packed and cmsgpack.unpack(packed) or { tally = {} }
+  local scale = { refill = request.threshold, capacity = request.capacity, now = now }
+  local spent = used(budget.tally, scale)
+  local paused_until = redis.call('ZSCORE', PAUSES, request.key)
+    and tonumber(redis.call('ZSCORE', ENDS, request.key))
+  return string.format(
+    '{"epoch":%s,"now":%s,"used":%s,"used_ms":%s,"paused_ms":%s}',
+    whole(pool.epoch),
+    whole(now),
+    whole(spent > 0 and math.ceil(spent + budget.overdraft - EPSILON) or 0),
+    whole(wait(budget.tally, math.huge, scale)),
+    whole(max((paused_until or 0) - now, 0))
+  )
 end
 
 -- The roster ------------------------------------------------------------------------------------

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tidegate_shared::protocol::cluster::{Reply, Request};
+use tidegate_shared::protocol::lookup::{Peek, Peeked};
 
 use super::console_keeper::ConsoleKeeper;
 #[cfg(feature = "redis")]
@@ -95,6 +96,21 @@ impl KeeperClient {
             StandIn::Cached => StandIn::No,
             ending => ending,
         };
+    }
+
+    /// The store's name, if that is the keeper at this moment.
+    pub fn store_in_charge(&self) -> Option<String> {
+        self.store().filter(|_| !self.stands_in()).map(|store| store.name().to_owned())
+    }
+
+    /// What the store has counted of these budgets, for the console.
+    #[cfg_attr(not(feature = "redis"), expect(unused_variables, reason = "only a store is asked"))]
+    pub async fn peek(&self, budgets: &[Peek]) -> Result<Vec<Peeked>, String> {
+        #[cfg(feature = "redis")]
+        if let Some(store) = &self.store {
+            return store.peek(budgets).await;
+        }
+        Err("it has no --cluster-store".to_owned())
     }
 
     pub(super) fn current(&self) -> Keeper<'_> {

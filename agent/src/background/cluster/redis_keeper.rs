@@ -3,23 +3,31 @@
 mod connection;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use connection::Connection;
 pub(crate) use connection::connect;
 use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, Shared};
+use futures_util::future::{BoxFuture, Shared, try_join_all};
 use parking_lot::Mutex;
 use redis::io::tcp::TcpSettings;
 use redis::{ConnectionInfo, IntoConnectionInfo, Script, ScriptInvocation};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tidegate_shared::keeper::process_name;
 use tidegate_shared::protocol::Hello;
 use tidegate_shared::protocol::cluster::{Reply, Request};
+use tidegate_shared::protocol::lookup::{Peek, Peeked};
+use tokio::time::timeout;
 
 use crate::StartError;
 
 /// The script's keys, in its order. Their names share a hash tag, and so a node.
 const KEYS: [&str; 9] =
     ["pool", "heard", "names", "budgets", "ends", "pauses", "joined", "arrivals", "overflow"];
+
+/// Someone waits for a lookup.
+const PEEK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) struct RedisKeeper {
     /// For messages. It has no password.
@@ -59,8 +67,23 @@ impl RedisKeeper {
     }
 
     pub(super) async fn ask(&self, request: &Request) -> Result<Reply, String> {
+        self.call(&request.pool, request).await
+    }
+
+    pub(super) async fn peek(&self, budgets: &[Peek]) -> Result<Vec<Peeked>, String> {
+        let peeks = budgets.iter().map(|peek| self.call(&peek.pool, peek));
+        let late = |_| format!("{} does not answer in time", self.name);
+        timeout(PEEK_TIMEOUT, try_join_all(peeks)).await.map_err(late)?
+    }
+
+    /// The script tells a request from a peek by its fields.
+    async fn call<T: DeserializeOwned>(
+        &self,
+        pool: &str,
+        request: &impl Serialize,
+    ) -> Result<T, String> {
         let mut call = self.script.prepare_invoke();
-        let keys = KEYS.map(|key| format!("tidegate:1:{{{}:{}}}:{key}", self.app, request.pool));
+        let keys = KEYS.map(|key| format!("tidegate:1:{{{}:{pool}}}:{key}", self.app));
         call.key(&keys[..]).arg(&self.process);
         call.arg(serde_json::to_vec(request).map_err(|it| it.to_string())?);
         let reply =

@@ -64,6 +64,8 @@ impl Replica {
                 return Ok(self.on_console_keeps(is_console));
             }
             ToAgent::Resume { second } => return Ok(MessageEffect::Resume { second }),
+            // Questions are small, so they are answered before they get here.
+            ToAgent::Lookup { .. } | ToAgent::Peek { .. } => {}
             ToAgent::Keeper { .. } | ToAgent::Unknown => {}
         }
         Ok(MessageEffect::Other)

@@ -1,5 +1,5 @@
-//! One connection to the console. Reading, writing and applying are three loops, so that none of
-//! them waits for another: a lease waits only for the bytes ahead of it on the wire.
+//! One connection to the console. Reading, writing, applying and answering are loops, none of
+//! which waits for another: a lease waits only for the bytes ahead of it on the wire.
 
 use std::io::ErrorKind;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::backlog::Backlog;
 use super::cache::Cache;
+use super::lookups::{self, MAX_QUESTIONS};
 use super::meter::Meter;
 use super::replica::{MessageEffect, Replica, encode};
 use crate::background::cluster::KeeperClient;
@@ -64,12 +65,16 @@ impl Session<'_> {
         // A newer report replaces one that is still unsent.
         let (reports, unsent_report) = watch::channel(None);
         let (outbox, unsent) = mpsc::channel(MAX_UNSENT);
+        let ((asked, questions), (answered, answers)) =
+            (mpsc::channel(MAX_QUESTIONS), mpsc::channel(MAX_QUESTIONS));
+        let answering = lookups::answer_all(self.core, self.keeper, questions, answered);
         // Its end is no error yet, since what has come whole is still to be applied.
         let wire = async {
             let _connected = connected;
             Ok(tokio::select! {
-                why = self.read(stream, &room, received) => Err(why),
-                ended = self.write(sink, unsent_report, unsent) => ended.map_err(explain),
+                why = self.read(stream, &room, received, &asked) => Err(why),
+                () = answering => Ok(()),
+                ended = self.write(sink, unsent_report, unsent, answers) => ended.map_err(explain),
             })
         };
         tokio::try_join!(wire, self.apply(inbox, reports, outbox, on_synced))?.0
@@ -80,6 +85,7 @@ impl Session<'_> {
         mut stream: SplitStream<PushSocket>,
         room: &'r Semaphore,
         received: mpsc::UnboundedSender<Received<'r>>,
+        asked: &mpsc::Sender<ToAgent>,
     ) -> String {
         loop {
             let text = match stream.next().await {
@@ -91,12 +97,16 @@ impl Session<'_> {
                 Some(Err(error)) => return explain(error),
                 None => return "it closed the connection".to_owned(),
             };
-            if text.len() <= MAX_INLINE_BYTES
-                && let Ok(ToAgent::Grant { id, reply }) = serde_json::from_str(&text)
-            {
-                self.keeper.on_grant(id, reply);
-            } else if let Ok(share) = room.acquire_many(text.len() as u32).await {
-                let _agent_is_stopping = received.send((text, share));
+            match (text.len() <= MAX_INLINE_BYTES).then(|| serde_json::from_str(&text)) {
+                Some(Ok(ToAgent::Grant { id, reply })) => self.keeper.on_grant(id, reply),
+                Some(Ok(question @ (ToAgent::Lookup { .. } | ToAgent::Peek { .. }))) => {
+                    let _taken_or_given_up = asked.try_send(question);
+                }
+                _ => {
+                    if let Ok(share) = room.acquire_many(text.len() as u32).await {
+                        let _agent_is_stopping = received.send((text, share));
+                    }
+                }
             }
         }
     }
@@ -107,6 +117,7 @@ impl Session<'_> {
         mut sink: SplitSink<PushSocket, Message>,
         mut report: watch::Receiver<Option<String>>,
         mut unsent: mpsc::Receiver<String>,
+        mut answers: mpsc::Receiver<String>,
     ) -> Result<(), Error> {
         let (mut pings, keeper) = (every(PING_EVERY), self.keeper.console());
         let hello = Hello { uptime_ms: Some(self.backlog.uptime_ms()), ..self.hello.clone() };
@@ -122,6 +133,7 @@ impl Session<'_> {
                     texts.extend(leases.iter().filter_map(encode));
                 }
                 Ok(()) = report.changed() => texts.extend(report.borrow_and_update().clone()),
+                Some(answer) = answers.recv() => texts.push(answer),
                 seconds = self.backlog.next() => {
                     for text in seconds {
                         sink.feed(Message::Text(text)).await?;

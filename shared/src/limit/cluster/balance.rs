@@ -5,6 +5,7 @@
 
 mod exchange;
 mod guess;
+mod holding;
 mod saved;
 
 use super::leases::{Lease, Leases};

@@ -54,6 +54,12 @@ impl Leases {
         drain(&mut self.held, permits, |part| self.unused.push((part.stamp, part.permits)));
     }
 
+    /// The stamps and permits of all that no call has spent, and the keeper has not got back.
+    pub fn unspent(&self) -> Vec<(u64, u64)> {
+        let held = self.held.iter().map(|lease| (lease.stamp, lease.permits));
+        held.chain(self.unused.iter().copied()).collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.held.is_empty() && self.unused.is_empty()
     }

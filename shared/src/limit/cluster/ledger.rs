@@ -12,6 +12,7 @@ use super::{Member, Membership, PoolName};
 use crate::limit::table::{KeyHash, KeyedState};
 use crate::limit::{Host, Reader, Writer};
 use crate::protocol::cluster::{MAX_BATCH, PoolAlgorithm, PoolConfig, Reply, Request};
+use crate::protocol::lookup::Holding;
 use crate::rule::{Algorithm, Rate};
 use crate::tally::{Scale, Tally};
 use crate::time::Nanos;
@@ -36,33 +37,37 @@ pub(super) struct Ledger {
     spent: (AtomicU64, Mutex<Tally>),
 }
 
+/// How a limit's pool counts.
+pub(super) fn terms_of(limit: &Rate) -> PoolConfig {
+    // The rest are read as calls come, or are refused with scope cluster.
+    let Rate {
+        threshold: _,
+        period_ms,
+        algorithm,
+        burst: _,
+        max_wait_ms: _,
+        warmup_ms: _,
+        per: _,
+        cost: _,
+        count_statuses: _,
+        ban_ms: _,
+        watch: _,
+        scope: _,
+        strict,
+    } = *limit;
+    let meter = match algorithm {
+        Algorithm::FixedWindow => PoolAlgorithm::FixedWindow,
+        Algorithm::TokenBucket => PoolAlgorithm::TokenBucket,
+        Algorithm::SlidingWindow | Algorithm::Queue => PoolAlgorithm::SlidingWindow,
+    };
+    PoolConfig { meter, period_ms, strict, ..PoolConfig::default() }
+}
+
 impl Ledger {
     pub fn new(limit: &Rate, name: PoolName, stored: Option<Arc<Self>>, host: &Arc<Host>) -> Self {
-        // The rest are read as calls come, or are refused with scope cluster.
-        let Rate {
-            threshold: _,
-            period_ms,
-            algorithm,
-            burst: _,
-            max_wait_ms: _,
-            warmup_ms: _,
-            per: _,
-            cost: _,
-            count_statuses: _,
-            ban_ms: _,
-            watch: _,
-            scope: _,
-            strict,
-        } = *limit;
-        let meter = match algorithm {
-            Algorithm::FixedWindow => PoolAlgorithm::FixedWindow,
-            Algorithm::TokenBucket => PoolAlgorithm::TokenBucket,
-            Algorithm::SlidingWindow | Algorithm::Queue => PoolAlgorithm::SlidingWindow,
-        };
-        let terms = PoolConfig { meter, period_ms, strict, ..PoolConfig::default() };
         let is_keyed = limit.per.is_some();
         Self {
-            membership: Membership::new(name, terms, host),
+            membership: Membership::new(name, terms_of(limit), host),
             balances: KeyedState::new(is_keyed || stored.is_some(), host, Mutex::default()),
             stored,
             is_keyed,
@@ -197,6 +202,13 @@ impl Ledger {
 impl Member for Ledger {
     fn membership(&self) -> &Membership {
         &self.membership
+    }
+
+    fn holding(&self, pool: &str, key: u64, now: Nanos) -> Option<Holding> {
+        let (epoch, at) = (self.membership.epoch_of(pool)?, self.view(key, now));
+        let holding = self.balances.if_tracked(key, |balance| balance.holding(&at));
+        let is_on_fallback = self.membership.is_on_fallback();
+        Some(Holding { epoch, is_on_fallback, ..holding.unwrap_or_default() })
     }
 
     fn due(&self) -> Nanos {

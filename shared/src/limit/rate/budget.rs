@@ -81,6 +81,12 @@ impl Budget {
         Self { meter, places: None, ..*self }
     }
 
+    /// The same counts, line and ban to look at, and the cost of the calls that hold places.
+    pub fn copy(&self) -> (Self, u64) {
+        let held = self.places.as_ref().map_or(0, |places| places.held);
+        (Self { meter: self.meter.clone(), places: None, ..*self }, held)
+    }
+
     /// Takes over a fork's counts and ban.
     pub fn adopt(&mut self, fork: Self) {
         *self = Self { places: self.places.take(), ..fork };
@@ -200,7 +206,7 @@ impl Budget {
         self.places.as_ref().is_some_and(|places| !places.is_empty())
     }
 
-    fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
+    pub fn ban_left(&mut self, quota: &Quota) -> Option<Nanos> {
         let left = quota.ban - (quota.now - self.banned_at?);
         if left == Nanos::ZERO || (self.is_banned_by_monitor && quota.blocks) {
             self.banned_at = None;
