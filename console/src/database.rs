@@ -10,6 +10,7 @@ mod file;
 pub(crate) mod history;
 mod key_file;
 mod load;
+mod resets;
 mod save;
 mod undo;
 mod users;

@@ -159,7 +159,8 @@ impl Database {
         to: Timestamp,
     ) -> Result<Vec<ChangeMark>> {
         let sql = "SELECT at, sentence FROM audit WHERE present_app = $1 AND at BETWEEN $2 AND $3 \
-                   AND NOT is_read AND (action = 'app.switch' OR rule_id = COALESCE($4, rule_id)) \
+                   AND NOT is_read AND action <> 'key.reset' \
+                   AND (action = 'app.switch' OR rule_id = COALESCE($4, rule_id)) \
                    ORDER BY at DESC LIMIT 200";
         let select = query_as(sql).bind(app).bind(from.as_microsecond()).bind(to.as_microsecond());
         let rows: Vec<(i64, String)> = select.bind(rule_id).fetch_all(&self.pool).await?;

@@ -130,6 +130,7 @@ async fn app(db: &mut SqliteConnection, row: &SqliteRow, secret: &Secret) -> Res
         id,
         version: super::audit::version(db, &name).await?,
         rules: rules(db, &name).await?,
+        resets: super::resets::load(db, &name).await?,
         switch: serde_json::from_value(switch.into()).map_err(sqlx::Error::decode)?,
         applied: parse(&name, row.try_get("applied")?)?,
         name,

@@ -7,7 +7,7 @@ use serde_json::json;
 use sqlx::{Connection, Executor, Result, query};
 
 use super::batch::Batch;
-use super::{Database, WriteLock, audit};
+use super::{Database, WriteLock, audit, resets};
 use crate::model::{App, Change, Event, MachineRecord, StoredRule, differences};
 
 impl Database {
@@ -111,6 +111,7 @@ impl Change<'_> {
             batch.add(insert, json!([app, name, json!(**action).to_string()]));
         }
         add_tokens(&mut batch, before, after);
+        resets::add(&mut batch, before, after);
         for MachineRecord { name, labels, former_labels, version, token_id, last_seen } in machines
         {
             let upsert = "INSERT INTO machines \

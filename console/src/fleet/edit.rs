@@ -28,6 +28,8 @@ pub(crate) struct Edit {
     pub action: Option<AuditAction>,
     /// For the audit trail: how much a rules file changes.
     pub summary: Option<Value>,
+    /// For the audit trail: the id of the rule under which a value is reset, and the value's tag.
+    pub reset: Option<(String, String)>,
     forget: BTreeSet<String>,
     before: Arc<App>,
     hub: Hub,
@@ -55,6 +57,7 @@ impl Hub {
             forget: BTreeSet::new(),
             action: None,
             summary: None,
+            reset: None,
             before,
             hub: self.clone(),
             exists,
@@ -144,11 +147,23 @@ impl Edit {
     async fn store_and_publish(mut self) -> Result<Committed> {
         self.note_disables();
         let Self {
-            app, actor, now, canary, forget, action, summary, before, hub, exists, job, ..
+            app,
+            actor,
+            now,
+            canary,
+            forget,
+            action,
+            summary,
+            reset,
+            before,
+            hub,
+            exists,
+            job,
+            ..
         } = self;
         let _locks = (exists, job);
         let (before, after, actor, forget) = (&*before, &app, &*actor, &forget);
-        let change = Change { before, after, actor, now, action, forget, summary };
+        let change = Change { before, after, actor, now, action, forget, summary, reset };
         let events = &change.news();
         // They go with any commit, so that no stored setting names a machine that is not stored.
         let machines = &hub.take_unsaved_machines();

@@ -72,12 +72,21 @@ impl Live {
 
     /// The content of every canary that may be running, as far as the console has seen it.
     pub fn canary_contents(&self) -> Vec<Rule> {
+        self.canary_contents_where(|_| true)
+    }
+
+    /// The same for one rule.
+    pub fn canary_contents_of(&self, id: &str) -> Vec<Rule> {
+        self.canary_contents_where(|other| other == id)
+    }
+
+    fn canary_contents_where(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Rule> {
         let mut contents = BTreeMap::new();
         for (name, machine) in &self.machines {
             let held = (machine.reports().flat_map(|report| &report.canaries))
                 .chain(machine.processes.iter().flat_map(|process| &process.awaited))
                 .chain(&machine.parting_canaries);
-            for (id, canary) in held {
+            for (id, canary) in held.filter(|(id, _)| is_wanted(id)) {
                 if self.app.rules.get(id).is_some_and(|it| it.base_on(name) == canary.base) {
                     contents.extend(canary.rule.clone().map(|rule| (&canary.token, rule)));
                 }

@@ -118,7 +118,7 @@ fn entries<S: Serializer>(app: &&App, serializer: S) -> Result<S::Ok, S::Error> 
         base: stored.base.clone(),
         enabled: stored.settings.enabled,
         disabled_at: stored.disables.everywhere,
-        resets: Arc::default(),
+        resets: app.resets.of(&stored.id),
         rule: serde_json::json!(stored.rule),
     }))
 }

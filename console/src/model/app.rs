@@ -11,6 +11,7 @@ use tidegate_shared::protocol::Switch;
 use tidegate_shared::rule::{Action, Rule};
 
 use super::error::{Error, Result};
+use super::resets::Resets;
 use super::rule::StoredRule;
 use super::secret::{NewToken, digest, random_id, random_secret};
 
@@ -34,6 +35,7 @@ pub(crate) struct App {
     /// Over all its rules and canaries.
     pub switch: Switch,
     pub applied: Arc<Marks>,
+    pub resets: Resets,
 }
 
 /// By name: a fingerprint of what a rules file last said. Anything else was done by hand.
@@ -75,9 +77,10 @@ pub(crate) struct SavedBudget {
 /// Its key is random, so that none is ever one that can be guessed.
 impl Default for App {
     fn default() -> Self {
-        let (name, id, version, rules, behaviors, tokens, switch, applied) = Default::default();
+        let (name, id, version, rules, behaviors, tokens, switch, applied, resets) =
+            Default::default();
         let key = AppKey(rand::random());
-        Self { name, id, key, version, rules, behaviors, tokens, switch, applied }
+        Self { name, id, key, version, rules, behaviors, tokens, switch, applied, resets }
     }
 }
 
@@ -125,6 +128,7 @@ impl App {
         };
         self.behaviors == other.behaviors
             && self.switch == other.switch
+            && self.resets == other.resets
             && self.rules.len() == other.rules.len()
             && self.rules.values().zip(other.rules.values()).all(same)
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::differences::differences;
 use super::{App, AuditAction, Ending, Event, StoredRule};
 
 pub(crate) struct Change<'a> {
@@ -19,6 +20,8 @@ pub(crate) struct Change<'a> {
     pub forget: &'a BTreeSet<String>,
     /// Of a rules file's changes.
     pub summary: Option<Value>,
+    /// The id of the rule under which a value is reset, and the value's tag.
+    pub reset: Option<(String, String)>,
 }
 
 impl Change<'_> {
@@ -81,6 +84,7 @@ impl Change<'_> {
             events.push(self.event(AuditAction::AppSwitch, &after.name).between(old, new));
         }
         events.extend(self.of_forgetting());
+        events.extend(self.of_reset());
         events
     }
 
@@ -189,6 +193,12 @@ impl Change<'_> {
         self.forget.iter().map(event).collect()
     }
 
+    fn of_reset(&self) -> Option<Event> {
+        let (id, tag) = self.reset.as_ref()?;
+        let event = self.event(AuditAction::KeyReset, &self.after.rules.get(id)?.name);
+        Some(Event { rule_id: Some(id.clone()), ..event.between(None, Some(json!({"tag": tag}))) })
+    }
+
     fn event(&self, action: AuditAction, subject: &str) -> Event {
         Event { at: self.now, ..Event::new(self.actor, action, subject).in_app(&self.after.name) }
     }
@@ -203,17 +213,4 @@ fn whole(stored: &StoredRule) -> Value {
     let mut whole = json!(stored.settings);
     (whole["revision"], whole["rule"]) = (json!(stored.revision), json!(stored.rule));
     whole
-}
-
-/// The keys that were removed, and then those that were added or changed, each with its old and
-/// new value.
-pub(crate) fn differences<'a, K: Ord, V>(
-    old: &'a BTreeMap<K, V>,
-    new: &'a BTreeMap<K, V>,
-    same: fn(&V, &V) -> bool,
-) -> Vec<(&'a K, Option<&'a V>, Option<&'a V>)> {
-    let removed = old.keys().filter(|key| !new.contains_key(*key));
-    let changed = new.iter().filter(|(key, new)| !old.get(*key).is_some_and(|old| same(old, new)));
-    let keys = removed.chain(changed.map(|(key, _)| key));
-    keys.map(|key| (key, old.get(key), new.get(key))).collect()
 }

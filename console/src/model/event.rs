@@ -76,6 +76,7 @@ audit_actions! {
     RuleDisable "rule.disable" "disabled the rule",
     RuleClear "rule.clear" "cleared settings of the rule",
     RuleDelete "rule.delete" "deleted the rule",
+    KeyReset "key.reset" "reset one customer under the rule",
     CanaryStart "canary.start" "pushed a canary of",
     CanaryWithdraw "canary.withdraw" "withdrew a canary of",
     CanaryEnd "canary.end" "ended a canary of",
@@ -141,6 +142,7 @@ impl Event {
             (AuditAction::CanaryStart | AuditAction::AppSwitch, _) => None,
             (_, Some("rule" | "behavior")) => None,
             (AuditAction::CanaryWithdraw | AuditAction::CanaryEnd, _) => Some(never_stored),
+            (AuditAction::KeyReset, _) => Some("A reset cannot be undone."),
             _ if self.is_summary() => None,
             _ => Some("This event changed no rule, so there is nothing to undo."),
         }
@@ -159,6 +161,9 @@ impl Event {
         }
         if let Some(by) = after["by"].as_str() {
             return format!(" by {by}");
+        }
+        if let (AuditAction::KeyReset, Some(tag)) = (self.action, after["tag"].as_str()) {
+            return format!(" (tag {tag})");
         }
         if let Ok(labels) = Labels::deserialize(&after["labels"]) {
             return format!(" where {}", spell_labels(&labels));
