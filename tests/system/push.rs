@@ -4,5 +4,6 @@ mod adaptive;
 mod cluster;
 mod outages;
 mod protocol;
+mod quotas;
 mod refusals;
 pub mod statistics;

@@ -22,8 +22,7 @@ impl Database {
         now: u64,
         mut each: impl FnMut(SavedBudget),
     ) -> Result<()> {
-        let sql = "SELECT budgets.* FROM budgets JOIN rules ON id = rule_id \
-                   WHERE app = $1 AND expires_at > $2";
+        let sql = "SELECT * FROM budgets WHERE app = $1 AND expires_at > $2";
         let mut rows = query(sql).bind(app).bind(now.cast_signed()).fetch(&self.pool);
         while let Some(row) = rows.try_next().await? {
             each(budget(&row)?);
@@ -31,23 +30,23 @@ impl Database {
         Ok(())
     }
 
-    /// Skips the budgets of rules that are gone, and removes some that have run out.
-    pub async fn save_budgets(&self, budgets: &[SavedBudget], now: u64) -> Result<()> {
-        let upsert = "INSERT INTO budgets (rule_id, pool, digest, spent, expires_at) \
-                      SELECT * FROM ROWS WHERE EXISTS (SELECT 1 FROM rules WHERE id = column1) \
-                      ON CONFLICT (rule_id, pool, digest) \
+    /// Stores nothing for an app that is gone. It also removes some budgets that have run out.
+    pub async fn save_budgets(&self, app: &str, budgets: &[SavedBudget], now: u64) -> Result<()> {
+        let upsert = "INSERT INTO budgets (app, rule_id, pool, digest, spent, expires_at) \
+                      SELECT * FROM ROWS WHERE EXISTS (SELECT 1 FROM apps WHERE name = column1) \
+                      ON CONFLICT (app, rule_id, pool, digest) \
                       DO UPDATE SET spent = excluded.spent, expires_at = excluded.expires_at";
         let mut batch = Batch::default();
         for SavedBudget { rule, pool, budget: Saved { key, spent, expires_at } } in budgets {
             let (key, spent) = (key.0.cast_signed(), json!(spent).to_string());
-            batch.add(upsert, json!([rule, pool, key, spent, expires_at.cast_signed()]));
+            batch.add(upsert, json!([app, rule, pool, key, spent, expires_at.cast_signed()]));
         }
         let mut statements = batch.prepare();
         let writer = self.write_lock().await;
         let mut tx = writer.begin().await?;
         statements.run(&mut tx).await?;
-        let expired = "DELETE FROM budgets WHERE (rule_id, pool, digest) IN \
-                       (SELECT rule_id, pool, digest FROM budgets WHERE expires_at <= $1 LIMIT $2)";
+        let expired = "DELETE FROM budgets WHERE (app, rule_id, pool, digest) IN ( \
+                       SELECT app, rule_id, pool, digest FROM budgets WHERE expires_at <= $1 LIMIT $2)";
         let most = (budgets.len() + EXPIRED_AT_ONCE) as i64;
         query(expired).bind(now.cast_signed()).bind(most).execute(&mut *tx).await?;
         tx.commit().await

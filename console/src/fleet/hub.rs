@@ -158,7 +158,8 @@ impl Hub {
             let (budgets, has_more) = self.0.keeper.take_unsaved(BUDGETS_AT_ONCE);
             if !budgets.is_empty() {
                 let _job = self.0.database.job_lock().await;
-                let saved = self.0.database.save_budgets(&budgets, Keeper::now()).await;
+                let saved =
+                    self.0.database.save_budgets(self.name(), &budgets, Keeper::now()).await;
                 saved.inspect_err(|_| self.0.keeper.mark_unsaved(&budgets))?;
             }
             if !has_more {

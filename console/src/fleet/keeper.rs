@@ -1,24 +1,25 @@
 //! The console as the keeper of one app's cluster limits. Leases wait for its lock, so nothing holds
 //! that for longer when there are more keys.
 
+mod room;
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
 use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
-use tidegate_shared::engine::pool_name;
-use tidegate_shared::keeper::{MAX_POOL_KEYS, Pool};
+use tidegate_shared::keeper::Pool;
 use tidegate_shared::protocol::cluster::{Reply, Request};
 
+use self::room::Room;
 use super::machine::MAX_MACHINES;
 use crate::model::{App, SavedBudget};
 
 /// Each limit of a rule has a pool, as has each of its canaries and, for a while, of its edits.
 const MAX_POOLS_OF_A_RULE: usize = 256;
-/// The room of all pools but the quotas, each of which has its own. A pool takes at most half of what
-/// the others leave, so a flood on one never fills it.
-const SHARED_KEYS: u64 = 2 * MAX_POOL_KEYS;
 
 #[derive(Default)]
 pub(super) struct Keeper(Mutex<Pools>);
@@ -27,13 +28,13 @@ pub(super) struct Keeper(Mutex<Pools>);
 struct Pools {
     /// By rule id, and then by name.
     rules: HashMap<String, HashMap<String, Kept>>,
-    /// How much of [`SHARED_KEYS`] is taken.
+    /// How many keys the pools have that share their [room](Room).
     shared_keys: u64,
 }
 
 struct Kept {
     pool: Pool,
-    is_quota: bool,
+    room: Room,
 }
 
 impl Keeper {
@@ -56,7 +57,7 @@ impl Keeper {
         }
         let kept = Kept::find(pools, app, &request.rule, request.pool.clone());
         let elsewhere = *shared_keys - kept.shared_keys();
-        request.terms.max_keys = request.terms.max_keys.min(kept.room(elsewhere));
+        request.terms.max_keys = request.terms.max_keys.min(kept.room.max_keys(elsewhere));
         request.machines = request.machines.min(MAX_MACHINES as u64);
         let reply = kept.pool.answer(process, &request, Self::now());
         *shared_keys = elsewhere + kept.shared_keys();
@@ -68,7 +69,7 @@ impl Keeper {
         self.0.lock().rules.get(rule)?.get(name)?.pool.spent(is_bucket, Self::now())
     }
 
-    /// Frees what has run out, and the pools of deleted rules. `app` reads what is stored.
+    /// Frees what has run out, and pools that must give way. `app` reads what is stored.
     pub async fn sweep(&self, app: impl Fn() -> Arc<App>) {
         for (rule, name) in self.names() {
             while !self.sweep_some(&app(), &rule, &name) {
@@ -107,6 +108,9 @@ impl Keeper {
     pub fn restore(&self, app: &App, SavedBudget { rule, pool, budget }: SavedBudget) {
         let Pools { rules, shared_keys } = &mut *self.0.lock();
         let kept = Kept::find(rules.entry(rule.clone()).or_default(), app, &rule, pool);
+        if kept.room.gives_way(*shared_keys) {
+            return;
+        }
         *shared_keys -= kept.shared_keys();
         kept.pool.restore(budget);
         *shared_keys += kept.shared_keys();
@@ -135,9 +139,12 @@ impl Keeper {
         *shared_keys -= kept.shared_keys();
         let (has_ended, mut unused) = (kept.pool.sweep_some(now), None);
         if has_ended {
-            kept.is_quota = is_quota(app, rule, name);
+            kept.room = Room::of(app, rule, name);
         }
-        match app.rules.contains_key(rule) && kept.pool.is_in_use(now) {
+        let gives_way = has_ended
+            && kept.room.gives_way(*shared_keys + kept.shared_keys())
+            && !kept.pool.has_machines(now);
+        match kept.pool.is_in_use(now) && !gives_way {
             true => *shared_keys += kept.shared_keys(),
             false => unused = pools.remove(name),
         }
@@ -159,65 +166,11 @@ impl Kept {
     ) -> &'a mut Self {
         pools.entry(name).or_insert_with_key(|name| Self {
             pool: Pool::default(),
-            is_quota: is_quota(app, rule, name),
+            room: Room::of(app, rule, name),
         })
     }
 
     fn shared_keys(&self) -> u64 {
-        if self.is_quota { 0 } else { self.pool.keys() as u64 }
-    }
-
-    /// How many keys it may track, while the others take so much of the shared room.
-    fn room(&self, elsewhere: u64) -> u64 {
-        if self.is_quota {
-            MAX_POOL_KEYS
-        } else {
-            (SHARED_KEYS.saturating_sub(elsewhere) / 2).max(1)
-        }
-    }
-}
-
-/// Whether a pool is that of a stored rule's quota. An agent's word would let it take any memory.
-fn is_quota(app: &App, rule: &str, name: &str) -> bool {
-    let stored = app.rules.get(rule).and_then(|stored| stored.rule.as_ref());
-    let limits = stored.map_or(&[][..], |rule| &rule.limits);
-    limits.iter().enumerate().any(|(index, limit)| {
-        limit.rate().is_some_and(|rate| rate.period_ms >= 86_400_000)
-            && pool_name(rule, None, limits, index) == name
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-    use tidegate_shared::protocol::cluster::{Ask, KeyDigest, PoolConfig};
-
-    use super::*;
-    use crate::model::StoredRule;
-
-    #[test]
-    fn floods_take_no_room_from_a_quota_and_leave_some_for_other_limits() {
-        let rate = |period_ms| json!({"kind": "rate", "threshold": 5, "period_ms": period_ms, "scope": "cluster"});
-        let (targets, limits) = (json!([{"path": "/"}]), [rate(60_000), rate(86_400_000)]);
-        let rule = json!({"name": "plan", "type": "web", "targets": targets, "limits": limits});
-        let rule: tidegate_shared::rule::Rule = serde_json::from_value(rule).unwrap();
-        let [burst, quota] = [0, 1].map(|index| pool_name("id", None, &rule.limits, index));
-        let stored = Arc::new(StoredRule { rule: Some(rule), ..StoredRule::default() });
-        let app = App { rules: [("id".to_owned(), stored)].into(), ..App::default() };
-        let keeper = Keeper::default();
-        let fits = |pool: &str, keys: u64| {
-            let terms = PoolConfig { period_ms: 60_000, max_keys: u64::MAX, ..Default::default() };
-            let mut request =
-                Request { rule: "id".into(), pool: pool.into(), terms, ..Request::default() };
-            request.epoch = keeper.answer(&app, "a", request.clone()).unwrap().epoch;
-            let ask = |key| Ask { key, threshold: 5, capacity: 5, want: 1, ..Ask::default() };
-            request.asks = (0..keys).map(KeyDigest).map(ask).collect();
-            !keeper.answer(&app, "a", request).unwrap().is_full
-        };
-        // As if floods had taken all but this much.
-        keeper.0.lock().shared_keys = SHARED_KEYS - 200;
-        assert!(fits("flooded", 100) && !fits("flooded", 120));
-        assert!(fits(&quota, 1_000));
-        assert!(fits(&burst, 40) && !fits(&burst, 41));
+        if self.room == Room::Own { 0 } else { self.pool.keys() as u64 }
     }
 }

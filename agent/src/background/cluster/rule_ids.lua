@@ -3,7 +3,7 @@
 -- ARGV is a rule's name and its id, for each rule.
 
 local IDS = KEYS[1] -- hash: each rule's id, by its name
-local KEPT_MS = 30 * 86400000
+local KEPT_MS = 32 * 86400000 -- as long as any budget
 
 for index = 1, #ARGV, 2 do
   redis.call('HSET', IDS, ARGV[index], ARGV[index + 1])
