@@ -156,6 +156,7 @@ fn tick((core, refusals): &mut (Arc<Core>, RefusalLog)) {
     if is_outdated {
         core.change(|_| {});
     }
+    core.read_time_of_day();
     core.engine.load_full().maintain(clock::now());
     refusals.write(core, false);
 }

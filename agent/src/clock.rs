@@ -1,6 +1,7 @@
 //! The monotonic clock. It reads the CPU's counter, which takes half the time of `Instant::now`.
 
 use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use tidegate_shared::time::Nanos;
 
@@ -27,4 +28,9 @@ pub(crate) fn now() -> Nanos {
     let Clock { counter, origin, whole, fraction } = &*CLOCK;
     let ticks = counter.raw().saturating_sub(*origin);
     Nanos(START + ticks * whole + ((u128::from(ticks) * u128::from(*fraction)) >> 64) as u64)
+}
+
+/// The system's time since 1970, which can be set to anything.
+pub(crate) fn wall() -> Nanos {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into()
 }

@@ -1,15 +1,11 @@
-//! The console's time of day. It runs on the monotonic clock, and follows a step of the system's
-//! clock only once that has lasted, so a moment's wrong time freezes and deletes nothing.
+//! The console's time of day, which ignores brief jumps of the system's clock.
 
 use std::sync::LazyLock;
 use std::time::Instant;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-
-/// A smaller step is followed at once.
-const TOLERANCE_MS: u64 = 1_000;
-const FOLLOW_AFTER_MS: i64 = 60_000;
+use tidegate_shared::time::WallClock;
 
 /// One look at the clock.
 #[derive(Clone, Copy)]
@@ -21,11 +17,9 @@ pub(crate) struct Reading {
     pub setbacks: u32,
 }
 
-/// Offsets are the time of day less the uptime, in milliseconds.
+#[derive(Default)]
 struct Clock {
-    offset: i64,
-    /// The system's offset while it differs, and the uptime since which it has.
-    other: Option<(i64, i64)>,
+    wall: WallClock,
     setbacks: u32,
 }
 
@@ -34,31 +28,21 @@ pub(crate) fn now() -> Timestamp {
 }
 
 pub(crate) fn read() -> Reading {
-    static CLOCK: LazyLock<(Instant, Mutex<Clock>)> = LazyLock::new(|| {
-        let clock = Clock { offset: Timestamp::now().as_millisecond(), other: None, setbacks: 0 };
-        (Instant::now(), clock.into())
-    });
+    static CLOCK: LazyLock<(Instant, Mutex<Clock>)> =
+        LazyLock::new(|| (Instant::now(), Mutex::default()));
     let (start, mut clock) = (CLOCK.0, CLOCK.1.lock());
     clock.read(start.elapsed().as_millis() as i64, Timestamp::now())
 }
 
 impl Clock {
     fn read(&mut self, uptime_ms: i64, system: Timestamp) -> Reading {
-        let offset = system.as_millisecond() - uptime_ms;
-        let agrees = |other: i64| other.abs_diff(offset) <= TOLERANCE_MS;
-        match self.other.filter(|(other, _)| agrees(*other)) {
-            _ if agrees(self.offset) => (self.offset, self.other) = (offset, None),
-            None => self.other = Some((offset, uptime_ms)),
-            Some((_, since)) if uptime_ms - since < FOLLOW_AFTER_MS => {}
-            Some(_) => {
-                let seconds = (offset - self.offset) / 1_000;
-                tracing::warn!(seconds, "the system's clock was stepped, and the console follows");
-                self.setbacks += u32::from(seconds < 0);
-                (self.offset, self.other) = (offset, None);
-            }
+        if let Some(step_ms) = self.wall.observe(uptime_ms, system.as_millisecond()) {
+            let seconds = step_ms / 1_000;
+            tracing::warn!(seconds, "the system's clock was stepped, and the console follows");
+            self.setbacks += u32::from(seconds < 0);
         }
-        let own = Timestamp::from_millisecond(self.offset + uptime_ms).ok();
-        let time = self.other.and(own).unwrap_or(system);
+        let time = Timestamp::from_millisecond(self.wall.offset_ms() + uptime_ms).ok();
+        let time = time.filter(|_| self.wall.differs()).unwrap_or(system);
         Reading { time, uptime_ms, setbacks: self.setbacks }
     }
 }
@@ -71,7 +55,7 @@ mod tests {
 
     /// The console's error at each second, while the system's clock is off by `error(second)`.
     fn errors(seconds: i64, error: impl Fn(i64) -> i64) -> (Vec<i64>, u32) {
-        let mut clock = Clock { offset: START * 1_000, other: None, setbacks: 0 };
+        let mut clock = Clock::default();
         let read = |second: i64| {
             let system = Timestamp::from_second(START + second + error(second)).unwrap();
             clock.read(second * 1_000, system).time.as_second() - START - second

@@ -45,7 +45,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::protocol::BreakerState;
-use crate::rule::{Dependencies, Limit};
+use crate::rule::{Dependencies, Limit, Period, Rate};
 use crate::time::Nanos;
 
 /// One limit of one rule, on one machine.
@@ -103,12 +103,12 @@ impl Limiter {
         }
         let load = |gate| Self::Load(LoadLimiter::new(gate, inherit!(Load), context));
         match limit {
-            Limit::Rate(rate) => match pool {
-                Some(pool) => {
+            Limit::Rate(rate) => match (&*rate.as_counted(), pool) {
+                (rate, Some(pool)) => {
                     let earlier = inherit!(Cluster).map(Arc::as_ref);
                     Self::Cluster(Arc::new(ClusterLimiter::new(rate, pool, earlier, context)))
                 }
-                None => Self::Rate(RateLimiter::new(rate, both!(Rate), context)),
+                (rate, None) => Self::Rate(RateLimiter::new(rate, both!(Rate), context)),
             },
             Limit::Concurrency(limit) => {
                 Self::Concurrency(ConcurrencyLimiter::new(limit, inherit!(Concurrency), context))
@@ -326,25 +326,26 @@ pub fn pool_name(rule_id: &str, canary: Option<&str>, limits: &[Limit], index: u
     let limit = &limits[index];
     // The rule's earlier limits that would otherwise have the same name.
     let twins = limits[..index].iter().filter(|other| measure(other) == measure(limit)).count();
-    let counts = limit.rate().map(|rate| (rate.algorithm, &rate.cost));
+    let counts = limit.rate().map(|rate| (rate.meter(), &rate.cost));
+    let period = limit.rate().map(Rate::period).or(limit.period_ms().map(Period::Millis));
     let key = limit.per().map(|per| &per.key);
-    let identity = serde_json::json!([rule_id, canary, counts, limit.period_ms(), key, twins]);
+    let identity = serde_json::json!([rule_id, canary, counts, period, key, twins]);
     hex::encode(&Sha256::digest(identity.to_string())[..16])
 }
 
 /// What a limit counts. Its counts mean the same under any other limit with the same measure.
 #[deny(clippy::wildcard_enum_match_arm)]
 pub(crate) fn measure(limit: &Limit) -> impl PartialEq + Serialize {
-    let (algorithm, period_ms, cost) = match limit {
+    let (algorithm, period, cost) = match limit {
         // Two shared limits may differ in nothing but their cost, and their pools must not be mixed.
         Limit::Rate(rate) => {
-            (Some(rate.algorithm), Some(rate.period_ms), limit.is_shared().then_some(&rate.cost))
+            (Some(rate.meter()), Some(rate.period()), limit.is_shared().then_some(&rate.cost))
         }
-        Limit::Breaker(breaker) => (None, Some(breaker.period_ms), None),
+        Limit::Breaker(breaker) => (None, Some(Period::Millis(breaker.period_ms)), None),
         Limit::Concurrency(_) | Limit::Heap(_) | Limit::Cpu(_) | Limit::Storage(_) => {
             (None, None, None)
         }
         Limit::Adaptive(_) | Limit::Hint(_) | Limit::Dependencies(_) => (None, None, None),
     };
-    (limit.kind(), limit.is_shared(), algorithm, period_ms, cost, limit.per().map(|per| &per.key))
+    (limit.kind(), limit.is_shared(), algorithm, period, cost, limit.per().map(|per| &per.key))
 }

@@ -39,6 +39,11 @@ impl Tally {
         } else {
             self.0.retain(|(leaves, _)| *leaves > scale.now);
         }
+        if let Some(window) = scale.terms.window {
+            // What is due long after the next window was counted on a clock that has been set back.
+            let latest = window.end.saturating_add(scale.terms.period_ms * 3 / 2);
+            self.0.iter_mut().filter(|it| it.0 > latest).for_each(|it| it.0 = window.end);
+        }
         self.0.iter().fold(0.0, |sum, (_, amount)| sum + amount)
     }
 
@@ -47,13 +52,14 @@ impl Tally {
         self.spend_for(amount, scale.terms.span_ms(), scale)
     }
 
-    /// Counts `amount` for `ms`, or for as long as a fixed window that has begun.
+    /// Counts `amount` for `ms`, or for as long as a fixed window that has begun, or a calendar's.
     pub fn spend_for(&mut self, amount: f64, ms: u64, scale: &Scale) -> u64 {
         if amount <= 0.0 {
             return 0;
         }
-        let PoolConfig { meter, period_ms, .. } = scale.terms;
+        let PoolConfig { meter, period_ms, window, .. } = scale.terms;
         let leaves = scale.now.saturating_add(if scale.is_bucket() { 0 } else { ms });
+        let leaves = window.map_or(leaves, |window| window.end);
         let group = |time: u64| time / (period_ms / GROUPS).max(1);
         match self.0.last_mut() {
             Some(last) if meter != PoolAlgorithm::SlidingWindow => last.1 += amount,

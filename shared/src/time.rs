@@ -1,7 +1,11 @@
-//! Monotonic time, which the caller supplies.
+//! Monotonic time and the time of day, which the caller supplies.
+
+mod wall;
 
 use std::ops::{Add, Sub};
 use std::time::Duration;
+
+pub use wall::{WallClock, Window};
 
 /// A monotonic instant or a span, in nanoseconds. Arithmetic saturates.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

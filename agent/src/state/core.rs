@@ -55,6 +55,7 @@ impl Core {
         let mut rule_set = self.rule_set.lock();
         change(&mut rule_set);
         rule_set.review();
+        self.read_time_of_day();
         let engine = Arc::new(self.engine.load().with_rules(rule_set.active(), clock::now()));
         if self.supplied.heap {
             self.forget_rough_heap(&engine);
@@ -66,6 +67,12 @@ impl Core {
         rule_set.stopped.extend(stopped.map(|running| running.active().clone()));
         self.version.fetch_add(1, Release);
         self.changes.send_replace(());
+    }
+
+    pub fn read_time_of_day(&self) {
+        // The first look at the monotonic clock takes a while, to calibrate it.
+        let now = clock::now();
+        self.engine.load().host().record_wall(clock::wall(), now);
     }
 
     /// A supplied reading may be rough below the threshold that its supplier knew of. So a lower

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, BufReader, ErrorKind, Write};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use arc_swap::ArcSwap;
 use parking_lot::Mutex;
@@ -80,8 +80,7 @@ fn warn_of_loss(dir: &StateDir, error: &io::Error) {
 }
 
 fn clocks() -> Clocks {
-    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().into();
-    Clocks { now: clock::now(), wall, boot: boot() }
+    Clocks { now: clock::now(), wall: clock::wall(), boot: boot() }
 }
 
 /// Only Linux says.

@@ -33,7 +33,7 @@ fn cluster_rates(rule: &Rule) -> impl Iterator<Item = &Rate> {
 /// Whether a canary's limit spends from a stored cluster limit.
 fn share_a_budget(a: &Rate, b: &Rate) -> bool {
     let [a, b] = [a, b].map(|it| {
-        (it.scope, it.period_ms, it.algorithm, &it.cost, it.per.as_ref().map(|per| &per.key))
+        (it.scope, it.period(), it.meter(), &it.cost, it.per.as_ref().map(|per| &per.key))
     });
     a == b
 }

@@ -59,6 +59,8 @@ fn of_type(about: &str, value_type: &ValueType, inner: &mut Map<String, Value>) 
         ValueType::Flag => flag(about),
         ValueType::Word(all) => words(about, &Vec::from_iter(all.iter().map(|it| it.word))),
         ValueType::Name => name(about),
+        ValueType::TimeZone => text(about, 2..=64)
+            .with(json!({"pattern": "^[A-Za-z][A-Za-z0-9/_+-]*$", "examples": ["Europe/Berlin"]})),
         ValueType::RuleName => name("The name of another rule."),
         ValueType::Status(range) => whole("An HTTP status.", range.clone()),
         ValueType::Key => named("Key"),

@@ -2,6 +2,7 @@
 
 mod adaptive;
 mod breakers;
+mod calendars;
 mod closing;
 mod counting;
 mod downstream;

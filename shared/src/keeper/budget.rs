@@ -130,6 +130,8 @@ impl PoolBudget {
         let owed = ask.owed as f64 + self.overdraft;
         let paid = match scale.terms.meter {
             PoolAlgorithm::TokenBucket => owed,
+            // An overdraft would be paid out of the next window.
+            _ if scale.terms.window.is_some() => owed,
             _ => owed.min((scale.capacity - self.tally.used(scale)).max(0.0)),
         };
         self.overdraft = (owed - paid).min(scale.capacity);

@@ -1,15 +1,16 @@
-//! What all of a machine's limits share: its readings, and its caps on keys and waiting calls.
+//! What all of a machine's limits share: its readings, its time of day, and its caps on keys and
+//! waiting calls.
 
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
 use super::Gauge;
 use crate::protocol::cluster::Position;
-use crate::time::Nanos;
+use crate::time::{Nanos, WallClock};
 
 /// The most keys that one agent tracks, over all of its rules.
 pub const MAX_TRACKED_KEYS: u64 = 1_000_000;
@@ -39,6 +40,9 @@ pub struct Host {
     /// Among the machines of the app, for a cluster limit whose keeper has never answered.
     position: Mutex<Position>,
     readings: Mutex<Readings>,
+    wall: Mutex<WallClock>,
+    /// That clock's, so that calls read it without a lock.
+    wall_offset_ms: AtomicI64,
 }
 
 /// A value and when it was measured.
@@ -58,6 +62,19 @@ struct Readings {
 }
 
 impl Host {
+    /// Records the system's time since 1970, which calendars go by. Call it before the first rules,
+    /// and then several times a second.
+    pub fn record_wall(&self, wall: Nanos, now: Nanos) {
+        let mut clock = self.wall.lock();
+        clock.observe(now.as_millis().cast_signed(), wall.as_millis().cast_signed());
+        self.wall_offset_ms.store(clock.offset_ms(), Relaxed);
+    }
+
+    /// Milliseconds since 1970.
+    pub(crate) fn wall_ms(&self, now: Nanos) -> u64 {
+        now.as_millis().saturating_add_signed(self.wall_offset_ms.load(Relaxed))
+    }
+
     /// Records the service's memory, or that there is nothing to measure.
     pub fn record_heap(&self, bytes: Option<u64>, now: Nanos) {
         let reading =

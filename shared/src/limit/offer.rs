@@ -68,7 +68,7 @@ pub struct Remaining {
     pub period: Nanos,
     /// What can be spent now.
     pub remaining: u64,
-    /// With nothing left, the time until there is; otherwise the period.
+    /// With nothing left, the time until there is; otherwise the period, or the rest of a calendar's.
     pub more_after: Nanos,
 }
 

@@ -1,6 +1,7 @@
 //! The `rate` limit: budgets, costs and bans around one of four meters.
 
 mod budget;
+mod calendar;
 mod deferred;
 mod fixed_window;
 mod lookup;
@@ -17,6 +18,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use budget::{Budget, KeptBudget};
+use calendar::Windows;
 pub(crate) use deferred::{DeferredCharge, Turn};
 use meter::Quota;
 use parking_lot::Mutex;
@@ -54,6 +56,8 @@ struct Stored {
 struct RateState {
     budgets: KeyedState<KeptBudget>,
     warmup: Mutex<Warmup>,
+    /// For a calendar. A canary shares the stored limit's.
+    windows: Option<Arc<Windows>>,
     /// The limiter in force, which a refund through one from before an edit must open too.
     latest: Mutex<Weak<RateLimiter>>,
 }
@@ -114,10 +118,12 @@ impl RateLimiter {
 
     pub(super) fn save(&self, out: &mut Writer) {
         let algorithm = self.limit.algorithm;
+        self.state.windows.iter().for_each(|windows| windows.save(out));
         self.state.budgets.save(out, |kept, out| kept.with(algorithm, |budget| budget.save(out)));
     }
 
     pub(super) fn restore(&self, from: &mut Reader) -> Option<()> {
+        self.state.windows.iter().try_for_each(|windows| windows.restore(from))?;
         self.state.budgets.restore(from, |key, from| {
             let saved = Budget::restore(self.limit.algorithm, from)?;
             let slot = BudgetKey { key, ..BudgetKey::default() };
@@ -199,6 +205,9 @@ impl RateLimiter {
         if self.limit.warmup_ms > 0 {
             quota.warmth = self.state.warmup.lock().warmth(&self.limit, now);
         }
+        if let Some(windows) = &self.state.windows {
+            windows.apply(&mut quota);
+        }
         quota
     }
 
@@ -210,7 +219,7 @@ impl RateLimiter {
 }
 
 /// One refusal tells when the next call can pass only if all calls share one budget, cost the same
-/// and spend on entry, and if no ban or warm-up changes the numbers meanwhile.
+/// and spend on entry, and if no ban, warm-up or time of day changes the numbers meanwhile.
 fn closing_cost(limit: &Rate) -> Option<u64> {
     let Rate {
         threshold: _,
@@ -226,11 +235,15 @@ fn closing_cost(limit: &Rate) -> Option<u64> {
         watch,
         scope: _,
         strict: _,
+        calendar,
+        time_zone: _,
     } = limit;
     let spends_on_entry = watch.is_none() && count_statuses.is_empty();
     let closes = *algorithm != Algorithm::Queue && per.is_none() && spends_on_entry;
     match cost {
-        Cost::Fixed(cost) if closes && (*ban_ms, *warmup_ms) == (0, 0) => Some(*cost),
+        Cost::Fixed(cost) if closes && (*ban_ms, *warmup_ms, *calendar) == (0, 0, None) => {
+            Some(*cost)
+        }
         Cost::Fixed(_) | Cost::Read(_) => None,
     }
 }

@@ -4,7 +4,9 @@
 pub(super) mod declare;
 pub(super) mod table;
 pub(super) mod value;
+pub(super) mod zone;
 
 pub use table::{
     Alternative, Constraint, FieldSpec, FieldState, FieldTable, FormGroup, Premise, ValueType,
 };
+pub use zone::Zone;

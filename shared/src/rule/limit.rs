@@ -27,7 +27,7 @@ pub use load::{Concurrency, Cpu, Heap, Shed};
 pub use options::Scope;
 pub(crate) use per::Spelling;
 pub use per::{HIDDEN_OVERRIDE, Missing, Per};
-pub use rate::{Algorithm, Cost, Rate, status_ranges};
+pub use rate::{Algorithm, Calendar, CalendarUnit, Cost, Period, Rate, status_ranges};
 pub use typed::{MAX_TYPED_BYTES, Typed};
 
 use super::fields::declare::HasFields;
@@ -121,10 +121,10 @@ fn read<T: Describe>(word: &str, object: &Object, rule: RuleContext) -> Box<T> {
 
 #[deny(clippy::wildcard_enum_match_arm)]
 impl Limit {
-    /// The limit's period, for the kinds that have one.
+    /// The limit's period, for the kinds that have one. A calendar's is its longest.
     pub fn period_ms(&self) -> Option<u64> {
         match self {
-            Self::Rate(rate) => Some(rate.period_ms),
+            Self::Rate(rate) => Some(rate.period().length_ms()),
             Self::Concurrency(concurrency) => Some(concurrency.period_ms),
             Self::Heap(heap) => Some(heap.period_ms),
             Self::Cpu(cpu) => Some(cpu.period_ms),

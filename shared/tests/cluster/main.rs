@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;
+mod calendars;
 mod canaries;
 mod changes;
 mod machines;

@@ -267,6 +267,19 @@ impl World {
         self.now = end;
     }
 
+    /// Lets time pass in which nothing runs, as if all machines and the keeper had been paused.
+    pub fn skip(&mut self, time: Nanos) {
+        self.now = self.now + time;
+        let later = |((due, serial), event): ((Nanos, u64), _)| ((due + time, serial), event);
+        self.events = std::mem::take(&mut self.events).into_iter().map(later).collect();
+        self.machines.iter_mut().for_each(|it| it.wakes_at = it.wakes_at.map(|due| due + time));
+    }
+
+    /// Without this, a machine takes it to be 1970.
+    pub fn set_time_of_day(&self, at: usize, wall: Nanos) {
+        self.machines[at].engine.host().record_wall(wall, self.clock(at));
+    }
+
     pub fn on_fallback(&self) -> usize {
         self.machines.iter().filter(|machine| machine.engine.rules()[0].is_on_fallback()).count()
     }

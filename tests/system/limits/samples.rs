@@ -58,8 +58,9 @@ impl Sampler {
             ValueType::Percent if slips => json!(self.pick([-0.5, 100.5])),
             ValueType::Percent => json!(self.pick([0.0, 12.5, 100.0])),
             ValueType::Flag => self.rng.bool().into(),
-            ValueType::Word(_) | ValueType::Key if slips => "?".into(),
+            ValueType::Word(_) | ValueType::Key | ValueType::TimeZone if slips => "?".into(),
             ValueType::Word(all) => self.rng.choice(all).unwrap().word.into(),
+            ValueType::TimeZone => self.pick(["Asia/Tokyo", "Etc/GMT+2", "NZ"]).into(),
             ValueType::Key => self.pick(["ip", "caller", "header.x-key"]).into(),
             ValueType::Name | ValueType::RuleName => {
                 "n".repeat(self.whole(&(1..=128), slips) as usize).into()

@@ -177,7 +177,6 @@ async fn what_cannot_be_shared_is_refused_with_the_reason() {
     for (limit, field, reason) in [
         (rate("algorithm", json!("queue")), "algorithm", "spaces the calls of one machine"),
         (rate("warmup_ms", json!(5_000)), "warmup_ms", "warms up by itself"),
-        (rate("ban_ms", json!(5_000)), "ban_ms", "on one machine only"),
         (json!({"kind": "rate", "threshold": 1, "strict": true}), "strict", "needs scope cluster"),
         (json!({"kind": "concurrency", "threshold": 1, "scope": "cluster"}), "scope", "died"),
     ] {

@@ -17,6 +17,7 @@ local OVERFLOW = KEYS[9] -- sorted set: each key past the cap, by the number of 
 local HOLD_BACK_MS, KEPT_MS, REUNION_MS, LONGEST_PAUSE_MS = 60000, 600000, 10000, 86400000
 local OVERLAP_MS, GENERATION_MS, LEASE_MS, RETRY_SOON_MS = 60000, 3000, 5000, 2000
 local GROUPS, EPSILON, OVERFLOW_KEYS, MAX_BATCH = 50, 1e-6, 16384, 1000
+local STANDSTILL_MS = 60000
 local min, max, floor = math.min, math.max, math.floor
 
 ---@alias Tally number[][] Times and amounts.
@@ -35,6 +36,7 @@ local min, max, floor = math.min, math.max, math.floor
 
 local machine, request = ARGV[1], cjson.decode(ARGV[2])
 local terms = request.terms
+local window = terms.window
 local is_bucket, is_sliding = terms.meter == 'token_bucket', terms.meter == 'sliding_window'
 local horizon_ms = min(max(floor(terms.period_ms / 10), 100), 1000)
 local beat_ms = min(max(floor(terms.period_ms / 4), 250), 1000)
@@ -58,10 +60,16 @@ for index, value in ipairs(redis.call('HMGET', POOL, unpack(FIELDS))) do
 end
 
 -- A clock that is set back, or a replica's that is behind, goes on from where the last one was.
+-- A calendar's must stay the time of day, so it waits instead.
 local time = redis.call('TIME')
 local clock = time[1] * 1000 + floor(time[2] / 1000)
-pool.clock_offset = max(pool.clock_offset, pool.served_at - clock)
-local now = clock + pool.clock_offset
+local now = clock
+if not window then
+  pool.clock_offset = max(pool.clock_offset, pool.served_at - clock)
+  now = clock + pool.clock_offset
+elseif pool.served_at <= clock + STANDSTILL_MS then
+  now = max(clock, pool.served_at)
+end
 local is_full = false
 
 -- cjson would write a large number with an exponent. Rounding up can give minus zero.
@@ -93,6 +101,9 @@ local function used(tally, scale)
   end
   local sum = 0
   for _, group in ipairs(tally) do
+    if window and group[1] > window['end'] + floor(terms.period_ms * 3 / 2) then
+      group[1] = window['end']
+    end
     sum = sum + group[2]
   end
   return sum
@@ -106,7 +117,7 @@ local function spend(tally, amount, ms)
   if amount <= 0 then
     return 0
   end
-  local leaves, last = now + (is_bucket and 0 or ms), tally[#tally]
+  local leaves, last = window and window['end'] or now + (is_bucket and 0 or ms), tally[#tally]
   local width = max(floor(terms.period_ms / GROUPS), 1)
   if last and not is_sliding then
     last[2] = last[2] + amount
@@ -336,7 +347,7 @@ local function settle(budget, ask, scale)
   end
   local owed = ask.owed + budget.overdraft
   local paid = owed
-  if not is_bucket then
+  if not is_bucket and not window then
     paid = min(owed, max(scale.capacity - used(tally, scale), 0))
   end
   budget.overdraft = min(owed - paid, scale.capacity)
@@ -447,7 +458,9 @@ end
 local attendance = hear()
 local grants, pauses, cursor = {}, {}, 0
 if request.epoch == pool.epoch then
-  grants = serve_asks(attendance)
+  if not window or (window.start <= now and now < window['end']) then
+    grants = serve_asks(attendance)
+  end
   pauses, cursor = serve_pauses()
 end
 

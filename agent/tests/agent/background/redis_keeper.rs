@@ -78,6 +78,7 @@ async fn the_script_answers_as_the_console_does() {
             strict,
             max_keys: 2,
             is_canary: seed % 16 == 2,
+            window: None,
         };
         let size = random.choice([0, 5, 1_000, 1 << 52]).unwrap();
         let (mut pool, mut now) = (Pool::default(), 1_800_000_000_000);

@@ -112,7 +112,7 @@ impl BudgetUsage {
         // report at different instants, so in a short period its highest word would overstate.
         let told = machines.iter().map(|(_, rule)| usage(rule).all).max();
         let (spent, basis) = match kept.or(told.filter(|_| rate.per.is_none())) {
-            _ if rate.period_ms < LONG_PERIOD_MS => (sum, Basis::Machines),
+            _ if rate.period().length_ms() < LONG_PERIOD_MS => (sum, Basis::Machines),
             None => (sum, Basis::RunningMachines),
             Some(kept) if rate.algorithm == Algorithm::TokenBucket => (kept, Basis::KeepersBucket),
             Some(kept) => (kept.max(sum), Basis::Keeper),

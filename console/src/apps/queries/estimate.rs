@@ -72,7 +72,7 @@ pub(crate) fn estimate(hub: &Hub, rule: &Rule, rate: &Rate) -> Option<Estimate> 
     let calls = all.iter().copied().fold(0, u64::saturating_add);
     let budget = |calls: &[u64]| Budget {
         calls: calls.iter().copied().fold(0, u64::saturating_add),
-        refused: refusals(rate, calls),
+        refused: refusals(rate, judged.start, calls),
     };
     let budgets = match rate.scope {
         Scope::Cluster => vec![budget(&all)],

@@ -57,6 +57,8 @@ pub(super) struct Balance {
     /// Until then, a call that it admitted on the fallback counts.
     shared_until: Nanos,
     must_recall: bool,
+    /// The end of the calendar's window in which it was last used.
+    window_end: u64,
     /// What a canary here has spent beyond this budget, and the size that it gave the budget.
     extra: Option<Box<(Tally, BudgetSize)>>,
 }
@@ -96,6 +98,8 @@ struct Shortage {
 /// The pool as one call or one exchange finds it.
 pub(super) struct PoolView {
     pub now: Nanos,
+    /// The same moment on the clock that tallies go by, which for a calendar is the keeper's.
+    pub tally_ms: u64,
     pub terms: PoolConfig,
     pub position: Position,
     pub contact: Contact,
@@ -153,6 +157,16 @@ impl Balance {
             must_recall: true,
             extra,
             ..Self::default()
+        }
+    }
+
+    /// Nothing of one calendar window holds in the next. Tallies end with it by themselves.
+    pub fn enter_window(&mut self, at: &PoolView) {
+        let Some(window) = at.terms.window else { return };
+        if std::mem::replace(&mut self.window_end, window.end) < window.end {
+            self.leases.release(u64::MAX);
+            self.shortage = Shortage::default();
+            (self.saved, self.shared_until) = (None, Nanos::ZERO);
         }
     }
 
@@ -293,7 +307,7 @@ impl Balance {
         self.guessed.used(&scale);
         match self.guessed.lasts(&scale) {
             left @ 1.. if at.terms.meter == PoolAlgorithm::FixedWindow => left,
-            _ => at.terms.span_ms(),
+            _ => at.terms.window.map_or(at.terms.span_ms(), |window| window.end - at.tally_ms),
         }
     }
 
@@ -322,7 +336,7 @@ impl Balance {
 
     fn scale(&self, at: &PoolView) -> Scale {
         let BudgetSize { threshold, capacity } = self.size;
-        let now = at.now.as_millis();
+        let now = at.tally_ms;
         Scale { terms: at.terms, refill: threshold as f64, capacity: capacity as f64, now }
     }
 

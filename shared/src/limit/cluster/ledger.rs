@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::balance::{Balance, PoolView, URGENT};
+use super::calendar::KeeperCalendar;
 use super::membership::ExchangeResult;
 use super::{Member, Membership, PoolName};
 use crate::limit::table::{KeyHash, KeyedState};
@@ -27,6 +28,7 @@ pub(super) struct Ledger {
     /// For a canary: the ledger of the stored limit, whose budgets it spends too.
     pub stored: Option<Arc<Ledger>>,
     is_keyed: bool,
+    calendar: Option<KeeperCalendar>,
     /// How many keys the keeper is to track.
     max_keys: AtomicU64,
     /// Whether callers are told what is left.
@@ -54,7 +56,9 @@ pub(super) fn terms_of(limit: &Rate) -> PoolConfig {
         watch: _,
         scope: _,
         strict,
-    } = *limit;
+        calendar: _,
+        time_zone: _,
+    } = *limit.as_counted();
     let meter = match algorithm {
         Algorithm::FixedWindow => PoolAlgorithm::FixedWindow,
         Algorithm::TokenBucket => PoolAlgorithm::TokenBucket,
@@ -71,6 +75,7 @@ impl Ledger {
             balances: KeyedState::new(is_keyed || stored.is_some(), host, Mutex::default()),
             stored,
             is_keyed,
+            calendar: limit.period().calendar().map(|it| KeeperCalendar::new(it, host)),
             max_keys: 1.into(),
             is_quoted: false.into(),
             schedule: Mutex::default(),
@@ -97,9 +102,11 @@ impl Ledger {
 
     pub fn view(&self, key: KeyHash, now: Nanos) -> PoolView {
         let Self { membership, is_keyed, .. } = self;
+        let (tally_ms, window) = self.calendar.as_ref().map(|calendar| calendar.at(now)).unzip();
         PoolView {
             now,
-            terms: membership.terms,
+            tally_ms: tally_ms.unwrap_or(now.as_millis()),
+            terms: PoolConfig { window, ..membership.terms },
             position: membership.position(),
             contact: membership.contact(now),
             key,
@@ -117,7 +124,10 @@ impl Ledger {
     ) -> (R, bool) {
         let at = self.view(key, now);
         let is_in_use = |balance: &mut Box<Balance>| balance.is_worth_keeping(&at);
-        self.balances.with(key, now, Box::default, is_in_use, |balance| work(balance, &at))
+        self.balances.with(key, now, Box::default, is_in_use, |balance| {
+            balance.enter_window(&at);
+            work(balance, &at)
+        })
     }
 
     /// Frees some balances that have nothing to remember. A full table also frees idle ones, whose
@@ -132,13 +142,15 @@ impl Ledger {
 
     pub fn save(&self, out: &mut Writer) {
         self.membership.save(out);
-        self.balances.save(out, |balance, out| balance.save(out));
+        self.calendar.iter().for_each(|calendar| calendar.save(out));
+        self.balances.save(out, |balance, out| balance.save(self.calendar.is_some(), out));
     }
 
     pub fn restore(&self, from: &mut Reader) -> Option<()> {
         self.membership.restore(from)?;
+        self.calendar.iter().try_for_each(|calendar| calendar.restore(from))?;
         self.balances.restore(from, |key, from| {
-            let saved = Balance::restore(from)?;
+            let saved = Balance::restore(self.calendar.is_some(), from)?;
             self.with(key, from.now(), |balance, _| {
                 // A limit without keys has its size already, and it may have been edited since.
                 let size = if self.is_keyed { saved.size } else { balance.size };
@@ -184,17 +196,21 @@ impl Ledger {
     }
 
     pub fn own_spending(&self, now: Nanos) -> u64 {
-        let mut terms = PoolConfig { strict: false, ..self.membership.terms };
+        let at = self.view(0, now);
+        let mut terms = PoolConfig { strict: false, ..at.terms };
         if terms.meter == PoolAlgorithm::TokenBucket || self.balances.table().is_some() {
             terms.meter = PoolAlgorithm::SlidingWindow;
         }
-        let window = |balance: &mut Box<Balance>| balance.counts_for(&self.view(0, now));
+        let window = |balance: &mut Box<Balance>| balance.counts_for(&at);
         let is_fixed = terms.meter == PoolAlgorithm::FixedWindow;
         let ms = is_fixed.then(|| self.balances.if_tracked(0, window)).flatten();
-        let scale = Scale { terms, refill: 0.0, capacity: 0.0, now: now.as_millis() };
+        let scale = Scale { terms, refill: 0.0, capacity: 0.0, now: at.tally_ms };
         let (fresh, mut tally) = (self.spent.0.swap(0, Relaxed), self.spent.1.lock());
-        tally.used(&scale);
-        tally.spend_for(fresh as f64, ms.unwrap_or(terms.period_ms), &scale);
+        let was_counting = !tally.0.is_empty();
+        // Calls since the last look may be from before a calendar's boundary.
+        if tally.used(&scale) > 0.0 || !was_counting || terms.window.is_none() {
+            tally.spend_for(fresh as f64, ms.unwrap_or(terms.period_ms), &scale);
+        }
         tally.used(&scale) as u64
     }
 }
@@ -218,6 +234,7 @@ impl Member for Ledger {
 
     fn request(&self, leaves: bool, now: Nanos) -> Request {
         let mut request = self.membership.begin(leaves, self.max_keys.load(Relaxed), now);
+        request.terms.window = self.view(0, now).terms.window;
         self.own_spending(now);
         if request.epoch == 0 {
             return request;
@@ -250,11 +267,18 @@ impl Member for Ledger {
 
     fn settle(&self, request: &Request, reply: Option<&Reply>, now: Nanos) {
         let was_on_fallback = self.membership.is_on_fallback();
+        if let Some((calendar, reply)) = self.calendar.as_ref().zip(reply) {
+            calendar.hear(reply.now, self.membership.sent_at(), now);
+        }
         self.membership.end(request, reply, now, |result| {
             for (index, ask) in request.asks.iter().enumerate() {
                 let at = &self.view(ask.key.0, now);
                 self.balances.if_tracked(at.key, |balance| {
                     let due = match result {
+                        // Its permits and its debts have ended with its window.
+                        _ if request.terms.window.is_some_and(|it| it.end <= at.tally_ms) => {
+                            Some(now)
+                        }
                         ExchangeResult::Served { reply, sent_at } if index < reply.grants.len() => {
                             balance.on_grant(ask, &reply.grants[index], reply.now, sent_at, at)
                         }

@@ -136,11 +136,12 @@ impl Budget {
         let allowed = quota.capacity as f64 * quota.warmth as f64 / WARM as f64;
         let left = (allowed - meter.spent(quota) * quota.capacity as f64 + 1e-6) as u64;
         let remaining = if wait.is_some() { 0 } else { left };
+        let at_latest = quota.window.map_or(quota.period, |window| window.ends - quota.now);
         Remaining {
             threshold: quota.threshold,
             period: quota.period,
             remaining,
-            more_after: wait.unwrap_or(quota.period),
+            more_after: wait.unwrap_or(at_latest),
         }
     }
 

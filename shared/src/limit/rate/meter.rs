@@ -22,6 +22,17 @@ pub(super) struct Quota {
     pub blocks: bool,
     /// The share of the numbers that a warm-up allows, out of [`WARM`].
     pub warmth: u64,
+    /// With a calendar. Then `period` is its length.
+    pub window: Option<CalendarWindow>,
+}
+
+/// The hour, day, week or month that a quota is in.
+#[derive(Clone, Copy)]
+pub(super) struct CalendarWindow {
+    /// What its counts are marked with, which is later for each window. It is when the window was
+    /// first expected to end, and stays so while `ends` follows the time of day.
+    pub label: Nanos,
+    pub ends: Nanos,
 }
 
 /// A meter's state, if it is simple. Each algorithm gives the fields its own meaning, and all zero
@@ -79,6 +90,7 @@ impl Quota {
             starts_bans: true,
             blocks,
             warmth: WARM,
+            window: None,
         }
     }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::budget::{Budget, KeptBudget};
+use super::calendar::Windows;
 use super::meter::Quota;
 use super::{RateLimiter, RateState, Stored, closing_cost};
 use crate::limit::per::KeyResolver;
@@ -45,7 +46,10 @@ fn inherit(
             }
             take_over(canary)
         }
-        (None, None) => RateState::new(limit, Budget::new(limit.algorithm), context),
+        (None, None) => {
+            let windows = limit.period().calendar().map(|it| Windows::new(it, context.host));
+            RateState::new(limit, Budget::new(limit.algorithm), windows, context)
+        }
     };
     (state, None)
 }
@@ -120,8 +124,8 @@ impl RateLimiter {
 
     fn fork(&self, limit: &Rate, context: &BuildContext) -> Arc<RateState> {
         let sole = limit.per.is_none().then(|| self.fork_of(0)).flatten();
-        let state =
-            RateState::new(limit, sole.unwrap_or_else(|| Budget::new(limit.algorithm)), context);
+        let sole = sole.unwrap_or_else(|| Budget::new(limit.algorithm));
+        let state = RateState::new(limit, sole, self.state.windows.clone(), context);
         *state.warmup.lock() = self.state.warmup.lock().clone();
         state
     }
@@ -158,9 +162,14 @@ impl RateLimiter {
 
 impl RateState {
     /// `sole` is the budget of a limit without `per`.
-    fn new(limit: &Rate, sole: Budget, context: &BuildContext) -> Arc<Self> {
+    fn new(
+        limit: &Rate,
+        sole: Budget,
+        windows: Option<Arc<Windows>>,
+        context: &BuildContext,
+    ) -> Arc<Self> {
         let sole = Mutex::new(KeptBudget::Whole(Box::new(sole)));
         let budgets = KeyedState::new(limit.per.is_some(), context.host, sole);
-        Arc::new(Self { budgets, warmup: Mutex::default(), latest: Mutex::default() })
+        Arc::new(Self { budgets, warmup: Mutex::default(), windows, latest: Mutex::default() })
     }
 }

@@ -28,7 +28,8 @@ pub struct FieldSpec {
     pub default: Option<Value>,
     /// Whether it is the number that the limit is about, which `--threshold` changes.
     pub is_threshold: bool,
-    /// What the form shows while it is empty, if not its default.
+    /// What the form shows while it is empty, if not its default. For an optional word, that is the
+    /// label of choosing none.
     pub example: &'static str,
     /// The form's line of help.
     pub hint: &'static str,
@@ -48,6 +49,8 @@ pub enum ValueType {
     Word(Vec<Alternative>),
     /// A line of text.
     Name,
+    /// The IANA name of a time zone.
+    TimeZone,
     /// The name of another rule of the app.
     RuleName,
     Status(RangeInclusive<u64>),

@@ -1,6 +1,12 @@
 //! The `rate` limit.
 
+mod calendar;
+mod period;
+
 use serde::Serialize;
+
+pub use calendar::{Calendar, CalendarUnit};
+pub use period::Period;
 
 use super::kind::Describe;
 use super::options::{Scope, calls, scope, watch};
@@ -8,9 +14,10 @@ use super::per::{Per, budget_in_words, per};
 use crate::call::Key;
 use crate::protocol::cluster::PoolConfig;
 use crate::rule::fields::declare::*;
+use crate::rule::fields::zone::{Zone, zone};
 use crate::rule::read::{MAX_WHOLE, Object, words};
 use crate::rule::target::Target;
-use crate::rule::wording::{count_of, duration_in_words, every, some_of, with_commas};
+use crate::rule::wording::{count_of, duration_in_words, some_of, with_commas};
 
 fields! {
     /// So many calls in a period.
@@ -18,7 +25,8 @@ fields! {
         /// How many calls. 0 refuses every call.
         threshold: u64 as "Calls allowed" = calls().example("e.g. 100").hint("0 refuses all."),
         /// In how long.
-        period_ms: u64 as "Period" = period().or(SECOND).hint("Such as 10 s, 5 min or 1 day."),
+        period_ms: u64 as "Period" = period_or_calendar().or(SECOND)
+            .hint("Such as 10 s, 5 min or 1 day."),
         /// How calls are counted.
         algorithm: Algorithm as "Algorithm" = word(Algorithm::in_form).or_default()
             .topic("bursts, queueing"),
@@ -57,9 +65,14 @@ fields! {
         /// Whether a machine that cannot hear the keeper refuses every call.
         strict: bool as "Strict: a machine that is cut off refuses every call" = flag().or(false)
             .hint("Otherwise it allows its share of the budget until it hears the keeper again."),
+        /// In place of period_ms: the count starts afresh with each of these. A week starts on Monday.
+        calendar: Option<CalendarUnit> as "Counted over" = word(CalendarUnit::in_form).optional()
+            .example("A period"),
+        /// The IANA name of the zone whose calendar it is.
+        time_zone: Zone as "Time zone" = zone().or(Zone::UTC).hint("Such as Europe/Berlin."),
     }
     form: [
-        row([threshold, period_ms, scope, strict]),
+        row([threshold, calendar, period_ms, time_zone, scope, strict]),
         own_fold(per),
         fold("shaping", "Shaping", [algorithm, burst, max_wait_ms, warmup_ms, cost]),
         fold("abuse", "Abuse", [count_statuses, ban_ms]),
@@ -70,17 +83,17 @@ fields! {
         let on_one_machine = |subject, why| {
             refuse(subject, [cluster], &format!("cannot work with scope cluster, since {why}"))
         };
+        let in_a_period = |subject, what| {
+            let fix = "use a second limit, with a period, for";
+            let why = "cannot work with a calendar, which only counts up to its boundary";
+            refuse(subject, [calendar.given()], &format!("{why}; {fix} {what}"))
+        };
         [
             on_one_machine(queue, "a queue spaces the calls of one machine; choose another"),
             on_one_machine(
                 warmup_ms.changed(),
                 "each machine warms up by itself; use a second limit for that",
             ),
-            on_one_machine(
-                count_statuses.changed(),
-                "permits are leased before calls are answered; remove it",
-            ),
-            on_one_machine(ban_ms.changed(), "a ban would hold on one machine only; remove it"),
             on_one_machine(watch.changed(), "watched calls lease no permits; remove it"),
             refuse(
                 strict.changed(),
@@ -90,8 +103,30 @@ fields! {
             )
             .set_aside(),
             refuse(
+                period_ms.given(),
+                [calendar.given()],
+                "cannot work with a calendar, which takes its place; remove one of the two",
+            )
+            .set_aside(),
+            refuse(
+                time_zone.given(),
+                [!calendar.given()],
+                "needs a calendar, as a period is the same in every zone; add one, or remove it",
+            )
+            .set_aside(),
+            ignore(algorithm.changed(), [calendar.given()]),
+            refuse(
+                algorithm.given(),
+                [calendar.given(), algorithm.is(Algorithm::SlidingWindow)],
+                "cannot be sliding_window with a calendar, whose windows are fixed; remove it",
+            ),
+            in_a_period(algorithm.is(Algorithm::TokenBucket), "a bucket"),
+            in_a_period(queue, "a queue"),
+            in_a_period(burst.given(), "bursts"),
+            in_a_period(warmup_ms.changed(), "warm-up"),
+            refuse(
                 burst.given(),
-                [!algorithm.is(Algorithm::TokenBucket)],
+                [!algorithm.is(Algorithm::TokenBucket), !calendar.given()],
                 "needs the token_bucket algorithm; choose that, or remove it",
             )
             .set_aside(),
@@ -119,6 +154,7 @@ fields! {
         ]
     },
     read_first: [threshold, algorithm, per, scope],
+    mistaken: [tz | zone => "did you mean time_zone?",],
 }
 
 words! {
@@ -156,6 +192,17 @@ pub enum Cost {
     Read(Key),
 }
 
+fn period_or_calendar() -> ValueReader<u64> {
+    let ValueReader { value_type, read, .. } = period();
+    ValueReader::new(value_type, move |node, context| match node.value.as_u64() {
+        Some(ms) if ms > DAY => node.fail(
+            "must be a whole number from 1,000 to 86,400,000, which is a day; for a week or a \
+             month, use calendar",
+        ),
+        _ => read(node, context),
+    })
+}
+
 fn cost() -> ValueReader<Cost> {
     let (range, key) = (1..=MAX_WHOLE, key());
     let reader = ValueReader::new(ValueType::WholeOrKey(range.clone()), move |node, context| {
@@ -177,7 +224,7 @@ impl Describe for Rate {
     fn in_words(&self, counted: &str, them: &str) -> String {
         let Self {
             threshold,
-            period_ms,
+            period_ms: _,
             algorithm,
             burst: _,
             max_wait_ms,
@@ -189,6 +236,8 @@ impl Describe for Rate {
             ref watch,
             scope,
             strict,
+            calendar,
+            time_zone: _,
         } = *self;
         if threshold == 0 && per.is_none() {
             return format!("refuse all {counted}");
@@ -197,8 +246,11 @@ impl Describe for Rate {
             [] => String::new(),
             statuses => format!(" answered {}", some_of(status_ranges(statuses).into_iter(), "or")),
         };
-        let pace =
-            format!("{answered} {}{}", every(period_ms), budget_in_words(per.as_ref(), scope));
+        let pace = format!(
+            "{answered} {}{}",
+            self.period().in_words(),
+            budget_in_words(per.as_ref(), scope)
+        );
         let mut text = match watch {
             Some(watch) => {
                 let watched = count_of(threshold, &watch.in_words());
@@ -207,6 +259,7 @@ impl Describe for Rate {
             None => format!("allow {}{pace}", count_of(threshold, counted)),
         };
         match algorithm {
+            _ if calendar.is_some() => {}
             Algorithm::SlidingWindow => {}
             Algorithm::FixedWindow => text += ", in fixed windows",
             Algorithm::TokenBucket => {

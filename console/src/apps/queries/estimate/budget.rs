@@ -10,10 +10,20 @@ pub(super) struct Budget {
     pub refused: u64,
 }
 
-/// How many calls, given for each second, a single budget would have refused.
-pub(super) fn refusals(rate: &Rate, calls: &[u64]) -> u64 {
+/// How many calls, given for each second from `from` on, a single budget would have refused.
+pub(super) fn refusals(rate: &Rate, from: i64, calls: &[u64]) -> u64 {
     let cost = if let Cost::Fixed(cost) = rate.cost { cost.max(1) } else { 1 };
     let (threshold, period) = (rate.threshold as f64 / cost as f64, rate.period_ms as f64 / 1e3);
+    if let Some(calendar) = rate.period().calendar() {
+        // The seconds at hand are too few to hold two boundaries.
+        let left =
+            calendar.window_at(from.unsigned_abs() * 1_000).end / 1_000 - from.unsigned_abs();
+        let (before, after) = calls.split_at(calls.len().min(left as usize));
+        let over = |calls: &[u64]| {
+            calls.iter().copied().fold(0, u64::saturating_add).saturating_sub(threshold as u64)
+        };
+        return over(before).saturating_add(over(after));
+    }
     let calls = calls.iter().map(|calls| *calls as f64);
     let refused = match rate.algorithm {
         _ if rate.threshold == 0 => calls.sum(),
@@ -75,13 +85,15 @@ mod tests {
             (json!({"threshold": 20, "period_ms": 2_000, "algorithm": "fixed_window"}), 25),
             (json!({"threshold": 10, "algorithm": "token_bucket", "burst": 30}), 10),
             (json!({"threshold": 10, "algorithm": "queue", "max_wait_ms": 1_000}), 29),
+            (json!({"threshold": 20, "calendar": "hour"}), 25),
+            (json!({"threshold": 20, "calendar": "month"}), 45),
         ] {
             limit["kind"] = "rate".into();
             let rule =
                 json!({"name": "r", "type": "web", "targets": [{"path": "/"}], "limits": [limit]});
             let rule = Rule::from_json(&rule).unwrap();
             let rate = rule.limits[0].rate().unwrap();
-            assert_eq!(refusals(rate, &[0, 30, 30, 5]), expected, "{rate:?}");
+            assert_eq!(refusals(rate, 3_598, &[0, 30, 30, 5]), expected, "{rate:?}");
         }
     }
 }

@@ -23,7 +23,7 @@ pub(super) fn about(filter: &TargetFilter, rate: &Rate, keys: Keys, seconds: usi
     use Bias::*;
     let Rate {
         threshold,
-        period_ms,
+        period_ms: _,
         algorithm: _,
         burst: _,
         max_wait_ms: _,
@@ -35,6 +35,8 @@ pub(super) fn about(filter: &TargetFilter, rate: &Rate, keys: Keys, seconds: usi
         ref watch,
         scope: _,
         strict: _,
+        calendar: _,
+        time_zone: _,
     } = *rate;
     let (rule, per) = (filter.rule, per.as_ref());
     let is_stricter = per.is_some_and(|per| {
@@ -65,7 +67,7 @@ pub(super) fn about(filter: &TargetFilter, rate: &Rate, keys: Keys, seconds: usi
         (warmup_ms > 0, More, "A limit that is warming up would refuse more."),
         (rule.limits.len() > 1, More, "The rule's other limits may refuse more."),
         (
-            period_ms > seconds as u64 * 1_000,
+            rate.period().length_ms() > seconds as u64 * 1_000,
             More,
             "The period is longer than the traffic at hand, so the budget may yet run out.",
         ),

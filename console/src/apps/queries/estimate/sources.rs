@@ -105,7 +105,9 @@ impl<'a> SourceReplay<'a> {
         for (source, seconds) in self.pending.drain() {
             let calls = seconds.iter().map(|(_, calls)| *calls).fold(0, u64::saturating_add);
             // Most sources stay within the limit even if all of their calls came at once.
-            let refused = if self.keys == Keys::One || refusals(self.rate, &[calls]) == 0 {
+            let refused = if self.keys == Keys::One
+                || refusals(self.rate, self.seconds.start, &[calls]) == 0
+            {
                 0
             } else {
                 let mut each = vec![0u64; (self.seconds.end - self.seconds.start) as usize];
@@ -113,7 +115,7 @@ impl<'a> SourceReplay<'a> {
                     let slot = &mut each[(at - self.seconds.start) as usize];
                     *slot = slot.saturating_add(calls);
                 }
-                refusals(self.rate, &each)
+                refusals(self.rate, self.seconds.start, &each)
             };
             let sum = self.replayed.entry(source).or_default();
             *sum = (sum.0.saturating_add(calls), sum.1.saturating_add(refused));
@@ -124,7 +126,7 @@ impl<'a> SourceReplay<'a> {
     pub fn finish(mut self, calls: u64, shared: u64) -> Outcome {
         self.replay();
         let unlisted = vec![self.unlisted; (self.seconds.end - self.seconds.start) as usize];
-        if self.keys == Keys::All && refusals(self.rate, &unlisted) > 0 {
+        if self.keys == Keys::All && refusals(self.rate, self.seconds.start, &unlisted) > 0 {
             self.keys = Keys::Busiest;
         }
         let has_own = matches!(self.keys, Keys::All | Keys::Busiest);

@@ -20,6 +20,8 @@ pub enum InputFormat {
     Duration,
     /// A date and time, in UTC unless it has an offset.
     Moment,
+    /// A line, for which the names of zones are suggested.
+    TimeZone,
     /// A whole number or a key.
     Cost,
     /// One value to compare with. Quotes keep its surrounding spaces.

@@ -76,7 +76,12 @@ impl OfferBuilder<'_> {
     ) -> impl Iterator<Item = &'static Constraint> {
         let is_chosen = move |premise: &Premise| {
             let chosen = self.word(owner, premise.field);
-            premise.state.word().is_some_and(|word| (word == chosen) == premise.holds)
+            let has_none = matches!(premise.field.value_type, ValueType::Word(_))
+                && premise.field.default == Some(Value::Null);
+            match premise.state.word() {
+                Some(word) => (word == chosen) == premise.holds,
+                None => has_none && chosen.is_empty() != premise.holds,
+            }
         };
         owner.table.constraints.iter().filter(move |Constraint { subject, when, .. }| {
             subject.field.name == field.name && subject.holds && when.iter().all(is_chosen)
@@ -120,10 +125,12 @@ impl OfferBuilder<'_> {
             ValueType::Percent => InputFormat::Decimal,
             ValueType::Flag => InputFormat::Flag,
             ValueType::Name | ValueType::RuleName | ValueType::Key => InputFormat::Line,
+            ValueType::TimeZone => InputFormat::TimeZone,
             ValueType::WholeOrKey(_) => InputFormat::Cost,
             ValueType::Overrides => InputFormat::Overrides,
             ValueType::List(..) | ValueType::OneOrList(..) => InputFormat::Json,
             ValueType::Word(all) => {
+                choices.extend((field.default == Some(Value::Null)).then_some(("", field.example)));
                 for it in all {
                     let state = FieldState::Is(it.word);
                     if it.word == self.word(owner, field) {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use askama::Template;
 use askama::filters::HtmlSafe;
+use tidegate_shared::rule::fields::Zone;
 
 use super::Form;
 use super::format::InputFormat;
@@ -114,6 +115,12 @@ impl<'a> Control<'a> {
 
     pub fn hint(self, hint: &'static str) -> Self {
         Self { hint, ..self }
+    }
+
+    /// Those that are named for a place. The rest are old names, and offsets whose sign misleads.
+    fn zones(&self) -> impl Iterator<Item = &'static str> {
+        let is_place = |name: &&str| name.contains('/') && !name.starts_with("Etc/");
+        ["UTC"].into_iter().chain(Zone::all().map(Zone::name).filter(is_place))
     }
 
     /// Each option's value and label, and whether it is chosen. A value that is not on offer is

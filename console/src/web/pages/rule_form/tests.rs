@@ -127,7 +127,7 @@ fn a_field_that_no_longer_fits_is_kept_but_not_saved() {
 fn a_choice_hides_the_empty_fields_that_it_rules_out_and_faults_the_filled_ones() {
     let cluster = ("limits[0].scope", "cluster");
     let blank = form(&[cluster], "");
-    for name in ["ban_ms", "warmup_ms", "count_statuses", "watch.path"] {
+    for name in ["warmup_ms", "watch.path"] {
         let path = format!("limits[0].{name}");
         assert!(blank.field(&path).is_none() && form(&[], "").field(&path).is_some(), "{name}");
     }
@@ -137,10 +137,27 @@ fn a_choice_hides_the_empty_fields_that_it_rules_out_and_faults_the_filled_ones(
         ["", "fixed_window", "token_bucket"]
     );
 
-    for (path, text) in [("limits[0].ban_ms", "1 min"), ("limits[0].algorithm", "queue")] {
+    for (path, text) in [("limits[0].warmup_ms", "1 min"), ("limits[0].algorithm", "queue")] {
         let found = faults(&[cluster, (path, text)]);
         assert!(found[0].0 == path && found[0].1.contains("scope cluster"), "{found:?}");
     }
+}
+
+#[test]
+fn choosing_a_calendar_swaps_the_period_for_a_time_zone() {
+    let typed = [("limits[0].period_ms", "1 min"), ("limits[0].time_zone", "asia/tokyo")];
+    let month = ("limits[0].calendar", "month");
+    let limit = |fields: &[_]| form(fields, "").rule().unwrap().to_json()["limits"][0].take();
+    assert_eq!(limit(&typed), json!({"kind": "rate", "threshold": 10, "period_ms": 60_000}));
+    assert_eq!(
+        limit(&[typed[0], typed[1], month]),
+        json!({"kind": "rate", "threshold": 10, "calendar": "month", "time_zone": "Asia/Tokyo"})
+    );
+    let blank = form(&[month], "");
+    for name in ["period_ms", "algorithm", "burst", "warmup_ms"] {
+        assert!(blank.field(&format!("limits[0].{name}")).is_none(), "{name}");
+    }
+    assert_eq!(blank.field(month.0).unwrap().choices[0], ("", "A period"));
 }
 
 #[test]

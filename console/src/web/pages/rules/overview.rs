@@ -205,6 +205,9 @@ async fn revisions(request: &PageRequest, address: &str) -> Result<(Vec<Revised>
 
 /// The time that a cluster budget's figures cover.
 fn span(rate: &Rate) -> String {
+    if let Some(calendar) = rate.period().calendar() {
+        return format!("in this {calendar}");
+    }
     let period = duration_in_words(rate.period_ms);
     match rate.algorithm {
         Algorithm::FixedWindow if rate.per.is_none() => format!("in this window of {period}"),

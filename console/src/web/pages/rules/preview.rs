@@ -161,6 +161,8 @@ fn board(estimate: &Estimate, rate: Option<&Rate>, scope: Scope) -> Board {
         let label = if rate.per.is_some() { "Limit for each key" } else { "Your limit" };
         lines.push(Line::new(label, "bad", Shape::Limit, times.iter().map(|_| Some(limit))));
         note.extend(average_note(rate));
+    } else {
+        note.extend(rate.filter(|rate| rate.calendar.is_some()).and_then(average_note));
     }
     let to = times.last().copied().unwrap_or_default();
     let charts = vec![Chart { id: "estimate", title, unit: "/s", note, empty: "", lines }];

@@ -31,6 +31,7 @@ const POLLS: f64 = 200.0;
 
 impl Balance {
     pub fn ask(&mut self, leaves: bool, at: &PoolView) -> Ask {
+        self.enter_window(at);
         let demand = std::mem::take(&mut self.demand.fresh);
         let passed = (at.now - self.demand.reported_at).as_millis();
         self.demand.reported = at.terms.fade(self.demand.reported, passed) + demand as f64;
@@ -98,11 +99,11 @@ impl Balance {
         self.demand.others = Some((grant.demand as f64 - self.demand.reported).max(0.0));
 
         // The keeper granted it after it was sent, so by the keeper's clock it ends no later.
+        let rest_of_window = Nanos::millis(grant.used_ms) - Nanos::millis(1);
         let expires_at = match at.terms.meter {
+            _ if !at.terms.strict && at.terms.window.is_some() => sent_at + rest_of_window,
             _ if !at.terms.strict => Nanos(u64::MAX),
-            PoolAlgorithm::FixedWindow => {
-                sent_at + horizon.min(Nanos::millis(grant.used_ms) - Nanos::millis(1))
-            }
+            PoolAlgorithm::FixedWindow => sent_at + horizon.min(rest_of_window),
             _ => sent_at + horizon - Nanos::millis(1),
         };
         let permits = grant.permits.min(ask.want);

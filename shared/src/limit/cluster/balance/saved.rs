@@ -8,13 +8,18 @@ use crate::tally::Tally;
 use crate::time::Nanos;
 
 impl Balance {
-    pub fn save(&self, out: &mut Writer) {
+    /// A calendar's tallies are on the keeper's clock, which is the same for the next process.
+    pub fn save(&self, is_calendar: bool, out: &mut Writer) {
         out.number(self.size.threshold);
         out.number(self.size.capacity);
         for tally in [&self.told, &self.guessed, &self.owed] {
             out.number(tally.0.len() as u64);
             for (time, amount) in &tally.0 {
-                out.time(Nanos::millis(*time));
+                if is_calendar {
+                    out.number(*time)
+                } else {
+                    out.time(Nanos::millis(*time))
+                }
                 out.bits(amount.to_bits());
             }
         }
@@ -24,11 +29,15 @@ impl Balance {
         out.flag(self.must_recall);
         out.number(self.told_stamps.0);
         out.number(self.told_stamps.1);
+        if is_calendar {
+            out.number(self.window_end);
+        }
     }
 
-    pub fn restore(from: &mut Reader) -> Option<Self> {
+    pub fn restore(is_calendar: bool, from: &mut Reader) -> Option<Self> {
         let size = BudgetSize { threshold: from.number()?, capacity: from.number()? };
-        let (told, guessed, owed) = (tally(from)?, tally(from)?, tally(from)?);
+        let mut tally = || tally(is_calendar, from);
+        let (told, guessed, owed) = (tally()?, tally()?, tally()?);
         let saved = from.option(|from| from.bits().map(f64::from_bits))?;
         Some(Self {
             size,
@@ -40,12 +49,16 @@ impl Balance {
             shared_until: from.time()?,
             must_recall: from.flag()?,
             told_stamps: (from.number()?, from.number()?),
+            window_end: if is_calendar { from.number()? } else { 0 },
             ..Self::default()
         })
     }
 }
 
-fn tally(from: &mut Reader) -> Option<Tally> {
-    let group = |from: &mut Reader| Some((from.time()?.as_millis(), f64::from_bits(from.bits()?)));
+fn tally(is_calendar: bool, from: &mut Reader) -> Option<Tally> {
+    let group = |from: &mut Reader| {
+        let time = if is_calendar { from.number()? } else { from.time()?.as_millis() };
+        Some((time, f64::from_bits(from.bits()?)))
+    };
     (0..from.number()?).map(|_| group(from)).collect::<Option<_>>().map(Tally)
 }

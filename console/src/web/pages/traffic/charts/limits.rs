@@ -126,20 +126,26 @@ fn note(rule: &Rule) -> String {
     let indirect = "The limit does not simply count these calls, so it has no line.";
     let notes = rule.limits.iter().filter_map(Limit::rate).filter_map(|rate| match rate.per {
         Some(_) => Some(keyed.to_owned()),
-        None if calls_a_second(rate).is_none() => Some(indirect.to_owned()),
+        None if calls_a_second(rate).is_none() && rate.calendar.is_none() => {
+            Some(indirect.to_owned())
+        }
         None => average_note(rate),
     });
     notes.take(1).collect()
 }
 
-/// The calls that a rate limit allows one budget in a second, on average.
+/// The calls that a rate limit allows one budget in a second, on average. A calendar's quota
+/// sets no pace.
 pub fn average(rate: &Rate) -> Option<f64> {
     let Cost::Fixed(cost) = rate.cost else { return None };
     let calls = rate.threshold as f64 / cost.max(1) as f64;
-    rate.watch.is_none().then(|| calls * 1e3 / rate.period_ms as f64)
+    (rate.watch.is_none() && rate.calendar.is_none()).then(|| calls * 1e3 / rate.period_ms as f64)
 }
 
 pub fn average_note(rate: &Rate) -> Option<String> {
+    if let Some(calendar) = rate.period().calendar() {
+        return Some(format!("The limit is a total for each {calendar}, so it has no line."));
+    }
     let (threshold, period) = (with_commas(rate.threshold), duration_in_words(rate.period_ms));
     (rate.period_ms != 1_000).then(|| {
         format!("The line is the average of {threshold} in {period}. Single seconds may pass it.")
