@@ -1,5 +1,6 @@
 //! A real console, and real agents of its one app.
 
+use std::process::Command;
 use std::time::Duration;
 
 use reqwest::Method;
@@ -84,7 +85,16 @@ impl Console {
 
     /// Starts a sidecar in front of `upstream`, and returns it with its proxy's URL.
     pub async fn sidecar(&self, upstream: &str, flags: &[&str]) -> (Process, String) {
-        let mut command = program("tidegate-agent");
+        self.sidecar_of(program("tidegate-agent"), upstream, flags).await
+    }
+
+    /// The same for any build of it.
+    pub async fn sidecar_of(
+        &self,
+        mut command: Command,
+        upstream: &str,
+        flags: &[&str],
+    ) -> (Process, String) {
         command.args([
             "--console",
             &self.url,

@@ -94,6 +94,20 @@ impl Drop for Process {
     }
 }
 
+/// Microseconds of the proxy's CPU for each request of a second of `wrk`.
+pub fn wrk_cpu(proxy: &Process, arguments: &[&str], refused: bool) -> f64 {
+    let before = proxy.cpu_time();
+    let output =
+        Command::new("wrk").args(["-t1", "-c32", "-d1s"]).args(arguments).output().expect("wrk");
+    let (used, report) = (proxy.cpu_time() - before, String::from_utf8(output.stdout).unwrap());
+    let requests =
+        number_after("", report.lines().find(|line| line.contains("requests in")).unwrap())
+            .unwrap();
+    let failed = number_after("3xx responses:", &report).unwrap_or(0.0);
+    assert!(if refused { failed > requests - 5.0 } else { failed == 0.0 }, "{report}");
+    used / 1_000.0 / requests
+}
+
 /// A port that was free a moment ago, for a program that cannot choose its own.
 pub fn free_port() -> u16 {
     std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()

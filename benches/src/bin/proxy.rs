@@ -5,7 +5,7 @@ use std::process::Command;
 
 use serde_json::json;
 use tempfile::TempDir;
-use tidegate_benches::{Console, Process, compare, free_port, number_after, rounds, table};
+use tidegate_benches::{Console, Process, compare, free_port, rounds, table, wrk_cpu};
 
 fn nginx(dir: &TempDir, name: &str, http: &str) -> Process {
     let config = format!(
@@ -47,19 +47,6 @@ fn haproxy(dir: &TempDir, port: u16, service_port: u16) -> Process {
     Process::start(Command::new("haproxy").arg("-f").arg(file))
 }
 
-/// Microseconds of the proxy's CPU for each request.
-fn load(proxy: &Process, url: &str, refused: bool) -> f64 {
-    let before = proxy.cpu_time();
-    let output = Command::new("wrk").args(["-t1", "-c32", "-d1s", url]).output().expect("wrk");
-    let (used, report) = (proxy.cpu_time() - before, String::from_utf8(output.stdout).unwrap());
-    let requests =
-        number_after("", report.lines().find(|line| line.contains("requests in")).unwrap())
-            .unwrap();
-    let failed = number_after("3xx responses:", &report).unwrap_or(0.0);
-    assert!(if refused { failed > requests - 5.0 } else { failed == 0.0 }, "{report}");
-    used / 1_000.0 / requests
-}
-
 #[tokio::main]
 async fn main() {
     let (dir, service_port, peer_port) = (TempDir::new().unwrap(), free_port(), free_port());
@@ -95,7 +82,7 @@ async fn main() {
     let [proxied, refused] = ["open", "shut"].map(|path| {
         rounds::<3>(|who| {
             let (proxy, url) = &proxies[who];
-            let cpu = load(proxy, &format!("{url}/{path}"), path == "shut");
+            let cpu = wrk_cpu(proxy, &[&format!("{url}/{path}")], path == "shut");
             memory[who].push(proxy.resident_kib() / 1024.0);
             cpu
         })
