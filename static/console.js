@@ -49,25 +49,24 @@ async function poll() {
   setTimeout(poll, POLL_MS);
 }
 
-/** @param {Element} button */
-function offerCopy(button) {
-  button.addEventListener("click", async () => {
-    const source = document.getElementById(button.getAttribute("data-copy") ?? "");
-    if (!source) return;
-    getSelection()?.selectAllChildren(source);
-    try {
-      await navigator.clipboard.writeText(source.textContent);
-      button.textContent = "Copied";
-    } catch {
-      // Browsers offer no clipboard to a page on plain HTTP.
-      button.textContent = "Press Ctrl+C";
-    }
-  });
+/** @param {MouseEvent} event Of any element, since a live list gains buttons. */
+async function copy({ target }) {
+  const button = target instanceof Element ? target.closest("[data-copy]") : null;
+  const source = document.getElementById(button?.getAttribute("data-copy") ?? "");
+  if (!button || !source) return;
+  getSelection()?.selectAllChildren(source);
+  try {
+    await navigator.clipboard.writeText(source.textContent);
+    button.textContent = "Copied";
+  } catch {
+    // Browsers offer no clipboard to a page on plain HTTP.
+    button.textContent = "Press Ctrl+C";
+  }
 }
 
 const editor = document.querySelector("form[data-editor]");
 if (editor instanceof HTMLFormElement) followEditor(editor);
-document.querySelectorAll("[data-copy]").forEach(offerCopy);
+document.addEventListener("click", copy);
 guardPosts();
 followTicks();
 followAim();

@@ -16,7 +16,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tidegate_agent::sidecar::hide_secrets;
 
-use self::client::{apps, machines, rules};
+use self::client::{apps, machines, refusals, rules};
 use self::demo::Demo;
 use self::output::{Exit, Failure, Result, print, warn};
 
@@ -46,6 +46,8 @@ enum Command {
     /// List, switch and try an app's rules, or keep them in a file
     #[command(subcommand)]
     Rules(rules::Rules),
+    /// Say why calls were refused. Exits 1 if no record fits
+    Refusals(refusals::Refusals),
     /// Show or set the switch over all of an app's rules
     Switch(apps::Switch),
     /// Make a rules file from Sentinel's or Guardian's files. Exits 1 if it left a rule out
@@ -88,6 +90,7 @@ impl Command {
             Self::Apps(apps) => apps.run().await,
             Self::Machines(list) => machines::list(list).await,
             Self::Rules(rules) => rules.run().await,
+            Self::Refusals(search) => search.run().await,
             Self::Switch(switch) => switch.run().await,
             Self::Convert(convert) => convert.run(),
             Self::Backup(backup) => backup.run().await.map(done),

@@ -13,6 +13,8 @@ mod disables;
 pub(crate) mod error;
 mod event;
 mod machine;
+mod recent;
+mod refusal;
 mod resets;
 mod rule;
 mod sample;
@@ -32,6 +34,11 @@ pub(crate) use self::differences::differences;
 pub(crate) use self::disables::Disables;
 pub(crate) use self::event::{AuditAction, ChangeMark, Event};
 pub(crate) use self::machine::MachineRecord;
+pub(crate) use self::recent::Recent;
+pub(crate) use self::refusal::{
+    Grounds, HOUR_MS, Lack, NewRefusal, REFUSALS_KEPT_MS, Refusal, RefusalBatch, RefusalGroup,
+    SENDER_BITS, Trait, fair_level,
+};
 pub(crate) use self::resets::{Reset, Resets, longest_memory, rates_per_value};
 pub(crate) use self::rule::{Revision, StoredRule};
 pub(crate) use self::sample::{COARSE_STEP, Points, Sample, floor};

@@ -5,6 +5,7 @@ mod heard;
 mod lists;
 mod machine;
 mod ranking;
+mod refusals;
 mod series;
 mod streams;
 mod sums;
@@ -19,13 +20,14 @@ pub(crate) use self::heard::Heard;
 pub(crate) use self::lists::Lists;
 pub(crate) use self::machine::MachineTraffic;
 pub(crate) use self::ranking::{LONGEST_FROM_AN_AGENT, Ranking};
+use self::refusals::Sender;
 use self::series::HOUR;
 pub(crate) use self::series::{FINE_SECONDS, Series};
 use self::sums::Sums;
 pub(crate) use self::sums::VALUE_SECONDS;
 use crate::clock::{self, Reading};
 use crate::database::history::{Batch, Recorded};
-use crate::model::{App, COARSE_STEP, Points, Sample, floor};
+use crate::model::{App, COARSE_STEP, Points, RefusalBatch, Sample, floor};
 
 /// Which of an app's calls.
 #[derive(Clone, Copy, Default)]
@@ -65,6 +67,7 @@ impl AppTraffic {
         now: Reading,
     ) -> Option<i64> {
         let tick = stats.tick.take();
+        let refusals = std::mem::take(&mut stats.refusals);
         let is_idle = *stats == Stats::default();
         let lists = Lists::take(stats);
         let known = |id: &str| app.rules.contains_key(id);
@@ -82,6 +85,13 @@ impl AppTraffic {
             None => arrival,
         };
         sums.hear(second);
+        if !refusals.is_empty() {
+            let now_ms = now.time.as_millisecond();
+            let origin_ms = sums.streams.origin_ms(machine, process, now).unwrap_or(now_ms);
+            let sender = Sender { app, machine, origin_ms, now_ms };
+            let records = refusals.into_iter().filter_map(|sent| sender.read(sent));
+            records.for_each(|record| sums.refusals.add(record));
+        }
         if !is_idle {
             sums.add_totals(second, rules.iter().chain(&[("", whole.clone())]));
             sums.add_values(second, app, values);
@@ -119,6 +129,15 @@ impl AppTraffic {
 
     pub fn take_unsaved(&self) -> Batch {
         self.sums.lock().take_unsaved()
+    }
+
+    pub fn has_unsaved_refusals(&self) -> bool {
+        !self.sums.lock().refusals.is_empty()
+    }
+
+    /// After a batch could not be saved, so that a later one says what is missing.
+    pub fn note_lost(&self, refusals: RefusalBatch) {
+        self.sums.lock().refusals.note_lost(refusals);
     }
 
     fn machine_or_new(&self, name: &str) -> Arc<Mutex<MachineTraffic>> {

@@ -8,4 +8,5 @@ mod digests;
 pub(crate) mod pages;
 pub(crate) mod policy;
 pub(crate) mod push;
+mod refusals;
 mod turn;

@@ -14,6 +14,7 @@ mod history;
 mod labels;
 mod lists;
 mod overrides;
+mod refusals;
 mod revert;
 mod secrets;
 mod slips;

@@ -1,25 +1,31 @@
-//! Saves totals in batches, and reads them back. The console runs on without its history file.
+//! Saves totals and records of refusals in batches, and reads them back. The console runs on
+//! without its history file.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use crate::clock;
-use crate::database::history::{HistoryFile, Recorded};
+use crate::database::history::{Batch, HistoryFile, Recorded};
 use crate::database::{FileError, beside};
 use crate::fleet::Hub;
+use crate::model::error::Error;
 use crate::model::floor;
 
 pub(crate) const DEFAULT_CAP_MB: u32 = 256;
 const SAVE_EVERY: Duration = Duration::from_secs(2);
+/// However many searches ask for it.
+const SAVE_AT_MOST_EVERY: Duration = Duration::from_millis(250);
 const TRIM_EVERY: Duration = Duration::from_secs(60);
 /// A reader that has waited this long makes do with what memory holds.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A search has nothing in memory to make do with.
+const SEARCH_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct TrafficHistory {
     path: PathBuf,
@@ -27,6 +33,10 @@ pub(crate) struct TrafficHistory {
     /// Held from taking a batch until it is written, so a reader meets each call exactly once.
     state: Mutex<State>,
     removed_apps: parking_lot::Mutex<BTreeSet<String>>,
+    /// Asks for the next batch now.
+    hurry: Notify,
+    /// Signals that a batch has been taken.
+    taken: watch::Sender<()>,
 }
 
 #[derive(Default)]
@@ -35,13 +45,15 @@ struct State {
     /// So that a lasting fault is logged once.
     is_failing: bool,
     trimmed_at: Option<Instant>,
+    /// Whether the apps have been loaded, so that any other app's records can go.
+    knows_apps: bool,
 }
 
 impl TrafficHistory {
     pub async fn beside(database: &Path, cap_mb: u32) -> Self {
         let (path, cap_bytes) = (beside(database, "-history"), u64::from(cap_mb) << 20);
-        let history =
-            Self { path, cap_bytes, state: Mutex::default(), removed_apps: <_>::default() };
+        let (state, removed_apps, hurry, taken) = Default::default();
+        let history = Self { path, cap_bytes, state, removed_apps, hurry, taken };
         history.save(Vec::new).await;
         history
     }
@@ -91,9 +103,41 @@ impl TrafficHistory {
         Some(recorded)
     }
 
+    /// Reads the file once it has every record that the app's agents have sent.
+    pub async fn read_refusals<T>(
+        &self,
+        hub: &Hub,
+        read: impl AsyncFnOnce(&mut HistoryFile) -> sqlx::Result<T>,
+    ) -> Result<T, Error> {
+        let unavailable = |why| Error::Unavailable(format!("Refusals cannot be searched: {why}"));
+        let broken = || unavailable("the console cannot use its history file. Its log says why.");
+        let mut taken = self.taken.subscribe();
+        let saved = async {
+            if hub.traffic().has_unsaved_refusals() {
+                self.hurry.notify_one();
+                let _sender_lives_as_long = taken.changed().await;
+            }
+            self.state.lock().await
+        };
+        let state = timeout(SEARCH_PATIENCE, saved).await;
+        let mut state = state.map_err(|_| unavailable("the history file is busy. Try again."))?;
+        match read(state.file.as_mut().ok_or_else(broken)?).await {
+            Ok(found) => Ok(found),
+            Err(error) => {
+                self.give_up(&mut state, error.into()).await;
+                Err(broken())
+            }
+        }
+    }
+
     /// Saves the traffic of all `hubs` in one transaction each time, until `stop`, and once more.
     pub async fn run(&self, hubs: impl Fn() -> Vec<Hub>, stop: &CancellationToken) {
-        while stop.run_until_cancelled(tokio::time::sleep(SAVE_EVERY)).await.is_some() {
+        self.state.lock().await.knows_apps = true;
+        let pause = async || {
+            tokio::time::sleep(SAVE_AT_MOST_EVERY).await;
+            let _is_due = timeout(SAVE_EVERY - SAVE_AT_MOST_EVERY, self.hurry.notified()).await;
+        };
+        while stop.run_until_cancelled(pause()).await.is_some() {
             self.save(&hubs).await;
         }
         self.save(&hubs).await;
@@ -118,24 +162,50 @@ impl TrafficHistory {
         let removed = self.removed_apps.lock().clone();
         // Taken even if it cannot be written, or a lasting fault would fill memory.
         let unsaved = |hub: &Hub| (hub.name().to_owned(), hub.traffic().take_unsaved());
-        let batch = Vec::from_iter(hubs().iter().map(unsaved));
-        if let Some(deleted) = state.file.take_if(|_| !self.path.exists()) {
+        let hubs = hubs();
+        let batch = Vec::from_iter(hubs.iter().map(unsaved));
+        self.taken.send_replace(());
+        let file = match self.add(&mut state.file, &removed, &batch).await {
+            Ok(file) => file,
+            Err(error) => {
+                hubs.iter().zip(batch).for_each(|(hub, it)| hub.traffic().note_lost(it.1.refusals));
+                return Err(error);
+            }
+        };
+        let is_due = state.trimmed_at.is_none_or(|at| at.elapsed() >= TRIM_EVERY);
+        if is_due {
+            state.trimmed_at = Some(Instant::now());
+            file.trim(clock::now().as_second()).await?;
+        }
+        if state.knows_apps {
+            if is_due || !removed.is_empty() {
+                let apps = Vec::from_iter(hubs.iter().map(|hub| hub.app().number()));
+                file.keep_refusals_of(&apps).await?;
+            }
+            file.expire_refusals(clock::now().as_millisecond()).await?;
+        }
+        Ok(file.shrink_to(self.cap_bytes).await?)
+    }
+
+    async fn add<'f>(
+        &self,
+        file: &'f mut Option<HistoryFile>,
+        removed: &BTreeSet<String>,
+        batch: &[(String, Batch)],
+    ) -> Result<&'f mut HistoryFile, FileError> {
+        if let Some(deleted) = file.take_if(|_| !self.path.exists()) {
             deleted.close().await;
         }
-        let file = match &mut state.file {
+        let file = match file {
             Some(file) => file,
             none => none.insert(HistoryFile::open(&self.path).await?),
         };
         for app in removed {
-            file.remove_app(&app).await?;
-            self.removed_apps.lock().remove(&app);
+            file.remove_app(app).await?;
+            self.removed_apps.lock().remove(app);
         }
-        file.add(&batch).await?;
-        if state.trimmed_at.is_none_or(|at| at.elapsed() >= TRIM_EVERY) {
-            state.trimmed_at = Some(Instant::now());
-            file.trim(clock::now().as_second()).await?;
-        }
-        Ok(file.shrink_to(self.cap_bytes).await?)
+        file.add(batch).await?;
+        Ok(file)
     }
 
     /// Closes the file, which the next batch opens again, or starts anew if it was damaged.

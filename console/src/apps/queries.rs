@@ -15,6 +15,7 @@ mod jump;
 mod machines;
 mod proxies;
 mod range;
+mod refusals;
 mod rule_status;
 mod rules;
 mod search;
@@ -42,6 +43,7 @@ pub(crate) use self::machines::{
 };
 pub(crate) use self::proxies::{ProxyAdvice, reads_ip};
 pub(crate) use self::range::{TimeRange, timestamp};
+pub(crate) use self::refusals::{FoundRefusals, RefusalSearch, refusals};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{
     RuleSummary, RuleView, revision, rule, rule_with_canaries, stored_rule, stored_rules, summaries,

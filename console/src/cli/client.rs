@@ -9,6 +9,7 @@ pub(crate) mod files;
 pub(crate) mod http;
 pub(crate) mod listing;
 pub(crate) mod machines;
+pub(crate) mod refusals;
 pub(crate) mod rules;
 pub(crate) mod settings;
 mod threshold;

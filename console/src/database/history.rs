@@ -1,6 +1,7 @@
 //! The history file. It is apart from the main database, so no rule write waits behind it.
 
 mod adaptation;
+mod refusals;
 #[cfg(test)]
 mod tests;
 
@@ -16,9 +17,10 @@ use sqlx::sqlite::{
 use sqlx::{ConnectOptions, Connection, Row, SqliteConnection, query, query_scalar};
 use tidegate_shared::protocol::{Answers, Counts};
 
+pub(crate) use self::refusals::{Candidate, RefusalFilter};
 use super::FileError;
 use super::file::{beside, create_private};
-use crate::model::{COARSE_STEP, Points, Sample, floor};
+use crate::model::{COARSE_STEP, Points, Recent, RefusalBatch, Sample, floor};
 
 /// Each length of step, finest first, and how long such steps are kept, both in seconds.
 pub(crate) const TIERS: [(i64, i64); 3] =
@@ -58,6 +60,7 @@ pub(crate) struct Batch {
     pub heard: BTreeMap<i64, i64>,
     /// How far the app's agents have come with this batch, if any has moved.
     pub progress: Option<String>,
+    pub refusals: RefusalBatch,
 }
 
 /// Steps of one length, and how many seconds of each were heard.
@@ -67,7 +70,11 @@ pub(crate) struct Recorded {
     pub heard: BTreeMap<i64, i64>,
 }
 
-pub(crate) struct HistoryFile(SqliteConnection);
+pub(crate) struct HistoryFile {
+    db: SqliteConnection,
+    /// The numbers of records. One that comes back as it grows is still one dropped record.
+    evicted: Recent,
+}
 
 impl HistoryFile {
     pub async fn open(path: &Path) -> Result<Self, FileError> {
@@ -87,13 +94,14 @@ impl HistoryFile {
             .disable_statement_logging();
         let mut connection = options.connect().await?;
         sqlx::migrate!("migrations/history").run_direct(None, &mut connection, false).await?;
-        Ok(Self(connection))
+        Ok(Self { db: connection, evicted: Recent::default() })
     }
 
     /// Adds the batch of each app.
     pub async fn add(&mut self, apps: &[(String, Batch)]) -> sqlx::Result<()> {
-        let mut transaction = self.0.begin().await?;
-        for (app, Batch { steps, heard, progress }) in apps {
+        let mut transaction = self.db.begin().await?;
+        for (app, Batch { steps, heard, progress, refusals }) in apps {
+            refusals::add(&mut transaction, refusals).await?;
             let Some(progress) = progress else { continue };
             let rows = steps.iter().flat_map(|(id, points)| points.iter().map(|it| row(id, it)));
             let (rows, heard) =
@@ -120,7 +128,7 @@ impl HistoryFile {
     /// That of the app's last batch.
     pub async fn progress(&mut self, app: &str) -> sqlx::Result<Option<String>> {
         let progress = query_scalar("SELECT json FROM progress WHERE app = $1");
-        progress.bind(app).fetch_optional(&mut self.0).await
+        progress.bind(app).fetch_optional(&mut self.db).await
     }
 
     /// Drops steps once enough newer ones have been heard. Their age plays no part, so a clock that
@@ -130,33 +138,51 @@ impl HistoryFile {
                    ORDER BY at DESC LIMIT 1 OFFSET $3";
         for (step, kept) in TIERS {
             let oldest = query_scalar(sql).bind(step).bind(now).bind(kept / step);
-            if let Some(oldest) = oldest.fetch_optional(&mut self.0).await? {
-                drop_before(&mut self.0, step, oldest).await?;
+            if let Some(oldest) = oldest.fetch_optional(&mut self.db).await? {
+                drop_before(&mut self.db, step, oldest).await?;
             }
         }
         Ok(())
     }
 
-    /// Drops the oldest history, a little at a time, until the file is no larger than `bytes`.
+    /// Drops a little at a time, until the file is no larger than `bytes`. Charts and records of
+    /// refusals can each have half of that, and whatever the other leaves.
     pub async fn shrink_to(&mut self, bytes: u64) -> sqlx::Result<()> {
         let size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
-        let first_end = "SELECT min(at) + $1 FROM heard WHERE seconds = $1";
-        while query_scalar::<_, u64>(size).fetch_one(&mut self.0).await? > bytes {
-            let mut ends = Vec::new();
-            for (step, _) in TIERS {
-                let end: Option<i64> =
-                    query_scalar(first_end).bind(step).fetch_one(&mut self.0).await?;
-                ends.extend(end);
+        loop {
+            let size: u64 = query_scalar(size).fetch_one(&mut self.db).await?;
+            if size <= bytes {
+                return Ok(());
             }
-            let Some(cut) = ends.into_iter().min() else {
-                let empty = query("DELETE FROM steps; DELETE FROM adaptation");
-                return empty.execute(&mut self.0).await.map(drop);
+            // Pages are freed only once enough of their rows have gone.
+            let step = (size - bytes).max(bytes / 128);
+            let has_freed = match self.refusal_bytes().await?.saturating_sub(bytes / 2) {
+                0 => self.drop_oldest_steps().await? || self.evict_refusals(step).await?,
+                excess => self.evict_refusals(step.min(excess)).await?,
             };
-            for (step, _) in TIERS {
-                drop_before(&mut self.0, step, cut).await?;
+            if !has_freed {
+                return Ok(());
             }
         }
-        Ok(())
+    }
+
+    /// False if there were none.
+    async fn drop_oldest_steps(&mut self) -> sqlx::Result<bool> {
+        let first_end = "SELECT min(at) + $1 FROM heard WHERE seconds = $1";
+        let mut ends = Vec::new();
+        for (step, _) in TIERS {
+            let end: Option<i64> =
+                query_scalar(first_end).bind(step).fetch_one(&mut self.db).await?;
+            ends.extend(end);
+        }
+        let Some(cut) = ends.into_iter().min() else {
+            query("DELETE FROM steps; DELETE FROM adaptation").execute(&mut self.db).await?;
+            return Ok(false);
+        };
+        for (step, _) in TIERS {
+            drop_before(&mut self.db, step, cut).await?;
+        }
+        Ok(true)
     }
 
     /// The steps of one of the [`TIERS`] that begin within `seconds`.
@@ -170,24 +196,28 @@ impl HistoryFile {
         let starts = (floor(seconds.start, step)..seconds.end).step_by(step as usize);
         let starts = serde_json::Value::from_iter(starts).to_string();
         let read = |sql: &'static str| query(sql).bind(step).bind(&starts).bind(app).bind(id);
-        let mut points: Points =
-            read(READ).fetch_all(&mut self.0).await?.iter().map(point).collect::<Result<_, _>>()?;
-        for row in read(adaptation::READ).fetch_all(&mut self.0).await? {
+        let mut points: Points = read(READ)
+            .fetch_all(&mut self.db)
+            .await?
+            .iter()
+            .map(point)
+            .collect::<Result<_, _>>()?;
+        for row in read(adaptation::READ).fetch_all(&mut self.db).await? {
             let (at, sums) = adaptation::point(&row)?;
             points.entry(at).or_default().adaptation = Some(Box::new(sums));
         }
         let heard = sqlx::query_as(READ_HEARD).bind(step).bind(&starts).bind(app);
-        Ok(Recorded { points, heard: heard.fetch_all(&mut self.0).await?.into_iter().collect() })
+        Ok(Recorded { points, heard: heard.fetch_all(&mut self.db).await?.into_iter().collect() })
     }
 
     pub async fn remove_app(&mut self, app: &str) -> sqlx::Result<()> {
         let sql = "DELETE FROM steps WHERE app = $1; DELETE FROM heard WHERE app = $1; \
                    DELETE FROM adaptation WHERE app = $1; DELETE FROM progress WHERE app = $1";
-        query(sql).bind(app).execute(&mut self.0).await.map(drop)
+        query(sql).bind(app).execute(&mut self.db).await.map(drop)
     }
 
     pub async fn close(self) {
-        let _ = self.0.close().await;
+        let _ = self.db.close().await;
     }
 }
 

@@ -98,6 +98,11 @@ impl Streams {
         Some(second)
     }
 
+    /// The console's time of day when a process's uptime was 0.
+    pub fn origin_ms(&self, machine: &str, process: &str, now: Reading) -> Option<i64> {
+        Some(self.all.get(&process_name(machine, process))?.clock.origin_ms(now))
+    }
+
     /// The first second for which messages may still be on their way.
     pub fn settled(&self, now: Reading) -> i64 {
         let usual = now.time.as_second() - 1;
@@ -138,14 +143,18 @@ impl Streams {
 }
 
 impl AgentClock {
+    fn origin_ms(&self, now: Reading) -> i64 {
+        let [current, earlier] = self.origins_ms;
+        current.min(earlier) - now.uptime_ms + now.time.as_millisecond()
+    }
+
     fn first_second(&mut self, uptime_ms: u64, now: Reading) -> i64 {
         let (seen, [current, earlier]) = (origin(uptime_ms, now), self.origins_ms);
         self.origins_ms = [current.min(seen), earlier];
         if now.uptime_ms - self.span_began_ms > COMPARED_FOR_MS {
             (self.origins_ms, self.span_began_ms) = ([seen, current], now.uptime_ms);
         }
-        let [current, earlier] = self.origins_ms;
-        let origin_ms = current.min(earlier) - now.uptime_ms + now.time.as_millisecond();
+        let origin_ms = self.origin_ms(now);
         self.first.take_if(|first| origin_ms.abs_diff(*first * 1_000) > SLACK_MS);
         *self.first.get_or_insert((origin_ms + 500).div_euclid(1_000))
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use tidegate_shared::protocol::{BACKLOG_SECONDS, Busy};
 use tidegate_shared::rule::{Key, Limit};
 
+use super::refusals::UnsavedRefusals;
 use super::series::{APP_LISTS, FINE_SECONDS, HOUR, Series, TOTALS, VALUES};
 use super::streams::Streams;
 use super::{Heard, Lists, Ranking};
@@ -24,6 +25,7 @@ pub(super) struct Sums {
     pub values: HashMap<String, Values>,
     pub lists: Series<Lists>,
     pub unsaved: Batch,
+    pub refusals: UnsavedRefusals,
     /// Whether any second has come since the last batch.
     has_progressed: bool,
     /// Whether it is known which seconds an earlier run of the console has counted.
@@ -42,7 +44,7 @@ pub(super) struct Values {
 
 impl Default for Sums {
     fn default() -> Self {
-        let (heard, streams, totals, values, unsaved) = Default::default();
+        let (heard, streams, totals, values, unsaved, refusals) = Default::default();
         Self {
             started: 0,
             heard,
@@ -52,6 +54,7 @@ impl Default for Sums {
             // An hour, so that whoever is paged still finds the level before the flood.
             lists: Series::new(&APP_LISTS, FINE_SECONDS, HOUR),
             unsaved,
+            refusals,
             has_progressed: false,
             knows_progress: true,
             setbacks: clock::read().setbacks,
@@ -127,8 +130,9 @@ impl Sums {
     pub fn start_anew_if_set_back(&mut self, now: Reading) -> bool {
         let is_set_back = now.setbacks > self.setbacks;
         if is_set_back {
-            let Self { streams, unsaved, has_progressed, .. } = std::mem::take(self);
+            let Self { streams, unsaved, refusals, has_progressed, .. } = std::mem::take(self);
             (self.streams, self.unsaved, self.has_progressed) = (streams, unsaved, has_progressed);
+            self.refusals = refusals;
             (self.started, self.setbacks) = (now.time.as_second(), now.setbacks);
         }
         is_set_back
@@ -154,7 +158,8 @@ impl Sums {
             let from = self.heard.end().unwrap_or(0) - i64::from(BACKLOG_SECONDS);
             serde_json::to_string(&(self.heard.within(from..i64::MAX), &self.streams)).ok()
         });
-        Batch { progress: progress.flatten(), ..std::mem::take(&mut self.unsaved) }
+        let (progress, refusals) = (progress.flatten(), self.refusals.take());
+        Batch { progress, refusals, ..std::mem::take(&mut self.unsaved) }
     }
 }
 

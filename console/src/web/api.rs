@@ -13,6 +13,7 @@ mod files;
 mod list;
 mod machines;
 mod metrics;
+mod refusals;
 mod revert;
 mod rules;
 mod shapes;
@@ -74,6 +75,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .routes(routes!(traffic::get_busiest))
         .routes(routes!(traffic::get_values))
         .routes(routes!(traffic::explain))
+        .routes(routes!(refusals::search_refusals))
         .routes(routes!(behaviors::list_behaviors))
         .routes(routes!(
             behaviors::get_behavior,

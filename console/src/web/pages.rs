@@ -8,6 +8,7 @@ mod drafts;
 mod failures;
 mod layout;
 mod machines;
+mod refusals;
 mod refused;
 mod require_login;
 mod rule_form;
@@ -54,6 +55,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/apps/{app}/charts", get(charts::data))
         .route("/apps/{app}/preview", post(preview::estimate))
         .route("/apps/{app}/explain", drafts::form(tester::open, tester::explain, tester::explain))
+        .route("/apps/{app}/refusals", get(refusals::latest).post(refusals::search))
         .route("/apps/{app}/export", get(export::download))
         .route("/apps/{app}/import", drafts::form(import::open, import::preview, import::preview))
         .route(

@@ -37,6 +37,7 @@ const ROUTES: &str = "
     viewer    GET APP/traffic  GET APP/machine  GET APP/charts  POST APP/preview
     viewer    GET APP/explain  POST APP/explain  GET APP/export
     viewer    GET APP/import  POST APP/import  GET APP/import/apply
+    support   GET APP/refusals  POST APP/refusals  POST API/refusals/search
     operator  POST APP/import/apply
     operator  POST APP/switch  POST APP/machines/forget
     operator  POST APP/rules/new  POST APP/rules/{id}/edit  POST APP/traffic

@@ -23,6 +23,7 @@ pub const WITHOUT_A_VERSION: [(&str, &str); 4] = [
     (
         "they store nothing of an app's or an account's",
         "POST /login, POST /logout, POST APP/preview, POST APP/explain, POST APP/import, \
+         POST APP/refusals, POST API/refusals/search, \
          POST API/explain, POST API/diff, POST /api/v1/webhooks/{id}/test",
     ),
     (

@@ -11,7 +11,7 @@ fn batch(rules: usize, times: &[i64], heap_mb: Option<f32>) -> [(String, Batch);
     let points = Points::from_iter(times.iter().map(|at| (*at, sample.clone())));
     let steps = (0..rules).map(|id| (id.to_string(), points.clone())).collect();
     let heard = times.iter().map(|at| (*at, 7)).collect();
-    [("shop".to_owned(), Batch { steps, heard, progress: Some(String::new()) })]
+    [("shop".to_owned(), Batch { steps, heard, progress: Some(String::new()), ..Batch::default() })]
 }
 
 async fn with_three_steps(dir: &Path) -> HistoryFile {

@@ -6,12 +6,13 @@ use axum::http::header::IF_MATCH;
 use crate::web::api::error::{ApiError, Result};
 
 /// Writes whose thing has no version: they add one, change nothing, or delete what is never edited.
-const UNVERSIONED: [&str; 11] = [
+const UNVERSIONED: &[&str] = &[
     "/apps",
     "/apps/{app}/agent-tokens",
     "/apps/{app}/agent-tokens/{id}",
     "/apps/{app}/diff",
     "/apps/{app}/explain",
+    "/apps/{app}/refusals/search",
     "/apps/{app}/rules",
     "/tokens",
     "/users",

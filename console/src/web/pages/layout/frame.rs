@@ -57,6 +57,11 @@ impl Frame {
         self.access.role == Role::Admin
     }
 
+    /// The sections of the app that the user may open, with their titles.
+    pub fn tabs(&self) -> impl Iterator<Item = (Tab, &'static str)> {
+        Tab::ALL.into_iter().filter(|(tab, _)| *tab != Tab::Refusals || self.supports())
+    }
+
     /// The links outside an app, with their titles.
     pub fn sections(&self) -> &'static [(&'static str, &'static str)] {
         const ALL: &[(&str, &str)] = &[
@@ -95,6 +100,7 @@ pub enum Tab {
     Traffic,
     #[default]
     Rules,
+    Refusals,
     Tester,
     Machines,
     Behaviors,
@@ -105,10 +111,11 @@ pub enum Tab {
 
 impl Tab {
     /// Each with its title.
-    pub const ALL: [(Self, &'static str); 6] = [
+    pub const ALL: [(Self, &'static str); 7] = [
         (Self::Traffic, "Traffic"),
         (Self::Rules, "Rules"),
         (Self::Machines, "Machines"),
+        (Self::Refusals, "Refusals"),
         (Self::Tester, "Tester"),
         (Self::Behaviors, "Behaviours"),
         (Self::History, "History"),
@@ -118,6 +125,7 @@ impl Tab {
         match self {
             Self::Rules | Self::Elsewhere => format!("/apps/{app}"),
             Self::Traffic => format!("/apps/{app}/traffic"),
+            Self::Refusals => format!("/apps/{app}/refusals"),
             Self::Tester => format!("/apps/{app}/explain"),
             Self::Machines => format!("/apps/{app}/machines"),
             Self::Behaviors => format!("/apps/{app}/behaviors"),

@@ -1,0 +1,69 @@
+use serde_json::{Value, json};
+
+use super::*;
+
+/// 14:03:07.2 on 2 January 2027.
+const AT: i64 = 1_798_898_587_200;
+
+fn record(count: i64, seconds: i64, grounds: Value) -> Refusal {
+    let (grounds, last_at) = (serde_json::from_value(grounds).unwrap(), AT + seconds * 1_000);
+    Refusal { first_at: AT, last_at, count, grounds, ..Refusal::default() }
+}
+
+#[test]
+fn a_spent_quota_says_when_what_how_much_and_until_when() {
+    let evidence = json!({"measured": 10_000, "threshold": 10_000, "calendar": "month"});
+    let grounds = json!({"evidence": evidence, "wait_ms": 1_801_440_000_003 - AT});
+    assert_eq!(
+        for_customer(&record(11, 40, grounds), Some(AT + 5_000), AT),
+        "Your request at 14:03:12 UTC on 2 January 2027 was refused because the limit of 10,000 \
+         requests per calendar month had been reached (10,000 of 10,000 used). It was one of 11 \
+         that were refused between 14:03:07 and 14:03:47 UTC on 2 January 2027. You can try again \
+         from 00:00:00 UTC on 1 February 2027."
+    );
+}
+
+#[test]
+fn a_wait_is_given_only_where_it_holds_for_every_refusal_of_the_record() {
+    let says = |seconds, cause| {
+        let record = record(2, seconds, json!({"cause": cause, "wait_ms": 5_000}));
+        for_customer(&record, None, AT + 60_000).split_once(". ").map(|it| it.1.to_owned())
+    };
+    assert_eq!(
+        says(1, "count").unwrap(),
+        "You could try again from 14:03:13 UTC on 2 January 2027."
+    );
+    assert!(says(1, "ban").unwrap().starts_with("The block was due to end at 14:03:13"));
+    assert_eq!([says(30, "count"), says(1, "over_capacity")], [None, None]);
+}
+
+#[test]
+fn no_customer_is_told_of_a_spent_limit_that_was_not_spent() {
+    let evidence = json!({"measured": 7, "threshold": 10, "period_ms": 60_000});
+    let because = |mut grounds: Value| {
+        grounds.as_object_mut().unwrap().entry("evidence").or_insert(evidence.clone());
+        reason(&record(1, 0, grounds).grounds)
+    };
+    for cause in ["keeper_unreachable", "fallback_share", "table_full", "reading", "shed", "other"]
+    {
+        let said = because(json!({"cause": cause}));
+        assert!(!said.contains("reached") && !said.contains("10"), "{said}");
+    }
+    let costly = json!({"measured": 7, "threshold": 10, "period_ms": 10_000, "cost": 5});
+    for (grounds, expected) in [
+        (json!({"traits": ["watch"]}), "the service was giving way to other traffic"),
+        (json!({"is_canary": true, "evidence": {}}), "a usage limit had been reached"),
+        (
+            json!({"traits": ["bucket", "common", "local"]}),
+            "requests had come faster than the shared limit of 10 requests per minute on each \
+             server allows",
+        ),
+        (
+            json!({"evidence": costly}),
+            "5 units were needed, and less was left of the limit of 10 units per 10 seconds \
+             (7 of 10 used)",
+        ),
+    ] {
+        assert_eq!(because(grounds), expected);
+    }
+}
