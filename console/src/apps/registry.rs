@@ -113,6 +113,7 @@ impl Apps {
         }
         let (apps, app, actor) = (self.clone(), name.to_owned(), edit.actor.clone());
         let finish = async move {
+            apps.database.remove_budgets(&app).await?;
             // Held until the name is free, so that no grant or new app comes in between.
             let writer = apps.database.write_lock().await;
             edit.remove_app(&writer).await?;

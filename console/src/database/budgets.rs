@@ -13,6 +13,7 @@ use crate::model::SavedBudget;
 
 /// A calendar's budgets all run out at once. A write removes this many more of them than it stores.
 const EXPIRED_AT_ONCE: usize = 500;
+const REMOVED_AT_ONCE: u64 = 1_000;
 
 impl Database {
     /// Goes through an app's budgets that still count at `now`, and holds few of them at a time.
@@ -50,6 +51,20 @@ impl Database {
         let most = (budgets.len() + EXPIRED_AT_ONCE) as i64;
         query(expired).bind(now.cast_signed()).bind(most).execute(&mut *tx).await?;
         tx.commit().await
+    }
+
+    /// Before an app's removal, whose one transaction would keep every other write waiting for them.
+    pub async fn remove_budgets(&self, app: &str) -> Result<()> {
+        let sql = "DELETE FROM budgets WHERE app = $1 AND (rule_id, pool, digest) IN ( \
+                   SELECT rule_id, pool, digest FROM budgets WHERE app = $1 LIMIT $2)";
+        loop {
+            let writer = self.write_lock().await;
+            let delete = query(sql).bind(app).bind(REMOVED_AT_ONCE as i64);
+            let removed = delete.execute(&mut *writer.connection().await?).await?;
+            if removed.rows_affected() < REMOVED_AT_ONCE {
+                return Ok(());
+            }
+        }
     }
 }
 

@@ -120,3 +120,15 @@ async fn a_write_removes_only_some_of_the_quotas_that_ran_out_together() {
         until_rows(&database, "expires_at = 1", left).await;
     }
 }
+
+#[tokio::test]
+async fn a_removed_app_leaves_no_quota_on_the_disk() {
+    let shop = Shop::start().await;
+    let (stored, database) = (shop.add(plan(10)).await, open(&shop).await);
+    assert_eq!(admitted(&shop, "ann", 1).await, 1);
+    until_rows(&database, "TRUE", 1).await;
+    add_customers(&database, 2_500, None).await;
+    shop.post(&path(&stored, "/disable"), json!({})).await.ok();
+    shop.delete("/apps/shop").await.ok();
+    until_rows(&database, "TRUE", 0).await;
+}
