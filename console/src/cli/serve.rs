@@ -31,7 +31,7 @@ pub(super) struct Serve {
         default_value_t = crate::apps::jobs::absent::FORGET_AFTER.as_secs(),
         value_parser = clap::value_parser!(u64).range(1..))]
     forget_after: u64,
-    /// The most that the charts' history may take, in its own file beside the database
+    /// The most that charts and records of refusals may take, in their own file beside the database
     #[arg(long, env = "TIDEGATE_HISTORY_MB", value_name = "MIB",
         default_value_t = crate::apps::history::DEFAULT_CAP_MB,
         value_parser = clap::value_parser!(u32).range(1..))]
