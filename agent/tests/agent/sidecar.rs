@@ -1,6 +1,7 @@
 //! The real sidecar process.
 
 mod adaptive;
+mod calendars;
 mod check;
 mod dubbo;
 mod first_rules;

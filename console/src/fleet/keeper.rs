@@ -16,6 +16,7 @@ use tidegate_shared::protocol::cluster::{Reply, Request};
 
 use self::room::Room;
 use super::machine::MAX_MACHINES;
+use crate::clock;
 use crate::model::{App, SavedBudget};
 
 /// Each limit of a rule has a pool, as has each of its canaries and, for a while, of its edits.
@@ -35,14 +36,20 @@ struct Pools {
 struct Kept {
     pool: Pool,
     room: Room,
+    is_calendar: bool,
 }
 
 impl Keeper {
     /// Milliseconds since 1970 as of the console's start, and steady from then on.
-    pub fn now() -> u64 {
+    fn steady_ms() -> u64 {
         static START: LazyLock<(Timestamp, Instant)> =
             LazyLock::new(|| (Timestamp::now(), Instant::now()));
         START.0.as_millisecond().unsigned_abs() + START.1.elapsed().as_millis() as u64
+    }
+
+    /// What has run out by then has done so for every pool, whichever clock it goes by.
+    pub fn now() -> u64 {
+        Self::steady_ms().min(clock::now().as_millisecond().unsigned_abs())
     }
 
     /// A request that cannot be served gets no answer, so its machine falls back.
@@ -59,14 +66,17 @@ impl Keeper {
         let elsewhere = *shared_keys - kept.shared_keys();
         request.terms.max_keys = request.terms.max_keys.min(kept.room.max_keys(elsewhere));
         request.machines = request.machines.min(MAX_MACHINES as u64);
-        let reply = kept.pool.answer(process, &request, Self::now());
+        kept.is_calendar = request.terms.window.is_some();
+        let reply = kept.pool.answer(process, &request, kept.now());
         *shared_keys = elsewhere + kept.shared_keys();
         Some(reply)
     }
 
     /// What is spent of a pool, over all of its keys.
     pub fn spent(&self, rule: &str, name: &str, is_bucket: bool) -> Option<u64> {
-        self.0.lock().rules.get(rule)?.get(name)?.pool.spent(is_bucket, Self::now())
+        let pools = self.0.lock();
+        let kept = pools.rules.get(rule)?.get(name)?;
+        kept.pool.spent(is_bucket, kept.now())
     }
 
     /// Frees what has run out, and pools that must give way. `app` reads what is stored.
@@ -132,11 +142,12 @@ impl Keeper {
 
     /// Takes one step of a pool's sweep, and says whether it was the last.
     fn sweep_some(&self, app: &App, rule: &str, name: &str) -> bool {
-        let (mut all, now) = (self.0.lock(), Self::now());
+        let mut all = self.0.lock();
         let Pools { rules, shared_keys } = &mut *all;
         let Some(pools) = rules.get_mut(rule) else { return true };
         let Some(kept) = pools.get_mut(name) else { return true };
         *shared_keys -= kept.shared_keys();
+        let now = kept.now();
         let (has_ended, mut unused) = (kept.pool.sweep_some(now), None);
         if has_ended {
             kept.room = Room::of(app, rule, name);
@@ -167,7 +178,16 @@ impl Kept {
         pools.entry(name).or_insert_with_key(|name| Self {
             pool: Pool::default(),
             room: Room::of(app, rule, name),
+            is_calendar: false,
         })
+    }
+
+    /// A calendar goes by the time of day, from which a steady clock parts at each step or suspend.
+    fn now(&self) -> u64 {
+        match self.is_calendar {
+            true => clock::now().as_millisecond().unsigned_abs(),
+            false => Keeper::steady_ms(),
+        }
     }
 
     fn shared_keys(&self) -> u64 {

@@ -99,6 +99,22 @@ async fn the_rule_s_page_shows_the_total_and_each_part_and_a_canary_adds_only_th
 }
 
 #[tokio::test]
+async fn a_calendar_quota_is_shared_and_its_card_names_the_month() {
+    // Of two zones 9 hours apart, one is not about to start a month.
+    let soon = jiff::Timestamp::now() + Duration::from_secs(3_600);
+    let zone = if soon.strftime("%H").to_string() == "00" { "Asia/Tokyo" } else { "UTC" };
+    let (shop, mut rule) = (Shop::start().await, blocking("place"));
+    rule["limits"] = json!([
+        {"kind": "rate", "threshold": 5, "calendar": "month", "time_zone": zone, "scope": "cluster"}
+    ]);
+    let page = format!("/apps/shop/rules/{}", text(&shop.add(rule).await["id"]));
+    let (agents, visitor) = (join_all(&shop).await, Visitor::log_in(&shop).await);
+    assert_eq!(admitted(&agents, "", 12).await, 5);
+    let total = format!("<b>5</b> of 5 spent in this calendar month ({zone})");
+    wait_for(&total, async || visitor.get(&page).await.html.contains(&total).then_some(())).await;
+}
+
+#[tokio::test]
 async fn the_card_shows_the_keeper_s_total_after_the_console_and_every_agent_restart() {
     for (per, algorithm, total) in [
         (Some("caller"), "sliding_window", "<b>13</b> spent in the last day, over all keys"),

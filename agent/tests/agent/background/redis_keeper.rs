@@ -6,10 +6,12 @@ use tidegate_shared::keeper::Pool;
 use tidegate_shared::protocol::cluster::{
     Ask, KeyDigest, Pause, PoolAlgorithm, PoolConfig, Reply, Request,
 };
+use tidegate_shared::time::Window;
 
 use crate::support::{Child, closed_port, until};
 
 const SCRIPT: &str = include_str!("../../../src/background/cluster/keeper.lua");
+const MONTH_MS: u64 = 31 * 86_400_000;
 const CLOCK: &str = "redis.call('TIME')";
 
 struct Store {
@@ -67,12 +69,12 @@ fn ask(random: &mut fastrand::Rng, size: u64, last: &Reply) -> Ask {
 async fn the_script_answers_as_the_console_does() {
     let mut store = Store::start().await;
     let (mut permits, mut pauses) = (0, 0);
-    for seed in 0..96 {
+    for seed in 0..112 {
         let mut random = fastrand::Rng::with_seed(seed);
         let meters =
             [PoolAlgorithm::SlidingWindow, PoolAlgorithm::FixedWindow, PoolAlgorithm::TokenBucket];
         let (strict, has_pauses) = (seed % 4 == 1, seed % 8 == 7);
-        let terms = PoolConfig {
+        let mut terms = PoolConfig {
             meter: meters[seed as usize % 3],
             period_ms: random.choice([1_000, 7_300, 86_400_000]).unwrap(),
             strict,
@@ -87,6 +89,14 @@ async fn the_script_answers_as_the_console_does() {
         for step in 0..200 {
             let longest = random.choice([5, 5, 50, 50, 50, 300, 300, 900]).unwrap();
             now += if random.f64() < 0.01 { 400_000 } else { random.u64(..longest) };
+            if seed >= 96 {
+                // A calendar, whose machines are now and then in the window before or after.
+                let length = if seed % 3 == 0 { MONTH_MS } else { 5_000 };
+                let error = random.choice([-300, 0, 300]).unwrap();
+                let start = now.strict_add_signed(error) / length * length;
+                (terms.meter, terms.period_ms) = (PoolAlgorithm::FixedWindow, length);
+                terms.window = Some(Window { start, end: start + length });
+            }
             let machine = random.usize(..heard.len());
             if random.f64() < 0.04 {
                 (heard[machine], names[machine]) = (Reply::default(), format!("{machine}-{step}"));
@@ -166,6 +176,40 @@ async fn a_store_s_clock_never_goes_back() {
     let set_back = start - 3_600_000;
     let take = |now| store.answer("a", &request, now).grants[0].permits;
     assert_eq!([start, set_back, set_back + 60_000].map(take), [5, 0, 5]);
+}
+
+#[tokio::test]
+#[ignore = "needs redis-server"]
+async fn a_calendar_goes_by_either_keeper_s_time_of_day_however_that_is_set() {
+    let (mut store, mut pool, first) = (Store::start().await, Pool::default(), 700 * MONTH_MS);
+    let mut epoch = 0;
+    // The permits for an ask about so many months on, and when they end. None if it is not served.
+    let mut take = |month: u64, now: u64| {
+        let window =
+            Window { start: first + month * MONTH_MS, end: first + (month + 1) * MONTH_MS };
+        let (meter, window) = (PoolAlgorithm::FixedWindow, Some(window));
+        let terms =
+            PoolConfig { meter, period_ms: MONTH_MS, max_keys: 2, window, ..PoolConfig::default() };
+        let asks = vec![Ask { threshold: 5, capacity: 5, want: 3, ..Ask::default() }];
+        let request = Request { pool: "p".into(), terms, epoch, asks, ..Request::default() };
+        let reply = store.answer("a", &request, now);
+        assert!(request.is_sound() && reply == pool.answer("a", &request, now), "{reply:?}");
+        epoch = reply.epoch;
+        reply.grants.first().map(|it| (it.permits, (reply.now + it.used_ms - first) / MONTH_MS))
+    };
+    let second = first + MONTH_MS;
+    assert_eq!([take(0, first), take(0, first)], [None, Some((3, 1))]);
+    // A machine that is early or late gets nothing, and moves nothing.
+    assert_eq!([take(1, second - 1), take(0, second - 1)], [None, Some((2, 1))]);
+    assert_eq!([take(0, second), take(1, second)], [None, Some((3, 2))]);
+    // The clock is set back over the boundary: a little, and then by an hour.
+    assert_eq!([take(0, second - 5_000), take(1, second - 5_000)], [None, Some((2, 2))]);
+    assert_eq!([take(0, second - 3_600_000), take(1, second + 1)], [Some((0, 2)); 2]);
+    // It is a year ahead, and then right again.
+    assert_eq!(take(13, second + 12 * MONTH_MS), Some((3, 14)));
+    assert_eq!([take(1, second + 2), take(2, second + MONTH_MS)], [Some((2, 2)), Some((3, 3))]);
+    let lives_ms: u64 = redis::cmd("PTTL").arg("p:3").query(&mut store.connection).unwrap();
+    assert!(lives_ms > MONTH_MS - 60_000, "{lives_ms}");
 }
 
 #[tokio::test]
