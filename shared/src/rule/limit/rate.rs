@@ -194,12 +194,13 @@ pub enum Cost {
 
 fn period_or_calendar() -> ValueReader<u64> {
     let ValueReader { value_type, read, .. } = period();
-    ValueReader::new(value_type, move |node, context| match node.value.as_u64() {
+    ValueReader::new(value_type, move |node, context| {
+        match node.value.as_u64() {
         Some(ms) if ms > DAY => node.fail(
-            "must be a whole number from 1,000 to 86,400,000, which is a day; for a week or a \
-             month, use calendar",
+            "must be a whole number from 1,000 to 86,400,000; for a week or a month, use a calendar",
         ),
         _ => read(node, context),
+    }
     })
 }
 

@@ -62,6 +62,7 @@ fn field_of<'a>(path: &str, fields: &'a [FormField]) -> Option<&'a FormField> {
 
 fn range_in_words(message: &str) -> Option<String> {
     let (low, high) = message.strip_prefix("must be a whole number from ")?.split_once(" to ")?;
+    let (high, advice) = high.split_at(high.find(';').unwrap_or(high.len()));
     let in_words = |ms: &str| ms.replace(',', "").parse().ok().map(duration_in_words);
-    Some(format!("must be from {} to {}", in_words(low)?, in_words(high)?))
+    Some(format!("must be from {} to {}{advice}", in_words(low)?, in_words(high)?))
 }

@@ -51,6 +51,20 @@ pub const STARTERS: &[Starter] = &[
         },
     },
     Starter {
+        slug: "api-plan",
+        title: "Sell an API plan",
+        summary: "A monthly quota for each key, and a burst limit",
+        needs_web: true,
+        rule: |_, _| {
+            let per = json!({"key": "header.x-api-key", "missing": "refuse"});
+            let limits = json!([
+                {"kind": "rate", "threshold": 100_000, "calendar": "month", "scope": "cluster", "per": per},
+                {"kind": "rate", "threshold": 20, "per": per},
+            ]);
+            json!({"type": "web", "targets": [{"path": "/api/**"}], "limits": limits})
+        },
+    },
+    Starter {
         slug: "smooth-bursts",
         title: "Smooth a burst",
         summary: "Queue calls, and space them evenly",
@@ -105,7 +119,7 @@ impl Starter {
 }
 
 /// Puts a starter in a form, in place of what is blank or another starter's. All else stays, so the
-/// starter's limit may come after the user's. In that case, this returns its prefix.
+/// starter's limits may come after the user's. In that case, this returns the first one's prefix.
 pub(super) fn apply(
     slug: &str,
     input: &mut FormInput,
@@ -131,7 +145,7 @@ pub(super) fn apply(
         true => CallType::Web,
         false => CallType::Method,
     };
-    let mut chosen = form_of(chosen, call_type);
+    let chosen = form_of(chosen, call_type);
     for (prefix, takes) in [("name", takes_name), ("targets[", takes_targets), ("type", is_web)] {
         if takes {
             input.copy_from(&chosen, prefix);
@@ -139,17 +153,25 @@ pub(super) fn apply(
     }
 
     let untouched = STARTERS.iter().flat_map(forms_of).chain([FormInput::of_rule(&blank_rule())]);
-    let untouched = Vec::from_iter(untouched.map(|form| given(&form, "limits[0].")));
+    let untouched = Vec::from_iter(
+        untouched
+            .flat_map(|form| form.rows("limits").into_iter().map(move |row| given(&form, &row))),
+    );
     for row in input.rows("limits").iter().rev() {
         if untouched.contains(&given(input, row)) {
             input.remove_row(row);
         }
     }
-    let Some(row) = input.add_row("limits") else { return Ok(None) };
-    chosen.rename("limits[0]", row.trim_end_matches('.'));
-    input.copy_from(&chosen, &row);
-    remove_refused_rows(input, &row);
-    Ok((row != "limits[0].").then_some(row))
+    let mut first = None;
+    for own in chosen.rows("limits") {
+        let Some(row) = input.add_row("limits") else { break };
+        for (name, text) in chosen.starting_with(&own) {
+            input.set(name.replacen(&own, &row, 1), text);
+        }
+        remove_refused_rows(input, &row);
+        first.get_or_insert(row);
+    }
+    Ok(first.filter(|row| row != "limits[0]."))
 }
 
 /// The user's own targets may leave out some that the starter's limit lists.

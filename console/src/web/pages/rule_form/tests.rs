@@ -103,6 +103,8 @@ fn faults_speak_of_labels_and_units() {
         faults(&[("limits[0].period_ms", "5 ms")]),
         [("limits[0].period_ms".into(), period.into())]
     );
+    let long = &faults(&[("limits[0].period_ms", "30 days")])[0].1;
+    assert!(long.ends_with("to 1 day; for a week or a month, use a calendar."), "{long}");
     let found = faults(&[("limits[0].kind", "breaker"), ("limits[0].slow_ms", "1 s")]);
     assert_eq!(found[0].1, "“Slow calls above (%)” is required with “Slow means longer than”.");
     let found = faults(&[("targets[0].methods", "get p0st")]);
@@ -221,6 +223,40 @@ fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
     let unanswered: Vec<_> = (0..100).filter_map(|_| guess("10.0.0.1")).collect();
     assert_eq!(unanswered.len(), 5);
     assert!(guess("10.0.0.2").is_some());
+}
+
+#[test]
+fn a_starter_brings_all_of_its_limits_and_the_next_takes_them_away() {
+    let limits = |input: &FormInput| {
+        let (mut rule, _) = super::json::from_input(input, &Offer::for_rule(input).fields);
+        rule["limits"].take()
+    };
+    let of = |slug| {
+        Starter::named(slug).unwrap().rule(&Endpoints::default(), CallType::Web)["limits"].take()
+    };
+    let own = json!({"kind": "concurrency", "threshold": 7});
+    let rule = json!({"name": "a", "type": "web", "targets": [{"path": "/"}], "limits": [own]});
+    let mut input = FormInput::of_rule(&rule);
+    for slug in ["api-plan", "smooth-bursts"] {
+        let added = super::starters::apply(slug, &mut input, &Endpoints::default());
+        assert_eq!(added, Ok(Some("limits[1].".into())));
+        let mut expected = of(slug);
+        expected.as_array_mut().unwrap().insert(0, own.clone());
+        assert_eq!(limits(&input), expected);
+    }
+}
+
+#[test]
+fn the_plan_starter_refuses_a_caller_without_a_key() {
+    let plan = Starter::named("api-plan").unwrap().rule(&Endpoints::default(), CallType::Web);
+    let (active, now) = (Active::new("id", Rule::from_json(&plan).unwrap()), Nanos::seconds(1));
+    let engine = Engine::default().with_rules([active], now);
+    let is_refused = |headers: Value| {
+        let call = json!({"type": "web", "uri": "/api/orders", "headers": headers});
+        let call = Description::from_json(&call).unwrap();
+        matches!(engine.decide(&call.call(), now), Decision::Refuse(_))
+    };
+    assert!(is_refused(json!({})) && !is_refused(json!({"x-api-key": "k"})));
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn what_cannot_go_with_a_calendar_is_refused_with_the_fix() {
         (month("warmup_ms", json!(5_000)), "warmup_ms", "a second limit"),
         (json!({"time_zone": "Asia/Tokyo"}), "time_zone", "needs a calendar"),
         (json!({"calendar": "monthly"}), "calendar", "hour, day, week, month"),
-        (json!({"period_ms": 30 * DAY}), "period_ms", "use calendar"),
+        (json!({"period_ms": 30 * DAY}), "period_ms", "use a calendar"),
         (month("tz", json!("UTC")), "tz", "time_zone"),
         (zone("Europe/Berln"), "time_zone", "did you mean Europe/Berlin?"),
         (zone("new york"), "time_zone", "did you mean America/New_York?"),
