@@ -121,8 +121,10 @@ pub(crate) fn rates_per_value(rule: &Rule) -> impl Iterator<Item = &Rate> {
 /// The longest that a value's count or ban can last under a rule.
 pub(crate) fn longest_memory(rule: &Rule) -> Duration {
     let of_rate = |rate: &Rate| {
-        let periods = rate.burst.map_or(1, |burst| burst.div_ceil(rate.threshold.max(1)));
-        Duration::from_millis(rate.period_ms.saturating_mul(periods).max(rate.ban_ms))
+        // A calendar's window is longer when the clocks change in it, or are set back.
+        let windows = if rate.calendar.is_some() { 2 } else { 1 };
+        let periods = rate.burst.map_or(windows, |burst| burst.div_ceil(rate.threshold.max(1)));
+        Duration::from_millis(rate.period().length_ms().saturating_mul(periods).max(rate.ban_ms))
     };
     rates_per_value(rule).map(of_rate).max().unwrap_or_default()
 }
