@@ -16,11 +16,13 @@ MAX_BODY_BYTES = 1 << 20
 class RefusedError(Exception):
     """The call may not go ahead. `action` is what the rule wants the caller to get.
 
-    `rule` is None if the sidecar has --require-rules, and no rules yet.
+    `ref` finds the refusal in the console. It and `rule` are None if the sidecar has
+    --require-rules, and no rules yet.
     """
 
     def __init__(self, answer: dict[str, Any]) -> None:
         self.rule: str | None = answer.get("rule")
+        self.ref: str | None = answer.get("ref")
         self.action: dict[str, Any] = answer.get("action", {})
         self.retry_after_ms: int | None = answer.get("retry_after_ms")
         cause = answer.get("error", self.action)

@@ -82,7 +82,8 @@ impl Guard {
 
     /// What the client of a refused [`request`](Self::request) is to get.
     pub fn response<B: From<Bytes>>(&self, refusal: &Refusal) -> Response<B> {
-        self.0.web.refuse(&refusal.rule, refusal.retry_after(), refusal.fault, refusal.kind)
+        let Refusal { rule, fault, kind, reference, .. } = refusal;
+        self.0.web.refuse(rule, refusal.retry_after(), *fault, *kind, *reference)
     }
 
     /// `check` gives further notices for a rule. Only for Tidegate's own programs.

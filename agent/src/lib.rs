@@ -72,5 +72,5 @@ pub use method::{Method, MethodCall};
 pub use permit::{Permit, Refusal};
 pub use tidegate_shared::call::{Argument, ArgumentValue, Fault, Key};
 pub use tidegate_shared::engine::Outcome;
-pub use tidegate_shared::protocol::{Adaptation, ByPriority};
+pub use tidegate_shared::protocol::{Adaptation, ByPriority, Reference};
 pub use tidegate_shared::rule::Action;

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tidegate_shared::call::Fault;
 use tidegate_shared::engine::{self, Active, Outcome};
+use tidegate_shared::protocol::Reference;
 use tidegate_shared::rule::Action;
 use tidegate_shared::time::Nanos;
 
@@ -26,6 +27,7 @@ pub struct Refusal {
     pub(crate) retry_after: Option<Nanos>,
     pub(crate) fault: Option<Fault>,
     pub(crate) kind: RequestKind,
+    pub(crate) reference: Reference,
 }
 
 impl Permit {
@@ -124,6 +126,12 @@ impl Refusal {
         &self.rule.rule.name
     }
 
+    /// Names this refusal, so that support can find it in the console. It gives nothing away, so
+    /// pass it on to the caller.
+    pub fn reference(&self) -> Reference {
+        self.reference
+    }
+
     /// What the rule wants the caller to get.
     pub fn action(&self) -> &Action {
         &self.rule.action
@@ -154,7 +162,7 @@ impl fmt::Debug for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut fields = f.debug_struct("Refusal");
         fields.field("rule", &self.rule()).field("retry_after", &self.retry_after());
-        fields.finish_non_exhaustive()
+        fields.field("reference", &self.reference).finish_non_exhaustive()
     }
 }
 

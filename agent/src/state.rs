@@ -5,6 +5,7 @@ pub(crate) mod core;
 pub(crate) mod counts;
 pub(crate) mod first_rules;
 mod forwarders;
+mod journal;
 pub(crate) mod notices;
 mod rule_log;
 pub(crate) mod rule_set;

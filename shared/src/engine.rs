@@ -100,11 +100,7 @@ impl Engine {
 
     /// How a rule's cluster rate limits stand. A canary also spends of the stored rule's.
     pub fn usage(&self, running: &Running, now: Nanos) -> Vec<Usage> {
-        let is_stored =
-            |it: &&Arc<Running>| it.id() == running.id() && it.active().canary.is_none();
-        let stored =
-            running.active().canary.as_ref().and_then(|_| self.versions.iter().find(is_stored));
-        let behind = stored.into_iter().flat_map(|stored| stored.usage(now));
+        let behind = self.stored_behind(running).into_iter().flat_map(|stored| stored.usage(now));
         running.usage(now).chain(behind.map(|it| Usage { is_behind_canary: true, ..it })).collect()
     }
 
@@ -176,6 +172,13 @@ impl Engine {
             named.filter(move |name| !self.resource(running, name).iter().any(can_break));
         let own = running.limiters.iter().filter_map(move |limiter| limiter.trouble(now));
         own.chain(never_broken.map(|name| Trouble::NeverBroken(name.to_owned())))
+    }
+
+    /// The stored version of a rule that runs as a canary.
+    fn stored_behind(&self, running: &Running) -> Option<&Running> {
+        running.active().canary.as_ref()?;
+        let mut versions = self.versions.iter().map(Arc::as_ref);
+        versions.find(|it| it.id() == running.id() && it.active().canary.is_none())
     }
 
     fn is_broken(&self, asking: &Running, name: &str, now: Nanos) -> bool {

@@ -37,14 +37,14 @@ pub use host::{Host, KEEPER_TIMEOUT, MAX_TRACKED_KEYS, MAX_WAITING_CALLS};
 use load::{Gate, LoadLimiter};
 pub(crate) use offer::{BudgetKey, BuildContext, Denied, Earlier, Intent, MatchedCall, Verdict};
 pub use offer::{Outcome, Remaining, Trouble};
-use per::KeyResolver;
+pub(crate) use per::KeyResolver;
 pub use per::reset_digests;
 pub(crate) use rate::{RateLimiter, Reservation, Turn};
 pub(crate) use saved::{Reader, Writer};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::protocol::BreakerState;
+use crate::protocol::{BreakerState, Evidence};
 use crate::rule::{Dependencies, Limit, Period, Rate};
 use crate::time::Nanos;
 
@@ -233,6 +233,20 @@ impl Limiter {
             Self::Cluster(limiter) => limiter.remaining(matched),
             Self::Concurrency(_) | Self::Load(_) | Self::Breaker(_) => None,
             Self::Adaptive(_) | Self::Hint(_) | Self::Dependencies(_) => None,
+        }
+    }
+
+    /// How it stands for a call that it has just refused.
+    pub fn evidence(&self, matched: &MatchedCall, host: &Host) -> Evidence {
+        match self {
+            Self::Rate(limiter) => limiter.evidence(matched),
+            Self::Cluster(limiter) => limiter.evidence(matched),
+            Self::Concurrency(limiter) => limiter.evidence(matched),
+            Self::Adaptive(limiter) => limiter.evidence(),
+            Self::Load(limiter) => limiter.evidence(host),
+            Self::Breaker(limiter) => limiter.evidence(),
+            Self::Hint(_) => Evidence::default(),
+            Self::Dependencies(limit) => dependencies::evidence(limit, matched),
         }
     }
 

@@ -9,7 +9,7 @@ use serde_json::Value;
 use tidegate_shared::call::{
     self, Args, Argument, Content, Fault, Key, MethodCall, RuleFilter, Subject, split_signature,
 };
-use tidegate_shared::engine;
+use tidegate_shared::engine::{self, Engine};
 use tidegate_shared::rule::Mode;
 use tidegate_shared::time::Nanos;
 
@@ -225,7 +225,8 @@ impl<'a> Call<'a> {
         if self.facts.weight == 0 {
             self.facts.weight = core.sampler.draw(now);
         }
-        self.count(core.engine.load().decide(&self.facts, now))
+        let engine = core.engine.load();
+        self.count(&engine, engine.decide(&self.facts, now), now)
     }
 
     #[inline]
@@ -235,14 +236,19 @@ impl<'a> Call<'a> {
 
     /// Counts a call once it is decided.
     #[inline]
-    pub(super) fn count(&self, decision: engine::Decision) -> Decision {
+    pub(super) fn count(
+        &self,
+        engine: &Engine,
+        decision: engine::Decision,
+        now: Nanos,
+    ) -> Decision {
         match decision {
             engine::Decision::Admit(mut permit) => {
                 self.agent.core.sampler.count(&self.facts, Some(&mut permit));
                 Decision::Admit(Permit(permit))
             }
             engine::Decision::Refuse(refusal) => {
-                Decision::Refuse(self.refuse(refusal.rule, refusal.retry_after, refusal.fault))
+                Decision::Refuse(self.refuse(engine, &refusal, now))
             }
             engine::Decision::Wait(inner) => {
                 Decision::Wait(Waiting { inner, weight: self.facts.weight })
@@ -251,14 +257,12 @@ impl<'a> Call<'a> {
     }
 
     #[inline]
-    pub(super) fn refuse(
-        &self,
-        rule: &engine::Running,
-        retry_after: Option<Nanos>,
-        fault: Option<Fault>,
-    ) -> Refusal {
-        self.agent.core.sampler.count(&self.facts, None);
-        Refusal { rule: rule.active().clone(), retry_after, fault, kind: self.kind }
+    pub(super) fn refuse(&self, engine: &Engine, refusal: &engine::Refusal, now: Nanos) -> Refusal {
+        let core = &*self.agent.core;
+        let engine::Refusal { rule, retry_after, fault, .. } = *refusal;
+        core.sampler.count(&self.facts, None);
+        let reference = core.journal.note(engine, refusal, &self.facts, now);
+        Refusal { rule: rule.active().clone(), retry_after, fault, kind: self.kind, reference }
     }
 }
 

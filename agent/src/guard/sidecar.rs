@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use tidegate_shared::call::Fault;
 use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Engine, Remaining};
 use tidegate_shared::file::RulesFile;
 use tidegate_shared::forwarded::TrustedProxies;
-use tidegate_shared::protocol::Notice;
+use tidegate_shared::protocol::{Notice, Reference};
 use tidegate_shared::time::Nanos;
 
 use super::Guard;
@@ -30,9 +31,10 @@ impl Guard {
         retry_after: Option<Nanos>,
         fault: Option<Fault>,
         kind: RequestKind,
+        reference: Reference,
     ) -> Option<Refusal> {
         let rule = self.0.core.engine.load().by_id(rule_id)?.active().clone();
-        Some(Refusal { rule, retry_after, fault, kind })
+        Some(Refusal { rule, retry_after, fault, kind, reference })
     }
 
     pub(crate) fn proxies(&self) -> &TrustedProxies {
@@ -40,6 +42,7 @@ impl Guard {
     }
 
     pub(crate) fn run_file(&self, file: RulesFile) {
+        self.0.core.journal.is_off.store(true, Relaxed);
         self.0.core.change(|rule_set| rule_set.replace(file));
     }
 

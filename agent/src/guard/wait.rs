@@ -114,8 +114,8 @@ impl Call<'_> {
     }
 
     fn resume(&self, waiting: engine::Waiting) -> Result<Result<Permit, Refusal>, Waiting> {
-        let engine = self.agent.core.engine.load();
-        self.count(engine.resume(waiting, &self.facts, clock::now())).or_waiting()
+        let (engine, now) = (self.agent.core.engine.load(), clock::now());
+        self.count(&engine, engine.resume(waiting, &self.facts, now), now).or_waiting()
     }
 
     /// Decides a call that cannot wait.
@@ -127,8 +127,7 @@ impl Call<'_> {
                 Err(waiting) => waiting.inner,
             };
         }
-        let wait = waiting.wait;
-        Err(self.refuse(&waiting.give_up(), Some(wait), None))
+        Err(self.refuse(&self.agent.core.engine.load(), &waiting.give_up(), clock::now()))
     }
 }
 

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{LOCATION, RETRY_AFTER};
-use http::{HeaderName, HeaderValue, Response, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use percent_encoding::utf8_percent_encode;
 use serde_json::json;
 use tidegate_shared::call::Fault;
 use tidegate_shared::engine::Active;
+use tidegate_shared::protocol::{REFERENCE_HEADER, Reference};
 use tidegate_shared::rule::{Action, CallType, DEFAULT_JSON_BODY, DEFAULT_XML_BODY};
 
 use super::response::{TEXT, own_answer};
@@ -17,6 +18,7 @@ use super::{RequestKind, WebSettings};
 use crate::net::endpoint::RESERVED;
 
 const X_TIDEGATE_RULE: HeaderName = HeaderName::from_static("x-tidegate-rule");
+const X_TIDEGATE_REF: HeaderName = HeaderName::from_static(REFERENCE_HEADER);
 const GRPC_PUSHBACK: HeaderName = HeaderName::from_static("grpc-retry-pushback-ms");
 const INVALID_ARGUMENT: u16 = 3;
 const RESOURCE_EXHAUSTED: u16 = 8;
@@ -31,6 +33,7 @@ impl WebSettings {
         retry_after: Option<Duration>,
         fault: Option<Fault>,
         kind: RequestKind,
+        reference: Reference,
     ) -> Response<B> {
         let mut response: Response<B> = match (fault, rule.call_type) {
             (Some(fault), _) => fault_answer(fault, kind),
@@ -49,12 +52,19 @@ impl WebSettings {
         }
         let name = self.rule_name(&rule.name).and_then(|name| HeaderValue::from_str(&name).ok());
         headers.extend(name.map(|name| (X_TIDEGATE_RULE, name)));
+        add_reference(headers, reference);
         response
     }
 
     /// A rule's name as a header can hold it, unless names are hidden.
     pub fn rule_name<'a>(&self, name: &'a str) -> Option<Cow<'a, str>> {
         (!self.hide_rule_header).then(|| utf8_percent_encode(name, RESERVED).into())
+    }
+}
+
+pub(crate) fn add_reference(headers: &mut HeaderMap, reference: Reference) {
+    if let Ok(text) = HeaderValue::from_bytes(&reference.to_bytes()) {
+        headers.insert(X_TIDEGATE_REF, text);
     }
 }
 

@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::counts::CountsFile;
 use super::first_rules::FirstRules;
+use super::journal::Journal;
 use super::notices::Notices;
 use super::rule_set::RuleSet;
 use super::sampling::Sampler;
@@ -25,6 +26,7 @@ pub(crate) struct Core {
     pub engine: ArcSwap<Engine>,
     pub supplied: Supplied,
     pub sampler: Sampler,
+    pub journal: Journal,
     pub rule_set: Mutex<RuleSet>,
     /// Set at the start, if there is a state directory.
     pub counts: OnceLock<CountsFile>,

@@ -191,11 +191,12 @@ impl RuleSet {
         let standing = if rests { Standing::Resting } else { Standing::InForce };
         let current = self.rules.iter().filter(|(_, it)| !it.has_expired && it.version().is_some());
         current.flat_map(move |(id, state)| {
-            let active = |version: &RuleVersion, canary, standing| {
+            let active = |version: &RuleVersion, revision, canary, standing| {
                 let (RuleVersion { rule, action }, id) = (version.clone(), id.clone());
                 Active {
                     id,
                     rule,
+                    revision,
                     canary,
                     action,
                     monitors,
@@ -208,9 +209,12 @@ impl RuleSet {
                 }
             };
             let of_stored = if state.enabled { standing } else { Standing::Disabled };
-            let stored = state.stored.as_ref().map(|(_, version)| active(version, None, of_stored));
+            let stored = state.stored.as_ref().map(|(revision, version)| {
+                // A file's rule has none.
+                active(version, Some(revision.clone()).filter(|it| !it.is_empty()), None, of_stored)
+            });
             let canary = (state.canary.as_ref())
-                .map(|it| active(&it.version, Some(it.canary.token.clone()), standing));
+                .map(|it| active(&it.version, None, Some(it.canary.token.clone()), standing));
             stored.into_iter().chain(canary)
         })
     }

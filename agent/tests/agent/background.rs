@@ -6,4 +6,6 @@ mod panics;
 mod probes;
 mod redis_keeper;
 #[cfg(unix)]
+mod refusals;
+#[cfg(unix)]
 mod stalls;

@@ -1,11 +1,13 @@
 //! How limits combine: check every one, wait out any queue, keeper and held place, then take.
 
+mod refusal;
 mod waiting;
 mod waits;
 
 use std::cell::RefCell;
 use std::sync::Arc;
 
+pub use refusal::Refusal;
 use smallvec::SmallVec;
 use waiting::WaitState;
 pub use waiting::Waiting;
@@ -22,15 +24,6 @@ pub enum Decision<'e> {
     /// It waits in a queue, for a keeper or for a place. Give it to [`Engine::resume`] later, or drop it.
     Wait(Waiting),
     Refuse(Refusal<'e>),
-}
-
-pub struct Refusal<'e> {
-    /// The first rule in name order that refused it.
-    pub rule: &'e Arc<Running>,
-    /// When it could pass, if any limit can tell.
-    pub retry_after: Option<Nanos>,
-    /// What was wrong with the call itself, if that is why.
-    pub fault: Option<Fault>,
 }
 
 /// A rule that a call matched, and the place by which it did.
@@ -179,9 +172,9 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             (self.matches.iter().filter(|found| found.rule.blocks)).filter_map(|found| {
                 Some(found.refusal(self.call, self.check(found, intent, &include).err()?))
             });
-        let first = refusals.reduce(|first, other| Refusal {
-            retry_after: first.retry_after.max(other.retry_after),
-            ..first
+        let first = refusals.reduce(|mut first, other| {
+            first.retry_after = first.retry_after.max(other.retry_after);
+            first
         });
         first.map_or(Ok(()), Err)
     }
@@ -193,11 +186,12 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         include: impl Fn(&Limiter) -> bool,
     ) -> Result<(), Denied> {
         let mut refused: Option<Denied> = None;
-        let mut note = |denied| refused = Some(refused.map_or(denied, |first| first.and(denied)));
+        let mut note =
+            |denied| refused = Some(refused.map_or(denied, |first| first.or_longer(denied)));
         for limiter in found.rule.limiters.iter().filter(|limiter| include(limiter)) {
             let resolved = self.each_budget(found, limiter, |matched| {
                 if let Err(denied) = limiter.offer(matched, intent, &self.ranked_turns) {
-                    note(denied.of(matched.budget));
+                    note(found.blame(limiter, denied.of(matched.budget)));
                 }
                 Ok(())
             });
@@ -285,9 +279,13 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         let (call, now, each_reading) = (self.call, self.now, found.each_reading(self.call));
         let places = each_reading.as_deref().unwrap_or(std::slice::from_ref(&found.place));
         let mut offer = |budget| work(&MatchedCall { call, places, now, budget, is_broken });
-        let Some(resolver) = limiter.resolver() else { return offer(BudgetKey::default()) };
-        let budgets = resolver.budgets(call, places)?;
-        budgets.iter().try_for_each(|budget| offer(*budget).map_err(|denied| denied.of(*budget)))
+        let offered = match limiter.resolver() {
+            None => offer(BudgetKey::default()),
+            Some(resolver) => resolver.budgets(call, places).and_then(|budgets| {
+                budgets.iter().try_for_each(|it| offer(*it).map_err(|denied| denied.of(*it)))
+            }),
+        };
+        offered.map_err(|denied| found.blame(limiter, denied))
     }
 
     /// The same for work that refuses nothing. A call whose budgets cannot be found has none.
@@ -304,11 +302,14 @@ impl<'e> Match<'e> {
     fn refusal(&self, call: &Call, denied: Denied) -> Refusal<'e> {
         self.rule.count_refused(Some((call, self.place)));
         let doubt = || self.rule.reads_body.then(|| self.rule.rule().doubt(call, self.place))?;
-        Refusal {
-            rule: self.rule,
-            retry_after: denied.retry_after,
-            fault: denied.fault.or_else(doubt),
-        }
+        Refusal::new(*self, Denied { fault: denied.fault.or_else(doubt), ..denied })
+    }
+
+    /// Says which of the rule's limits it was.
+    #[inline]
+    fn blame(&self, limiter: &Limiter, denied: Denied) -> Denied {
+        let position = self.rule.limiters.iter().position(|it| std::ptr::eq(it, limiter));
+        Denied { limit: position.unwrap_or(0) as u8, ..denied }
     }
 
     /// The place that each reading of an ambiguous path meets first, since each has its own

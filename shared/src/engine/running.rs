@@ -20,6 +20,8 @@ pub struct Active {
     pub id: String,
     /// The stored rule or a canary.
     pub rule: Rule,
+    /// That of a stored rule from the console.
+    pub revision: Option<String>,
     /// The canary's token, if it is one.
     pub canary: Option<String>,
     /// The rule's action, or the behaviour that it names.
@@ -149,6 +151,11 @@ impl Running {
         let running = Self { active, limiters, held, blocks, delays, asks, reads_body: false };
         let reads_body = running.keys().any(Key::is_in_body);
         Arc::new(Self { reads_body, ..running })
+    }
+
+    /// The stored limit behind one of its limiters, if that is not one of its own.
+    pub(super) fn held_limit(&self, limiter: usize) -> Option<&Limit> {
+        self.held.get(limiter.checked_sub(self.rule().limits.len())?)
     }
 
     /// What it reads from calls.
@@ -285,6 +292,7 @@ impl Active {
             id: id.into(),
             action: rule.action.clone(),
             rule,
+            revision: None,
             canary: None,
             monitors: false,
             counters: Arc::default(),
@@ -303,7 +311,7 @@ impl Active {
                 == (other.lifted_at, other.key, &other.resets)
             && self.monitors == other.monitors
             && self.rule == other.rule
-            && self.canary == other.canary
+            && (&self.revision, &self.canary) == (&other.revision, &other.canary)
             && self.action == other.action
             && Arc::ptr_eq(&self.counters, &other.counters)
     }

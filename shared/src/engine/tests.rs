@@ -15,6 +15,7 @@ mod model;
 mod places;
 mod queues;
 mod readings;
+mod records;
 mod resets;
 mod restarts;
 mod spellings;

@@ -30,7 +30,7 @@ use rank::Rank;
 
 use super::per::KeyResolver;
 use super::{BuildContext, Denied, Host, Intent, MatchedCall, Verdict};
-use crate::protocol::Adaptation;
+use crate::protocol::{Adaptation, Cause, Evidence};
 use crate::rule::Adaptive;
 use crate::time::Nanos;
 
@@ -79,7 +79,7 @@ impl AdaptiveLimiter {
         if let Some(turn) = turns.iter_mut().find(|it| it.is_at(&self.gate)) {
             return turn.resume(self.settings, matched.now).map(|()| None).map_err(
                 |left| match left {
-                    Nanos::ZERO => Denied::after(RETRY_AFTER),
+                    Nanos::ZERO => Denied::after(RETRY_AFTER).because(Cause::Shed),
                     left => Denied::in_line(left),
                 },
             );
@@ -103,12 +103,18 @@ impl AdaptiveLimiter {
         let is_crowded = self.host.waiting_calls() >= self.host.max_waiting() / 4 * 3;
         match self.gate.with(|gate| gate.arrive(rank, users, is_crowded, now)) {
             Arrival::Admitted(flight) => Ok(Some(self.gate.place(flight))),
-            Arrival::Refused => Err(Denied::after(RETRY_AFTER)),
+            Arrival::Refused => Err(Denied::after(RETRY_AFTER).because(Cause::Shed)),
             Arrival::Waits { ticket, signal, patience } => {
                 turns.push(self.gate.turn(ticket, signal));
                 Err(Denied::in_line(patience))
             }
         }
+    }
+
+    pub fn evidence(&self) -> Evidence {
+        let Adaptation { limit, in_flight, .. } = self.adaptation();
+        let threshold = limit.map(|limit| limit as f64);
+        Evidence { measured: Some(in_flight), threshold, ..Evidence::default() }
     }
 
     pub fn maintain(&self, now: Nanos) {

@@ -1,5 +1,6 @@
 //! The `breaker` limit: closed, then open, then recovering.
 
+mod evidence;
 mod saved;
 
 use std::sync::Arc;
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::{BuildContext, Denied, Earlier, Intent, Outcome, Verdict};
-use crate::protocol::BreakerState;
+use crate::protocol::{BreakerState, Cause};
 use crate::rule::{Breaker, Percent};
 use crate::time::Nanos;
 
@@ -33,6 +34,8 @@ struct Circuit {
     /// Changes with the state, so that only calls admitted in a state can change it.
     epoch: u64,
     state: State,
+    /// The calls that last opened it, unless that was before a restart.
+    opened_by: Option<CallCounts>,
 }
 
 #[derive(Clone)]
@@ -77,7 +80,7 @@ impl BreakerLimiter {
             phases: _,
             phase_calls: _,
         } = *limit;
-        let own = |state| Arc::new(Mutex::new(Circuit { epoch: 0, state }));
+        let own = |state| Arc::new(Mutex::new(Circuit { epoch: 0, state, opened_by: None }));
         let circuit = match (earlier.canary.filter(|_| context.canary_goes_on), earlier.stored) {
             (Some(canary), _) => canary.circuit.clone(),
             (None, Some(stored)) if context.canary.is_none() => stored.circuit.clone(),
@@ -93,18 +96,21 @@ impl BreakerLimiter {
         let mut is_probe = false;
         match &mut circuit.state {
             State::Closed(_) => {}
-            State::Open { since } => return Err(Denied::after(*since + self.open_for() - now)),
+            State::Open { since } => {
+                let wait = *since + self.open_for() - now;
+                return Err(Denied::after(wait).because(Cause::BreakerOpen));
+            }
             State::Recovering(recovery) if self.limit.phases == 1 => {
                 // A probe that never ends must not hold the breaker for ever.
                 if recovery.probe_started.is_some_and(|started| now < started + self.open_for()) {
-                    return Err(Denied::default());
+                    return Err(Denied::by(Cause::BreakerRecovering));
                 }
                 is_probe = intent.takes();
                 recovery.probe_started = is_probe.then_some(now);
             }
             State::Recovering(recovery) if recovery.debt >= recovery.phase => {
                 recovery.debt -= recovery.phase;
-                return Err(Denied::default());
+                return Err(Denied::by(Cause::BreakerRecovering));
             }
             State::Recovering(recovery) if intent.takes() => {
                 recovery.debt += self.limit.phases.saturating_sub(recovery.phase);
@@ -153,19 +159,22 @@ impl BreakerLimiter {
         if circuit.epoch != epoch {
             return;
         }
-        let next = match &mut circuit.state {
+        let (next, judged) = match &mut circuit.state {
             State::Closed(slices) => {
                 let recent = self.add_to_period(slices, call, now);
                 let opens = recent.calls >= self.limit.min_calls && self.is_over(recent);
-                opens.then_some(State::Open { since: now })
+                (opens.then_some(State::Open { since: now }), recent)
             }
             State::Recovering(recovery) => {
                 recovery.counts = recovery.counts.plus(call);
-                self.judge(recovery, now)
+                (self.judge(recovery, now), recovery.counts)
             }
-            State::Open { .. } => None,
+            State::Open { .. } => return,
         };
         if let Some(state) = next {
+            if matches!(state, State::Open { .. }) {
+                circuit.opened_by = Some(judged);
+            }
             circuit.enter(state);
         }
     }
@@ -271,7 +280,7 @@ impl State {
 
 impl Circuit {
     fn enter(&mut self, state: State) {
-        *self = Self { epoch: self.epoch + 1, state };
+        (self.epoch, self.state) = (self.epoch + 1, state);
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::per::KeyResolver;
 use super::table::{KeyHash, KeyedState};
 use super::{BudgetKey, BuildContext, Denied, Gauge, Intent, MatchedCall, Verdict};
+use crate::protocol::Evidence;
 use crate::rule::{Concurrency, Scope};
 use crate::time::Nanos;
 
@@ -38,11 +39,18 @@ impl ConcurrencyLimiter {
         if intent.takes() && !self.watches {
             return self.enter(slot, threshold, matched.now);
         }
-        let in_flight = match &*self.counts {
-            KeyedState::One(gauge) => gauge.get(),
-            KeyedState::Many(table) => table.if_tracked(slot.key, |count| *count).unwrap_or(0),
-        };
-        if in_flight < threshold { Ok(None) } else { Err(Denied::default()) }
+        if self.in_flight(slot.key) < threshold { Ok(None) } else { Err(Denied::default()) }
+    }
+
+    pub fn evidence(&self, matched: &MatchedCall) -> Evidence {
+        let threshold = matched.budget.threshold.unwrap_or(self.threshold);
+        Evidence {
+            // A call may have ended since the refusal.
+            measured: Some(self.in_flight(matched.budget.key).max(threshold) as f64),
+            threshold: Some(threshold as f64),
+            is_override: matched.budget.is_override(),
+            ..Evidence::default()
+        }
     }
 
     pub fn count_watched(&self, matched: &MatchedCall) -> Option<InFlight> {
@@ -55,6 +63,13 @@ impl ConcurrencyLimiter {
 
     pub fn overflowed(&self, now: Nanos) -> bool {
         self.counts.overflowed(now)
+    }
+
+    fn in_flight(&self, key: KeyHash) -> u64 {
+        match &*self.counts {
+            KeyedState::One(gauge) => gauge.get(),
+            KeyedState::Many(table) => table.if_tracked(key, |count| *count).unwrap_or(0),
+        }
     }
 
     fn enter(&self, slot: BudgetKey, ceiling: u64, now: Nanos) -> Verdict<InFlight> {

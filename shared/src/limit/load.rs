@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::host::{Reading, STALE_AFTER};
 use super::{BuildContext, Denied, Host, Intent, Trouble};
+use crate::protocol::{Cause, Evidence};
 use crate::rule::{Cpu, Heap, Shed, Storage};
 use crate::time::Nanos;
 
@@ -59,18 +60,11 @@ impl LoadLimiter {
             _ if matches!(intent, Intent::Recheck | Intent::Take) => false,
             share => self.lot.fetch_add(GOLDEN_STEP, Relaxed) < share,
         };
-        if refuses { Err(Denied::default()) } else { Ok(()) }
+        if refuses { Err(Denied::by(Cause::Reading)) } else { Ok(()) }
     }
 
     pub fn follow(&self, host: &Host, now: Nanos) {
-        let reading = match (&self.gate.measure, self.gate.shed) {
-            (Measure::Heap, _) => host.heap_mb(),
-            (Measure::Cpu { period }, Shed::All) => host.cpu_percent(*period),
-            (Measure::Cpu { .. }, Shed::Gradual) => host.cpu_percent(CPU_LATEST),
-            (Measure::Store(name), _) => host.store_percent(name),
-            (Measure::Nothing, _) => None,
-        };
-        let reading = reading.filter(|reading| now <= reading.at + STALE_AFTER);
+        let reading = self.reading(host).filter(|reading| now <= reading.at + STALE_AFTER);
         let share = match (reading, self.gate.shed) {
             (None, _) => 0.0,
             (Some(reading), Shed::All) => f64::from(reading.value > self.gate.threshold),
@@ -78,6 +72,11 @@ impl LoadLimiter {
         };
         self.refused_share.store((share * f64::from(u32::MAX)) as u32, Relaxed);
         self.fresh_until.store(reading.map_or(0, |reading| (reading.at + STALE_AFTER).0), Relaxed);
+    }
+
+    pub fn evidence(&self, host: &Host) -> Evidence {
+        let measured = self.reading(host).map(|reading| reading.value);
+        Evidence { measured, threshold: Some(self.gate.threshold), ..Evidence::default() }
     }
 
     pub fn trouble(&self, now: Nanos) -> Option<Trouble> {
@@ -92,6 +91,16 @@ impl LoadLimiter {
 
     pub fn heap_threshold_mb(&self) -> Option<u64> {
         matches!(self.gate.measure, Measure::Heap).then_some(self.gate.threshold as u64)
+    }
+
+    fn reading(&self, host: &Host) -> Option<Reading> {
+        match (&self.gate.measure, self.gate.shed) {
+            (Measure::Heap, _) => host.heap_mb(),
+            (Measure::Cpu { period }, Shed::All) => host.cpu_percent(*period),
+            (Measure::Cpu { .. }, Shed::Gradual) => host.cpu_percent(CPU_LATEST),
+            (Measure::Store(name), _) => host.store_percent(name),
+            (Measure::Nothing, _) => None,
+        }
     }
 
     fn is_stale(&self, now: Nanos) -> bool {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Host;
 use crate::call::{Call, Fault};
 use crate::digest::AppKey;
-use crate::protocol::Resets;
+use crate::protocol::{Cause, Resets};
 use crate::rule::Place;
 use crate::time::Nanos;
 
@@ -52,8 +52,10 @@ pub(crate) struct Denied {
     /// When the call could pass, if the limit can tell.
     pub retry_after: Option<Nanos>,
     pub fault: Option<Fault>,
-    /// Whether it lacks only a place that a call in flight holds, and so may wait for it.
-    pub lacks_place: bool,
+    pub cause: Cause,
+    /// The limiter's position in its rule, and the budget's key. The engine fills these in.
+    pub limit: u8,
+    pub budget: KeyHash,
     /// Whether it has a turn in an adaptive limit's line, where it may wait until `retry_after`.
     pub is_in_line: bool,
 }
@@ -141,21 +143,47 @@ impl Intent {
     }
 }
 
+impl BudgetKey {
+    /// Calls whose key cannot be read are held to the strictest override, which is not theirs.
+    pub(super) fn is_override(self) -> bool {
+        self.threshold.is_some() && self.fault.is_none()
+    }
+}
+
 impl Denied {
+    /// One that cannot tell when the call could pass.
+    pub(crate) fn by(cause: Cause) -> Self {
+        Self { cause, ..Self::default() }
+    }
+
+    pub(crate) fn because(self, cause: Cause) -> Self {
+        Self { cause, ..self }
+    }
+
     pub(crate) fn after(wait: Nanos) -> Self {
         Self { retry_after: Some(wait), ..Self::default() }
     }
 
     pub(crate) fn in_line(patience: Nanos) -> Self {
-        Self { is_in_line: true, ..Self::after(patience) }
+        Self { is_in_line: true, cause: Cause::Shed, ..Self::after(patience) }
     }
 
     pub(crate) fn of(self, budget: BudgetKey) -> Self {
-        Self { fault: budget.fault, ..self }
+        Self { fault: budget.fault, budget: budget.key, ..self }
     }
 
-    /// Two refusals of one call, which can pass only when both allow it.
+    /// Two refusals of one call, which can pass only when both allow it. It keeps the first's cause.
     pub(crate) fn and(self, other: Self) -> Self {
         Self { retry_after: self.retry_after.max(other.retry_after), ..self }
+    }
+
+    /// The same for two budgets. The one that holds the call back longer is why it is refused,
+    /// unless the first answers with a fault.
+    pub(crate) fn or_longer(self, other: Self) -> Self {
+        if other.retry_after > self.retry_after && self.fault.or(other.fault).is_none() {
+            other
+        } else {
+            self.and(other)
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The `per` option: finds the budgets that a call belongs to.
 
+mod identity;
 mod lookup;
 mod naming;
 mod resets;
@@ -17,6 +18,7 @@ use smallvec::SmallVec;
 use super::table::{KeyHash, Table};
 use super::{BudgetKey, BuildContext, Denied, MAX_TRACKED_KEYS};
 use crate::call::{Call, Fault, Field, Fields, MAX_VALUES, client_of, number};
+use crate::protocol::Cause;
 use crate::rule::read::MAX_WHOLE;
 use crate::rule::{Key, Missing, Per, Place, Scope, Spelling};
 
@@ -172,7 +174,7 @@ impl Keyed {
                     (client.unwrap_or(MISSING) ^ KEYLESS_PREFLIGHTS, Some(self.keyless_preflights))
                 }
                 (Missing::Shared, None) => (MISSING, None),
-                (Missing::Refuse, None) => return Err(Denied::default()),
+                (Missing::Refuse, None) => return Err(Denied::by(Cause::MissingKey)),
             };
             return Ok([BudgetKey { key, threshold, fault: None }].into());
         }
@@ -298,5 +300,5 @@ impl Keyed {
 }
 
 fn refusal(fault: Fault) -> Denied {
-    Denied { fault: Some(fault), ..Denied::default() }
+    Denied { fault: Some(fault), ..Denied::by(Cause::Fault) }
 }

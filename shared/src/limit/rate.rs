@@ -3,6 +3,7 @@
 mod budget;
 mod calendar;
 mod deferred;
+mod evidence;
 mod fixed_window;
 mod lookup;
 mod meter;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Weak};
 use budget::{Budget, KeptBudget};
 use calendar::Windows;
 pub(crate) use deferred::{DeferredCharge, Turn};
+pub(super) use evidence::terms;
 use meter::Quota;
 use parking_lot::Mutex;
 pub(crate) use reservation::Reservation;
@@ -28,6 +30,7 @@ use warmup::Warmup;
 use super::per::KeyResolver;
 use super::table::KeyedState;
 use super::{BudgetKey, Denied, Intent, MatchedCall, Reader, Remaining, Writer};
+use crate::protocol::Cause;
 use crate::rule::{Algorithm, Cost, Rate};
 use crate::time::Nanos;
 
@@ -66,7 +69,7 @@ impl RateLimiter {
     #[inline]
     pub fn offer(&self, matched: &MatchedCall, intent: Intent) -> Result<(), Denied> {
         match self.closed_until.load(Relaxed) {
-            FOR_EVER => return Err(Denied::default()),
+            FOR_EVER => return Err(Denied::by(Cause::OverCapacity)),
             until if until > matched.now.0 => {
                 return Err(Denied::after(Nanos(until) - matched.now));
             }

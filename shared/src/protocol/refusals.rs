@@ -44,7 +44,8 @@ pub struct RefusalRecord {
     /// The wait that the client was told, if any limit could tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wait_ms: Option<u64>,
-    /// Keyed digests of the limit's `per` value or, if it has none, of the rule's first one.
+    /// Keyed digests of the limit's `per` value, and then of the first calls' values under the
+    /// rule's first other `per`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<KeyDigest>,
     /// Keyed digests of the first clients' addresses.
@@ -80,11 +81,20 @@ pub struct Evidence {
     /// Whether the threshold is the key's own.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_override: bool,
+    /// For a breaker: the field whose threshold was passed, such as `error_percent`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+    /// The most that a rate limit allowed, if a bucket's burst or a warm-up made that differ from
+    /// its threshold.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capacity: Option<u64>,
     /// What a rate limit counts over, unless that is a `calendar` unit.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub period_ms: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub calendar: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub time_zone: Option<String>,
     /// What the call would have spent of a rate limit, unless that is 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<u64>,

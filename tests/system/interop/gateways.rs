@@ -67,6 +67,7 @@ async fn enforces_rules(start: impl AsyncFn(&str, &str) -> Server) -> Server {
     assert!(refused.header("content-type").starts_with("application/json"), "{refused:?}");
     assert!(refused.header("retry-after").parse::<u32>().unwrap() > 3000);
     assert_eq!(refused.header("x-tidegate-rule"), "buy");
+    assert_eq!(refused.header("x-tidegate-ref").len(), 16);
     assert_eq!(buy(&["--interface", "127.0.0.2"]).await.said(), bought);
 
     // Nothing that a client writes speaks for the gateway.

@@ -134,6 +134,7 @@ async fn the_rate_limit_service_answers_what_the_envoy_configuration_would_ask()
     let refused = ask("192.0.2.1", "/search?q=b", None).await;
     assert_eq!((&refused["code"], &refused["body"]), (&json!("OVER_LIMIT"), &json!("slow down")));
     assert_eq!(refused["headers"]["x-tidegate-rule"], "by-ip");
+    assert_eq!(refused["headers"]["x-tidegate-ref"].as_str().unwrap().len(), 16);
     assert_eq!(ask("192.0.2.2", "/search", None).await["code"], "OK");
     for (key, code) in [("a", "OK"), ("a", "OVER_LIMIT"), ("b", "OK")] {
         let answer = ask("192.0.2.1", "/api/items", Some(key)).await;

@@ -152,6 +152,7 @@ impl Agent {
         answer.item(|out| drop(serde_json::to_writer(out, refusal.action())));
         answer.optional(refusal.retry_after().map(|time| time.as_nanos().min(i64::MAX as u128)));
         answer.optional(refusal.fault().map(|fault| fault.code()));
+        answer.bytes(refusal.reference().to_bytes());
         if is_request {
             let response = self.guard.response::<Vec<u8>>(refusal);
             answer.text(response.status().as_u16()).bytes(response.body());

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use tidegate_shared::protocol::{Adaptation, Answers, ByPriority, Counts, Stats, Tick, ToConsole};
@@ -42,13 +43,20 @@ impl Meter {
     /// Returns when the next one ends. If the process was held up for several seconds, they share
     /// the counts, which would otherwise be a spike that never happened.
     pub fn end_second(&mut self, is_last: bool) -> tokio::time::Instant {
-        let (stats, uptime_ms) = (self.take_stats(), self.backlog.uptime_ms());
+        let (stats, uptime_ms, now) = (self.take_stats(), self.backlog.uptime_ms(), clock::now());
         let end = (((uptime_ms + 500) / 1_000) as u32).max(self.current + 1);
         let shares = (end - self.current).min(MAX_SHARES);
         self.current = end;
         for (index, second) in (end - shares..end).enumerate() {
-            let tick = Some(Tick { second, uptime_ms, is_last: is_last && second + 1 == end });
-            let stats = Stats { tick, ..share(stats.clone(), index as u64, shares.into()) };
+            let tick = Tick { second, uptime_ms, is_last: is_last && second + 1 == end };
+            // Until a console is there, records wait in the journal, which outlasts the backlog.
+            let is_heard = tick.is_last || self.core.is_connected.load(Relaxed);
+            let refusals = is_heard.then(|| self.core.journal.take_changed(tick, now));
+            let stats = Stats {
+                tick: Some(tick),
+                refusals: refusals.unwrap_or_default(),
+                ..share(stats.clone(), index as u64, shares.into())
+            };
             if let Some(message) = encode(&ToConsole::Stats(stats.into())) {
                 self.backlog.push(second, message);
             }

@@ -193,7 +193,10 @@ impl Session<'_> {
                 }
             };
             match replica.run(move |it| it.apply(&text)).await? {
-                MessageEffect::Resume { second } => self.backlog.on_resume(second),
+                MessageEffect::Resume { second } => {
+                    core.journal.resend_from(second);
+                    self.backlog.on_resume(second);
+                }
                 MessageEffect::Snapshot { rules } => {
                     self.backlog.on_rules();
                     if let Some(on_synced) = on_synced.take().filter(|_| !inbox.is_closed()) {

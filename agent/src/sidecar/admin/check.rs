@@ -60,6 +60,7 @@ pub(super) async fn check(
         }
         Err(refusal) => {
             answer["rule"] = refusal.rule().into();
+            answer["ref"] = refusal.reference().to_string().into();
             answer["action"] = json!(refusal.action());
             if let Some(fault) = refusal.fault() {
                 let (status, message) = (fault.status().as_u16(), fault.message());

@@ -11,7 +11,7 @@ use tidegate_shared::time::Nanos;
 
 use crate::Refusal;
 use crate::http::RequestKind;
-use crate::http::refusal::web_answer;
+use crate::http::refusal::{add_reference, web_answer};
 use crate::http::response::{TEXT, own_answer};
 use crate::server::OpenCall;
 use crate::sidecar::api::{ApiAnswer, ApiError};
@@ -20,8 +20,8 @@ use crate::sidecar::first_rules::{self, NoRules};
 use crate::sidecar::gateway;
 use crate::sidecar::route::Route;
 
-/// The wait in milliseconds, the position of the request's kind, any fault's code or `-`, and the
-/// rule's id, between spaces.
+/// The wait in milliseconds, the position of the request's kind, any fault's code or `-`, the
+/// reference and the rule's id, between spaces.
 const X_TIDEGATE_REFUSAL: HeaderName = HeaderName::from_static("x-tidegate-refusal");
 /// In its place, for a call that `--require-rules` refused.
 const NO_RULES: &str = "no-rules";
@@ -66,32 +66,39 @@ pub(crate) async fn decide(
         // A gateway would take any 2xx for permission.
         let status = deny_status.or(Some(answer.status()).filter(|status| !status.is_success()));
         *answer.status_mut() = status.unwrap_or(StatusCode::TOO_MANY_REQUESTS);
-        let reference = deny_status.and_then(|_| reference(&refusal));
-        answer.headers_mut().extend(reference.map(|reference| (X_TIDEGATE_REFUSAL, reference)));
+        let summary = deny_status.and_then(|_| summary(&refusal));
+        answer.headers_mut().extend(summary.map(|summary| (X_TIDEGATE_REFUSAL, summary)));
     }
     answer.headers_mut().extend(quota);
     Ok(Ok(answer))
 }
 
-fn reference(refusal: &Refusal) -> Option<HeaderValue> {
+fn summary(refusal: &Refusal) -> Option<HeaderValue> {
     let wait = refusal.retry_after().unwrap_or_default().as_nanos().div_ceil(1_000_000);
     let kind = KINDS.iter().position(|known| *known == refusal.kind).unwrap_or(0);
     let fault = refusal.fault.map_or("-", Fault::code);
-    format!("{wait} {kind} {fault} {}", refusal.rule.id).try_into().ok()
+    format!("{wait} {kind} {fault} {} {}", refusal.reference, refusal.rule.id).try_into().ok()
 }
 
 /// `/v1/refusal`: the answer that a `deny_status` stood for. nginx throws the first one's body away.
 pub(crate) fn refusal(context: &SidecarContext, asked: &Parts) -> ApiAnswer {
-    let answer = asked.headers.get(X_TIDEGATE_REFUSAL).and_then(|reference| {
-        if reference == NO_RULES {
+    let answer = asked.headers.get(X_TIDEGATE_REFUSAL).and_then(|summary| {
+        if summary == NO_RULES {
             return Some(NoRules.answer(RequestKind::Web));
         }
-        let mut parts = str::from_utf8(reference.as_bytes()).ok()?.splitn(4, ' ');
+        let mut parts = str::from_utf8(summary.as_bytes()).ok()?.splitn(5, ' ');
         let wait = Some(Nanos::millis(parts.next()?.parse().ok()?)).filter(|it| *it > Nanos::ZERO);
         let kind = KINDS.get(parts.next()?.parse::<usize>().ok()?)?;
         let code = parts.next()?;
         let fault = Fault::ALL.into_iter().find(|fault| fault.code() == code);
-        Some(context.guard.response(&context.guard.refusal(parts.next()?, wait, fault, *kind)?))
+        let reference = parts.next()?.parse().ok()?;
+        let Some(refusal) = context.guard.refusal(parts.next()?, wait, fault, *kind, reference)
+        else {
+            let mut answer: ApiAnswer = web_answer(&Action::default());
+            add_reference(answer.headers_mut(), reference);
+            return Some(answer);
+        };
+        Some(context.guard.response(&refusal))
     });
     answer.unwrap_or_else(|| web_answer(&Action::default()))
 }

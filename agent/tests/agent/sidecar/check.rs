@@ -33,6 +33,7 @@ async fn a_refusal_names_its_rule_action_and_wait() {
         (&refusal["allowed"], &refusal["rule"], &refusal["action"]),
         (&json!(false), &json!("r"), &action)
     );
+    assert!(refusal["ref"].as_str().unwrap().parse::<tidegate_agent::Reference>().is_ok());
     assert!((3_500_000..=3_600_000).contains(&refusal["retry_after_ms"].as_u64().unwrap()));
 }
 

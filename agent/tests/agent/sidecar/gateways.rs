@@ -32,6 +32,7 @@ async fn forward_auth_answers_with_the_action_or_a_reference_to_it() {
         .await
         .unwrap();
     assert_eq!(answer.headers()["retry-after"], denied.headers()["retry-after"]);
+    assert_eq!(answer.headers()["x-tidegate-ref"], denied.headers()["x-tidegate-ref"]);
     assert_eq!((answer.status().as_u16(), answer.text().await.unwrap()), (503, "Later".to_owned()));
 
     console.push(&rule(200)).await;

@@ -5,14 +5,19 @@ use std::task::{Context, Poll};
 
 use smallvec::SmallVec;
 
+use super::{Match, Refusal};
 use crate::engine::{Host, Running};
-use crate::limit::{Claim, RankedTurn, Reservation, Turn};
+use crate::limit::{Claim, Denied, RankedTurn, Reservation, Turn};
 use crate::time::Nanos;
 
 pub struct Waiting {
     /// For how long. It should also resume as soon as the rules change.
     pub wait: Nanos,
     pub(super) rule: Arc<Running>,
+    /// The position of the target that the call matched.
+    pub(super) target: usize,
+    /// What keeps it waiting, which is why it is refused if it gives up.
+    pub(super) denied: Denied,
     pub(super) state: Box<WaitState>,
 }
 
@@ -60,10 +65,11 @@ impl Waiting {
         self
     }
 
-    /// Refuses a call that cannot wait, and returns the rule whose queue it was in.
-    pub fn give_up(self) -> Arc<Running> {
+    /// Refuses a call that cannot wait. Dropping this then frees its place.
+    pub fn give_up(&self) -> Refusal<'_> {
         self.rule.count_refused(None);
-        self.rule
+        let found = Match { rule: &self.rule, place: &self.rule.rule().targets[self.target].place };
+        Refusal::new(found, Denied { retry_after: Some(self.wait), fault: None, ..self.denied })
     }
 }
 

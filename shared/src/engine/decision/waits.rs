@@ -3,7 +3,8 @@
 use super::waiting::{WaitState, Waiting};
 use super::{Evaluation, Match, Progress};
 use crate::engine::Permit;
-use crate::limit::{Claim, Denied, Hold, Intent, Limiter, RankedTurn, Reservation};
+use crate::limit::{Claim, Denied, Hold, Intent, Limiter, MatchedCall, RankedTurn, Reservation};
+use crate::protocol::Cause;
 use crate::time::Nanos;
 
 /// A call stops waiting for a place once none has come free for this long, or after the longest wait.
@@ -37,20 +38,21 @@ impl<'e> Evaluation<'e, '_> {
                     let Some(place) = place else { return Ok(()) };
                     let wait = queue.wait_left(&place, matched)?;
                     state.reservations.push(place);
-                    if wait > longest.map_or(Nanos::ZERO, |(longest, _)| longest) {
-                        longest = Some((wait, found));
+                    if wait > longest.map_or(Nanos::ZERO, |(longest, _, _)| longest) {
+                        let denied = found.holdup(limiter, matched, Cause::CouldNotWait);
+                        longest = Some((wait, found, denied));
                     }
                     Ok(())
                 });
                 queued.map_err(|denied| found.refusal(self.call, denied))?;
             }
         }
-        if let Some((wait, found)) = longest {
+        if let Some((wait, found, denied)) = longest {
             if !state.take_slot(&self.engine.host) {
-                return Err(found.refusal(self.call, Denied::after(wait)));
+                return Err(found.refusal(self.call, Denied { retry_after: Some(wait), ..denied }));
             }
             state.claims.clear();
-            return Ok(found.wait(wait, state));
+            return Ok(found.wait(wait, denied, state));
         }
         let is_plain = |limiter: &Limiter| limiter.queue().is_none() && limiter.cluster().is_none();
         self.check_blocking(Intent::Recheck, is_plain)?;
@@ -70,7 +72,8 @@ impl<'e> Evaluation<'e, '_> {
                     let own = own.map(|index| earlier.swap_remove(index));
                     let claim = cluster.claim(matched, own, self.now < until)?;
                     if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
-                        unpaid = Some(found);
+                        unpaid =
+                            Some((found, found.holdup(limiter, matched, Cause::KeeperUnreachable)));
                     }
                     state.claims.extend(claim);
                     Ok(())
@@ -78,7 +81,7 @@ impl<'e> Evaluation<'e, '_> {
                 claimed.map_err(|denied| found.refusal(self.call, denied))?;
             }
         }
-        if let Some(found) = unpaid {
+        if let Some((found, denied)) = unpaid {
             // With no room to wait, it is decided as if the keeper were late.
             if !state.take_slot(host) {
                 return self.claim(WaitState { asks_until: Some(self.now), ..state }, permit);
@@ -86,7 +89,8 @@ impl<'e> Evaluation<'e, '_> {
             if state.asks_until.is_none() {
                 host.count_keeper_wait();
             }
-            return Ok(found.wait(until - self.now, WaitState { asks_until: Some(until), ..state }));
+            state.asks_until = Some(until);
+            return Ok(found.wait(until - self.now, denied, state));
         }
         if let Err(stop) = self.admit(Intent::Take, permit) {
             return self.line_up(stop, state);
@@ -106,9 +110,13 @@ impl<'e> Evaluation<'e, '_> {
             && state.take_slot(&self.engine.host)
         {
             state.claims.clear();
-            return Ok(found.wait(wait, WaitState { asks_until: None, turn: None, ..state }));
+            return Ok(found.wait(
+                wait,
+                denied,
+                WaitState { asks_until: None, turn: None, ..state },
+            ));
         }
-        if denied.lacks_place && state.take_slot(&self.engine.host) {
+        if denied.cause == Cause::PlacesHeld && state.take_slot(&self.engine.host) {
             let (mut earlier, since) =
                 (state.turn.take(), *state.lined_up_at.get_or_insert(self.now));
             for limiter in &found.rule.limiters {
@@ -123,7 +131,7 @@ impl<'e> Evaluation<'e, '_> {
             if self.now < until {
                 let wait = stalls.map_or(Nanos::ZERO, |_| until - self.now);
                 state.claims.clear();
-                return Ok(found.wait(wait, WaitState { asks_until: None, ..state }));
+                return Ok(found.wait(wait, denied, WaitState { asks_until: None, ..state }));
             }
         }
         let retry_after = denied
@@ -134,7 +142,13 @@ impl<'e> Evaluation<'e, '_> {
 }
 
 impl Match<'_> {
-    fn wait(&self, wait: Nanos, state: WaitState) -> Option<Waiting> {
-        Some(Waiting { wait, rule: self.rule.clone(), state: Box::new(state) })
+    fn holdup(&self, limiter: &Limiter, matched: &MatchedCall, cause: Cause) -> Denied {
+        self.blame(limiter, Denied { budget: matched.budget.key, ..Denied::by(cause) })
+    }
+
+    fn wait(&self, wait: Nanos, denied: Denied, state: WaitState) -> Option<Waiting> {
+        let mut targets = self.rule.rule().targets.iter();
+        let target = targets.position(|it| std::ptr::eq(&it.place, self.place)).unwrap_or(0);
+        Some(Waiting { wait, rule: self.rule.clone(), target, denied, state: Box::new(state) })
     }
 }

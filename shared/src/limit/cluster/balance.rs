@@ -11,6 +11,7 @@ mod saved;
 use super::leases::{Lease, Leases};
 use super::membership::Contact;
 use crate::limit::Denied;
+use crate::protocol::Cause;
 use crate::protocol::cluster::{PoolAlgorithm, PoolConfig, Position};
 use crate::rule::Rate;
 use crate::tally::{Scale, Tally};
@@ -222,25 +223,25 @@ impl Balance {
         if self.leases.count(at.now) >= cost {
             return Ok(Payment::Lease);
         }
-        let Shortage { until, eases_at, contested_until, .. } = self.shortage;
+        let Shortage { until, contested_until, .. } = self.shortage;
         let is_short = at.now < until && cost >= self.shortage.cost;
         let is_contested = at.now < contested_until && self.target >= cost;
-        let eases_later = Err(Denied::after(eases_at - at.now));
+        let unreachable = Err(Denied::by(Cause::KeeperUnreachable));
         match at.contact {
-            Contact::Lost if at.terms.strict => Err(Denied::default()),
+            Contact::Lost if at.terms.strict => unreachable,
             Contact::Lost => self.share(cost, at),
-            _ if is_short => eases_later,
-            Contact::Reachable if is_contested => eases_later,
+            _ if is_short => Err(self.shortage_refusal(cost, at)),
+            Contact::Reachable if is_contested => Err(self.shortage_refusal(cost, at)),
             // Others are spending the rest of the window, so a loan would pass the budget.
             Contact::Overdue if is_contested && at.terms.meter != PoolAlgorithm::TokenBucket => {
-                eases_later
+                Err(self.shortage_refusal(cost, at))
             }
             // Demand that has outrun its leases borrows, since so many calls should not all wait.
             Contact::Reachable if on_shortage == OnShortage::Waits && self.is_surging(cost, at) => {
                 Ok(self.loan(cost, on_shortage, at).unwrap_or(Payment::Unknown))
             }
             Contact::Reachable if on_shortage == OnShortage::Waits => Ok(Payment::Unknown),
-            _ if at.terms.strict && on_shortage != OnShortage::Monitors => Err(Denied::default()),
+            _ if at.terms.strict && on_shortage != OnShortage::Monitors => unreachable,
             _ => self.loan(cost, on_shortage, at),
         }
     }

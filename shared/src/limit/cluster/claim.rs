@@ -8,6 +8,7 @@ use super::balance::{Balance, BudgetSize, OnShortage, Payment, PoolView, Receipt
 use super::ledger::Ledger;
 use crate::limit::table::KeyHash;
 use crate::limit::{Denied, Intent};
+use crate::protocol::Cause;
 use crate::time::Nanos;
 
 /// One budget of one ledger.
@@ -108,7 +109,7 @@ impl Accounts<'_> {
 /// A call that either of two budgets could pay for can pass as soon as one has room.
 fn sooner(denied: Denied, other: Option<Denied>) -> Denied {
     let waits = [denied.retry_after, other.and_then(|other| other.retry_after)];
-    waits.into_iter().flatten().min().map_or(denied, Denied::after)
+    Denied { retry_after: waits.into_iter().flatten().min(), ..denied }
 }
 
 impl Account<'_> {
@@ -125,7 +126,7 @@ impl Account<'_> {
 
     fn check(&self, Bill { cost, now, on_shortage }: Bill, intent: Intent) -> Result<(), Denied> {
         if cost > self.size.capacity {
-            return Err(Denied::default());
+            return Err(Denied::by(Cause::OverCapacity));
         }
         let check = |balance: &mut Balance, at: &PoolView| {
             let payment = balance.payment(cost, on_shortage, at);
@@ -144,7 +145,7 @@ impl Account<'_> {
         if earlier.as_ref().is_some_and(|charge| charge.receipt.is_some()) {
             return Ok(earlier);
         } else if cost > size.capacity {
-            return Err(Denied::default());
+            return Err(Denied::by(Cause::OverCapacity));
         }
         let since = earlier.as_ref().map_or(now, |charge| charge.since);
         let awaited = earlier.map(|mut charge| charge.close());
@@ -168,7 +169,11 @@ impl Account<'_> {
         });
         let receipt = receipt?;
         if !is_tracked {
-            return if ledger.membership.terms.strict { Err(Denied::default()) } else { Ok(None) };
+            return if ledger.membership.terms.strict {
+                Err(Denied::by(Cause::TableFull))
+            } else {
+                Ok(None)
+            };
         }
         let ledger = ledger.clone();
         Ok(Some(Charge { ledger, key, role, cost, receipt, is_open: true, at: now, since }))

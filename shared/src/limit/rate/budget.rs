@@ -8,6 +8,7 @@ use super::sliding_window::SlidingWindow;
 use super::token_bucket::TokenBucket;
 use super::warmup::WARM;
 use crate::limit::{Denied, Reader, Remaining, Writer};
+use crate::protocol::Cause;
 use crate::rule::Algorithm;
 use crate::time::Nanos;
 
@@ -97,10 +98,13 @@ impl Budget {
         if let Some(left) = self.ban_left(quota) {
             // The count may refuse for longer than the ban does.
             let counted = self.meter().offer(cost, false, quota).err().unwrap_or_default();
-            return Err(Denied::after(left).and(counted));
+            return Err(Denied::after(left).because(Cause::Ban).and(counted));
         }
         let verdict = self.meter().offer(cost, spends, quota);
-        verdict.map_err(|denied| {
+        verdict.map_err(|mut denied| {
+            if matches!((&self.meter, denied.cause), (AnyMeter::Queue(_), Cause::Count)) {
+                denied.cause = Cause::QueueFull;
+            }
             if quota.ban == Nanos::ZERO || !quota.starts_bans {
                 return denied;
             }

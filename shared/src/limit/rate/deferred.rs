@@ -9,6 +9,7 @@ use super::{RateLimiter, cost_of};
 use crate::limit::signal::Signal;
 use crate::limit::table::KeyHash;
 use crate::limit::{BudgetKey, Denied, MatchedCall, Outcome};
+use crate::protocol::Cause;
 use crate::time::Nanos;
 
 /// A call that spends only if it is answered with one of `count_statuses`, or its status is never
@@ -42,7 +43,7 @@ impl RateLimiter {
         self.with_budget(slot, matched.now, |budget, quota| {
             budget.offer(cost, false, quota)?;
             if quota.blocks && budget.lacks_place(cost, quota) {
-                return Err(Denied { lacks_place: true, ..Denied::after(Nanos::seconds(1)) });
+                return Err(Denied::after(Nanos::seconds(1)).because(Cause::PlacesHeld));
             }
             budget.places().held += cost;
             Ok(())

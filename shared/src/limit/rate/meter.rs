@@ -2,6 +2,7 @@
 
 use super::warmup::WARM;
 use crate::limit::{BuildContext, Denied, Reader, Writer};
+use crate::protocol::Cause;
 use crate::rule::Rate;
 use crate::time::Nanos;
 
@@ -64,7 +65,7 @@ pub(super) trait Meter {
     fn offer(&mut self, cost: u64, spends: bool, quota: &Quota) -> Result<(), Denied> {
         self.advance(quota);
         if cost > quota.capacity {
-            return Err(Denied::default());
+            return Err(Denied::by(Cause::OverCapacity));
         }
         if let Some(wait) = self.shortfall(cost, quota) {
             return Err(Denied::after(wait));

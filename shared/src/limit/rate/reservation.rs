@@ -8,6 +8,7 @@ use super::budget::KeptBudget;
 use super::meter::Meter;
 use crate::limit::table::KeyHash;
 use crate::limit::{Denied, MatchedCall};
+use crate::protocol::Cause;
 use crate::time::Nanos;
 
 /// A call's place in a queue. Dropping it frees the place.
@@ -58,7 +59,7 @@ impl RateLimiter {
         let slot = matched.budget;
         let quota = self.quota(slot.threshold, matched.now);
         if quota.threshold == 0 {
-            return Err(Denied::default());
+            return Err(Denied::by(Cause::OverCapacity));
         }
         let left = self.state.budgets.if_tracked(place.key, |kept| {
             let KeptBudget::Whole(budget) = kept else { return None };
@@ -69,7 +70,7 @@ impl RateLimiter {
         });
         match left.flatten() {
             Some((left, whole)) if left > Nanos::ZERO && whole > quota.max_wait => {
-                Err(Denied::after(left))
+                Err(Denied::after(left).because(Cause::QueueFull))
             }
             Some((left, _)) => Ok(left),
             None => Ok(Nanos::ZERO),

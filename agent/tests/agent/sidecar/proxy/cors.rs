@@ -35,6 +35,7 @@ async fn a_refusal_allows_only_an_origin_that_the_service_allowed_on_that_host()
         ["https://app.good", "true", "Origin"]
     );
     assert!(refusal.header("access-control-expose-headers").contains("retry-after"));
+    assert!(refusal.header("access-control-expose-headers").contains("x-tidegate-ref"));
     for (origin, host) in [("evil", "a"), ("unseen.good", "a"), ("app.good", "b")] {
         let refusal = ask(&mut stream, from(origin, host, "/api/y")).await;
         assert_eq!((refusal.subject(), &*refusal.header(ALLOW_ORIGIN)), ("429", ""));

@@ -74,6 +74,7 @@ async fn each_action_gives_its_answer() {
             ["cache-control", "retry-after", "x-tidegate-rule"].map(header),
             ["no-store", "1", "%C3%A9%201"]
         );
+        assert_eq!(header("x-tidegate-ref").len(), 16);
         assert_eq!(
             header("location"),
             if status == 302 { "https://status.test/a%20b" } else { "" }

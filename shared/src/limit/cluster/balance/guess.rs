@@ -2,6 +2,7 @@
 
 use super::{Balance, OnShortage, Payment, PoolView};
 use crate::limit::Denied;
+use crate::protocol::Cause;
 use crate::protocol::cluster::RETRY_SOON_MS;
 use crate::tally::EPSILON;
 use crate::time::Nanos;
@@ -50,13 +51,27 @@ impl Balance {
 
     /// Whether the keeper's last word, and this machine's own debts, leave room for a call.
     fn is_unspent(&mut self, cost: f64, at: &PoolView) -> bool {
-        let spent = self.told.used(&self.scale(at)) + self.owed.used(&self.debt_scale(at));
-        spent + cost <= self.size.capacity as f64 + EPSILON
+        self.known_spent(at) + cost <= self.size.capacity as f64 + EPSILON
+    }
+
+    /// What the keeper last said was spent, and what this machine has spent since without a lease.
+    pub fn known_spent(&mut self, at: &PoolView) -> f64 {
+        self.told.used(&self.scale(at)) + self.owed.used(&self.debt_scale(at))
+    }
+
+    /// The keeper has said that it has nothing for this machine.
+    pub(super) fn shortage_refusal(&mut self, cost: u64, at: &PoolView) -> Denied {
+        let is_unspent = self.is_unspent(cost as f64, at);
+        let cause = if is_unspent { Cause::HeldElsewhere } else { Cause::Count };
+        Denied::after(self.shortage.eases_at - at.now).because(cause)
     }
 
     /// What is only left to other machines can be had as soon as the keeper answers.
     fn refusal(&mut self, cost: f64, wait_ms: u64, at: &PoolView) -> Denied {
-        let longest = if self.is_unspent(cost, at) { RETRY_SOON_MS } else { u64::MAX };
-        Denied::after(Nanos::millis(wait_ms.min(longest)))
+        if self.is_unspent(cost, at) {
+            Denied::after(Nanos::millis(wait_ms.min(RETRY_SOON_MS))).because(Cause::FallbackShare)
+        } else {
+            Denied::after(Nanos::millis(wait_ms))
+        }
     }
 }

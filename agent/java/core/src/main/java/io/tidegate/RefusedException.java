@@ -10,6 +10,9 @@ import java.util.Optional;
 
 /** A rule has refused a call. It has no stack trace, since a flood throws many. */
 public final class RefusedException extends RuntimeException {
+    /** The header, gRPC metadata or RPC attachment that carries a {@link #reference}. */
+    public static final String REFERENCE_HEADER = "x-tidegate-ref";
+
     private static final long serialVersionUID = 1L;
     private static final int MAX_CAUSES = 16;
 
@@ -17,6 +20,7 @@ public final class RefusedException extends RuntimeException {
     private final String action;
     private final long retryAfterNanos;
     private final String fault;
+    private final String reference;
     private final transient Response response;
     private final transient Agent agent;
 
@@ -27,6 +31,7 @@ public final class RefusedException extends RuntimeException {
         String wait = answer.optional();
         retryAfterNanos = wait == null ? -1 : Long.parseLong(wait);
         fault = answer.optional();
+        reference = answer.text();
         response = answer.hasMore() ? new Response(answer) : null;
         this.agent = agent;
     }
@@ -46,6 +51,14 @@ public final class RefusedException extends RuntimeException {
     /** The name of the rule that refused the call. */
     public String rule() {
         return rule;
+    }
+
+    /**
+     * Names this refusal, so that support can find it in the console. It gives nothing away, so
+     * pass it on to the caller.
+     */
+    public String reference() {
+        return reference;
     }
 
     /** When the call could pass, if the limit can tell. */
@@ -70,7 +83,8 @@ public final class RefusedException extends RuntimeException {
         if (response != null) {
             return response;
         }
-        return new Response(agent == null || agent.hidesRule ? null : rule, retryAfterNanos);
+        return new Response(
+                agent == null || agent.hidesRule ? null : rule, retryAfterNanos, reference);
     }
 
     /** Carries out the action for a method: gives its result, or throws what the action says. */

@@ -25,13 +25,14 @@ public final class Response {
     }
 
     /** For a method's refusal, whose action is not one for the web. {@code rule} may be null. */
-    Response(String rule, long retryAfterNanos) {
+    Response(String rule, long retryAfterNanos, String reference) {
         status = 429;
         body = "Too many requests. Please try again shortly.\n".getBytes(UTF_8);
         headers.put("content-type", "text/plain; charset=utf-8");
         headers.put("cache-control", "no-store");
         headers.put(
                 "retry-after", Long.toString(Math.max(1, (long) Math.ceil(retryAfterNanos / 1e9))));
+        headers.put(RefusedException.REFERENCE_HEADER, reference);
         if (rule != null) {
             headers.put("x-tidegate-rule", percentEncoded(rule));
         }

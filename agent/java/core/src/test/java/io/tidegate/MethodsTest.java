@@ -27,6 +27,9 @@ class MethodsTest extends GuardedTest {
                 .isBetween(Duration.ofMinutes(30), Duration.ofHours(2));
         assertThat(refusal.response().status()).isEqualTo(429);
         assertThat(refusal.response().headers()).containsEntry("x-tidegate-rule", "place-rule");
+        assertThat(refusal.reference()).matches("[0-9A-Z]{16}");
+        assertThat(refusal.response().headers())
+                .containsEntry("x-tidegate-ref", refusal.reference());
         RuleStatus status = guard.rules().get(0);
         assertThat(status.name() + " " + status.admitted() + " " + status.refused())
                 .isEqualTo("place-rule 2 4");
