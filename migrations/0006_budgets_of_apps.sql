@@ -7,6 +7,8 @@ CREATE TABLE budgets_of_apps (
     digest BIGINT NOT NULL,
     spent TEXT NOT NULL,
     expires_at BIGINT NOT NULL,
+    -- As of when `spent` is, or 0 if that is not known.
+    served_at BIGINT NOT NULL DEFAULT 0,
     PRIMARY KEY (app, rule_id, pool, digest)
 );
 

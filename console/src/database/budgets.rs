@@ -33,14 +33,17 @@ impl Database {
 
     /// Stores nothing for an app that is gone. It also removes some budgets that have run out.
     pub async fn save_budgets(&self, app: &str, budgets: &[SavedBudget], now: u64) -> Result<()> {
-        let upsert = "INSERT INTO budgets (app, rule_id, pool, digest, spent, expires_at) \
+        let upsert = "INSERT INTO budgets (app, rule_id, pool, digest, spent, served_at, expires_at) \
                       SELECT * FROM ROWS WHERE EXISTS (SELECT 1 FROM apps WHERE name = column1) \
                       ON CONFLICT (app, rule_id, pool, digest) \
-                      DO UPDATE SET spent = excluded.spent, expires_at = excluded.expires_at";
+                      DO UPDATE SET spent = excluded.spent, served_at = excluded.served_at, \
+                      expires_at = excluded.expires_at";
         let mut batch = Batch::default();
-        for SavedBudget { rule, pool, budget: Saved { key, spent, expires_at } } in budgets {
+        for SavedBudget { rule, pool, budget } in budgets {
+            let Saved { key, spent, served_at, expires_at } = budget;
             let (key, spent) = (key.0.cast_signed(), json!(spent).to_string());
-            batch.add(upsert, json!([app, rule, pool, key, spent, expires_at.cast_signed()]));
+            let (served_at, expires_at) = (served_at.cast_signed(), expires_at.cast_signed());
+            batch.add(upsert, json!([app, rule, pool, key, spent, served_at, expires_at]));
         }
         let mut statements = batch.prepare();
         let writer = self.write_lock().await;
@@ -72,6 +75,7 @@ fn budget(row: &SqliteRow) -> Result<SavedBudget> {
     let budget = Saved {
         key: KeyDigest(row.try_get::<i64, _>("digest")?.cast_unsigned()),
         spent: serde_json::from_str(row.try_get("spent")?).map_err(sqlx::Error::decode)?,
+        served_at: row.try_get::<i64, _>("served_at")?.cast_unsigned(),
         expires_at: row.try_get::<i64, _>("expires_at")?.cast_unsigned(),
     };
     Ok(SavedBudget { rule: row.try_get("rule_id")?, pool: row.try_get("pool")?, budget })

@@ -17,23 +17,32 @@ pub(super) struct PoolBudget {
     pub is_on_disk: bool,
     /// When the count that came from the disk ends.
     restored_until: u64,
-    /// An epoch, and what was spent in it. No total from before it includes that.
+    /// As of when that count was. It includes all that the keeper had said before.
+    restored_as_of: u64,
+    /// An epoch, and what was spent in it less what came back. No total from before it includes that.
     recent: (u64, f64),
     /// What silent machines may have spent, or may yet spend, of what is left.
     reserve: f64,
     /// Debts that a window had no room for. They are paid before anything more is granted.
     overdraft: f64,
     demand: f64,
-    served_at: u64,
+    pub served_at: u64,
     /// What machines hold and may give back, and until when that is believed.
     leased: f64,
     leased_until: u64,
 }
 
 impl PoolBudget {
-    pub fn from_disk(tally: Tally, expires_at: u64) -> Self {
-        let restored_until = tally.0.last().map_or(0, |(leaves, _)| *leaves);
-        Self { tally, expires_at, is_on_disk: true, restored_until, ..Self::default() }
+    pub fn from_disk(tally: Tally, served_at: u64, expires_at: u64) -> Self {
+        Self {
+            restored_until: tally.0.last().map_or(0, |(leaves, _)| *leaves),
+            restored_as_of: served_at,
+            is_on_disk: true,
+            tally,
+            served_at,
+            expires_at,
+            ..Self::default()
+        }
     }
 
     /// A bucket refills evenly, and is full at about the time when it expires.
@@ -125,7 +134,7 @@ impl PoolBudget {
         self.recall(ask, scale);
         for (stamp, permits) in &ask.unused {
             self.tally.refund(*permits as f64, *stamp, scale);
-            self.recent.1 = (self.recent.1 - *permits as f64).max(0.0);
+            self.recent.1 -= *permits as f64;
         }
         let owed = ask.owed as f64 + self.overdraft;
         let paid = match scale.terms.meter {
@@ -150,10 +159,11 @@ impl PoolBudget {
         };
         // A machine recalls a sliding window as one lump, which lasts as long as its newest permit.
         let is_known_better = scale.terms.meter == PoolAlgorithm::SlidingWindow
-            && !scale.terms.strict
             && ends_at <= self.restored_until
             && self.restored_until > 0;
-        if recalled > 0 && !is_known_better {
+        // An older total may count leases that have been given back since.
+        let is_outdated = (1..self.restored_as_of).contains(&told_at);
+        if recalled > 0 && (scale.terms.strict || !(is_known_better || is_outdated)) {
             let ms = recalled_ms.min(scale.terms.span_ms());
             self.tally.spend_for(recalled as f64 - known, ms, scale);
         }

@@ -137,3 +137,21 @@ fn operations_neither_pass_nor_waste_a_quota() {
         }
     }
 }
+
+#[test]
+fn a_console_s_restart_costs_a_month_s_quota_none_of_its_leases() {
+    let more = json!({"calendar": "month", "per": {"key": "args.0"}});
+    // Machines still hold leases, or have given them back one after the other.
+    for (seed, idle_seconds) in (0..4).flat_map(|seed| [(seed, 0), (seed, 6)]) {
+        let mut world = World::new(seed, 3, &rate(3_000, "fixed_window", more.clone()));
+        world.load(300.0, Spread::Even, SECOND);
+        world.pass(Nanos::seconds(idle_seconds) + Nanos::millis(50));
+        world.keeper = crate::world::Keeper::Dead;
+        world.pass(SECOND);
+        world.restart_keeper(true);
+        world.pass(Nanos::seconds(15));
+        let spent =
+            world.pools.values().find_map(|pool| pool.spent(false, world.now.0 / 1_000_000));
+        assert_eq!(spent, Some(world.take_admitted() as u64), "{seed}, {idle_seconds}");
+    }
+}

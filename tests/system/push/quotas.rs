@@ -14,7 +14,7 @@ use crate::support::wait_for;
 fn plan(threshold: u32) -> Value {
     let mut rule = blocking("place");
     rule["limits"] = json!([{
-        "kind": "rate", "threshold": threshold, "algorithm": "fixed_window", "period_ms": 86_400_000, "scope": "cluster",
+        "kind": "rate", "threshold": threshold, "calendar": "month", "scope": "cluster",
         "per": {"key": "caller"},
     }]);
     rule
@@ -45,8 +45,8 @@ async fn until_rows(database: &SqlitePool, condition: &str, count: i64) {
 /// Adds other customers beside the only one that is stored. Theirs are read first.
 async fn add_customers(database: &SqlitePool, count: i64, expires_at: Option<i64>) {
     let sql = "WITH RECURSIVE others (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM others WHERE n < $1) \
-               INSERT INTO budgets SELECT app, rule_id, pool, $2 + n, spent, coalesce($3, expires_at) \
-               FROM others, budgets";
+               INSERT INTO budgets SELECT app, rule_id, pool, $2 + n, spent, \
+               coalesce($3, expires_at), served_at FROM others, budgets";
     sqlx::query(sql).bind(count).bind(i64::MIN).bind(expires_at).execute(database).await.unwrap();
 }
 

@@ -343,7 +343,7 @@ local function settle(budget, ask, scale)
   end
   for _, unused in ipairs(ask.unused) do
     refund(tally, unused[2], unused[1])
-    budget.recent = max(budget.recent - unused[2], 0)
+    budget.recent = budget.recent - unused[2]
   end
   local owed = ask.owed + budget.overdraft
   local paid = owed

@@ -12,7 +12,7 @@ const DAY_MS: u64 = 86_400_000;
 /// It follows from the stored rules, since an agent's word would let that agent take any memory.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Room {
-    /// A quota has room of its own.
+    /// A quota, which is a limit with a calendar or a period of a day, has room of its own.
     Own,
     /// Any other pool of a stored limit takes at most half of what the rest leave.
     Shared,
@@ -27,7 +27,9 @@ impl Room {
         let room = (0..limits.len()).find_map(|index| {
             // The names of a limit's further pools start with that of its first.
             let suffix = pool.strip_prefix(&pool_name(rule, None, limits, index))?;
-            let is_quota = limits[index].rate().is_some_and(|rate| rate.period_ms >= DAY_MS);
+            let is_quota = limits[index]
+                .rate()
+                .is_some_and(|rate| rate.calendar.is_some() || rate.period_ms >= DAY_MS);
             Some(if is_quota && suffix.is_empty() { Self::Own } else { Self::Shared })
         });
         room.unwrap_or(Self::Spare)

@@ -9,8 +9,11 @@ use crate::model::StoredRule;
 
 /// An app with one rule, and the pools of its burst limit and its quota.
 fn plan() -> (Arc<App>, [String; 2]) {
-    let rate = |ms| json!({"kind": "rate", "threshold": 5, "period_ms": ms, "scope": "cluster"});
-    let (targets, limits) = (json!([{"path": "/"}]), [rate(60_000), rate(86_400_000)]);
+    let limits = json!([
+        {"kind": "rate", "threshold": 5, "period_ms": 60_000, "scope": "cluster"},
+        {"kind": "rate", "threshold": 5, "calendar": "hour", "scope": "cluster"},
+    ]);
+    let targets = json!([{"path": "/"}]);
     let rule = json!({"name": "plan", "type": "web", "targets": targets, "limits": limits});
     let rule: Rule = serde_json::from_value(rule).unwrap();
     let pools = [0, 1].map(|index| pool_name("id", None, &rule.limits, index));

@@ -11,6 +11,7 @@ impl PoolBudget {
             expires_at,
             is_on_disk,
             restored_until,
+            restored_as_of,
             recent: (epoch, recent),
             reserve,
             overdraft,
@@ -26,7 +27,9 @@ impl PoolBudget {
             write(&mut out, expires_at.wrapping_sub(*at));
             write_amount(&mut out, *amount);
         }
-        for number in [is_on_disk.into(), restored_until, epoch, served_at, leased_until] {
+        for number in
+            [is_on_disk.into(), restored_until, restored_as_of, epoch, served_at, leased_until]
+        {
             write(&mut out, number);
         }
         for amount in [recent, reserve, overdraft, demand, leased] {
@@ -38,7 +41,7 @@ impl PoolBudget {
     pub fn unpack(mut packed: &[u8]) -> Self {
         let from = &mut packed;
         let (expires_at, tally) = read_count(from);
-        let [is_on_disk, restored_until, epoch, served_at, leased_until] =
+        let [is_on_disk, restored_until, restored_as_of, epoch, served_at, leased_until] =
             std::array::from_fn(|_| read(from));
         let [recent, reserve, overdraft, demand, leased] =
             std::array::from_fn(|_| read_amount(from));
@@ -47,6 +50,7 @@ impl PoolBudget {
             expires_at,
             is_on_disk: is_on_disk != 0,
             restored_until,
+            restored_as_of,
             recent: (epoch, recent),
             reserve,
             overdraft,
@@ -57,7 +61,7 @@ impl PoolBudget {
         }
     }
 
-    /// Only its tally and its end, which is all that a sweep or a save reads.
+    /// Only its tally and its end, which is all that a sweep reads.
     pub fn unpack_count(mut packed: &[u8]) -> Self {
         let (expires_at, tally) = read_count(&mut packed);
         Self { tally, expires_at, ..Self::default() }

@@ -188,7 +188,7 @@ impl Ledger {
     fn plan_news(&self, is_new_keeper: bool, now: Nanos) {
         self.balances.for_each(|key, balance| {
             if is_new_keeper {
-                balance.on_new_keeper();
+                balance.on_new_keeper(self.membership.terms.meter);
             }
             let due = if balance.awaited > 0 { URGENT } else { now };
             self.plan_even_on_fallback(balance.has_news().then_some(due), balance, key);

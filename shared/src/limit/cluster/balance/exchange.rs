@@ -133,10 +133,14 @@ impl Balance {
     }
 
     /// The keeper has lost its state. This machine's leases count among what it recalls.
-    pub fn on_new_keeper(&mut self) {
-        // A new keeper does not know the stamps of the last, so nothing can go back to it.
-        (self.leases, self.spare) = (Leases::default(), 0);
-        self.must_recall = true;
+    pub fn on_new_keeper(&mut self, meter: PoolAlgorithm) {
+        match meter {
+            // Their stamp is the window's end, which every keeper knows.
+            PoolAlgorithm::FixedWindow => self.leases.release(u64::MAX),
+            // A new keeper does not know other stamps of the last, so nothing can go back to it.
+            _ => self.leases = Leases::default(),
+        }
+        (self.spare, self.must_recall) = (0, true);
     }
 
     /// Whether a call that came at `since` must ask the keeper although it has a permit, so that its
