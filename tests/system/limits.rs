@@ -56,7 +56,11 @@ async fn every_field_of_every_kind_survives_a_save_through_the_form() {
             let all = settings(kind.table, kind.table, call_type, "/limits/0");
             unsaved.extend(all.into_iter().map(|setting| (call_type.as_str(), setting)));
         }
-        for seed in SEEDS {
+        // Most samples of a kind with many constraints break one, so it takes more to cover it.
+        for seed in SEEDS.start..10 * SEEDS.end {
+            if unsaved.is_empty() {
+                break;
+            }
             let mut rule = Sampler::new(seed).rule(kind);
             rule["name"] = format!("{}-{seed}", kind.word).into();
             let Ok(rule) = Rule::from_json(&rule).map(|rule| rule.to_json()) else { continue };

@@ -115,7 +115,7 @@ fn a_quota_starts_afresh_exactly_when_jiff_says_that_the_date_changes() {
 #[test]
 fn an_hour_that_is_repeated_has_a_quota_of_its_own() {
     let limit = quota("hour", json!({"time_zone": "America/New_York"}));
-    let mut machine = Machine::new(&limit, at("2027-11-07T01:40-04"));
+    let mut machine = Machine::new(&limit, at("2024-11-03T01:40-04"));
     assert_eq!((machine.admits(5), machine.retry_after()), (3, ms(20 * MINUTE)));
     machine.pass(20 * MINUTE);
     assert_eq!((machine.admits(5), machine.retry_after()), (3, ms(HOUR)));

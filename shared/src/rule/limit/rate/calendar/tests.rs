@@ -17,26 +17,27 @@ fn read(options: Value) -> Result<Rule, String> {
 
 #[test]
 fn windows_follow_the_clocks_of_their_zone() {
+    // Changes of the clocks are from the past, which a new release of the database leaves alone.
     for (unit, zone, start, end) in [
         (Month, "UTC", "2027-02-01T00:00Z", "2027-03-01T00:00Z"),
         (Month, "UTC", "2028-02-01T00:00Z", "2028-03-01T00:00Z"),
-        (Month, "Europe/Berlin", "2027-10-01T00:00+02", "2027-11-01T00:00+01"),
+        (Month, "Europe/Berlin", "2024-10-01T00:00+02", "2024-11-01T00:00+01"),
         (Week, "Asia/Tokyo", "2026-12-28T00:00+09", "2027-01-04T00:00+09"),
-        (Day, "America/New_York", "2027-03-14T00:00-05", "2027-03-15T00:00-04"),
-        (Day, "America/New_York", "2027-11-07T00:00-04", "2027-11-08T00:00-05"),
+        (Day, "America/New_York", "2024-03-10T00:00-05", "2024-03-11T00:00-04"),
+        (Day, "America/New_York", "2024-11-03T00:00-04", "2024-11-04T00:00-05"),
         // A midnight that does not exist, one that comes twice, and one that is put off.
-        (Day, "America/Havana", "2027-03-14T01:00-04", "2027-03-15T00:00-04"),
-        (Day, "America/Havana", "2027-11-07T00:00-04", "2027-11-08T00:00-05"),
-        (Day, "America/Santiago", "2027-04-03T00:00-03", "2027-04-04T00:00-04"),
+        (Day, "America/Havana", "2024-03-10T01:00-04", "2024-03-11T00:00-04"),
+        (Day, "America/Havana", "2024-11-03T00:00-04", "2024-11-04T00:00-05"),
+        (Day, "America/Santiago", "2024-04-06T00:00-03", "2024-04-07T00:00-04"),
         // The 30th was left out.
         (Day, "Pacific/Apia", "2011-12-29T00:00-10", "2011-12-31T00:00+14"),
         (Hour, "Asia/Kathmandu", "2027-01-01T09:00+05:45", "2027-01-01T10:00+05:45"),
-        (Hour, "America/New_York", "2027-03-14T01:00-05", "2027-03-14T03:00-04"),
-        (Hour, "America/New_York", "2027-11-07T01:00-04", "2027-11-07T01:00-05"),
-        (Hour, "America/New_York", "2027-11-07T01:00-05", "2027-11-07T02:00-05"),
+        (Hour, "America/New_York", "2024-03-10T01:00-05", "2024-03-10T03:00-04"),
+        (Hour, "America/New_York", "2024-11-03T01:00-04", "2024-11-03T01:00-05"),
+        (Hour, "America/New_York", "2024-11-03T01:00-05", "2024-11-03T02:00-05"),
         // Its clocks change by half an hour.
-        (Hour, "Australia/Lord_Howe", "2027-04-04T01:00+11", "2027-04-04T02:00+10:30"),
-        (Hour, "Australia/Lord_Howe", "2027-10-03T02:30+11", "2027-10-03T03:00+11"),
+        (Hour, "Australia/Lord_Howe", "2024-04-07T01:00+11", "2024-04-07T02:00+10:30"),
+        (Hour, "Australia/Lord_Howe", "2024-10-06T02:30+11", "2024-10-06T03:00+11"),
     ] {
         let calendar = Calendar { unit, zone: Zone::named(zone).unwrap() };
         let window = Window { start: ms(start), end: ms(end) };
@@ -90,12 +91,12 @@ fn any_reading_of_a_clock_is_in_a_window() {
 #[test]
 fn a_calendar_is_stored_and_told_as_it_is_meant() {
     for (given, stored, words) in [
-        (json!({"calendar": "month"}), r#""calendar":"month"}"#, "a calendar month (UTC), and"),
+        (json!({"calendar": "month"}), r#""calendar":"month"}"#, "a calendar month (UTC) on each"),
         (json!({"calendar": "Day", "time_zone": "utc"}), r#""calendar":"day"}"#, "day (UTC)"),
         (
             json!({"calendar": "week", "time_zone": "europe/BERLIN", "algorithm": "fixed_window"}),
             r#""algorithm":"fixed_window","calendar":"week","time_zone":"Europe/Berlin"}"#,
-            "a calendar week (Europe/Berlin), and",
+            "a calendar week (Europe/Berlin) on each",
         ),
     ] {
         let rule = read(given).unwrap();
