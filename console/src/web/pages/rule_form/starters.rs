@@ -35,7 +35,7 @@ pub const STARTERS: &[Starter] = &[
         rule: |_, _| {
             let limit = json!({"kind": "rate", "threshold": 5, "period_ms": 60_000,
                                "per": {"key": "ip", "ignore_case": true},
-                               "count_statuses": [401, 403], "ban_ms": 600_000});
+                               "count_statuses": [401, 403], "ban_ms": 600_000, "scope": "cluster"});
             web_rule(json!({"path": "/login", "methods": ["POST"]}), limit)
         },
     },
@@ -53,13 +53,14 @@ pub const STARTERS: &[Starter] = &[
     Starter {
         slug: "api-plan",
         title: "Sell an API plan",
-        summary: "A monthly quota for each key, and a burst limit",
+        summary: "A monthly quota, and a burst limit",
         needs_web: true,
         rule: |_, _| {
-            let per = json!({"key": "header.x-api-key", "missing": "refuse"});
+            let key = "header.x-api-key";
             let limits = json!([
-                {"kind": "rate", "threshold": 100_000, "calendar": "month", "scope": "cluster", "per": per},
-                {"kind": "rate", "threshold": 20, "per": per},
+                {"kind": "rate", "threshold": 100_000, "calendar": "month", "scope": "cluster",
+                 "per": {"key": key, "missing": "refuse"}},
+                {"kind": "rate", "threshold": 20, "per": {"key": key}},
             ]);
             json!({"type": "web", "targets": [{"path": "/api/**"}], "limits": limits})
         },

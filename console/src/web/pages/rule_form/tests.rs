@@ -210,9 +210,11 @@ fn rows_and_fields_are_bounded() {
 fn the_login_starter_stops_guesses_that_one_address_sends_at_once() {
     let login = Starter::named("protect-login").unwrap().rule(&Endpoints::default(), CallType::Web);
     let (rule, now) = (Rule::from_json(&login).unwrap(), Nanos::seconds(1));
-    assert!(rule.limits[0].per().unwrap().ignore_case);
+    assert!(rule.limits[0].per().unwrap().ignore_case && rule.limits[0].is_shared());
     let active = Active::new("id", rule);
     let engine = Engine::default().with_rules([active], now);
+    // A lone machine that cannot reach its keeper has the whole budget.
+    engine.members().for_each(|member| member.settle(&member.request(false, now), None, now));
     let guess = |ip: &str| {
         let call = json!({"type": "web", "method": "POST", "uri": "/login", "ip": ip});
         match engine.decide(&Description::from_json(&call).unwrap().call(), now) {
