@@ -16,7 +16,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use tidegate_agent::sidecar::hide_secrets;
 
-use self::client::{apps, machines, refusals, rules};
+use self::client::{apps, keys, machines, refusals, rules};
 use self::demo::Demo;
 use self::output::{Exit, Failure, Result, print, warn};
 
@@ -48,6 +48,9 @@ enum Command {
     Rules(rules::Rules),
     /// Say why calls were refused. Exits 1 if no record fits
     Refusals(refusals::Refusals),
+    /// See what one customer has left of a rule's budgets
+    #[command(subcommand)]
+    Keys(keys::Keys),
     /// Show or set the switch over all of an app's rules
     Switch(apps::Switch),
     /// Make a rules file from Sentinel's or Guardian's files. Exits 1 if it left a rule out
@@ -91,6 +94,7 @@ impl Command {
             Self::Machines(list) => machines::list(list).await,
             Self::Rules(rules) => rules.run().await,
             Self::Refusals(search) => search.run().await,
+            Self::Keys(keys) => keys.run().await,
             Self::Switch(switch) => switch.run().await,
             Self::Convert(convert) => convert.run(),
             Self::Backup(backup) => backup.run().await.map(done),

@@ -8,6 +8,7 @@ mod connection;
 mod copies;
 mod file;
 pub(crate) mod history;
+mod keepers;
 mod key_file;
 mod load;
 mod resets;

@@ -268,6 +268,11 @@ impl Limiter {
         }
     }
 
+    /// The limiter, if it is a rate that this machine counts alone.
+    pub fn rate(&self) -> Option<&RateLimiter> {
+        if let Self::Rate(limiter) = self { Some(limiter) } else { None }
+    }
+
     pub fn adaptive(&self) -> Option<&AdaptiveLimiter> {
         if let Self::Adaptive(limiter) = self { Some(limiter) } else { None }
     }

@@ -13,6 +13,7 @@ mod explain;
 mod history;
 mod labels;
 mod lists;
+pub mod lookups;
 mod overrides;
 mod refusals;
 mod revert;

@@ -4,6 +4,7 @@ mod canaries;
 mod connecting;
 mod convert;
 mod files;
+mod keys;
 mod offline;
 mod serve;
 mod switching;

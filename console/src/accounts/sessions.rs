@@ -36,12 +36,19 @@ pub(crate) struct Sessions {
     throttle: Throttle,
     /// For every question about one client's value or address.
     pub pace: Pace,
+    pub lookup_pace: Pace,
 }
 
 impl Sessions {
     pub fn new(database: Database, admin_token: Option<&str>) -> Self {
         let admin_token_digest = admin_token.map(digest);
-        Self { database, admin_token_digest, throttle: Throttle::new(), pace: Pace::default() }
+        Self {
+            database,
+            admin_token_digest,
+            throttle: Throttle::new(),
+            pace: Pace::of_searches(),
+            lookup_pace: Pace::of_lookups(),
+        }
     }
 
     /// Checks a password and starts a session, whose key it returns for a cookie. `client` comes

@@ -7,6 +7,7 @@ pub(crate) mod canary;
 pub(crate) mod choice;
 pub(crate) mod files;
 pub(crate) mod http;
+pub(crate) mod keys;
 pub(crate) mod listing;
 pub(crate) mod machines;
 pub(crate) mod refusals;

@@ -3,11 +3,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tidegate_shared::engine::pool_name;
 use tidegate_shared::keeper::process_name;
 use tidegate_shared::protocol::cluster::{Reply, Request};
+use tidegate_shared::protocol::lookup::{Peek, Peeked};
 use tidegate_shared::protocol::{self, Hello, Stats};
 use tidegate_shared::rule::{Algorithm, Limit, Scope};
 use tokio::sync::{Notify, OwnedMutexGuard, watch};
@@ -35,6 +37,7 @@ pub(crate) struct Hub(Arc<State>);
 
 struct State {
     name: String,
+    started_at: Instant,
     /// Never held across I/O, so neither an agent nor a reader waits for a write.
     live: Mutex<Live>,
     /// Held from the start of an edit until it is published. It says whether the app still exists.
@@ -62,6 +65,7 @@ impl Hub {
             name: app.name.clone(),
             live: Mutex::new(Live::new(app, machines)),
             editing: Arc::new(true.into()),
+            started_at: Instant::now(),
             traffic: AppTraffic::default(),
             keeper: Keeper::default(),
             stores: Stores::default(),
@@ -132,9 +136,24 @@ impl Hub {
         self.0.keeper.spent(id, &pool_name(id, None, limits, index), is_bucket)
     }
 
+    /// What this console, as the keeper, has counted of one of a rule's budgets.
+    pub fn peek(&self, id: &str, peek: &Peek) -> Peeked {
+        self.0.keeper.peek(id, peek)
+    }
+
+    /// Whether a store was the keeper when a machine was last online, in this run or an earlier one.
+    pub fn was_kept_by_store(&self) -> Option<bool> {
+        self.0.stores.store_kept()
+    }
+
+    /// How long ago the app was added, or this console loaded it.
+    pub fn age(&self) -> Duration {
+        self.0.started_at.elapsed()
+    }
+
     pub fn note_refusal(&self, machine: &str) {
         if let Some(machine) = self.0.live.lock().machines.get_mut(machine) {
-            machine.refused_at = Some(std::time::Instant::now());
+            machine.refused_at = Some(Instant::now());
         }
     }
 
@@ -144,6 +163,7 @@ impl Hub {
 
     /// It must end before any agent connects, or that one would be granted fresh budgets.
     pub async fn restore_budgets(&self) -> sqlx::Result<()> {
+        self.0.stores.note_saved(self.0.database.is_kept_by_store(self.name()).await?);
         let app = self.app();
         let restore = |budget| self.0.keeper.restore(&app, budget);
         self.0.database.for_each_budget(self.name(), Keeper::now(), restore).await?;
@@ -154,6 +174,11 @@ impl Hub {
 
     /// Writes until it has caught up.
     pub async fn save_budgets(&self) -> sqlx::Result<()> {
+        if let Some(is_store) = self.0.stores.unsaved() {
+            let _job = self.0.database.job_lock().await;
+            self.0.database.save_keeper(self.name(), is_store).await?;
+            self.0.stores.note_saved(Some(is_store));
+        }
         loop {
             let (budgets, has_more) = self.0.keeper.take_unsaved(BUDGETS_AT_ONCE);
             if !budgets.is_empty() {
@@ -222,7 +247,7 @@ impl Hub {
     /// It gets the latest snapshot at once, and a job stores its machine afterwards.
     pub(super) fn join(
         &self,
-        Hello { machine: name, process, version, labels, headers, .. }: Hello,
+        Hello { machine: name, process, version, labels, headers, knows_keys, .. }: Hello,
         token_id: String,
     ) -> Result<Arc<Connection>, &'static str> {
         if self.0.closing.is_cancelled() {
@@ -239,9 +264,10 @@ impl Hub {
         };
         let (machine, closing) = (record.name.clone(), self.0.closing.child_token());
         let connection =
-            Connection { machine, process: process.clone(), has_work: Notify::new(), closing };
+            Connection { machine, process: process.clone(), closing, ..Connection::default() };
         let connection = Arc::new(connection);
-        let process = Process::new(process, token_id, headers, connection.clone());
+        let mut process = Process::new(process, token_id, headers, connection.clone());
+        process.knows_keys = knows_keys;
         self.0.live.lock().join(record, process)?;
         self.0.dirty.notify_one();
         Ok(connection)

@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use parking_lot::{Mutex, MutexGuard};
 use tidegate_shared::keeper::Pool;
 use tidegate_shared::protocol::cluster::{Reply, Request};
+use tidegate_shared::protocol::lookup::{Peek, Peeked};
 
 use self::room::Room;
 use super::machine::MAX_MACHINES;
@@ -70,6 +71,13 @@ impl Keeper {
         let reply = kept.pool.answer(process, &request, kept.now());
         *shared_keys = elsewhere + kept.shared_keys();
         Some(reply)
+    }
+
+    /// It makes no pool for a limit that no machine has asked about.
+    pub fn peek(&self, rule: &str, peek: &Peek) -> Peeked {
+        let rules = &self.0.lock().rules;
+        let kept = rules.get(rule).and_then(|pools| pools.get(&peek.pool));
+        kept.map(|kept| kept.pool.peek(peek, kept.now())).unwrap_or_default()
     }
 
     /// What is spent of a pool, over all of its keys.

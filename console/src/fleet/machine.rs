@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::adaptive::LatestAdaptation;
 use super::proxies::Forwarding;
+use super::questions::Questions;
 use super::refusals::REFUSAL_LASTS;
 use super::report::{HeldCanary, MAX_FOR_ONE_RULE, Report};
 use super::snapshot::Snapshot;
@@ -52,6 +53,8 @@ pub(crate) struct Process {
     /// Its machine as it joined. Processes that share a name each go by their own labels.
     pub record: Arc<MachineRecord>,
     pub headers: HeaderSettings,
+    /// Whether it answers lookups and applies resets.
+    pub knows_keys: bool,
     pub report: Option<Report>,
     /// The snapshot that it reports, if this console sent it.
     pub applied: Option<Arc<Snapshot>>,
@@ -77,6 +80,7 @@ pub(super) struct Connection {
     pub process: String,
     pub has_work: Notify,
     pub closing: CancellationToken,
+    pub questions: Questions,
 }
 
 impl Machine {

@@ -143,6 +143,9 @@ async fn read<'h>(
                 let census = hub.read(|live| live.census(connection));
                 replies.push(frame(&ToAgent::Census(census)));
             }
+            Ok(answer @ (ToConsole::Found { id, .. } | ToConsole::Peeked { id, .. })) => {
+                connection.questions.on_answer(id, answer);
+            }
             Ok(_) => {}
             Err(_) => return "the agent sent a malformed message",
         }
@@ -192,14 +195,14 @@ async fn write(
             writer.send(frame(&ToAgent::Canary(canary))).await?;
         }
         loop {
-            tokio::select! {
+            let frames = tokio::select! {
                 () = connection.has_work.notified() => break,
-                _ = pings.tick() => writer.send(wire::ping()).await?,
-                replies = replies.take() => {
-                    for reply in replies {
-                        writer.send(reply).await?;
-                    }
-                }
+                _ = pings.tick() => vec![wire::ping()],
+                replies = replies.take() => replies,
+                questions = connection.questions.unsent.take() => questions,
+            };
+            for frame in frames {
+                writer.send(frame).await?;
             }
         }
     }

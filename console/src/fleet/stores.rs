@@ -26,6 +26,10 @@ struct Agents {
     with_store: HashMap<usize, Arc<Replies>>,
     without_store: usize,
     handover_ends: Option<Instant>,
+    /// Whether a store was the keeper when an agent was last connected.
+    store_kept: Option<bool>,
+    /// The same, as the database has it.
+    saved: Option<bool>,
 }
 
 /// Counts one connection until it is dropped.
@@ -38,12 +42,31 @@ impl Stores {
     /// An agent without a store is held up for any handover, so that it finds no fresh budget.
     pub async fn count(&self, has_store: bool, replies: &Arc<Replies>) -> Counted<'_> {
         let counted = Counted { stores: self, address: Arc::as_ptr(replies).addr() };
-        let handover_ends = self.0.lock().add(counted.address, has_store.then_some(replies));
+        let handover_ends = {
+            let mut agents = self.0.lock();
+            agents.store_kept = Some(has_store && agents.without_store == 0);
+            agents.add(counted.address, has_store.then_some(replies))
+        };
         if let Some(end) = handover_ends {
             sleep_until(end).await;
         }
         replies.is_counted.notify_one();
         counted
+    }
+
+    pub fn store_kept(&self) -> Option<bool> {
+        let agents = self.0.lock();
+        agents.store_kept.or(agents.saved)
+    }
+
+    /// The same, if the database has yet to get it.
+    pub fn unsaved(&self) -> Option<bool> {
+        let agents = self.0.lock();
+        agents.store_kept.filter(|kept| Some(*kept) != agents.saved)
+    }
+
+    pub fn note_saved(&self, store_kept: Option<bool>) {
+        self.0.lock().saved = store_kept;
     }
 
     /// What must come before an agent's rules, or its first calls would spend a second budget. One
@@ -86,6 +109,7 @@ impl Drop for Counted<'_> {
         if agents.with_store.remove(&self.address).is_none() {
             agents.without_store -= 1;
             if agents.without_store == 0 {
+                agents.store_kept = Some(!agents.with_store.is_empty());
                 agents.announce(false);
             }
         }

@@ -38,8 +38,8 @@ pub(crate) enum Error {
     #[error("Too many logins from this address are waiting. Try again in a moment.")]
     TooManyLogins,
     #[error(
-        "An account may search for, or look up, 30 values at once and then one a second. \
-         Try again in a second."
+        "An account may search for 30 values at once and then one a second, and look up 1,000 at \
+         once and then ten a second. Try again in a second."
     )]
     TooManySearches,
     /// The console cannot do it now, whoever asks.

@@ -10,6 +10,7 @@ mod document;
 mod error;
 mod extract;
 mod files;
+mod keys;
 mod list;
 mod machines;
 mod metrics;
@@ -75,6 +76,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .routes(routes!(traffic::get_busiest))
         .routes(routes!(traffic::get_values))
         .routes(routes!(traffic::explain))
+        .routes(routes!(keys::look_up_key))
         .routes(routes!(refusals::search_refusals))
         .routes(routes!(behaviors::list_behaviors))
         .routes(routes!(

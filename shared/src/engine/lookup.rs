@@ -30,9 +30,7 @@ impl Engine {
 fn counts(running: &Running, value: &str, now: Nanos) -> impl Iterator<Item = Count> {
     let (rule, limiters) = (running.rule(), &running.limiters);
     rule.limits.iter().zip(limiters).enumerate().filter_map(move |(index, (limit, limiter))| {
-        let (Limiter::Rate(limiter), place) = (limiter, &rule.targets.first()?.place) else {
-            return None;
-        };
+        let (limiter, place) = (limiter.rate()?, &rule.targets.first()?.place);
         let typed = limit.per()?.typed(value, place).ok()?;
         let budget = limiter.resolver.budget_of_typed(&typed, place)?;
         Some(Count { limit: index, ..limiter.look_up(budget, now) })

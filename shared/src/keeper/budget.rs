@@ -3,6 +3,7 @@
 mod packed;
 
 use crate::protocol::cluster::{Ask, Grant, PoolAlgorithm, PoolConfig, RETRY_SOON_MS};
+use crate::protocol::lookup::Peek;
 use crate::tally::{EPSILON, Scale, Tally};
 
 /// How much longer a span looks for having been to a machine and back.
@@ -54,6 +55,15 @@ impl PoolBudget {
             false => 0.0,
         });
         counting.sum()
+    }
+
+    /// What counts, with the debts that its window had no room for, and for how much longer.
+    pub fn peek(mut self, peek: &Peek, now: u64) -> (u64, u64) {
+        let (refill, capacity) = (peek.threshold as f64, peek.capacity as f64);
+        let scale = &Scale { terms: peek.terms, refill, capacity, now };
+        let spent = self.tally.used(scale);
+        let used = if spent > 0.0 { (spent + self.overdraft - EPSILON).ceil() } else { 0.0 };
+        (used as u64, self.tally.lasts(scale))
     }
 
     pub fn enter_epoch(&mut self, epoch: u64) {

@@ -42,6 +42,11 @@ impl PoolPauses {
         }
     }
 
+    /// It is 0 for a key that has no pause.
+    pub fn ends_at(&self, key: KeyDigest) -> u64 {
+        self.numbers.get(&key).and_then(|number| self.log.get(number)).map_or(0, |pause| pause.1)
+    }
+
     pub fn len(&self) -> usize {
         self.log.len()
     }

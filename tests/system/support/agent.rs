@@ -16,6 +16,10 @@ pub struct Cable {
 }
 
 impl Agent {
+    pub fn of(guard: Guard) -> Self {
+        Self(guard)
+    }
+
     /// Starts an agent without waiting for it. A machine keeps its state directory.
     pub fn start(shop: &Shop, url: &str, machine: &str) -> Self {
         let builder = Guard::builder().console(url).app("shop").token(&shop.agent_token);

@@ -24,7 +24,8 @@ pub const WITHOUT_A_VERSION: [(&str, &str); 4] = [
         "they store nothing of an app's or an account's",
         "POST /login, POST /logout, POST APP/preview, POST APP/explain, POST APP/import, \
          POST APP/refusals, POST API/refusals/search, \
-         POST API/explain, POST API/diff, POST /api/v1/webhooks/{id}/test",
+         POST API/explain, POST API/diff, POST API/rules/{id}/keys/lookup, \
+         POST /api/v1/webhooks/{id}/test",
     ),
     (
         "they add a thing, and replace none",

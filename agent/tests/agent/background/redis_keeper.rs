@@ -6,6 +6,7 @@ use tidegate_shared::keeper::Pool;
 use tidegate_shared::protocol::cluster::{
     Ask, KeyDigest, Pause, PoolAlgorithm, PoolConfig, Reply, Request,
 };
+use tidegate_shared::protocol::lookup::{Peek, Peeked};
 use tidegate_shared::time::Window;
 
 use crate::support::{Child, closed_port, until};
@@ -35,12 +36,27 @@ impl Store {
     }
 
     fn answer(&mut self, machine: &str, request: &Request, now: u64) -> Reply {
-        let mut call = self.script.prepare_invoke();
-        call.key(Vec::from_iter((0..9).map(|key| format!("{}:{key}", request.pool))));
-        call.arg(machine).arg(serde_json::to_string(request).unwrap());
-        let reply: String =
-            call.arg(now / 1_000).arg(now % 1_000 * 1_000).invoke(&mut self.connection).unwrap();
+        let reply = self.run(&request.pool, machine, serde_json::to_string(request).unwrap(), now);
         serde_json::from_str(&reply).expect(&reply)
+    }
+
+    /// As a user who may not write, so that any write fails it.
+    fn peek(&mut self, peek: &Peek, now: u64) -> Peeked {
+        let allow = |store: &mut Self, writes| {
+            let acl = ["SETUSER", "default", writes];
+            redis::cmd("ACL").arg(&acl).exec(&mut store.connection).unwrap();
+        };
+        allow(self, "-@write");
+        let reply = self.run(&peek.pool, "stranger", serde_json::to_string(peek).unwrap(), now);
+        allow(self, "+@write");
+        serde_json::from_str(&reply).expect(&reply)
+    }
+
+    fn run(&mut self, pool: &str, machine: &str, request: String, now: u64) -> String {
+        let mut call = self.script.prepare_invoke();
+        call.key(Vec::from_iter((0..9).map(|key| format!("{pool}:{key}"))));
+        call.arg(machine).arg(request);
+        call.arg(now / 1_000).arg(now % 1_000 * 1_000).invoke(&mut self.connection).unwrap()
     }
 }
 
@@ -68,7 +84,7 @@ fn ask(random: &mut fastrand::Rng, size: u64, last: &Reply) -> Ask {
 #[ignore = "needs redis-server"]
 async fn the_script_answers_as_the_console_does() {
     let mut store = Store::start().await;
-    let (mut permits, mut pauses) = (0, 0);
+    let (mut permits, mut pauses, mut peeks) = (0, 0, 0);
     for seed in 0..112 {
         let mut random = fastrand::Rng::with_seed(seed);
         let meters =
@@ -128,9 +144,18 @@ async fn the_script_answers_as_the_console_does() {
             permits += reply.grants.iter().filter(|grant| grant.permits > 0).count();
             pauses += reply.pauses.len();
             heard[machine] = reply;
+            if step % 10 == 9 {
+                let Ask { key, threshold, capacity, .. } = ask(&mut random, size, &heard[machine]);
+                let (pool_name, terms) = (request.pool.clone(), request.terms);
+                let peek = Peek { pool: pool_name, terms, key, threshold, capacity };
+                let later = now + random.u64(..500);
+                let peeked = store.peek(&peek, later);
+                assert_eq!(peeked, pool.peek(&peek, later), "seed {seed}, step {step}: {peek:?}");
+                peeks += usize::from(peeked.used > 0 || peeked.paused_ms > 0);
+            }
         }
     }
-    assert!(permits > 1_000 && pauses > 1_000, "{permits}, {pauses}");
+    assert!(permits > 1_000 && pauses > 1_000 && peeks > 300, "{permits}, {pauses}, {peeks}");
 }
 
 #[tokio::test]
