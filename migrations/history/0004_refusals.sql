@@ -30,7 +30,8 @@ CREATE TABLE refusals (
     first_at      BIGINT  NOT NULL,
     last_at       BIGINT  NOT NULL,
     count         BIGINT  NOT NULL,
-    earlier_count BIGINT  NOT NULL, -- before the last write
+    earlier_count BIGINT  NOT NULL, -- these two are as before the last write
+    earlier_bytes BIGINT  NOT NULL,
     ignores_case  BOOLEAN NOT NULL,
     grounds       TEXT    NOT NULL  -- JSON
 );

@@ -144,6 +144,13 @@ mod tests {
     }
 
     #[test]
+    fn a_message_of_empty_records_takes_bounded_memory() {
+        let text = format!(r#"{STATS_TAG}"refusals":[{}{{}}],"heap_mb":5}}"#, "{},".repeat(40_000));
+        let Ok(ToConsole::Stats(stats)) = parse(&text) else { panic!("it must be read") };
+        assert_eq!((stats.refusals.len(), stats.heap_mb), (16_384, Some(5.0)));
+    }
+
+    #[test]
     fn fuzz_the_shortcut_for_statistics() {
         let messages = include_str!("../../../shared/tests/fuzz/samples/to-console.json");
         let mut samples = fuzzer::samples(messages);

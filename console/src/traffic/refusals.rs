@@ -10,8 +10,8 @@ use tidegate_shared::digest::KeyDigest;
 pub(super) use self::intake::Sender;
 use crate::model::{Lack, NewRefusal, Recent, RefusalBatch, RefusalGroup, fair_level};
 
-/// Saving them must leave the history file time for its readers.
-const MAX_RECORDS: usize = 6_000;
+/// All that one agent sends as it stops. Saving more would leave the file no time for its readers.
+const MAX_RECORDS: usize = 10_000;
 const MAX_LACKS: usize = 10_000;
 /// So many records of one rule in a second, or of one address in an hour, are a flood.
 const CROWD: u32 = 16;

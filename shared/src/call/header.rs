@@ -211,7 +211,7 @@ fn authority(text: &str) -> String {
     }
 }
 
-pub(super) fn split_port(authority: &str) -> (&str, &str) {
+pub(crate) fn split_port(authority: &str) -> (&str, &str) {
     authority.rsplit_once(':').filter(|(_, port)| !port.contains(']')).unwrap_or((authority, ""))
 }
 

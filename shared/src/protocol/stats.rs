@@ -4,15 +4,19 @@
 //! and above that is estimated from a random sample.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::ops::{AddAssign, Sub};
 
-use serde::{Deserialize, Serialize};
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::RefusalRecord;
 use super::cluster::Usage;
 
 /// How many of its latest seconds an agent keeps for a console that lacks them.
 pub const BACKLOG_SECONDS: u32 = 300;
+/// Twice what an agent holds.
+const MAX_REFUSAL_RECORDS: usize = 16_384;
 
 /// What happened in one second.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -45,7 +49,7 @@ pub struct Stats {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub serves_gateway: bool,
     /// Records of refusals that have changed. They may be from earlier seconds.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(skip_serializing_if = "Vec::is_empty", deserialize_with = "bounded")]
     pub refusals: Vec<RefusalRecord>,
     /// Every call on the machine, once, whether or not a rule matched it. A call that a monitor
     /// would have refused counts as admitted, and `would_refuse` is always 0.
@@ -84,6 +88,30 @@ pub struct Stats {
     /// The service's CPU over the last second, if it is measured.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_percent: Option<f64>,
+}
+
+/// Reads no more than an agent can send, since a record can take a hundred times its text.
+fn bounded<'de, D: Deserializer<'de>>(list: D) -> Result<Vec<RefusalRecord>, D::Error> {
+    struct Records;
+
+    impl<'de> Visitor<'de> for Records {
+        type Value = Vec<RefusalRecord>;
+
+        fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+            f.write_str("a list of records")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+            let mut records = Vec::new();
+            while records.len() < MAX_REFUSAL_RECORDS {
+                let Some(record) = list.next_element()? else { return Ok(records) };
+                records.push(record);
+            }
+            IgnoredAny.visit_seq(list).map(|_| records)
+        }
+    }
+
+    list.deserialize_seq(Records)
 }
 
 /// A second by the agent's monotonic clock.

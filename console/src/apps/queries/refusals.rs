@@ -6,7 +6,6 @@ mod view;
 mod wording;
 
 use serde::Serialize;
-use tidegate_shared::rule::Rule;
 use utoipa::ToSchema;
 
 pub(crate) use self::question::{Question, RefusalSearch};
@@ -14,7 +13,7 @@ pub(crate) use self::view::{DroppedRecords, RefusalView};
 use crate::apps::history::TrafficHistory;
 use crate::clock;
 use crate::database::history::{Candidate, HistoryFile, RefusalFilter};
-use crate::fleet::{Hub, Live};
+use crate::fleet::Hub;
 use crate::model::error::{Error, Result};
 use crate::model::{App, REFUSALS_KEPT_MS};
 
@@ -95,11 +94,12 @@ pub(crate) async fn refusals(
 }
 
 fn candidates(hub: &Hub, app: &App, text: &str) -> Result<Vec<Candidate>> {
-    // A rule and its canary usually share a name, which is all that the content tells of its rule.
-    let id_of = |rule: &Rule| app.rules.values().find(|it| it.name == rule.name).map(|it| &*it.id);
-    let canaries = hub.read(Live::canary_contents);
+    let tried = app.rules.values().filter(|it| it.open_canaries().next().is_some());
+    let contents = |id: &str| hub.read(|live| live.canary_contents_of(id));
+    let canaries = Vec::from_iter(tried.map(|it| (it.id.as_str(), contents(&it.id))));
     let stored = app.rules.values().filter_map(|it| Some((it.id.as_str(), it.rule.as_ref()?)));
-    let rules = stored.chain(canaries.iter().filter_map(|rule| Some((id_of(rule)?, rule))));
+    let rules =
+        stored.chain(canaries.iter().flat_map(|(id, all)| all.iter().map(|rule| (*id, rule))));
     let candidates = Some(values::candidates(text, &app.key, rules)).filter(|it| !it.is_empty());
     candidates.ok_or_else(|| Error::invalid("value", "is blank or a hash; give the value itself"))
 }

@@ -4,7 +4,7 @@ mod search;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::json;
 use sqlx::{Connection, QueryBuilder, Result, SqliteConnection, query, query_as, query_scalar};
@@ -24,10 +24,11 @@ const RECORD_BYTES: usize = 300;
 const DIGEST_BYTES: usize = 130;
 
 const UPSERT: &str = " ON CONFLICT (number) DO UPDATE SET earlier_count = refusals.count, \
+    earlier_bytes = refusals.bytes, bytes = excluded.bytes, \
     count = excluded.count, last_at = excluded.last_at, weight = excluded.weight \
     WHERE excluded.count > refusals.count \
     AND excluded.app = refusals.app AND excluded.machine = refusals.machine \
-    RETURNING number, first_at, earlier_count, bytes";
+    RETURNING number, group_id, first_at, earlier_count, bytes - earlier_bytes";
 const ADD_TO_GROUP: &str = "UPDATE refusal_groups SET bytes = bytes + $2, \
     last_at = CASE WHEN last_at < $3 THEN $3 ELSE last_at END, \
     dropped = dropped + $4, merged = CASE WHEN merged < $8 THEN merged + $5 ELSE merged END, \
@@ -44,48 +45,54 @@ struct Growth {
 
 /// Of two copies of a record, the one with the higher count stays.
 pub(super) async fn add(db: &mut SqliteConnection, batch: &RefusalBatch) -> Result<()> {
-    let mut groups = HashMap::<&RefusalGroup, Growth>::new();
+    let (mut groups, mut growths) = (HashSet::new(), HashMap::<i64, Growth>::new());
     for (group, lack) in &batch.lacks {
-        groups.entry(group).or_default().lack = *lack;
+        groups.insert(group);
+        growths.entry(group.id()).or_default().lack = *lack;
     }
     for records in batch.records.chunks(ROWS_AT_ONCE) {
         let sent: HashMap<_, _> = records.iter().map(|new| (new.record.number, new)).collect();
         let mut digests = Vec::new();
-        for (number, first_at, earlier_count, bytes) in upsert(db, records).await? {
+        for (number, group_id, first_at, earlier_count, bytes) in upsert(db, records).await? {
             let Some(NewRefusal { record, group, values, addresses, .. }) = sent.get(&number)
             else {
                 continue;
             };
-            let growth = groups.entry(group).or_default();
-            growth.bytes += if earlier_count == 0 { bytes } else { 0 };
+            // A later copy stays in the group of the first, even if its rule has gone since.
+            let growth = growths.entry(group_id).or_default();
+            if earlier_count == 0 {
+                groups.insert(group);
+            }
+            growth.bytes += bytes;
             growth.last_at = growth.last_at.max(record.last_at);
             if record.grounds.is_catch_all {
                 let merged = record.count - earlier_count;
                 growth.lack.add(Lack { dropped: 0, merged, from: first_at, until: record.last_at });
             }
-            // Only addresses can grow between copies.
-            let values = values.iter().filter(|_| earlier_count == 0).map(|it| (it, false));
+            let values = values.iter().map(|it| (it, false));
             let own = values.chain(addresses.iter().map(|it| (it, true)));
             digests.extend(own.map(|(it, is_address)| (number, it.0 as i64, is_address, first_at)));
         }
         add_digests(db, &digests).await?;
     }
-    for (group, growth) in groups {
+    for group in groups {
         let (id, RefusalGroup { app, rule_id, hour, key_check }) = (group.id(), group);
         let sql = "INSERT INTO refusal_groups VALUES ($1, $2, $3, $4, $5, 0, 0, 0, 0, $6, 0) \
                    ON CONFLICT DO NOTHING";
         let insert = query(sql).bind(id).bind(app).bind(rule_id).bind(hour).bind(key_check);
         insert.bind(i64::MAX).execute(&mut *db).await?;
+    }
+    for (id, growth) in growths {
         grow(db, id, growth).await?;
     }
     Ok(())
 }
 
-/// The number, first time, earlier count and size of each row that it changed.
+/// The number, group, first time, earlier count and growth in bytes of each row that it changed.
 async fn upsert(
     db: &mut SqliteConnection,
     records: &[NewRefusal],
-) -> Result<Vec<(i64, i64, i64, i64)>> {
+) -> Result<Vec<(i64, i64, i64, i64, i64)>> {
     let mut sql = QueryBuilder::new("INSERT INTO refusals ");
     sql.push_values(records, |mut row, new| {
         let NewRefusal { record, group, weight, ignores_case, values, addresses } = new;
@@ -95,7 +102,7 @@ async fn upsert(
         row.push_bind(record.number).push_bind(group.app).push_bind(&record.machine);
         row.push_bind(&record.rule_id).push_bind(group.id()).push_bind(weight);
         row.push_bind(bytes as i64).push_bind(record.first_at).push_bind(record.last_at);
-        row.push_bind(record.count).push("0").push_bind(ignores_case).push_bind(grounds);
+        row.push_bind(record.count).push("0, 0").push_bind(ignores_case).push_bind(grounds);
     });
     sql.push(UPSERT).build_query_as().persistent(false).fetch_all(db).await
 }

@@ -11,6 +11,7 @@ use crate::model::{
 
 const MAX_NAME_CHARS: usize = 200;
 const MAX_WORD_CHARS: usize = 32;
+const MAX_ZONE_BYTES: usize = 64;
 const MAX_BROKEN: usize = 4;
 /// So that no sum of counts can overflow.
 const MAX_COUNT: u64 = 1 << 36;
@@ -109,6 +110,12 @@ fn bounded(evidence: Evidence) -> Evidence {
         measured: figure(evidence.measured),
         threshold: figure(evidence.threshold),
         calendar: evidence.calendar.as_deref().map(word),
+        field: evidence.field.as_deref().map(word),
+        time_zone: evidence
+            .time_zone
+            .filter(|zone| zone.len() <= MAX_ZONE_BYTES)
+            .as_deref()
+            .map(name),
         broken: evidence.broken.iter().take(MAX_BROKEN).map(|it| name(it)).collect(),
         ..evidence
     }

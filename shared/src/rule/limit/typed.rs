@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::per::Per;
+use crate::call::header::split_port;
 use crate::call::{Field, Key, Place, trimmed};
 use crate::digest::{AppKey, KeyDigest};
 
@@ -35,6 +36,7 @@ impl Per {
         let field = |(key, part): (&Key, &str)| match key {
             Key::Ip => (part.trim_end_matches("/64").parse::<IpAddr>().map(Field::Address))
                 .map_err(|_| "needs an IP address for the key ip, such as 203.0.113.7".to_owned()),
+            Key::Host => Ok(Field::Text(place.spell_whole(key, split_port(part).0).into())),
             Key::Path | Key::Segment(_) => Ok(Field::Text(part.to_owned().into())),
             _ => Ok(Field::Text(place.spell_whole(key, part).into())),
         };

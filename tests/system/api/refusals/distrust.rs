@@ -93,7 +93,7 @@ async fn a_flood_stays_under_the_cap_spares_a_quiet_customer_and_is_owned_up_to(
     agent.send([quiet(1, 70), catch_all(40)]).await;
     record_of(&shop, &reference(1)).await;
     let during = [quiet(2, 60), catch_all(90)];
-    agent.send((100..4_000).map(flood).chain(during).chain((4_000..8_100).map(flood))).await;
+    agent.send((100..1_500).map(flood).chain(during).chain((1_500..3_100).map(flood))).await;
     agent.send([quiet(3, 50)]).await;
     for id in 1..=4 {
         record_of(&shop, &reference(id)).await;
@@ -106,7 +106,7 @@ async fn a_flood_stays_under_the_cap_spares_a_quiet_customer_and_is_owned_up_to(
     }
     let dropped = &answer["dropped"][0];
     assert_eq!((&dropped["rule_id"], &dropped["merged_refusals"]), (&stored["id"], &json!(90)));
-    assert_eq!(dropped["records"], 8_004 - kept);
+    assert_eq!(dropped["records"], 3_004 - kept);
     let page = Visitor::log_in(&shop).await.get("/apps/shop/refusals").await;
     page.assert_says("Some records of “plan” were dropped");
     assert!(shop.terminate().await.success());

@@ -46,7 +46,9 @@ pub(super) fn for_customer(record: &Refusal, own_at: Option<i64>, now_ms: i64) -
         (None, false) if *count == 1 => format!("A request was refused {all} because {why}."),
         (None, false) => format!("{many} requests were refused {all} because {why}."),
     };
-    if own_at.is_some() && *count > 1 && !grounds.is_catch_all {
+    // Those of a shared limit are other customers' too.
+    let is_shared = grounds.is_catch_all || grounds.traits.contains(&Trait::Common);
+    if own_at.is_some() && *count > 1 && !is_shared {
         text += &format!(" It was one of {many} that were refused {all}.");
     }
     if let Some(fault) = fault(grounds) {
@@ -56,13 +58,8 @@ pub(super) fn for_customer(record: &Refusal, own_at: Option<i64>, now_ms: i64) -
     let never_helps =
         matches!(grounds.cause, Cause::OverCapacity | Cause::MissingKey | Cause::Fault);
     if let Some(at) = retry_at(record).filter(|at| at > last_at && !never_helps) {
-        let words = match (grounds.cause, at > now_ms) {
-            (Cause::Ban, true) => "The block is due to end at",
-            (Cause::Ban, false) => "The block was due to end at",
-            (_, true) => "You can try again from",
-            (_, false) => "You could try again from",
-        };
-        text += &format!(" {words} {}.", moment(at));
+        let can = if at > now_ms { "can" } else { "could" };
+        text += &format!(" You {can} try again from {}.", moment(at));
     }
     text
 }
@@ -121,9 +118,14 @@ fn reason(grounds: &Grounds) -> String {
 }
 
 fn spent(Grounds { evidence, traits, kind, .. }: &Grounds, limit: &str) -> String {
-    let Evidence { measured, threshold, cost, .. } = evidence;
+    let Evidence { measured, threshold, capacity, cost, .. } = evidence;
     if traits.contains(&Trait::Bucket) {
         return format!("requests had come faster than {limit} allows");
+    }
+    if let Some(most) = capacity.map(with_commas) {
+        return format!(
+            "{limit} allowed only {most} at that moment, and too little of that was left"
+        );
     }
     let state = if kind.as_deref() == Some("concurrency") { "in progress" } else { "used" };
     let count = measured
@@ -152,7 +154,10 @@ fn limit(Grounds { evidence, traits, kind, .. }: &Grounds) -> String {
     };
     let pace = match (&evidence.calendar, evidence.period_ms) {
         _ if kind.as_deref() == Some("concurrency") => " at once".to_owned(),
-        (Some(unit), _) => format!(" per calendar {unit}"),
+        (Some(unit), _) => match evidence.time_zone.as_deref().filter(|zone| *zone != "UTC") {
+            Some(zone) => format!(" per calendar {unit} ({} time)", zone.replace('_', " ")),
+            None => format!(" per calendar {unit}"),
+        },
         (_, Some(ms)) => format!(" per {}", duration_in_words(ms).trim_start_matches("1 ")),
         _ => String::new(),
     };
@@ -165,7 +170,7 @@ fn limit(Grounds { evidence, traits, kind, .. }: &Grounds) -> String {
 /// The cause in the manual's words, with the figures.
 pub(super) fn for_staff(Grounds { cause, evidence, kind, .. }: &Grounds) -> String {
     let mut text = match cause {
-        Cause::Count => "Over the threshold",
+        Cause::Count => "No room left",
         Cause::OverCapacity => "Costs more than the budget ever holds",
         Cause::Ban => "Banned",
         Cause::PlacesHeld => "Calls in flight held the last places",
@@ -189,6 +194,7 @@ pub(super) fn for_staff(Grounds { cause, evidence, kind, .. }: &Grounds) -> Stri
     let unit = match kind.as_deref() {
         Some("heap") => " MiB",
         Some("cpu" | "storage") => "%",
+        _ if evidence.field.as_ref().is_some_and(|field| field.ends_with("percent")) => "%",
         _ => "",
     };
     let whose = if evidence.is_override { "an override" } else { "a threshold" };
@@ -198,6 +204,8 @@ pub(super) fn for_staff(Grounds { cause, evidence, kind, .. }: &Grounds) -> Stri
         [Some(measured), None] => text += &format!(": {measured}"),
         [None, None] => {}
     }
+    text.extend(evidence.field.as_ref().map(|field| format!(" ({field})")));
+    text.extend(evidence.capacity.map(|most| format!(" and a capacity of {}", with_commas(most))));
     if !evidence.broken.is_empty() {
         text += &format!(": {}", evidence.broken.join(", "));
     }

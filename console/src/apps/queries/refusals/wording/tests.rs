@@ -33,7 +33,7 @@ fn a_wait_is_given_only_where_it_holds_for_every_refusal_of_the_record() {
         says(1, "count").unwrap(),
         "You could try again from 14:03:13 UTC on 2 January 2027."
     );
-    assert!(says(1, "ban").unwrap().starts_with("The block was due to end at 14:03:13"));
+    assert!(says(1, "ban").unwrap().starts_with("You could try again from 14:03:13"));
     assert_eq!([says(30, "count"), says(1, "over_capacity")], [None, None]);
 }
 
@@ -52,6 +52,15 @@ fn no_customer_is_told_of_a_spent_limit_that_was_not_spent() {
     let costly = json!({"measured": 7, "threshold": 10, "period_ms": 10_000, "cost": 5});
     for (grounds, expected) in [
         (json!({"traits": ["watch"]}), "the service was giving way to other traffic"),
+        (
+            json!({"evidence": {"threshold": 90, "calendar": "day", "time_zone": "America/New_York"}}),
+            "the limit of 90 requests per calendar day (America/New York time) had been reached",
+        ),
+        (
+            json!({"evidence": {"measured": 30, "threshold": 90, "capacity": 30, "period_ms": 1_000}}),
+            "the limit of 90 requests per second allowed only 30 at that moment, and too little \
+             of that was left",
+        ),
         (json!({"is_canary": true, "evidence": {}}), "a usage limit had been reached"),
         (
             json!({"traits": ["bucket", "common", "local"]}),
