@@ -1,6 +1,7 @@
 //! The history file. It is apart from the main database, so no rule write waits behind it.
 
 mod adaptation;
+mod handle;
 mod refusals;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use sqlx::sqlite::{
 use sqlx::{ConnectOptions, Connection, Row, SqliteConnection, query, query_scalar};
 use tidegate_shared::protocol::{Answers, Counts};
 
+pub(crate) use self::handle::HistoryFile;
 pub(crate) use self::refusals::{Candidate, RefusalFilter};
 use super::FileError;
 use super::file::{beside, create_private};
@@ -68,12 +70,6 @@ pub(crate) struct Batch {
 pub(crate) struct Recorded {
     pub points: Points,
     pub heard: BTreeMap<i64, i64>,
-}
-
-pub(crate) struct HistoryFile {
-    db: SqliteConnection,
-    /// The numbers of records. One that comes back as it grows is still one dropped record.
-    evicted: Recent,
 }
 
 impl HistoryFile {

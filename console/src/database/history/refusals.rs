@@ -10,7 +10,7 @@ use serde_json::json;
 use sqlx::{Connection, QueryBuilder, Result, SqliteConnection, query, query_as, query_scalar};
 
 pub(crate) use self::search::{Candidate, RefusalFilter};
-use super::HistoryFile;
+use super::handle::HistoryFile;
 use crate::model::{
     HOUR_MS, Lack, NewRefusal, REFUSALS_KEPT_MS, RefusalBatch, RefusalGroup, fair_level,
 };

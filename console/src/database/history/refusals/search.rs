@@ -8,7 +8,7 @@ use sqlx::{QueryBuilder, Result, Row, Sqlite, query_as, query_scalar};
 use tidegate_shared::digest::KeyDigest;
 use tidegate_shared::protocol::FOLD_SECONDS;
 
-use crate::database::history::HistoryFile;
+use crate::database::history::handle::HistoryFile;
 use crate::model::{HOUR_MS, Lack, Refusal, SENDER_BITS};
 
 /// The longest that a record of one key lasts.
