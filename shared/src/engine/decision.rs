@@ -1,5 +1,6 @@
 //! How limits combine: check every one, wait out any queue, keeper and held place, then take.
 
+mod record;
 mod refusal;
 mod waiting;
 mod waits;
@@ -302,7 +303,7 @@ impl<'e> Match<'e> {
     fn refusal(&self, call: &Call, denied: Denied) -> Refusal<'e> {
         self.rule.count_refused(Some((call, self.place)));
         let doubt = || self.rule.reads_body.then(|| self.rule.rule().doubt(call, self.place))?;
-        Refusal::new(*self, Denied { fault: denied.fault.or_else(doubt), ..denied })
+        Refusal::new(self.rule, self.place, Denied { fault: denied.fault.or_else(doubt), ..denied })
     }
 
     /// Says which of the rule's limits it was.

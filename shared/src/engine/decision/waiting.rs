@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use smallvec::SmallVec;
 
-use super::{Match, Refusal};
+use super::refusal::Refusal;
 use crate::engine::{Host, Running};
 use crate::limit::{Claim, Denied, RankedTurn, Reservation, Turn};
 use crate::time::Nanos;
@@ -68,8 +68,12 @@ impl Waiting {
     /// Refuses a call that cannot wait. Dropping this then frees its place.
     pub fn give_up(&self) -> Refusal<'_> {
         self.rule.count_refused(None);
-        let found = Match { rule: &self.rule, place: &self.rule.rule().targets[self.target].place };
-        Refusal::new(found, Denied { retry_after: Some(self.wait), fault: None, ..self.denied })
+        let place = &self.rule.rule().targets[self.target].place;
+        Refusal::new(
+            &self.rule,
+            place,
+            Denied { retry_after: Some(self.wait), fault: None, ..self.denied },
+        )
     }
 }
 
