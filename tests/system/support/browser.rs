@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use fantoccini::elements::Element;
-use fantoccini::error::CmdError;
+use fantoccini::error::{CmdError, ErrorStatus};
 use fantoccini::{Client, ClientBuilder, Locator};
 use hyper_util::client::legacy::connect::HttpConnector;
 use serde_json::{Value, json};
@@ -138,7 +138,16 @@ impl Browser {
     pub async fn press(&self, words: &str) {
         let kinds = "self::button or self::a or self::summary or self::label[input]";
         let path = format!("//main//*[{kinds}][starts-with(normalize-space(), '{words}')]");
-        self.act_on(&path, async |element| element.click().await).await;
+        let click = async |element: Element| match element.click().await {
+            // WebDriver takes what is under a sticky bar to be in view, where a user would scroll.
+            Err(CmdError::Standard(it)) if it.error == ErrorStatus::ElementClickIntercepted => {
+                let script = "arguments[0].scrollIntoView({block: 'nearest'})";
+                self.client.execute(script, vec![serde_json::json!(element)]).await?;
+                element.click().await
+            }
+            clicked => clicked,
+        };
+        self.act_on(&path, click).await;
     }
 
     /// Replaces the text of the first field with this label.
