@@ -27,11 +27,12 @@ fn rotation(keys: usize) -> NamedTempFile {
 async fn main() {
     let other = std::env::args().nth(1).expect("the path of another tidegate-agent");
     let (console, per) = (Console::start().await, json!({"key": "header.x-api-key"}));
-    let limit = |threshold, per| json!({"kind": "rate", "threshold": threshold, "period_ms": 3_600_000, "per": per});
+    let whole = json!({"kind": "rate", "threshold": 1, "period_ms": 3_600_000});
+    let keyed = |threshold: u64| json!({"kind": "rate", "threshold": threshold, "period_ms": 3_600_000, "per": per});
     let cases = [
-        ("A limit without `per`", limit(1, json!(null)), 1),
-        ("One key", limit(1, per.clone()), 1),
-        ("100,000 keys in turn", limit(0, per), 100_000),
+        ("A limit without `per`", whole, 1),
+        ("One key", keyed(1), 1),
+        ("100,000 keys in turn", keyed(0), 100_000),
     ];
     for (number, (_, limit, _)) in cases.iter().enumerate() {
         let targets = json!([{"path": format!("/{number}")}]);
@@ -41,7 +42,7 @@ async fn main() {
             .await;
     }
     // The console stands for the service, which gets only one call of each case.
-    let start = async |command, name| {
+    let start = async |command: Command, name: &str| {
         console.sidecar_of(command, &console.url, &["--workers", "1", "--machine", name]).await
     };
     let sidecars =
@@ -49,7 +50,7 @@ async fn main() {
     table(&["CPU for a refused request, µs", "This build", "The other", "Ratio"]);
     for (number, (name, _, keys)) in cases.iter().enumerate() {
         let script = rotation(*keys);
-        let [this, other] = rounds(|who| {
+        let [this, other] = rounds::<2>(|who| {
             let (sidecar, url) = &sidecars[who];
             let arguments = ["-s", script.path().to_str().unwrap(), &format!("{url}/{number}")];
             wrk_cpu(sidecar, &arguments, true)
