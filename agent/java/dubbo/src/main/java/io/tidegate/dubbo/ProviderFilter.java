@@ -125,6 +125,9 @@ public final class ProviderFilter implements Filter {
             Invoker<?> invoker,
             Invocation call,
             boolean isLocal) {
+        if (!isLocal && !target.isStream()) {
+            References.addHeader(refusal, call);
+        }
         return Refusals.answer(
                 target,
                 refusal,
@@ -132,7 +135,11 @@ public final class ProviderFilter implements Filter {
                 thrown -> {
                     Throwable sent =
                             isLocal ? thrown : Refusals.remote(thrown, target, invoker, call);
-                    return target.isStream() ? sent : RefusalFilter.wrap(sent, call);
+                    if (target.isStream()) {
+                        return sent;
+                    }
+                    References.keepHeader(sent, call);
+                    return RefusalFilter.wrap(sent, call);
                 });
     }
 }

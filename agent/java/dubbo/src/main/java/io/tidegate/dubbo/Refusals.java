@@ -6,7 +6,6 @@ import io.tidegate.RefusedException;
 import org.apache.dubbo.common.URL;
 import org.apache.dubbo.common.stream.StreamObserver;
 import org.apache.dubbo.common.utils.DefaultSerializeClassChecker;
-import org.apache.dubbo.rpc.AsyncRpcResult;
 import org.apache.dubbo.rpc.Constants;
 import org.apache.dubbo.rpc.Invocation;
 import org.apache.dubbo.rpc.Invoker;
@@ -41,10 +40,11 @@ final class Refusals {
             thrown = adapt.apply(action);
         }
         if (!target.isStream()) {
-            return AsyncRpcResult.newDefaultAsyncResult(value, thrown, call);
+            return References.result(refusal, value, thrown, call);
         }
         Object[] args = call.getArguments();
         StreamObserver<Object> results = (StreamObserver<Object>) args[args.length - 1];
+        References.attach(refusal, results);
         if (thrown != null) {
             results.onError(thrown);
         } else {
@@ -54,8 +54,8 @@ final class Refusals {
             }
             results.onCompleted();
         }
-        return AsyncRpcResult.newDefaultAsyncResult(
-                target.takesStream() ? new Requests(null, () -> {}) : null, null, call);
+        return References.result(
+                refusal, target.takesStream() ? new Requests(null, () -> {}) : null, null, call);
     }
 
     /** What to send in place of {@code thrown}, to a caller that may have none of our classes. */

@@ -57,6 +57,20 @@ class ActionsTest extends Rig {
     }
 
     @OnEachSide
+    void theCallerGetsTheReferenceWithAValueAndWithAnException(String protocol, Side side) {
+        limit("list", NONE, EMPTY);
+        limit("count", NONE);
+        Orders orders = orders(protocol, side);
+        assertThat(orders.list()).isEmpty();
+        String first = RpcContext.getClientResponseContext().getAttachment("x-tidegate-ref");
+        assertThatThrownBy(orders::count).hasMessageContaining("rule-1");
+        String second = RpcContext.getClientResponseContext().getAttachment("x-tidegate-ref");
+        assertThat(List.of(first, second))
+                .doesNotHaveDuplicates()
+                .allMatch(it -> it.matches("[0-9A-Z]{16}"));
+    }
+
+    @OnEachSide
     void anExceptionReachesTheCaller(String protocol, Side side) {
         limit(
                 "find",

@@ -123,6 +123,7 @@ class MatchingTest extends Rig {
                 HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString());
         assertThat(response.body()).contains("rule-0");
         assertThat(response.statusCode()).isEqualTo(429);
+        assertThat(response.headers().firstValue("X-Tidegate-Ref").get()).matches("[0-9A-Z]{16}");
     }
 
     @ParameterizedTest

@@ -93,6 +93,9 @@ public final class ProviderFilter extends Filter {
     private static SofaResponse refuse(
             Target target, RefusedException refusal, SofaRequest request, TripleCall<?, ?> triple) {
         Answer answer = target.answer(refusal);
+        if (triple != null) {
+            triple.sendReference(refusal.reference());
+        }
         if (triple != null && answer.thrown != null) {
             triple.refuse(answer);
             return Observers.ignoringRequests(target);
@@ -115,6 +118,7 @@ public final class ProviderFilter extends Filter {
             response = answer.response();
         }
         response.addResponseProp(Endings.REFUSED, "true");
+        response.addResponseProp(RefusedException.REFERENCE_HEADER, refusal.reference());
         return response;
     }
 }

@@ -15,6 +15,7 @@ import io.grpc.ServerCall;
 import io.grpc.ServerCallHandler;
 import io.grpc.Status;
 import io.tidegate.Permit;
+import io.tidegate.RefusedException;
 
 import java.time.Duration;
 import java.util.HashMap;
@@ -26,6 +27,7 @@ import java.util.regex.Pattern;
 final class TripleCall<Q, R> extends SimpleForwardingServerCall<Q, R> {
     private static final Context.Key<TripleCall<?, ?>> CURRENT = Context.key("io.tidegate.call");
     private static final Metadata.Key<String> PUSHBACK = key("grpc-retry-pushback-ms");
+    private static final Metadata.Key<String> REFERENCE = key(RefusedException.REFERENCE_HEADER);
 
     /** HTTP/2 allows names that gRPC throws on. */
     private static final Pattern TEXT_KEY = Pattern.compile("[a-z0-9_.-]+(?<!-bin)");
@@ -41,6 +43,7 @@ final class TripleCall<Q, R> extends SimpleForwardingServerCall<Q, R> {
     private final boolean hasFairDeadline = millisLeft() >= FAIR_MILLIS - EARLY_MILLIS;
     private volatile Permit streamPermit;
     private volatile boolean isRefused;
+    private volatile String reference;
 
     TripleCall(ServerCall<Q, R> call, Metadata headers) {
         super(call);
@@ -105,6 +108,11 @@ final class TripleCall<Q, R> extends SimpleForwardingServerCall<Q, R> {
         return response;
     }
 
+    /** Has the trailers carry a refusal's reference, whatever its action. */
+    void sendReference(String text) {
+        reference = text;
+    }
+
     /** Ends the call with an error. Whatever SOFARPC sends afterwards is dropped. */
     void refuse(Answer answer) {
         String message = answer.thrown.getMessage();
@@ -118,7 +126,7 @@ final class TripleCall<Q, R> extends SimpleForwardingServerCall<Q, R> {
                 .retryAfter()
                 .ifPresent(wait -> trailers.put(PUSHBACK, Long.toString(wait.toMillis() + 1)));
         isRefused = true;
-        super.close(status, trailers);
+        super.close(status, withReference(trailers));
     }
 
     @Override
@@ -141,8 +149,15 @@ final class TripleCall<Q, R> extends SimpleForwardingServerCall<Q, R> {
             Endings.end(streamPermit, isLate(0) ? Status.DEADLINE_EXCEEDED : status);
         }
         if (!isRefused) {
-            super.close(status, trailers);
+            super.close(status, withReference(trailers));
         }
+    }
+
+    private Metadata withReference(Metadata trailers) {
+        if (reference != null) {
+            trailers.put(REFERENCE, reference);
+        }
+        return trailers;
     }
 
     private void endUnanswered() {

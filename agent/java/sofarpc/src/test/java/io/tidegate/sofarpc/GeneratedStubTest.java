@@ -103,7 +103,12 @@ class GeneratedStubTest extends Rig {
                     GenericServiceGrpc.newBlockingStub(channel)
                             .withInterceptors(MetadataUtils.newAttachHeadersInterceptor(headers))
                             .withDeadlineAfter(30, TimeUnit.SECONDS);
-            Status status = Status.fromThrowable(catchThrowable(() -> stub.generic(REQUEST)));
+            Throwable refusal = catchThrowable(() -> stub.generic(REQUEST));
+            Metadata.Key<String> reference =
+                    Metadata.Key.of("x-tidegate-ref", Metadata.ASCII_STRING_MARSHALLER);
+            assertThat(Status.trailersFromThrowable(refusal).get(reference))
+                    .matches("[0-9A-Z]{16}");
+            Status status = Status.fromThrowable(refusal);
             assertThat(status.getCode()).isEqualTo(Status.Code.RESOURCE_EXHAUSTED);
             assertThat(status.getDescription()).contains("rule-0");
         } finally {

@@ -120,6 +120,7 @@ class SettingsTest {
                     shop.get("/page", "X-Forwarded-For", "127.0.0.9", "X-Load", "secret");
             assertThat(refused.status).isEqualTo(429);
             assertThat(refused.header("X-Tidegate-Rule")).isNull();
+            assertThat(refused.header("X-Tidegate-Ref")).matches("[0-9A-Z]{16}");
             assertThat(shop.app.api("GET", "/machines", null))
                     .contains("till-7", "\"zone\":\"east\"");
             await().until(() -> Files.exists(state.resolve("cache.json")));

@@ -28,6 +28,7 @@ class RefusalsTest extends ShopTest {
         assertThat(reply.status()).isEqualTo(429);
         assertThat(reply.body()).startsWith("Too many requests.");
         assertThat(reply.header("X-Tidegate-Rule")).isEqualTo(rule);
+        assertThat(reply.header("X-Tidegate-Ref")).matches("[0-9A-Z]{16}");
         assertThat(reply.header("Cache-Control")).isEqualTo("no-store");
         assertThat(Integer.parseInt(reply.header("Retry-After"))).isBetween(3000, 4000);
     }
@@ -123,7 +124,7 @@ class RefusalsTest extends ShopTest {
                 .containsEntry("X-Tidegate-Rule", rule)
                 .containsEntry("Set-Cookie", "a=1, b=2")
                 .containsEntry(ALLOW_ORIGIN, "*")
-                .containsKey("Retry-After")
+                .containsKeys("Retry-After", "X-Tidegate-Ref")
                 .doesNotContainKey("Content-Disposition");
     }
 
@@ -138,7 +139,8 @@ class RefusalsTest extends ShopTest {
                 .containsEntry(ALLOW_ORIGIN, "https://app.example")
                 .containsEntry("Access-Control-Allow-Credentials", "true")
                 .containsEntry("Vary", "Origin");
-        assertThat(reply.header("Access-Control-Expose-Headers")).contains("retry-after");
+        assertThat(reply.header("Access-Control-Expose-Headers"))
+                .contains("retry-after", "x-tidegate-ref");
         assertThat(shop.get("/shop/cors", "Origin: https://other.example").headers())
                 .doesNotContainKey(ALLOW_ORIGIN);
     }
