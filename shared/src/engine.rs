@@ -156,7 +156,7 @@ impl Engine {
     /// This machine's part in each cluster limit, whether or not that is in force.
     pub fn members(&self) -> impl Iterator<Item = SharedMember> {
         let mut seen = HashSet::default();
-        let all = self.versions.iter().flat_map(|rule| &rule.limiters).filter_map(Limiter::member);
+        let all = self.versions.iter().flat_map(|rule| &rule.limiters).flat_map(Limiter::members);
         all.filter(move |member| seen.insert(Arc::as_ptr(member).addr()))
     }
 

@@ -28,7 +28,7 @@ use adaptive::AdaptiveLimiter;
 pub(crate) use adaptive::{Place, Turn as RankedTurn};
 use breaker::BreakerLimiter;
 use cluster::PoolName;
-pub(crate) use cluster::{Claim, ClusterLimiter};
+pub(crate) use cluster::{Claim, ClusterLimiter, HeldClaim};
 pub use cluster::{KeyedBudget, KeyedLimit, Member, Membership, SharedMember, count_calls};
 use concurrency::ConcurrencyLimiter;
 pub(crate) use gauge::Gauge;
@@ -65,6 +65,7 @@ pub(crate) enum Hold {
     InFlight(#[expect(dead_code, reason = "held for its drop")] concurrency::InFlight),
     Place(Place),
     DeferredCharge(rate::DeferredCharge),
+    Claim(Box<HeldClaim>),
     ObservedCall(breaker::ObservedCall),
     PauseHook(hint::PauseHook),
 }
@@ -87,12 +88,11 @@ impl Limiter {
             .then(|| PoolName::new(pool_name(context.id, context.canary, limits, index), context));
         // Limits that count alike have the same kind of limiter.
         macro_rules! both {
-            ($variant:ident) => {{
-                let [stored, canary] = [earlier.stored, earlier.canary].map(|earlier| {
-                    if let Some(Self::$variant(limiter)) = earlier { Some(limiter) } else { None }
-                });
-                Earlier { stored, canary }
-            }};
+            ($variant:ident) => {
+                earlier.and_then(|it| {
+                    if let Self::$variant(limiter) = it { Some(limiter) } else { None }
+                })
+            };
         }
         // The stored rule and its canary share what is not a count: calls in flight, for one.
         macro_rules! inherit {
@@ -105,7 +105,7 @@ impl Limiter {
         match limit {
             Limit::Rate(rate) => match (&*rate.as_counted(), pool) {
                 (rate, Some(pool)) => {
-                    let earlier = inherit!(Cluster).map(Arc::as_ref);
+                    let earlier = both!(Cluster).and_then(|it| Some(it.as_ref()));
                     Self::Cluster(Arc::new(ClusterLimiter::new(rate, pool, earlier, context)))
                 }
                 (rate, None) => Self::Rate(RateLimiter::new(rate, both!(Rate), context)),
@@ -155,7 +155,7 @@ impl Limiter {
                 Some(Hold::DeferredCharge(limiter.hold_place(matched)?))
             }
             Self::Rate(limiter) => limiter.offer(matched, intent).map(|()| None)?,
-            Self::Cluster(limiter) => limiter.offer(matched, intent).map(|()| None)?,
+            Self::Cluster(limiter) => limiter.offer(matched, intent)?.map(Hold::Claim),
             Self::Concurrency(limiter) => limiter.offer(matched, intent)?.map(Hold::InFlight),
             Self::Adaptive(limiter) => limiter.offer(matched, intent, turns)?.map(Hold::Place),
             Self::Load(limiter) => limiter.offer(matched.now, intent).map(|()| None)?,
@@ -218,13 +218,15 @@ impl Limiter {
         }
     }
 
-    pub fn member(&self) -> Option<SharedMember> {
-        match self {
-            Self::Cluster(limiter) => Some(limiter.member()),
-            Self::Hint(limiter) => limiter.member(),
-            Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => None,
-            Self::Adaptive(_) | Self::Breaker(_) | Self::Dependencies(_) => None,
-        }
+    /// This machine's part in each of the limit's pools.
+    pub fn members(&self) -> impl Iterator<Item = SharedMember> + use<> {
+        let members = match self {
+            Self::Cluster(limiter) => limiter.members(),
+            Self::Hint(limiter) => [limiter.pauses.member(), None],
+            Self::Rate(_) | Self::Concurrency(_) | Self::Load(_) => [None, None],
+            Self::Adaptive(_) | Self::Breaker(_) | Self::Dependencies(_) => [None, None],
+        };
+        members.into_iter().flatten()
     }
 
     pub fn remaining(&self, matched: &MatchedCall) -> Option<Remaining> {
@@ -288,7 +290,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.sweep(now),
             Self::Cluster(limiter) => limiter.sweep(now),
             Self::Concurrency(limiter) => limiter.sweep(),
-            Self::Hint(limiter) => limiter.sweep(now),
+            Self::Hint(limiter) => limiter.pauses.sweep(now),
             Self::Adaptive(limiter) if is_in_force => limiter.maintain(now),
             Self::Load(limiter) if is_in_force => limiter.follow(host, now),
             Self::Adaptive(_) | Self::Load(_) | Self::Breaker(_) | Self::Dependencies(_) => {}
@@ -310,7 +312,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.save(out),
             Self::Cluster(limiter) => limiter.save(out),
             Self::Breaker(limiter) => limiter.save(out),
-            Self::Hint(limiter) => limiter.save(out),
+            Self::Hint(limiter) => limiter.pauses.save(out),
             Self::Adaptive(_) | Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {}
         }
     }
@@ -320,7 +322,7 @@ impl Limiter {
             Self::Rate(limiter) => limiter.restore(from),
             Self::Cluster(limiter) => limiter.restore(from),
             Self::Breaker(limiter) => limiter.restore(from),
-            Self::Hint(limiter) => limiter.restore(from),
+            Self::Hint(limiter) => limiter.pauses.restore(from),
             Self::Adaptive(_) | Self::Concurrency(_) | Self::Load(_) | Self::Dependencies(_) => {
                 Some(())
             }
@@ -331,7 +333,7 @@ impl Limiter {
         let overflowed = match self {
             Self::Load(limiter) => return limiter.trouble(now),
             Self::Cluster(limiter) => return limiter.trouble(now),
-            Self::Hint(limiter) => return limiter.trouble(now),
+            Self::Hint(limiter) => return limiter.pauses.trouble(now),
             Self::Rate(limiter) => limiter.overflowed(now),
             Self::Concurrency(limiter) => limiter.overflowed(now),
             Self::Adaptive(_) | Self::Breaker(_) | Self::Dependencies(_) => false,

@@ -74,9 +74,11 @@ impl Tally {
     /// A permit that has left its window already is not refunded, and no other leaves early.
     pub fn refund(&mut self, amount: f64, stamp: u64, scale: &Scale) {
         let is_its_group =
-            |group: &&mut (u64, f64)| scale.is_bucket() || (stamp > scale.now && group.0 >= stamp);
-        if let Some(group) = self.0.iter_mut().find(is_its_group) {
-            group.1 = (group.1 - amount).max(0.0);
+            |group: &(u64, f64)| scale.is_bucket() || (stamp > scale.now && group.0 >= stamp);
+        match self.0.iter().position(is_its_group) {
+            Some(index) if self.0[index].1 > amount => self.0[index].1 -= amount,
+            Some(index) => _ = self.0.remove(index),
+            None => {}
         }
     }
 

@@ -153,7 +153,7 @@ impl Notices {
             Trouble::NoKeeper(Some(machines)) => {
                 on_fallback(&format!("this machine allows 1/{machines} of the budget"))
             }
-            Trouble::PausesNotShared => on_fallback("this machine shares no pauses"),
+            Trouble::PausesNotShared => on_fallback("this machine shares no pauses or bans"),
             Trouble::TableFull => String::from(
                 "The table of keys is full, so new keys are counted approximately and are never \
                  banned. Raise or remove max_keys, unless the agent is near its own cap of a \

@@ -14,7 +14,7 @@ impl Engine {
             return Found::default();
         };
         let holding = |Peek { pool, key, .. }: &Peek| {
-            let mut members = versions().flat_map(|it| &it.limiters).filter_map(Limiter::member);
+            let mut members = versions().flat_map(|it| &it.limiters).flat_map(Limiter::members);
             members.find_map(|member| member.holding(pool, key.0, now))
         };
         Found {

@@ -149,6 +149,10 @@ impl Permit {
                 charge.settle(outcome, now);
                 false
             }
+            Hold::Claim(claim) => {
+                claim.settle(outcome, now);
+                false
+            }
             Hold::Place(place) => {
                 place.settle(outcome, now - self.started, now);
                 false

@@ -199,12 +199,12 @@ impl Running {
 
     /// Whether one of its cluster limits has lost its keeper.
     pub fn is_on_fallback(&self) -> bool {
-        self.limiters.iter().filter_map(Limiter::member).any(|it| it.membership().is_on_fallback())
+        self.limiters.iter().flat_map(Limiter::members).any(|it| it.membership().is_on_fallback())
     }
 
     /// Whether the keeper of one of them knows nothing of this machine.
     pub fn is_unheard(&self) -> bool {
-        self.limiters.iter().filter_map(Limiter::member).any(|it| it.membership().is_unheard())
+        self.limiters.iter().flat_map(Limiter::members).any(|it| it.membership().is_unheard())
     }
 
     /// How each of its cluster rate limits stands.

@@ -109,7 +109,8 @@ impl PoolBudget {
         self.reserve = whole_share.min(self.reserve + permits * (1.0 - heard) / heard);
 
         let lacking = least - (free - permits);
-        let unspent = room - permits + self.note_lease(ask, permits as u64, now);
+        let held = self.note_lease(ask, permits as u64, now);
+        let unspent = room - permits + held;
         let wait_ms = match lacking > 0.0 {
             true if is_closed => terms.horizon_ms(),
             true if unspent + EPSILON >= least => {
@@ -122,7 +123,7 @@ impl PoolBudget {
             ((self.tally.used(scale) - EPSILON).ceil() as u64, self.tally.lasts(scale));
         self.expires_at = now + used_ms + terms.beat_ms();
         let demand = self.demand.round() as u64;
-        Grant { permits: permits as u64, stamp, used, used_ms, wait_ms, demand }
+        Grant { permits: permits as u64, stamp, used, held: held as u64, used_ms, wait_ms, demand }
     }
 
     /// Counts what this machine holds, and returns what the others do.

@@ -95,7 +95,7 @@ pub enum Trouble {
     /// A cluster rate limit has lost its keeper. It enforces one of so many shares or, being
     /// strict, refuses.
     NoKeeper(Option<u32>),
-    /// A cluster hint has lost its keeper.
+    /// A cluster limit's pauses have lost their keeper.
     PausesNotShared,
 }
 
@@ -129,9 +129,22 @@ pub(crate) struct Earlier<T> {
 
 impl<T> Earlier<T> {
     pub const NONE: Self = Self { stored: None, canary: None };
+
+    pub fn and_then<Part>(self, part: impl Fn(T) -> Option<Part>) -> Earlier<Part> {
+        Earlier { stored: self.stored.and_then(&part), canary: self.canary.and_then(&part) }
+    }
 }
 
 impl Outcome {
+    /// Whether a call spends under these `count_statuses`. One whose status is never seen does.
+    pub(crate) fn is_counted(outcome: Option<Self>, statuses: &[u64]) -> bool {
+        match outcome {
+            Some(Self { status: Some(status), .. }) => statuses.contains(&status.into()),
+            Some(Self { status: None, failed }) => failed,
+            None => true,
+        }
+    }
+
     pub(crate) fn is_error(self) -> bool {
         self.failed || self.status.is_some_and(Self::is_error_status)
     }

@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod accuracy;
+mod bans;
 mod calendars;
 mod canaries;
 mod changes;
+mod logins;
 mod machines;
 mod outages;
 mod quotas;
@@ -44,7 +46,7 @@ fn quota(threshold: usize, algorithm: &str, strict: bool) -> Value {
 }
 
 /// Each algorithm, strict and not.
-fn kinds() -> impl Iterator<Item = (&'static str, bool)> {
+fn kinds() -> impl Iterator<Item = (&'static str, bool)> + Clone {
     ALGORITHMS.into_iter().flat_map(|it| [(it, false), (it, true)])
 }
 

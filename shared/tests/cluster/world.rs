@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tidegate_shared::call::{Args, Call, MethodCall};
+use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine, KEEPER_TIMEOUT, SharedMember, Waiting};
-use tidegate_shared::engine::{Clocks, SavedCounts};
+use tidegate_shared::engine::{Clocks, Outcome, Permit, SavedCounts};
 use tidegate_shared::keeper::{Pool, process_name};
 use tidegate_shared::protocol::cluster::{Census, Reply, Request};
-use tidegate_shared::rule::Rule;
+use tidegate_shared::rule::{CallType, Rule};
 use tidegate_shared::time::Nanos;
 
 /// When an agent gives an exchange up.
@@ -23,6 +24,8 @@ pub struct World {
     pub keeper: Keeper,
     pub machines: Vec<Machine>,
     pub log: Log,
+    /// The calls that wait for their status, each on its machine.
+    pub in_flight: Vec<(usize, Permit)>,
     pub pools: BTreeMap<String, Pool>,
     events: BTreeMap<(Nanos, u64), (usize, Event)>,
     serial: u64,
@@ -89,6 +92,7 @@ impl World {
             loss: 0.0,
             keeper: Keeper::Up,
             log: Log::default(),
+            in_flight: Vec::new(),
             pools: BTreeMap::new(),
             events: BTreeMap::new(),
             serial: 0,
@@ -256,6 +260,22 @@ impl World {
         self.plan(at);
     }
 
+    /// Ends every call in flight with this status.
+    pub fn answer(&mut self, status: u16) {
+        for (at, mut permit) in std::mem::take(&mut self.in_flight) {
+            permit.answer(Outcome { status: Some(status), failed: false }, self.clock(at));
+            self.plan(at);
+        }
+    }
+
+    /// Changes the stored rule on every machine.
+    pub fn change(&mut self, change: impl Fn(&mut Active)) {
+        for at in 0..self.machines.len() {
+            self.machines[at].stored.iter_mut().for_each(&change);
+            self.run(at, None);
+        }
+    }
+
     pub fn pass(&mut self, time: Nanos) {
         let end = self.now + time;
         while let Some(next) = self.events.first_entry().filter(|next| next.key().0 <= end) {
@@ -354,13 +374,23 @@ impl World {
         let (now, args) = (self.clock(at), [user.into()]);
         let Machine { engine, waiting, .. } = &mut self.machines[at];
         let since = earlier.as_ref().map(|(_, since)| *since);
+        let is_web = engine.rules().iter().any(|it| it.rule().call_type == CallType::Web);
+        let login = || {
+            Description::from_json(&json!({"type": "web", "uri": format!("/login?user={user}")}))
+                .unwrap()
+        };
+        let login = is_web.then(login);
+        let call = login.as_ref().map_or_else(|| call(&args), Description::call);
         let decision = match earlier {
-            Some((waiting, _)) => engine.resume(waiting, &call(&args), now),
-            None => engine.decide(&call(&args), now),
+            Some((waiting, _)) => engine.resume(waiting, &call, now),
+            None => engine.decide(&call, now),
         };
         self.log.longest_wait = self.log.longest_wait.max(self.now - since.unwrap_or(self.now));
         match decision {
-            Decision::Admit(_) => self.log.admitted.push((self.now, at)),
+            Decision::Admit(permit) => {
+                self.log.admitted.push((self.now, at));
+                self.in_flight.extend(permit.needs_end().then_some((at, permit)));
+            }
             Decision::Refuse(refusal) => {
                 (self.log.refused, self.log.retry_after) =
                     (self.log.refused + 1, refusal.retry_after);
@@ -426,8 +456,11 @@ impl Log {
 fn version(id: &str, limit: &Value) -> Active {
     let mut limit = limit.clone();
     limit["scope"] = "cluster".into();
-    let targets = json!([{"interface": "Payments", "method": "charge"}]);
-    let rule = json!({"name": "r", "type": "method", "targets": targets, "limits": [limit]});
+    let (call_type, target) = match limit.get("count_statuses") {
+        Some(_) => ("web", json!({"path": "/login"})),
+        None => ("method", json!({"interface": "Payments", "method": "charge"})),
+    };
+    let rule = json!({"name": "r", "type": call_type, "targets": [target], "limits": [limit]});
     Active::new(id, Rule::from_json(&rule).unwrap())
 }
 

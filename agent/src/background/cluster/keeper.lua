@@ -7,14 +7,15 @@
 local POOL = KEYS[1] -- hash: the fields of `pool` below
 local HEARD = KEYS[2] -- sorted set: each machine, by when it counts as silent
 local NAMES = KEYS[3] -- sorted set: each machine, by name
-local BUDGETS = KEYS[4] -- hash: each key's budget, as MessagePack
+local BUDGETS = KEYS[4] -- hash: each key's budget, as MessagePack, or when its pause began
 local ENDS = KEYS[5] -- sorted set: each key, by when its budget or pause runs out
 local PAUSES = KEYS[6] -- sorted set: each paused key, by its number
 local JOINED = KEYS[7] -- hash: when each machine joined
 local ARRIVALS = KEYS[8] -- sorted set: when each joined that has yet to take over a share
 local OVERFLOW = KEYS[9] -- sorted set: each key past the cap, by the number of its last ask
 
-local HOLD_BACK_MS, KEPT_MS, REUNION_MS, LONGEST_PAUSE_MS = 60000, 600000, 10000, 86400000
+local HOLD_BACK_MS, KEPT_MS, REUNION_MS = 60000, 600000, 10000
+local DAY_MS, DRIFT_MS = 86400000, 1000
 local OVERLAP_MS, GENERATION_MS, LEASE_MS, RETRY_SOON_MS = 60000, 3000, 5000, 2000
 local GROUPS, EPSILON, OVERFLOW_KEYS, MAX_BATCH = 50, 1e-6, 16384, 1000
 local STANDSTILL_MS = 60000
@@ -133,9 +134,12 @@ end
 ---@param amount number
 ---@param stamp number
 local function refund(tally, amount, stamp)
-  for _, group in ipairs(tally) do
+  for index, group in ipairs(tally) do
     if is_bucket or (stamp > now and group[1] >= stamp) then
-      group[2] = max(group[2] - amount, 0)
+      group[2] = group[2] - amount
+      if group[2] <= 0 then
+        table.remove(tally, index)
+      end
       return
     end
   end
@@ -161,12 +165,12 @@ end
 -- A peek ----------------------------------------------------------------------------------------
 
 if request.key then
-  local packed = redis.call('HGET', BUDGETS, request.key)
+  local paused_until = redis.call('ZSCORE', PAUSES, request.key)
+    and tonumber(redis.call('ZSCORE', ENDS, request.key))
+  local packed = not paused_until and redis.call('HGET', BUDGETS, request.key)
   local budget = packed and cmsgpack.unpack(packed) or { tally = {} }
   local scale = { refill = request.threshold, capacity = request.capacity, now = now }
   local spent = used(budget.tally, scale)
-  local paused_until = redis.call('ZSCORE', PAUSES, request.key)
-    and tonumber(redis.call('ZSCORE', ENDS, request.key))
   return string.format(
     '{"epoch":%s,"now":%s,"used":%s,"used_ms":%s,"paused_ms":%s}',
     whole(pool.epoch),
@@ -380,17 +384,19 @@ local function serve(budget, ask, heard, is_closed)
   budget.reserve = min(whole_share, budget.reserve + permits * (1 - heard) / heard)
 
   local lacking, wait_ms = least - (free - permits), 0
-  local unspent = room - permits + note_lease(budget, ask, permits)
+  local held = note_lease(budget, ask, permits)
+  local unspent = room - permits + held
   if lacking > 0 then
     wait_ms = is_closed and horizon_ms or max(wait(tally, lacking, scale), 1)
     wait_ms = unspent + EPSILON >= least and min(wait_ms, RETRY_SOON_MS) or wait_ms
   end
   local spent, used_ms = math.ceil(used(tally, scale) - EPSILON), wait(tally, math.huge, scale)
   local grant = string.format(
-    '{"permits":%s,"stamp":%s,"used":%s,"used_ms":%s,"wait_ms":%s,"demand":%s}',
+    '{"permits":%s,"stamp":%s,"used":%s,"held":%s,"used_ms":%s,"wait_ms":%s,"demand":%s}',
     whole(permits),
     whole(stamp),
     whole(spent),
+    whole(held),
     whole(used_ms),
     whole(wait_ms),
     whole(floor(budget.demand + 0.5))
@@ -421,30 +427,49 @@ end
 
 -- Pauses ----------------------------------------------------------------------------------------
 
+---@param key string
+---@return number? ends_at
+---@return number began_at
+local function find_pause(key)
+  local began_at = tonumber(redis.call('HGET', BUDGETS, key)) or now
+  return tonumber(redis.call('ZSCORE', ENDS, key)), began_at
+end
+
+---@param key string
+---@return string? pause
+local function write_pause(key)
+  local ends_at, began_at = find_pause(key)
+  if ends_at and ends_at > now then
+    local ms, age_ms = whole(ends_at - now), whole(now - began_at)
+    return string.format('{"key":"%s","ms":%s,"age_ms":%s}', key, ms, age_ms)
+  end
+end
+
 ---@return string[] pauses
 ---@return number cursor
+---@return boolean has_more
 local function serve_pauses()
+  local asked = request.longest_pause_ms
+  local longest = asked > 0 and min(asked, 30 * DAY_MS) or DAY_MS
   for _, pause in ipairs(request.pauses) do
-    local ends_at = now + min(pause.ms, LONGEST_PAUSE_MS)
-    local known = tonumber(redis.call('ZSCORE', ENDS, pause.key))
+    local ends_at = now + min(pause.ms, longest)
+    local known, began_at = find_pause(pause.key)
     if not known and redis.call('ZCARD', PAUSES) >= terms.max_keys then
       is_full = true
-    elseif not known or known < ends_at then
+    elseif not known or min(known, began_at + longest) + min(pause.age_ms, DRIFT_MS) < ends_at then
       pool.latest = pool.latest + 1
       redis.call('ZADD', PAUSES, pool.latest, pause.key)
+      redis.call('HSET', BUDGETS, pause.key, whole(max(now - pause.age_ms, 0)))
       keep_until(pause.key, ends_at)
     end
   end
   local pauses, cursor = {}, request.cursor
-  local unseen = redis.call('ZRANGEBYSCORE', PAUSES, cursor + 1, '+inf', 'LIMIT', 0, MAX_BATCH)
-  for _, key in ipairs(unseen) do
-    local left = (tonumber(redis.call('ZSCORE', ENDS, key)) or 0) - now
-    cursor = tonumber(redis.call('ZSCORE', PAUSES, key)) or cursor
-    if left > 0 then
-      pauses[#pauses + 1] = string.format('{"key":"%s","ms":%s}', key, whole(left))
-    end
+  local unseen = redis.call('ZRANGEBYSCORE', PAUSES, cursor + 1, '+inf', 'LIMIT', 0, MAX_BATCH + 1)
+  for index = 1, min(#unseen, MAX_BATCH) do
+    cursor = tonumber(redis.call('ZSCORE', PAUSES, unseen[index])) or cursor
+    pauses[#pauses + 1] = write_pause(unseen[index])
   end
-  return pauses, cursor
+  return pauses, cursor, #unseen > MAX_BATCH
 end
 
 -- The request -----------------------------------------------------------------------------------
@@ -456,12 +481,12 @@ for _, key in ipairs(redis.call('ZRANGEBYSCORE', ENDS, '-inf', now, 'LIMIT', 0, 
 end
 
 local attendance = hear()
-local grants, pauses, cursor = {}, {}, 0
+local grants, pauses, cursor, has_more = {}, {}, 0, false
 if request.epoch == pool.epoch then
   if not window or (window.start <= now and now < window['end']) then
     grants = serve_asks(attendance)
   end
-  pauses, cursor = serve_pauses()
+  pauses, cursor, has_more = serve_pauses()
 end
 
 local fields = {}
@@ -475,7 +500,7 @@ end
 
 return string.format(
   '{"epoch":%s,"now":%s,"place":{"machines":%s,"rank":%s},"heirs":%s,'
-    .. '"grants":[%s],"pauses":[%s],"cursor":%s,"is_full":%s}',
+    .. '"grants":[%s],"pauses":[%s],"cursor":%s,"has_more":%s,"is_full":%s}',
   whole(pool.epoch),
   whole(now),
   whole(attendance.machines),
@@ -484,5 +509,6 @@ return string.format(
   table.concat(grants, ','),
   table.concat(pauses, ','),
   whole(cursor),
+  tostring(has_more),
   tostring(is_full)
 )

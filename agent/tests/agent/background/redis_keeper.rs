@@ -128,12 +128,17 @@ async fn the_script_answers_as_the_console_does() {
                 unheard: u32::from(step % 7 == 0),
                 leaves: random.f64() < 0.02,
                 cursor: last.cursor,
+                longest_pause_ms: [0, 700][step as usize / 50 % 2],
                 ..Request::default()
             };
             for _ in 0..random.usize(..3) {
                 let ask = ask(&mut random, size, last);
                 match has_pauses {
-                    true => request.pauses.push(Pause { key: ask.key, ms: ask.recalled.1 }),
+                    true => request.pauses.push(Pause {
+                        key: ask.key,
+                        ms: ask.recalled.1,
+                        age_ms: ask.owed.min(3_000),
+                    }),
                     false => request.asks.push(ask),
                 }
             }

@@ -70,7 +70,11 @@ impl<'e> Evaluation<'e, '_> {
                 let claimed = self.each_budget(found, limiter, |matched| {
                     let own = earlier.iter().position(|claim| claim.is_on(cluster, matched));
                     let own = own.map(|index| earlier.swap_remove(index));
-                    let claim = cluster.claim(matched, own, self.now < until)?;
+                    // It stops waiting for a late keeper all the same.
+                    let patience =
+                        if cluster.holds_places() { LONGEST_WAIT_FOR_PLACE } else { Nanos::ZERO };
+                    let can_wait = until > Nanos::ZERO && self.now < until + patience;
+                    let claim = cluster.claim(matched, own, can_wait)?;
                     if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
                         unpaid =
                             Some((found, found.holdup(limiter, matched, Cause::KeeperUnreachable)));
@@ -84,19 +88,20 @@ impl<'e> Evaluation<'e, '_> {
         if let Some((found, denied)) = unpaid {
             // With no room to wait, it is decided as if the keeper were late.
             if !state.take_slot(host) {
-                return self.claim(WaitState { asks_until: Some(self.now), ..state }, permit);
+                return self.claim(WaitState { asks_until: Some(Nanos::ZERO), ..state }, permit);
             }
             if state.asks_until.is_none() {
                 host.count_keeper_wait();
             }
             state.asks_until = Some(until);
-            return Ok(found.wait(until - self.now, denied, state));
+            let wait = if self.now < until { until - self.now } else { host.keeper_timeout() };
+            return Ok(found.wait(wait, denied, state));
         }
         if let Err(stop) = self.admit(Intent::Take, permit) {
             return self.line_up(stop, state);
         }
         state.reservations.into_iter().for_each(Reservation::depart);
-        state.claims.into_iter().for_each(Claim::keep);
+        permit.holds.extend(state.claims.into_iter().filter_map(Claim::keep).map(Hold::Claim));
         Ok(None)
     }
 

@@ -6,7 +6,9 @@
 mod exchange;
 mod guess;
 mod holding;
+mod places;
 mod saved;
+mod spent;
 
 use super::leases::{Lease, Leases};
 use super::membership::Contact;
@@ -35,6 +37,10 @@ pub(super) struct Balance {
     pub awaited: u64,
     /// When its next ask is due.
     pub due: Option<Nanos>,
+    /// Whether its calls spend only once they have their status.
+    pub defers: bool,
+    /// The cost of those that have yet to get one.
+    in_flight: u64,
     leases: Leases,
     /// How many permits it aims to hold.
     target: u64,
@@ -94,6 +100,12 @@ struct Shortage {
     eases_at: Nanos,
     /// Until then a busy key's calls do not wait, since most would only be refused later.
     contested_until: Nanos,
+    /// What other machines held, and may give back.
+    held: u64,
+    /// Whether it had granted all, and was not holding back a silent machine's share.
+    is_exhausted: bool,
+    /// The cost of the calls that were refused since it began.
+    refused: u64,
 }
 
 /// The pool as one call or one exchange finds it.
@@ -226,8 +238,13 @@ impl Balance {
         let Shortage { until, contested_until, .. } = self.shortage;
         let is_short = at.now < until && cost >= self.shortage.cost;
         let is_contested = at.now < contested_until && self.target >= cost;
-        let unreachable = Err(Denied::by(Cause::KeeperUnreachable));
+        let (unreachable, lacks_place) =
+            (Err(Denied::by(Cause::KeeperUnreachable)), self.lacks_only_place());
         match at.contact {
+            _ if lacks_place && on_shortage == OnShortage::Monitors => Ok(Payment::Loan(0.0)),
+            Contact::Reachable if lacks_place && on_shortage == OnShortage::Waits => {
+                Ok(Payment::Unknown)
+            }
             Contact::Lost if at.terms.strict => unreachable,
             Contact::Lost => self.share(cost, at),
             _ if is_short => Err(self.shortage_refusal(cost, at)),
@@ -248,22 +265,30 @@ impl Balance {
 
     /// Makes the payment that was just found possible.
     pub fn pay(&mut self, cost: u64, payment: Payment, at: &PoolView) -> Option<Receipt> {
+        if self.defers && payment != Payment::Unknown {
+            self.in_flight = self.in_flight.saturating_add(cost);
+        }
         match payment {
             Payment::Unknown => None,
             Payment::Lease => Some(Receipt::Lease(self.leases.take(cost))),
             Payment::Loan(price) => {
                 self.saved = self.saved.map(|_| 0.0_f64.max(-price));
-                let (scale, own) = (self.scale(at), self.debt_scale(at));
-                let guessed = self.guessed.spend(price, &scale);
-                self.owed.used(&own);
-                let ms = self.debt_lasts(at);
-                let owed = self.owed.spend_for(cost as f64, ms, &own);
-                if at.contact == Contact::Lost {
-                    self.shared_until = at.now + Nanos::millis(self.counts_for(at));
-                }
+                let guessed = self.guessed.spend(price, &self.scale(at));
+                let owed = if self.defers { 0 } else { self.note_debt(cost, at) };
                 Some(Receipt::Loan { price, stamps: [guessed, owed] })
             }
         }
+    }
+
+    /// Returns the stamp by which it can be undone.
+    fn note_debt(&mut self, cost: u64, at: &PoolView) -> u64 {
+        let own = self.debt_scale(at);
+        self.owed.used(&own);
+        let ms = self.debt_lasts(at);
+        if at.contact == Contact::Lost {
+            self.shared_until = at.now + Nanos::millis(self.counts_for(at));
+        }
+        self.owed.spend_for(cost as f64, ms, &own)
     }
 
     pub fn refund(&mut self, cost: u64, receipt: &Receipt, at: &PoolView) {
@@ -287,7 +312,8 @@ impl Balance {
         }
         let is_low = self.leases.count(now) <= self.target * 2 / 3 || self.awaited > 0;
         let is_short = now < self.shortage.until;
-        (is_low && (self.target > 0 || !is_short)).then(|| now.max(self.shortage.until))
+        let polls = self.target > 0 || (self.defers && self.awaited > 0);
+        (is_low && (polls || !is_short)).then(|| now.max(self.shortage.until))
     }
 
     /// What is left of the whole budget, as far as this machine can tell, and the wait for more.
@@ -315,7 +341,8 @@ impl Balance {
     pub fn is_worth_keeping(&mut self, at: &PoolView) -> bool {
         let scale = self.debt_scale(at);
         self.extra.take_if(|extra| extra.0.used(&scale) == 0.0);
-        let has_business = self.awaited > 0 || !self.leases.is_empty() || self.extra.is_some();
+        let has_business =
+            self.awaited + self.in_flight > 0 || !self.leases.is_empty() || self.extra.is_some();
         let is_in_use = self.demand.is_recent(at.now) || at.now < self.shared_until;
         has_business || is_in_use || self.guessed.used(&self.scale(at)) > 0.0
     }

@@ -7,8 +7,9 @@ use smallvec::SmallVec;
 use super::balance::{Balance, BudgetSize, OnShortage, Payment, PoolView, Receipt};
 use super::ledger::Ledger;
 use crate::limit::table::KeyHash;
-use crate::limit::{Denied, Intent};
+use crate::limit::{Denied, Intent, Outcome};
 use crate::protocol::Cause;
+use crate::rule::Rate;
 use crate::time::Nanos;
 
 /// One budget of one ledger.
@@ -40,7 +41,14 @@ pub(super) struct Accounts<'a> {
 pub(crate) struct Claim {
     pub(super) key: KeyHash,
     charges: SmallVec<[Charge; 1]>,
+    /// Whether it waits for the machine to hear of the limit's bans.
+    pub(super) awaits_bans: bool,
+    /// The limit, if it has `count_statuses`.
+    pub(super) deferred_by: Option<Arc<Rate>>,
 }
+
+/// The claim of a call in flight, whose status will say whether it spends.
+pub(crate) struct HeldClaim(Claim);
 
 /// A claim's part in one account.
 struct Charge {
@@ -51,6 +59,7 @@ struct Charge {
     /// None while it waits for the keeper.
     receipt: Option<Receipt>,
     is_open: bool,
+    defers: bool,
     at: Nanos,
     /// When the call first came.
     since: Nanos,
@@ -62,6 +71,8 @@ pub(super) struct Bill {
     pub cost: u64,
     pub now: Nanos,
     pub on_shortage: OnShortage,
+    /// Whether it spends only once it has its status.
+    pub defers: bool,
 }
 
 impl Accounts<'_> {
@@ -84,14 +95,28 @@ impl Accounts<'_> {
             account.charge(bill, own.map(|index| earlier.swap_remove(index)))
         };
         let extra = match self.extra.filter(|_| !has_passed_extra).map(|extra| charge(&extra)) {
-            Some(Ok(paid)) => return Ok(Claim { key, charges: paid.into_iter().collect() }),
+            Some(Ok(paid)) => return Ok(Claim::new(key, paid)),
             refused => refused.and_then(Result::err),
         };
-        let mut claim = Claim { key, charges: SmallVec::new() };
+        let mut claim = Claim::new(key, None);
         for account in &self.joint {
             claim.charges.extend(charge(account).map_err(|denied| sooner(denied, extra))?);
         }
         Ok(claim)
+    }
+
+    /// Counts a refusal, and says whether every way to pay is known to be spent.
+    pub fn are_spent(&self, Bill { cost, now, .. }: Bill) -> bool {
+        let is_spent = |account: &Account| {
+            cost > account.size.capacity || account.with(now, |it, at| it.note_refusal(cost, at)).0
+        };
+        self.extra.iter().all(is_spent) && self.joint.iter().any(is_spent)
+    }
+
+    /// How long the keeper has said that the budget stays spent.
+    pub fn spent_for(&self, now: Nanos) -> Nanos {
+        let left = |it: &Account| it.ledger.balances.if_tracked(it.key, |it| it.spent_for(now));
+        self.joint.iter().filter_map(left).max().unwrap_or_default()
     }
 
     /// What is left as far as this machine can tell and, if that is nothing, the wait for more.
@@ -124,11 +149,16 @@ impl Account<'_> {
         })
     }
 
-    fn check(&self, Bill { cost, now, on_shortage }: Bill, intent: Intent) -> Result<(), Denied> {
+    fn check(
+        &self,
+        Bill { cost, now, on_shortage, defers }: Bill,
+        intent: Intent,
+    ) -> Result<(), Denied> {
         if cost > self.size.capacity {
             return Err(Denied::by(Cause::OverCapacity));
         }
         let check = |balance: &mut Balance, at: &PoolView| {
+            balance.defers = defers;
             let payment = balance.payment(cost, on_shortage, at);
             if payment.is_err() && intent != Intent::Recheck {
                 balance.note_call(cost, now);
@@ -141,7 +171,8 @@ impl Account<'_> {
 
     /// Nothing is charged to a key that the machine cannot track.
     fn charge(&self, bill: Bill, earlier: Option<Charge>) -> Result<Option<Charge>, Denied> {
-        let (Self { ledger, key, size, role }, Bill { cost, now, on_shortage }) = (*self, bill);
+        let (Self { ledger, key, size, role }, Bill { cost, now, on_shortage, defers }) =
+            (*self, bill);
         if earlier.as_ref().is_some_and(|charge| charge.receipt.is_some()) {
             return Ok(earlier);
         } else if cost > size.capacity {
@@ -150,6 +181,7 @@ impl Account<'_> {
         let since = earlier.as_ref().map_or(now, |charge| charge.since);
         let awaited = earlier.map(|mut charge| charge.close());
         let (receipt, is_tracked) = self.with(now, |balance, at| {
+            balance.defers = defers;
             match awaited {
                 Some(cost) => balance.awaited = balance.awaited.saturating_sub(cost),
                 None => balance.note_call(cost, now),
@@ -176,22 +208,45 @@ impl Account<'_> {
             };
         }
         let ledger = ledger.clone();
-        Ok(Some(Charge { ledger, key, role, cost, receipt, is_open: true, at: now, since }))
+        Ok(Some(Charge { ledger, key, role, cost, receipt, is_open: true, defers, at: now, since }))
     }
 }
 
 impl Claim {
-    pub fn is_paid(&self) -> bool {
-        self.charges.iter().all(|charge| charge.receipt.is_some())
+    fn new(key: KeyHash, charge: Option<Charge>) -> Self {
+        Self { key, charges: charge.into_iter().collect(), awaits_bans: false, deferred_by: None }
     }
 
-    /// The call goes ahead, and its payment stands.
-    pub fn keep(self) {
+    pub fn is_paid(&self) -> bool {
+        !self.awaits_bans && self.charges.iter().all(|charge| charge.receipt.is_some())
+    }
+
+    /// The call goes ahead, and its payment stands, unless its status is to decide that.
+    pub fn keep(self) -> Option<Box<HeldClaim>> {
+        if self.deferred_by.is_some() {
+            return Some(Box::new(HeldClaim(self)));
+        }
         self.charges.into_iter().for_each(Charge::keep);
+        None
     }
 
     pub(super) fn is_in(&self, ledger: &Arc<Ledger>) -> bool {
         self.charges.iter().any(|charge| Arc::ptr_eq(&charge.ledger, ledger))
+    }
+}
+
+impl HeldClaim {
+    /// `None` means that the caller left before any answer.
+    pub fn settle(&mut self, outcome: Option<Outcome>, now: Nanos) {
+        let Claim { charges, deferred_by, .. } = &mut self.0;
+        let spends =
+            deferred_by.as_ref().is_some_and(|it| Outcome::is_counted(outcome, &it.count_statuses));
+        for mut charge in charges.drain(..) {
+            charge.at = now;
+            if spends {
+                charge.keep();
+            }
+        }
     }
 }
 
@@ -202,6 +257,9 @@ impl Charge {
 
     fn keep(mut self) {
         let cost = self.close();
+        if self.defers {
+            self.end(true);
+        }
         if self.role != Role::Cap {
             self.ledger.note_spent(cost);
         }
@@ -214,20 +272,27 @@ impl Charge {
         self.is_open = false;
         self.cost
     }
+
+    fn end(&self, spends: bool) {
+        let at = &self.ledger.view(self.key, self.at);
+        self.ledger.balances.if_tracked(self.key, |balance| {
+            let mut due = Some(at.now);
+            match &self.receipt {
+                Some(receipt) if self.defers => {
+                    due = balance.end_call(self.cost, receipt, spends, at)
+                }
+                Some(receipt) => balance.refund(self.cost, receipt, at),
+                None => balance.awaited = balance.awaited.saturating_sub(self.cost),
+            }
+            self.ledger.plan(due, balance, self.key);
+        });
+    }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        if !self.is_open {
-            return;
+        if self.is_open {
+            self.end(false);
         }
-        let at = &self.ledger.view(self.key, self.at);
-        self.ledger.balances.if_tracked(self.key, |balance| {
-            match &self.receipt {
-                Some(receipt) => balance.refund(self.cost, receipt, at),
-                None => balance.awaited = balance.awaited.saturating_sub(self.cost),
-            }
-            self.ledger.plan(Some(at.now), balance, self.key);
-        });
     }
 }

@@ -60,6 +60,19 @@ impl Leases {
         held.chain(self.unused.iter().copied()).collect()
     }
 
+    /// Sets aside permits that were taken, to go back to the keeper.
+    pub fn give_back(&mut self, Lease { stamp, permits, .. }: Lease) {
+        match self.unused.last_mut() {
+            Some(last) if last.0 == stamp => last.1 += permits,
+            _ => self.unused.push((stamp, permits)),
+        }
+    }
+
+    /// How many have yet to go back.
+    pub fn unsent(&self) -> u64 {
+        self.unused.iter().map(|(_, permits)| permits).sum()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.held.is_empty() && self.unused.is_empty()
     }

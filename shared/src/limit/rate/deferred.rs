@@ -112,15 +112,8 @@ impl RateLimiter {
 impl DeferredCharge {
     /// `None` means that the caller left before any answer.
     pub(crate) fn settle(&mut self, outcome: Option<Outcome>, now: Nanos) {
-        let spends = match outcome {
-            Some(Outcome { status: Some(status), .. }) => {
-                self.limiter.limit.count_statuses.contains(&status.into())
-            }
-            Some(Outcome { status: None, failed }) => failed,
-            None => true,
-        };
         // Before the place is free, so that no call can take both.
-        if spends {
+        if Outcome::is_counted(outcome, &self.limiter.limit.count_statuses) {
             self.limiter.charge(self.slot, self.cost, now);
             self.limiter.pass_on(self.slot.key, self.stored_override, self.cost, now);
         }

@@ -50,7 +50,13 @@ impl Balance {
         let owed = self.take_debt(at);
         let least = self.demand.last_cost.saturating_sub(held).max(1);
         let want = needed.saturating_sub(held).min(self.size.capacity);
-        let spare = (self.leases.count(at.now) + want).saturating_sub(self.awaited);
+        let spent_at_once = if self.defers { 0 } else { self.awaited };
+        let spare =
+            (self.leases.count(at.now) + want + self.in_flight).saturating_sub(spent_at_once);
+        self.shortage.is_exhausted &= self.leases.unused.is_empty();
+        if self.defers && !self.leases.unused.is_empty() {
+            self.shortage.until = Nanos::ZERO;
+        }
         Ask {
             key: KeyDigest(at.key),
             threshold: self.size.threshold,
@@ -93,7 +99,9 @@ impl Balance {
         (self.must_recall, self.saved, self.told) = (false, None, Tally::default());
         (self.told_at, self.spare) = (at.now, ask.spare_after(grant.permits));
         self.told_stamps = (granted_at, granted_at.saturating_add(grant.used_ms));
-        self.told.spend_for(grant.used as f64, grant.used_ms, &scale);
+        // What other machines' calls hold in flight is seldom spent in the end.
+        let used = grant.used.saturating_sub(if self.defers { grant.held } else { 0 });
+        self.told.spend_for(used as f64, grant.used_ms, &scale);
         self.guessed = self.told.clone();
         self.guessed.spend(self.owed.used(&self.debt_scale(at)), &scale);
         self.demand.others = Some((grant.demand as f64 - self.demand.reported).max(0.0));
@@ -117,11 +125,13 @@ impl Balance {
         let held = self.leases.count(at.now);
         let is_busy = self.awaited > held || (self.demand.fresh > 0 && self.target > 0);
         let for_calls = if is_busy { self.wants_to_ask(at.now) } else { None };
-        let for_ledger = match self.leases.is_empty() && self.owed.0.is_empty() {
-            true => None,
-            false if at.terms.strict => Some(at.now + Nanos(horizon.0 / 2)),
-            false => Some(at.now + horizon + horizon),
-        };
+        let for_ledger =
+            match self.leases.is_empty() && self.owed.0.is_empty() && self.in_flight == 0 {
+                _ if self.has_freed_place(at.now) => Some(at.now),
+                true => None,
+                false if at.terms.strict => Some(at.now + Nanos(horizon.0 / 2)),
+                false => Some(at.now + horizon + horizon),
+            };
         for_calls.into_iter().chain(for_ledger).min()
     }
 
@@ -159,12 +169,13 @@ impl Balance {
     pub fn has_news(&self) -> bool {
         let recalls = self.must_recall && !self.told.0.is_empty();
         let owes = self.saved.is_some() || !self.owed.0.is_empty();
-        recalls || owes || self.awaited > 0 || !self.leases.is_empty()
+        recalls || owes || self.awaited + self.in_flight > 0 || !self.leases.is_empty()
     }
 
     fn note_shortage(&mut self, ask: &Ask, grant: &Grant, sent_at: Nanos, at: &PoolView) {
         if grant.wait_ms == 0 {
-            self.shortage.until = Nanos::ZERO;
+            let Shortage { cost, eases_at, contested_until, .. } = self.shortage;
+            self.shortage = Shortage { cost, eases_at, contested_until, ..Shortage::default() };
             return;
         }
         let horizon = at.terms.horizon_ms() as f64;
@@ -183,7 +194,11 @@ impl Balance {
             until: until.max(at.now + Nanos((pause * 1e6) as u64)),
             eases_at,
             contested_until: at.now + Nanos::millis(if at.is_quota() { 0 } else { 1_200 }),
+            held: grant.held,
+            is_exhausted: ask.capacity.saturating_sub(grant.used) < ask.least,
+            refused: self.shortage.refused,
         };
+        self.poll_for_place(grant, at.now);
     }
 
     /// A little more than the calls of the last horizon, within this machine's part of what all

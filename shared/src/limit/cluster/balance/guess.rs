@@ -17,8 +17,10 @@ impl Balance {
         let machines = u64::from(self.shared_among);
         let head_start = (u64::from(at.position.rank) + at.key % machines) % machines;
         let (room, scale) = (self.room(at), self.scale(at));
-        let is_first =
-            at.is_keyed && at.now >= self.shared_until && self.is_unspent(cost as f64, at);
+        let is_first = at.is_keyed
+            && at.now >= self.shared_until
+            && self.in_flight == 0
+            && self.is_unspent(cost as f64, at);
         let saved = self.saved.get_or_insert(head_start as f64);
         let price = cost as f64 * at.machines() - *saved;
         if price <= room + EPSILON || is_first {
@@ -61,6 +63,9 @@ impl Balance {
 
     /// The keeper has said that it has nothing for this machine.
     pub(super) fn shortage_refusal(&mut self, cost: u64, at: &PoolView) -> Denied {
+        if self.lacks_only_place() {
+            return Denied::after(Nanos::seconds(1)).because(Cause::PlacesHeld);
+        }
         let is_unspent = self.is_unspent(cost as f64, at);
         let cause = if is_unspent { Cause::HeldElsewhere } else { Cause::Count };
         Denied::after(self.shortage.eases_at - at.now).because(cause)

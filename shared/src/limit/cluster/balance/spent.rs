@@ -1,0 +1,26 @@
+//! Whether a budget is spent, or only out of this machine's reach. Only the first starts a ban.
+
+use super::{Balance, PoolView, Shortage};
+use crate::tally::EPSILON;
+use crate::time::Nanos;
+
+impl Balance {
+    /// Counts a refused call, and says whether the whole budget is known to be spent.
+    pub fn note_refusal(&mut self, cost: u64, at: &PoolView) -> bool {
+        let Shortage { until, eases_at, held, is_exhausted, refused, .. } = self.shortage;
+        let is_told = is_exhausted && at.now < eases_at.max(until) && cost >= self.shortage.cost;
+        // A busy short period always has leases out. They count once as many calls have been refused.
+        if is_told && !at.is_quota() && !self.defers {
+            self.shortage.refused = refused.saturating_add(cost);
+        }
+        let is_alone = self.saved.is_some() && at.machines() == 1.0;
+        let is_spent =
+            (is_told && refused >= held) || (is_alone && self.room(at) + EPSILON < cost as f64);
+        is_spent && self.leases.count(at.now) + self.leases.unsent() + self.in_flight < cost
+    }
+
+    /// How long the keeper has said that it stays spent.
+    pub fn spent_for(&self, now: Nanos) -> Nanos {
+        if self.shortage.is_exhausted { self.shortage.eases_at - now } else { Nanos::ZERO }
+    }
+}
