@@ -16,6 +16,7 @@ mod lists;
 pub mod lookups;
 mod overrides;
 mod refusals;
+pub mod resets;
 mod revert;
 mod secrets;
 mod slips;

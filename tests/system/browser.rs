@@ -2,6 +2,7 @@
 
 mod adaptive_charts;
 mod charts;
+mod customers;
 mod forms;
 mod import;
 mod incident;

@@ -3,6 +3,7 @@
 mod basics;
 mod bodies;
 mod choosing;
+mod customers;
 mod first_visit;
 mod fleet;
 mod forms;

@@ -16,6 +16,7 @@ mod lookup;
 mod machines;
 mod proxies;
 mod range;
+mod referent;
 mod refusals;
 mod rule_status;
 mod rules;
@@ -38,13 +39,14 @@ pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::filter::machines_called;
 pub(crate) use self::jump::{Jump, Reach, balancers, jump};
-pub(crate) use self::lookup::{Lookup, Subject, lookup};
+pub(crate) use self::lookup::{KeyUsage, Lookup, Subject, lookup};
 pub(crate) use self::machines::{
     FEW_OFFLINE, MachineView, RuleOnMachine, Runs, machines, machines_with_rules, proxy_advice,
     take_many_offline,
 };
 pub(crate) use self::proxies::{ProxyAdvice, reads_ip};
 pub(crate) use self::range::{TimeRange, timestamp};
+pub(crate) use self::referent::referent;
 pub(crate) use self::refusals::{FoundRefusals, RefusalSearch, refusals};
 pub(crate) use self::rule_status::RuleStatus;
 pub(crate) use self::rules::{

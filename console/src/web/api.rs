@@ -15,6 +15,7 @@ mod list;
 mod machines;
 mod metrics;
 mod refusals;
+mod resets;
 mod revert;
 mod rules;
 mod shapes;
@@ -77,6 +78,7 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .routes(routes!(traffic::get_values))
         .routes(routes!(traffic::explain))
         .routes(routes!(keys::look_up_key))
+        .routes(routes!(resets::reset_key))
         .routes(routes!(refusals::search_refusals))
         .routes(routes!(behaviors::list_behaviors))
         .routes(routes!(

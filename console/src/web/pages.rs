@@ -4,6 +4,7 @@ mod accounts;
 mod apps;
 mod audit;
 mod confirm;
+mod customer;
 mod drafts;
 mod failures;
 mod layout;
@@ -67,6 +68,8 @@ pub(crate) fn router(console: &Console) -> Router<Console> {
         .route("/apps/{app}/rules/{id}", get(rules::overview::show))
         .route("/apps/{app}/rules/{id}/edit", drafts::editor(editor::open, editor::post))
         .route("/apps/{app}/rules/{id}/change", get(change::ask).post(change::act))
+        .route("/apps/{app}/rules/{id}/keys/lookup", get(customer::open).post(customer::look_up))
+        .route("/apps/{app}/rules/{id}/keys/reset", get(customer::reopen).post(customer::reset))
         .route("/apps/{app}/machines", get(machines::list).post(machines::add_token))
         .route("/apps/{app}/machines/forget", get(machines::ask_to_forget).post(machines::forget))
         .route(

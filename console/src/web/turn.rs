@@ -97,13 +97,13 @@ impl Turn {
         next: Next,
         request: Request,
     ) -> Response {
-        if !self.is_read {
-            return answer::of_write(next.run(request).await);
-        }
-        match readers.drive(next.run(request)).await {
-            Ok(response) if self.reads_digests => answer::of_read(response),
-            Ok(response) => digests::hide(answer::of_read(response)),
-            Err(_logged) => RequestError::Failed.into_response(),
-        }
+        let response = match self.is_read {
+            false => answer::of_write(next.run(request).await),
+            true => match readers.drive(next.run(request)).await {
+                Ok(response) => answer::of_read(response),
+                Err(_logged) => return RequestError::Failed.into_response(),
+            },
+        };
+        if self.reads_digests { response } else { digests::hide(response) }
     }
 }

@@ -53,7 +53,9 @@ const ROUTES: &str = "
     viewer    GET API/rules/{id}/revisions  GET API/rules/{id}/stats  GET API/rules/{id}/adaptive
     viewer    GET API/stats  GET API/busiest  GET API/rules/{id}/values  POST API/explain
     viewer    GET API/export  POST API/diff  GET API/canaries
-    support   POST API/rules/{id}/keys/lookup
+    support   POST API/rules/{id}/keys/lookup  POST API/rules/{id}/keys/reset
+    support   GET APP/rules/{id}/keys/lookup  POST APP/rules/{id}/keys/lookup
+    support   GET APP/rules/{id}/keys/reset  POST APP/rules/{id}/keys/reset
     operator  POST API/apply  PUT API/switch  DELETE API/machines/{name}
     operator  PUT API/behaviors/{name}  DELETE API/behaviors/{name}
     operator  POST API/rules  PUT API/rules/{id}  DELETE API/rules/{id}

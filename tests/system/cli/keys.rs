@@ -34,3 +34,21 @@ async fn a_lookup_takes_its_value_from_a_pipe_too_and_warns_of_missing_machines(
     let ran = run(&shop, "keys lookup orders ann").await;
     assert_eq!((ran.code, &*ran.err), (1, "warning: web-1 is offline\n"));
 }
+
+#[tokio::test]
+async fn a_reset_takes_its_value_from_a_pipe_too_and_says_which_machines_have_it() {
+    let shop = Shop::start().await;
+    let agents = [Agent::join(&shop, "web-1").await];
+    shop.add(limited(&[daily(2, json!({}))])).await;
+    assert_eq!(admitted(&agents, "ann", 3).await, 2);
+    let said = run(&shop, "keys reset orders ann").await.ok();
+    assert!(said.contains("web-1    applied") && !said.contains("ann"), "{said}");
+    assert_eq!(admitted(&agents, "ann", 3).await, 2);
+
+    let file = shop.dir().join("value");
+    std::fs::write(&file, "ann\n").unwrap();
+    let mut piped = command(&shop.url);
+    piped.args(["keys", "reset", "orders", "-"]).stdin(std::fs::File::open(file).unwrap());
+    Ran::of(&mut piped).await.ok();
+    assert_eq!(admitted(&agents, "ann", 3).await, 2);
+}

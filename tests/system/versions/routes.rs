@@ -19,19 +19,23 @@ pub struct Case {
 }
 
 /// Routes with nothing that a second editor could change under them.
-pub const WITHOUT_A_VERSION: [(&str, &str); 4] = [
+pub const WITHOUT_A_VERSION: [(&str, &str); 5] = [
     (
         "they store nothing of an app's or an account's",
         "POST /login, POST /logout, POST APP/preview, POST APP/explain, POST APP/import, \
          POST APP/refusals, POST API/refusals/search, \
          POST API/explain, POST API/diff, POST API/rules/{id}/keys/lookup, \
-         POST /api/v1/webhooks/{id}/test",
+         POST APP/rules/{id}/keys/lookup, POST /api/v1/webhooks/{id}/test",
     ),
     (
         "they add a thing, and replace none",
         "POST /, POST /users, POST /tokens, POST /webhooks, POST APP/machines, POST APP/rules/new, \
          POST /api/v1/apps, POST /api/v1/users, POST /api/v1/tokens, POST /api/v1/webhooks, \
          POST API/agent-tokens, POST API/rules, POST APP/traffic",
+    ),
+    (
+        "a reset undoes nobody's change; pages::customers tests that its page does one only once",
+        "POST API/rules/{id}/keys/reset, POST APP/rules/{id}/keys/reset",
     ),
     ("the current password is the version", "POST /password"),
     (

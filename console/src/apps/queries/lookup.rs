@@ -12,8 +12,8 @@ use tidegate_shared::engine::count_calls;
 use tidegate_shared::protocol::lookup::{Count, Peeked};
 use tokio::sync::Semaphore;
 
-pub(crate) use self::answer::Lookup;
-use self::answer::{KeyUsage, MissingMachine, MissingReason};
+pub(crate) use self::answer::{KeyUsage, Lookup};
+use self::answer::{MissingMachine, MissingReason};
 use self::plan::Plan;
 pub(crate) use self::plan::Subject;
 use self::poll::Poll;

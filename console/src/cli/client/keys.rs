@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::answers;
 use super::app::{OnApp, OneRule};
 use crate::cli::input;
 use crate::cli::output::{Exit, Result, read, warn};
@@ -17,6 +18,8 @@ use crate::cli::table::Table;
 pub(crate) enum Keys {
     /// Show what one value has used of a rule's budgets. Exits 1 if a machine's calls may be missing
     Lookup(OneKey),
+    /// Give one value a whole budget again, and end its ban, on all machines
+    Reset(OneKey),
 }
 
 #[derive(Args)]
@@ -58,6 +61,7 @@ impl Keys {
     pub async fn run(self) -> Result<Exit> {
         match self {
             Self::Lookup(key) => look_up(key).await,
+            Self::Reset(key) => reset(key).await,
         }
     }
 }
@@ -86,6 +90,14 @@ async fn look_up(key: OneKey) -> Result<Exit> {
     }
     let is_whole = missing.iter().all(|it| it.reason == "not_running");
     Ok(if is_whole { Exit::Done } else { Exit::Notice })
+}
+
+async fn reset(key: OneKey) -> Result<Exit> {
+    let (body, (client, stored)) = (key.body()?, key.one.find().await?);
+    let OnApp { app, output, .. } = &key.one.on;
+    let path = app.path(&["rules", &stored.id, "keys", "reset"]);
+    let answer = client.send(Method::POST, &path, &body).await?;
+    answers::show(output, &format!("Reset that value under {:?}.", stored.name), &answer)
 }
 
 fn table(rows: Vec<Row>) -> String {

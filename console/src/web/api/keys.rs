@@ -17,14 +17,25 @@ pub(super) struct Customer {
     // Any JSON, since serde's own error would quote it.
     #[schema(value_type = Option<String>)]
     value: Option<Value>,
+    /// In place of `value`: the reference of a refusal by one of the rule's cluster limits.
+    #[serde(rename = "ref")]
+    #[schema(value_type = Option<String>)]
+    reference: Option<Value>,
 }
 
 impl Customer {
-    pub fn subject(self) -> Result<Subject> {
-        match self.value {
-            Some(Value::String(value)) => Ok(Subject::Value(value)),
-            Some(_) => Err(ApiError::invalid("value", "must be text; put it in quotes")),
-            None => Err(ApiError::invalid("value", "is required")),
+    pub async fn subject(self, request: &ApiRequest) -> Result<Subject> {
+        let not_text = |field| Err(ApiError::invalid(field, "must be text; put it in quotes"));
+        match (self.value, self.reference) {
+            (Some(Value::String(value)), None) => Ok(Subject::Value(value)),
+            (None, Some(Value::String(reference))) => {
+                let (history, hub) = (&request.console.history, request.hub()?);
+                Ok(queries::referent(history, &hub, &request.id, &reference).await?)
+            }
+            (Some(_), None) => not_text("value"),
+            (None, Some(_)) => not_text("ref"),
+            (Some(_), Some(_)) => Err(ApiError::invalid("ref", "cannot go with value; give one")),
+            (None, None) => Err(ApiError::invalid("value", "is required")),
         }
     }
 }
@@ -38,7 +49,7 @@ pub async fn look_up_key(
     request: ApiRequest,
     Body(customer): Body<Customer>,
 ) -> Result<Json<Lookup>> {
-    let (subject, hub) = (customer.subject()?, request.hub()?);
+    let (subject, hub) = (customer.subject(&request).await?, request.hub()?);
     request.console.sessions.lookup_pace.admit(&request.user.name)?;
     Ok(Json(queries::lookup(&hub, &request.console.database, &request.id, &subject).await?))
 }

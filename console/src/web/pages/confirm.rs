@@ -34,6 +34,8 @@ pub struct Confirm {
     pub machines: Vec<(String, Vec<Badge>)>,
     /// Posted back, so that the action touches these machines and no others.
     pub shown: Option<String>,
+    /// A field that is posted back, since no address may hold it.
+    pub carried: Option<(&'static str, String)>,
     /// Posted back. Read it before, or from, what the page shows, and never afterwards.
     pub version: String,
     pub button: String,

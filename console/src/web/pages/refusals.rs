@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use tidegate_shared::rule::{Problem, with_commas};
 
+use super::customer::Panel;
 use super::layout::{Ago, Frame, Page, Tab, render_as, rule_url, short};
 use super::session::PageRequest;
 use crate::apps::queries::{FoundRefusals, RefusalSearch};
@@ -27,6 +28,8 @@ struct RefusalsPage {
     /// Why a sound search has no answer.
     trouble: Option<String>,
     found: Option<FoundRefusals>,
+    /// For the refusal that a reference found.
+    customer: Option<Panel>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -69,13 +72,19 @@ async fn show(request: &PageRequest, frame: Frame, typed: SearchForm) -> Page {
         Err(Error::Invalid(problems)) => (None, Some(problems.first().clone()), None),
         Err(error) => (None, None, Some(error.to_string())),
     };
+    let customer = match found.as_ref().and_then(|found| found.refusals.first()) {
+        Some(refusal) if !typed.reference.trim().is_empty() => {
+            Some(Panel::of_refusal(request, &refusal.rule_id, typed.reference.trim()).await?)
+        }
+        _ => None,
+    };
     let app = hub.app();
     let mut rules = Vec::from_iter(app.rules.values().map(|it| (it.id.clone(), it.name.clone())));
     rules.sort_by_cached_key(|(_, name)| name.to_lowercase());
     if !typed.rule_id.is_empty() && !app.rules.contains_key(&typed.rule_id) {
         rules.push((typed.rule_id.clone(), "A deleted rule".to_owned()));
     }
-    render_as(status, &RefusalsPage { frame, typed, rules, fault, trouble, found })
+    render_as(status, &RefusalsPage { frame, typed, rules, fault, trouble, found, customer })
 }
 
 impl SearchForm {

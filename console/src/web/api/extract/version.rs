@@ -14,6 +14,8 @@ const UNVERSIONED: &[&str] = &[
     "/apps/{app}/explain",
     "/apps/{app}/refusals/search",
     "/apps/{app}/rules",
+    "/apps/{app}/rules/{id}/keys/lookup",
+    "/apps/{app}/rules/{id}/keys/reset",
     "/tokens",
     "/users",
     "/webhooks",

@@ -118,6 +118,7 @@ async fn question(
     let is_about_a_canary = matches!(change.verb, RuleVerb::Withdraw | RuleVerb::Promote);
     let canaries = outcome.filter(|_| !is_about_a_canary).map(|it| dependents::canaries(view, it));
     let page = Confirm {
+        carried: None,
         frame: request.frame(Tab::Rules),
         clash,
         question,

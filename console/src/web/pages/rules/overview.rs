@@ -17,6 +17,7 @@ use crate::apps::queries::{
 use crate::model::error::Result;
 use crate::model::{Revision, StoredRule};
 use crate::web::digests;
+use crate::web::pages::customer::Panel;
 use crate::web::pages::layout::{
     Ago, Badge, Frame, Offline, OutcomeRate, Page, Pager, Tab, count, is_past, names, render,
     rule_url, share, short, with_parameter,
@@ -46,6 +47,7 @@ struct RulePage<'a> {
     url: String,
     view: &'a RuleView,
     traffic: RuleTraffic,
+    customer: Option<Panel>,
     listed: Vec<&'a (MachineView, RuleOnMachine)>,
     offline: Offline,
     pager: Pager,
@@ -106,7 +108,9 @@ pub async fn show(request: PageRequest, Query(shown): Query<OverviewQuery>) -> P
     let flaw = shown.refused.and_then(|_| selector.resolve(&hub).err());
     let traffic = RuleTraffic::new(&hub, view, &request.user.access)?;
     let ticked = pager.values_of("ticked").collect();
+    let customer = frame.supports().then(|| Panel::blank(&hub, &request.id));
     render(&RulePage {
+        customer,
         frame,
         traffic,
         url,

@@ -1,0 +1,85 @@
+//! What a lookup found, as a table.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use tidegate_shared::rule::{Key, Rate};
+
+use crate::apps::queries::{KeyUsage, Lookup, RuleView};
+use crate::clock;
+use crate::web::pages::layout::{Badge, Tone, count, names, short};
+
+/// How many machines are listed for one limit.
+const SHOWN_MACHINES: usize = 12;
+
+pub(super) struct Usage {
+    pub at: Timestamp,
+    pub rows: Vec<Row>,
+    /// How many rows were left out, none of which has less left than those shown.
+    pub left_out: usize,
+    /// Why the figures may not be the whole story, as sentences.
+    pub gaps: Vec<String>,
+}
+
+pub(super) struct Row {
+    pub usage: KeyUsage,
+    /// Which limit it is, and by what it counts.
+    pub limit: String,
+    pub state: Badge,
+}
+
+impl Usage {
+    pub fn new(Lookup { mut limits, missing }: Lookup, view: &RuleView) -> Self {
+        limits.sort_by_key(|it| (it.limit, Reverse(it.banned_until), it.remaining));
+        let (found, mut listed) = (limits.len(), BTreeMap::<_, usize>::new());
+        limits.retain(|usage| {
+            let rows = listed.entry(usage.limit).or_default();
+            *rows += 1;
+            *rows <= SHOWN_MACHINES
+        });
+        let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+        for gap in missing {
+            by_reason.entry((gap.reason, gap.message)).or_default().push(gap.machine);
+        }
+        let gaps = by_reason.into_iter().map(|((_, message), machines)| match &machines[..] {
+            [only] => format!("{only} {message}."),
+            several => format!("Each of {} {message}.", names(several)),
+        });
+        let rows = Vec::from_iter(limits.into_iter().map(|usage| Row::new(usage, view)));
+        Self { at: clock::now(), left_out: found - rows.len(), rows, gaps: gaps.collect() }
+    }
+
+    /// "in 3 days", to the nearest unit.
+    pub fn time_until(&self, then: &Timestamp) -> String {
+        let seconds = usize::try_from(then.duration_since(self.at).as_secs()).unwrap_or(0);
+        let units = [(86_400, "day"), (3_600, "hour"), (60, "minute")];
+        let (size, unit) =
+            units.into_iter().find(|it| seconds >= 2 * it.0).unwrap_or((1, "second"));
+        format!("in {}", count(((seconds + size / 2) / size).max(1), unit))
+    }
+}
+
+impl Row {
+    fn new(usage: KeyUsage, view: &RuleView) -> Self {
+        let rule = match &usage.canary {
+            Some(token) => view.canaries.iter().find(|it| it.token == *token).map(|it| &it.rule),
+            None => Some(&view.stored.rule),
+        };
+        let rate = rule.and_then(|rule| rule.as_ref()?.limits.get(usage.limit)?.rate());
+        let mut limit = format!("Limit {}", usage.limit + 1);
+        limit.extend(usage.canary.as_deref().map(|token| format!(" of canary {}", short(token))));
+        limit.extend(rate.map(|rate| format!(", by {}", keys_of(rate))));
+        let state = match (usage.banned_until, usage.remaining) {
+            (Some(_), _) => Badge::new("banned", Tone::Bad),
+            (None, 0) => Badge::new("used up", Tone::Bad),
+            (None, _) => Badge::new("has room", Tone::Good),
+        };
+        Self { usage, limit, state }
+    }
+}
+
+/// A limit's keys, joined as its values are.
+pub(super) fn keys_of(rate: &Rate) -> String {
+    Vec::from_iter(rate.per.iter().flat_map(|per| &per.key).map(Key::to_string)).join("|")
+}
