@@ -1,6 +1,7 @@
 //! What machines do without their keeper.
 
 use tidegate_shared::engine::KEEPER_TIMEOUT;
+use tidegate_shared::protocol::Cause;
 
 use super::world::Keeper;
 use super::*;
@@ -283,4 +284,16 @@ fn a_call_does_not_wait_behind_the_keys_that_a_new_keeper_is_told_of() {
     world.call(0, 30_001);
     world.pass(SECOND);
     assert!(world.log.longest_wait < Nanos::millis(30), "{:?}", world.log.longest_wait);
+}
+
+#[test]
+fn a_refusal_without_the_keeper_is_not_put_down_to_a_spent_budget() {
+    for (strict, cause) in [(false, Cause::FallbackShare), (true, Cause::KeeperUnreachable)] {
+        let mut world = World::new(1, 3, &quota(90, "fixed_window", strict));
+        assert_eq!(world.admits(&[0, 1, 2], 0, 3), 3);
+        world.keeper = Keeper::Dead;
+        world.pass(Nanos::seconds(5));
+        assert!(world.admits(&[0], 0, 60) < 60);
+        assert_eq!(world.log.cause, cause);
+    }
 }

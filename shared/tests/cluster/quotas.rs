@@ -1,5 +1,7 @@
 //! Budgets of a long period, of which every permit matters.
 
+use tidegate_shared::protocol::Cause;
+
 use super::*;
 
 /// The machine for each of a customer's calls. They come in runs, mostly to the first.
@@ -22,12 +24,14 @@ fn a_quota_is_refused_only_in_its_last_hundredth_and_then_only_for_seconds() {
                 Err(wait) => {
                     let case = format!("{algorithm}, {strict}, {gap}: {wait:?} after {admitted}");
                     assert!(admitted >= 990 && wait <= Some(Nanos::seconds(2)), "{case}");
+                    assert_eq!(world.log.cause, Cause::HeldElsewhere, "{case}");
                     world.pass(wait.unwrap_or(SECOND));
                 }
             }
         }
         world.pass(Nanos::seconds(5));
         assert!(world.ask(0, 0).unwrap_err() > Some(Nanos::seconds(20)), "{algorithm}");
+        assert_eq!(world.log.cause, Cause::Count, "{algorithm}");
     }
 }
 

@@ -9,6 +9,7 @@ use tidegate_shared::description::Description;
 use tidegate_shared::engine::{Active, Decision, Engine, KEEPER_TIMEOUT, SharedMember, Waiting};
 use tidegate_shared::engine::{Clocks, Outcome, Permit, SavedCounts};
 use tidegate_shared::keeper::{Pool, process_name};
+use tidegate_shared::protocol::Cause;
 use tidegate_shared::protocol::cluster::{Census, Reply, Request};
 use tidegate_shared::rule::{CallType, Rule};
 use tidegate_shared::time::Nanos;
@@ -67,8 +68,9 @@ pub struct Log {
     /// When, and on which machine.
     pub admitted: Vec<(Nanos, usize)>,
     pub refused: usize,
-    /// The wait that the latest refusal stated.
+    /// The wait that the latest refusal stated, and its cause.
     pub retry_after: Option<Nanos>,
+    pub cause: Cause,
     /// The calls that waited for the keeper, and the longest wait.
     pub asked: usize,
     pub longest_wait: Nanos,
@@ -394,6 +396,7 @@ impl World {
             Decision::Refuse(refusal) => {
                 (self.log.refused, self.log.retry_after) =
                     (self.log.refused + 1, refusal.retry_after);
+                self.log.cause = refusal.cause;
             }
             Decision::Wait(wait) => {
                 waiting.push((wait, user, since.unwrap_or(self.now)));

@@ -53,11 +53,18 @@ impl Balance {
 
     /// Whether the keeper's last word, and this machine's own debts, leave room for a call.
     fn is_unspent(&mut self, cost: f64, at: &PoolView) -> bool {
-        self.known_spent(at) + cost <= self.size.capacity as f64 + EPSILON
+        self.known_granted(at) + cost <= self.size.capacity as f64 + EPSILON
+    }
+
+    /// What calls have spent. Of a quota, that leaves out what other machines hold, while the
+    /// leases of a short period are soon spent.
+    pub fn known_spent(&mut self, at: &PoolView) -> f64 {
+        let is_held = at.is_quota() && !self.defers && at.now < self.shortage.eases_at;
+        (self.known_granted(at) - if is_held { self.shortage.held as f64 } else { 0.0 }).max(0.0)
     }
 
     /// What the keeper last said was spent, and what this machine has spent since without a lease.
-    pub fn known_spent(&mut self, at: &PoolView) -> f64 {
+    fn known_granted(&mut self, at: &PoolView) -> f64 {
         self.told.used(&self.scale(at)) + self.owed.used(&self.debt_scale(at))
     }
 
@@ -66,7 +73,7 @@ impl Balance {
         if self.lacks_only_place() {
             return Denied::after(Nanos::seconds(1)).because(Cause::PlacesHeld);
         }
-        let is_unspent = self.is_unspent(cost as f64, at);
+        let is_unspent = self.known_spent(at) + cost as f64 <= self.size.capacity as f64 + EPSILON;
         let cause = if is_unspent { Cause::HeldElsewhere } else { Cause::Count };
         Denied::after(self.shortage.eases_at - at.now).because(cause)
     }
