@@ -66,3 +66,16 @@ fn a_partly_spent_budget_outlasts_any_time_without_machines() {
     assert!(pool.sweep(later));
     assert_eq!(take(&mut pool, 10, 0..1, 5, later), 3);
 }
+
+#[test]
+fn a_keeper_learns_that_it_has_lost_state_even_if_a_new_machine_greets_it_first() {
+    let terms = PoolConfig { period_ms: DAY, ..PoolConfig::default() };
+    let greeting = |heard_at| Request { terms, heard_at, ..Request::default() };
+    for (heard_at, has_lost_state) in [(START, false), (START + 30_000, true)] {
+        let mut pool = Pool::default();
+        let epoch = pool.answer("old", &greeting(0), START).epoch;
+        assert_eq!(pool.answer("new", &greeting(0), START + 60_000).epoch, epoch);
+        let reply = pool.answer("old", &greeting(heard_at), START + 60_500);
+        assert_eq!(reply.epoch != epoch, has_lost_state);
+    }
+}

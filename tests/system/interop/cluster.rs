@@ -2,6 +2,7 @@
 
 mod load;
 mod machines;
+mod quotas;
 mod stores;
 
 use std::process::Command;

@@ -46,6 +46,8 @@ local span_ms = terms.period_ms + (terms.strict and is_sliding and horizon_ms or
 local FIELDS = {
   'epoch',
   'served_at',
+  'silence_from',
+  'silence_until',
   'all_heard_at',
   'expected',
   'staying',
@@ -195,6 +197,13 @@ local function add_arrival()
   redis.call('ZADD', ARRIVALS, now, pool.serial)
 end
 
+---@return boolean
+local function has_lost_state()
+  local epoch, heard_at = request.epoch, request.heard_at
+  local is_in_silence = pool.silence_from < heard_at and heard_at < pool.silence_until
+  return (epoch == pool.epoch or epoch == 0) and (heard_at > pool.served_at or is_in_silence)
+end
+
 local function recall()
   pool.expected = max(pool.expected, request.machines)
   pool.staying = max(pool.staying, request.machines - request.heirs)
@@ -230,9 +239,11 @@ end
 
 ---@return {machines: number, rank: number, heirs: number, heard: number, is_gathering: boolean}
 local function hear()
-  local has_lost_state = request.epoch == pool.epoch and request.heard_at > pool.served_at
-  if pool.epoch == 0 or has_lost_state then
-    pool.epoch = max(now, pool.epoch + 1)
+  local patience = floor(beat_ms * 12 / 5)
+  if pool.epoch == 0 or has_lost_state() then
+    pool.epoch, pool.silence_from, pool.silence_until = max(now, pool.epoch + 1), 0, 0
+  elseif now > pool.served_at + patience then
+    pool.silence_from, pool.silence_until = pool.served_at, now
   end
   local last_served_at = pool.served_at
   pool.served_at = now
@@ -245,7 +256,6 @@ local function hear()
     end
   end
   local is_arrival = is_unknown and request.machines == 0 and not request.leaves
-  local patience = floor(beat_ms * 12 / 5)
   local is_heard = request.epoch == pool.epoch or is_arrival
   redis.call('ZADD', HEARD, now + (is_heard and patience or 0), machine)
   for _, dead in ipairs(redis.call('ZRANGEBYSCORE', HEARD, '-inf', now - HOLD_BACK_MS)) do
