@@ -24,12 +24,12 @@ async fn support_looks_a_value_up_and_resets_it_once_however_often_the_form_is_s
     drop(Agent::join(&shop, "web-2").await);
     shop.offline("web-2").await;
     let mut rule = daily(2, "machine");
-    rule["limits"][0]["ban_ms"] = 600_000.into();
+    rule["limits"][0]["ban_ms"] = (3 * 86_400_000).into();
     let (stored, sam) = (shop.add(rule).await, support(&shop).await);
     assert_eq!(drain(&agent, VALUE).await, 2);
 
     let found = sam.post(&path(&stored, "/keys/lookup"), &[("value", VALUE)]).await;
-    for words in ["2 <small>of 2", ">banned<", "in 24 hours", "web-2 is offline."] {
+    for words in ["2 <small>of 2", ">banned<", "in 3 days", "web-2 is offline."] {
         found.assert_says(words);
     }
     let reset = path(&stored, "/keys/reset");

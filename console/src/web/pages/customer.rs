@@ -51,7 +51,9 @@ pub async fn look_up(request: PageRequest, Form(asked): Form<Asked>) -> Page {
 pub async fn reset(request: PageRequest, Form(asked): Form<Asked>) -> Page {
     let Some(version) = &asked.version else { return question(&request, asked, None).await };
     let flash = match run(&request, request.having_seen(version), &asked).await {
-        Ok(ResetKey { delivery, .. }) => Flash::delivered("Reset this customer.", delivery),
+        Ok(ResetKey { delivery, .. }) => {
+            Flash::delivered("This customer has been reset.", delivery)
+        }
         Err(Error::Changed(_)) => {
             let clash = Clash::in_question("reset this customer, or edited the rule,");
             return question(&request, asked, Some(clash)).await;
@@ -74,7 +76,7 @@ async fn question(request: &PageRequest, asked: Asked, clash: Option<Clash>) -> 
     let (carried, who, limits) = match asked.reference {
         Some(reference) => {
             let who = format!("The customer of the refusal {reference}");
-            (("ref", reference), who, "the limits that all machines share")
+            (("ref", reference), who, "this rule's cluster limits that count by the same key")
         }
         None => {
             let who = format!("The customer “{}”", asked.value.trim());
@@ -87,7 +89,7 @@ async fn question(request: &PageRequest, asked: Asked, clash: Option<Clash>) -> 
         question: format!("Reset this customer under “{}”?", stored.name),
         sentence: stored.rule.as_ref().map(|rule| rule.sentence()),
         consequence: format!(
-            "{who} gets a whole budget again in {limits}, and any ban there ends. Other customers \
+            "{who} gets a whole budget again under {limits}, and any ban there ends. Other customers \
              and other rules stay as they are. An offline machine follows when it returns. This \
              cannot be undone."
         ),

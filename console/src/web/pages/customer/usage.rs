@@ -27,6 +27,8 @@ pub(super) struct Row {
     /// Which limit it is, and by what it counts.
     pub limit: String,
     pub state: Badge,
+    /// When both its count and its ban are over.
+    pub whole_at: Timestamp,
 }
 
 impl Usage {
@@ -75,7 +77,8 @@ impl Row {
             (None, 0) => Badge::new("used up", Tone::Bad),
             (None, _) => Badge::new("has room", Tone::Good),
         };
-        Self { usage, limit, state }
+        let whole_at = usage.resets_at.max(usage.banned_until.unwrap_or(usage.resets_at));
+        Self { usage, limit, state, whole_at }
     }
 }
 
