@@ -1,5 +1,6 @@
 //! Three real sidecars that share one budget, with each keeper.
 
+mod bans;
 mod load;
 mod machines;
 mod quotas;
