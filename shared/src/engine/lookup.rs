@@ -1,8 +1,7 @@
 //! What one value has spent on this machine. Asking spends nothing, and leaves no trace.
 
 use super::{Engine, Running, Standing};
-use crate::limit::Limiter;
-use crate::protocol::lookup::{Count, Found, Peek, Question};
+use crate::protocol::lookup::{Count, Found, Holding, Peek, Question};
 use crate::time::Nanos;
 
 impl Engine {
@@ -14,8 +13,11 @@ impl Engine {
             return Found::default();
         };
         let holding = |Peek { pool, key, .. }: &Peek| {
-            let mut members = versions().flat_map(|it| &it.limiters).flat_map(Limiter::members);
-            members.find_map(|member| member.holding(pool, key.0, now))
+            versions().flat_map(|it| &it.limiters).find_map(|limiter| {
+                let holding = limiter.members().find_map(|it| it.holding(pool, key.0, now))?;
+                let ban = limiter.cluster()?.ban_left(key.0, now).unwrap_or_default();
+                Some(Holding { banned_ms: ban.as_millis(), ..holding })
+            })
         };
         Found {
             runs: true,

@@ -55,6 +55,10 @@ pub struct Holding {
     pub is_on_fallback: bool,
     /// Permits that no call has spent, after the `stamp` of their grant.
     pub unspent: Vec<(u64, u64)>,
+    /// The permits of calls whose status is not known yet.
+    pub in_flight: u64,
+    /// How much longer the key is banned here, which the keeper may have yet to hear, or 0.
+    pub banned_ms: u64,
     /// What it has spent without a lease, and for how much longer that counts.
     pub owed: (u64, u64),
     /// The same for what a keeper last said was spent, which it would tell a new one.
@@ -92,11 +96,18 @@ pub struct Peeked {
     pub used_ms: u64,
     /// How much longer the key is paused, or 0.
     pub paused_ms: u64,
+    /// How long ago that pause began.
+    pub pause_age_ms: u64,
 }
 
 impl Holding {
     /// Whether it may change the keeper's count without another call.
     pub fn is_busy(&self) -> bool {
-        self.is_asking || !self.unspent.is_empty() || self.owed.0 > 0
+        self.is_asking || !self.unspent.is_empty() || self.owed.0 > 0 || self.in_flight > 0
+    }
+
+    /// Whether it knows of calls that the keeper of this epoch has yet to hear of.
+    pub fn has_news_for(&self, epoch: u64) -> bool {
+        (self.epoch != epoch || self.must_recall) && self.told.0 > 0
     }
 }

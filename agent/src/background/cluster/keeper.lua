@@ -169,17 +169,20 @@ end
 if request.key then
   local paused_until = redis.call('ZSCORE', PAUSES, request.key)
     and tonumber(redis.call('ZSCORE', ENDS, request.key))
+  local paused_ms = max((paused_until or 0) - now, 0)
+  local began_at = paused_ms > 0 and tonumber(redis.call('HGET', BUDGETS, request.key)) or now
   local packed = not paused_until and redis.call('HGET', BUDGETS, request.key)
   local budget = packed and cmsgpack.unpack(packed) or { tally = {} }
   local scale = { refill = request.threshold, capacity = request.capacity, now = now }
   local spent = used(budget.tally, scale)
   return string.format(
-    '{"epoch":%s,"now":%s,"used":%s,"used_ms":%s,"paused_ms":%s}',
+    '{"epoch":%s,"now":%s,"used":%s,"used_ms":%s,"paused_ms":%s,"pause_age_ms":%s}',
     whole(pool.epoch),
     whole(now),
     whole(spent > 0 and math.ceil(spent + budget.overdraft - EPSILON) or 0),
     whole(wait(budget.tally, math.huge, scale)),
-    whole(max((paused_until or 0) - now, 0))
+    whole(paused_ms),
+    whole(max(now - began_at, 0))
   )
 end
 

@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use tidegate_shared::engine::count_calls;
 use tidegate_shared::protocol::lookup::{Count, Peeked};
 use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
 
 pub(crate) use self::answer::{KeyUsage, Lookup};
 use self::answer::{MissingMachine, MissingReason};
@@ -24,6 +25,9 @@ use crate::model::error::Result;
 
 /// An agent waits at most 5 seconds between its attempts to connect.
 const RECONNECTED_AFTER: Duration = Duration::from_secs(6);
+/// One that is connected again speaks to its keeper within a second.
+const REJOINED_AFTER: Duration = Duration::from_millis(1_200);
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 /// How often the keeper is asked while leases keep changing hands, before its last word is taken.
 const MAX_PEEKS: u32 = 4;
 const MAX_SKEW_MS: u64 = 60_000;
@@ -42,17 +46,29 @@ pub(crate) async fn lookup(
     await_reunion(hub).await;
     let _turn = UNDER_WAY.acquire().await;
     let plan = Plan::new(hub, database, id, subject).await?;
-    let mut poll = Poll::take(hub, &plan).await;
-    let mut kept = Vec::new();
+    let deadline = Instant::now() + REJOINED_AFTER;
+    loop {
+        let (poll, kept) = read(hub, &plan).await?;
+        if !poll.has_news_for_console(&kept) || Instant::now() >= deadline {
+            let (limits, missing) = (rows(&plan, &poll, &kept), missing(&plan, &poll, &kept));
+            return Ok(Lookup { limits, missing });
+        }
+        sleep(LOOK_AGAIN_AFTER).await;
+    }
+}
+
+/// What the machines say, and what the keeper says of each shared budget.
+async fn read(hub: &Hub, plan: &Plan) -> Result<(Poll, Vec<Peeked>)> {
+    let (mut poll, mut kept) = (Poll::take(hub, plan).await, Vec::new());
     // A lease that is granted or returned between the two readings would be miscounted.
     for round in 1..=if plan.shared.is_empty() { 0 } else { MAX_PEEKS } {
-        kept = keeper::peek(hub, &plan, &poll).await?;
-        if poll.still_holds(&plan).await || round == MAX_PEEKS {
+        kept = keeper::peek(hub, plan, &poll).await?;
+        if poll.still_holds(plan).await || round == MAX_PEEKS {
             break;
         }
-        tokio::time::sleep(Duration::from_millis(round.into())).await;
+        sleep(Duration::from_millis(round.into())).await;
     }
-    Ok(Lookup { limits: rows(&plan, &poll, &kept), missing: missing(&plan, &poll, &kept) })
+    Ok((poll, kept))
 }
 
 /// Machines know what a console that has just started does not, and they are about to return.
@@ -63,7 +79,7 @@ async fn await_reunion(hub: &Hub) {
             && hub.read(|live| live.machines.values().any(|it| it.absence() >= Some(age)))
     };
     while is_awaited() {
-        tokio::time::sleep(Duration::from_millis(50)).await;
+        sleep(LOOK_AGAIN_AFTER).await;
     }
 }
 
@@ -118,7 +134,7 @@ fn missing(plan: &Plan, poll: &Poll, kept: &[Peeked]) -> Vec<MissingMachine> {
             MissingReason::Fallback
         } else if holdings().any(|(it, kept)| it.epoch != 0 && it.epoch != kept.epoch) {
             MissingReason::OtherKeeper
-        } else if found.canary.as_ref().is_some_and(|it| plan.other_thresholds.contains(it)) {
+        } else if found.canary.as_ref().is_some_and(|it| plan.differing.contains(it)) {
             MissingReason::Canary
         } else {
             continue;

@@ -33,10 +33,31 @@ async fn assert_counts_calls(shop: &Shop, agents: &[Agent]) -> Value {
     stored
 }
 
+async fn assert_shows_bans(shop: &Shop, agents: &[Agent]) {
+    let banning = |hours: u64| {
+        let limit = daily(2, json!({"scope": "cluster", "ban_ms": hours * 3_600_000}));
+        named("bans", limited(&[limit]))
+    };
+    let (stored, start) = (shop.add(banning(9)).await, Timestamp::now());
+    assert_eq!(admitted(agents, "eve", 4).await, 2);
+    let found = look_up(shop, &stored, "eve").await.ok();
+    assert!(is_hours_after(&found["limits"][0]["banned_until"], 9, start), "{found}");
+    assert!(look_up(shop, &stored, "bob").await.ok()["limits"][0].get("banned_until").is_none());
+
+    // With the rule off on each machine, only the keeper knows.
+    let machines = json!({"machines": ["web-1", "web-2"]});
+    shop.submit(&stored, banning(3)).await.ok();
+    shop.post(&path(&stored, "/disable"), machines).await.ok();
+    let found = look_up(shop, &stored, "eve").await.ok();
+    assert_eq!(rows(&found), json!([[0, null, 2, 0, 2]]));
+    assert!(is_hours_after(&found["limits"][0]["banned_until"], 3, start), "{found}");
+}
+
 #[tokio::test]
-async fn the_console_counts_calls_and_not_leases_even_with_no_machine_online() {
+async fn the_console_gives_bans_and_calls_but_not_leases_even_with_no_machine_online() {
     let shop = Shop::start().await;
     let agents = [Agent::join(&shop, "web-1").await, Agent::join(&shop, "web-2").await];
+    assert_shows_bans(&shop, &agents).await;
     let stored = assert_counts_calls(&shop, &agents).await;
     drop(agents);
     tokio::join!(shop.offline("web-1"), shop.offline("web-2"));
@@ -48,11 +69,11 @@ async fn the_console_counts_calls_and_not_leases_even_with_no_machine_online() {
 async fn a_console_that_has_just_crashed_waits_for_what_its_machines_know() {
     let mut shop = Shop::start().await;
     let agents = [Agent::join(&shop, "web-1").await];
-    let stored = shop.add(limited(&[quota(20), daily(50, json!({}))])).await;
+    let stored = shop.add(limited(&[quota(9_000), daily(50, json!({}))])).await;
     assert_eq!(admitted(&agents, "ann", 7).await, 7);
     shop.restart().await;
     let found = look_up(&shop, &stored, "ann").await.ok();
-    assert_eq!(rows(&found), json!([[0, null, 7, 13, 20], [1, "web-1", 7, 43, 50]]));
+    assert_eq!(rows(&found), json!([[0, null, 7, 8_993, 9_000], [1, "web-1", 7, 43, 50]]));
 }
 
 #[tokio::test]
@@ -119,6 +140,7 @@ async fn a_store_is_read_through_an_agent_and_is_named_when_it_cannot_be() {
     let (mut shop, redis) = (Shop::start().await, Redis::start().await);
     let url = redis.url();
     let agents = [with_store(&shop, "web-1", &url).await, with_store(&shop, "web-2", &url).await];
+    assert_shows_bans(&shop, &agents).await;
     let stored = assert_counts_calls(&shop, &agents).await;
 
     redis.process.as_ref().unwrap().signal("STOP");

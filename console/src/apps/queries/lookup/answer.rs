@@ -69,9 +69,7 @@ impl MissingMachine {
             MissingReason::NotRunning => "does not run this rule",
             MissingReason::Fallback => "cannot reach the keeper, and decides by its own share",
             MissingReason::OtherKeeper => "counts with another keeper, or has yet to meet this one",
-            MissingReason::Canary => {
-                "runs a canary with another threshold, whose extra calls are not counted here"
-            }
+            MissingReason::Canary => "runs a canary, whose extra calls and bans are not shown here",
         };
         Self { machine, reason, message }
     }

@@ -10,8 +10,20 @@ use crate::model::error::{Error, Result};
 /// Of an agent's words about its store.
 const MAX_REASON_BYTES: usize = 1_000;
 
-/// One answer for each of the plan's shared budgets.
+/// One answer for each of the plan's shared budgets, whose pause is its ban.
 pub(super) async fn peek(hub: &Hub, plan: &Plan, poll: &Poll) -> Result<Vec<Peeked>> {
+    let mut budgets = ask_keeper(hub, plan, poll).await?;
+    let bans = budgets.split_off(plan.shared.len());
+    let lengths = plan.shared.iter().map(|budget| budget.ban.as_ref().map(|(_, ms)| *ms));
+    let can_ban = budgets.iter_mut().zip(lengths).filter_map(|(it, ms)| Some((it, ms?)));
+    for ((budget, longest_ms), ban) in can_ban.zip(bans) {
+        // An edit also cuts short the bans that have begun.
+        budget.paused_ms = ban.paused_ms.min(longest_ms.saturating_sub(ban.pause_age_ms));
+    }
+    Ok(budgets)
+}
+
+async fn ask_keeper(hub: &Hub, plan: &Plan, poll: &Poll) -> Result<Vec<Peeked>> {
     // Agents that have a store stay with the console for a while after the last without one has gone.
     let is_store = if poll.any_lacks_store || poll.answers.iter().any(|(_, it)| it.store.is_none())
     {

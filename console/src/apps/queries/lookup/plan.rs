@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tidegate_shared::engine::{KeyedBudget, KeyedLimit};
+use tidegate_shared::engine::{KeyedBudget, KeyedLimit, pool_name};
 use tidegate_shared::protocol::Resets;
+use tidegate_shared::protocol::cluster::ban_pool_name;
 use tidegate_shared::protocol::lookup::{Peek, Question};
 use tidegate_shared::rule::{Limit, Rate, Rule, Scope};
 use tidegate_shared::time::Window;
@@ -36,8 +37,8 @@ pub(super) struct Plan {
     /// Only if a limit on each machine needs it. A cluster limit is asked by its key.
     pub value: Option<String>,
     pub shared: Vec<SharedBudget>,
-    /// The tokens of canaries that spend of a stored budget, but by another threshold.
-    pub other_thresholds: BTreeSet<String>,
+    /// The tokens of canaries that spend of a stored budget, but have a threshold or bans of their own.
+    pub differing: BTreeSet<String>,
     /// The present window of each limit that has a calendar, by canary and position.
     windows: BTreeMap<(Option<String>, usize), Window>,
 }
@@ -48,6 +49,8 @@ pub(super) struct SharedBudget {
     /// The token of the canary that has the pool to itself.
     pub canary: Option<String>,
     pub peek: Peek,
+    /// Where its ban would be, and the longest that one lasts.
+    pub ban: Option<(Peek, u64)>,
 }
 
 impl Plan {
@@ -56,9 +59,9 @@ impl Plan {
         let canaries = canaries.iter().filter_map(|it| Some((Some(&*it.token), it.rule.as_ref()?)));
         let versions = Vec::from_iter(stored.rule.iter().map(|rule| (None, rule)).chain(canaries));
         let resets = hub.app().resets.of(id);
-        let (value, shared, other_thresholds) = (None, Vec::new(), BTreeSet::new());
+        let (value, shared, differing) = (None, Vec::new(), BTreeSet::new());
         let windows = windows(&versions);
-        let mut plan = Self { stored: stored.clone(), value, shared, other_thresholds, windows };
+        let mut plan = Self { stored: stored.clone(), value, shared, differing, windows };
         match subject {
             Subject::Value(text) => {
                 let scopes = scopes_that_fit(text, versions.iter().map(|(_, rule)| *rule))?;
@@ -80,15 +83,25 @@ impl Plan {
     }
 
     pub fn question(&self) -> Question {
-        Question { rule: self.stored.id.clone(), value: self.value.clone(), budgets: self.peeks() }
+        Question {
+            rule: self.stored.id.clone(),
+            value: self.value.clone(),
+            budgets: self.budgets().collect(),
+        }
     }
 
     pub fn window(&self, canary: Option<&str>, limit: usize) -> Option<Window> {
         self.windows.get(&(canary.map(str::to_owned), limit)).copied()
     }
 
+    /// What the keeper is asked: each budget, and then the ban of each that can have one.
     pub fn peeks(&self) -> Vec<Peek> {
-        self.shared.iter().map(|budget| budget.peek.clone()).collect()
+        let bans = self.shared.iter().filter_map(|it| Some(it.ban.as_ref()?.0.clone()));
+        self.budgets().chain(bans).collect()
+    }
+
+    fn budgets(&self) -> impl Iterator<Item = Peek> {
+        self.shared.iter().map(|budget| budget.peek.clone())
     }
 
     /// The stored version comes first. A canary's limit that counts alike spends of its budget.
@@ -98,20 +111,25 @@ impl Plan {
         resets: &Resets,
         budget_in: impl Fn(&KeyedLimit) -> Option<KeyedBudget>,
     ) {
+        let StoredRule { id, disables, .. } = &*self.stored.clone();
         for &(canary, rule) in versions {
-            for limit in KeyedLimit::all_of(&self.stored.id, rule) {
-                let (Some(budget), pool) = (budget_in(&limit), limit.pool(None)) else { continue };
-                let (token, stored) =
-                    (canary.map(str::to_owned), self.shared.iter().find(|it| it.peek.pool == pool));
-                match stored.map(|stored| stored.peek.threshold) {
-                    Some(threshold) if threshold == budget.threshold => {}
-                    Some(_) => self.other_thresholds.extend(token),
-                    None => {
-                        let mut peek = limit.peek(budget, canary, resets);
-                        peek.terms.window = self.window(canary, limit.index);
-                        self.shared.push(SharedBudget { limit: limit.index, canary: token, peek });
-                    }
+            for limit in KeyedLimit::all_of(id, rule) {
+                let Some(budget) = budget_in(&limit) else { continue };
+                let pool = |canary| pool_name(id, canary, &rule.limits, limit.index);
+                let (token, ban_ms, alike) =
+                    (canary.map(str::to_owned), limit.rate.ban_ms, pool(None));
+                if let Some(stored) = self.shared.iter().find(|it| it.peek.pool == alike) {
+                    let differs = stored.peek.threshold != budget.threshold || ban_ms > 0;
+                    self.differing.extend(token.filter(|_| differs));
+                    continue;
                 }
+                let mut peek = limit.peek(budget, pool(canary), resets);
+                let ban = (ban_ms > 0).then(|| {
+                    let pool = ban_pool_name(&peek.pool, disables.everywhere);
+                    (Peek { pool, ..peek.clone() }, ban_ms)
+                });
+                peek.terms.window = self.window(canary, limit.index);
+                self.shared.push(SharedBudget { limit: limit.index, canary: token, peek, ban });
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tidegate_shared::protocol::lookup::{Found, Holding, Question};
+use tidegate_shared::protocol::lookup::{Found, Holding, Peeked, Question};
 
 use super::answer::MissingReason;
 use super::plan::Plan;
@@ -52,6 +52,13 @@ impl Poll {
             holds &= both.all(|(a, b)| a.version == b.version && !a.is_asking && !b.is_asking);
         }
         holds
+    }
+
+    /// Whether a machine is about to tell the console, as its new keeper, what was spent.
+    pub fn has_news_for_console(&self, kept: &[Peeked]) -> bool {
+        let with_console = self.answers.iter().filter(|(_, found)| found.store.is_none());
+        let mut both = with_console.flat_map(|(_, found)| found.holdings.iter().zip(kept));
+        both.any(|(holding, kept)| holding.as_ref().is_some_and(|it| it.has_news_for(kept.epoch)))
     }
 
     /// Notes the machines that cannot answer although they may have counts, and returns the rest.

@@ -14,6 +14,7 @@ impl Balance {
         self.owed = debts;
         Holding {
             unspent: self.leases.unspent(),
+            in_flight: self.in_flight,
             owed,
             told: (self.told(at), self.told.lasts(&self.scale(at))),
             must_recall: self.must_recall,
