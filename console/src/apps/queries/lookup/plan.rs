@@ -196,3 +196,43 @@ fn as_refused(
     };
     threshold.map(|threshold| KeyedBudget { key, threshold }).or_else(|| limit.budget_of_key(key))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn rule(threshold: u64, key: &str, overrides: Value) -> Rule {
+        let per = json!({"key": key, "overrides": overrides});
+        let limit = json!({"kind": "rate", "threshold": threshold, "scope": "cluster", "per": per});
+        let targets = json!([{"path": "/a"}]);
+        Rule::from_json(&json!({"name": "a", "type": "web", "targets": targets, "limits": [limit]}))
+            .unwrap()
+    }
+
+    /// Ann's threshold under `now`, if `then` refused her at `had`.
+    fn threshold(then: &Rule, had: u64, now: &Rule) -> Option<u64> {
+        let [then, now] = [then, now].map(|rule| KeyedLimit::all_of("id", rule).next().unwrap());
+        let key = then.budget_of_value("ann").unwrap().key;
+        as_refused(&now, then.rate, key, Some(had)).map(|budget| budget.threshold)
+    }
+
+    #[test]
+    fn a_reference_gets_the_threshold_of_today_or_none_but_never_a_guess() {
+        let hashed = |threshold| json!({format!("sha256:{}", "a".repeat(64)): threshold});
+        let (plain, hidden) = (rule(5, "caller", json!({})), rule(5, "caller", hashed(50)));
+        for (then, had, now, expected) in [
+            (&plain, 5, rule(9, "caller", json!({})), Some(9)),
+            (&plain, 5, rule(5, "caller", json!({"ann": 70})), Some(70)),
+            (&plain, 5, rule(5, "query.user", json!({})), None),
+            (&plain, 5, hidden.clone(), None),
+            (&hidden, 5, rule(9, "caller", hashed(50)), Some(9)),
+            (&hidden, 50, rule(9, "caller", hashed(50)), Some(50)),
+            (&hidden, 50, rule(5, "caller", hashed(60)), None),
+            (&hidden, 50, plain.clone(), Some(5)),
+        ] {
+            assert_eq!(threshold(then, had, &now), expected, "{had}: {}", now.to_json());
+        }
+    }
+}
