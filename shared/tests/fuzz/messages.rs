@@ -102,6 +102,9 @@ fn serve(mut request: Request) {
         request.epoch = reply.epoch;
         pool.sweep(now);
         let saved = pool.take_unsaved(usize::MAX).into_iter().flat_map(|budget| budget.spent);
-        saved.for_each(|(_, amount)| assert!(amount.is_finite() && amount >= 0.0, "{amount}"));
+        let (pauses, amounts): (Vec<_>, Vec<_>) = saved.map(|it| it.1).partition(|it| *it == -1.0);
+        // That amount marks a pause.
+        assert!(pauses.len() <= request.pauses.len(), "{pauses:?}");
+        amounts.iter().for_each(|amount| assert!(amount.is_finite() && *amount >= 0.0, "{amount}"));
     }
 }

@@ -4,7 +4,7 @@
 use super::{Evaluation, Match, Refusal};
 use crate::call::Call;
 use crate::digest::KeyDigest;
-use crate::engine::{Engine, Running};
+use crate::engine::{Engine, Running, Standing};
 use crate::protocol::{KEY_CHECK, RefusalRecord};
 use crate::time::Nanos;
 
@@ -16,8 +16,9 @@ impl Engine {
         let (owner, limit) = self.owner_of_limit(refusal.rule, refusal.limit.into());
         let (active, app_key) = (owner.active(), refusal.rule.active().key);
         let stated = active.rule.limits.get(limit).filter(|_| active.canary.is_none());
-        // A canary's other limits may have set the wait.
-        let wait = refusal.retry_after.filter(|_| refusal.rule.active().canary.is_none());
+        // Beside a fault, a canary's other limits may have set the wait.
+        let is_own_wait = refusal.rule.active().canary.is_none() || refusal.fault.is_none();
+        let wait = refusal.retry_after.filter(|_| stated.is_some() && is_own_wait);
         let mut record = RefusalRecord {
             id,
             rule_id: active.id.clone(),
@@ -63,12 +64,16 @@ impl Engine {
         }
     }
 
-    /// The version of a rule that states one of its limiters, and the limit's position there. A
-    /// stored cluster limit goes on holding beside a canary that lacks it.
+    /// The version of a rule that states one of its limiters, and the limit's position there. Under a
+    /// canary, that is the stored rule if the canary leaves the limit as it is, or lacks a cluster
+    /// limit, which goes on holding.
     fn owner_of_limit<'a>(&'a self, rule: &'a Running, limiter: usize) -> (&'a Running, usize) {
-        let stored = rule.held_limit(limiter).and_then(|held| {
-            let stored = self.stored_behind(rule)?;
-            Some((stored, stored.rule().limits.iter().position(|limit| limit == held)?))
+        let stored = self.stored_behind(rule).and_then(|stored| {
+            let is_alike = stored.active().standing == Standing::InForce
+                && stored.rule().targets == rule.rule().targets;
+            let own = rule.rule().limits.get(limiter).filter(|_| is_alike);
+            let limit = own.or(rule.held_limit(limiter))?;
+            Some((stored, stored.rule().limits.iter().position(|it| it == limit)?))
         });
         stored.unwrap_or((rule, limiter))
     }

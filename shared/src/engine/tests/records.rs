@@ -207,3 +207,17 @@ fn a_stored_cluster_limit_that_holds_beside_a_canary_is_recorded_as_the_stored_r
     let expected = json!({"revision": "rev", "is_canary": null, "limit": 0, "threshold": 0.0});
     bench.assert_record("/?user=kim", expected);
 }
+
+#[test]
+fn a_limit_that_a_canary_leaves_as_it_is_is_recorded_as_the_stored_rule_s() {
+    let quota = per_user(2, json!({"period_ms": 60_000}));
+    let tried = with_limits(json!([per_second(77), quota]));
+    let mut bench = Bench::new(&[]);
+    bench.run([
+        with_limits(json!([quota])),
+        Active { canary: Some("t".into()), revision: None, ..tried },
+    ]);
+    assert_eq!(bench.admits("/?user=kim", 3), 2);
+    let expected = json!({"revision": "rev", "is_canary": null, "limit": 0, "threshold": 2.0, "wait_ms": 60_000});
+    bench.assert_record("/?user=kim", expected);
+}
