@@ -69,7 +69,7 @@ impl Database {
         // A console on a full disk must still start, and give agents their rules.
         let _best_effort = writer.execute(AssertSqlSafe(sql)).await;
         let has_keys = sqlx::query_scalar("SELECT EXISTS (SELECT 1 FROM apps)");
-        let secret = Arc::new(Secret::beside(&path, has_keys.fetch_one(&writer).await?)?);
+        let secret = Arc::new(Secret::beside(&path, has_keys.fetch_one(&writer).await?));
         let reading = options.read_only(true).pragma("cache_size", "-4096");
         Ok(Self {
             lookups: connect(reading.clone(), READERS).await?,

@@ -17,12 +17,6 @@ pub(crate) enum FileError {
     Foreign,
     #[error("it is damaged: {0}")]
     Damaged(String),
-    #[error(
-        "its key file {} {why}. Mend that, or put a copy back. If you delete it, the console makes \
-         a new secret, and earlier refusals can no longer be found by value or address",
-        path.display()
-    )]
-    Key { path: PathBuf, why: String },
     #[error(transparent)]
     Io(#[from] io::Error),
     #[error(transparent)]

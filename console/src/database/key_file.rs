@@ -10,46 +10,46 @@ use sha2::Sha256;
 use tempfile::NamedTempFile;
 use tidegate_shared::digest::AppKey;
 
-use super::file::{FileError, beside};
+use super::file::beside;
 
 /// Room for the digits and a line's end. More is not a key file.
 const MAX_BYTES: u64 = 128;
+const LOSS: &str = "The console has made a new secret, so any earlier refusals cannot be found by \
+    value or address, and resets under limits on each machine no longer hold. To get those back, \
+    restore the file and restart";
+const PASSING: &str = "so the secret in use lasts only until the console stops";
 
 pub(super) struct Secret([u8; 32]);
 
 impl Secret {
-    /// Reads the file beside a database that is locked, or makes it. One that is there is never
-    /// replaced, since mending it keeps records searchable and resets in force.
-    pub fn beside(database: &Path, is_in_use: bool) -> Result<Self, FileError> {
-        let path = beside(database, "-key");
-        let unusable = |why| FileError::Key { path: path.clone(), why };
-        let mut text = Vec::new();
-        match File::open(&path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text)) {
-            Ok(_) => (hex::FromHex::from_hex(text.trim_ascii()).map(Self))
-                .map_err(|_| unusable("is damaged: it must hold 64 hexadecimal digits".into())),
-            // A link that leads nowhere is a volume that is not mounted yet.
-            Err(error) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
-                Ok(Self::make(&path, is_in_use))
+    /// Reads the file beside a database that is locked, or makes it. No fault of that file stops
+    /// the console, which agents need for their rules and their cluster limits.
+    pub fn beside(database: &Path, is_in_use: bool) -> Self {
+        let (path, new) = (beside(database, "-key"), Self(rand::random()));
+        let (name, mut text) = (path.display(), Vec::new());
+        let read = File::open(&path).and_then(|file| file.take(MAX_BYTES).read_to_end(&mut text));
+        let stored = match (read, hex::FromHex::from_hex(text.trim_ascii())) {
+            (Ok(_), Ok(secret)) => return Self(secret),
+            (Ok(_), Err(_)) => {
+                tracing::warn!("{name} is damaged: it must hold 64 hexadecimal digits. {LOSS}");
+                std::fs::rename(&path, beside(&path, ".broken")).and_then(|()| new.write(&path))
             }
-            Err(error) => Err(unusable(format!("cannot be read: {error}"))),
+            // A link that leads nowhere is a volume that is not mounted yet.
+            (Err(error), _) if error.kind() == ErrorKind::NotFound && !path.is_symlink() => {
+                if is_in_use {
+                    tracing::warn!("there was no key file {name}. {LOSS}");
+                }
+                new.write(&path)
+            }
+            (Err(error), _) => {
+                tracing::error!("cannot read the key file {name}, {PASSING}: {error}. {LOSS}");
+                Ok(())
+            }
+        };
+        if let Err(error) = stored {
+            tracing::error!("cannot write the key file {name}, {PASSING}: {error}");
         }
-    }
-
-    fn make(path: &Path, is_in_use: bool) -> Self {
-        let (secret, name) = (Self(rand::random()), path.display());
-        match secret.write(path) {
-            // A console on a full disk must still start, and give agents their rules.
-            Err(error) => tracing::warn!(
-                "cannot write the key file {name}, so this secret lasts only until the console \
-                 stops: {error}"
-            ),
-            Ok(()) if is_in_use => tracing::warn!(
-                "there was no key file, so {name} holds a new secret; refusals recorded under an \
-                 earlier one can be found by reference, but not by value or address"
-            ),
-            Ok(()) => {}
-        }
-        secret
+        new
     }
 
     /// The file appears complete or not at all, and only its owner can read it.

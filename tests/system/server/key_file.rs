@@ -1,7 +1,5 @@
 //! The console's secret, and the apps' keys that derive from it.
 
-use std::process::Stdio;
-
 use tidegate_shared::protocol::ToConsole;
 
 use crate::support::scripted::{Scripted, hello};
@@ -48,23 +46,32 @@ async fn each_app_has_its_own_lasting_key_which_no_other_file_holds() {
 }
 
 #[tokio::test]
-async fn a_damaged_or_unreadable_key_file_is_named_and_left_as_it_is() {
-    let dir = tempfile::TempDir::new().unwrap();
-    let file = dir.path().join("tidegate.db-key");
-    let failure = || {
-        let mut serve = tidegate();
-        serve.args(["serve", "--listen", "127.0.0.1:0"]).current_dir(&dir).stdout(Stdio::null());
-        let output = serve.output().unwrap();
-        assert!(!output.status.success());
-        String::from_utf8(output.stderr).unwrap()
-    };
+async fn a_damaged_key_file_is_set_aside_for_a_lasting_secret_and_can_be_put_back() {
+    let mut shop = Shop::start().await;
+    let file = shop.dir().join("tidegate.db-key");
+    let secret = std::fs::read(&file).unwrap();
+    let first = key_of(&shop, "shop", &shop.agent_token).await;
     std::fs::write(&file, "c0ffee5ec2e7").unwrap();
-    let said = failure();
-    assert!(said.contains("tidegate.db-key is damaged") && said.contains("delete it"), "{said}");
-    assert!(!said.contains("c0ffee5ec2e7"));
-    assert_eq!(std::fs::read(&file).unwrap(), b"c0ffee5ec2e7");
+    shop.restart().await;
+    let second = key_of(&shop, "shop", &shop.agent_token).await;
+    assert!(shop.log().contains("tidegate.db-key is damaged") && second != first);
+    let broken = shop.dir().join("tidegate.db-key.broken").display().to_string();
+    assert_eq!(shop.files_holding("c0ffee5ec2e7"), [broken]);
 
+    shop.restart().await;
+    assert_eq!(key_of(&shop, "shop", &shop.agent_token).await, second);
+    std::fs::write(&file, secret).unwrap();
+    shop.restart().await;
+    assert_eq!(key_of(&shop, "shop", &shop.agent_token).await, first);
+}
+
+#[tokio::test]
+async fn an_unreadable_key_file_is_left_as_it_is_and_agents_still_get_their_rules() {
+    let mut shop = Shop::start().await;
+    let file = shop.dir().join("tidegate.db-key");
     std::fs::remove_file(&file).unwrap();
     std::fs::create_dir(&file).unwrap();
-    assert!(failure().contains("tidegate.db-key cannot be read"));
+    shop.restart().await;
+    key_of(&shop, "shop", &shop.agent_token).await;
+    assert!(shop.log().contains("cannot read the key file") && file.is_dir());
 }
