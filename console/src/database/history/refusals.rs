@@ -164,14 +164,16 @@ impl HistoryFile {
     /// False if there was nothing left to free.
     pub(super) async fn evict_refusals(&mut self, bytes: u64) -> Result<bool> {
         let mut db = self.db.begin().await?;
+        // Emptied groups still say what was dropped, but may not take more room than records do.
+        let sql = "DELETE FROM refusal_groups WHERE id IN \
+                   (SELECT id FROM refusal_groups WHERE bytes <= 0 ORDER BY hour LIMIT 100) AND \
+                   (SELECT SUM(CASE WHEN bytes > 0 THEN bytes ELSE $1 END) FROM refusal_groups) < 0";
+        let emptied = query(sql).bind(-GROUP_BYTES).execute(&mut *db).await?.rows_affected();
         let sql = "SELECT id, bytes FROM refusal_groups WHERE bytes > 0 \
                    ORDER BY bytes DESC, hour LIMIT 1000";
         let largest: Vec<(i64, i64)> = query_as(sql).fetch_all(&mut *db).await?;
-        if largest.is_empty() {
-            let sql = "DELETE FROM refusal_groups WHERE id IN \
-                       (SELECT id FROM refusal_groups ORDER BY hour LIMIT 100)";
-            let has_freed = query(sql).execute(&mut *db).await?.rows_affected() > 0;
-            return db.commit().await.map(|()| has_freed);
+        if emptied > 0 || largest.is_empty() {
+            return db.commit().await.map(|()| emptied > 0);
         }
         // No lower than the groups that were not read.
         let floor = largest.get(999).map_or(0, |(_, size)| size - 1);

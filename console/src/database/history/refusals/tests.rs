@@ -94,3 +94,16 @@ async fn under_one_cap_a_flood_starves_neither_the_charts_nor_a_quiet_customer()
     file.close().await;
     assert!(path.metadata().unwrap().len() <= CAP);
 }
+
+#[tokio::test]
+async fn notes_of_dropped_records_never_take_all_the_room_from_new_ones() {
+    let dir = tempfile::tempdir().unwrap();
+    let mut file = HistoryFile::open(&dir.path().join("history")).await.unwrap();
+    for hour in 0..30 {
+        let at = START + hour * HOUR_MS;
+        let of_rule = |rule: i64| new(1, &format!("{rule:0200}"), (hour * 50 + rule) as u64, at, 0);
+        save(&mut file, (0..50).map(of_rule)).await;
+        file.shrink_to(256 << 10).await.unwrap();
+    }
+    assert!(kept(&mut file, 1).await.len() >= 20);
+}
