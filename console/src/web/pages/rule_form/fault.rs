@@ -46,10 +46,11 @@ impl FormFault {
         let item = (problem.field.strip_prefix(&field.path))
             .and_then(|rest| rest.strip_prefix('[')?.strip_suffix(']')?.parse::<usize>().ok())
             .map_or_else(String::new, |index| format!(": item {}", index + 1));
+        let stop = if message.ends_with('?') { "" } else { "." };
         Self {
             field: field.path.clone(),
             rows: field.rows.clone(),
-            message: format!("“{}”{item} {message}.", field.label),
+            message: format!("“{}”{item} {message}{stop}", field.label),
         }
     }
 }

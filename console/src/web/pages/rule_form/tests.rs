@@ -107,6 +107,8 @@ fn faults_speak_of_labels_and_units() {
     assert!(long.ends_with("to 1 day; for a week or a month, use a calendar."), "{long}");
     let found = faults(&[("limits[0].kind", "breaker"), ("limits[0].slow_ms", "1 s")]);
     assert_eq!(found[0].1, "“Slow calls above (%)” is required with “Slow means longer than”.");
+    let found = faults(&[("limits[0].calendar", "month"), ("limits[0].time_zone", "Berlin")]);
+    assert!(found[0].1.ends_with("did you mean Europe/Berlin?"), "{found:?}");
     let found = faults(&[("targets[0].methods", "get p0st")]);
     assert!(found[0].1.starts_with("“HTTP methods”: item 2 looks misspelt"), "{found:?}");
 }
