@@ -28,7 +28,7 @@ pub use options::Scope;
 pub(crate) use per::Spelling;
 pub use per::{HIDDEN_OVERRIDE, Missing, Per};
 pub use rate::{Algorithm, Calendar, CalendarUnit, Cost, Period, Rate, status_ranges};
-pub use typed::{MAX_TYPED_BYTES, Typed};
+pub use typed::{MAX_TYPED_BYTES, Typed, typed_address};
 
 use super::fields::declare::HasFields;
 use super::fields::value::{LimitContext, Mentions, RuleContext};

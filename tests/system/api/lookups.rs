@@ -133,5 +133,8 @@ async fn a_value_that_does_not_fit_gets_the_fix_and_is_never_quoted() {
         assert_eq!(answer.error(), (422, "invalid", "value"));
         assert!(message.contains(fix) && !message.contains("7734"), "{message}");
     }
+    for as_logs_have_it in ["203.0.113.7:443|ann", "[2001:db8::1]|ann"] {
+        look_up(&shop, &stored, as_logs_have_it).await.ok();
+    }
     assert_eq!(look_up(&shop, &json!({"id": "none"}), "ann").await.error().0, 404);
 }

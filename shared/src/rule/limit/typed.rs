@@ -1,6 +1,6 @@
 //! A value of a `per` key as a person types it, to ask about one client.
 
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use super::per::Per;
 use crate::call::header::split_port;
@@ -16,6 +16,12 @@ pub struct Typed {
     pub(crate) given: Vec<Field<'static>>,
     /// As the limit counts them.
     pub(crate) counted: Vec<Field<'static>>,
+}
+
+/// An address as logs and pages have it: perhaps in brackets, with a port, or as a /64.
+pub fn typed_address(text: &str) -> Option<IpAddr> {
+    let bare = text.trim_end_matches("/64").trim_matches(['[', ']']);
+    bare.parse().or_else(|_| text.parse().map(|it: SocketAddr| it.ip())).ok()
 }
 
 impl Per {
@@ -34,8 +40,9 @@ impl Per {
             return Err(format!("is a hash; give the client's {} itself", keys()));
         }
         let field = |(key, part): (&Key, &str)| match key {
-            Key::Ip => (part.trim_end_matches("/64").parse::<IpAddr>().map(Field::Address))
-                .map_err(|_| "needs an IP address for the key ip, such as 203.0.113.7".to_owned()),
+            Key::Ip => typed_address(part).map(Field::Address).ok_or_else(|| {
+                "needs an IP address for the key ip, such as 203.0.113.7".to_owned()
+            }),
             Key::Host => Ok(Field::Text(place.spell_whole(key, split_port(part).0).into())),
             Key::Path | Key::Segment(_) => Ok(Field::Text(part.to_owned().into())),
             _ => Ok(Field::Text(place.spell_whole(key, part).into())),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tidegate_shared::protocol::Reference;
-use tidegate_shared::rule::MAX_TYPED_BYTES;
+use tidegate_shared::rule::{MAX_TYPED_BYTES, typed_address};
 use utoipa::ToSchema;
 
 use crate::model::error::{Error, Result};
@@ -113,10 +113,8 @@ fn value(text: &str) -> Result<String, String> {
 }
 
 fn address(text: &str) -> Result<IpAddr, String> {
-    let with_port = || text.parse().map(|it: std::net::SocketAddr| it.ip());
-    let bare = text.trim_end_matches("/64").trim_matches(['[', ']']);
-    (bare.parse().or_else(|_| with_port()))
-        .map_err(|_| "must be one IP address, such as 203.0.113.7 or 2001:db8::1".to_owned())
+    typed_address(text)
+        .ok_or_else(|| "must be one IP address, such as 203.0.113.7 or 2001:db8::1".to_owned())
 }
 
 fn rule_id(text: &str) -> Result<String, String> {

@@ -1,10 +1,9 @@
 //! The digests that a typed value may have, under the app's limits of today and of the last week.
 
 use std::collections::{BTreeMap, HashMap};
-use std::net::IpAddr;
 
 use tidegate_shared::digest::{AppKey, KeyDigest};
-use tidegate_shared::rule::{Key, Limit, Missing, Per, Place, Rule};
+use tidegate_shared::rule::{Key, Limit, Missing, Per, Place, Rule, typed_address};
 
 use crate::database::history::Candidate;
 
@@ -59,7 +58,7 @@ pub(super) fn misfit(text: &str, rule: &Rule) -> Option<String> {
 /// The lists of keys that the text could be a value of. Any key but `ip` is counted as text.
 fn shapes(text: &str) -> impl Iterator<Item = Vec<Key>> {
     (1..=text.splitn(MAX_KEYS, '|').count()).flat_map(|count| {
-        let is_ip = |part: &str| part.trim().trim_end_matches("/64").parse::<IpAddr>().is_ok();
+        let is_ip = |part: &str| typed_address(part.trim()).is_some();
         let keys = text.splitn(count, '|').map(|it| if is_ip(it) { Key::Ip } else { Key::Caller });
         [keys.collect(), vec![Key::Caller; count]]
     })
