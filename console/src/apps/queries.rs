@@ -39,7 +39,7 @@ pub(crate) use self::explain::{Explanation, explain};
 pub(crate) use self::figures::AppFigures;
 pub(crate) use self::filter::machines_called;
 pub(crate) use self::jump::{Jump, Reach, balancers, jump};
-pub(crate) use self::lookup::{KeyUsage, Lookup, Subject, lookup};
+pub(crate) use self::lookup::{KeyUsage, Lookup, MissingReason, Subject, lookup};
 pub(crate) use self::machines::{
     FEW_OFFLINE, MachineView, RuleOnMachine, Runs, machines, machines_with_rules, proxy_advice,
     take_many_offline,

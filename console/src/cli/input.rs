@@ -28,6 +28,16 @@ pub(super) fn load(path: &Path) -> Result<(String, Vec<u8>), String> {
     }
 }
 
+/// A client's value. `-` reads it from standard input, which other users cannot see.
+pub(super) fn value(given: &str) -> Result<String, String> {
+    if given != "-" {
+        return Ok(given.to_owned());
+    }
+    let (name, bytes) = load(Path::new(given))?;
+    let text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text"))?;
+    Ok(text.trim_end_matches(['\r', '\n']).to_owned())
+}
+
 pub(super) fn load_file(path: &Path) -> Result<(String, Vec<u8>), String> {
     named(path.display().to_string(), std::fs::File::open(path).and_then(file::take))
 }

@@ -42,7 +42,8 @@ impl Questions {
 
     pub fn on_answer(&self, id: u64, answer: ToConsole) {
         self.is_overdue.store(false, Relaxed);
-        let _given_up = self.awaited.lock().remove(&id).map(|asker| asker.send(answer));
+        let Some(asker) = self.awaited.lock().remove(&id) else { return };
+        let _given_up = asker.send(answer);
     }
 }
 

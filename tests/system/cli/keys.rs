@@ -32,7 +32,11 @@ async fn a_lookup_takes_its_value_from_a_pipe_too_and_warns_of_missing_machines(
     drop(agents);
     shop.offline("web-1").await;
     let ran = run(&shop, "keys lookup orders ann").await;
-    assert_eq!((ran.code, &*ran.err), (1, "warning: web-1 is offline\n"));
+    assert_eq!((ran.code, &*ran.err), (0, ""));
+    let (_agent, cable) = Agent::join_by_cable(&shop, "web-2").await;
+    cable.unplug(&shop, "web-2").await;
+    let ran = run(&shop, "keys lookup orders ann").await;
+    assert_eq!((ran.code, &*ran.err), (1, "warning: web-2 is offline\n"));
 }
 
 #[tokio::test]

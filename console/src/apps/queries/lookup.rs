@@ -13,8 +13,8 @@ use tidegate_shared::protocol::lookup::{Count, Peeked};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep};
 
-pub(crate) use self::answer::{KeyUsage, Lookup};
-use self::answer::{MissingMachine, MissingReason};
+use self::answer::MissingMachine;
+pub(crate) use self::answer::{KeyUsage, Lookup, MissingReason};
 use self::plan::Plan;
 pub(crate) use self::plan::Subject;
 use self::poll::Poll;

@@ -1,7 +1,5 @@
 //! `tidegate keys`: one value of a rule's `per` key.
 
-use std::path::Path;
-
 use axum::http::Method;
 use clap::{Args, Subcommand};
 use jiff::Timestamp;
@@ -9,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::answers;
-use super::app::{OnApp, OneRule};
+use super::app::OneRule;
 use crate::cli::input;
 use crate::cli::output::{Exit, Result, read, warn};
 use crate::cli::table::Table;
@@ -67,24 +65,21 @@ impl Keys {
 }
 
 impl OneKey {
-    /// The body of a request about it.
-    fn body(&self) -> Result<Value> {
-        if self.value != "-" {
-            return Ok(json!({"value": self.value}));
-        }
-        let (name, bytes) = input::load(Path::new("-"))?;
-        let text = String::from_utf8(bytes).map_err(|_| format!("{name} is not UTF-8 text"))?;
-        Ok(json!({"value": text.trim_end_matches(['\r', '\n'])}))
+    /// Returns the rule's name, and the console's answer.
+    async fn send(&self, operation: &str) -> Result<(String, Value)> {
+        let body = json!({"value": input::value(&self.value)?});
+        let (client, stored) = self.one.find().await?;
+        let path = self.one.on.app.path(&["rules", &stored.id, "keys", operation]);
+        Ok((stored.name, client.send(Method::POST, &path, &body).await?))
     }
 }
 
 async fn look_up(key: OneKey) -> Result<Exit> {
-    let (body, (client, stored)) = (key.body()?, key.one.find().await?);
-    let OnApp { app, output, .. } = &key.one.on;
-    let path = app.path(&["rules", &stored.id, "keys", "lookup"]);
-    let answer = client.send(Method::POST, &path, &body).await?;
-    let Lookup { limits, missing } = read(&answer)?;
-    output.show(&answer, || Ok(table(limits)))?;
+    let (_, answer) = key.send("lookup").await?;
+    let Lookup { limits, mut missing } = read(&answer)?;
+    key.one.on.output.show(&answer, || Ok(table(limits)))?;
+    // Every deploy leaves some.
+    missing.retain(|it| it.reason != "stopped");
     for Missing { machine, message, .. } in &missing {
         warn(&format!("warning: {machine} {message}"));
     }
@@ -93,11 +88,8 @@ async fn look_up(key: OneKey) -> Result<Exit> {
 }
 
 async fn reset(key: OneKey) -> Result<Exit> {
-    let (body, (client, stored)) = (key.body()?, key.one.find().await?);
-    let OnApp { app, output, .. } = &key.one.on;
-    let path = app.path(&["rules", &stored.id, "keys", "reset"]);
-    let answer = client.send(Method::POST, &path, &body).await?;
-    answers::show(output, &format!("Reset that value under {:?}.", stored.name), &answer)
+    let (rule, answer) = key.send("reset").await?;
+    answers::show(&key.one.on.output, &format!("Reset that value under {rule:?}."), &answer)
 }
 
 fn table(rows: Vec<Row>) -> String {

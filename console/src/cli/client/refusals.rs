@@ -1,7 +1,5 @@
 //! `tidegate refusals`.
 
-use std::path::Path;
-
 use clap::Args;
 use reqwest::Method;
 use serde::Deserialize;
@@ -71,11 +69,9 @@ struct Dropped {
 
 impl Refusals {
     pub async fn run(self) -> Result<Exit> {
-        let Self { reference, mut value, ip, rule, from, to, limit, before, on } = self;
+        let Self { reference, value, ip, rule, from, to, limit, before, on } = self;
         let client = on.remote.client()?;
-        if value.as_deref() == Some("-") {
-            value = Some(String::from_utf8(input::load(Path::new("-"))?.1)?);
-        }
+        let value = value.as_deref().map(input::value).transpose()?;
         let rule_id = match rule {
             // A deleted rule has records, and only its id.
             Some(id) if id.len() == 16 && id.bytes().all(|it| it.is_ascii_hexdigit()) => Some(id),
@@ -110,7 +106,8 @@ impl Record {
         };
         let (rule, count) = (rule.as_ref().unwrap_or(rule_id), with_commas(*count));
         let limit = limit.saturating_add(1);
-        let details = format!("{rule} ({version}), limit {limit}, {count} on {machine}. {detail}.");
+        let details =
+            format!("{rule} ({version}), limit {limit}. {detail}. Refused on {machine}: {count}.");
         format!("{}\n  {}\n", plain(sentence), plain(&details))
     }
 }

@@ -76,7 +76,7 @@ async fn question(request: &PageRequest, asked: Asked, clash: Option<Clash>) -> 
     let (carried, who, limits) = match asked.reference {
         Some(reference) => {
             let who = format!("The customer of the refusal {reference}");
-            (("ref", reference), who, "this rule's cluster limits that count by the same key")
+            (("ref", reference), who, "the limit that refused, and this rule's others like it")
         }
         None => {
             let who = format!("The customer “{}”", asked.value.trim());

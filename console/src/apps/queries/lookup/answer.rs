@@ -52,6 +52,7 @@ pub(crate) struct MissingMachine {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum MissingReason {
     Offline,
+    Stopped,
     Stalled,
     TooOld,
     NotRunning,
@@ -64,6 +65,7 @@ impl MissingMachine {
     pub(super) fn new(machine: String, reason: MissingReason) -> Self {
         let message = match reason {
             MissingReason::Offline => "is offline",
+            MissingReason::Stopped => "has been shut down",
             MissingReason::Stalled => "did not answer in time",
             MissingReason::TooOld => "needs a newer agent to answer",
             MissingReason::NotRunning => "does not run this rule",

@@ -68,10 +68,11 @@ impl Poll {
         for (name, machine) in &live.machines {
             let may_count = stored.enabled_on(&machine.record) || trying.contains(name);
             // One that was shut down gave its leases back, but its own counts return with it.
-            let is_settled = machine.has_stopped() && plan.value.is_none();
-            if !machine.is_online() && may_count && !is_settled {
-                self.missing.insert((name.clone(), MissingReason::Offline));
-            }
+            let absence = match machine.has_stopped() {
+                true => plan.value.is_some().then_some(MissingReason::Stopped),
+                false => (!machine.is_online()).then_some(MissingReason::Offline),
+            };
+            self.missing.extend(absence.filter(|_| may_count).map(|why| (name.clone(), why)));
             for process in &machine.processes {
                 let has_store = process.report.as_ref().map(|report| report.has_cluster_store);
                 self.any_has_store |= has_store == Some(true);

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
-use tidegate_shared::rule::{Key, Rate};
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+use tidegate_shared::rule::{Key, Mode, Rate};
 
-use crate::apps::queries::{KeyUsage, Lookup, RuleView};
+use crate::apps::queries::{KeyUsage, Lookup, MissingReason, RuleView};
 use crate::clock;
 use crate::web::pages::layout::{Badge, Tone, count, names, short};
 
@@ -20,6 +20,8 @@ pub(super) struct Usage {
     pub left_out: usize,
     /// Why the figures may not be the whole story, as sentences.
     pub gaps: Vec<String>,
+    /// The same for machines that have been shut down, which is no fault.
+    pub stopped: Option<String>,
 }
 
 pub(super) struct Row {
@@ -44,12 +46,18 @@ impl Usage {
         for gap in missing {
             by_reason.entry((gap.reason, gap.message)).or_default().push(gap.machine);
         }
-        let gaps = by_reason.into_iter().map(|((_, message), machines)| match &machines[..] {
-            [only] => format!("{only} {message}."),
-            several => format!("Each of {} {message}.", names(several)),
-        });
+        let in_words = |((reason, message), machines): ((_, &str), Vec<_>)| match &machines[..] {
+            [only] => (reason, format!("{only} {message}.")),
+            several => (reason, format!("Each of {} {message}.", names(several))),
+        };
+        let mut gaps = BTreeMap::from_iter(by_reason.into_iter().map(in_words));
+        let stopped = gaps.remove(&MissingReason::Stopped);
+        if let Some(offline) = gaps.get_mut(&MissingReason::Offline) {
+            *offline += " Calls there may be missing from these figures.";
+        }
+        let gaps = gaps.into_values().chain(caveats(&limits, view).map(str::to_owned)).collect();
         let rows = Vec::from_iter(limits.into_iter().map(|usage| Row::new(usage, view)));
-        Self { at: clock::now(), left_out: found - rows.len(), rows, gaps: gaps.collect() }
+        Self { at: clock::now(), left_out: found - rows.len(), rows, gaps, stopped }
     }
 
     /// "in 3 days", to the nearest unit.
@@ -62,8 +70,20 @@ impl Usage {
     }
 }
 
+/// Where true figures could still mislead.
+fn caveats(limits: &[KeyUsage], view: &RuleView) -> impl Iterator<Item = &'static str> {
+    let is_unused = limits.iter().all(|it| it.used == 0 && it.banned_until.is_none());
+    let monitors = view.stored.rule.as_ref().is_some_and(|rule| rule.mode == Mode::Monitor);
+    let is_idle = view.canaries.is_empty() && (monitors || !view.stored.is_in_force());
+    let unused = "Nothing is counted for this customer. A mistyped value would look the same.";
+    let idle = "This rule refuses nobody now: it is disabled, expired or in monitor mode.";
+    [(is_unused && !limits.is_empty()).then_some(unused), is_idle.then_some(idle)]
+        .into_iter()
+        .flatten()
+}
+
 impl Row {
-    fn new(usage: KeyUsage, view: &RuleView) -> Self {
+    fn new(mut usage: KeyUsage, view: &RuleView) -> Self {
         let rule = match &usage.canary {
             Some(token) => view.canaries.iter().find(|it| it.token == *token).map(|it| &it.rule),
             None => Some(&view.stored.rule),
@@ -72,6 +92,11 @@ impl Row {
         let mut limit = format!("Limit {}", usage.limit + 1);
         limit.extend(usage.canary.as_deref().map(|token| format!(" of canary {}", short(token))));
         limit.extend(rate.map(|rate| format!(", by {}", keys_of(rate))));
+        // As the customer is told them.
+        let second = TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil);
+        for time in usage.banned_until.iter_mut().chain([&mut usage.resets_at]) {
+            *time = time.round(second).unwrap_or(*time);
+        }
         let state = match (usage.banned_until, usage.remaining) {
             (Some(_), _) => Badge::new("banned", Tone::Bad),
             (None, 0) => Badge::new("used up", Tone::Bad),
