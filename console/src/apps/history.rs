@@ -24,7 +24,9 @@ const SAVE_AT_MOST_EVERY: Duration = Duration::from_millis(250);
 const TRIM_EVERY: Duration = Duration::from_secs(60);
 /// A reader that has waited this long makes do with what memory holds.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// A search has nothing in memory to make do with.
+/// A search that has waited this long for a save makes do with the one before it.
+const SAVE_PATIENCE: Duration = Duration::from_millis(500);
+/// For its turn among such searches.
 const SEARCH_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct TrafficHistory {
@@ -37,6 +39,8 @@ pub(crate) struct TrafficHistory {
     hurry: Notify,
     /// Signals that a batch has been taken.
     taken: watch::Sender<()>,
+    /// Held by the one search that reads beside a save.
+    searching: Mutex<()>,
 }
 
 #[derive(Default)]
@@ -52,8 +56,8 @@ struct State {
 impl TrafficHistory {
     pub async fn beside(database: &Path, cap_mb: u32) -> Self {
         let (path, cap_bytes) = (beside(database, "-history"), u64::from(cap_mb) << 20);
-        let (state, removed_apps, hurry, taken) = Default::default();
-        let history = Self { path, cap_bytes, state, removed_apps, hurry, taken };
+        let (state, removed_apps, hurry, taken, searching) = Default::default();
+        let history = Self { path, cap_bytes, state, removed_apps, hurry, taken, searching };
         history.save(Vec::new).await;
         history
     }
@@ -103,12 +107,13 @@ impl TrafficHistory {
         Some(recorded)
     }
 
-    /// Reads the file once it has every record that the app's agents have sent.
+    /// Also says whether the file had every record that the app's agents have sent. It may not
+    /// have in a flood, or on a full disk.
     pub async fn read_refusals<T>(
         &self,
         hub: &Hub,
         read: impl AsyncFnOnce(&mut HistoryFile) -> sqlx::Result<T>,
-    ) -> Result<T, Error> {
+    ) -> Result<(T, bool), Error> {
         let unavailable = |why| Error::Unavailable(format!("Refusals cannot be searched: {why}"));
         let broken = || unavailable("the console cannot use its history file. Its log says why.");
         let mut taken = self.taken.subscribe();
@@ -119,15 +124,23 @@ impl TrafficHistory {
             }
             self.state.lock().await
         };
-        let state = timeout(SEARCH_PATIENCE, saved).await;
-        let mut state = state.map_err(|_| unavailable("the history file is busy. Try again."))?;
-        match read(state.file.as_mut().ok_or_else(broken)?).await {
-            Ok(found) => Ok(found),
-            Err(error) => {
-                self.give_up(&mut state, error.into()).await;
-                Err(broken())
-            }
+        if let Ok(mut state) = timeout(SAVE_PATIENCE, saved).await
+            && let Some(file) = &mut state.file
+        {
+            return match read(file).await {
+                Ok(found) => Ok((found, true)),
+                Err(error) => {
+                    self.give_up(&mut state, error.into()).await;
+                    Err(broken())
+                }
+            };
         }
+        let turn = timeout(SEARCH_PATIENCE, self.searching.lock()).await;
+        let _turn = turn.map_err(|_| unavailable("too many searches are waiting. Try again."))?;
+        let mut file = HistoryFile::as_last_saved(&self.path).await.map_err(|_| broken())?;
+        let found = read(&mut file).await;
+        file.close().await;
+        Ok((found.map_err(|_| broken())?, false))
     }
 
     /// Saves the traffic of all `hubs` in one transaction each time, until `stop`, and once more.

@@ -93,6 +93,14 @@ impl HistoryFile {
         Ok(Self { db: connection, evicted: Recent::default() })
     }
 
+    /// For reading only. It waits for no write, and sees none that ends after its first read.
+    pub async fn as_last_saved(path: &Path) -> sqlx::Result<Self> {
+        let options = SqliteConnectOptions::new().filename(path).read_only(true);
+        let mut db = options.disable_statement_logging().connect().await?;
+        query("BEGIN").execute(&mut db).await?;
+        Ok(Self { db, evicted: Recent::default() })
+    }
+
     /// Adds the batch of each app.
     pub async fn add(&mut self, apps: &[(String, Batch)]) -> sqlx::Result<()> {
         let mut transaction = self.db.begin().await?;

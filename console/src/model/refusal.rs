@@ -67,6 +67,10 @@ pub(crate) enum Trait {
     Bucket,
     Costs,
     Statuses,
+    /// The statuses that it counts are all errors.
+    Failures,
+    /// The refusal began a ban.
+    Bans,
     Watch,
 }
 

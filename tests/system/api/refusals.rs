@@ -37,8 +37,20 @@ async fn refused(agent: &Sidecar, path: &str, key: &str, ip: &str) -> String {
     .await
 }
 
+fn is_behind(answer: &Value) -> bool {
+    answer["notes"].to_string().contains("The latest records may be missing")
+}
+
+/// An answer that covers all that agents have sent.
+async fn searched(shop: &Shop, search: Value) -> Value {
+    wait_for("a save", async || {
+        Some(shop.post(SEARCH, search.clone()).await.ok()).filter(|answer| !is_behind(answer))
+    })
+    .await
+}
+
 async fn found(shop: &Shop, search: Value) -> Vec<Value> {
-    shop.post(SEARCH, search).await.ok()["refusals"].as_array().unwrap().clone()
+    searched(shop, search).await["refusals"].as_array().unwrap().clone()
 }
 
 async fn record_of(shop: &Shop, reference: &str) -> Value {
@@ -131,6 +143,19 @@ async fn values_are_found_as_people_type_them_and_never_another_client_s() {
 }
 
 #[tokio::test]
+async fn a_locked_out_customer_is_told_of_failed_requests_and_of_the_block() {
+    let shop = Shop::start().await;
+    let mut login = plan("login", json!({"key": "ip"}));
+    login["limits"][0]["count_statuses"] = json!([401, 403]);
+    login["limits"][0]["ban_ms"] = 7_200_000.into();
+    let mut sent = distrust::record(1, &shop.add(login).await, 9);
+    (sent["threshold"], sent["wait_ms"]) = (5.into(), 7_200_000.into());
+    distrust::Sender::join(&shop, "web-1").await.send([sent]).await;
+    let said = text(&found(&shop, json!({})).await[0]["sentence"]);
+    assert!(said.contains("5 failed requests") && said.contains("a temporary block"), "{said}");
+}
+
+#[tokio::test]
 async fn no_file_or_log_holds_a_value_an_address_or_a_canary_s_content() {
     const KEY: &str = "sk-live-4f9a77c1";
     const IP: &str = "203.0.113.199";
@@ -182,7 +207,7 @@ async fn without_its_key_file_the_console_resolves_references_and_says_what_it_c
     let agent = join(&shop, "web-1").await;
     let old = refused(&agent, "/plan", "old", "203.0.113.7").await;
     record_of(&shop, &old).await;
-    assert_eq!(shop.post(SEARCH, json!({"value": "old"})).await.ok()["notes"], json!([]));
+    assert_eq!(searched(&shop, json!({"value": "old"})).await["notes"], json!([]));
 
     std::fs::remove_file(shop.dir().join("tidegate.db-key")).unwrap();
     shop.restart().await;
@@ -190,7 +215,7 @@ async fn without_its_key_file_the_console_resolves_references_and_says_what_it_c
     record_of(&shop, &refused(&agent, "/plan", "new", "203.0.113.7").await).await;
     assert_eq!(found(&shop, json!({"value": "new"})).await.len(), 1);
     assert_eq!(record_of(&shop, &old).await["count"], 1);
-    let answer = shop.post(SEARCH, json!({"value": "old"})).await.ok();
+    let answer = searched(&shop, json!({"value": "old"})).await;
     assert_eq!(answer["refusals"], json!([]));
     assert!(text(&answer["notes"][0]).contains("cannot be found by value or address"));
 }
@@ -214,6 +239,11 @@ async fn the_page_explains_a_reference_and_is_offered_only_to_those_who_may_sear
     answer.assert_says(&text(&record["sentence"]));
     answer.assert_says("No room left: 1 against a threshold of 1");
     answer.assert_says(r#"data-live-url="""#);
+    let second = text(&record["at"])[..19].replace('T', " ") + " UTC";
+    let answer = admin.post(page, &[("value", "abc"), ("from", &second), ("to", &second)]).await;
+    answer.assert_says("A request was refused at");
+    answer.assert_says("1 <small>of 1");
+    assert_eq!(admin.post(page, &[("from", "00:00"), ("to", "14:03")]).await.status, 200);
     admin.post(page, &[("ref", "7Q2MX9KD4TBW0HZC")]).await.assert_says("kept for 7 days");
     let wrong = admin.post(page, &[("ip", "nowhere")]).await;
     assert_eq!(wrong.status, 422);

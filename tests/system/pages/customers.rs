@@ -29,7 +29,7 @@ async fn support_looks_a_value_up_and_resets_it_once_however_often_the_form_is_s
     assert_eq!(drain(&agent, VALUE).await, 2);
 
     let found = sam.post(&path(&stored, "/keys/lookup"), &[("value", VALUE)]).await;
-    for words in ["2 <small>of 2", ">banned<", "in 3 days", "web-2 is offline."] {
+    for words in ["2 <small>of 2", ">banned<", "in 3 days", "web-2 has been shut down."] {
         found.assert_says(words);
     }
     let reset = path(&stored, "/keys/reset");
@@ -48,6 +48,21 @@ async fn support_looks_a_value_up_and_resets_it_once_however_often_the_form_is_s
     again.assert_says("Nothing was done: someone reset this customer");
     sam.follow(sam.get(&reset).await).await.assert_says(FORM);
     assert_eq!(shop.files_holding("ann <b>"), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_lookup_says_when_a_value_may_be_mistyped_or_its_rule_refuses_nobody() {
+    let shop = Shop::start().await;
+    let agent = Agent::join(&shop, "web-1").await;
+    let (stored, sam) = (shop.add(daily(2, "cluster")).await, support(&shop).await);
+    assert_eq!(drain(&agent, "ann").await, 2);
+    let notices = async |value| {
+        let page = sam.post(&path(&stored, "/keys/lookup"), &[("value", value)]).await;
+        ["mistyped", "refuses nobody"].map(|words| page.html.contains(words))
+    };
+    assert_eq!([notices("ann").await, notices("anne").await], [[false, false], [true, false]]);
+    shop.post(&path(&stored, "/disable"), json!({})).await.ok();
+    assert!(notices("ann").await[1]);
 }
 
 #[tokio::test]
@@ -107,7 +122,9 @@ async fn a_reference_reaches_a_cluster_budget_each_time_and_asks_for_the_value_o
         let (page, body) = refused("/cluster?key=ann").await;
         page.assert_says("1 <small>of 1");
         assert!(!page.html.contains(FORM));
-        tags.push(text(&shop.post(&path(&shared, "/keys/reset"), body).await.ok()["tag"]));
+        tags.push(text(&shop.post(&path(&shared, "/keys/reset"), body.clone()).await.ok()["tag"]));
+        let said = shop.post("/apps/shop/refusals/search", body).await.ok().to_string();
+        assert!(said.contains("We reset your usage") && !said.contains("can try again"), "{said}");
     }
     assert_eq!(sidecar.status("/cluster?key=ann").await, 200);
     assert_eq!(sidecar.status("/cluster?key=bob").await, 429);

@@ -21,8 +21,8 @@ pub(crate) async fn referent(
     if refusal.rule_id != id {
         return Err(Error::invalid("ref", "is of another rule; a search of refusals says which"));
     }
-    let no_budget = "does not lead to a customer's budget in a stored cluster limit; give the \
-                     value instead";
+    let no_budget = "does not lead to a customer's budget, which takes a stored cluster limit with \
+                     per and the key file that the console had then; give the value instead";
     let (revision, key) =
         refusal.revision.zip(refusal.budget).ok_or_else(|| Error::invalid("ref", no_budget))?;
     let threshold = refusal.threshold.and_then(|threshold| threshold.as_u64());

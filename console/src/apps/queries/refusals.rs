@@ -21,6 +21,8 @@ const RULES_WITH_DROPS: u32 = 10;
 const UNKNOWN_REFERENCE: &str = "No record has this reference. Check that it was copied exactly, \
     and that it is from this app. Records are kept for 7 days, and a machine that is offline sends \
     its own when it returns.";
+const BEHIND: &str = "The latest records may be missing: the console is busy saving a flood of \
+    them, or cannot write its history file.";
 
 /// The answer to a search.
 #[derive(Default, Serialize, ToSchema)]
@@ -62,9 +64,10 @@ pub(crate) async fn refusals(
         let lacks = file.lacks(&filter, RULES_WITH_DROPS).await?;
         Ok((file.refusals(&filter, limit + 1).await?, lacks, unfindable))
     };
-    let (mut records, mut lacks, unfindable) = history.read_refusals(hub, read).await?;
+    let ((mut records, mut lacks, unfindable), is_whole) = history.read_refusals(hub, read).await?;
 
     let mut found = FoundRefusals::default();
+    found.notes.extend((!is_whole).then(|| BEHIND.to_owned()));
     if records.len() > *limit {
         records.truncate(*limit);
         found.next = records.last().map(|last| format!("{}-{}", last.first_at, last.number));
@@ -75,7 +78,7 @@ pub(crate) async fn refusals(
         {
             return Err(Error::invalid("value", why));
         }
-        found.notes.extend(why_nothing(question, &app, oldest).map(str::to_owned));
+        found.notes.extend(why_nothing(question, &app, now).map(str::to_owned));
     } else if reference.is_some() {
         lacks.clear();
     }
@@ -104,11 +107,13 @@ fn candidates(hub: &Hub, app: &App, text: &str) -> Result<Vec<Candidate>> {
     candidates.ok_or_else(|| Error::invalid("value", "is blank or a hash; give the value itself"))
 }
 
-fn why_nothing(question: &Question, app: &App, oldest: i64) -> Option<&'static str> {
+fn why_nothing(question: &Question, app: &App, now: i64) -> Option<&'static str> {
     let Question { reference, rule_id, from, to, .. } = question;
     let is_narrowed = question.by().is_some() || rule_id.is_some() || from.or(*to).is_some();
-    if to.is_some_and(|to| to < oldest) {
+    if to.is_some_and(|to| to < now - REFUSALS_KEPT_MS) {
         Some("Records are kept for 7 days, and that time is longer ago.")
+    } else if from.is_some_and(|from| from > now) {
+        Some("That time is yet to come. Check its time zone.")
     } else if reference.is_some() && is_narrowed {
         Some("No record has this reference and fits the rest. Search by the reference alone.")
     } else if reference.is_some() {

@@ -56,11 +56,12 @@ impl Sender<'_> {
         };
         if !sent.is_canary {
             let is_current = stored.map(|stored| &stored.revision) == sent.revision.as_ref();
+            let traits = limit.filter(|_| is_current).map(|limit| traits(limit, &sent));
             grounds = Grounds {
                 revision: sent.revision.as_deref().map(word),
                 kind: sent.kind.as_deref().map(word),
                 evidence: bounded(sent.evidence),
-                traits: limit.filter(|_| is_current).map(traits).unwrap_or_default(),
+                traits: traits.unwrap_or_default(),
                 wait_ms: sent.wait_ms.filter(|wait| *wait <= MAX_WAIT_MS),
                 sealed: sent.sealed_key.zip(sent.key_check).map(Into::into),
                 ..grounds
@@ -91,14 +92,18 @@ impl Sender<'_> {
     }
 }
 
-fn traits(limit: &Limit) -> Vec<Trait> {
+fn traits(limit: &Limit, sent: &RefusalRecord) -> Vec<Trait> {
     let rate = limit.rate();
+    let statuses = rate.map_or(&[][..], |rate| &rate.count_statuses);
+    let ban_ms = rate.map_or(0, |rate| rate.ban_ms);
     let all = [
         (Trait::Common, limit.per().is_none()),
         (Trait::Local, !limit.is_shared()),
         (Trait::Bucket, rate.is_some_and(|rate| rate.algorithm == Algorithm::TokenBucket)),
         (Trait::Costs, rate.is_some_and(|rate| rate.cost != Cost::Fixed(1))),
-        (Trait::Statuses, rate.is_some_and(|rate| !rate.count_statuses.is_empty())),
+        (Trait::Statuses, !statuses.is_empty()),
+        (Trait::Failures, statuses.iter().min().is_some_and(|least| *least >= 400)),
+        (Trait::Bans, ban_ms > 0 && sent.wait_ms >= Some(ban_ms.saturating_sub(1_000))),
         (Trait::Watch, limit.watch().is_some()),
     ];
     all.into_iter().filter_map(|(it, holds)| holds.then_some(it)).collect()

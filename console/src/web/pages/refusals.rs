@@ -12,7 +12,8 @@ use super::customer::Panel;
 use super::layout::{Ago, Frame, Page, Tab, render_as, rule_url, short};
 use super::session::PageRequest;
 use crate::apps::queries::{FoundRefusals, RefusalSearch};
-use crate::model::error::Error;
+use crate::clock;
+use crate::model::error::{Error, Result};
 use crate::web::refusals;
 
 const SHOWN: usize = 25;
@@ -28,7 +29,7 @@ struct RefusalsPage {
     /// Why a sound search has no answer.
     trouble: Option<String>,
     found: Option<FoundRefusals>,
-    /// For the refusal that a reference found.
+    /// For the refusals that a reference or a value found.
     customer: Option<Panel>,
 }
 
@@ -72,11 +73,9 @@ async fn show(request: &PageRequest, frame: Frame, typed: SearchForm) -> Page {
         Err(Error::Invalid(problems)) => (None, Some(problems.first().clone()), None),
         Err(error) => (None, None, Some(error.to_string())),
     };
-    let customer = match found.as_ref().and_then(|found| found.refusals.first()) {
-        Some(refusal) if !typed.reference.trim().is_empty() => {
-            Some(Panel::of_refusal(request, &refusal.rule_id, typed.reference.trim()).await?)
-        }
-        _ => None,
+    let customer = match &found {
+        Some(found) => customer(request, &typed, found).await?,
+        None => None,
     };
     let app = hub.app();
     let mut rules = Vec::from_iter(app.rules.values().map(|it| (it.id.clone(), it.name.clone())));
@@ -87,6 +86,22 @@ async fn show(request: &PageRequest, frame: Frame, typed: SearchForm) -> Page {
     render_as(status, &RefusalsPage { frame, typed, rules, fault, trouble, found, customer })
 }
 
+/// What the customer has left, if the search names one, and all that it found is of one rule.
+async fn customer(
+    request: &PageRequest,
+    typed: &SearchForm,
+    FoundRefusals { refusals, .. }: &FoundRefusals,
+) -> Result<Option<Panel>> {
+    let RefusalSearch { reference, value, .. } = typed.search();
+    let rule = refusals.first().map(|first| &first.rule_id);
+    match rule.filter(|id| refusals.iter().all(|it| it.rule_id == **id)) {
+        Some(id) if reference.is_some() || value.is_some() => {
+            Panel::of_refusal(request, id, reference, value).await.map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
 impl SearchForm {
     fn search(&self) -> RefusalSearch {
         let given = |text: &str| Some(text.trim().to_owned()).filter(|text| !text.is_empty());
@@ -95,8 +110,8 @@ impl SearchForm {
             value: given(&self.value),
             ip: given(&self.ip),
             rule_id: given(&self.rule_id),
-            from: given(&self.from).map(|text| in_utc(text, "00:00", "00")),
-            to: given(&self.to).map(|text| in_utc(text, "23:59", "59.999")),
+            from: given(&self.from).map(|text| in_utc(text, [" 00:00", ":00", ".000"])),
+            to: given(&self.to).map(|text| in_utc(text, [" 23:59", ":59", ".999"])),
             before: given(&self.before),
             limit: Some(SHOWN),
         }
@@ -115,11 +130,15 @@ impl SearchForm {
     }
 }
 
-/// Completes a time that lacks its zone, seconds or hour, so that "to 14:03" includes that minute.
-fn in_utc(text: String, hour: &str, second: &str) -> String {
-    let bare = text.trim_end_matches("UTC").trim_end();
-    let endings = [format!(" {hour}:{second}Z"), format!(":{second}Z"), "Z".to_owned()];
-    let mut completed = endings.into_iter().map(|ending| format!("{bare}{ending}"));
+/// Completes a time that lacks its zone, day, hour or seconds, so that "to 14:03" includes that
+/// minute of today. `rest` is what a day lacks: its hour and minute, second, and fraction.
+fn in_utc(text: String, rest: [&str; 3]) -> String {
+    let mut bare = text.trim_end_matches("UTC").trim_end().to_owned();
+    if bare.contains(':') && !bare.contains('-') {
+        bare = format!("{} {bare}", clock::now().strftime("%F"));
+    }
+    let endings = (0..=rest.len()).map(|given| rest[given..].concat() + "Z");
+    let mut completed = endings.map(|ending| format!("{bare}{ending}"));
     match text.parse::<Timestamp>() {
         Ok(_) => text,
         Err(_) => completed.find(|it| it.parse::<Timestamp>().is_ok()).unwrap_or(text),

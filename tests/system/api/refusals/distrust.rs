@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tidegate_shared::protocol::{Hello, Reference};
 
-use super::{SEARCH, found, plan, record_of};
+use super::{SEARCH, found, is_behind, plan, record_of, searched};
 use crate::support::scripted::{Scripted, hello};
 use crate::support::shop::Shop;
 use crate::support::visitor::Visitor;
@@ -101,7 +101,7 @@ async fn a_flood_stays_under_the_cap_spares_a_quiet_customer_and_is_owned_up_to(
 
     let (mut kept, mut answer) = (0, json!({}));
     while answer.get("next") != Some(&Value::Null) {
-        answer = shop.post(SEARCH, json!({"limit": 500, "before": answer["next"]})).await.ok();
+        answer = searched(&shop, json!({"limit": 500, "before": answer["next"]})).await;
         kept += answer["refusals"].as_array().unwrap().len();
     }
     let dropped = &answer["dropped"][0];
@@ -111,4 +111,33 @@ async fn a_flood_stays_under_the_cap_spares_a_quiet_customer_and_is_owned_up_to(
     page.assert_says("Some records of “plan” were dropped");
     assert!(shop.terminate().await.success());
     assert!(shop.dir().join("tidegate.db-history").metadata().unwrap().len() <= 1 << 20);
+}
+
+#[tokio::test]
+async fn a_search_waits_for_no_slow_save_and_says_what_it_may_lack() {
+    let shop = Shop::start().await;
+    let stored = shop.add(plan("plan", json!({"key": "ip"}))).await;
+    let mut agent = Sender::join(&shop, "web-1").await;
+    agent.send([record(1, &stored, 9)]).await;
+    let saved = found(&shop, json!({})).await;
+
+    let history = shop.dir().join("tidegate.db-history");
+    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(history);
+    let mut file = sqlx::ConnectOptions::connect(&options).await.unwrap();
+    sqlx::query("BEGIN IMMEDIATE").execute(&mut file).await.unwrap();
+    agent.send([record(2, &stored, 5)]).await;
+    let answer = shop.post(SEARCH, json!({})).await.ok();
+    assert!(answer["refusals"] == json!(saved) && is_behind(&answer), "{answer}");
+}
+
+#[tokio::test]
+async fn a_customer_is_told_no_count_since_it_is_one_machine_s_and_can_be_of_others_calls() {
+    let shop = Shop::start().await;
+    let stored = shop.add(plan("plan", json!({"key": "ip"}))).await;
+    let many = with(record(1, &stored, 9), json!({"count": 777}));
+    Sender::join(&shop, "web-1").await.send([many]).await;
+    for search in [json!({}), json!({"ref": reference(1)})] {
+        let record = found(&shop, search).await.remove(0);
+        assert!(record["count"] == 777 && !text(&record["sentence"]).contains("777"), "{record}");
+    }
 }

@@ -4,7 +4,7 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::distrust::{Sender, record};
-use super::{SEARCH, found, plan};
+use super::{SEARCH, found, plan, searched};
 use crate::support::accounts::{add_token, call, column};
 use crate::support::scripted::{Scripted, hello};
 use crate::support::shop::{Shop, path};
@@ -31,8 +31,10 @@ async fn pages_go_on_newest_first_without_a_gap_and_times_and_rules_narrow_them(
     assert_eq!(found(&shop, json!({"from": all[8]["at"], "to": all[3]["at"]})).await, all[3..9]);
     let of_b = Value::from(found(&shop, json!({"rule_id": rules[1]["id"]})).await);
     assert_eq!(column(&of_b, "rule"), ["b"; 6]);
-    let old = shop.post(SEARCH, json!({"to": "2020-01-01T00:00:00Z"})).await.ok();
+    let old = searched(&shop, json!({"to": "2020-01-01T00:00:00Z"})).await;
     assert!(text(&old["notes"][0]).contains("kept for 7 days"));
+    let early = searched(&shop, json!({"from": "2999-01-01T00:00:00Z"})).await;
+    assert!(text(&early["notes"][0]).contains("yet to come"));
 }
 
 #[tokio::test]

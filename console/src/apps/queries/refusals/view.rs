@@ -88,13 +88,25 @@ pub(crate) struct DroppedRecords {
 
 impl RefusalView {
     /// `reference` is the one that found it.
-    pub(super) fn new(record: Refusal, app: &App, reference: Option<Reference>, now: i64) -> Self {
+    pub(super) fn new(
+        mut record: Refusal,
+        app: &App,
+        reference: Option<Reference>,
+        now: i64,
+    ) -> Self {
         let second = reference.and_then(Reference::second);
         let own_at = second.map(|second| record.first_at + i64::from(second) * 1_000);
-        let sentence = wording::for_customer(&record, own_at, now);
         let sealed = record.grounds.sealed.filter(|[_, check]| *check == app.key_check());
         let budget = sealed.map(|[sealed, _]| app.key.seal(sealed, record.id()));
         let (retry_at, detail) = (wording::retry_at(&record), wording::for_staff(&record.grounds));
+        let reset = budget.and_then(|budget| app.resets.get(&record.rule_id, budget));
+        let reset_at =
+            reset.map(|it| it.made_at.as_millisecond()).filter(|at| *at > record.last_at);
+        // The wait that the customer was told no longer holds.
+        record.grounds.wait_ms.take_if(|_| reset_at.is_some());
+        let mut sentence = wording::for_customer(&record, own_at, now);
+        sentence
+            .extend(reset_at.map(|at| format!(" We reset your usage at {}.", wording::moment(at))));
         let Refusal { number, machine, rule_id, first_at, last_at, count, grounds } = record;
         let stored = app.rules.get(&rule_id);
         Self {

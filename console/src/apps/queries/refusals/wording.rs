@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use tidegate_shared::call::Fault;
 use tidegate_shared::protocol::{Cause, Evidence};
-use tidegate_shared::rule::{duration_in_words, with_commas};
+use tidegate_shared::rule::{duration_in_words, fields::Zone, with_commas};
 
 use crate::model::{Grounds, Refusal, Trait};
 
@@ -38,19 +38,13 @@ pub(super) fn retry_at(Refusal { first_at, grounds, .. }: &Refusal) -> Option<i6
 /// `own_at` is the time of the one refusal that a reference names.
 pub(super) fn for_customer(record: &Refusal, own_at: Option<i64>, now_ms: i64) -> String {
     let Refusal { first_at, last_at, count, grounds, .. } = record;
-    let (all, many) = (span(*first_at, *last_at), with_commas(*count as u64));
-    let why = reason(grounds);
-    let mut text = match (own_at, grounds.is_catch_all) {
-        (Some(at), _) => format!("Your request at {} was refused because {why}.", moment(at)),
-        (None, true) => format!("Some requests were refused {all} because {why}."),
-        (None, false) if *count == 1 => format!("A request was refused {all} because {why}."),
-        (None, false) => format!("{many} requests were refused {all} because {why}."),
+    let (all, why) = (span(*first_at, *last_at), reason(grounds));
+    // It gives no count, which is one machine's and can be of other customers' calls too.
+    let mut text = match own_at {
+        Some(at) => format!("Your request at {} was refused because {why}.", moment(at)),
+        None if *count == 1 => format!("A request was refused {all} because {why}."),
+        None => format!("Some requests were refused {all} because {why}."),
     };
-    // Those of a shared limit are other customers' too.
-    let is_shared = grounds.is_catch_all || grounds.traits.contains(&Trait::Common);
-    if own_at.is_some() && *count > 1 && !is_shared {
-        text += &format!(" It was one of {many} that were refused {all}.");
-    }
     if let Some(fault) = fault(grounds) {
         text += &format!(" {}", fault.message());
     }
@@ -59,9 +53,28 @@ pub(super) fn for_customer(record: &Refusal, own_at: Option<i64>, now_ms: i64) -
         matches!(grounds.cause, Cause::OverCapacity | Cause::MissingKey | Cause::Fault);
     if let Some(at) = retry_at(record).filter(|at| at > last_at && !never_helps) {
         let can = if at > now_ms { "can" } else { "could" };
-        text += &format!(" You {can} try again from {}.", moment(at));
+        let there = zone(&grounds.evidence).map(|zone| {
+            let local = zone.rules().to_datetime(time(at));
+            format!(" ({}, {} time)", local.strftime("%R on %-d %B"), place(zone))
+        });
+        text += &format!(" You {can} try again from {}{}.", moment(at), there.unwrap_or_default());
     }
     text
+}
+
+/// A calendar's, unless it is UTC.
+fn zone(evidence: &Evidence) -> Option<Zone> {
+    Zone::named(evidence.time_zone.as_deref()?).filter(|zone| *zone != Zone::UTC)
+}
+
+/// "New York".
+fn place(zone: Zone) -> String {
+    match zone.name().rsplit_once('/') {
+        // Such a name has its offset's sign reversed.
+        Some(("Etc", _)) => format!("UTC{}", zone.rules().to_offset(time(0))),
+        Some((_, city)) => city.replace('_', " "),
+        None => zone.name().to_owned(),
+    }
 }
 
 fn fault(grounds: &Grounds) -> Option<Fault> {
@@ -75,6 +88,9 @@ fn reason(grounds: &Grounds) -> String {
     let plain = match cause {
         Cause::Count | Cause::OverCapacity | Cause::Ban if traits.contains(&Trait::Watch) => {
             "the service was giving way to other traffic"
+        }
+        Cause::Count if traits.contains(&Trait::Bans) => {
+            return format!("{}, which led to a temporary block", spent(grounds, &limit));
         }
         Cause::Count => return spent(grounds, &limit),
         Cause::OverCapacity => match (evidence.threshold, evidence.cost) {
@@ -149,13 +165,14 @@ fn limit(Grounds { evidence, traits, kind, .. }: &Grounds) -> String {
     };
     let thing = match has(Trait::Costs) || evidence.cost.is_some() {
         true => "unit",
+        false if has(Trait::Failures) => "failed request",
         false if has(Trait::Statuses) => "counted request",
         false => "request",
     };
     let pace = match (&evidence.calendar, evidence.period_ms) {
         _ if kind.as_deref() == Some("concurrency") => " at once".to_owned(),
-        (Some(unit), _) => match evidence.time_zone.as_deref().filter(|zone| *zone != "UTC") {
-            Some(zone) => format!(" per calendar {unit} ({} time)", zone.replace('_', " ")),
+        (Some(unit), _) => match zone(evidence) {
+            Some(zone) => format!(" per calendar {unit} ({} time)", place(zone)),
             None => format!(" per calendar {unit}"),
         },
         (_, Some(ms)) => format!(" per {}", duration_in_words(ms).trim_start_matches("1 ")),
@@ -163,8 +180,8 @@ fn limit(Grounds { evidence, traits, kind, .. }: &Grounds) -> String {
     };
     let whose = if has(Trait::Common) { "the shared limit" } else { "the limit" };
     let plural = if threshold == 1.0 { "" } else { "s" };
-    let place = if has(Trait::Local) { " on each server" } else { "" };
-    format!("{whose} of {} {thing}{plural}{pace}{place}", figure(threshold))
+    let scope = if has(Trait::Local) { " on each server" } else { "" };
+    format!("{whose} of {} {thing}{plural}{pace}{scope}", figure(threshold))
 }
 
 /// The cause in the manual's words, with the figures.
@@ -198,9 +215,13 @@ pub(super) fn for_staff(Grounds { cause, evidence, kind, .. }: &Grounds) -> Stri
         _ => "",
     };
     let whose = if evidence.is_override { "an override" } else { "a threshold" };
-    match [evidence.measured, evidence.threshold].map(|it| it.map(|it| figure(it) + unit)) {
+    let measured = match cause {
+        Cause::OverCapacity => evidence.cost.map(|cost| cost as f64),
+        _ => evidence.measured,
+    };
+    match [measured, evidence.threshold].map(|it| it.map(|it| figure(it) + unit)) {
         [Some(measured), Some(most)] => text += &format!(": {measured} against {whose} of {most}"),
-        [None, Some(most)] => text += &format!(", under {whose} of {most}"),
+        [None, Some(most)] => text += &format!(", with {whose} of {most}"),
         [Some(measured), None] => text += &format!(": {measured}"),
         [None, None] => {}
     }

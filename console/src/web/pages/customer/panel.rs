@@ -65,10 +65,16 @@ impl Panel {
         Self { url: rule_url(hub.name(), id), keys, counts_on_machines, ..Self::default() }
     }
 
-    /// For a refusal that was found by its reference. If that does not lead to the customer's
+    /// For a refusal that a search found. If what was typed there does not lead to the customer's
     /// budget, it asks for the value.
-    pub async fn of_refusal(request: &PageRequest, id: &str, reference: &str) -> Result<Self> {
-        let asked = Asked { reference: Some(reference.to_owned()), ..Asked::default() };
+    pub async fn of_refusal(
+        request: &PageRequest,
+        id: &str,
+        reference: Option<String>,
+        value: Option<String>,
+    ) -> Result<Self> {
+        let reference = reference.filter(|_| value.is_none());
+        let asked = Asked { value: value.unwrap_or_default(), reference, version: None };
         match Self::answering(request, id, asked).await {
             Ok(panel) if !panel.is_faulty() => Ok(panel),
             Ok(_) | Err(Error::NotFound { .. }) => Ok(Self::blank(&request.hub()?, id)),

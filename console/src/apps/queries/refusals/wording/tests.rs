@@ -17,10 +17,21 @@ fn a_spent_quota_says_when_what_how_much_and_until_when() {
     assert_eq!(
         for_customer(&record(11, 40, grounds), Some(AT + 5_000), AT),
         "Your request at 14:03:12 UTC on 2 January 2027 was refused because the limit of 10,000 \
-         requests per calendar month had been reached (10,000 of 10,000 used). It was one of 11 \
-         that were refused between 14:03:07 and 14:03:47 UTC on 2 January 2027. You can try again \
+         requests per calendar month had been reached (10,000 of 10,000 used). You can try again \
          from 00:00:00 UTC on 1 February 2027."
     );
+}
+
+#[test]
+fn a_quota_in_a_zone_also_says_when_it_is_back_there() {
+    for (zone, expected) in [("America/New_York", "New York"), ("Etc/GMT+5", "UTC-05")] {
+        let evidence = json!({"threshold": 9, "calendar": "month", "time_zone": zone});
+        let grounds = json!({"evidence": evidence, "wait_ms": 1_801_458_000_000 - AT});
+        let said = for_customer(&record(1, 0, grounds), None, AT);
+        let end =
+            format!("05:00:00 UTC on 1 February 2027 (00:00 on 1 February, {expected} time).");
+        assert!(said.ends_with(&end), "{said}");
+    }
 }
 
 #[test]
@@ -54,7 +65,7 @@ fn no_customer_is_told_of_a_spent_limit_that_was_not_spent() {
         (json!({"traits": ["watch"]}), "the service was giving way to other traffic"),
         (
             json!({"evidence": {"threshold": 90, "calendar": "day", "time_zone": "America/New_York"}}),
-            "the limit of 90 requests per calendar day (America/New York time) had been reached",
+            "the limit of 90 requests per calendar day (New York time) had been reached",
         ),
         (
             json!({"evidence": {"measured": 30, "threshold": 90, "capacity": 30, "period_ms": 1_000}}),
@@ -75,4 +86,11 @@ fn no_customer_is_told_of_a_spent_limit_that_was_not_spent() {
     ] {
         assert_eq!(because(grounds), expected);
     }
+}
+
+#[test]
+fn it_is_a_call_s_cost_that_is_over_capacity_and_not_the_count() {
+    let evidence = json!({"measured": 15, "threshold": 20, "cost": 50});
+    let grounds = record(1, 0, json!({"cause": "over_capacity", "evidence": evidence})).grounds;
+    assert!(for_staff(&grounds).ends_with(": 50 against a threshold of 20"));
 }
