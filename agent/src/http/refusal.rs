@@ -45,7 +45,9 @@ impl WebSettings {
         // Waiting mends no fault, unless a budget is what refused it.
         if let Some(wait) = retry_after.or(fault.is_none().then_some(Duration::from_secs(1))) {
             if kind.is_grpc() {
-                headers.insert(GRPC_PUSHBACK, (wait.as_nanos().div_ceil(1_000_000) as u64).into());
+                // Clients read a signed 32-bit number, which a month would pass.
+                let ms = i32::try_from(wait.as_nanos().div_ceil(1_000_000)).unwrap_or(i32::MAX);
+                headers.insert(GRPC_PUSHBACK, ms.into());
             }
             let seconds = (wait.as_secs() + u64::from(wait.subsec_nanos() > 0)).max(1);
             headers.entry(RETRY_AFTER).or_insert(seconds.into());

@@ -91,6 +91,16 @@ async fn grpc_is_refused_its_own_way_by_method_and_web_rules_in_proxy_and_layer(
 }
 
 #[tokio::test]
+async fn a_month_s_pushback_fits_the_32_bits_that_grpc_clients_read() {
+    let ban = with(allow(0), json!({"ban_ms": 30 * 86_400_000_u64}));
+    let (_console, _service, sidecar) = Sidecar::running(&[method_rule("m", ban)], &[]).await;
+    let request = Request::post("http://a/Orders/Place").header("content-type", "application/grpc");
+    let answer = http2(connect(&sidecar.proxy).await, request, b"").await;
+    assert_eq!(answer.headers()["grpc-retry-pushback-ms"], i32::MAX.to_string());
+    assert_eq!(answer.headers()["retry-after"], "2592000");
+}
+
+#[tokio::test]
 async fn only_the_server_s_own_grpc_codes_open_a_breaker() {
     let breaker = json!({"kind": "breaker", "error_count": 0, "min_calls": 1, "open_ms": 99_000});
     let (console, _service, sidecar) = Sidecar::running(&[method_rule("r", breaker)], &[]).await;

@@ -124,7 +124,9 @@ final class TripleCall<Q, R> extends SimpleForwardingServerCall<Q, R> {
         Metadata trailers = new Metadata();
         answer.refusal
                 .retryAfter()
-                .ifPresent(wait -> trailers.put(PUSHBACK, Long.toString(wait.toMillis() + 1)));
+                // Clients read an int, which a month would pass.
+                .map(wait -> Math.min(wait.toMillis() + 1, Integer.MAX_VALUE))
+                .ifPresent(millis -> trailers.put(PUSHBACK, Long.toString(millis)));
         isRefused = true;
         super.close(status, withReference(trailers));
     }
