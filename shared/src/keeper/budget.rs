@@ -2,14 +2,12 @@
 
 mod packed;
 
-use crate::protocol::cluster::{Ask, Grant, PoolAlgorithm, PoolConfig, RETRY_SOON_MS};
+use crate::protocol::cluster::{Ask, Grant, LEASE_MS, PoolAlgorithm, PoolConfig, RETRY_SOON_MS};
 use crate::protocol::lookup::Peek;
 use crate::tally::{EPSILON, Scale, Tally};
 
 /// How much longer a span looks for having been to a machine and back.
 const TRAVEL_MS: u64 = 100;
-/// A machine that holds permits asks again within this time, unless it is gone.
-const LEASE_MS: u64 = 5_000;
 
 #[derive(Default)]
 pub(super) struct PoolBudget {
@@ -103,14 +101,18 @@ impl PoolBudget {
             false if room == capacity && least <= room => (room - whole_share).max(least) + EPSILON,
             false => ((room - self.reserve) * heard).max(room - whole_share) + EPSILON,
         };
+        let held = self.held_by_others(ask, now);
+        let places = if ask.defers { held + ask.spare_after(0) as f64 } else { 0.0 };
+        let free = free - places;
         let permits = if free < least { 0.0 } else { free.floor().min(ask.want as f64) };
-        let stamp = self.tally.spend(permits, scale);
-        self.recent.1 += permits;
+        let counted = if ask.defers { 0.0 } else { permits };
+        let stamp = self.tally.spend(counted, scale);
+        self.recent.1 += counted;
         self.reserve = whole_share.min(self.reserve + permits * (1.0 - heard) / heard);
 
         let lacking = least - (free - permits);
-        let held = self.note_lease(ask, permits as u64, now);
-        let unspent = room - permits + held;
+        self.note_lease(held, ask.spare_after(permits as u64), now);
+        let unspent = if ask.defers { room } else { room - permits + held };
         let wait_ms = match lacking > 0.0 {
             true if is_closed => terms.horizon_ms(),
             true if unspent + EPSILON >= least => {
@@ -121,23 +123,21 @@ impl PoolBudget {
         };
         let (used, used_ms) =
             ((self.tally.used(scale) - EPSILON).ceil() as u64, self.tally.lasts(scale));
-        self.expires_at = now + used_ms + terms.beat_ms();
+        let places_until = if ask.defers && self.leased > 0.0 { self.leased_until } else { 0 };
+        self.expires_at = (now + used_ms + terms.beat_ms()).max(places_until);
         let demand = self.demand.round() as u64;
         Grant { permits: permits as u64, stamp, used, held: held as u64, used_ms, wait_ms, demand }
     }
 
-    /// Counts what this machine holds, and returns what the others do.
-    fn note_lease(&mut self, ask: &Ask, permits: u64, now: u64) -> f64 {
-        let others = match now < self.leased_until {
-            true => (self.leased - ask.last_spare as f64).max(0.0),
-            false => 0.0,
-        };
-        let spare = ask.spare_after(permits);
+    fn held_by_others(&self, ask: &Ask, now: u64) -> f64 {
+        if now < self.leased_until { (self.leased - ask.last_spare as f64).max(0.0) } else { 0.0 }
+    }
+
+    fn note_lease(&mut self, others: f64, spare: u64, now: u64) {
         self.leased = others + spare as f64;
         if spare > 0 {
             self.leased_until = now + LEASE_MS;
         }
-        others
     }
 
     /// Takes in what the machine knows and the keeper does not.

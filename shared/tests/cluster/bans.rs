@@ -140,3 +140,16 @@ fn a_monitors_ban_and_a_canarys_end_with_them_and_the_stored_rules_go_on() {
     world.push(0, &banning("sliding_window", 3_600_000), None);
     assert_eq!([0, 2].map(|user| world.admits(&[0], user, 1)), [0, 1]);
 }
+
+#[test]
+fn a_call_just_after_the_budget_has_room_again_starts_no_ban() {
+    let more = json!({"period_ms": 600_000, "per": {"key": "args.0"}, "ban_ms": 3_600_000});
+    for algorithm in ["sliding_window", "fixed_window"] {
+        let mut world = World::new(1, 3, &rate(2, algorithm, more.clone()));
+        for pause_ms in [599_900, 200] {
+            assert_eq!(world.ask(0, 0), Ok(()));
+            world.pass(Nanos::millis(pause_ms));
+        }
+        assert!(world.ask(0, 0).err().flatten() < Some(Nanos::seconds(2)), "{algorithm}");
+    }
+}

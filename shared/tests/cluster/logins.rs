@@ -2,10 +2,14 @@
 
 use super::*;
 
-fn fleet(seed: u64, algorithm: &str, strict: bool) -> World {
+fn five_failures(algorithm: &str, strict: bool) -> Value {
     let more = json!({"period_ms": 600_000, "per": {"key": "query.user"}, "count_statuses": [401],
         "ban_ms": 3_600_000, "strict": strict});
-    World::new(seed, 3, &rate(5, algorithm, more))
+    rate(5, algorithm, more)
+}
+
+fn fleet(seed: u64, algorithm: &str, strict: bool) -> World {
+    World::new(seed, 3, &five_failures(algorithm, strict))
 }
 
 impl World {
@@ -14,6 +18,11 @@ impl World {
         let is_admitted = self.ask(at, 0).is_ok();
         self.answer(status);
         is_admitted
+    }
+
+    /// How many more logins can fail.
+    fn failures_left(&mut self) -> usize {
+        (0..9).filter(|call| self.log_in(call % 3, 401)).count()
     }
 
     /// So many at once, to a service that answers each 100 ms. Returns the most that it had at a time.
@@ -63,7 +72,7 @@ fn a_whole_office_logs_in_at_once_and_is_not_banned() {
             (100, 0),
             "{algorithm}, {strict}"
         );
-        assert_eq!((0..9).filter(|call| world.log_in(call % 3, 401)).count(), 5);
+        assert_eq!(world.failures_left(), 5);
     }
 }
 
@@ -89,5 +98,79 @@ fn without_the_keeper_successes_still_spend_nothing_and_failures_are_reported_la
     assert!((1..=2).contains(&failures), "{failures}");
     world.keeper = world::Keeper::Up;
     world.pass(Nanos::seconds(3));
-    assert_eq!(failures + (0..9).filter(|call| world.log_in(call % 3, 401)).count(), 5);
+    assert_eq!(failures + world.failures_left(), 5);
+}
+
+#[test]
+fn logins_that_succeed_while_the_keeper_restarts_are_no_failures() {
+    for (has_disk, (algorithm, strict)) in kinds().flat_map(|it| [(true, it), (false, it)]) {
+        let mut world = fleet(1, algorithm, strict);
+        assert!(world.log_in(0, 401));
+        assert_eq!(world.admits(&[0, 1], 0, 4), 4);
+        world.keeper = world::Keeper::Dead;
+        world.answer(200);
+        world.pass(SECOND);
+        world.restart_keeper(has_disk);
+        world.pass(Nanos::seconds(12));
+        assert_eq!(world.failures_left(), 4, "{algorithm}, {strict}, {has_disk}");
+    }
+}
+
+#[test]
+fn lost_messages_turn_no_success_into_a_failure() {
+    for (seed, (algorithm, strict)) in (0..12).zip(kinds().cycle()) {
+        let mut world = fleet(seed, algorithm, strict);
+        world.loss = 0.1;
+        world.rush(40, 200);
+        world.loss = 0.0;
+        world.pass(Nanos::seconds(6));
+        assert_eq!(world.failures_left(), 5, "{algorithm}, {strict}");
+    }
+}
+
+#[test]
+fn the_places_of_a_killed_machine_come_free_and_start_no_ban() {
+    let mut world = fleet(1, "sliding_window", false);
+    assert_eq!(world.admits(&[0], 0, 5), 5);
+    world.in_flight.clear();
+    world.replace(0, false);
+    assert!(world.log_in(1, 200));
+    assert_eq!(world.failures_left(), 5);
+}
+
+#[test]
+fn calls_do_not_hold_each_other_up_with_the_places_of_two_limits() {
+    let limits = json!(["sliding_window", "fixed_window"].map(|it| five_failures(it, false)));
+    for seed in 0..4 {
+        let mut world = World::new(seed, 3, &limits);
+        world.rush(60, 200);
+        assert_eq!((world.log.admitted.len(), world.log.refused), (60, 0), "{seed}");
+        assert!(world.log.longest_wait < Nanos::seconds(5), "{:?}", world.log.longest_wait);
+    }
+}
+
+#[test]
+fn guesses_that_cannot_wait_get_no_more_places_than_there_are() {
+    let mut world = fleet(1, "sliding_window", false);
+    for call in 0..100 {
+        world.call(call % 3, 0);
+        world.hurry(call % 3);
+        world.pass(Nanos::millis(40));
+    }
+    // Each machine may take one before it hears of the others'.
+    assert!((5..=7).contains(&world.in_flight.len()), "{}", world.in_flight.len());
+}
+
+#[test]
+fn an_edit_of_count_statuses_counts_each_call_once() {
+    let all = rate(200, "token_bucket", json!({"period_ms": DAY_MS}));
+    let mut failures = all.clone();
+    failures["count_statuses"] = json!([401]);
+    let mut world = World::new(1, 1, &failures);
+    let mut admitted = 0;
+    for (limit, calls) in [(&failures, 20), (&all, 20), (&failures, 200)] {
+        world.push(0, limit, None);
+        admitted += (0..calls).filter(|_| world.log_in(0, 401)).count();
+    }
+    assert_eq!(admitted, 200);
 }

@@ -217,6 +217,14 @@ impl World {
         self.plan(at);
     }
 
+    /// Has the calls that wait on a machine decided at once, as `try_enter` does.
+    pub fn hurry(&mut self, at: usize) {
+        for (waiting, user, since) in std::mem::take(&mut self.machines[at].waiting) {
+            self.decide(at, user, Some((waiting.hurry(), since)));
+        }
+        self.plan(at);
+    }
+
     /// Makes a call and waits for its end. A refusal gives the wait that it stated.
     pub fn ask(&mut self, at: usize, user: u32) -> Result<(), Option<Nanos>> {
         let refused = self.log.refused;
@@ -456,14 +464,15 @@ impl Log {
     }
 }
 
+/// The rule with this limit, or with each of a list.
 fn version(id: &str, limit: &Value) -> Active {
-    let mut limit = limit.clone();
-    limit["scope"] = "cluster".into();
-    let (call_type, target) = match limit.get("count_statuses") {
+    let mut limits = limit.as_array().cloned().unwrap_or_else(|| vec![limit.clone()]);
+    limits.iter_mut().for_each(|limit| limit["scope"] = "cluster".into());
+    let (call_type, target) = match limits[0].get("count_statuses") {
         Some(_) => ("web", json!({"path": "/login"})),
         None => ("method", json!({"interface": "Payments", "method": "charge"})),
     };
-    let rule = json!({"name": "r", "type": call_type, "targets": [target], "limits": [limit]});
+    let rule = json!({"name": "r", "type": call_type, "targets": [target], "limits": limits});
     Active::new(id, Rule::from_json(&rule).unwrap())
 }
 

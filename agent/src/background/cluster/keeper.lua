@@ -330,16 +330,19 @@ end
 
 ---@param budget Budget
 ---@param ask table
----@param permits number
----@return number others
-local function note_lease(budget, ask, permits)
-  local others = now < (budget.leased_until or 0) and max(budget.leased - ask.last_spare, 0) or 0
-  local spare = max(ask.spare - (ask.want - permits), 0)
+---@return number
+local function held_by_others(budget, ask)
+  return now < (budget.leased_until or 0) and max(budget.leased - ask.last_spare, 0) or 0
+end
+
+---@param budget Budget
+---@param others number
+---@param spare number
+local function note_lease(budget, others, spare)
   budget.leased = others + spare
   if spare > 0 then
     budget.leased_until = now + LEASE_MS
   end
-  return others
 end
 
 ---@param budget Budget
@@ -391,14 +394,17 @@ local function serve(budget, ask, heard, is_closed)
   local is_untouched = room == ask.capacity and least <= room
   local free = is_untouched and least or (room - budget.reserve) * heard
   free = is_closed and 0 or max(free, room - whole_share) + EPSILON
+  local held = held_by_others(budget, ask)
+  free = free - (ask.defers and held + max(ask.spare - ask.want, 0) or 0)
   local permits = free < least and 0 or min(floor(free), ask.want)
-  local stamp = spend(tally, permits, span_ms)
-  budget.recent = budget.recent + permits
+  local counted = ask.defers and 0 or permits
+  local stamp = spend(tally, counted, span_ms)
+  budget.recent = budget.recent + counted
   budget.reserve = min(whole_share, budget.reserve + permits * (1 - heard) / heard)
 
   local lacking, wait_ms = least - (free - permits), 0
-  local held = note_lease(budget, ask, permits)
-  local unspent = room - permits + held
+  note_lease(budget, held, max(ask.spare - (ask.want - permits), 0))
+  local unspent = ask.defers and room or room - permits + held
   if lacking > 0 then
     wait_ms = is_closed and horizon_ms or max(wait(tally, lacking, scale), 1)
     wait_ms = unspent + EPSILON >= least and min(wait_ms, RETRY_SOON_MS) or wait_ms
@@ -414,7 +420,8 @@ local function serve(budget, ask, heard, is_closed)
     whole(wait_ms),
     whole(floor(budget.demand + 0.5))
   )
-  return grant, now + used_ms + beat_ms
+  local places_until = ask.defers and budget.leased > 0 and budget.leased_until or 0
+  return grant, max(now + used_ms + beat_ms, places_until)
 end
 
 ---@param attendance {heard: number, is_gathering: boolean}

@@ -77,6 +77,7 @@ fn ask(random: &mut fastrand::Rng, size: u64, last: &Reply) -> Ask {
         recalled_stamps: (sometimes(0.7, 2 * last.now), 0),
         spare: sometimes(0.5, size),
         last_spare: sometimes(0.5, size),
+        defers: sometimes(0.4, 1) == 1,
     }
 }
 

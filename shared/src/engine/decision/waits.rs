@@ -64,10 +64,15 @@ impl<'e> Evaluation<'e, '_> {
         let host = &self.engine.host;
         let until = state.asks_until.unwrap_or(self.now + host.keeper_timeout());
         let (mut earlier, mut unpaid) = (std::mem::take(&mut state.claims), None);
+        // Places are taken in one order, or two calls could each hold what the other waits for.
+        let mut awaits_place = false;
         for found in self.matches.iter().filter(|found| found.rule.asks) {
             for limiter in &found.rule.limiters {
                 let Some(cluster) = limiter.cluster() else { continue };
                 let claimed = self.each_budget(found, limiter, |matched| {
+                    if awaits_place && cluster.holds_places() {
+                        return Ok(());
+                    }
                     let own = earlier.iter().position(|claim| claim.is_on(cluster, matched));
                     let own = own.map(|index| earlier.swap_remove(index));
                     // It stops waiting for a late keeper all the same.
@@ -76,6 +81,7 @@ impl<'e> Evaluation<'e, '_> {
                     let can_wait = until > Nanos::ZERO && self.now < until + patience;
                     let claim = cluster.claim(matched, own, can_wait)?;
                     if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
+                        awaits_place |= cluster.holds_places();
                         unpaid =
                             Some((found, found.holdup(limiter, matched, Cause::KeeperUnreachable)));
                     }

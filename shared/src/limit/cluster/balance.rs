@@ -38,7 +38,7 @@ pub(super) struct Balance {
     /// When its next ask is due.
     pub due: Option<Nanos>,
     /// Whether its calls spend only once they have their status.
-    pub defers: bool,
+    defers: bool,
     /// The cost of those that have yet to get one.
     in_flight: u64,
     leases: Leases,
@@ -102,8 +102,8 @@ struct Shortage {
     contested_until: Nanos,
     /// What other machines held, and may give back.
     held: u64,
-    /// Whether it had granted all, and was not holding back a silent machine's share.
-    is_exhausted: bool,
+    /// Until then it has granted all, and is not only holding back a silent machine's share.
+    spent_until: Nanos,
     /// The cost of the calls that were refused since it began.
     refused: u64,
 }
@@ -204,10 +204,15 @@ impl Balance {
 
     /// Takes on what was spent elsewhere on this machine, to tell the keeper of it.
     pub fn owe(&mut self, amount: f64, at: &PoolView) {
-        let (scale, own) = (self.scale(at), self.debt_scale(at));
+        self.guess(amount, at);
+        self.owed.spend(amount, &self.debt_scale(at));
+    }
+
+    /// Raises the guess of all machines' spending.
+    fn guess(&mut self, amount: f64, at: &PoolView) {
+        let scale = self.scale(at);
         self.guessed.used(&scale);
         self.guessed.spend(amount, &scale);
-        self.owed.spend(amount, &own);
     }
 
     /// Permits that were leased under other numbers go back, so the new ones apply at once.
@@ -239,14 +244,15 @@ impl Balance {
         let is_short = at.now < until && cost >= self.shortage.cost;
         let is_contested = at.now < contested_until && self.target >= cost;
         let (unreachable, lacks_place) =
-            (Err(Denied::by(Cause::KeeperUnreachable)), self.lacks_only_place());
+            (Err(Denied::by(Cause::KeeperUnreachable)), self.lacks_only_place(at));
         match at.contact {
-            _ if lacks_place && on_shortage == OnShortage::Monitors => Ok(Payment::Loan(0.0)),
             Contact::Reachable if lacks_place && on_shortage == OnShortage::Waits => {
                 Ok(Payment::Unknown)
             }
             Contact::Lost if at.terms.strict => unreachable,
             Contact::Lost => self.share(cost, at),
+            _ if lacks_place && on_shortage == OnShortage::Monitors => Ok(Payment::Loan(0.0)),
+            _ if lacks_place && self.is_full(cost, at) => Err(self.shortage_refusal(cost, at)),
             _ if is_short => Err(self.shortage_refusal(cost, at)),
             Contact::Reachable if is_contested => Err(self.shortage_refusal(cost, at)),
             // Others are spending the rest of the window, so a loan would pass the budget.

@@ -158,7 +158,7 @@ impl Account<'_> {
             return Err(Denied::by(Cause::OverCapacity));
         }
         let check = |balance: &mut Balance, at: &PoolView| {
-            balance.defers = defers;
+            balance.set_defers(defers);
             let payment = balance.payment(cost, on_shortage, at);
             if payment.is_err() && intent != Intent::Recheck {
                 balance.note_call(cost, now);
@@ -181,7 +181,7 @@ impl Account<'_> {
         let since = earlier.as_ref().map_or(now, |charge| charge.since);
         let awaited = earlier.map(|mut charge| charge.close());
         let (receipt, is_tracked) = self.with(now, |balance, at| {
-            balance.defers = defers;
+            balance.set_defers(defers);
             match awaited {
                 Some(cost) => balance.awaited = balance.awaited.saturating_sub(cost),
                 None => balance.note_call(cost, now),

@@ -9,7 +9,7 @@ use crate::time::Nanos;
 pub(super) struct Leases {
     held: SmallVec<[Lease; 1]>,
     /// To be given back: stamps and permits.
-    pub unused: Vec<(u64, u64)>,
+    unused: Vec<(u64, u64)>,
 }
 
 /// What is left of one grant.
@@ -60,12 +60,10 @@ impl Leases {
         held.chain(self.unused.iter().copied()).collect()
     }
 
-    /// Sets aside permits that were taken, to go back to the keeper.
-    pub fn give_back(&mut self, Lease { stamp, permits, .. }: Lease) {
-        match self.unused.last_mut() {
-            Some(last) if last.0 == stamp => last.1 += permits,
-            _ => self.unused.push((stamp, permits)),
-        }
+    /// Takes what is to go back. Places need not, since the keeper has not counted them.
+    pub fn take_unused(&mut self) -> Vec<(u64, u64)> {
+        self.unused.retain(|(stamp, _)| *stamp != 0);
+        std::mem::take(&mut self.unused)
     }
 
     /// How many have yet to go back.

@@ -53,9 +53,9 @@ impl Balance {
         let spent_at_once = if self.defers { 0 } else { self.awaited };
         let spare =
             (self.leases.count(at.now) + want + self.in_flight).saturating_sub(spent_at_once);
-        self.shortage.is_exhausted &= self.leases.unused.is_empty();
-        if self.defers && !self.leases.unused.is_empty() {
-            self.shortage.until = Nanos::ZERO;
+        let unused = self.leases.take_unused();
+        if !unused.is_empty() {
+            self.shortage.spent_until = Nanos::ZERO;
         }
         Ask {
             key: KeyDigest(at.key),
@@ -65,11 +65,12 @@ impl Balance {
             least,
             demand,
             owed: owed.round() as u64,
-            unused: std::mem::take(&mut self.leases.unused),
+            unused,
             recalled,
             recalled_stamps: if self.must_recall { self.told_stamps } else { (0, 0) },
             spare,
             last_spare: self.spare,
+            defers: self.defers,
         }
     }
 
@@ -77,7 +78,8 @@ impl Balance {
     pub fn take_debt(&mut self, at: &PoolView) -> f64 {
         let (scale, owed) =
             (self.scale(at), std::mem::take(&mut self.owed).used(&self.debt_scale(at)));
-        if at.terms.meter != PoolAlgorithm::TokenBucket || self.saved.is_none() {
+        // With `count_statuses`, the guess includes calls in flight, which may never spend.
+        if at.terms.meter != PoolAlgorithm::TokenBucket || self.saved.is_none() || self.defers {
             return owed;
         }
         // The part of its fallback's spending that the refill has not made good.
@@ -99,9 +101,7 @@ impl Balance {
         (self.must_recall, self.saved, self.told) = (false, None, Tally::default());
         (self.told_at, self.spare) = (at.now, ask.spare_after(grant.permits));
         self.told_stamps = (granted_at, granted_at.saturating_add(grant.used_ms));
-        // What other machines' calls hold in flight is seldom spent in the end.
-        let used = grant.used.saturating_sub(if self.defers { grant.held } else { 0 });
-        self.told.spend_for(used as f64, grant.used_ms, &scale);
+        self.told.spend_for(grant.used as f64, grant.used_ms, &scale);
         self.guessed = self.told.clone();
         self.guessed.spend(self.owed.used(&self.debt_scale(at)), &scale);
         self.demand.others = Some((grant.demand as f64 - self.demand.reported).max(0.0));
@@ -109,6 +109,9 @@ impl Balance {
         // The keeper granted it after it was sent, so by the keeper's clock it ends no later.
         let rest_of_window = Nanos::millis(grant.used_ms) - Nanos::millis(1);
         let expires_at = match at.terms.meter {
+            // A place is of no window, since its call counts when it ends.
+            _ if ask.defers && at.terms.strict => sent_at + horizon,
+            _ if ask.defers => Nanos(u64::MAX),
             _ if !at.terms.strict && at.terms.window.is_some() => sent_at + rest_of_window,
             _ if !at.terms.strict => Nanos(u64::MAX),
             PoolAlgorithm::FixedWindow => sent_at + horizon.min(rest_of_window),
@@ -116,7 +119,8 @@ impl Balance {
         };
         let permits = grant.permits.min(ask.want);
         self.leases.add(Lease { permits, stamp: grant.stamp, expires_at });
-        if (ask.threshold, ask.capacity) != (self.size.threshold, self.capacity_to_lease(at)) {
+        let asks_now = (self.size.threshold, self.capacity_to_lease(at), self.defers);
+        if (ask.threshold, ask.capacity, ask.defers) != asks_now {
             self.leases.release(u64::MAX);
             return Some(at.now);
         }
@@ -174,8 +178,10 @@ impl Balance {
 
     fn note_shortage(&mut self, ask: &Ask, grant: &Grant, sent_at: Nanos, at: &PoolView) {
         if grant.wait_ms == 0 {
-            let Shortage { cost, eases_at, contested_until, .. } = self.shortage;
-            self.shortage = Shortage { cost, eases_at, contested_until, ..Shortage::default() };
+            let (Shortage { cost, eases_at, contested_until, .. }, held) =
+                (std::mem::take(&mut self.shortage), if self.defers { grant.held } else { 0 });
+            self.shortage =
+                Shortage { cost, eases_at, contested_until, held, ..Shortage::default() };
             return;
         }
         let horizon = at.terms.horizon_ms() as f64;
@@ -188,17 +194,24 @@ impl Balance {
         // Permits that other machines give back can end the shortage early.
         let eases_at = sent_at + Nanos::millis(grant.wait_ms);
         let until = eases_at.min(at.now + Nanos::millis(horizon as u64));
+        let until = until.max(at.now + Nanos((pause * 1e6) as u64));
+        // What comes back to a leased budget before the next ask is taken at once by its other calls.
+        let spent_until = match at.now + Nanos::millis(grant.wait_ms) {
+            _ if ask.capacity.saturating_sub(grant.used) >= ask.least => Nanos::ZERO,
+            eases_at if self.target > 0 => eases_at.max(until),
+            eases_at => eases_at,
+        };
         self.shortage = Shortage {
             cost: ask.least
                 + self.leases.count(at.now).min(self.demand.last_cost.saturating_sub(ask.least)),
-            until: until.max(at.now + Nanos((pause * 1e6) as u64)),
+            until,
             eases_at,
             contested_until: at.now + Nanos::millis(if at.is_quota() { 0 } else { 1_200 }),
             held: grant.held,
-            is_exhausted: ask.capacity.saturating_sub(grant.used) < ask.least,
+            spent_until,
             refused: self.shortage.refused,
         };
-        self.poll_for_place(grant, at.now);
+        self.poll_for_place(grant, at);
     }
 
     /// A little more than the calls of the last horizon, within this machine's part of what all

@@ -52,7 +52,7 @@ impl Balance {
     }
 
     /// Whether the keeper's last word, and this machine's own debts, leave room for a call.
-    fn is_unspent(&mut self, cost: f64, at: &PoolView) -> bool {
+    pub(super) fn is_unspent(&mut self, cost: f64, at: &PoolView) -> bool {
         self.known_granted(at) + cost <= self.size.capacity as f64 + EPSILON
     }
 
@@ -70,7 +70,7 @@ impl Balance {
 
     /// The keeper has said that it has nothing for this machine.
     pub(super) fn shortage_refusal(&mut self, cost: u64, at: &PoolView) -> Denied {
-        if self.lacks_only_place() {
+        if self.lacks_only_place(at) {
             return Denied::after(Nanos::seconds(1)).because(Cause::PlacesHeld);
         }
         let is_unspent = self.known_spent(at) + cost as f64 <= self.size.capacity as f64 + EPSILON;

@@ -13,7 +13,8 @@ impl Balance {
         let owed = (owed, debts.lasts(&self.debt_scale(at)));
         self.owed = debts;
         Holding {
-            unspent: self.leases.unspent(),
+            // The keeper has not counted places.
+            unspent: if self.defers { Vec::new() } else { self.leases.unspent() },
             in_flight: self.in_flight,
             owed,
             told: (self.told(at), self.told.lasts(&self.scale(at))),

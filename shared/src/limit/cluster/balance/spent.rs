@@ -7,8 +7,8 @@ use crate::time::Nanos;
 impl Balance {
     /// Counts a refused call, and says whether the whole budget is known to be spent.
     pub fn note_refusal(&mut self, cost: u64, at: &PoolView) -> bool {
-        let Shortage { until, eases_at, held, is_exhausted, refused, .. } = self.shortage;
-        let is_told = is_exhausted && at.now < eases_at.max(until) && cost >= self.shortage.cost;
+        let Shortage { spent_until, held, refused, .. } = self.shortage;
+        let is_told = at.now < spent_until && cost >= self.shortage.cost;
         // A busy short period always has leases out. They count once as many calls have been refused.
         if is_told && !at.is_quota() && !self.defers {
             self.shortage.refused = refused.saturating_add(cost);
@@ -21,6 +21,6 @@ impl Balance {
 
     /// How long the keeper has said that it stays spent.
     pub fn spent_for(&self, now: Nanos) -> Nanos {
-        if self.shortage.is_exhausted { self.shortage.eases_at - now } else { Nanos::ZERO }
+        if now < self.shortage.spent_until { self.shortage.eases_at - now } else { Nanos::ZERO }
     }
 }
