@@ -41,6 +41,7 @@ async fn support_looks_a_value_up_and_resets_it_once_however_often_the_form_is_s
     for words in ["web-1</b> <span class=\"badge good\">applied", ">offline<", "0 <small>of 2"] {
         done.assert_says(words);
     }
+    assert!(!done.html.contains("mistyped"));
     assert_eq!(drain(&agent, VALUE).await, 2);
 
     let again = sam.press(&reset, &asked.fields(), "").await;

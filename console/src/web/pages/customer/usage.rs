@@ -12,6 +12,7 @@ use crate::web::pages::layout::{Badge, Tone, count, names, short};
 
 /// How many machines are listed for one limit.
 const SHOWN_MACHINES: usize = 12;
+const IDLE: &str = "This rule refuses nobody now: it is disabled, expired or in monitor mode.";
 
 pub(super) struct Usage {
     pub at: Timestamp,
@@ -55,9 +56,15 @@ impl Usage {
         if let Some(offline) = gaps.get_mut(&MissingReason::Offline) {
             *offline += " Calls there may be missing from these figures.";
         }
-        let gaps = gaps.into_values().chain(caveats(&limits, view).map(str::to_owned)).collect();
+        let monitors = view.stored.rule.as_ref().is_some_and(|rule| rule.mode == Mode::Monitor);
+        let is_idle = view.canaries.is_empty() && (monitors || !view.stored.is_in_force());
+        let gaps = gaps.into_values().chain(is_idle.then(|| IDLE.to_owned())).collect();
         let rows = Vec::from_iter(limits.into_iter().map(|usage| Row::new(usage, view)));
         Self { at: clock::now(), left_out: found - rows.len(), rows, gaps, stopped }
+    }
+
+    pub fn is_unused(&self) -> bool {
+        !self.rows.is_empty() && self.rows.iter().all(Row::is_unused)
     }
 
     /// "in 3 days", to the nearest unit.
@@ -70,19 +77,11 @@ impl Usage {
     }
 }
 
-/// Where true figures could still mislead.
-fn caveats(limits: &[KeyUsage], view: &RuleView) -> impl Iterator<Item = &'static str> {
-    let is_unused = limits.iter().all(|it| it.used == 0 && it.banned_until.is_none());
-    let monitors = view.stored.rule.as_ref().is_some_and(|rule| rule.mode == Mode::Monitor);
-    let is_idle = view.canaries.is_empty() && (monitors || !view.stored.is_in_force());
-    let unused = "Nothing is counted for this customer. A mistyped value would look the same.";
-    let idle = "This rule refuses nobody now: it is disabled, expired or in monitor mode.";
-    [(is_unused && !limits.is_empty()).then_some(unused), is_idle.then_some(idle)]
-        .into_iter()
-        .flatten()
-}
-
 impl Row {
+    pub fn is_unused(&self) -> bool {
+        self.usage.used == 0 && self.usage.banned_until.is_none()
+    }
+
     fn new(mut usage: KeyUsage, view: &RuleView) -> Self {
         let rule = match &usage.canary {
             Some(token) => view.canaries.iter().find(|it| it.token == *token).map(|it| &it.rule),
