@@ -159,3 +159,22 @@ fn a_console_s_restart_costs_a_month_s_quota_none_of_its_leases() {
         assert_eq!(spent, Some(world.take_admitted() as u64), "{seed}, {idle_seconds}");
     }
 }
+
+#[test]
+fn a_stall_of_the_keeper_or_a_lost_message_costs_a_quota_nothing() {
+    for (seed, algorithm) in (0..16).zip(ALGORITHMS[..2].iter().cycle()) {
+        let mut world = World::new(seed, 3, &quota(2_000, algorithm, false));
+        let mut admitted = world.admits(&[0, 1, 2], 0, 90);
+        match seed % 4 < 2 {
+            true => world.keeper = world::Keeper::StalledUntil(world.now + Nanos::seconds(3)),
+            false => world.loss = 0.3,
+        }
+        for calls in [60, 0, 30, 0] {
+            admitted += world.admits(&[0, 1, 2], 0, calls);
+            world.pass(Nanos::seconds(2));
+        }
+        world.loss = 0.0;
+        world.pass(Nanos::seconds(8));
+        assert_eq!(admitted + world.drain(&[0], 0, 2_000), 2_000, "{seed}, {algorithm}");
+    }
+}

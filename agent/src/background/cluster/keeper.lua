@@ -10,7 +10,7 @@ local NAMES = KEYS[3] -- sorted set: each machine, by name
 local BUDGETS = KEYS[4] -- hash: each key's budget, as MessagePack, or when its pause began
 local ENDS = KEYS[5] -- sorted set: each key, by when its budget or pause runs out
 local PAUSES = KEYS[6] -- sorted set: each paused key, by its number
-local JOINED = KEYS[7] -- hash: when each machine joined
+local JOINED = KEYS[7] -- hash: when each machine joined, and its receipt
 local ARRIVALS = KEYS[8] -- sorted set: when each joined that has yet to take over a share
 local OVERFLOW = KEYS[9] -- sorted set: each key past the cap, by the number of its last ask
 
@@ -19,6 +19,7 @@ local DAY_MS, DRIFT_MS = 86400000, 1000
 local OVERLAP_MS, GENERATION_MS, LEASE_MS, RETRY_SOON_MS = 60000, 3000, 5000, 2000
 local GROUPS, EPSILON, OVERFLOW_KEYS, MAX_BATCH = 50, 1e-6, 16384, 1000
 local STANDSTILL_MS = 60000
+local SERVED, GRANTED, DISOWNED = '\nserved', '\ngranted', '\ndisowned'
 local min, max, floor = math.min, math.max, math.floor
 
 ---@alias Tally number[][] Times and amounts.
@@ -192,7 +193,7 @@ end
 local function remove_machine(name)
   redis.call('ZREM', HEARD, name)
   redis.call('ZREM', NAMES, name)
-  redis.call('HDEL', JOINED, name)
+  redis.call('HDEL', JOINED, name, name .. SERVED, name .. GRANTED, name .. DISOWNED)
 end
 
 local function add_arrival()
@@ -445,6 +446,28 @@ local function serve_asks(attendance)
   return grants
 end
 
+---@param grants string[]
+---@return string last_served
+---@return string missed
+local function note_receipt(grants)
+  if request.leaves then
+    return '0', ''
+  elseif grants[1] then
+    local granted = {}
+    for index, grant in ipairs(grants) do
+      local permits, stamp = grant:match('"permits":(%d+),"stamp":(%d+)')
+      granted[index] = '[' .. stamp .. ',' .. permits .. ']'
+    end
+    local serial, list = whole(request.serial), table.concat(granted, ',')
+    redis.call('HSET', JOINED, machine .. SERVED, serial, machine .. GRANTED, list)
+  elseif request.disowns > 0 then
+    redis.call('HSET', JOINED, machine .. DISOWNED, whole(request.disowns))
+    local served, list = unpack(redis.call('HMGET', JOINED, machine .. SERVED, machine .. GRANTED))
+    return served or '0', served == whole(request.disowns) and list or ''
+  end
+  return '0', ''
+end
+
 -- Pauses ----------------------------------------------------------------------------------------
 
 ---@param key string
@@ -500,6 +523,10 @@ for _, key in ipairs(redis.call('ZRANGEBYSCORE', ENDS, '-inf', now, 'LIMIT', 0, 
   remove_key(key)
 end
 
+if redis.call('HGET', JOINED, machine .. DISOWNED) == whole(request.serial) then
+  return '{}'
+end
+
 local attendance = hear()
 local grants, pauses, cursor, has_more = {}, {}, 0, false
 if request.epoch == pool.epoch then
@@ -508,6 +535,7 @@ if request.epoch == pool.epoch then
   end
   pauses, cursor, has_more = serve_pauses()
 end
+local last_served, missed = note_receipt(grants)
 
 local fields = {}
 for index, field in ipairs(FIELDS) do
@@ -520,12 +548,15 @@ end
 
 return string.format(
   '{"epoch":%s,"now":%s,"place":{"machines":%s,"rank":%s},"heirs":%s,'
+    .. '"last_served":%s,"missed":[%s],'
     .. '"grants":[%s],"pauses":[%s],"cursor":%s,"has_more":%s,"is_full":%s}',
   whole(pool.epoch),
   whole(now),
   whole(attendance.machines),
   whole(attendance.rank),
   whole(attendance.heirs),
+  last_served,
+  missed,
   table.concat(grants, ','),
   table.concat(pauses, ','),
   whole(cursor),

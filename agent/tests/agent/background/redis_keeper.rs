@@ -129,6 +129,8 @@ async fn the_script_answers_as_the_console_does() {
                 unheard: u32::from(step % 7 == 0),
                 leaves: random.f64() < 0.02,
                 cursor: last.cursor,
+                serial: u64::from(step % 13),
+                disowns: u64::from((step + 9) % 13) * u64::from(step % 2),
                 longest_pause_ms: [0, 700][step as usize / 50 % 2],
                 ..Request::default()
             };

@@ -66,6 +66,11 @@ impl Leases {
         std::mem::take(&mut self.unused)
     }
 
+    /// Has permits go back that the keeper still counts, by their stamps.
+    pub fn return_again(&mut self, permits: &[(u64, u64)]) {
+        self.unused.extend(permits.iter().filter(|(stamp, permits)| *stamp > 0 && *permits > 0));
+    }
+
     /// How many have yet to go back.
     pub fn unsent(&self) -> u64 {
         self.unused.iter().map(|(_, permits)| permits).sum()

@@ -35,6 +35,8 @@ pub(super) struct Ledger {
     is_quoted: AtomicBool,
     /// When each balance next asks. It is locked after a balance, never before.
     schedule: Mutex<BTreeSet<(Nanos, KeyHash)>>,
+    /// A request that got no answer, until the keeper says what became of it.
+    lost: Mutex<Option<Request>>,
     /// What this machine has spent since its last request, and in the period before that.
     spent: (AtomicU64, Mutex<Tally>),
 }
@@ -79,6 +81,7 @@ impl Ledger {
             max_keys: 1.into(),
             is_quoted: false.into(),
             schedule: Mutex::default(),
+            lost: Mutex::default(),
             spent: Default::default(),
         }
     }
@@ -195,6 +198,20 @@ impl Ledger {
         });
     }
 
+    /// Sets right what was assumed of a request that got no answer, if the keeper knows its fate.
+    fn settle_lost(&self, reply: &Reply, now: Nanos) {
+        let is_known = |lost: &Request| {
+            lost.epoch == reply.epoch && (1..=lost.serial).contains(&reply.last_served)
+        };
+        let Some(lost) = self.lost.lock().take().filter(is_known) else { return };
+        for (index, ask) in lost.asks.iter().enumerate() {
+            let (at, granted) = (&self.view(ask.key.0, now), reply.missed.get(index).copied());
+            if lost.terms.window == at.terms.window {
+                self.balances.if_tracked(at.key, |balance| balance.on_fate(ask, granted, at));
+            }
+        }
+    }
+
     pub fn own_spending(&self, now: Nanos) -> u64 {
         let at = self.view(0, now);
         let mut terms = PoolConfig { strict: false, ..at.terms };
@@ -237,8 +254,11 @@ impl Member for Ledger {
         request.terms.window = self.view(0, now).terms.window;
         self.own_spending(now);
         if request.epoch == 0 {
+            request.disowns = self.lost.lock().as_ref().map_or(0, |lost| lost.serial);
             return request;
         }
+        // Microseconds, which Lua's numbers hold exactly.
+        request.serial = now.0 / 1_000;
         let mut keys = Vec::new();
         let mut schedule = self.schedule.lock();
         while keys.len() < MAX_BATCH && schedule.first().is_some_and(|it| leaves || it.0 <= now) {
@@ -290,6 +310,11 @@ impl Member for Ledger {
                     balance.due = None;
                     self.plan_even_on_fallback(due, balance, at.key);
                 });
+            }
+            match reply {
+                Some(reply) => self.settle_lost(reply, now),
+                None if request.epoch != 0 => *self.lost.lock() = Some(request.clone()),
+                None => {}
             }
             let is_new = matches!(result, ExchangeResult::NewEpoch);
             if is_new || (request.epoch == 0 && reply.is_some()) {

@@ -146,6 +146,15 @@ impl Balance {
         self.owed.spend_for(ask.owed as f64, ms, &own);
     }
 
+    /// Hears what became of an ask that was taken back: its grant's stamp and permits, if it was served.
+    pub fn on_fate(&mut self, ask: &Ask, granted: Option<(u64, u64)>, at: &PoolView) {
+        let Some(granted) = granted else { return self.leases.return_again(&ask.unused) };
+        self.leases.return_again(&[granted]);
+        self.spare = ask.spare_after(granted.1);
+        let (own, mut owed) = (self.debt_scale(at), std::mem::take(&mut self.owed));
+        self.owed.spend_for(owed.used(&own) - ask.owed as f64, owed.lasts(&own), &own);
+    }
+
     /// The keeper has lost its state. This machine's leases count among what it recalls.
     pub fn on_new_keeper(&mut self, meter: PoolAlgorithm) {
         match meter {
