@@ -173,11 +173,7 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             (self.matches.iter().filter(|found| found.rule.blocks)).filter_map(|found| {
                 Some(found.refusal(self.call, self.check(found, intent, &include).err()?))
             });
-        let first = refusals.reduce(|mut first, other| {
-            first.retry_after = first.retry_after.max(other.retry_after);
-            first
-        });
-        first.map_or(Ok(()), Err)
+        refusals.reduce(Refusal::and).map_or(Ok(()), Err)
     }
 
     fn check(
@@ -186,19 +182,23 @@ impl<'e, 'c> Evaluation<'e, 'c> {
         intent: Intent,
         include: impl Fn(&Limiter) -> bool,
     ) -> Result<(), Denied> {
-        let mut refused: Option<Denied> = None;
-        let mut note =
-            |denied| refused = Some(refused.map_or(denied, |first| first.or_longer(denied)));
+        // A cluster limit that would ask its keeper again refuses nothing, but can tell a longer wait.
+        let (mut refused, mut likely) = (None, None);
         for limiter in found.rule.limiters.iter().filter(|limiter| include(limiter)) {
             let resolved = self.each_budget(found, limiter, |matched| {
+                let blame = |denied: Denied| found.blame(limiter, denied.of(matched.budget));
                 if let Err(denied) = limiter.offer(matched, intent, &self.ranked_turns) {
-                    note(found.blame(limiter, denied.of(matched.budget)));
+                    note(&mut refused, blame(denied));
+                } else if found.rule.limiters.len() > 1
+                    && let Some(denied) = limiter.cluster().and_then(|it| it.last_refusal(matched))
+                {
+                    note(&mut likely, blame(denied));
                 }
                 Ok(())
             });
-            resolved.unwrap_or_else(&mut note);
+            resolved.unwrap_or_else(|denied| note(&mut refused, denied));
         }
-        refused.map_or(Ok(()), Err)
+        refused.map_or(Ok(()), |denied| Err(likely.map_or(denied, |it| denied.or_longer(it))))
     }
 
     fn admit(&self, intent: Intent, permit: &mut Permit) -> Result<(), (&Match<'e>, Denied)> {
@@ -296,6 +296,11 @@ impl<'e, 'c> Evaluation<'e, 'c> {
             Ok(())
         });
     }
+}
+
+/// Keeps whichever of a rule's refusals holds the call back longer.
+fn note(refused: &mut Option<Denied>, denied: Denied) {
+    *refused = Some(refused.map_or(denied, |first| first.or_longer(denied)));
 }
 
 impl<'e> Match<'e> {

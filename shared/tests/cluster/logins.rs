@@ -174,3 +174,39 @@ fn an_edit_of_count_statuses_counts_each_call_once() {
     }
     assert_eq!(admitted, 200);
 }
+
+#[test]
+fn calls_do_not_hold_each_other_up_with_the_places_of_a_canary_and_its_stored_rule() {
+    let mut stricter = five_failures("sliding_window", false);
+    stricter["threshold"] = 4.into();
+    for seed in 0..4 {
+        let mut world = fleet(seed, "sliding_window", false);
+        (0..3).for_each(|at| world.push(at, &stricter, Some("token")));
+        world.pass(SECOND);
+        world.rush(45, 200);
+        assert_eq!((world.log.admitted.len(), world.log.refused), (45, 0), "{seed}");
+        assert!(world.log.longest_wait < Nanos::seconds(5), "{:?}", world.log.longest_wait);
+    }
+}
+
+#[test]
+fn a_login_on_a_new_machine_waits_for_a_flood_of_bans_only_until_the_timeout() {
+    use tidegate_shared::protocol::cluster::{KeyDigest, Pause, PoolConfig, Request};
+
+    let mut world = fleet(1, "sliding_window", false);
+    (0..3).for_each(|at| world.stop(at));
+    let now = world.now.0 / 1_000_000;
+    let (_, bans) = world.pools.iter_mut().find(|(name, _)| name.contains("bans")).unwrap();
+    let terms = PoolConfig { period_ms: 1_000, max_keys: 100_000, ..PoolConfig::default() };
+    let mut request = Request { terms, cursor: u64::MAX - 1, ..Request::default() };
+    request.epoch = bans.answer("flooded", &request, now).epoch;
+    let ban = |key| Pause { key: KeyDigest(key), ms: 3_600_000, age_ms: 0 };
+    request.pauses = (0..100_000).map(ban).collect();
+    bans.answer("flooded", &request, now);
+
+    let new = world.add_machine();
+    world.push(new, &five_failures("sliding_window", false), None);
+    assert!(world.log_in(new, 200));
+    let waited = world.log.longest_wait;
+    assert!((Nanos::millis(90)..Nanos::millis(110)).contains(&waited), "{waited:?}");
+}

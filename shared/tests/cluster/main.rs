@@ -11,6 +11,7 @@ mod logins;
 mod machines;
 mod outages;
 mod quotas;
+mod several;
 mod world;
 
 use serde_json::{Value, json};

@@ -31,6 +31,11 @@ impl<'e> Refusal<'e> {
         Self { rule, retry_after, fault, cause, limit, budget, place }
     }
 
+    /// The first rule's refusal, with the wait until both would let the call pass.
+    pub(super) fn and(self, other: Self) -> Self {
+        Self { retry_after: self.retry_after.max(other.retry_after), ..self }
+    }
+
     /// Its rule, limit and cause.
     #[inline]
     pub fn source(&self) -> impl Hash {

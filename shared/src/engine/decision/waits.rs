@@ -1,7 +1,7 @@
 //! How a call waits: in a queue, for a keeper, or for a place.
 
 use super::waiting::{WaitState, Waiting};
-use super::{Evaluation, Match, Progress};
+use super::{Evaluation, Match, Progress, Refusal, note};
 use crate::engine::Permit;
 use crate::limit::{Claim, Denied, Hold, Intent, Limiter, MatchedCall, RankedTurn, Reservation};
 use crate::protocol::Cause;
@@ -63,35 +63,7 @@ impl<'e> Evaluation<'e, '_> {
     pub(super) fn claim(&self, mut state: WaitState, permit: &mut Permit) -> Progress<'e> {
         let host = &self.engine.host;
         let until = state.asks_until.unwrap_or(self.now + host.keeper_timeout());
-        let (mut earlier, mut unpaid) = (std::mem::take(&mut state.claims), None);
-        // Places are taken in one order, or two calls could each hold what the other waits for.
-        let mut awaits_place = false;
-        for found in self.matches.iter().filter(|found| found.rule.asks) {
-            for limiter in &found.rule.limiters {
-                let Some(cluster) = limiter.cluster() else { continue };
-                let claimed = self.each_budget(found, limiter, |matched| {
-                    if awaits_place && cluster.holds_places() {
-                        return Ok(());
-                    }
-                    let own = earlier.iter().position(|claim| claim.is_on(cluster, matched));
-                    let own = own.map(|index| earlier.swap_remove(index));
-                    // It stops waiting for a late keeper all the same.
-                    let patience =
-                        if cluster.holds_places() { LONGEST_WAIT_FOR_PLACE } else { Nanos::ZERO };
-                    let can_wait = until > Nanos::ZERO && self.now < until + patience;
-                    let claim = cluster.claim(matched, own, can_wait)?;
-                    if claim.as_ref().is_some_and(|claim| !claim.is_paid()) {
-                        awaits_place |= cluster.holds_places();
-                        unpaid =
-                            Some((found, found.holdup(limiter, matched, Cause::KeeperUnreachable)));
-                    }
-                    state.claims.extend(claim);
-                    Ok(())
-                });
-                claimed.map_err(|denied| found.refusal(self.call, denied))?;
-            }
-        }
-        if let Some((found, denied)) = unpaid {
+        if let Some((found, denied)) = self.pay(&mut state, until)? {
             // With no room to wait, it is decided as if the keeper were late.
             if !state.take_slot(host) {
                 return self.claim(WaitState { asks_until: Some(Nanos::ZERO), ..state }, permit);
@@ -109,6 +81,51 @@ impl<'e> Evaluation<'e, '_> {
         state.reservations.into_iter().for_each(Reservation::depart);
         permit.holds.extend(state.claims.into_iter().filter_map(Claim::keep).map(Hold::Claim));
         Ok(None)
+    }
+
+    /// Renews the call's claims, and returns a limit that it must still wait for.
+    fn pay(
+        &self,
+        state: &mut WaitState,
+        until: Nanos,
+    ) -> Result<Option<(&Match<'e>, Denied)>, Refusal<'e>> {
+        let (mut earlier, mut unpaid) = (std::mem::take(&mut state.claims), None);
+        // Only once every keeper has answered can a refusal tell the longest wait.
+        let is_early = earlier.len() > 1
+            && self.now < until
+            && earlier.iter().any(|claim| claim.is_unanswered(self.now));
+        // Places are taken in one order, or two calls could each hold what the other waits for.
+        let mut awaits_place = false;
+        let refusals = self.matches.iter().filter(|found| found.rule.asks).filter_map(|found| {
+            let mut refused = None;
+            for limiter in &found.rule.limiters {
+                let Some(cluster) = limiter.cluster() else { continue };
+                let claimed = self.each_budget(found, limiter, |matched| {
+                    if awaits_place && cluster.holds_places() {
+                        return Ok(());
+                    }
+                    let own = earlier.iter().position(|claim| claim.is_on(cluster, matched));
+                    // It stops waiting for a late keeper all the same.
+                    let patience =
+                        if cluster.holds_places() { LONGEST_WAIT_FOR_PLACE } else { Nanos::ZERO };
+                    let can_wait = until > Nanos::ZERO && self.now < until + patience;
+                    let claim = match own.map(|index| earlier.swap_remove(index)) {
+                        Some(own) if is_early => own,
+                        own => cluster.claim(matched, own, until, can_wait)?,
+                    };
+                    if !claim.is_paid() {
+                        awaits_place |= cluster.holds_places();
+                        unpaid =
+                            Some((found, found.holdup(limiter, matched, Cause::KeeperUnreachable)));
+                    }
+                    state.claims.push(claim);
+                    Ok(())
+                });
+                claimed.unwrap_or_else(|denied| note(&mut refused, denied));
+            }
+            Some(found.refusal(self.call, refused?))
+        });
+        refusals.reduce(Refusal::and).map_or(Ok(unpaid), Err)
     }
 
     /// Refuses a call that a limit has stopped, unless it lacks only a place and may wait for that.

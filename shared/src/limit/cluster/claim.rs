@@ -101,6 +101,10 @@ impl Accounts<'_> {
         let mut claim = Claim::new(key, None);
         for account in &self.joint {
             claim.charges.extend(charge(account).map_err(|denied| sooner(denied, extra))?);
+            // Places are taken in one order, or two calls could each hold what the other waits for.
+            if bill.defers && !claim.is_paid() {
+                break;
+            }
         }
         Ok(claim)
     }
@@ -219,6 +223,19 @@ impl Claim {
 
     pub fn is_paid(&self) -> bool {
         !self.awaits_bans && self.charges.iter().all(|charge| charge.receipt.is_some())
+    }
+
+    /// Whether it waits for a keeper that has said nothing of its budget since the call came.
+    pub fn is_unanswered(&self, now: Nanos) -> bool {
+        self.charges.iter().filter(|it| it.receipt.is_none()).any(
+            |Charge { ledger, key, since, .. }| {
+                let at = ledger.view(*key, now);
+                ledger
+                    .balances
+                    .if_tracked(*key, |it| it.is_unanswered(*since, &at))
+                    .unwrap_or(false)
+            },
+        )
     }
 
     /// The call goes ahead, and its payment stands, unless its status is to decide that.

@@ -1,6 +1,7 @@
 //! Whether a budget is spent, or only out of this machine's reach. Only the first starts a ban.
 
 use super::{Balance, PoolView, Shortage};
+use crate::limit::cluster::membership::Contact;
 use crate::tally::EPSILON;
 use crate::time::Nanos;
 
@@ -17,6 +18,11 @@ impl Balance {
         let is_spent =
             (is_told && refused >= held) || (is_alone && self.room(at) + EPSILON < cost as f64);
         is_spent && self.leases.count(at.now) + self.leases.unsent() + self.in_flight < cost
+    }
+
+    /// Whether the keeper has yet to answer a call that came at `since`, and is not late.
+    pub fn is_unanswered(&self, since: Nanos, at: &PoolView) -> bool {
+        self.told_at <= since && at.contact == Contact::Reachable
     }
 
     /// How long the keeper has said that it stays spent.
