@@ -1,19 +1,18 @@
-//! One budget of a cluster limit, as one machine sees it: how a call is paid for.
-//!
-//! A call spends a leased permit if there is one. If not, it waits for the keeper, borrows against
-//! what the keeper last said was left or, with the keeper gone, spends of the machine's share.
+//! One budget of a cluster limit, as one machine sees it.
 
+mod debts;
 mod exchange;
 mod guess;
 mod holding;
+mod payment;
 mod places;
 mod saved;
 mod spent;
 
-use super::leases::{Lease, Leases};
+pub(super) use payment::{OnShortage, Payment, Receipt};
+
+use super::leases::Leases;
 use super::membership::Contact;
-use crate::limit::Denied;
-use crate::protocol::Cause;
 use crate::protocol::cluster::{PoolAlgorithm, PoolConfig, Position};
 use crate::rule::Rate;
 use crate::tally::{Scale, Tally};
@@ -21,10 +20,6 @@ use crate::time::Nanos;
 
 /// A key is leased for only while its calls are closer together than this.
 const WARM_FOR: Nanos = Nanos::seconds(2);
-/// How long a machine takes to get over one lost message.
-const RECONNECT_MS: u64 = 1_000;
-/// Of the calls to a budget that is leased.
-const MOST_WAITING: u64 = 100;
 /// From this period on a budget is a quota: a permit that is stranded in a lease is missed for long.
 const LONG_PERIOD_MS: u64 = 10_000;
 /// Before every other ask, so that calls never wait behind what a new keeper has to be told.
@@ -123,32 +118,6 @@ pub(super) struct PoolView {
     pub is_quoted: bool,
 }
 
-/// What a call does when the machine has no permit for it.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum OnShortage {
-    Waits,
-    /// It cannot wait, or has waited as long as it may.
-    Hurries,
-    /// It is only counted, so a guess that it passes does no harm.
-    Monitors,
-}
-
-/// How a call can be paid for.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Payment {
-    Lease,
-    /// It is owed to the keeper, and raises the guess of all machines' spending by this much.
-    Loan(f64),
-    /// Only the keeper can tell.
-    Unknown,
-}
-
-/// How a call was paid for, so that it can be undone.
-pub(super) enum Receipt {
-    Lease(Lease),
-    Loan { price: f64, stamps: [u64; 2] },
-}
-
 impl BudgetSize {
     /// That of a key with this override.
     pub fn of(limit: &Rate, threshold: Option<u64>) -> Self {
@@ -183,31 +152,6 @@ impl Balance {
         }
     }
 
-    pub fn note_extra(&mut self, cost: u64, size: BudgetSize, at: &PoolView) {
-        let scale = self.debt_scale(at);
-        let extra = self.extra.get_or_insert_default();
-        extra.0.used(&scale);
-        extra.0.spend(cost as f64, &scale);
-        extra.1 = size;
-    }
-
-    /// Makes a debt of what a canary has spent beyond this budget, and says whether there was any.
-    /// A size is saved to the disk, so unless the canary is promoted it takes the `edited` one.
-    pub fn owe_extra(&mut self, edited: Option<BudgetSize>, at: &PoolView) -> bool {
-        let Some((mut spent, tried)) = self.extra.take().map(|extra| *extra) else { return false };
-        let larger = |edited| std::cmp::max_by_key(edited, self.size, |size| size.capacity);
-        self.resize(edited.map_or(tried, larger));
-        let spent = spent.used(&self.debt_scale(at)).min(tried.capacity as f64);
-        self.owe(spent, at);
-        spent > 0.0
-    }
-
-    /// Takes on what was spent elsewhere on this machine, to tell the keeper of it.
-    pub fn owe(&mut self, amount: f64, at: &PoolView) {
-        self.guess(amount, at);
-        self.owed.spend(amount, &self.debt_scale(at));
-    }
-
     /// Raises the guess of all machines' spending.
     fn guess(&mut self, amount: f64, at: &PoolView) {
         let scale = self.scale(at);
@@ -229,85 +173,6 @@ impl Balance {
         demand.is_warm = demand.is_recent(now);
         (demand.last_call, demand.last_cost) = (Some(now), cost);
         demand.fresh = demand.fresh.saturating_add(cost);
-    }
-
-    pub fn payment(
-        &mut self,
-        cost: u64,
-        on_shortage: OnShortage,
-        at: &PoolView,
-    ) -> Result<Payment, Denied> {
-        if self.leases.count(at.now) >= cost {
-            return Ok(Payment::Lease);
-        }
-        let Shortage { until, contested_until, .. } = self.shortage;
-        let is_short = at.now < until && cost >= self.shortage.cost;
-        let is_contested = at.now < contested_until && self.target >= cost;
-        let (unreachable, lacks_place) =
-            (Err(Denied::by(Cause::KeeperUnreachable)), self.lacks_only_place(at));
-        match at.contact {
-            Contact::Reachable if lacks_place && on_shortage == OnShortage::Waits => {
-                Ok(Payment::Unknown)
-            }
-            Contact::Lost if at.terms.strict => unreachable,
-            Contact::Lost => self.share(cost, at),
-            _ if lacks_place && on_shortage == OnShortage::Monitors => Ok(Payment::Loan(0.0)),
-            _ if lacks_place && self.is_full(cost, at) => Err(self.shortage_refusal(cost, at)),
-            _ if is_short => Err(self.shortage_refusal(cost, at)),
-            Contact::Reachable if is_contested => Err(self.shortage_refusal(cost, at)),
-            // Others are spending the rest of the window, so a loan would pass the budget.
-            Contact::Overdue if is_contested && at.terms.meter != PoolAlgorithm::TokenBucket => {
-                Err(self.shortage_refusal(cost, at))
-            }
-            // Demand that has outrun its leases borrows, since so many calls should not all wait.
-            Contact::Reachable if on_shortage == OnShortage::Waits && self.is_surging(cost, at) => {
-                Ok(self.loan(cost, on_shortage, at).unwrap_or(Payment::Unknown))
-            }
-            Contact::Reachable if on_shortage == OnShortage::Waits => Ok(Payment::Unknown),
-            _ if at.terms.strict && on_shortage != OnShortage::Monitors => unreachable,
-            _ => self.loan(cost, on_shortage, at),
-        }
-    }
-
-    /// Makes the payment that was just found possible.
-    pub fn pay(&mut self, cost: u64, payment: Payment, at: &PoolView) -> Option<Receipt> {
-        if self.defers && payment != Payment::Unknown {
-            self.in_flight = self.in_flight.saturating_add(cost);
-        }
-        match payment {
-            Payment::Unknown => None,
-            Payment::Lease => Some(Receipt::Lease(self.leases.take(cost))),
-            Payment::Loan(price) => {
-                self.saved = self.saved.map(|_| 0.0_f64.max(-price));
-                let guessed = self.guessed.spend(price, &self.scale(at));
-                let owed = if self.defers { 0 } else { self.note_debt(cost, at) };
-                Some(Receipt::Loan { price, stamps: [guessed, owed] })
-            }
-        }
-    }
-
-    /// Returns the stamp by which it can be undone.
-    fn note_debt(&mut self, cost: u64, at: &PoolView) -> u64 {
-        let own = self.debt_scale(at);
-        self.owed.used(&own);
-        let ms = self.debt_lasts(at);
-        if at.contact == Contact::Lost {
-            self.shared_until = at.now + Nanos::millis(self.counts_for(at));
-        }
-        self.owed.spend_for(cost as f64, ms, &own)
-    }
-
-    pub fn refund(&mut self, cost: u64, receipt: &Receipt, at: &PoolView) {
-        match *receipt {
-            Receipt::Lease(lease) => self.leases.add(lease),
-            Receipt::Loan { price, stamps: [guessed, owed] } => {
-                let (scale, parts) = (self.scale(at), cost as f64 * at.machines());
-                self.saved =
-                    self.saved.map(|saved| saved + parts - price.max(0.0) + price.min(0.0));
-                self.guessed.refund(price.max(0.0), guessed, &scale);
-                self.owed.refund(cost as f64, owed, &scale);
-            }
-        }
     }
 
     /// When to ask, after a call. Permits are fetched before the last ones are spent.
@@ -359,11 +224,6 @@ impl Balance {
         is_idle && self.room(at) > self.size.capacity as f64 / 2.0
     }
 
-    fn is_surging(&self, cost: u64, at: &PoolView) -> bool {
-        let may_borrow = !at.terms.strict && !at.is_quota();
-        may_borrow && self.target >= cost && self.awaited >= MOST_WAITING.saturating_mul(cost)
-    }
-
     fn room(&mut self, at: &PoolView) -> f64 {
         (self.size.capacity as f64 - self.guessed.used(&self.scale(at))).max(0.0)
     }
@@ -372,27 +232,6 @@ impl Balance {
         let BudgetSize { threshold, capacity } = self.size;
         let now = at.tally_ms;
         Scale { terms: at.terms, refill: threshold as f64, capacity: capacity as f64, now }
-    }
-
-    /// Each debt lapses at its own time, whatever the algorithm.
-    fn debt_scale(&self, at: &PoolView) -> Scale {
-        Scale {
-            terms: PoolConfig { meter: PoolAlgorithm::SlidingWindow, ..at.terms },
-            ..self.scale(at)
-        }
-    }
-
-    /// A keeper holds nothing back for a machine that is only late, so such a debt must reach it
-    /// even if its window has ended. What a bucket's share owes is worked out in [`Self::take_debt`].
-    fn debt_lasts(&mut self, at: &PoolView) -> u64 {
-        match (at.contact, at.terms.meter) {
-            (Contact::Lost, PoolAlgorithm::TokenBucket) => {
-                let one_refill = at.terms.period_ms / self.size.threshold.max(1);
-                one_refill.max(RECONNECT_MS)
-            }
-            (Contact::Lost, _) => self.counts_for(at),
-            _ => self.counts_for(at).max(RECONNECT_MS),
-        }
     }
 }
 
