@@ -67,9 +67,28 @@ impl Process {
         stats.map(|stat| number_after("", &stat).unwrap()).sum()
     }
 
+    /// Sends SIGTERM, waits for its end, and returns the most KiB that it was ever seen to take.
+    pub async fn stop(&mut self) -> f64 {
+        let mut peak = self.peak_kib();
+        self.signal("TERM");
+        while self.child.try_wait().unwrap().is_none() {
+            peak = self.status("VmHWM:").unwrap_or(peak);
+            tokio::time::sleep(Duration::from_millis(5)).await;
+        }
+        peak
+    }
+
     pub fn resident_kib(&self) -> f64 {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        number_after("VmRSS:", &status).unwrap()
+        self.status("VmRSS:").unwrap()
+    }
+
+    pub fn peak_kib(&self) -> f64 {
+        self.status("VmHWM:").unwrap()
+    }
+
+    fn status(&self, field: &str) -> Option<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        number_after(field, &status)
     }
 
     /// The rest of the log's line after `marker`, once there is one.
