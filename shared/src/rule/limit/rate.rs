@@ -109,7 +109,7 @@ fields! {
             )
             .set_aside(),
             refuse(
-                time_zone.given(),
+                time_zone.changed(),
                 [!calendar.given()],
                 "needs a calendar, as a period is the same in every zone; add one, or remove it",
             )
