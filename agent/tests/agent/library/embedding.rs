@@ -191,8 +191,12 @@ fn every_way_to_decide_a_simple_call_allocates_nothing() {
     let embedder = Embedder::running(&[method_rule("r", allow(50))]);
     let call = || embedder.guard.call("Orders", "place(int)").caller("cart");
     let decide = || drop((call().decide(), call().enter_blocking(), block_on(call().enter())));
-    decide();
-    assert_eq!(allocation_counter::measure(|| (0..100).for_each(|_| decide())).count_total, 0);
+    let repeat = |times| (0..times).for_each(|_| decide());
+    // The first refusal opens a record, which the others fold into.
+    for (warm_up, times) in [(1, 15), (5, 100)] {
+        repeat(warm_up);
+        assert_eq!(allocation_counter::measure(|| repeat(times)).count_total, 0);
+    }
 }
 
 #[test]
