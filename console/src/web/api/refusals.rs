@@ -8,7 +8,7 @@ use crate::apps::queries::{FoundRefusals, RefusalSearch};
 use crate::web::refusals::search;
 
 /// Search the last 7 days' refusals, newest first
-#[utoipa::path(post, path = "/apps/{app}/refusals/search", request_body = RefusalSearch,
+#[utoipa::path(post, path = "/apps/{app}/refusals/search", request_body = Option<RefusalSearch>,
     responses((status = OK, body = FoundRefusals),
         (status = TOO_MANY_REQUESTS, body = ErrorBody,
             description = "Over 30 searches by value or address at once, or one a second.")))]
