@@ -87,8 +87,7 @@ fn digests_of_value(key: &AppKey, id: &str, versions: &[&Rule], text: &str) -> R
 fn digest_of_budget(versions: &[&Rule], refuser: Option<Per>, budget: u64) -> Result<Digests> {
     let is_alike = |rate: &Rate| {
         let mut pair = rate.per.iter().zip(&refuser);
-        rate.scope == Scope::Cluster
-            && pair.any(|(now, then)| (&now.key, now.ignore_case) == (&then.key, then.ignore_case))
+        rate.scope == Scope::Cluster && pair.any(|(now, then)| now.reads_alike(then))
     };
     let why = "is of a limit that has been changed since, so only the customer's value can find \
                its budget; reset that instead";

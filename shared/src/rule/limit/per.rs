@@ -103,6 +103,11 @@ impl Per {
         Self { key: vec![key.clone()], ..Self::defaults() }
     }
 
+    /// Whether a cluster budget's key stands for the same value under both, within one rule.
+    pub fn reads_alike(&self, other: &Self) -> bool {
+        (&self.key, self.ignore_case) == (&other.key, other.ignore_case)
+    }
+
     pub(crate) fn spelling(&self) -> Spelling {
         let names_head =
             |value: &String| value.split('|').any(|it| it.eq_ignore_ascii_case("HEAD"));

@@ -181,7 +181,7 @@ fn as_refused(
     threshold: Option<u64>,
 ) -> Option<KeyedBudget> {
     let (per, per_then) = (limit.rate.per.as_ref()?, then.per.as_ref()?);
-    if (&per.key, per.ignore_case) != (&per_then.key, per_then.ignore_case) {
+    if !per.reads_alike(per_then) {
         return None;
     }
     let recorded = threshold.filter(|_| per.overrides == per_then.overrides);

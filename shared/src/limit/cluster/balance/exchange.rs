@@ -187,8 +187,8 @@ impl Balance {
 
     fn note_shortage(&mut self, ask: &Ask, grant: &Grant, sent_at: Nanos, at: &PoolView) {
         if grant.wait_ms == 0 {
-            let (Shortage { cost, eases_at, contested_until, .. }, held) =
-                (std::mem::take(&mut self.shortage), if self.defers { grant.held } else { 0 });
+            let Shortage { cost, eases_at, contested_until, .. } = self.shortage;
+            let held = if self.defers { grant.held } else { 0 };
             self.shortage =
                 Shortage { cost, eases_at, contested_until, held, ..Shortage::default() };
             return;
